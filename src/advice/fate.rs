@@ -1,0 +1,46 @@
+//! Words for what became of a token.
+
+use crate::model::device::Unit;
+use crate::model::prediction::{Effect, Reading, Stage, Token};
+
+/// What the runtime makes of the token, and what that does to the list.
+pub(crate) fn describe(stage: &Stage, token: &Token, base: &[Unit]) -> String {
+    let cause = reading(stage, token.reading, base);
+    match (token.effect, token.reading) {
+        (Effect::Keeps, _) | (_, Reading::Unread) => cause,
+        (Effect::Skipped, _) => format!("{cause}: skipped"),
+        (Effect::EndsList, _) => format!("{cause}: the list ends here"),
+        (Effect::HidesAll, _) => format!("{cause}: every GPU is hidden"),
+        (Effect::Crashes, _) => format!("{cause}: {} breaks here", stage.layer.title()),
+    }
+}
+
+fn reading(stage: &Stage, reading: Reading, base: &[Unit]) -> String {
+    match reading {
+        Reading::Device(choice) => match (&base[stage.input[choice.at]], choice.tile) {
+            (unit, Some(tile)) => format!("keeps tile {tile} of {unit}"),
+            (unit, None) => format!("keeps {unit}"),
+        },
+        Reading::Repeat(choice) => format!("repeats {}", base[stage.input[choice.at]]),
+        Reading::OutOfRange(number) => format!("read as {number}, but {}", numbers_left(stage.input.len())),
+        Reading::Negative => "negative".into(),
+        Reading::NoSuchTile => "the card has no such tile".into(),
+        Reading::Empty => "an empty entry".into(),
+        Reading::Invalid => format!("not an entry that {} can read", stage.layer.title()),
+        Reading::UnknownUuid => "matches no GPU's UUID".into(),
+        Reading::AmbiguousUuid => "matches several UUIDs".into(),
+        Reading::OtherKind => "not of the first entry's kind".into(),
+        Reading::TileUnderFlat => "card.tile needs the COMPOSITE hierarchy".into(),
+        Reading::TooManyFields => "more fields than card.tile".into(),
+        Reading::Unread => "never read".into(),
+    }
+}
+
+pub(super) fn numbers_left(count: usize) -> String {
+    match count {
+        0 => "no GPU is left".into(),
+        1 => "only 0 is left".into(),
+        2 => "only 0 and 1 are left".into(),
+        _ => format!("only 0 to {} are left", count - 1),
+    }
+}

@@ -1,0 +1,101 @@
+//! A mask as the person who typed it would read it. No runtime reads masks this way.
+
+use crate::model::text::{decimal, hex};
+use crate::place::selector::Selector;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Intent {
+    Everything,
+    Nothing,
+    Items(Vec<Item>),
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Item {
+    Number(u64),
+    Range(u64, u64),
+    /// Card and tile.
+    Dotted(u64, u32),
+    Negative,
+    Named(Selector),
+    Unreadable,
+}
+
+pub(super) fn read(value: &[u8]) -> Intent {
+    let text = plain(value);
+    let words: Vec<&str> = text.split([',', ';', ' ', '|']).filter(|word| !word.is_empty()).collect();
+    match words[..] {
+        ["all" | "*" | "default" | "auto"] => Intent::Everything,
+        [] | ["none" | "void" | "nodevfiles" | "no" | "off" | "cpu"] => Intent::Nothing,
+        _ => match words.into_iter().map(item).collect::<Vec<_>>() {
+            items if items.iter().all(|item| *item == Item::Negative) => Intent::Nothing,
+            items => Intent::Items(items),
+        },
+    }
+}
+
+/// Lower-case ASCII, without quotes, brackets, line ends or a trailing comment.
+fn plain(value: &[u8]) -> String {
+    let text = String::from_utf8_lossy(value);
+    let characters = text.split('#').next().unwrap_or_default().chars().filter_map(|c| {
+        let c = if let '\u{ff01}'..='\u{ff5e}' = c { char::from((u32::from(c) - 0xfee0) as u8) } else { c };
+        match c {
+            '"'
+            | '\''
+            | '`'
+            | '\u{2018}'..='\u{201f}'
+            | '['
+            | ']'
+            | '('
+            | ')'
+            | '{'
+            | '}'
+            | '\u{3008}'..='\u{3011}' => Some(' '),
+            '\u{feff}' | '\u{200b}'..='\u{200f}' => None,
+            '\u{2010}'..='\u{2015}' | '\u{2212}' => Some('-'),
+            '\u{3001}' => Some(','),
+            '\u{3002}' => Some('.'),
+            c if c.is_whitespace() => Some(' '),
+            c => Some(c.to_ascii_lowercase()),
+        }
+    });
+    characters.collect::<String>().replace("\\r", " ").replace("\\n", " ").replace('\\', " ").replace(" - ", "-")
+}
+
+fn item(word: &str) -> Item {
+    const FRAMEWORK_PREFIXES: [&str; 10] =
+        ["device=", "=", "/device:gpu:", "/gpu:", "cuda:", "hip:", "xpu:", "gpu:", "level_zero:", "rocm:"];
+    let word = FRAMEWORK_PREFIXES.iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word);
+    let word = word.strip_suffix('.').unwrap_or(word);
+    // Eight digits start a UUID.
+    let short = |text: &str| decimal::<u64>(text).filter(|_| text.len() < 8);
+    let range = word.split_once('-').or_else(|| word.split_once(".."));
+    if let Some(number) = number(word) {
+        Item::Number(number)
+    } else if word.strip_prefix('-').is_some_and(|digits| decimal::<u128>(digits).is_some()) {
+        Item::Negative
+    } else if let Some((Some(first), Some(last))) = range.map(|(first, last)| (short(first), decimal(last))) {
+        Item::Range(first, last)
+    } else if let Some((Some(card), Some(tile))) = word.split_once('.').map(|(card, tile)| (short(card), decimal(tile)))
+    {
+        Item::Dotted(card, tile)
+    } else {
+        // Any short word of hex letters is some UUID's start, but was hardly meant as one.
+        let is_identifier = word.len() >= 8 || word.contains([':', '-']) || word.starts_with("0x");
+        word.parse()
+            .ok()
+            .filter(|selector: &Selector| is_identifier && !selector.is_pattern())
+            .map_or(Item::Unreadable, Item::Named)
+    }
+}
+
+fn number(word: &str) -> Option<u64> {
+    let word = ["+", "gpu", "cuda"].iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word);
+    match word.split_at_checked(2) {
+        Some(("-0", "")) => Some(0),
+        // Longer hex is a unique id, as rocm-smi prints it.
+        Some(("0x", digits)) if digits.len() <= 2 => hex(digits),
+        Some(("0b", digits)) if digits.len() < 6 => u64::from_str_radix(digits, 2).ok(),
+        _ => decimal(word).filter(|_| word.len() != 8 && word.len() < 16),
+    }
+}

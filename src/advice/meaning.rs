@@ -1,0 +1,149 @@
+//! The devices that a person's reading of a mask stands for, among those that one stage is given.
+
+use std::collections::BTreeSet;
+
+use super::Situation;
+use super::intent::Item;
+use crate::model::device::Unit;
+use crate::model::limits;
+use crate::model::prediction::{Choice, Hierarchy, Layer, Stage};
+use crate::place::selector::Selector;
+
+/// What the numbers in a mask were taken to count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Counting {
+    /// What the stage is given, as the runtime counts.
+    Own,
+    /// The accessible GPUs, before the layer below renumbered them.
+    LayerBelow,
+    /// All the node's GPUs, denied ones too.
+    Host,
+    /// Cards, as the vendor's smi tool numbers them.
+    Index,
+}
+
+pub(super) struct Meaning {
+    pub choices: Vec<Choice>,
+    pub counting: Counting,
+    /// How many items name nothing that is there.
+    pub lost: u64,
+    pub has_repeats: bool,
+    /// Some item could mean several things, or nothing.
+    pub is_unclear: bool,
+    /// A negative number ends the list before its last item.
+    pub is_cut: bool,
+}
+
+/// Takes the numbers as the runtime counts, unless another count explains more of them.
+pub(super) fn of(situation: Situation, stage: &Stage, items: &[Item]) -> Meaning {
+    let units: Vec<&Unit> = stage.input.iter().map(|&at| &situation.prediction.base[at]).collect();
+    let devices = Devices { stage, units, hierarchy: situation.prediction.hierarchy };
+    let own = devices.resolve(items, Counting::Own);
+    [Counting::LayerBelow, Counting::Host, Counting::Index].into_iter().fold(own, |best, counting| {
+        if best.lost == 0 {
+            return best;
+        }
+        Some(devices.resolve(items, counting)).filter(|other| other.lost < best.lost).unwrap_or(best)
+    })
+}
+
+struct Devices<'a> {
+    stage: &'a Stage,
+    units: Vec<&'a Unit>,
+    hierarchy: Option<Hierarchy>,
+}
+
+impl Devices<'_> {
+    /// For each number, the position of the device that has it.
+    fn numbering(&self, counting: Counting) -> Vec<Option<usize>> {
+        let mut positions = Vec::new();
+        for (at, unit) in self.units.iter().enumerate() {
+            let number = match counting {
+                Counting::Own => at,
+                Counting::LayerBelow => self.stage.input[at],
+                Counting::Host => unit.host_number,
+                Counting::Index => match unit.index.filter(|_| unit.part.is_none()) {
+                    Some(index) => index as usize,
+                    None => continue,
+                },
+            };
+            positions.resize(positions.len().max(number + 1), None);
+            positions[number] = Some(at);
+        }
+        positions
+    }
+
+    fn resolve(&self, items: &[Item], counting: Counting) -> Meaning {
+        let numbering = self.numbering(counting);
+        let numbered = |number: u64| numbering.get(usize::try_from(number).ok()?).copied().flatten().map(Choice::whole);
+        let mut meaning =
+            Meaning { choices: Vec::new(), counting, lost: 0, has_repeats: false, is_unclear: false, is_cut: false };
+        let (mut seen, mut named) = (BTreeSet::new(), 0);
+        for (position, item) in items.iter().enumerate() {
+            let found: Vec<Option<Choice>> = match *item {
+                Item::Number(number) => vec![numbered(number)],
+                Item::Range(first, last) => {
+                    let (low, high) = (first.min(last), first.max(last));
+                    let mut found: Vec<_> = (low..=high.min(numbering.len() as u64).max(low)).map(numbered).collect();
+                    meaning.lost = meaning.lost.saturating_add(high - low - (found.len() as u64 - 1));
+                    if first > last {
+                        found.reverse();
+                    }
+                    found
+                }
+                Item::Dotted(card, tile) => self.dotted(card, tile, numbered),
+                // Level Zero skips a negative number; the others document it as the end.
+                Item::Negative if self.stage.layer == Layer::LevelZero => Vec::new(),
+                Item::Negative => {
+                    meaning.is_cut = items[position..].iter().any(|item| *item != Item::Negative);
+                    break;
+                }
+                Item::Named(ref selector) => self.named(selector).unwrap_or_else(|| {
+                    meaning.is_unclear = true;
+                    Vec::new()
+                }),
+                Item::Unreadable => {
+                    meaning.is_unclear = true;
+                    Vec::new()
+                }
+            };
+            named += found.len();
+            for choice in found {
+                match choice {
+                    Some(choice) if seen.insert(choice) => meaning.choices.push(choice),
+                    Some(_) => meaning.has_repeats = true,
+                    None => meaning.lost = meaning.lost.saturating_add(1),
+                }
+            }
+            meaning.is_unclear |= named > limits::SELECTION;
+            if meaning.is_unclear {
+                break;
+            }
+        }
+        meaning
+    }
+
+    fn dotted(&self, card: u64, tile: u32, numbered: impl Fn(u64) -> Option<Choice>) -> Vec<Option<Choice>> {
+        if self.hierarchy == Some(Hierarchy::Composite) {
+            let has_tile = |choice: &Choice| (tile as usize) < self.units[choice.at].tiles.len().max(1);
+            return vec![numbered(card).filter(has_tile).map(|choice| Choice { tile: Some(tile), ..choice })];
+        }
+        if self.hierarchy.is_none() && self.units.iter().all(|unit| unit.part.is_none()) {
+            // With no tiles or partitions about, the dot is a mistyped comma.
+            return vec![numbered(card), numbered(tile.into())];
+        }
+        let card = self.units.chunk_by(|a, b| a.pci == b.pci).nth(card as usize).map(|parts| parts[0].pci);
+        let is_meant = |unit: &&Unit| Some(unit.pci) == card && unit.part.unwrap_or(0) == tile;
+        vec![self.units.iter().position(is_meant).map(Choice::whole)]
+    }
+
+    /// An address stands for all the parts of its card. `None` for a UUID that is ambiguous.
+    fn named(&self, selector: &Selector) -> Option<Vec<Option<Choice>>> {
+        let matches = selector.positions(self.units.iter().copied());
+        match matches[..] {
+            [] => Some(vec![None]),
+            [first, .., last] if selector.is_uuid() || self.units[first].pci != self.units[last].pci => None,
+            _ => Some(matches.into_iter().map(|at| Some(Choice::whole(at))).collect()),
+        }
+    }
+}

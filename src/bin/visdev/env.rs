@@ -1,0 +1,35 @@
+//! `visdev env`.
+
+use clap::ArgMatches;
+use visdev::{Change, Device, Note};
+
+use crate::arguments;
+use crate::output::{self, Failure, Status};
+
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    format: u32,
+    #[serde(flatten)]
+    change: &'a Change,
+    notes: &'a [Note],
+}
+
+pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
+    let selectors = arguments::selectors(matches)?;
+    let list = arguments::query(matches)?.run()?;
+    let ordinals: Vec<usize> = match selectors {
+        Some(selectors) => {
+            selectors.iter().map(|selector| list.find(selector).map(Device::ordinal)).collect::<Result<_, _>>()?
+        }
+        None => (0..list.len()).collect(),
+    };
+    let change = if matches.get_flag("uuid") { list.narrow_by_uuid(&ordinals)? } else { list.narrow(&ordinals)? };
+    if matches.get_flag("json") {
+        output::print_json(&Report { format: 1, change: &change, notes: change.notes() })?;
+    } else {
+        output::print(change.script(arguments::word(matches, "shell")?.unwrap_or_default()))?;
+    }
+    // The normal form keeps the list that a faulty mask gave, so its user should hear of the fault.
+    output::warn(list.notes().iter().chain(change.notes()), &[]);
+    Ok(Status::Success)
+}

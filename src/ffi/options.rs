@@ -1,0 +1,148 @@
+//! Options, as keys and values.
+
+use std::ffi::{CStr, CString, OsString, c_char, c_int};
+
+use super::boundary::{c_string, guard, present, utf8, with};
+use super::status::VISDEV_OK;
+use crate::model::text::{decimal, quoted};
+use crate::place::{pattern, pick::parse_cpus};
+use crate::query::parse_timeout;
+use crate::{Error, PickOptions, Query, Result, Selector, sys};
+
+const KEYS: [&str; 11] = [
+    "runtime",
+    "root",
+    "probe",
+    "probe-timeout",
+    "nic-filter",
+    "policy",
+    "devices",
+    "share",
+    "local-rank",
+    "local-size",
+    "cpus",
+];
+
+#[derive(Clone, Default)]
+pub struct Options {
+    values: [Option<CString>; KEYS.len()],
+    env: Option<Vec<(OsString, OsString)>>,
+}
+
+impl Options {
+    pub(super) fn resolve(options: Option<&Self>) -> Result<(Query, PickOptions)> {
+        let Some(options) = options else { return Ok(Default::default()) };
+        let query = options.env.iter().fold(Query::new(), |query, env| query.env(env.iter().rev().cloned()));
+        let mut set = KEYS.iter().zip(&options.values).filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        set.try_fold((query, PickOptions::new()), |(query, pick), (key, value)| apply(query, pick, key, value))
+    }
+}
+
+fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Query, PickOptions)> {
+    if key == "root" {
+        return Ok((query.root(sys::os_string(value.to_bytes())), pick));
+    }
+    let text = utf8(value)?;
+    let refusal = |wanted: &str| Error::argument(format!("the option {key} is {}, but must be {wanted}", quoted(text)));
+    let number = || decimal::<i32>(text).map(i32::unsigned_abs).ok_or_else(|| refusal("a whole number from 0 up"));
+    Ok(match key {
+        "runtime" => (query.runtime(text.parse()?), pick),
+        "probe" => (query.probe(text.parse()?), pick),
+        "probe-timeout" => (query.probe_timeout(parse_timeout(text)?), pick),
+        "nic-filter" => (pattern::compile(text, false).map(|_| query.nic_filter(text))?, pick),
+        "policy" => (query, pick.policy(text.parse()?)),
+        "devices" => (query, pick.devices(Selector::parse_list(text)?)),
+        "share" if matches!(text, "0" | "1") => (query, pick.share(text == "1")),
+        "share" => return Err(refusal("0 or 1")),
+        "local-rank" => (query, pick.local_rank(number()?)),
+        "local-size" => (query, pick.local_size(number()?)),
+        _ => (query, parse_cpus(text).map(|_| pick.cpus(text))?),
+    })
+}
+
+fn position(key: &CStr) -> Result<usize> {
+    let unknown =
+        || Error::argument(format!("unknown option {}: use one of {}", quoted(key.to_bytes()), KEYS.join(", ")));
+    KEYS.iter().position(|known| known.as_bytes() == key.to_bytes()).ok_or_else(unknown)
+}
+
+/// New options, all at their defaults. Wherever options are taken, NULL means the same.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_options_new() -> *mut Options {
+    visdev_options_copy(None)
+}
+
+/// A copy of `options`, which may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options {
+    guard(|| Ok(Box::into_raw(Box::new(options.cloned().unwrap_or_default()))))
+}
+
+/// Sets an option to a copy of `value`, or with NULL back to its default. The keys are the tool's flags.
+///
+/// For visdev_open():
+///   runtime        auto, cuda, hip, rocr, level-zero or opencl    default: VISDEV_RUNTIME, else auto
+///   root           a folder that stands for /                     default: VISDEV_ROOT
+///   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
+///   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
+///   nic-filter     a regular expression for the NICs to use       default: the commonest kind
+///
+/// For visdev_pick_open():
+///   policy         round-robin, block, closest or kokkos          default: round-robin
+///   devices        selectors and ranges, parted by commas         default: every visible device
+///   share          1 lets ranks share a device                    default: 0
+///   local-rank     this rank's number on its node                 default: the launcher's
+///   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
+///   cpus           for closest, as in 0-7,64-71; or every local   default: the calling thread's affinity
+///                  rank's, in order and parted by semicolons
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_options_set(
+    options: Option<&mut Options>,
+    key: *const c_char,
+    value: *const c_char,
+) -> c_int {
+    guard(|| {
+        let options = present(options, "options")?;
+        // SAFETY: the header requires NULL or C strings.
+        let (at, value) = unsafe { (position(c_string(key, "key")?)?, c_string(value, "value").ok()) };
+        value.map(|value| apply(Query::new(), PickOptions::new(), KEYS[at], value)).transpose()?;
+        options.values[at] = value.map(CStr::to_owned);
+        Ok(VISDEV_OK)
+    })
+}
+
+/// The value that an option was set to, or "". It lives until the option is set again or `options` is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_options_get(options: Option<&Options>, key: *const c_char) -> *const c_char {
+    with(options, "options", |options| {
+        // SAFETY: the header requires NULL or a C string.
+        let at = position(unsafe { c_string(key, "key") }?)?;
+        Ok(options.values[at].as_deref().unwrap_or_default().as_ptr())
+    })
+}
+
+/// Asks "what if": copies `env`, a NULL-terminated array of "NAME=value", for use in place of the process's own
+/// environment. NULL goes back to that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_options_set_env(options: Option<&mut Options>, env: *const *const c_char) -> c_int {
+    let variable = |entry: &CStr| {
+        let bytes = entry.to_bytes();
+        let equals = bytes.iter().position(|&byte| byte == b'=');
+        let equals =
+            equals.ok_or_else(|| Error::argument(format!("{} is not of the form NAME=value", quoted(bytes))))?;
+        Ok((sys::os_string(&bytes[..equals]), sys::os_string(&bytes[equals + 1..])))
+    };
+    guard(|| {
+        let options = present(options, "options")?;
+        // SAFETY: the header requires an array of C strings that ends with NULL, and nothing past that is read.
+        let entries = (0..).map_while(|at| unsafe { c_string(*env.add(at), "env") }.ok());
+        options.env = (!env.is_null()).then(|| entries.map(variable).collect()).transpose()?;
+        Ok(VISDEV_OK)
+    })
+}
+
+/// Frees options. What was opened with them stays valid.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_options_free(options: Option<Box<Options>>) {
+    drop(options);
+}

@@ -1,0 +1,140 @@
+//! A device for each rank.
+
+use std::ffi::{c_char, c_int};
+use std::mem::MaybeUninit;
+
+use super::boundary::{array, c_string, copy_out, create, guard, integer, present, string, utf8, with, word};
+use super::notes::note_at;
+use super::options::Options;
+use super::status::VISDEV_OK;
+use crate::model::text::quoted;
+use crate::{Change, Error, ErrorKind, Launcher, List, Note, Pick, Result, keys_collide};
+
+/// Chooses this rank's device among the visible ones. The pick stays valid after the list is closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_open(
+    list: Option<&List>,
+    options: Option<&Options>,
+    out: Option<&mut MaybeUninit<*mut Pick>>,
+) -> c_int {
+    create(out, || present(list, "list")?.pick(&Options::resolve(options)?.1))
+}
+
+/// Frees a pick.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_close(pick: Option<Box<Pick>>) {
+    drop(pick);
+}
+
+/// The ordinal of the picked device, for the runtime's API and for the list's getters.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_ordinal(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(Some(pick.device().ordinal()))))
+}
+
+/// The node's host name.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_host(pick: Option<&Pick>) -> *const c_char {
+    with(pick, "pick", |pick| Ok(string(Some(&pick.host))))
+}
+
+/// The launcher that gave the local rank, such as "open-mpi"; "" if the caller gave it, or there is none.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_launcher(pick: Option<&Pick>) -> *const c_char {
+    with(pick, "pick", |pick| Ok(word(pick.launcher().map(Launcher::with_nul))))
+}
+
+/// The rank's number on its node.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_local_rank(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(Some(pick.local_rank()))))
+}
+
+/// The number of ranks on the node.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_local_size(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(pick.local_size())))
+}
+
+/// The rank's number in the job.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_rank(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(pick.rank())))
+}
+
+/// The number of ranks in the job.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_size(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(pick.size())))
+}
+
+/// How many such devices the whole node has, hidden ones too.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_node_devices(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(Some(pick.node_devices()))))
+}
+
+/// The list's notes, then the pick's own; NULL after the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_note(pick: Option<&Pick>, position: c_int) -> *const Note {
+    with(pick, "pick", |pick| Ok(note_at(pick.notes(), position)))
+}
+
+/// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only" or "none".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_bind(
+    list: Option<&List>,
+    pick: Option<&Pick>,
+    bind: *const c_char,
+    out: Option<&mut MaybeUninit<*mut Change>>,
+) -> c_int {
+    create(out, || {
+        // SAFETY: the header requires NULL or a C string.
+        let bind = utf8(unsafe { c_string(bind, "bind") }?)?.parse()?;
+        present(list, "list")?.bind(present(pick, "pick")?, bind)
+    })
+}
+
+/// Makes the variables that point UCX, NCCL and libfabric at the picked device's NIC. Those already set are kept.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_bind_nic(
+    list: Option<&List>,
+    pick: Option<&Pick>,
+    out: Option<&mut MaybeUninit<*mut Change>>,
+) -> c_int {
+    create(out, || present(list, "list")?.bind_nic(present(pick, "pick")?))
+}
+
+/// Writes the CPUs that the calling thread may run on, as the option "cpus" takes them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_affinity(buffer: *mut c_char, size: usize) -> c_int {
+    guard(|| {
+        let cpus = crate::affinity()
+            .ok_or_else(|| Error::new(ErrorKind::Unsupported, "this system does not tell a thread's CPUs"))?;
+        // SAFETY: the header requires `size` bytes.
+        unsafe { copy_out(&cpus, buffer, size) }
+    })
+}
+
+/// Checks the keys that one node's ranks have picked, by local rank. Fails with VISDEV_ERROR_REFUSED if a rank's key
+/// is "", or, unless `share` is set, if two are the same device or a card and a part of it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_check_keys(keys: *const *const c_char, count: c_int, share: c_int) -> c_int {
+    guard(|| {
+        // SAFETY: the header requires `count` C strings.
+        let keys = unsafe {
+            array(keys, count, "keys")?.iter().map(|&key| utf8(c_string(key, "keys")?)).collect::<Result<Vec<_>>>()
+        }?;
+        let refusal = |message| Err(Error::new(ErrorKind::Refused, message));
+        if let Some(rank) = keys.iter().position(|key| key.is_empty()) {
+            return refusal(format!("local rank {rank} got no device"));
+        }
+        // A card sorts just before its parts.
+        let mut ranks: Vec<usize> = (0..keys.len()).collect();
+        ranks.sort_by_key(|&rank| keys[rank]);
+        match ranks.windows(2).find(|pair| share == 0 && keys_collide(keys[pair[0]], keys[pair[1]])) {
+            Some(pair) => refusal(format!("local ranks {} and {} share {}", pair[0], pair[1], quoted(keys[pair[0]]))),
+            None => Ok(VISDEV_OK),
+        }
+    })
+}

@@ -1,0 +1,78 @@
+//! The device that Kokkos would choose (`Kokkos::Impl::get_gpu`, as of mid-2025).
+
+use super::launcher::{self, Ranks};
+use crate::error::{Error, Result};
+use crate::mask::stream_integers;
+use crate::model::env::Env;
+use crate::model::text::quoted;
+use crate::model::words::Launcher;
+
+pub(super) const VISIBLE: &str = "KOKKOS_VISIBLE_DEVICES";
+const DEVICE_ID: &str = "KOKKOS_DEVICE_ID";
+const MAP_BY: &str = "KOKKOS_MAP_DEVICE_ID_BY";
+pub(super) const VARIABLES: [&str; 3] = [VISIBLE, DEVICE_ID, MAP_BY];
+
+/// Kokkos takes the first of these that is there, and knows no others.
+pub(super) fn ranks(env: &Env) -> Result<Option<Ranks>> {
+    let known = [Launcher::OpenMpi, Launcher::Mvapich2, Launcher::Hydra, Launcher::Slurm, Launcher::CrayPmi];
+    known.into_iter().find_map(|launcher| launcher::read(env, launcher).transpose()).transpose()
+}
+
+/// The ordinals that Kokkos chooses among, with order and repeats kept.
+pub(super) fn candidates(env: &Env, count: usize) -> Result<Vec<usize>> {
+    let Some(value) = env.get(VISIBLE) else { return Ok((0..count).collect()) };
+    let ordinal = |number: i32| {
+        let beyond =
+            || Error::input(format!("{VISIBLE} names device {number}, but the masks leave 0 to {}", count - 1));
+        usize::try_from(number).ok().filter(|&ordinal| ordinal < count).ok_or_else(beyond)
+    };
+    let ordinals = stream_integers(value).map(ordinal).collect::<Result<Vec<_>>>()?;
+    if ordinals.is_empty() {
+        return Err(Error::input(format!("{VISIBLE} is {}, which names no device", quoted(value))));
+    }
+    Ok(ordinals)
+}
+
+/// A position among `count` candidates.
+pub(super) fn choose(env: &Env, count: usize, local_rank: u32, pid: u32) -> Result<usize> {
+    let is_random = match env.get(MAP_BY) {
+        None | Some(b"mpi_rank") => false,
+        Some(b"random") => true,
+        Some(other) => {
+            return Err(Error::input(format!(
+                "{MAP_BY} is {}, but Kokkos knows only mpi_rank and random",
+                quoted(other)
+            )));
+        }
+    };
+    match launcher::number(env, DEVICE_ID)?.map(|id| id as usize) {
+        Some(id) if id >= count => {
+            Err(Error::input(format!("{DEVICE_ID} is {id}, but Kokkos has only {count} devices to choose from")))
+        }
+        Some(id) => Ok(id),
+        None if is_random => Ok(draw(pid, count)),
+        None => Ok(local_rank as usize % count),
+    }
+}
+
+/// The first draw of libstdc++'s `uniform_int_distribution` from a `default_random_engine` with this seed.
+fn draw(seed: u32, count: usize) -> usize {
+    const MODULUS: u64 = (1 << 31) - 1;
+    let step = (MODULUS - 2) / count as u64;
+    let mut state = (u64::from(seed) % MODULUS).max(1);
+    loop {
+        state = state * 16807 % MODULUS;
+        if state - 1 < step * count as u64 {
+            return ((state - 1) / step) as usize;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// The expected draws were printed by a program built with g++ 12.
+    #[test]
+    fn random_draws_match_libstdcxx() {
+        assert_eq!([1, 4242, 70000, 123456, 4000000].map(|pid| super::draw(pid, 6)), [0, 0, 3, 5, 1,]);
+    }
+}

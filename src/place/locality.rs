@@ -1,0 +1,269 @@
+//! Which NIC is nearest to which GPU.
+
+use std::collections::BTreeMap;
+
+use super::pattern;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::files::Reader;
+use crate::kernel::{nic, topology_file};
+use crate::list::List;
+use crate::model::code::Code;
+use crate::model::device::Device;
+use crate::model::fabric::{Adapter, Grade, Route};
+use crate::model::note::Note;
+use crate::model::text::{Text, quoted, some_of};
+use crate::model::words::Distance;
+
+/// An InfiniBand, RoCE, EFA or Slingshot NIC.
+#[derive(Clone, Debug)]
+pub struct Nic {
+    pub(super) adapter: Adapter,
+    pub(crate) name: Text,
+    pub(crate) pci: Option<Text>,
+    is_fit: bool,
+    place: Place,
+}
+
+impl Nic {
+    /// Its name, such as `mlx5_0` or `cxi2`.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    /// Its PCI address.
+    pub fn pci(&self) -> Option<&str> {
+        self.pci.as_ref().map(Text::as_str)
+    }
+
+    /// Whether a port of it is up.
+    pub fn is_active(&self) -> bool {
+        self.adapter.active_port.is_some()
+    }
+
+    /// Whether it is fit for traffic: active, and of the node's commonest kind or matched by the NIC filter.
+    pub fn is_fit(&self) -> bool {
+        self.is_fit
+    }
+}
+
+/// A device's route by the kernel, and by the topology file if that lists it.
+#[derive(Clone, Debug, Default)]
+struct Place {
+    kernel: Route,
+    file: Option<Route>,
+}
+
+impl Place {
+    fn distance(&self, other: &Self) -> Distance {
+        let (ours, theirs) = self.file.as_ref().zip(other.file.as_ref()).unwrap_or((&self.kernel, &other.kernel));
+        ours.distance(theirs)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Row {
+    place: Place,
+    nearest: Vec<usize>,
+    nic: Option<usize>,
+    /// That a nearer NIC is down.
+    note: Option<Note>,
+}
+
+/// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
+#[derive(Clone, Debug)]
+pub struct Locality {
+    pub(crate) devices: Vec<Device>,
+    #[cfg(feature = "serde")]
+    pub(crate) certainty: crate::Certainty,
+    nics: Vec<Nic>,
+    rows: Vec<Row>,
+    notes: Vec<Note>,
+    /// How many of `notes` are the list's.
+    list_notes: usize,
+}
+
+impl Locality {
+    /// Every RDMA and Slingshot NIC, by name. Methods name one by its position here.
+    pub fn nics(&self) -> &[Nic] {
+        &self.nics
+    }
+
+    /// What lies between a device and a NIC.
+    pub fn distance(&self, ordinal: usize, nic: usize) -> Option<Distance> {
+        Some(self.rows.get(ordinal)?.place.distance(&self.nics.get(nic)?.place))
+    }
+
+    /// What lies between two devices on PCI. Links such as NVLink do not show in the kernel's files.
+    pub fn device_distance(&self, ordinal: usize, other: usize) -> Option<Distance> {
+        let (ours, theirs) = (self.rows.get(ordinal)?, self.rows.get(other)?);
+        let is_one_card = self.devices[ordinal].pci.is_some() && self.devices[ordinal].pci == self.devices[other].pci;
+        Some(if is_one_card { Distance::Pix } else { ours.place.distance(&theirs.place) })
+    }
+
+    /// What lies between two NICs.
+    pub fn nic_distance(&self, nic: usize, other: usize) -> Option<Distance> {
+        Some(self.nics.get(nic)?.place.distance(&self.nics.get(other)?.place))
+    }
+
+    /// The NICs that tie for closest to a device, among those fit for traffic.
+    pub fn nearest(&self, ordinal: usize) -> &[usize] {
+        self.rows.get(ordinal).map_or(&[], |row| &row.nearest)
+    }
+
+    /// The NIC that a device should use. A tie is spread evenly over the node's devices, whatever the masks hide.
+    pub fn nic(&self, ordinal: usize) -> Option<&Nic> {
+        self.nics.get(self.rows.get(ordinal)?.nic?)
+    }
+
+    /// The list's notes, then those on the NICs and on the PCI tree.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// The notes that concern one device.
+    pub(super) fn notes_for(&self, ordinal: usize) -> Vec<Note> {
+        let general =
+            self.notes[self.list_notes..].iter().filter(|note| ![Code::NicDown, Code::NoNic].contains(&note.code));
+        general.chain(&self.rows[ordinal].note).cloned().collect()
+    }
+
+    pub(crate) fn read(list: &List, reader: &mut Reader) -> Result<Self> {
+        let machine = &list.machine;
+        let mut notes = Vec::new();
+        let adapters = nic::adapters(reader, &mut notes);
+        let fit = fitness(&adapters, list.nic_filter.as_deref())?;
+        let nic = |(adapter, is_fit): (Adapter, bool)| {
+            let place = Place { kernel: adapter.route.clone(), file: None };
+            Nic { name: Text::new(&adapter.name), pci: adapter.pci.map(Text::new), is_fit, place, adapter }
+        };
+        let mut nics: Vec<Nic> = adapters.into_iter().zip(fit).map(nic).collect();
+
+        // Hidden cards count too, so that ranks with different masks spread over the NICs alike.
+        let has_vendor =
+            |card: &usize| list.iter().any(|device| device.vendor() == Some(machine.node.cards[*card].vendor));
+        let route = |card: usize| {
+            (
+                card,
+                Place { kernel: nic::route(reader, machine.node.cards[card].pci, machine.site(card).numa), file: None },
+            )
+        };
+        let mut cards: BTreeMap<usize, Place> = (0..machine.node.cards.len()).filter(has_vendor).map(route).collect();
+        if !cards.is_empty() && !has_switches(&cards, &nics) {
+            match topology_file::read(reader, &list.env)? {
+                Some(overlay) => {
+                    cards.iter_mut().for_each(|(&card, place)| {
+                        place.file = overlay.routes.get(&machine.node.cards[card].pci).cloned()
+                    });
+                    nics.iter_mut().for_each(|nic| {
+                        nic.place.file = nic.adapter.pci.and_then(|pci| overlay.routes.get(&pci)).cloned()
+                    });
+                    notes.push(if cards.values().any(|place| place.file.is_some()) {
+                        Note::info(
+                            Code::FlatTopology,
+                            format!("the PCI tree is flat, so distances come from {}", overlay.path),
+                        )
+                    } else {
+                        Note::warning(
+                            Code::FlatTopology,
+                            format!("the PCI tree is flat, and {} lists none of these GPUs", overlay.path),
+                        )
+                    });
+                }
+                None => notes.extend(flat_note(&cards, &nics)),
+            }
+        }
+
+        let ties: BTreeMap<usize, Vec<usize>> =
+            cards.iter().map(|(&card, place)| (card, nearest(place, &nics))).collect();
+        let row = |device: &Device| {
+            let place = machine.card_of(&device.unit).and_then(|card| cards.get(&card)).cloned().unwrap_or_default();
+            let nearest = nearest(&place, &nics);
+            let (position, _) = machine.position_among(&device.unit, |card| ties.get(&card) == Some(&nearest));
+            let nic = position.checked_rem(nearest.len()).map(|at| nearest[at]);
+            Row { note: nic.and_then(|nic| down_note(device, &place, &nics, &nics[nic])), place, nearest, nic }
+        };
+        let rows: Vec<Row> = list.iter().map(row).collect();
+        notes.extend(rows.iter().filter_map(|row| row.note.clone()));
+        if !nics.iter().any(Nic::is_fit) {
+            notes.push(Note::info(Code::NoNic, "no RDMA or Slingshot NIC is up"));
+        }
+        let (list_notes, devices) = (list.notes().len(), list.to_vec());
+        notes.splice(0..0, list.notes().iter().cloned());
+        Ok(Self {
+            devices,
+            #[cfg(feature = "serde")]
+            certainty: list.certainty(),
+            nics,
+            rows,
+            notes,
+            list_notes,
+        })
+    }
+}
+
+/// Storage and management NICs can be as near as the fabric's, and sysfs gives no role, so the commonest kind wins.
+fn fitness(adapters: &[Adapter], filter: Option<&str>) -> Result<Vec<bool>> {
+    let is_active = |adapter: &&Adapter| adapter.active_port.is_some();
+    if let Some(filter) = filter {
+        let regex = pattern::compile(filter, false)?;
+        let fit: Vec<bool> =
+            adapters.iter().map(|adapter| is_active(&adapter) && regex.is_match(adapter.name.as_bytes())).collect();
+        let active = some_of(adapters.iter().filter(is_active).map(|adapter| &adapter.name));
+        let message = format!(
+            "the NIC filter {} matches no NIC that is up ({})",
+            quoted(filter),
+            if active.is_empty() { "none is" } else { &active }
+        );
+        return if fit.contains(&true) { Ok(fit) } else { Err(Error::new(ErrorKind::NotFound, message)) };
+    }
+    // Virtual functions would outvote their parents. In a virtual machine there are no parents to see.
+    let is_usable = |adapter: &&Adapter| {
+        is_active(adapter)
+            && adapter
+                .parent
+                .is_none_or(|parent| !adapters.iter().filter(is_active).any(|other| other.pci == Some(parent)))
+    };
+    let mut counts: BTreeMap<&Grade, usize> = BTreeMap::new();
+    adapters.iter().filter(is_usable).for_each(|adapter| *counts.entry(&adapter.grade).or_default() += 1);
+    let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(grade, _)| grade);
+    Ok(adapters.iter().map(|adapter| is_usable(&adapter) && Some(&adapter.grade) == commonest).collect())
+}
+
+fn has_switches(cards: &BTreeMap<usize, Place>, nics: &[Nic]) -> bool {
+    cards.values().any(|card| nics.iter().any(|nic| card.distance(&nic.place) < Distance::Phb))
+}
+
+/// A tree with no bridges says nothing, unless its root buses tell the NICs apart, as on AWS's p4d.
+fn flat_note(cards: &BTreeMap<usize, Place>, nics: &[Nic]) -> Option<Note> {
+    let shares_root =
+        |card: &Place| nics.iter().map(|nic| card.distance(&nic.place) == Distance::Phb).collect::<Vec<_>>();
+    let is_flat = cards
+        .values()
+        .all(|card| card.kernel.hops.len() <= 1 && shares_root(card).windows(2).all(|pair| pair[0] == pair[1]));
+    let message =
+        format!("the PCI tree is flat, as in a virtual machine; {} can supply the real one", topology_file::VARIABLE);
+    (is_flat && !nics.is_empty()).then(|| Note::info(Code::FlatTopology, message))
+}
+
+fn nearest(place: &Place, nics: &[Nic]) -> Vec<usize> {
+    let fit = || (0..nics.len()).filter(|&at| nics[at].is_fit);
+    let least = fit().map(|at| place.distance(&nics[at].place)).min();
+    fit().filter(|&at| Some(place.distance(&nics[at].place)) == least).collect()
+}
+
+fn down_note(device: &Device, place: &Place, nics: &[Nic], chosen: &Nic) -> Option<Note> {
+    let distance = place.distance(&chosen.place);
+    let is_alike = |nic: &&Nic| !nic.is_active() && nic.adapter.grade.driver == chosen.adapter.grade.driver;
+    let down = nics
+        .iter()
+        .filter(is_alike)
+        .filter(|nic| place.distance(&nic.place) < distance)
+        .min_by_key(|nic| place.distance(&nic.place))?;
+    let message = format!(
+        "{}, the nearest NIC to {}, is down, so it gets {} ({distance})",
+        down.name(),
+        device.unit,
+        chosen.name()
+    );
+    Some(Note::warning(Code::NicDown, message))
+}

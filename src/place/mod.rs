@@ -1,0 +1,21 @@
+//! From a list to a rank's place in it: selectors, launchers, policies, NICs and topology strings.
+
+pub(crate) mod bind;
+mod closest;
+mod kokkos;
+pub(crate) mod launcher;
+pub(crate) mod locality;
+pub(crate) mod pattern;
+pub(crate) mod pick;
+pub(crate) mod selector;
+mod topology_string;
+
+use crate::kernel::topology_file;
+
+/// Whether `name` bears on a pick or a binding.
+pub(crate) fn is_placement_variable(name: &str) -> bool {
+    launcher::is_launcher_variable(name)
+        || kokkos::VARIABLES.contains(&name)
+        || bind::TRANSPORT_VARIABLES.contains(&name)
+        || name == topology_file::VARIABLE
+}

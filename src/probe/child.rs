@@ -1,0 +1,80 @@
+//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [mig]`.
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::FromRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Instant;
+
+use super::process::{self, Ending, REPLY_DESCRIPTOR};
+use super::reply::{HEADER, Reply};
+use super::{Launch, Request, ask_here, helper};
+use crate::model::code::Code;
+use crate::model::note::Note;
+use crate::model::text::shown_path;
+
+const FLAG: &str = "--probe-child";
+
+/// The runtime's reply, or a note on why there is none.
+pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note> {
+    let program = helper::find(launch)?;
+    let failure = |why: &str| {
+        Note::warning(
+            Code::ProbeFailed,
+            format!("{} could not be asked: {} {why}", request.runtime.title(), shown_path(&program)),
+        )
+    };
+    let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_secs_f32().ceil().to_string();
+    let words = [FLAG, request.runtime.as_str(), &seconds].into_iter().chain(request.mig.then_some("mig"));
+    let arguments = [program.as_os_str().as_bytes()].into_iter().chain(words.map(str::as_bytes));
+    let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word).ok()).collect();
+    let env = launch.env.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+    let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
+
+    let (output, ending) =
+        process::run(&arguments, &env, launch.deadline).map_err(|error| failure(&format!("did not start: {error}")))?;
+    let output = String::from_utf8_lossy(&output);
+    match (Reply::parse(&output), ending) {
+        (_, Ending::Flooded) => Err(failure("wrote without end")),
+        (Some(reply), _) => Ok(reply),
+        (None, Ending::TimedOut) => {
+            Err(failure(&format!("gave no answer in {seconds} s; VISDEV_PROBE_TIMEOUT allows longer")))
+        }
+        // The header alone means that the child was sound until it loaded the runtime. Anyone may have sent SIGKILL.
+        (None, Ending::Signalled(signal)) if output == HEADER && signal != libc::SIGKILL => {
+            Ok(Reply::Crashed(format!("it died of signal {signal}")))
+        }
+        (None, Ending::Exited(None)) if output == HEADER => Ok(Reply::Crashed("it died".into())),
+        (None, Ending::Signalled(signal)) => Err(failure(&format!("died of signal {signal}"))),
+        (None, Ending::Exited(Some(status @ 1..))) => Err(failure(&format!("exited with status {status}"))),
+        (None, Ending::Exited(_)) => Err(failure("gave no reply that this version of the library can read")),
+    }
+}
+
+/// If `arguments` are those of a child, answers and ends the process.
+pub(crate) fn serve(arguments: &[OsString]) {
+    let word = |at: usize| arguments.get(at).and_then(|word| word.to_str());
+    let (Some(FLAG), Some(Ok(runtime)), Some(Ok(seconds))) =
+        (word(1), word(2).map(str::parse), word(3).map(str::parse::<u32>))
+    else {
+        return;
+    };
+    // SAFETY: plain calls on this process's own state. The descriptor is checked to be open, and has no other owner.
+    let mut parent = unsafe {
+        if libc::fcntl(REPLY_DESCRIPTOR, libc::F_SETFD, libc::FD_CLOEXEC) != 0 {
+            return;
+        }
+        // Some masks crash a runtime, and a job must not leave a core file for each rank.
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        // In case the parent is killed before its deadline.
+        libc::signal(libc::SIGALRM, libc::SIG_DFL);
+        libc::alarm(seconds.saturating_add(5));
+        File::from_raw_fd(REPLY_DESCRIPTOR)
+    };
+    let sent = parent.write_all(HEADER.as_bytes()).and_then(|()| {
+        parent.write_all(ask_here(Request { runtime, mig: word(4) == Some("mig") }).to_string().as_bytes())
+    });
+    // SAFETY: ends the process without the runtime's teardown, which can hang.
+    unsafe { libc::_exit(sent.is_err().into()) }
+}

@@ -1,0 +1,94 @@
+//! Calls into a vendor's library, with no header and nothing to link.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
+
+use super::reply::Reply;
+use crate::model::text::visible;
+
+/// More devices than any runtime shows. It bounds what a broken one can make us allocate.
+const MOST: u32 = 4096;
+
+/// A loaded library. It is never unloaded: runtimes leave threads behind.
+pub(super) struct Library(NonNull<c_void>);
+
+/// The status of `function`, a C function of the given parameters that returns an int.
+macro_rules! status {
+    ($library:expr, $function:ident($($argument:expr => $type:ty),* $(,)?)) => {
+        $library.symbol(concat!(stringify!($function), "\0")).map(|address| {
+            // SAFETY: each use gives the parameters of the vendor's header, and buffers of the sizes it asks for.
+            unsafe { std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($type),*) -> i32>(address)($($argument),*) }
+        })
+    };
+}
+
+/// As `status!`, but a status other than 0 is an error.
+macro_rules! call {
+    ($library:expr, $function:ident $arguments:tt) => {
+        $crate::probe::library::status!($library, $function $arguments)
+            .and_then(|status| $crate::probe::library::succeeded(stringify!($function), status))
+    };
+}
+
+pub(super) use {call, status};
+
+impl Library {
+    /// Loads the first of `names` that is there.
+    pub(super) fn open(names: &[&CStr]) -> Result<Self, Reply> {
+        let mut first_error = None;
+        for name in names {
+            // SAFETY: `name` is a C string. Running the library's constructors is what the caller asked for.
+            let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+            if let Some(handle) = NonNull::new(handle) {
+                return Ok(Self(handle));
+            }
+            // SAFETY: dlerror gives NULL or a C string, which is copied before the next call.
+            let error = unsafe { libc::dlerror().as_ref().map(|error| visible(CStr::from_ptr(error).to_bytes())) };
+            first_error = first_error.or(error);
+        }
+        Err(Reply::Absent(first_error.unwrap_or_default()))
+    }
+
+    /// `name` ends with a NUL.
+    pub(super) fn symbol(&self, name: &str) -> Result<*mut c_void, Reply> {
+        // SAFETY: the handle came from dlopen, and `name` is a C string.
+        let address = unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr().cast()) };
+        if address.is_null() {
+            Err(Reply::Absent(format!("its library has no {}", name.trim_end_matches('\0'))))
+        } else {
+            Ok(address)
+        }
+    }
+}
+
+pub(super) fn succeeded(function: &str, status: i32) -> Result<(), Reply> {
+    match status {
+        0 => Ok(()),
+        0x1000.. => Err(Reply::Failed(format!("{function} returned {status:#x}"))),
+        _ => Err(Reply::Failed(format!("{function} returned {status}"))),
+    }
+}
+
+pub(super) fn plausible(count: u32) -> Result<u32, Reply> {
+    if count <= MOST { Ok(count) } else { Err(Reply::Failed(format!("it reported {} devices", count as i32))) }
+}
+
+/// A list of handles, from a function that is asked once for the count and once for the handles.
+pub(super) fn handles(
+    ask: impl Fn(&mut u32, *mut *mut c_void) -> Result<(), Reply>,
+) -> Result<Vec<*mut c_void>, Reply> {
+    let mut count = 0;
+    ask(&mut count, std::ptr::null_mut())?;
+    let mut handles = vec![std::ptr::null_mut(); plausible(count)? as usize];
+    if count > 0 {
+        ask(&mut count, handles.as_mut_ptr())?;
+    }
+    handles.truncate(count as usize);
+    Ok(handles)
+}
+
+/// The text in a buffer that C filled, made safe to show.
+pub(super) fn text(buffer: &[u8]) -> Option<String> {
+    let text = buffer.split(|&byte| byte == 0).next()?.trim_ascii();
+    (!text.is_empty()).then(|| visible(text))
+}

@@ -1,0 +1,116 @@
+//! What a runtime answered, and the versioned text that carries it from the child and in node files.
+//!
+//! ```text
+//! visdev-probe 1
+//! device<TAB>pci=0000:c1:00.0<TAB>uuid=GPU-69d412a01a01f9e1<TAB>name=...
+//! listed
+//! ```
+//! The last line is `listed`, or `failed`, `crashed` or `absent` with a tab and the cause. Unknown fields are skipped.
+
+use std::fmt::{self, Display};
+
+use crate::model::device::Unit;
+use crate::model::limits;
+use crate::model::pci::PciAddress;
+use crate::model::text::{decimal, join, visible};
+use crate::model::uuid::Uuid;
+
+pub(crate) const HEADER: &str = "visdev-probe 1\n";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Reply {
+    Listed(Listing),
+    /// The runtime returned an error other than "no device".
+    Failed(String),
+    /// It killed the child.
+    Crashed(String),
+    /// Its library could not be loaded.
+    Absent(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Listing {
+    /// In the runtime's order, with what it reports of each. On AMD the address has the partition in it.
+    pub units: Vec<Unit>,
+    /// OpenCL devices that are not GPUs.
+    pub others: u32,
+    /// Up to ROCm 6.1, HIP reports function 0 for every partition.
+    pub hides_partitions: bool,
+}
+
+impl From<Vec<Unit>> for Listing {
+    fn from(units: Vec<Unit>) -> Self {
+        Self { units, ..Self::default() }
+    }
+}
+
+impl Reply {
+    /// Reads a whole reply, header included.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut listing = Listing::default();
+        for line in text.strip_prefix(HEADER)?.split_inclusive('\n') {
+            let line = line.strip_suffix('\n')?;
+            let (kind, rest) = line.split_once('\t').unwrap_or((line, ""));
+            match kind {
+                "device" => listing.units.push(parse_unit(rest)?),
+                "others" => listing.others = decimal(rest)?,
+                "hides-partitions" => listing.hides_partitions = true,
+                "listed" => return Some(Self::Listed(listing)),
+                "failed" => return Some(Self::Failed(visible(rest))),
+                "crashed" => return Some(Self::Crashed(visible(rest))),
+                "absent" => return Some(Self::Absent(visible(rest))),
+                _ => return None,
+            }
+        }
+        None
+    }
+}
+
+fn parse_unit(fields: &str) -> Option<Unit> {
+    let mut unit = Unit::default();
+    let small = |text| decimal::<u32>(text).filter(|&number| number < 4 * limits::PARTS);
+    for field in fields.split_terminator('\t') {
+        match field.split_once('=')? {
+            ("vendor", text) => unit.vendor = Some(text.parse().ok()?),
+            ("pci", text) => unit.pci = Some(PciAddress::parse(text)?),
+            ("uuid", text) => unit.uuid = Some(Uuid::parse(text)?),
+            ("part", text) => unit.part = Some(small(text)?),
+            ("instance", text) => unit.instance = Some(small(text)?),
+            ("tiles", text) => unit.tiles = text.split(',').map(small).collect::<Option<_>>()?,
+            ("name", text) => unit.name = Some(visible(text)),
+            _ => {}
+        }
+    }
+    Some(unit)
+}
+
+/// All but the header, which the child sends before it loads the runtime.
+impl Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let listing = match self {
+            Self::Listed(listing) => listing,
+            Self::Failed(why) => return writeln!(f, "failed\t{why}"),
+            Self::Crashed(why) => return writeln!(f, "crashed\t{why}"),
+            Self::Absent(why) => return writeln!(f, "absent\t{why}"),
+        };
+        for unit in &listing.units {
+            f.write_str("device")?;
+            field(f, "vendor", unit.vendor)?;
+            field(f, "pci", unit.pci)?;
+            field(f, "uuid", unit.uuid)?;
+            field(f, "part", unit.part)?;
+            field(f, "instance", unit.instance)?;
+            field(f, "tiles", (!unit.tiles.is_empty()).then(|| join(&unit.tiles, ",")))?;
+            field(f, "name", unit.name.as_ref())?;
+            f.write_str("\n")?;
+        }
+        if listing.hides_partitions {
+            f.write_str("hides-partitions\n")?;
+        }
+        writeln!(f, "others\t{}\nlisted", listing.others)
+    }
+}
+
+fn field(f: &mut fmt::Formatter<'_>, name: &str, value: Option<impl Display>) -> fmt::Result {
+    value.map_or(Ok(()), |value| write!(f, "\t{name}={value}"))
+}

@@ -1,0 +1,101 @@
+//! The few system calls that `std` lacks.
+#![allow(unsafe_code)]
+
+pub(crate) use platform::*;
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::ffi::{CString, c_int, c_ulong};
+    use std::fs::{File, OpenOptions};
+    use std::io;
+    use std::os::unix::{ffi::OsStrExt, fs::OpenOptionsExt};
+    use std::path::Path;
+
+    fn access(path: &Path, mode: c_int) -> io::Result<()> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        // SAFETY: `path` is a C string that outlives the call.
+        if unsafe { libc::access(path.as_ptr(), mode) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    /// Consults the device cgroup as `open` would, but wakes no GPU.
+    pub(crate) fn may_read_and_write(path: &Path) -> io::Result<()> {
+        access(path, libc::R_OK | libc::W_OK)
+    }
+
+    pub(crate) fn exists(path: &Path) -> io::Result<()> {
+        access(path, libc::F_OK)
+    }
+
+    pub(crate) fn is_program(path: &Path) -> bool {
+        access(path, libc::X_OK).is_ok() && path.is_file()
+    }
+
+    /// Opens for reading without waiting, should the path turn out to be a FIFO.
+    pub(crate) fn open(path: &Path) -> io::Result<File> {
+        OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+    }
+
+    pub(crate) fn os_string(bytes: &[u8]) -> std::ffi::OsString {
+        std::ffi::OsStr::from_bytes(bytes).into()
+    }
+
+    /// Whether the process is set-uid or the like, and so must not trust its environment.
+    pub(crate) fn is_privileged() -> bool {
+        // SAFETY: takes and returns plain numbers.
+        unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+    }
+
+    /// The CPUs that the calling thread may run on, ascending.
+    pub(crate) fn affinity() -> Option<Vec<u32>> {
+        // cpu_set_t stops at 1024 CPUs; kernels are built for up to 8192.
+        let mut words: Vec<c_ulong> = vec![0; 65536 / c_ulong::BITS as usize];
+        // SAFETY: the size given is that of the buffer.
+        if unsafe { libc::sched_getaffinity(0, size_of_val(&words[..]), words.as_mut_ptr().cast()) } != 0 {
+            return None;
+        }
+        let used = (0..).step_by(c_ulong::BITS as usize).zip(words).filter(|&(_, word)| word != 0);
+        let cpus = used.flat_map(|(first, word)| {
+            (0..c_ulong::BITS).filter(move |bit| word >> bit & 1 == 1).map(move |bit| first + bit)
+        });
+        Some(cpus.collect())
+    }
+
+    pub(crate) fn host_name() -> Vec<u8> {
+        let mut name = [0u8; 256];
+        // SAFETY: the size given leaves the last byte of the buffer zero. On failure the name stays empty.
+        unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+        name.into_iter().take_while(|&byte| byte != 0).collect()
+    }
+}
+
+/// Other systems have no GPU kernel files, but still read a root folder or a node file.
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use std::{fs::File, io, path::Path};
+
+    pub(crate) use self::exists as may_read_and_write;
+
+    pub(crate) fn exists(path: &Path) -> io::Result<()> {
+        path.metadata().map(drop)
+    }
+
+    pub(crate) fn open(path: &Path) -> io::Result<File> {
+        File::open(path)
+    }
+
+    pub(crate) fn os_string(bytes: &[u8]) -> std::ffi::OsString {
+        String::from_utf8_lossy(bytes).into_owned().into()
+    }
+
+    pub(crate) fn is_privileged() -> bool {
+        false
+    }
+
+    pub(crate) fn affinity() -> Option<Vec<u32>> {
+        None
+    }
+
+    pub(crate) fn host_name() -> Vec<u8> {
+        b"localhost".to_vec()
+    }
+}
