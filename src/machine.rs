@@ -29,7 +29,11 @@ impl Machine {
     }
 
     pub(crate) fn site_with(&self, reader: &mut Reader, card: usize) -> &Site {
-        self.sites[card].get_or_init(|| Box::new(pci::site(reader, &self.node.cards[card])))
+        let known = |numa| {
+            let mut read = self.sites.iter().filter_map(OnceBox::get);
+            read.find(|site| site.numa == Some(numa) && !site.cpus.is_empty()).map(|site| site.cpus.clone())
+        };
+        self.sites[card].get_or_init(|| Box::new(pci::site(reader, &self.node.cards[card], known)))
     }
 
     /// The unit's position, in index order, among the devices on those of its vendor's cards that `is_peer` accepts,

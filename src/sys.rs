@@ -5,11 +5,14 @@ pub(crate) use platform::*;
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use std::ffi::{CString, c_int, c_ulong};
+    use std::ffi::{CStr, CString, c_char, c_int, c_ulong};
     use std::fs::{File, OpenOptions};
     use std::io;
+    use std::os::fd::{AsRawFd, FromRawFd};
     use std::os::unix::{ffi::OsStrExt, fs::OpenOptionsExt};
     use std::path::Path;
+
+    use crate::model::env::Variables;
 
     fn access(path: &Path, mode: c_int) -> io::Result<()> {
         let path = CString::new(path.as_os_str().as_bytes())?;
@@ -33,6 +36,48 @@ mod platform {
     /// Opens for reading without waiting, should the path turn out to be a FIFO.
     pub(crate) fn open(path: &Path) -> io::Result<File> {
         OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+    }
+
+    /// A copy of the environment. `std::env::vars_os` would allocate twice for each variable.
+    pub(crate) fn environment() -> Variables {
+        unsafe extern "C" {
+            static mut environ: *const *const c_char;
+        }
+        // SAFETY: `environ` is NULL, or an array of C strings that ends with NULL. As with `getenv`, it is up to
+        // whoever changes the environment to see that no other thread reads it meanwhile.
+        let entries: Vec<&[u8]> = unsafe {
+            let array = environ;
+            let entries = (0..).take_while(|_| !array.is_null()).map(|at| *array.add(at));
+            entries.take_while(|entry| !entry.is_null()).map(|entry| CStr::from_ptr(entry).to_bytes()).collect()
+        };
+        let mut variables = Variables::with_capacity(entries.len(), entries.iter().map(|entry| entry.len()).sum());
+        for entry in entries {
+            if let Some(equals) = entry.iter().position(|&byte| byte == b'=') {
+                variables.push(&entry[..equals], &entry[equals + 1..]);
+            }
+        }
+        variables
+    }
+
+    /// A folder to open files from.
+    pub(crate) struct Folder(File);
+
+    impl Folder {
+        pub(crate) fn open(path: &Path) -> io::Result<Self> {
+            OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(path).map(Self)
+        }
+
+        /// As [`open`].
+        pub(crate) fn open_file(&self, path: &str) -> io::Result<File> {
+            const FLAGS: c_int = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
+            let path = CString::new(path)?;
+            // SAFETY: `path` is a C string that outlives the call, and a new descriptor has no other owner.
+            match unsafe { libc::openat(self.0.as_raw_fd(), path.as_ptr(), FLAGS) } {
+                ..0 => Err(io::Error::last_os_error()),
+                // SAFETY: as above.
+                descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+            }
+        }
     }
 
     pub(crate) fn os_string(bytes: &[u8]) -> std::ffi::OsString {
@@ -73,6 +118,8 @@ mod platform {
 mod platform {
     use std::{fs::File, io, path::Path};
 
+    use crate::model::env::Variables;
+
     pub(crate) use self::exists as may_read_and_write;
 
     pub(crate) fn exists(path: &Path) -> io::Result<()> {
@@ -81,6 +128,25 @@ mod platform {
 
     pub(crate) fn open(path: &Path) -> io::Result<File> {
         File::open(path)
+    }
+
+    pub(crate) fn environment() -> Variables {
+        let own: Vec<_> = std::env::vars_os().collect();
+        let mut variables = Variables::with_capacity(own.len(), 0);
+        own.iter().for_each(|(name, value)| variables.push(name.as_encoded_bytes(), value.as_encoded_bytes()));
+        variables
+    }
+
+    pub(crate) struct Folder(std::path::PathBuf);
+
+    impl Folder {
+        pub(crate) fn open(path: &Path) -> io::Result<Self> {
+            Ok(Self(path.into()))
+        }
+
+        pub(crate) fn open_file(&self, path: &str) -> io::Result<File> {
+            File::open(self.0.join(path))
+        }
     }
 
     pub(crate) fn os_string(bytes: &[u8]) -> std::ffi::OsString {

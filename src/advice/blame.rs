@@ -118,7 +118,7 @@ impl<'a> Case<'a> {
             (Reading::OutOfRange(_) | Reading::Unread, Some(Item::Number(_) | Item::Dotted(..)))
                 if self.is_beyond(item) =>
             {
-                (Code::OutOfRange, format!("there is no GPU {entry} among {}", self.stage.input.len()))
+                (Code::OutOfRange, format!("{entry} is beyond the last GPU"))
             }
             (Reading::Unread, Some(Item::Number(_))) => {
                 (Code::RepeatedDevice, format!("{entry} names a GPU a second time"))
@@ -158,6 +158,9 @@ impl<'a> Case<'a> {
                 (Code::AmbiguousUuid, format!("{entry} could be any of {}", some_of(several)))
             }
             [unit, ..] if is_repeat => (Code::RepeatedDevice, format!("{entry} names {unit} a second time")),
+            ref several @ [first, _, ..] if several.iter().all(|unit| unit.pci == first.pci) => {
+                (Code::ForeignIdentifier, format!("{entry} is a card's address, which {reader} does not take"))
+            }
             [unit, ..] => {
                 (Code::ForeignIdentifier, format!("{entry} is {unit} in a spelling that {reader} does not take"))
             }
@@ -165,14 +168,12 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn note(self, code: Code, cause: &str) -> Note {
-        let Situation { node, runtime, prediction, .. } = self.situation;
+        let Situation { node, prediction, .. } = self.situation;
         let (severity, outcome) = match prediction.visible.len() {
-            _ if self.stage.crashes() => {
-                (Severity::Error, format!("; {} will fail or crash at start-up", runtime.title()))
-            }
+            _ if self.stage.crashes() => (Severity::Error, "; the program will fail or crash at start-up".into()),
             _ if !node.is_settled() => (Severity::Warning, String::new()),
-            0 => (Severity::Error, format!("; {} will see no GPU", runtime.title())),
-            count => (Severity::Warning, format!("; {} will see {}", runtime.title(), counted(count, "GPU"))),
+            0 => (Severity::Error, "; no GPU is visible".into()),
+            count => (Severity::Warning, format!("; this leaves {} visible", counted(count, "GPU"))),
         };
         Note::new(severity, code, format_args!("{cause}{outcome}")).about(self.stage.variable)
     }
@@ -184,9 +185,9 @@ fn stray_character(entry: &[u8]) -> Option<(std::ops::Range<usize>, &'static str
     let start = entry.iter().position(is_stray)?;
     let name = match entry[start..] {
         [b'\r', ..] => "a carriage return, as left by a script with Windows line ends",
-        [b' ' | b'\t', ..] => "a blank here; only commas part the entries",
-        [b'\n', ..] => "a line break; only commas part the entries",
-        [b';' | b'|', ..] => "this separator; only commas part the entries",
+        [b' ' | b'\t', ..] => "a blank in this place",
+        [b'\n', ..] => "a line break between entries",
+        [b';' | b'|', ..] => "any separator but the comma",
         [b'"' | b'\'' | b'`', ..] => "quotes that are part of the value",
         [0xe2, 0x80, 0x98..=0x9f, ..] => "curly quotes",
         [b'[' | b']' | b'(' | b')' | b'{' | b'}', ..] => "brackets",

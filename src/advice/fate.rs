@@ -1,12 +1,15 @@
 //! Words for what became of a token.
 
 use crate::model::device::Unit;
-use crate::model::prediction::{Effect, Reading, Stage, Token};
+use crate::model::prediction::{Choice, Effect, Reading, Stage, Token};
 
 /// What the runtime makes of the token, and what that does to the list.
 pub(crate) fn describe(stage: &Stage, token: &Token, base: &[Unit]) -> String {
-    let cause = reading(stage, token.reading, base);
+    let cause = reading(stage, token, base);
     match (token.effect, token.reading) {
+        (Effect::Keeps, Reading::Device(choice)) if !is_as_typed(stage.text(token), choice) => {
+            format!("read as {choice}: {cause}")
+        }
         (Effect::Keeps, _) | (_, Reading::Unread) => cause,
         (Effect::Skipped, _) => format!("{cause}: skipped"),
         (Effect::EndsList, _) => format!("{cause}: the list ends here"),
@@ -15,13 +18,19 @@ pub(crate) fn describe(stage: &Stage, token: &Token, base: &[Unit]) -> String {
     }
 }
 
-fn reading(stage: &Stage, reading: Reading, base: &[Unit]) -> String {
-    match reading {
+fn is_as_typed(entry: &[u8], choice: Choice) -> bool {
+    entry == choice.to_string().as_bytes() || entry.trim_ascii().first().is_some_and(u8::is_ascii_alphabetic)
+}
+
+fn reading(stage: &Stage, token: &Token, base: &[Unit]) -> String {
+    let entry = stage.text(token);
+    match token.reading {
         Reading::Device(choice) => match (&base[stage.input[choice.at]], choice.tile) {
             (unit, Some(tile)) => format!("keeps tile {tile} of {unit}"),
             (unit, None) => format!("keeps {unit}"),
         },
         Reading::Repeat(choice) => format!("repeats {}", base[stage.input[choice.at]]),
+        Reading::OutOfRange(number) if entry == number.to_string().as_bytes() => numbers_left(stage.input.len()),
         Reading::OutOfRange(number) => format!("read as {number}, but {}", numbers_left(stage.input.len())),
         Reading::Negative => "negative".into(),
         Reading::NoSuchTile => "the card has no such tile".into(),

@@ -8,6 +8,7 @@ use crate::model::change::Change;
 use crate::model::code::Code;
 use crate::model::note::Note;
 use crate::model::prediction::{Choice, Layer, Stage};
+use crate::model::sort::Arrange;
 use crate::model::text::join;
 use crate::model::variables::{CUDA, HIP, ROCR, ZE_MASKS};
 
@@ -73,27 +74,31 @@ impl Case<'_> {
             && self.stage.value.iter().any(|byte| !byte.is_ascii_alphanumeric() && !b",-+ ".contains(byte))
     }
 
-    /// With the node's GPUs unknown, only the way that numbers are written can be judged.
+    /// With the node's GPUs unknown, only the way that entries are written can be judged.
     fn judge_spelling(self, intent: &Intent) -> Option<Note> {
         const MOST_DEVICES: u64 = 1024;
-        let mut numbers = Vec::new();
-        let items = if let Intent::Items(items) = intent { &items[..] } else { &[] };
-        for item in items.iter().take(MOST_DEVICES as usize) {
-            match *item {
-                Item::Number(number) => numbers.push(number),
-                Item::Range(first, last) if last < MOST_DEVICES => numbers.extend(first..=last),
-                _ => numbers.clear(),
+        let entry = |item: &Item| match *item {
+            Item::Number(number) => Some(number.to_string()),
+            Item::Range(first, last) if first <= last && last < MOST_DEVICES => Some(join(first..=last, ",")),
+            Item::Named(ref selector) if self.stage.layer != Layer::LevelZero => {
+                Some(selector.to_string()).filter(|text| text.starts_with("GPU-") || text.starts_with("MIG-"))
             }
-            if numbers.is_empty() {
-                break;
+            _ => None,
+        };
+        let plain = match intent {
+            Intent::Everything => return Some(self.blame(None).fixed_by(self.keep_everything())),
+            Intent::Items(items) if items.len() as u64 <= MOST_DEVICES => {
+                items.iter().map(entry).collect::<Option<Vec<_>>>()
             }
-        }
-        let plain = join(&numbers, ",");
+            _ => None,
+        };
         let typed: Vec<u8> = self.stage.value.iter().copied().filter(|&byte| byte != b' ').collect();
-        if numbers.is_empty() || typed.strip_suffix(b",").unwrap_or(&typed) == plain.as_bytes() {
-            return self.stage.crashes().then(|| self.blame(None));
+        match plain.map(|entries| entries.join(",")) {
+            Some(plain) if !typed.strip_suffix(b",").unwrap_or(&typed).eq_ignore_ascii_case(plain.as_bytes()) => {
+                Some(self.blame(None).fixed_by(self.set(&plain)))
+            }
+            _ => self.stage.crashes().then(|| self.blame(None)),
         }
-        Some(self.blame(None).fixed_by(self.set(&plain)))
     }
 
     fn ignored(self, intent: &Intent) -> Option<Note> {
@@ -137,19 +142,18 @@ impl Case<'_> {
         }
         let mut choices = meaning.choices.clone();
         if self.stage.layer == Layer::LevelZero {
-            choices.sort_unstable();
+            choices.arrange();
         }
         // Someone who named GPUs did not want to depend on their order.
         let by_uuid = matches!(self.stage.layer, Layer::Cuda | Layer::Rocr)
             && items.iter().any(|item| matches!(item, Item::Named(_)));
         let base = &self.situation.prediction.base;
         let uuid = |choice: &Choice| own_uuid(base, &base[self.stage.input[choice.at]]).filter(|_| by_uuid);
-        let number =
-            |choice: &Choice| choice.tile.map_or(choice.at.to_string(), |tile| format!("{}.{tile}", choice.at));
+
         Some(self.set(&match choices.iter().map(uuid).collect::<Option<Vec<_>>>() {
             _ if choices.is_empty() => NO_DEVICE.into(),
             Some(uuids) => join(uuids, ","),
-            None => join(choices.iter().map(number), ","),
+            None => join(&choices, ","),
         }))
     }
 }

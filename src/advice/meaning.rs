@@ -1,12 +1,10 @@
 //! The devices that a person's reading of a mask stands for, among those that one stage is given.
 
-use std::collections::BTreeSet;
-
 use super::Situation;
 use super::intent::Item;
 use crate::model::device::Unit;
 use crate::model::limits;
-use crate::model::prediction::{Choice, Hierarchy, Layer, Stage};
+use crate::model::prediction::{Choice, Chosen, Hierarchy, Layer, Stage};
 use crate::place::selector::Selector;
 
 /// What the numbers in a mask were taken to count.
@@ -78,7 +76,7 @@ impl Devices<'_> {
         let numbered = |number: u64| numbering.get(usize::try_from(number).ok()?).copied().flatten().map(Choice::whole);
         let mut meaning =
             Meaning { choices: Vec::new(), counting, lost: 0, has_repeats: false, is_unclear: false, is_cut: false };
-        let (mut seen, mut named) = (BTreeSet::new(), 0);
+        let (mut seen, mut named) = (Chosen::among(self.units.len()), 0);
         for (position, item) in items.iter().enumerate() {
             let found: Vec<Option<Choice>> = match *item {
                 Item::Number(number) => vec![numbered(number)],

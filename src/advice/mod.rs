@@ -18,6 +18,7 @@ use crate::model::env::Env;
 use crate::model::node::Node;
 use crate::model::note::Note;
 use crate::model::prediction::Prediction;
+use crate::model::sort::Arrange;
 use crate::model::variables::readers;
 use crate::model::words::{Runtime, Vendor};
 
@@ -79,6 +80,6 @@ fn difference(before: &Env, after: &Env) -> Change {
     let change =
         written.fold(Change::default(), |change, (name, value)| change.with(name, String::from_utf8_lossy(value)));
     let mut gone: Vec<&str> = before.iter().map(|(name, _)| name).filter(|name| !after.has(name)).collect();
-    gone.sort_unstable();
+    gone.arrange();
     change.without(gone)
 }

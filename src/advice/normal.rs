@@ -9,6 +9,7 @@ use crate::model::code::Code;
 use crate::model::device::Unit;
 use crate::model::note::Note;
 use crate::model::prediction::Hierarchy;
+use crate::model::sort::Arrange;
 use crate::model::text::{join, some_of};
 use crate::model::uuid::Uuid;
 use crate::model::variables::{
@@ -149,7 +150,7 @@ impl Writer<'_> {
                 entries.extend(unit.part.iter().chain(&unit.tiles).map(|&tile| (at, Some(tile))));
             }
         }
-        entries.sort_unstable();
+        entries.arrange();
         let is_everything = entries.iter().copied().eq((0..base.len()).map(|at| (at, None)));
         let mask =
             listed(entries.into_iter().map(|(at, tile)| tile.map_or(at.to_string(), |tile| format!("{at}.{tile}"))));

@@ -5,6 +5,7 @@ use crate::model::change::Change;
 use crate::model::code::Code;
 use crate::model::note::Note;
 use crate::model::prediction::{Hierarchy, Layer, Stage};
+use crate::model::sort::Arrange;
 use crate::model::variables::CUDA_ORDER;
 
 fn level_zero_stage<'a>(situation: Situation<'a>) -> Option<&'a Stage> {
@@ -48,7 +49,7 @@ pub(super) fn remarks(situation: Situation) -> Option<Note> {
         let message = "before compute-runtime 25.05, COMBINED kept the mask's order and its repeats";
         return Some(Note::info(Code::VersionDependent, message).about(stage.variable));
     }
-    typed.sort_unstable();
+    typed.arrange();
     let message = "Level Zero groups devices by product family after masking, so their order is not the mask's";
     (!is_shown_in_order(situation, &typed)).then(|| Note::info(Code::GroupedByFamily, message).about(stage.variable))
 }

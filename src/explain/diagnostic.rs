@@ -7,6 +7,7 @@ use crate::list::List;
 use crate::model::code::Code;
 use crate::model::note::Note;
 use crate::model::prediction::{Layer, Stage};
+use crate::model::sort::Arrange;
 use crate::model::text::{counted, visible};
 use crate::model::words::Severity;
 
@@ -55,7 +56,7 @@ pub(super) fn write(f: &mut Formatter<'_>, list: &List, note: &Note, paint: Pain
 /// What a stage does as a whole.
 pub(super) fn outcome(stage: &Stage) -> String {
     let mut kept = stage.output();
-    kept.sort_unstable();
+    kept.arrange();
     kept.dedup();
     let of = counted(stage.input.len(), "device");
     match kept.len() {
@@ -65,6 +66,7 @@ pub(super) fn outcome(stage: &Stage) -> String {
         0 => format!("keeps none of {of}"),
         count if stage.layer == Layer::LevelZero => format!("keeps {count} of {of}"),
         1 => format!("keeps 1 of {of} and numbers it 0"),
+        2 => format!("keeps 2 of {of} and numbers them 0 and 1"),
         count => format!("keeps {count} of {of} and numbers them 0 to {}", count - 1),
     }
 }

@@ -9,6 +9,7 @@ use crate::advice::fate;
 use crate::list::List;
 use crate::model::node::{Access, Gpu};
 use crate::model::prediction::Stage;
+use crate::model::sort::Arrange;
 use crate::model::text::{counted, join, quoted, some_of};
 use crate::model::variables::{MASKS, modifiers};
 use crate::model::words::{Certainty, Runtime, Source, Startup};
@@ -49,19 +50,16 @@ impl Explanation<'_> {
     fn node(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (node, prediction) = (&self.list.machine.node, &self.list.prediction);
         let Some(vendor) = self.list.runtime.vendor().filter(|_| !node.gpus.is_empty()) else {
+            let whose = self.list.runtime.vendor().map_or(String::new(), |vendor| format!("{} ", vendor.title()));
+            let is_settled = node.is_settled() && self.list.runtime != Runtime::OpenCl;
             let seen =
-                if node.is_settled() && self.list.runtime != Runtime::OpenCl { "no GPU" } else { "nothing certain" };
-            return writeln!(
-                f,
-                "{} the kernel's files show {seen} for {}",
-                self.paint.bold("node:"),
-                self.list.runtime.title()
-            );
+                if is_settled { format!("show no {whose}GPU") } else { "do not tell which GPUs there are".into() };
+            return writeln!(f, "{} the kernel's files {seen}", self.paint.bold("node:"));
         };
         writeln!(f, "{} {}", self.paint.bold("node:"), counted(node.gpus.len(), &format!("{} GPU", vendor.title())))?;
         let mut rows = vec![["", "INDEX", "PCI", "UUID", "ACCESS"].map(String::from).to_vec()];
         let mut gpus: Vec<&Gpu> = node.gpus.iter().filter(|gpu| gpu.pci.is_some()).collect();
-        gpus.sort_by_key(|gpu| (gpu.pci, gpu.part));
+        gpus.arrange_by(|gpu| (gpu.pci, gpu.part));
         for gpu in gpus {
             let index = gpu.pci.and_then(|pci| node.index(vendor, pci));
             let uuid = gpu.uuid.map_or("-".into(), |uuid| uuid.to_string());

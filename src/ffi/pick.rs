@@ -7,6 +7,7 @@ use super::boundary::{array, c_string, copy_out, create, guard, integer, present
 use super::notes::note_at;
 use super::options::Options;
 use super::status::VISDEV_OK;
+use crate::model::sort::Arrange;
 use crate::model::text::quoted;
 use crate::{Change, Error, ErrorKind, Launcher, List, Note, Pick, Result, keys_collide};
 
@@ -131,7 +132,7 @@ pub unsafe extern "C" fn visdev_check_keys(keys: *const *const c_char, count: c_
         }
         // A card sorts just before its parts.
         let mut ranks: Vec<usize> = (0..keys.len()).collect();
-        ranks.sort_by_key(|&rank| keys[rank]);
+        ranks.arrange_by(|&rank| keys[rank]);
         match ranks.windows(2).find(|pair| share == 0 && keys_collide(keys[pair[0]], keys[pair[1]])) {
             Some(pair) => refusal(format!("local ranks {} and {} share {}", pair[0], pair[1], quoted(keys[pair[0]]))),
             None => Ok(VISDEV_OK),

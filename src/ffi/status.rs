@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
+use super::boundary::{c_string, guard};
 use crate::{Error, ErrorKind};
 
 /// Success.
@@ -57,6 +58,15 @@ pub(super) fn report(error: &Error) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_last_error() -> *const c_char {
     SENTENCE.with(|sentence| sentence.as_ptr().cast_const().cast())
+}
+
+/// Makes `sentence` this thread's last error, and returns `status`. For layers on top, such as visdev_mpi.h.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_set_error(status: c_int, sentence: *const c_char) -> c_int {
+    // SAFETY: the header requires NULL or a C string.
+    guard(|| {
+        unsafe { c_string(sentence, "sentence") }.map(|sentence| remember(&sentence.to_string_lossy())).map(|()| status)
+    })
 }
 
 /// The library's version, as in "1.0.0".

@@ -12,6 +12,8 @@ use crate::model::uuid::Uuid;
 use crate::model::words::Vendor;
 
 pub(super) const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+/// Ends the walk where every path is refused, whether it exists or not.
+const MOST_DENIED: usize = 4096;
 const KFD: &str = "/dev/kfd";
 
 /// The lines of a GPU node's `properties` that matter.
@@ -25,25 +27,33 @@ struct Properties {
 
 pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     let kfd = reader.usable(KFD);
-    let numbers = match reader.numbered(KFD_NODES, "") {
-        Ok(numbers) if !numbers.is_empty() && numbers.iter().copied().eq(0..numbers.len() as u32) => numbers,
-        // A kernel without KFD has neither.
-        Err(Fault::Missing) if kfd == Err(Fault::Missing) => return block(node, KFD, Fault::Missing),
-        outcome => return node.doubts.push(outcome.err().unwrap_or(Fault::Garbled).unsettles(KFD_NODES)),
-    };
+    // A kernel without KFD has neither the device nor the topology.
+    if kfd == Err(Fault::Missing) && !reader.exists(KFD_NODES) {
+        return block(node, KFD, Fault::Missing);
+    }
     if let Err(fault) = kfd {
         block(node, KFD, fault);
     }
     let bound = node.cards_of(Vendor::Amd).len();
-    node.gpus.reserve(numbers.len());
-    for number in numbers {
+    node.gpus.reserve(bound);
+    reader.enter(KFD_NODES);
+    for number in 0..limits::FOLDER {
         let path = format!("{KFD_NODES}/{number}/properties");
         match reader.text(&path).and_then(|text| parse(&text).ok_or(Fault::Garbled)) {
             Ok(Some(properties)) => add_gpu(reader, node, &properties),
             Ok(None) => {}
             // A device cgroup leaves the folder, but refuses the read.
-            Err(Fault::Denied) => node.gpus.push(Gpu::hidden(None, Access::Denied)),
-            Err(fault) => node.doubts.push(fault.unsettles(&path)),
+            Err(Fault::Denied) if number < MOST_DENIED => node.gpus.push(Gpu::hidden(None, Access::Denied)),
+            Err(fault) => {
+                let has_node = |reader: &mut Reader, number: usize| reader.exists(&format!("{KFD_NODES}/{number}"));
+                let is_last = fault == Fault::Denied || !has_node(reader, number + 1);
+                if fault != Fault::Missing || number == 0 || !is_last || has_node(reader, number) {
+                    node.doubts.push(fault.unsettles(&path));
+                }
+                if is_last {
+                    break;
+                }
+            }
         }
     }
     find_partitions(reader, node, bound);
@@ -64,20 +74,22 @@ fn block(node: &mut Node, path: &str, fault: Fault) {
 fn parse(text: &str) -> Option<Option<Properties>> {
     let [mut simds, mut domain, mut location, mut minor, mut unique_id, mut product, mut gfx, mut last] = [None; 8];
     for line in text.as_bytes().split(|&byte| byte == b'\n') {
-        let (name, value) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
+        let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        let (name, value) = line.split_at(line.len() - digits);
         let field = match name {
-            b"simd_count" if value == b" 0" => return Some(None),
-            b"simd_count" => &mut simds,
-            b"domain" => &mut domain,
-            b"location_id" => &mut location,
-            b"drm_render_minor" => &mut minor,
-            b"unique_id" => &mut unique_id,
-            b"device_id" => &mut product,
-            b"gfx_target_version" => &mut gfx,
-            b"max_engine_clk_ccompute" => &mut last,
-            _ => continue,
+            b"simd_count " if value == b"0" => return Some(None),
+            b"simd_count " => &mut simds,
+            b"domain " => &mut domain,
+            b"location_id " => &mut location,
+            b"drm_render_minor " => &mut minor,
+            b"unique_id " => &mut unique_id,
+            b"device_id " => &mut product,
+            b"gfx_target_version " => &mut gfx,
+            b"max_engine_clk_ccompute " => &mut last,
+            [.., b' ' | b'-'] if digits > 0 => continue,
+            _ => return None,
         };
-        *field = Some(decimal::<u64>(std::str::from_utf8(&value[1..]).ok()?)?);
+        *field = Some(decimal::<u64>(std::str::from_utf8(value).ok()?)?);
     }
     // Old kernels lack some fields, which then count as 0; but all end with the same line.
     simds.and(last.or(unique_id))?;

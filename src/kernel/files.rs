@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::model::code::Code;
 use crate::model::limits;
 use crate::model::note::Doubt;
+use crate::model::sort::Arrange;
 use crate::model::text::{decimal, visible};
 use crate::sys;
 
@@ -82,17 +83,28 @@ impl Fault {
 pub(crate) struct Reader<'a> {
     files: &'a Files,
     buffer: Vec<u8>,
+    /// The folder that was last entered, with its path.
+    entered: Option<(&'static str, sys::Folder)>,
     /// All that has been seen, when a node file is being made.
     pub recording: Option<Tree>,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(files: &'a Files) -> Self {
-        Self { files, buffer: Vec::new(), recording: None }
+        Self { files, buffer: Vec::new(), entered: None, recording: None }
     }
 
     pub(crate) fn is_replay(&self) -> bool {
         matches!(self.files, Files::Recorded(_))
+    }
+
+    /// Spares the kernel the walk to `folder` for each file that is read below it from now on.
+    pub(super) fn enter(&mut self, folder: &'static str) {
+        if let (Files::Live(root), false) =
+            (self.files, self.entered.as_ref().is_some_and(|(known, _)| *known == folder))
+        {
+            self.entered = sys::Folder::open(&under(root, folder)).ok().map(|handle| (folder, handle));
+        }
     }
 
     /// Looks at `path` in the live files or in the recorded ones, and records the outcome.
@@ -105,12 +117,7 @@ impl<'a> Reader<'a> {
     ) -> Result<T, Fault> {
         let outcome = match (self.files, path.strip_prefix(LOCAL)) {
             (Files::Live(_), Some(local)) => live(Path::new(local), &mut self.buffer),
-            (Files::Live(root), None) => {
-                let mut full = std::ffi::OsString::with_capacity(root.as_os_str().len() + path.len());
-                full.push(root);
-                full.push(path);
-                live(Path::new(&full), &mut self.buffer)
-            }
+            (Files::Live(root), None) => live(&under(root, path), &mut self.buffer),
             (Files::Recorded(tree), _) => {
                 let entry = tree.get(path).ok_or(Fault::Missing)?;
                 recorded(entry).ok_or(entry.fault.unwrap_or(Fault::Missing))
@@ -134,24 +141,14 @@ impl<'a> Reader<'a> {
 
     /// A whole kernel file.
     pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, Fault> {
-        self.data(path, |path, buffer| {
-            let mut file = sys::open(path)?;
-            let mut length = 0;
-            // The kernel hands over all that fits, so a short read is the last.
-            loop {
-                buffer.resize(buffer.len().max(2 * length).max(2048), 0);
-                match file.read(&mut buffer[length..]) {
-                    Ok(count) => length += count,
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                    Err(error) => return Err(error.into()),
-                }
-                if length > limits::KERNEL_FILE {
-                    return Err(Fault::TooLarge);
-                } else if length < buffer.len() {
-                    return Ok(buffer[..length].to_vec());
-                }
-            }
-        })
+        let entered = self.entered.take();
+        let below =
+            entered.as_ref().and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?)));
+        let data = self.data(path, |path, buffer| {
+            read_kernel_file(below.map_or_else(|| sys::open(path), |(folder, rest)| folder.open_file(rest))?, buffer)
+        });
+        self.entered = entered;
+        data
     }
 
     /// An ordinary file, of at most `limit` bytes.
@@ -177,7 +174,7 @@ impl<'a> Reader<'a> {
     /// A file of text lines. The kernel ends the last one, so a file that does not was cut short.
     pub(crate) fn text(&mut self, path: &str) -> Result<String, Fault> {
         let mut data = self.read(path)?;
-        let is_text = data.pop() == Some(b'\n') && data.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t' | b'\n'));
+        let is_text = data.pop() == Some(b'\n') && data.is_ascii();
         String::from_utf8(data).ok().filter(|_| is_text).ok_or(Fault::Garbled)
     }
 
@@ -200,7 +197,7 @@ impl<'a> Reader<'a> {
     /// The numbers N of the entries `<prefix>N` in a folder, ascending.
     pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, Fault> {
         let mut numbers: Vec<u32> = self.list(path)?.iter().filter_map(|name| numbered(name, prefix)).collect();
-        numbers.sort_unstable();
+        numbers.arrange();
         Ok(numbers)
     }
 
@@ -236,6 +233,33 @@ impl<'a> Reader<'a> {
             Err(_) => Err(Fault::Missing),
         };
         self.look(path, live, |_| Some(()), |_, ()| {}).is_ok()
+    }
+}
+
+fn under(root: &Path, path: &str) -> PathBuf {
+    let mut full = std::ffi::OsString::with_capacity(root.as_os_str().len() + path.len());
+    full.push(root);
+    full.push(path);
+    full.into()
+}
+
+/// The kernel hands over all that fits, so a short read is the last.
+fn read_kernel_file(mut file: std::fs::File, buffer: &mut Vec<u8>) -> Result<Vec<u8>, Fault> {
+    let mut length = 0;
+    loop {
+        if length == buffer.len() {
+            buffer.extend_from_slice(&[0; 2048]);
+        }
+        match file.read(&mut buffer[length..]) {
+            Ok(count) => length += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => return Err(error.into()),
+        }
+        if length > limits::KERNEL_FILE {
+            return Err(Fault::TooLarge);
+        } else if length < buffer.len() {
+            return Ok(buffer[..length].to_vec());
+        }
     }
 }
 

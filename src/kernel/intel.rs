@@ -7,6 +7,7 @@ use crate::model::limits;
 use crate::model::node::{Access, Facts, Gpu, IntelFacts, IntelFamily, Node, Serial};
 use crate::model::note::Doubt;
 use crate::model::pci::PciAddress;
+use crate::model::sort::Arrange;
 use crate::model::text::{decimal, hex};
 use crate::model::words::Vendor;
 
@@ -33,7 +34,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, survey: &Survey) {
     node.listed_order = !links.is_empty();
     let mut linked: Vec<(PciAddress, usize)> =
         links.iter().enumerate().filter_map(|(at, name)| Some((render_link_address(name)?, at))).collect();
-    linked.sort_unstable();
+    linked.arrange();
 
     let mut found = Vec::new();
     let mut telemetry = None;
@@ -55,7 +56,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, survey: &Survey) {
         }
         found.push((turn, gpu));
     }
-    found.sort_by_key(|(turn, _)| *turn);
+    found.arrange_by(|(turn, _)| *turn);
     node.gpus = found.into_iter().map(|(_, gpu)| gpu).collect();
     node.doubts.extend(unlisted_card(reader, node, &linked));
     if node.gpus.iter().any(Gpu::is_granted) {

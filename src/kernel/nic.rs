@@ -6,6 +6,7 @@ use crate::model::code::Code;
 use crate::model::fabric::{Adapter, Grade, Route, Transport};
 use crate::model::note::Note;
 use crate::model::pci::PciAddress;
+use crate::model::sort::Arrange;
 use crate::model::text::decimal;
 
 const RDMA: &str = "/sys/class/infiniband";
@@ -23,7 +24,7 @@ pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapte
         names.retain(|name| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         });
-        names.sort_by_cached_key(|name| natural_key(name));
+        names.arrange_by(|name| natural_key(name));
         adapters.extend(names.into_iter().map(|name| adapter(reader, class, name, notes)));
     }
     adapters

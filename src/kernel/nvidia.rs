@@ -8,6 +8,7 @@ use crate::model::env::Env;
 use crate::model::node::{Access, Facts, Gpu, Node, NvidiaFacts};
 use crate::model::note::{Doubt, Note};
 use crate::model::pci::PciAddress;
+use crate::model::sort::Arrange;
 use crate::model::text::{decimal, some_of};
 use crate::model::uuid::{Style, Uuid};
 use crate::model::variables::{CUDA, MPS_PIPES};
@@ -36,7 +37,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
         }
         Err(fault) => return node.doubts.push(fault.unsettles(GPUS)),
     };
-    listed.sort_unstable();
+    listed.arrange();
     for &pci in &listed {
         node.card_mut(Vendor::Nvidia, pci);
     }
@@ -104,7 +105,7 @@ fn minor(gpu: &Gpu) -> Option<u32> {
 /// Each usable device node must belong to exactly one listed GPU.
 fn check_minors(reader: &mut Reader, node: &mut Node) {
     let mut minors: Vec<u32> = node.gpus.iter().filter_map(minor).collect();
-    minors.sort_unstable();
+    minors.arrange();
     let is_stray = |reader: &mut Reader, number: &u32| {
         minors.binary_search(number).is_err() && reader.usable(&format!("/dev/nvidia{number}")).is_ok()
     };

@@ -1,5 +1,7 @@
 //! Facts that every PCI function has.
 
+use std::fmt::Write;
+
 use super::files::{Fault, Reader};
 use crate::model::cpus::CpuSet;
 use crate::model::node::{Access, Card, Site};
@@ -7,8 +9,12 @@ use crate::model::pci::PciAddress;
 use crate::model::text::{decimal, hex};
 use crate::model::words::Vendor;
 
+pub(super) const DEVICES: &str = "/sys/bus/pci/devices";
+
 pub(super) fn folder(pci: PciAddress) -> String {
-    format!("/sys/bus/pci/devices/{pci}")
+    let mut folder = String::with_capacity(64);
+    let _ = write!(folder, "{DEVICES}/{pci}");
+    folder
 }
 
 /// A file such as `device`, which holds `0x0bd6`.
@@ -33,7 +39,9 @@ pub(super) fn access(outcome: Result<(), Fault>) -> Result<Access, Fault> {
 }
 
 /// A missing file is no fault here: kernels without NUMA, and most cards, lack one or another.
-pub(crate) fn site(reader: &mut Reader, card: &Card) -> Site {
+/// The kernel derives a card's CPUs from its NUMA node, so they are read only for a node that `known` lacks.
+pub(crate) fn site(reader: &mut Reader, card: &Card, known: impl Fn(u32) -> Option<CpuSet>) -> Site {
+    reader.enter(DEVICES);
     let folder = folder(card.pci);
     let mut site = Site::default();
 
@@ -44,7 +52,7 @@ pub(crate) fn site(reader: &mut Reader, card: &Card) -> Site {
         Err(fault) => site.doubts.push(fault.blurs(&path, "that card's NUMA node is left out")),
     }
     let path = [&folder, "/local_cpulist"].concat();
-    match reader.value(&path, CpuSet::parse) {
+    match site.numa.and_then(known).map_or_else(|| reader.value(&path, CpuSet::parse), Ok) {
         Ok(cpus) => site.cpus = cpus,
         Err(Fault::Missing) => {}
         Err(fault) => site.doubts.push(fault.blurs(&path, "that card's CPUs are left out")),
@@ -61,5 +69,5 @@ pub(crate) fn site(reader: &mut Reader, card: &Card) -> Site {
 }
 
 pub(super) fn is_name(text: &str) -> bool {
-    text.len() <= 256 && !text.contains(['\n', '\t'])
+    text.len() <= 256 && !text.contains(|c: char| c.is_ascii_control())
 }

@@ -8,6 +8,7 @@ use crate::model::code::Code;
 use crate::model::node::{Card, Node};
 use crate::model::note::Doubt;
 use crate::model::pci::PciAddress;
+use crate::model::sort::Arrange;
 use crate::model::words::Vendor;
 
 const DRIVERS: [(Vendor, &str); 4] =
@@ -33,10 +34,10 @@ impl Survey {
         if survey.cards.is_empty() {
             survey.look_further(reader);
         }
-        survey.vendors.sort_unstable();
+        survey.vendors.arrange();
         survey.vendors.dedup();
-        survey.cards.sort_unstable_by_key(|card| (card.vendor, card.pci));
-        survey.xe.sort_unstable();
+        survey.cards.arrange_by(|card| (card.vendor, card.pci));
+        survey.xe.arrange();
         survey
     }
 
@@ -80,7 +81,7 @@ impl Survey {
         }
         // The bus is scanned only where CUDA would load its module on first use, or where no driver is listed at all.
         let scan = reader.exists("/usr/bin/nvidia-modprobe") || !reader.exists("/sys/bus/pci/drivers");
-        let names = reader.list(if scan { "/sys/bus/pci/devices" } else { BY_PATH }).unwrap_or_default();
+        let names = reader.list(if scan { pci::DEVICES } else { BY_PATH }).unwrap_or_default();
         for pci in
             names.iter().filter_map(|name| if scan { PciAddress::parse(name) } else { render_link_address(name) })
         {

@@ -1,7 +1,5 @@
 //! NCCL's topology file, which gives a virtual machine the PCI switches that its kernel cannot see.
 
-use std::collections::BTreeMap;
-
 use super::files::{Fault, Files, LOCAL, Reader};
 use crate::error::{Error, Result};
 use crate::model::env::Env;
@@ -17,7 +15,7 @@ const DEFAULT: &str = "/var/run/nvidia-topologyd/virtualTopology.xml";
 pub(crate) struct Overlay {
     /// The file's path, fit to show.
     pub path: String,
-    pub routes: BTreeMap<PciAddress, Route>,
+    pub routes: Vec<(PciAddress, Route)>,
 }
 
 /// Reads the file that NCCL would, if there is one.
@@ -52,12 +50,12 @@ fn configured(reader: &mut Reader) -> Option<String> {
 }
 
 #[cfg(not(feature = "topology-file"))]
-fn parse(_: &[u8]) -> std::result::Result<BTreeMap<PciAddress, Route>, String> {
+fn parse(_: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
     Err("visdev was built without its `topology-file` feature".into())
 }
 
 #[cfg(feature = "topology-file")]
-fn parse(data: &[u8]) -> std::result::Result<BTreeMap<PciAddress, Route>, String> {
+fn parse(data: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
     use quick_xml::events::Event;
     const DEEPEST: usize = 32;
     const MOST_DEVICES: usize = 4096;
@@ -65,7 +63,7 @@ fn parse(data: &[u8]) -> std::result::Result<BTreeMap<PciAddress, Route>, String
     let text = crate::model::text::decoded(data).ok_or("it is not UTF-8 or UTF-16 text")?;
     let mut xml = quick_xml::Reader::from_str(&text);
     xml.config_mut().expand_empty_elements = true;
-    let mut routes = BTreeMap::new();
+    let mut routes = Vec::new();
     // The route to each open element.
     let mut open: Vec<Route> = Vec::new();
     let mut has_system = false;
@@ -98,7 +96,7 @@ fn parse(data: &[u8]) -> std::result::Result<BTreeMap<PciAddress, Route>, String
                 let address = address.ok_or_else(|| fault(&"a <pci> element has no valid busid"))?;
                 // A switch is one level here and two in sysfs: add the port above this element, then the element.
                 route.hops.push(format!("above {at}"));
-                routes.insert(address, route.clone());
+                routes.push((address, route.clone()));
                 route.hops.push(at.to_string());
             }
             _ => {}

@@ -9,7 +9,8 @@ use crate::model::device::Unit;
 use crate::model::env::Env;
 use crate::model::node::{Facts, Node};
 use crate::model::note::Doubt;
-use crate::model::prediction::{Effect, Layer, Prediction, Reading, Stage, Token};
+use crate::model::prediction::{Chosen, Effect, Layer, Prediction, Reading, Stage, Token};
+use crate::model::sort::Arrange;
 use crate::model::text::quoted;
 use crate::model::variables::{CUDA, CUDA_ORDER};
 use crate::model::words::Vendor;
@@ -58,7 +59,7 @@ fn is_uuid(entry: &[u8]) -> bool {
 fn apply(shown: &[Unit], mask: &[u8]) -> Stage {
     // The first entry fixes the kind of all.
     let uuids = is_uuid(mask).then(|| uuid_texts(shown));
-    let mut chosen = vec![false; shown.len()];
+    let mut chosen = Chosen::among(shown.len());
     let tokens = scan(mask, 0..mask.len(), |entry| {
         // Whatever follows a number is ignored, so `1gpu2` and `1-3` both mean 1.
         let reading = match (&uuids, Number::read(entry, Base::Decimal)) {
@@ -151,6 +152,6 @@ fn grammar_doubt(node: &Node, stage: &Stage) -> Option<Doubt> {
 
 fn has_repeated_text(stage: &Stage) -> bool {
     let mut entries: Vec<&[u8]> = stage.tokens().iter().map(|token| stage.text(token)).collect();
-    entries.sort_unstable();
+    entries.arrange();
     entries.windows(2).any(|pair| pair[0] == pair[1])
 }

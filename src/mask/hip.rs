@@ -5,13 +5,13 @@ use std::ops::Range;
 use super::number::{Base, Number};
 use super::{noting_repeats, numbered, scan, uuid_texts};
 use crate::model::device::Unit;
-use crate::model::prediction::{Choice, Effect, Layer, Reading, Stage};
+use crate::model::prediction::{Choice, Chosen, Effect, Layer, Reading, Stage};
 
 /// Applies a mask to `input`, the positions in `base` of what ROCr shows.
 pub(super) fn apply(base: &[Unit], input: Vec<usize>, variable: &'static str, mask: &[u8]) -> Stage {
     let inside = inside_quotes(mask);
     let mut uuids = None;
-    let mut chosen = vec![false; input.len()];
+    let mut chosen = Chosen::among(input.len());
     let tokens = scan(mask, inside.clone(), |entry| {
         let reading = if entry.starts_with(b"GPU-") {
             first_match(uuids.get_or_insert_with(|| uuid_texts(input.iter().map(|&at| &base[at]))), entry)

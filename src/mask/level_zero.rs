@@ -8,6 +8,7 @@ use crate::model::env::Env;
 use crate::model::node::{Facts, Gpu, IntelFacts, IntelFamily, Node};
 use crate::model::note::Doubt;
 use crate::model::prediction::{Choice, Hierarchy, Layer, Prediction, Stage};
+use crate::model::sort::Arrange;
 use crate::model::text::quoted;
 use crate::model::uuid::{Style, Uuid};
 use crate::model::variables::{ZE_DRIVERS, ZE_ENGINES, ZE_HIERARCHY, ZE_MASKS, ZE_ORDERS};
@@ -29,7 +30,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
 
     let order = env.first_of(&ZE_ORDERS).and_then(|(_, value)| Number::read(value, Base::Decimal));
     let by_address = order.is_some_and(|number| number.signed() != 0);
-    cards.sort_by_key(|card| (!by_address && card.facts.family == IntelFamily::Integrated, card.gpu.pci));
+    cards.arrange_by(|card| (!by_address && card.facts.family == IntelFamily::Integrated, card.gpu.pci));
 
     let (owners, base): (Vec<usize>, Vec<Unit>) = numbered_units(&cards, hierarchy).into_iter().unzip();
     let stage = env.first_of(&ZE_MASKS).map(|(variable, mask)| {
@@ -46,7 +47,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     }
     // The mask is a set. Each product family then gets a driver handle of its own.
     let mut grouped: Vec<(&Card, Vec<u32>)> = cards.iter().zip(kept).filter(|(_, tiles)| !tiles.is_empty()).collect();
-    grouped.sort_by_key(|(card, _)| card.facts.family);
+    grouped.arrange_by(|(card, _)| card.facts.family);
     let visible = grouped.into_iter().flat_map(|(card, tiles)| card.expose(tiles, hierarchy)).collect();
 
     let mut doubts = Vec::new();
@@ -88,7 +89,7 @@ impl<'a> Card<'a> {
 
     /// The device handles for the kept `tiles`.
     fn expose(&self, mut tiles: Vec<u32>, hierarchy: Hierarchy) -> Vec<Unit> {
-        tiles.sort_unstable();
+        tiles.arrange();
         tiles.dedup();
         let several = self.facts.tiles > 1;
         let sub_devices = if tiles.len() > 1 || several && hierarchy == Hierarchy::Combined { tiles.len() } else { 0 };

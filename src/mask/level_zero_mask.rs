@@ -1,10 +1,8 @@
 //! The grammar of `ZE_AFFINITY_MASK` (compute-runtime's `parseAffinityMask`; seen on 26.27).
 
-use std::collections::BTreeSet;
-
 use super::number::{Base, Number};
 use super::{pieces, scan};
-use crate::model::prediction::{Choice, Effect, Hierarchy, Reading, Stage, Token};
+use crate::model::prediction::{Choice, Chosen, Effect, Hierarchy, Reading, Stage, Token};
 
 /// From this length on, the driver takes a value for unset.
 pub(crate) const TOO_LONG: usize = 4096;
@@ -15,7 +13,7 @@ fn is_mask(value: &[u8]) -> bool {
 
 /// Reads a mask against devices that have `tiles` each. `None` if the driver takes it for no mask.
 pub(super) fn tokens(mask: &[u8], hierarchy: Hierarchy, tiles: &[u32]) -> Option<Vec<Token>> {
-    let mut chosen = BTreeSet::new();
+    let mut chosen = Chosen::among(tiles.len());
     let read = |entry: &[u8]| match read_entry(entry, hierarchy, |at| tiles.get(at).copied()) {
         // With no card to open, the driver gives up before it reads the mask.
         _ if tiles.is_empty() => (Reading::Unread, Effect::Skipped),

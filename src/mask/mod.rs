@@ -15,7 +15,7 @@ use crate::model::device::Unit;
 use crate::model::env::Env;
 use crate::model::node::Node;
 use crate::model::note::Doubt;
-use crate::model::prediction::{Choice, Effect, Prediction, Reading, Token};
+use crate::model::prediction::{Choice, Chosen, Effect, Prediction, Reading, Token};
 use crate::model::words::{Runtime, Vendor};
 
 pub(crate) use cuda::is_pci_ordered;
@@ -82,9 +82,9 @@ fn scan(value: &[u8], within: Range<usize>, mut read: impl FnMut(&[u8]) -> (Read
 }
 
 /// Turns the second choice of a device into a repeat.
-fn noting_repeats(reading: Reading, chosen: &mut [bool]) -> Reading {
+fn noting_repeats(reading: Reading, chosen: &mut Chosen) -> Reading {
     match reading {
-        Reading::Device(choice) if std::mem::replace(&mut chosen[choice.at], true) => Reading::Repeat(choice),
+        Reading::Device(choice) if !chosen.insert(choice) => Reading::Repeat(choice),
         other => other,
     }
 }

@@ -3,12 +3,12 @@
 use super::number::{Base, Number, is_space};
 use super::{noting_repeats, numbered, pieces, scan, unique_uuid, uuid_texts};
 use crate::model::device::Unit;
-use crate::model::prediction::{Effect, Layer, Reading, Stage};
+use crate::model::prediction::{Chosen, Effect, Layer, Reading, Stage};
 use crate::model::variables::ROCR;
 
 pub(super) fn apply(shown: &[Unit], mask: &[u8]) -> Stage {
     let mut uuids = None;
-    let mut chosen = vec![false; shown.len()];
+    let mut chosen = Chosen::among(shown.len());
     let mut budget = shown.len();
     let tokens = scan(mask, 0..mask.len(), |entry| {
         // ROCr looks at no more entries than there are GPUs, so a later empty one is harmless.

@@ -2,6 +2,7 @@
 
 use std::{fmt, ops::Range};
 
+use super::sort::Arrange;
 use super::text::decimal;
 
 /// Ascending ranges that do not touch.
@@ -11,9 +12,7 @@ pub(crate) struct CpuSet(Vec<Range<u32>>);
 impl CpuSet {
     pub(crate) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
         ranges.retain(|range| !range.is_empty());
-        if !ranges.is_sorted_by_key(|range| range.start) {
-            ranges.sort_unstable_by_key(|range| range.start);
-        }
+        ranges.arrange_by(|range| range.start);
         ranges.dedup_by(|next, last| {
             let touches = next.start <= last.end;
             if touches {

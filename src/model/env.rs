@@ -1,13 +1,39 @@
 //! An environment, as bytes.
 
-use std::ffi::OsString;
-
 use super::change::Change;
+use super::sort::Arrange;
 use super::text::visible;
 use super::{limits, variables};
 use crate::error::{Error, Result};
 
-pub(crate) type Variables = [(OsString, OsString)];
+/// A whole environment, in one piece of memory: a cluster's has hundreds of variables, and few of them matter.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Variables {
+    bytes: Vec<u8>,
+    /// Where each name starts, and where its value starts and ends.
+    bounds: Vec<[usize; 3]>,
+}
+
+impl Variables {
+    pub(crate) fn with_capacity(count: usize, bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), bounds: Vec::with_capacity(count) }
+    }
+
+    pub(crate) fn push(&mut self, name: &[u8], value: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(name);
+        self.bytes.extend_from_slice(value);
+        self.bounds.push([start, start + name.len(), self.bytes.len()]);
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.bounds.iter().map(|&[name, value, end]| (&self.bytes[name..value], &self.bytes[value..end]))
+    }
+
+    pub(crate) fn get(&self, name: &[u8]) -> Option<&[u8]> {
+        self.iter().find(|&(known, _)| known == name).map(|(_, value)| value)
+    }
+}
 
 /// The variables that matter, each name once.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,9 +43,9 @@ impl Env {
     /// Keeps the variables that `matters` accepts. As with `getenv`, the first of a name counts.
     pub(crate) fn filtered(variables: &Variables, matters: impl Fn(&str) -> bool) -> Self {
         let mut env = Self::default();
-        for (name, value) in variables {
-            if let Some(name) = name.to_str().filter(|name| matters(name) && env.get(name).is_none()) {
-                env.0.push((name.to_owned(), value.as_encoded_bytes().to_vec()));
+        for (name, value) in variables.iter() {
+            if let Some(name) = std::str::from_utf8(name).ok().filter(|name| matters(name) && env.get(name).is_none()) {
+                env.0.push((name.to_owned(), value.to_vec()));
             }
         }
         env
@@ -59,7 +85,7 @@ impl Env {
     /// The variables that bear on a list, by name.
     pub(crate) fn gpu_variables(&self) -> Vec<(&str, &[u8])> {
         let mut found: Vec<_> = self.iter().filter(|(name, _)| variables::is_gpu_variable(name)).collect();
-        found.sort_unstable();
+        found.arrange();
         found
     }
 

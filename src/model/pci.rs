@@ -44,6 +44,15 @@ impl PciAddress {
 
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.device, self.function)
+        // By hand, since padded formatting is a tenth of the work of making a list.
+        let digit = |number: u32, place: u32| b"0123456789abcdef"[(number >> (4 * place) & 15) as usize];
+        let mut text = *b"00000000:00:00.0";
+        for (end, number, width) in
+            [(7, self.domain, 8), (10, self.bus.into(), 2), (13, self.device.into(), 2), (15, self.function.into(), 1)]
+        {
+            (0..width).for_each(|place| text[end - place as usize] = digit(number, place));
+        }
+        let unused = (self.domain.leading_zeros() / 4).min(4) as usize;
+        f.write_str(std::str::from_utf8(&text[unused..]).unwrap_or_default())
     }
 }

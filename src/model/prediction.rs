@@ -95,6 +95,29 @@ impl Choice {
     }
 }
 
+/// The choices made so far: for each position, a bit for the whole and one for each tile.
+pub(crate) struct Chosen(Vec<u128>);
+
+impl Chosen {
+    pub(crate) fn among(count: usize) -> Self {
+        Self(vec![0; count])
+    }
+
+    /// False if the choice had been made before.
+    pub(crate) fn insert(&mut self, choice: Choice) -> bool {
+        let (bits, bit) = (&mut self.0[choice.at], 1 << choice.tile.map_or(0, |tile| tile + 1));
+        std::mem::replace(bits, *bits | bit) & bit == 0
+    }
+}
+
+/// As a mask writes it.
+impl std::fmt::Display for Choice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.at)?;
+        self.tile.iter().try_for_each(|tile| write!(f, ".{tile}"))
+    }
+}
+
 impl Hierarchy {
     pub(crate) const ALL: [Self; 3] = [Self::Flat, Self::Combined, Self::Composite];
 

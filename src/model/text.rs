@@ -9,6 +9,11 @@ pub(crate) struct Text(String);
 
 impl Text {
     pub(crate) fn new(text: impl Display) -> Self {
+        Self::of(&text)
+    }
+
+    #[inline(never)]
+    fn of(text: &dyn Display) -> Self {
         let mut stored = String::with_capacity(48);
         let _ = write!(stored, "{text}\0");
         Self(stored)
@@ -63,9 +68,14 @@ pub(crate) fn quoted(bytes: impl AsRef<[u8]>) -> String {
 pub(crate) fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     let mut joined = String::new();
     for (position, item) in items.into_iter().enumerate() {
-        let _ = write!(joined, "{}{item}", if position == 0 { "" } else { separator });
+        append(&mut joined, if position == 0 { "" } else { separator }, &item);
     }
     joined
+}
+
+#[inline(never)]
+fn append(text: &mut String, separator: &str, item: &dyn Display) {
+    let _ = write!(text, "{separator}{item}");
 }
 
 /// A list for use inside a sentence, cut if it is long.

@@ -68,13 +68,20 @@ pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
         (ZE_HIERARCHY, "NEO", &["ZE_FLAT_DEVICE_HIERARCHY", "L0_ZE_FLAT_DEVICE_HIERARCHY"]),
         (ZE_ORDER, "ZE", &["ENABLE_PCI_ID_DEVICE_ORDER"]),
     ];
-    let (head, tail) = name.split_once(['_', '-'])?;
+    let split = name.bytes().take(6).position(|byte| byte == b'_' || byte == b'-')?;
+    let (head, tail) = (&name[..split], &name[split + 1..]);
     // One slip in the first word: two would take in other vendors' real variables, such as MUSA_VISIBLE_DEVICES.
     let (meant, ..) = SPELLINGS.iter().find(|(_, first, rests)| {
-        is_within(head.as_bytes(), first.as_bytes(), 1)
+        is_near(head.as_bytes(), first.as_bytes())
             && rests.iter().any(|rest| is_within(tail.as_bytes(), rest.as_bytes(), 2))
     })?;
     (!is_known(name)).then_some(meant)
+}
+
+/// Within one slip. That leaves one end of a word intact, which rules out nearly all of an environment at a glance.
+fn is_near(typed: &[u8], word: &[u8]) -> bool {
+    let is_same = |ours: Option<&u8>, theirs: Option<&u8>| ours.map(u8::to_ascii_uppercase).as_ref() == theirs;
+    (is_same(typed.first(), word.first()) || is_same(typed.last(), word.last())) && is_within(typed, word, 1)
 }
 
 /// Whether at most `slips` insertions, omissions, changes or swaps turn `typed` into `word`, case aside.

@@ -247,7 +247,7 @@ impl Runtime {
     /// The name for use in a sentence.
     pub(crate) fn title(self) -> &'static str {
         match self {
-            Self::Auto => "a GPU runtime",
+            Self::Auto => "a program",
             Self::Cuda => "CUDA",
             Self::Hip => "HIP",
             Self::Rocr => "ROCr",

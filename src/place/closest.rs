@@ -3,6 +3,7 @@
 use crate::list::List;
 use crate::model::cpus::CpuSet;
 use crate::model::device::Unit;
+use crate::model::sort::Arrange;
 
 /// The CPUs near a device, and its even share of them among the node's devices that have the same ones.
 pub(super) struct Neighbourhood {
@@ -54,7 +55,7 @@ pub(super) fn together(devices: &[Neighbourhood], ranks: &[CpuSet]) -> Vec<usize
         let options = |rank: usize| wishes[rank].get(round).unwrap_or(&everything);
         // The ranks with least choice go first.
         let mut waiting: Vec<usize> = (0..ranks.len()).filter(|&rank| chosen[rank].is_none()).collect();
-        waiting.sort_by_key(|&rank| options(rank).len());
+        waiting.arrange_by(|&rank| options(rank).len());
         for rank in waiting {
             chosen[rank] = options(rank).iter().copied().filter(|&at| load[at] < capacity).min_by_key(|&at| load[at]);
             chosen[rank].iter().for_each(|&at| load[at] += 1);

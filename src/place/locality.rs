@@ -1,16 +1,18 @@
 //! Which NIC is nearest to which GPU.
 
-use std::collections::BTreeMap;
-
 use super::pattern;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::files::Reader;
-use crate::kernel::{nic, topology_file};
+use crate::kernel::nic;
+use crate::kernel::topology_file::{self, Overlay};
 use crate::list::List;
 use crate::model::code::Code;
 use crate::model::device::Device;
 use crate::model::fabric::{Adapter, Grade, Route};
+use crate::model::node::Card;
 use crate::model::note::Note;
+use crate::model::pci::PciAddress;
+use crate::model::sort::Arrange;
 use crate::model::text::{Text, quoted, some_of};
 use crate::model::words::Distance;
 
@@ -25,6 +27,11 @@ pub struct Nic {
 }
 
 impl Nic {
+    fn new(adapter: Adapter, is_fit: bool) -> Self {
+        let place = Place { pci: adapter.pci, kernel: adapter.route.clone(), file: None };
+        Self { name: Text::new(&adapter.name), pci: adapter.pci.map(Text::new), is_fit, place, adapter }
+    }
+
     /// Its name, such as `mlx5_0` or `cxi2`.
     pub fn name(&self) -> &str {
         self.name.as_str()
@@ -49,6 +56,7 @@ impl Nic {
 /// A device's route by the kernel, and by the topology file if that lists it.
 #[derive(Clone, Debug, Default)]
 struct Place {
+    pci: Option<PciAddress>,
     kernel: Route,
     file: Option<Route>,
 }
@@ -128,57 +136,25 @@ impl Locality {
     }
 
     pub(crate) fn read(list: &List, reader: &mut Reader) -> Result<Self> {
-        let machine = &list.machine;
-        let mut notes = Vec::new();
+        let mut notes = list.notes().to_vec();
         let adapters = nic::adapters(reader, &mut notes);
         let fit = fitness(&adapters, list.nic_filter.as_deref())?;
-        let nic = |(adapter, is_fit): (Adapter, bool)| {
-            let place = Place { kernel: adapter.route.clone(), file: None };
-            Nic { name: Text::new(&adapter.name), pci: adapter.pci.map(Text::new), is_fit, place, adapter }
-        };
-        let mut nics: Vec<Nic> = adapters.into_iter().zip(fit).map(nic).collect();
-
-        // Hidden cards count too, so that ranks with different masks spread over the NICs alike.
-        let has_vendor =
-            |card: &usize| list.iter().any(|device| device.vendor() == Some(machine.node.cards[*card].vendor));
-        let route = |card: usize| {
-            (
-                card,
-                Place { kernel: nic::route(reader, machine.node.cards[card].pci, machine.site(card).numa), file: None },
-            )
-        };
-        let mut cards: BTreeMap<usize, Place> = (0..machine.node.cards.len()).filter(has_vendor).map(route).collect();
-        if !cards.is_empty() && !has_switches(&cards, &nics) {
-            match topology_file::read(reader, &list.env)? {
-                Some(overlay) => {
-                    cards.iter_mut().for_each(|(&card, place)| {
-                        place.file = overlay.routes.get(&machine.node.cards[card].pci).cloned()
-                    });
-                    nics.iter_mut().for_each(|nic| {
-                        nic.place.file = nic.adapter.pci.and_then(|pci| overlay.routes.get(&pci)).cloned()
-                    });
-                    notes.push(if cards.values().any(|place| place.file.is_some()) {
-                        Note::info(
-                            Code::FlatTopology,
-                            format!("the PCI tree is flat, so distances come from {}", overlay.path),
-                        )
-                    } else {
-                        Note::warning(
-                            Code::FlatTopology,
-                            format!("the PCI tree is flat, and {} lists none of these GPUs", overlay.path),
-                        )
-                    });
-                }
-                None => notes.extend(flat_note(&cards, &nics)),
-            }
+        let mut nics: Vec<Nic> =
+            adapters.into_iter().zip(fit).map(|(adapter, is_fit)| Nic::new(adapter, is_fit)).collect();
+        let mut cards = card_places(list, reader);
+        if !list.is_empty() && !has_switches(&cards, &nics) {
+            notes.extend(match topology_file::read(reader, &list.env)? {
+                Some(overlay) => Some(apply_overlay(&overlay, &mut cards, &mut nics)),
+                None => flat_note(&cards, &nics),
+            });
         }
 
-        let ties: BTreeMap<usize, Vec<usize>> =
-            cards.iter().map(|(&card, place)| (card, nearest(place, &nics))).collect();
+        // Hidden cards count too, so that ranks with different masks spread over the NICs alike.
+        let ties: Vec<Vec<usize>> = cards.iter().map(|place| nearest(place, &nics)).collect();
         let row = |device: &Device| {
-            let place = machine.card_of(&device.unit).and_then(|card| cards.get(&card)).cloned().unwrap_or_default();
+            let place = list.machine.card_of(&device.unit).map(|card| cards[card].clone()).unwrap_or_default();
             let nearest = nearest(&place, &nics);
-            let (position, _) = machine.position_among(&device.unit, |card| ties.get(&card) == Some(&nearest));
+            let (position, _) = list.machine.position_among(&device.unit, |card| ties[card] == nearest);
             let nic = position.checked_rem(nearest.len()).map(|at| nearest[at]);
             Row { note: nic.and_then(|nic| down_note(device, &place, &nics, &nics[nic])), place, nearest, nic }
         };
@@ -187,17 +163,41 @@ impl Locality {
         if !nics.iter().any(Nic::is_fit) {
             notes.push(Note::info(Code::NoNic, "no RDMA or Slingshot NIC is up"));
         }
-        let (list_notes, devices) = (list.notes().len(), list.to_vec());
-        notes.splice(0..0, list.notes().iter().cloned());
         Ok(Self {
-            devices,
+            devices: list.to_vec(),
             #[cfg(feature = "serde")]
             certainty: list.certainty(),
             nics,
             rows,
             notes,
-            list_notes,
+            list_notes: list.notes().len(),
         })
+    }
+}
+
+/// A place for each of the node's cards. Those of vendors that are not in the list are left unread.
+fn card_places(list: &List, reader: &mut Reader) -> Vec<Place> {
+    let place = |(at, card): (usize, &Card)| {
+        if !list.iter().any(|device| device.vendor() == Some(card.vendor)) {
+            return Place::default();
+        }
+        let numa = list.machine.site_with(reader, at).numa;
+        Place { pci: Some(card.pci), kernel: nic::route(reader, card.pci, numa), file: None }
+    };
+    list.machine.node.cards.iter().enumerate().map(place).collect()
+}
+
+fn apply_overlay(overlay: &Overlay, cards: &mut [Place], nics: &mut [Nic]) -> Note {
+    for place in cards.iter_mut().chain(nics.iter_mut().map(|nic| &mut nic.place)) {
+        place.file = overlay.routes.iter().find(|(pci, _)| Some(*pci) == place.pci).map(|(_, route)| route.clone());
+    }
+    if cards.iter().any(|place| place.file.is_some()) {
+        Note::info(Code::FlatTopology, format!("the PCI tree is flat, so distances come from {}", overlay.path))
+    } else {
+        Note::warning(
+            Code::FlatTopology,
+            format!("the PCI tree is flat, and {} lists none of these GPUs", overlay.path),
+        )
     }
 }
 
@@ -223,22 +223,23 @@ fn fitness(adapters: &[Adapter], filter: Option<&str>) -> Result<Vec<bool>> {
                 .parent
                 .is_none_or(|parent| !adapters.iter().filter(is_active).any(|other| other.pci == Some(parent)))
     };
-    let mut counts: BTreeMap<&Grade, usize> = BTreeMap::new();
-    adapters.iter().filter(is_usable).for_each(|adapter| *counts.entry(&adapter.grade).or_default() += 1);
-    let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(grade, _)| grade);
+    let mut grades: Vec<&Grade> = adapters.iter().filter(is_usable).map(|adapter| &adapter.grade).collect();
+    grades.arrange();
+    let commonest = grades.chunk_by(|a, b| a == b).max_by_key(|alike| alike.len()).map(|alike| alike[0]);
     Ok(adapters.iter().map(|adapter| is_usable(&adapter) && Some(&adapter.grade) == commonest).collect())
 }
 
-fn has_switches(cards: &BTreeMap<usize, Place>, nics: &[Nic]) -> bool {
-    cards.values().any(|card| nics.iter().any(|nic| card.distance(&nic.place) < Distance::Phb))
+fn has_switches(cards: &[Place], nics: &[Nic]) -> bool {
+    cards.iter().any(|card| nics.iter().any(|nic| card.distance(&nic.place) < Distance::Phb))
 }
 
 /// A tree with no bridges says nothing, unless its root buses tell the NICs apart, as on AWS's p4d.
-fn flat_note(cards: &BTreeMap<usize, Place>, nics: &[Nic]) -> Option<Note> {
+fn flat_note(cards: &[Place], nics: &[Nic]) -> Option<Note> {
     let shares_root =
         |card: &Place| nics.iter().map(|nic| card.distance(&nic.place) == Distance::Phb).collect::<Vec<_>>();
     let is_flat = cards
-        .values()
+        .iter()
+        .filter(|card| card.pci.is_some())
         .all(|card| card.kernel.hops.len() <= 1 && shares_root(card).windows(2).all(|pair| pair[0] == pair[1]));
     let message =
         format!("the PCI tree is flat, as in a virtual machine; {} can supply the real one", topology_file::VARIABLE);

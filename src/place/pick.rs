@@ -11,6 +11,7 @@ use crate::model::code::Code;
 use crate::model::cpus::CpuSet;
 use crate::model::device::Device;
 use crate::model::note::Note;
+use crate::model::sort::Arrange;
 use crate::model::text::{Text, counted, quoted, visible};
 use crate::model::words::{Launcher, Policy, Severity};
 use crate::sys;
@@ -286,7 +287,7 @@ pub(crate) fn parse_cpus(text: &str) -> Result<Vec<CpuSet>> {
 
 /// Refuses where sharing is certain. Where devices are hidden, the scheduler may have given each rank its own.
 fn check_sharing(ranks: Ranks, mut candidates: Vec<usize>, node_devices: usize) -> Result<Option<Note>> {
-    candidates.sort_unstable();
+    candidates.arrange();
     candidates.dedup();
     let at_least = ranks.local_size.unwrap_or(ranks.local_rank.saturating_add(1)) as usize;
     if at_least <= candidates.len() {

@@ -25,11 +25,11 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
             format!("{} could not be asked: {} {why}", request.runtime.title(), shown_path(&program)),
         )
     };
-    let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_secs_f32().ceil().to_string();
+    let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();
     let words = [FLAG, request.runtime.as_str(), &seconds].into_iter().chain(request.mig.then_some("mig"));
     let arguments = [program.as_os_str().as_bytes()].into_iter().chain(words.map(str::as_bytes));
     let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word).ok()).collect();
-    let env = launch.env.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+    let env = launch.env.iter().map(|(name, value)| [name, b"=", value].concat());
     let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
 
     let (output, ending) =

@@ -11,7 +11,7 @@ use crate::model::text::shown_path;
 use crate::sys;
 
 pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
-    if let Some(named) = launch.helper.map(Path::new) {
+    if let Some(named) = launch.helper.as_deref().map(Path::new) {
         let message =
             || format!("VISDEV_HELPER is {}, which is no program, so the runtime cannot be asked", shown_path(named));
         return sys::is_program(named)
@@ -29,7 +29,7 @@ pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
             .map(move |folder| file.with_file_name(folder))
     });
     // A relative entry would run whatever is in the working directory.
-    let on_path = launch.search_path.into_iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
+    let on_path = launch.search_path.iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
     nearby.chain(on_path).map(|folder| folder.join("visdev")).find(|path| sys::is_program(path)).ok_or_else(|| {
         let message = "the runtime cannot be asked without the visdev program: put it on PATH, name it in \
                        VISDEV_HELPER, or choose the probe mode in-process";

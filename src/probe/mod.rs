@@ -25,9 +25,10 @@ mod opencl;
 #[cfg(target_os = "linux")]
 mod process;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::time::Instant;
 
+use crate::model::env::Variables;
 use crate::model::words::Runtime;
 #[cfg(target_os = "linux")]
 pub(crate) use child::{ask_child, serve};
@@ -42,12 +43,12 @@ pub(crate) struct Request {
 
 /// How to start the child.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) struct Launch<'a> {
-    pub env: Vec<(OsString, OsString)>,
+pub(crate) struct Launch {
+    pub env: Variables,
     /// `VISDEV_HELPER`.
-    pub helper: Option<&'a OsStr>,
+    pub helper: Option<OsString>,
     /// `PATH`.
-    pub search_path: Option<&'a OsStr>,
+    pub search_path: Option<OsString>,
     pub deadline: Instant,
 }
 

@@ -14,6 +14,7 @@ use crate::model::device::{Device, Unit};
 use crate::model::node::Node;
 use crate::model::note::{Doubt, Note};
 use crate::model::prediction::Prediction;
+use crate::model::sort::Arrange;
 use crate::model::text::counted;
 use crate::model::words::{Certainty, Probe, Runtime, Severity, Source, Startup, Vendor};
 use crate::probe::reply::{Listing, Reply};
@@ -202,7 +203,7 @@ impl Draft {
         // The advice has already given the note on an unknown order, with its fix.
         let doubts = self.doubts.into_iter().map(|doubt| doubt.note).filter(|note| note.code != Code::OrderUnknown);
         let mut notes: Vec<Note> = doubts.chain(self.notes).chain(setup.replay.clone()).collect();
-        notes.sort_by_key(|note| std::cmp::Reverse(note.severity));
+        notes.arrange_by(|note| std::cmp::Reverse(note.severity));
         let is_replayed = setup.replay.is_some() && (self.source == Source::Kernel || setup.probe == Probe::Never);
         List {
             runtime: self.runtime,

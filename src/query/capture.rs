@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::kernel::files::Reader;
 use crate::kernel::{self, Survey, nic, pci, topology_file};
 use crate::model::env::Env;
+use crate::model::sort::Arrange;
 use crate::model::words::{Runtime, Vendor};
 use crate::node_file::NodeFile;
 
@@ -43,10 +44,10 @@ impl Query {
                 cards.extend(list.machine.node.cards);
             }
         }
-        cards.sort_by_key(|card| (card.vendor, card.pci));
+        cards.arrange_by(|card| (card.vendor, card.pci));
         cards.dedup_by_key(|card| (card.vendor, card.pci));
         for card in &cards {
-            pci::site(&mut reader, card);
+            pci::site(&mut reader, card, |_| None);
             nic::route(&mut reader, card.pci, None);
         }
         nic::adapters(&mut reader, &mut Vec::new());

@@ -5,7 +5,7 @@ mod answer;
 mod capture;
 mod setup;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::kernel::Survey;
 use crate::kernel::files::Reader;
 use crate::list::List;
+use crate::model::env::Variables;
 use crate::model::words::{Probe, Runtime};
 use crate::node_file::NodeFile;
 use setup::Setup;
@@ -56,7 +57,7 @@ pub struct Query {
     node: Option<NodeFile>,
     probe: Option<Probe>,
     probe_timeout: Option<Duration>,
-    env: Option<Vec<(OsString, OsString)>>,
+    env: Option<Variables>,
     nic_filter: Option<String>,
 }
 
@@ -101,9 +102,10 @@ impl Query {
     /// The process's `VISDEV_` settings and library path still apply, unless they are given here.
     #[must_use]
     pub fn env<K: AsRef<OsStr>, V: AsRef<OsStr>>(self, variables: impl IntoIterator<Item = (K, V)>) -> Self {
-        let mut env: Vec<_> =
-            variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())).collect();
-        env.reverse();
+        let mut env = Variables::default();
+        for (name, value) in variables.into_iter().collect::<Vec<_>>().iter().rev() {
+            env.push(name.as_ref().as_encoded_bytes(), value.as_ref().as_encoded_bytes());
+        }
         Self { env: Some(env), ..self }
     }
 

@@ -1,6 +1,6 @@
 //! A query's options, settled against the environment and checked.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,9 +8,9 @@ use super::Query;
 use crate::error::{Error, Result};
 use crate::kernel::files::Files;
 use crate::kernel::topology_file;
-use crate::model::env::Env;
+use crate::model::env::{Env, Variables};
 use crate::model::note::Note;
-use crate::model::text::{quoted, shown_path};
+use crate::model::text::{decimal, quoted, shown_path};
 use crate::model::variables::{ZE_DRIVERS, is_gpu_variable};
 use crate::model::words::{Probe, Runtime};
 use crate::node_file::NodeFile;
@@ -38,16 +38,17 @@ pub(super) struct Setup<'a> {
 
 /// The whole environment, read once.
 struct Surroundings<'a> {
-    handed_in: &'a [(OsString, OsString)],
-    own: Vec<(OsString, OsString)>,
+    handed_in: Option<&'a Variables>,
+    own: Variables,
     is_privileged: bool,
 }
 
 impl Surroundings<'_> {
     /// A variable that steers visdev itself. Whoever starts a set-uid program must not be able to.
-    fn setting(&self, name: &str) -> Option<&OsStr> {
-        let (_, value) = self.handed_in.iter().chain(&self.own).find(|(known, _)| known == name)?;
-        (!value.is_empty() && !self.is_privileged).then_some(value)
+    fn setting(&self, name: &str) -> Option<OsString> {
+        let value =
+            self.handed_in.into_iter().chain([&self.own]).find_map(|variables| variables.get(name.as_bytes()))?;
+        (!value.is_empty() && !self.is_privileged).then(|| sys::os_string(value))
     }
 
     fn parsed<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
@@ -58,7 +59,7 @@ impl Surroundings<'_> {
 
 pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let number = crate::model::text::decimal::<u64>;
+    let number = decimal::<u64>;
     let milliseconds = number(whole).zip(number(fraction).and(number(&format!("{fraction:0<3.3}"))));
     let timeout = milliseconds
         .map(|(whole, fraction)| Duration::from_secs(whole).saturating_add(Duration::from_millis(fraction)));
@@ -73,9 +74,11 @@ fn matters(name: &str) -> bool {
 
 impl<'a> Setup<'a> {
     pub(super) fn new(query: &'a Query) -> Result<Self> {
-        let handed_in = query.env.as_deref().unwrap_or_default();
-        let surroundings =
-            Surroundings { handed_in, own: std::env::vars_os().collect(), is_privileged: sys::is_privileged() };
+        let surroundings = Surroundings {
+            handed_in: query.env.as_ref(),
+            own: sys::environment(),
+            is_privileged: sys::is_privileged(),
+        };
         let mut env = Env::filtered(query.env.as_ref().unwrap_or(&surroundings.own), matters);
         if surroundings.is_privileged {
             env.retain(|name| name != topology_file::VARIABLE);
@@ -84,7 +87,7 @@ impl<'a> Setup<'a> {
         let (files, is_this_node) = match (&query.node, query.root.as_deref()) {
             (Some(_), Some(_)) => return Err(Error::argument("a root and a node file cannot be used together")),
             (Some(node), None) => (Files::Recorded(node.files.clone()), false),
-            (None, root) => match root.or(surroundings.setting("VISDEV_ROOT").map(Path::new)) {
+            (None, root) => match root.or(surroundings.setting("VISDEV_ROOT").as_deref().map(Path::new)) {
                 Some(root) => (Files::Live(checked_root(root)?), false),
                 None => (Files::Live(PathBuf::new()), true),
             },
@@ -119,14 +122,21 @@ impl<'a> Setup<'a> {
     }
 
     /// The child gets the GPU variables that the answer goes by, and the rest of the environment to find its libraries.
-    pub(super) fn launch(&self) -> Launch<'_> {
+    pub(super) fn launch(&self) -> Launch {
         let Surroundings { handed_in, own, is_privileged } = &self.surroundings;
-        let is_replaced = |name: &OsString| handed_in.iter().any(|(given, _)| given == name);
-        let rest = handed_in.iter().chain(own.iter().filter(|(name, _)| !is_replaced(name)));
-        let rest = rest.filter(|(name, _)| !is_privileged && !name.to_str().is_some_and(is_gpu_variable)).cloned();
-        let gpu = self.env.gpu_variables().into_iter().filter(|(name, _)| !is_privileged || !ZE_DRIVERS.contains(name));
+        let mut env = Variables::default();
+        for (name, value) in self.env.gpu_variables() {
+            if !is_privileged || !ZE_DRIVERS.contains(&name) {
+                env.push(name.as_bytes(), value);
+            }
+        }
+        for (name, value) in handed_in.iter().chain([&own]).flat_map(|variables| variables.iter()) {
+            if !is_privileged && !std::str::from_utf8(name).is_ok_and(is_gpu_variable) && env.get(name).is_none() {
+                env.push(name, value);
+            }
+        }
         Launch {
-            env: gpu.map(|(name, value)| (name.into(), sys::os_string(value))).chain(rest).collect(),
+            env,
             helper: self.surroundings.setting("VISDEV_HELPER"),
             search_path: self.surroundings.setting("PATH"),
             deadline: Instant::now() + self.timeout,
@@ -139,6 +149,7 @@ fn checked_root(root: &Path) -> Result<PathBuf> {
     let refusal =
         |why: &dyn std::fmt::Display| Error::input(format!("the root {} cannot be used: {why}", shown_path(root)));
     match root.metadata() {
+        Ok(metadata) if metadata.is_dir() && root.is_absolute() => Ok(root.into()),
         Ok(metadata) if metadata.is_dir() => std::path::absolute(root).map_err(|error| refusal(&error)),
         Ok(_) => Err(refusal(&"it is not a folder")),
         Err(error) => Err(refusal(&error)),

@@ -13,11 +13,10 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
         if matches.get_flag("json") {
             output::print_json(list)?;
         } else {
-            output::print(format_args!("{}{}\n{list}", if position == 0 { "" } else { "\n" }, heading(list)))?;
-            output::warn(
-                list.notes(),
-                if lists.len() == 1 { &["replay", "other-vendor", "other-devices"] } else { &["replay"] },
-            );
+            let replay = list.notes().iter().find(|note| note.code() == "replay");
+            let replay = replay.map_or(String::new(), |note| format!("({})\n", note.message()));
+            output::print(format_args!("{}{}\n{list}{replay}", if position == 0 { "" } else { "\n" }, heading(list)))?;
+            output::warn(list.notes(), if lists.len() == 1 { &["other-vendor", "other-devices"] } else { &[] });
         }
     }
     Ok(Status::Success)

@@ -1,0 +1,104 @@
+# Builds and installs visdev as a C library. docs/installing.md describes the targets and the variables.
+
+PREFIX ?= /usr/local
+DESTDIR ?=
+# Relative to PREFIX, as in lib64 or lib/x86_64-linux-gnu.
+LIBDIR ?= lib
+
+CARGO ?= cargo
+OBJCOPY ?= objcopy
+# A Rust target triple, for a cross build. CC, LD, AR and OBJCOPY must then be that target's.
+TARGET ?=
+TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+MAJOR := $(firstword $(subst ., ,$(VERSION)))
+EXPORTS := $(shell sed -n 's/^ *\(visdev_[a-z0-9_]*\);/\1/p' packaging/exports.map)
+SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
+
+# The library has features and a crate type of its own, so it is kept apart from what a plain `cargo build` makes.
+BUILD := $(TARGET_DIR)/c$(if $(TARGET),-$(TARGET))
+CARGO_FLAGS := --release --locked $(if $(TARGET),--target $(TARGET))
+RAW_ARCHIVE := $(BUILD)/cargo/$(TARGET)/release/libvisdev.a
+PROGRAM := $(TARGET_DIR)/$(TARGET)/release/visdev
+SHARED := libvisdev.so.$(VERSION)
+
+# The way from LIBDIR back to PREFIX.
+UP := $(shell echo '$(LIBDIR)' | sed 's|/*$$||; s|[^/][^/]*|..|g')
+FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
+
+.PHONY: all install uninstall dist bench fuzz generated live-amd live-intel clean
+.DELETE_ON_ERROR:
+
+all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
+
+$(PROGRAM): $(SOURCES)
+	$(CARGO) build $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR)
+	@touch $@
+
+$(RAW_ARCHIVE): $(SOURCES)
+	$(CARGO) rustc $(CARGO_FLAGS) --lib --crate-type staticlib --no-default-features --features capi,topology-file \
+	    --target-dir $(BUILD)/cargo
+	@touch $@
+
+# Rust's own archive defines cbrt, fmod and the like, which would replace the host's, and clashes with other Rust
+# archives. So it becomes one object in which only our symbols are global.
+$(BUILD)/visdev.o: $(RAW_ARCHIVE) packaging/exports.map
+	@printf '%s\n' $(EXPORTS) > $(BUILD)/exports.txt
+	$(LD) -r --gc-sections $$(sed 's/^/-u /' $(BUILD)/exports.txt) -o $@ $(RAW_ARCHIVE)
+	$(OBJCOPY) --keep-global-symbols=$(BUILD)/exports.txt -R .llvmbc -R .llvmcmd -R .group --strip-unneeded $@
+
+$(BUILD)/libvisdev.a: $(BUILD)/visdev.o
+	rm -f $@
+	$(AR) rcsD $@ $<
+
+# Linked by the C compiler, since rustc cannot version symbols and would pass a SONAME on to dependent crates.
+$(BUILD)/$(SHARED): $(BUILD)/visdev.o packaging/exports.map
+	$(CC) $(LDFLAGS) -shared -s -o $@ $< -Wl,-soname,libvisdev.so.$(MAJOR) -Wl,--version-script=packaging/exports.map \
+	    -Wl,--gc-sections -Wl,-z,defs -Wl,-z,relro -Wl,-z,now -Wl,--as-needed $(LDLIBS) -lpthread -ldl -lrt -lm
+
+ROOT = $(DESTDIR)$(PREFIX)
+LIB = $(ROOT)/$(LIBDIR)
+SHARE := $(shell cd share 2>/dev/null && find . -type f | sed 's|^\./||')
+
+install: all
+	@case '$(LIBDIR)' in /*) echo 'LIBDIR must be relative to PREFIX' >&2; exit 2;; esac
+	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(LIB)/pkgconfig" "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev/docs"
+	install -m 755 $(PROGRAM) "$(ROOT)/bin/"
+	install -m 644 include/visdev.h include/visdev_mpi.h "$(ROOT)/include/"
+	install -m 755 $(BUILD)/$(SHARED) "$(LIB)/"
+	ln -sf $(SHARED) "$(LIB)/libvisdev.so.$(MAJOR)"
+	ln -sf libvisdev.so.$(MAJOR) "$(LIB)/libvisdev.so"
+	install -m 644 $(BUILD)/libvisdev.a "$(LIB)/"
+	$(FILL_IN) packaging/visdev.pc.in | install -m 644 /dev/stdin "$(LIB)/pkgconfig/visdev.pc"
+	for name in visdev-config visdev-config-version; do \
+	    $(FILL_IN) packaging/$$name.cmake.in | install -m 644 /dev/stdin "$(LIB)/cmake/visdev/$$name.cmake" || exit; done
+	@for file in $(SHARE); do install -D -m 644 share/$$file "$(ROOT)/share/$$file" || exit; done
+	install -m 644 README.md LICENSE-APACHE LICENSE-MIT "$(ROOT)/share/doc/visdev/"
+	install -m 644 docs/*.md "$(ROOT)/share/doc/visdev/docs/"
+
+uninstall:
+	rm -f "$(ROOT)/bin/visdev" "$(ROOT)/include/visdev.h" "$(ROOT)/include/visdev_mpi.h" "$(LIB)/pkgconfig/visdev.pc"
+	rm -f "$(LIB)/$(SHARED)" "$(LIB)/libvisdev.so.$(MAJOR)" "$(LIB)/libvisdev.so" "$(LIB)/libvisdev.a"
+	rm -rf "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev"
+	@for file in $(SHARE); do rm -f "$(ROOT)/share/$$file"; done
+
+dist:
+	packaging/dist $(VERSION)
+
+bench: all
+	benches/run $(PROGRAM) $(BUILD)/$(SHARED)
+
+fuzz:
+	fuzz/run
+
+# Rewrites the committed header, man pages and completions.
+generated:
+	VISDEV_REGENERATE=1 $(CARGO) test --all-features --test generated
+
+live-amd live-intel: $(PROGRAM)
+	tests/live/compare $(PROGRAM) $(@:live-%=%) 2000
+
+clean:
+	$(CARGO) clean --target-dir $(TARGET_DIR)
+	rm -rf dist

@@ -1,0 +1,22 @@
+# Builds the examples against an installed visdev:
+#   cmake -S c_examples -B build -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build
+cmake_minimum_required(VERSION 3.13)
+project(visdev_examples C CXX)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 11)
+
+find_package(visdev 1.0 REQUIRED)
+
+foreach(source list.c topology.cpp)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE visdev::visdev)
+  add_executable(${name}_static ${source})
+  target_link_libraries(${name}_static PRIVATE visdev::static)
+endforeach()
+
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+  add_executable(mpi_pick mpi_pick.c)
+  target_link_libraries(mpi_pick PRIVATE visdev::visdev MPI::MPI_C)
+endif()
