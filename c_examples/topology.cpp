@@ -35,7 +35,8 @@ private:
 
 int main() {
     try {
-        const Communicator communicator({{1, 1, 2, 2}});
+        const std::array<int, 4> grid = {{1, 1, 2, 2}};
+        const Communicator communicator(grid);
         std::cout << communicator.topology() << '\n' << communicator.quda_topology() << '\n';
         return 0;
     } catch (const std::runtime_error &error) {

@@ -92,6 +92,9 @@ extern "C" {
 // A sentence that names the cause of this thread's last failure, or "". It is valid until the thread's next one.
 const char *visdev_last_error(void);
 
+// Makes `sentence` this thread's last error, and returns `status`. For layers on top, such as visdev_mpi.h.
+int visdev_set_error(int status, const char *sentence);
+
 // The library's version, as in "1.0.0".
 const char *visdev_version(void);
 

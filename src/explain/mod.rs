@@ -81,6 +81,9 @@ impl Explanation<'_> {
             writeln!(f, "  and {nameless} {}", access(Access::Denied))?;
         }
 
+        if let Some(blocker) = &node.blocker {
+            return writeln!(f, "\n{} {}", self.paint.bold("access:"), blocker.message());
+        }
         let numbered = prediction.base.iter().map(|unit| join(unit.index.into_iter().chain(unit.part), "."));
         write!(f, "\n{} leaves {}", self.paint.bold("access:"), counted(prediction.base.len(), "device"))?;
         if !prediction.base.is_empty() {

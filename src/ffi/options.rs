@@ -10,17 +10,8 @@ use crate::query::parse_timeout;
 use crate::{Error, PickOptions, Query, Result, Selector, sys};
 
 const KEYS: [&str; 11] = [
-    "runtime",
-    "root",
-    "probe",
-    "probe-timeout",
-    "nic-filter",
-    "policy",
-    "devices",
-    "share",
-    "local-rank",
-    "local-size",
-    "cpus",
+    "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
+    "local-size", "cpus",
 ];
 
 #[derive(Clone, Default)]

@@ -19,7 +19,7 @@ const KFD: &str = "/dev/kfd";
 /// The lines of a GPU node's `properties` that matter.
 struct Properties {
     location: PciAddress,
-    render_minor: u8,
+    render_minor: u16,
     unique_id: u64,
     product: u16,
     gfx: u32,
@@ -36,6 +36,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     }
     let bound = node.cards_of(Vendor::Amd).len();
     node.gpus.reserve(bound);
+    let mut unread = 0;
     reader.enter(KFD_NODES);
     for number in 0..limits::FOLDER {
         let path = format!("{KFD_NODES}/{number}/properties");
@@ -49,6 +50,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
                 let is_last = fault == Fault::Denied || !has_node(reader, number + 1);
                 if fault != Fault::Missing || number == 0 || !is_last || has_node(reader, number) {
                     node.doubts.push(fault.unsettles(&path));
+                    unread += 1;
                 }
                 if is_last {
                     break;
@@ -56,7 +58,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
             }
         }
     }
-    find_partitions(reader, node, bound);
+    find_partitions(reader, node, bound, unread);
 }
 
 fn block(node: &mut Node, path: &str, fault: Fault) {
@@ -110,6 +112,12 @@ fn add_gpu(reader: &mut Reader, node: &mut Node, properties: &Properties) {
     if access == Access::Forbidden {
         block(node, &device_node, Fault::Forbidden);
     }
+    if render_minor > 255 && access == Access::Granted && node.is_settled() {
+        node.doubts.push(Doubt::unknown(
+            Code::UnknownProduct,
+            format!("ROCr may refuse to start, since {device_node} is numbered above 255"),
+        ));
+    }
     // The function bits hold the partition, unless the driver is bound to that very function, as with SR-IOV.
     let pci = if node.card(Vendor::Amd, location).is_some() { location } else { location.first_function() };
     node.gpus.push(Gpu {
@@ -128,14 +136,15 @@ fn partition(gpu: &Gpu) -> Option<(PciAddress, u32)> {
 }
 
 /// Gives partitions their `part`, and checks the nodes against the `bound` cards that the driver lists.
-fn find_partitions(reader: &mut Reader, node: &mut Node, bound: usize) {
+/// `unread` nodes, like denied ones, may be partitions.
+fn find_partitions(reader: &mut Reader, node: &mut Node, bound: usize, unread: usize) {
     let seen: Vec<(PciAddress, u32)> = node.gpus.iter().filter_map(partition).collect();
     for &(pci, part) in &seen {
         node.card_mut(Vendor::Amd, pci).add_part(part);
     }
     let span = node.span_of(Vendor::Amd);
     let cards = &mut node.cards[span];
-    let denied = node.gpus.len() - seen.len();
+    let denied = node.gpus.len() - seen.len() + unread;
     let unseen: Vec<PciAddress> = cards.iter().filter(|card| card.parts.is_empty()).map(|card| card.pci).collect();
     if cards.iter().map(|card| card.parts.len()).sum::<usize>() < seen.len() {
         node.doubts.push(Doubt::unknown(Code::BadKernelFile, format!("two nodes in {KFD_NODES} have one PCI address")));
@@ -144,6 +153,11 @@ fn find_partitions(reader: &mut Reader, node: &mut Node, bound: usize) {
             Code::BadKernelFile,
             "KFD has a GPU that amdgpu does not list, so indices may be off",
         ));
+    } else if bound == 0 && denied > unread {
+        node.doubts.push(Doubt::assumed(
+            Code::BadKernelFile,
+            "amdgpu lists no cards, so indices count only the GPUs that are not denied",
+        ));
     } else if unseen.len() > denied && node.doubts.is_empty() {
         let message =
             format!("KFD has no node for some of {}, so ROCr is assumed not to support them", some_of(&unseen));
@@ -151,7 +165,7 @@ fn find_partitions(reader: &mut Reader, node: &mut Node, bound: usize) {
     }
 
     let may_hide_partitions = denied > unseen.len() || bound == 0 && denied > 0;
-    let each = (node.gpus.len() / cards.len().max(1)).min(limits::PARTS as usize) as u32;
+    let each = ((node.gpus.len() + unread) / cards.len().max(1)).min(limits::PARTS as usize) as u32;
     for card in cards {
         if card.parts == [0] && !(may_hide_partitions && is_partitioned(reader, card.pci, &mut node.doubts)) {
             card.parts.clear();

@@ -145,8 +145,9 @@ fn grammar_doubt(node: &Node, stage: &Stage) -> Option<Doubt> {
             reading => reading == Reading::Unread,
         }
     };
-    let entry = stage.text(tokens.iter().find(|token| !is_documented(token))?);
-    let message = format!("NVIDIA does not document how CUDA reads {} here; this is PyTorch's reading", quoted(entry));
+    let token = tokens.iter().find(|token| !is_documented(token))?;
+    let entry = if let Reading::Repeat(_) = token.reading { "a repeat".into() } else { quoted(stage.text(token)) };
+    let message = format!("NVIDIA does not document what CUDA makes of {entry}; this is PyTorch's reading");
     Some(Doubt::assumed(Code::GrammarAssumed, message).about(CUDA))
 }
 

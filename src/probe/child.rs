@@ -54,6 +54,7 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
 
 /// If `arguments` are those of a child, answers and ends the process.
 pub(crate) fn serve(arguments: &[OsString]) {
+    helper::IS_THIS_PROGRAM.store(true, std::sync::atomic::Ordering::Relaxed);
     let word = |at: usize| arguments.get(at).and_then(|word| word.to_str());
     let (Some(FLAG), Some(Ok(runtime)), Some(Ok(seconds))) =
         (word(1), word(2).map(str::parse), word(3).map(str::parse::<u32>))

@@ -3,12 +3,16 @@
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Launch;
 use crate::model::code::Code;
 use crate::model::note::Note;
 use crate::model::text::shown_path;
 use crate::sys;
+
+/// Set by the `visdev` program, which can be its own child under any name.
+pub(super) static IS_THIS_PROGRAM: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
     if let Some(named) = launch.helper.as_deref().map(Path::new) {
@@ -30,11 +34,16 @@ pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
     });
     // A relative entry would run whatever is in the working directory.
     let on_path = launch.search_path.iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
-    nearby.chain(on_path).map(|folder| folder.join("visdev")).find(|path| sys::is_program(path)).ok_or_else(|| {
-        let message = "the runtime cannot be asked without the visdev program: put it on PATH, name it in \
+    let itself = std::env::current_exe().ok().filter(|_| IS_THIS_PROGRAM.load(Ordering::Relaxed));
+    itself
+        .into_iter()
+        .chain(nearby.chain(on_path).map(|folder| folder.join("visdev")))
+        .find(|path| sys::is_program(path))
+        .ok_or_else(|| {
+            let message = "the runtime cannot be asked without the visdev program: put it on PATH, name it in \
                        VISDEV_HELPER, or choose the probe mode in-process";
-        Note::warning(Code::NoHelper, message)
-    })
+            Note::warning(Code::NoHelper, message)
+        })
 }
 
 /// The shared library that holds this code.

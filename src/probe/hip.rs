@@ -12,10 +12,7 @@ const ROCM_6_2: i32 = 60_200_000;
 
 pub(super) fn list() -> Result<Listing, Reply> {
     let names = [
-        c"libamdhip64.so.7",
-        c"libamdhip64.so.6",
-        c"libamdhip64.so.5",
-        c"libamdhip64.so",
+        c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so.5", c"libamdhip64.so",
         c"/opt/rocm/lib/libamdhip64.so",
     ];
     let hip = Library::open(&names)?;

@@ -4,7 +4,8 @@ use clap::ArgMatches;
 use visdev::{Certainty, List, Startup};
 
 use crate::arguments;
-use crate::output::{self, Failure, Status, counted};
+use crate::output::{self, Failure, Status};
+use crate::words::counted;
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let query = arguments::query(matches)?;

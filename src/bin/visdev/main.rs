@@ -16,6 +16,7 @@ mod string;
 mod sys;
 mod topo;
 mod verify;
+mod words;
 
 use std::ffi::OsString;
 

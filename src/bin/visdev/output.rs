@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use visdev::{ErrorKind, Note, Severity};
 
 use crate::sys::surviving_closed_pipes;
+use crate::words::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -66,11 +67,6 @@ pub fn to_stderr(text: &str) {
     let _ = surviving_closed_pipes(|| io::stderr().write_all(lines.join("\n").as_bytes()));
 }
 
-pub fn printable(text: &str) -> String {
-    let is_safe = |c: char| matches!(c, ' '..='~') || c.is_alphanumeric();
-    text.chars().map(|c| if is_safe(c) { c.to_string() } else { c.escape_default().to_string() }).collect()
-}
-
 /// Warnings and errors in brief, on standard error. Of the remarks, only those with one of `codes`.
 pub fn warn<'a>(notes: impl IntoIterator<Item = &'a Note>, codes: &[&str]) {
     let shown = notes.into_iter().filter(|note| note.severity() != Severity::Info || codes.contains(&note.code()));
@@ -79,9 +75,4 @@ pub fn warn<'a>(notes: impl IntoIterator<Item = &'a Note>, codes: &[&str]) {
     if !text.is_empty() {
         to_stderr(&text);
     }
-}
-
-/// "1 rank" or "2 ranks".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

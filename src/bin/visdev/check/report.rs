@@ -6,7 +6,7 @@ use serde::Serialize;
 use visdev::keys_collide;
 
 use super::input::{Job, Pick};
-use crate::output::printable;
+use crate::words::printable;
 
 /// Of the missing ranks and damaged lines, only the first are named.
 const MOST_NAMED: usize = 16;

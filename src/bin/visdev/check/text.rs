@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::report::{Group, Report};
-use crate::output::counted;
+use crate::words::counted;
 
 /// Groups, and runs of host names, shown of more. JSON has them all.
 const MOST_SHOWN: usize = 24;
