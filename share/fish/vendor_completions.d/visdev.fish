@@ -1,0 +1,228 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_visdev_global_optspecs
+    string join \n json runtime= node= root= probe= probe-timeout= h/help V/version
+end
+
+function __fish_visdev_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_visdev_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_visdev_using_subcommand
+    set -l cmd (__fish_visdev_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c visdev -n "__fish_visdev_needs_command" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''
+all\t''"
+complete -c visdev -n "__fish_visdev_needs_command" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_needs_command" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_needs_command" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_needs_command" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_needs_command" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_needs_command" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_needs_command" -s V -l version -d 'Print version'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "list" -d 'List the visible GPUs'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "explain" -d 'Show what each mask does, token by token, and how to mend it'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "string" -d 'Print the topology string for a tuning cache'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "pick" -d 'Choose this rank\'s device'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "run" -d 'Bind this rank to its device, then run a program in visdev\'s place'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "check" -d 'Check the picks of a whole job, read from standard input'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''
+all\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand list" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand verify" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand verify" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand verify" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand verify" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand verify" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand verify" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l devices -d 'Keep only these visible devices, in this order' -r
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l shell -d 'The syntax to print [default: sh]' -r -f -a "sh\t''
+csh\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l uuid -d 'Name the devices by UUID, where the runtime takes one'
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand env" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l json -d 'Accepted for uniformity; a node file is always JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l grid -d 'The process grid, as in 1,1,2,2' -r
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l quda -d 'Print QUDA\'s own string, byte for byte'
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand string" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
+block\t''
+closest\t''
+kokkos\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'For closest: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
+block\t''
+closest\t''
+kokkos\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'For closest: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Leave the rank its one device, or leave the masks alone [default: only]' -r -f -a "only\t''
+none\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX, NCCL and libfabric at the nearest NIC'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the variables and the command, and run nothing'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c visdev -n "__fish_visdev_using_subcommand check" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand check" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "list" -d 'List the visible GPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "explain" -d 'Show what each mask does, token by token, and how to mend it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "string" -d 'Print the topology string for a tuning cache'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "pick" -d 'Choose this rank\'s device'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "run" -d 'Bind this rank to its device, then run a program in visdev\'s place'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "check" -d 'Check the picks of a whole job, read from standard input'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -1,0 +1,66 @@
+/* Stands in for libcuda and libnvidia-ml. It knows no masks: it shows what it is told to.
+ *
+ * STANDIN_GPUS="BYTE@PCI[/GI] ..."  the devices in order; BYTE, in hex, fills the UUID; with GI, a MIG instance
+ * STANDIN_INIT=STATUS|crash|hang|noise
+ */
+#define _GNU_SOURCE
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct gpu {
+    unsigned byte;
+    char pci[32];
+    int instance;
+} gpus[16];
+static int count;
+
+static void read_gpus(void) {
+    const char *text = getenv("STANDIN_GPUS");
+    int used;
+    for (count = 0; text && sscanf(text, " %x@%31[^ /]%n", &gpus[count].byte, gpus[count].pci, &used) == 2; count++) {
+        char *rest = (char *)text + used;
+        gpus[count].instance = *rest == '/' ? (int)strtol(rest + 1, &rest, 10) : -1;
+        text = rest;
+    }
+}
+
+int cuInit(unsigned flags) {
+    const char *how = getenv("STANDIN_INIT");
+    (void)flags;
+    read_gpus();
+    if (!how) return count ? 0 : 100;
+    if (strcmp(how, "crash") == 0) raise(SIGSEGV);
+    while (strcmp(how, "hang") == 0) pause();
+    for (int i = 0; strcmp(how, "noise") == 0 && i < 100000; i++) puts("device\tpci=0000:ff:00.0\nlisted");
+    return atoi(how);
+}
+
+int cuDeviceGetCount(int *out) { return *out = count, 0; }
+int cuDeviceGet(int *out, int ordinal) { return *out = ordinal, 0; }
+int cuDeviceGetUuid_v2(char *out, int device) { return memset(out, (int)gpus[device].byte, 16), 0; }
+int cuDeviceGetName(char *out, int size, int device) { return snprintf(out, (size_t)size, "Stand-in \033%d", device), 0; }
+int cuDeviceGetPCIBusId(char *out, int size, int device) { return snprintf(out, (size_t)size, "%s", gpus[device].pci), 0; }
+
+/* NVML sees one card in MIG mode, whose slots are the devices. */
+int nvmlInit_v2(void) { return read_gpus(), 0; }
+int nvmlShutdown(void) { return 0; }
+int nvmlDeviceGetCount_v2(unsigned *out) { return *out = 1, 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct gpu **out) { return *out = gpus + index, 0; }
+int nvmlDeviceGetMigMode(struct gpu *card, unsigned *now, unsigned *next) { return *now = *next = card != NULL, 0; }
+int nvmlDeviceGetMaxMigDeviceCount(struct gpu *card, unsigned *out) { return *out = card ? (unsigned)count : 0, 0; }
+int nvmlDeviceGetGpuInstanceId(struct gpu *gpu, unsigned *out) { return *out = (unsigned)gpu->instance, 0; }
+int nvmlDeviceGetComputeInstanceId(struct gpu *gpu, unsigned *out) { return *out = 0, gpu == NULL; }
+
+int nvmlDeviceGetMigDeviceHandleByIndex(struct gpu *card, unsigned slot, struct gpu **out) {
+    *out = card + slot;
+    return card[slot].instance < 0 ? 6 : 0;
+}
+
+int nvmlDeviceGetUUID(struct gpu *gpu, char *out, unsigned size) {
+    unsigned pair = gpu->byte * 0x101;
+    snprintf(out, size, "MIG-%04x%04x-%04x-%04x-%04x-%04x%04x%04x", pair, pair, pair, pair, pair, pair, pair, pair);
+    return 0;
+}

@@ -1,0 +1,217 @@
+//! The promise that programs keep working: every line of tests/data/interface.txt must stay true.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::{Finish, Node, library_folder, standin_cuda, visdev};
+
+#[path = "../../src/bin/visdev/cli.rs"]
+mod cli;
+
+const PROMISED: &str = include_str!("../data/interface.txt");
+
+fn c_interface(lines: &mut BTreeSet<String>) {
+    for header in [include_str!("../../include/visdev.h"), include_str!("../../include/visdev_mpi.h")] {
+        let code = header.lines().filter(|line| !["//", "/*", " *"].iter().any(|start| line.starts_with(start)));
+        let mut declaration = String::new();
+        for line in code {
+            if let Some(constant) = line.strip_prefix("#define VISDEV_").filter(|rest| rest.contains(' ')) {
+                lines.insert(format!("constant VISDEV_{constant}"));
+            }
+            if declaration.is_empty()
+                && (!line.starts_with(char::is_alphabetic) || !line.contains("visdev_") || line.starts_with("typedef"))
+            {
+                continue;
+            }
+            declaration += &format!(" {}", line.trim());
+            if let Some((signature, _)) = declaration.split_once(')') {
+                lines.extend((!signature.contains("_(")).then(|| format!("function{signature})")));
+                declaration.clear();
+            }
+        }
+    }
+    let mut node = "";
+    for word in include_str!("../../packaging/exports.map").split([' ', ';', '\n']) {
+        node = if word.starts_with("VISDEV_") { word } else { node };
+        lines.extend(word.starts_with("visdev_").then(|| format!("symbol {word}@{node}")));
+    }
+}
+
+fn command_line(lines: &mut BTreeSet<String>) {
+    for command in cli::command().get_subcommands() {
+        for argument in command.get_arguments() {
+            let Some(flag) = argument.get_long() else { continue };
+            let flag = format!("flag {} --{flag}", command.get_name());
+            let takes_value = argument.get_action().takes_values();
+            lines.insert(if takes_value { format!("{flag} VALUE") } else { flag.clone() });
+            lines.extend(
+                argument
+                    .get_possible_values()
+                    .iter()
+                    .filter(|_| takes_value)
+                    .map(|value| format!("{flag} {}", value.get_name())),
+            );
+        }
+    }
+}
+
+/// Each field's path and type. Those of `set`, `distance`, `env`, `replies` and `files` are data, not names.
+fn fields(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
+    let kind = match value {
+        Value::Null => return,
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(items) => {
+            items.iter().for_each(|item| fields(&format!("{path}[]"), item, lines));
+            "array"
+        }
+        Value::Object(entries) => {
+            let is_data =
+                [".set", ".distance", "capture.env", ".replies", ".files"].iter().any(|end| path.ends_with(end));
+            entries
+                .iter()
+                .for_each(|(name, item)| fields(&format!("{path}.{}", if is_data { "*" } else { name }), item, lines));
+            "object"
+        }
+    };
+    lines.insert(format!("json {path} {kind}"));
+}
+
+fn json(lines: &mut BTreeSet<String>) {
+    let mut add = |name: &str, out: String| fields(name, &serde_json::from_str(&out).unwrap(), lines);
+    let rank = "MPI_LOCALRANKID=0|MPI_LOCALNRANKS=2|PMI_RANK=0|PMI_SIZE=9";
+    let nodes = [
+        (Node::intel(2, 2).with_nics(1), "HIERARCHY=COMPOSITE|ZE=0,1.1,1-1|HIP=0"),
+        (Node::partitioned_amd(), "ROCR=1,0"),
+        (Node::intel(1, 2), "ZE=1"),
+    ];
+    for (node, env) in nodes {
+        for arguments in ["list", "explain", "env --uuid", "topo", "string --grid 1", "pick", "capture"] {
+            let out = node.visdev(&format!("{arguments} --json"), &format!("{env}|{rank}")).finish().out;
+            if arguments == "pick" {
+                add("check", visdev("check --json", "").feed(format!("{out}{out}{}", &out[..40]).as_bytes()).out);
+            }
+            add(arguments.split(' ').next().unwrap(), out);
+        }
+    }
+    add(
+        "verify",
+        Node::nvidia(1)
+            .visdev("verify --json", &format!("{}|STANDIN_GPUS=a0@0000:10:00.0", standin_cuda(false)))
+            .finish()
+            .out,
+    );
+}
+
+#[test]
+fn every_promised_name_is_there_and_every_name_is_promised() {
+    let mut lines = BTreeSet::new();
+    c_interface(&mut lines);
+    command_line(&mut lines);
+    json(&mut lines);
+    // A unit test ties this page to the library's codes.
+    let codes =
+        include_str!("../../docs/notes.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    lines.extend(codes.map(|code| format!("note {code}")));
+
+    let promised: BTreeSet<&str> =
+        PROMISED.lines().filter(|line| !line.starts_with('#')).map(|line| line.split_once(' ').unwrap().1).collect();
+    let broken: Vec<_> = promised.iter().filter(|line| !lines.contains(**line)).collect();
+    assert!(broken.is_empty(), "released names have gone or changed: {broken:#?}");
+    let new: Vec<_> = lines
+        .iter()
+        .filter(|line| !promised.contains(line.as_str()))
+        .map(|line| format!("{} {line}", env!("CARGO_PKG_VERSION")))
+        .collect();
+    assert!(new.is_empty(), "add these lines to tests/data/interface.txt:\n{}", new.join("\n"));
+}
+
+#[test]
+fn the_library_exports_exactly_the_promised_symbols() {
+    let listing = std::process::Command::new("nm")
+        .args(["-D", "--defined-only"])
+        .arg(library_folder().join("libvisdev.so"))
+        .finish()
+        .ok();
+    let exported: BTreeSet<&str> = listing.lines().filter_map(|line| line.split(' ').nth(2)).collect();
+    assert_eq!(
+        exported,
+        PROMISED.lines().filter_map(|line| line.split_once(" symbol ")?.1.split('@').next()).collect()
+    );
+}
+
+/// Compiles only while each public Rust item keeps its signature and its traits.
+#[test]
+fn the_rust_api_keeps_its_shape() {
+    use std::fmt::{Debug, Display};
+    use std::{hash::Hash, path::PathBuf, str::FromStr, time::Duration};
+    use visdev::*;
+
+    macro_rules! signatures { ($($item:expr => $type:ty,)+) => { $(let _: $type = $item;)+ }; }
+    signatures! {
+        visible => fn() -> Result<List>, affinity => fn() -> Option<String>, keys_collide => fn(&str, &str) -> bool,
+        Query::new => fn() -> Query, Query::runtime => fn(Query, Runtime) -> Query, Query::root => fn(Query, PathBuf) -> Query,
+        Query::node => fn(Query, NodeFile) -> Query, Query::probe => fn(Query, Probe) -> Query,
+        Query::probe_timeout => fn(Query, Duration) -> Query, Query::env => fn(Query, Vec<(String, String)>) -> Query,
+        Query::nic_filter => fn(Query, String) -> Query, Query::run => fn(&Query) -> Result<List>,
+        Query::run_all => fn(&Query) -> Result<Vec<List>>, Query::capture => fn(&Query) -> Result<NodeFile>,
+        NodeFile::open => fn(PathBuf) -> Result<NodeFile>, NodeFile::from_json => fn(&[u8]) -> Result<NodeFile>, NodeFile::to_json => fn(&NodeFile) -> String,
+        List::runtime => fn(&List) -> Option<Runtime>, List::source => fn(&List) -> Source, List::certainty => fn(&List) -> Certainty,
+        List::startup => fn(&List) -> Startup, List::notes => fn(&List) -> &[Note], List::explain => fn(&List) -> Explanation,
+        List::find => for<'a> fn(&'a List, &Selector) -> Result<&'a Device>, List::find_index => fn(&List, u32, Option<u32>) -> Result<&Device>,
+        List::find_uuid_bytes => for<'a> fn(&'a List, &[u8; 16]) -> Result<&'a Device>, List::normal_form => fn(&List) -> Result<Change>,
+        List::narrow => fn(&List, &[usize]) -> Result<Change>, List::narrow_by_uuid => fn(&List, &[usize]) -> Result<Change>,
+        List::topology_string => fn(&List, &[u32]) -> Result<String>, List::quda_topology_string => fn(&List, &[u32]) -> Result<String>,
+        List::locality => fn(&List) -> Result<&Locality>, List::pick => fn(&List, &PickOptions) -> Result<Pick>,
+        List::bind => fn(&List, &Pick, Bind) -> Result<Change>, List::bind_nic => fn(&List, &Pick) -> Result<Change>,
+        Device::ordinal => fn(&Device) -> usize, Device::vendor => fn(&Device) -> Option<Vendor>, Device::tiles => fn(&Device) -> &[u32],
+        Device::uuid_bytes => fn(&Device) -> Option<&[u8; 16]>, [Device::index, Device::part, Device::numa] => [fn(&Device) -> Option<u32>; 3],
+        [Device::key, Device::pci, Device::uuid, Device::name, Device::cpus] => [fn(&Device) -> Option<&str>; 5],
+        Note::code => fn(&Note) -> &'static str, Note::severity => fn(&Note) -> Severity, Note::message => fn(&Note) -> &str,
+        Note::variable => fn(&Note) -> Option<&str>, Note::fix => fn(&Note) -> Option<&Change>,
+        Change::script => fn(&Change, Shell) -> String, Change::notes => fn(&Change) -> &[Note], Change::then => fn(Change, Change) -> Change,
+        |change| change.set().collect() => fn(&Change) -> Vec<(&str, &str)>, |change| change.unset().collect() => fn(&Change) -> Vec<&str>,
+        Explanation::color => fn(Explanation<'static>, bool) -> Explanation<'static>,
+        Selector::parse_list => fn(&str) -> Result<Vec<Selector>>, Error::kind => fn(&Error) -> ErrorKind,
+        PickOptions::new => fn() -> PickOptions, PickOptions::policy => fn(PickOptions, Policy) -> PickOptions,
+        PickOptions::devices => fn(PickOptions, Vec<Selector>) -> PickOptions, PickOptions::share => fn(PickOptions, bool) -> PickOptions,
+        [PickOptions::local_rank, PickOptions::local_size] => [fn(PickOptions, u32) -> PickOptions; 2], PickOptions::cpus => fn(PickOptions, String) -> PickOptions,
+        Pick::device => fn(&Pick) -> &Device, Pick::host => fn(&Pick) -> &str, Pick::launcher => fn(&Pick) -> Option<Launcher>,
+        Pick::local_rank => fn(&Pick) -> u32, [Pick::local_size, Pick::rank, Pick::size] => [fn(&Pick) -> Option<u32>; 3],
+        Pick::node_devices => fn(&Pick) -> usize, Pick::notes => fn(&Pick) -> &[Note],
+        Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
+        Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
+        [Locality::distance, Locality::device_distance, Locality::nic_distance] => [fn(&Locality, usize, usize) -> Option<Distance>; 3],
+        Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_fit] => [fn(&Nic) -> bool; 2],
+    }
+    fn shareable<T: Send + Sync + Debug>() {}
+    shareable::<(List, Query, NodeFile, Pick, PickOptions, Locality, Change, Selector, Error)>();
+
+    fn words<T: Copy + Eq + Hash + Debug + Display + FromStr<Err = Error>>(variants: &[T], names: &str) {
+        assert_eq!(names.split(' ').map(|name| name.parse().unwrap()).collect::<Vec<T>>(), variants);
+        assert!(variants.iter().map(T::to_string).eq(names.split(' ')));
+    }
+    words(
+        &[Runtime::Auto, Runtime::Cuda, Runtime::Hip, Runtime::Rocr, Runtime::LevelZero, Runtime::OpenCl],
+        "auto cuda hip rocr level-zero opencl",
+    );
+    words(&[Vendor::Nvidia, Vendor::Amd, Vendor::Intel], "nvidia amd intel");
+    words(&[Probe::Auto, Probe::Always, Probe::Never, Probe::InProcess], "auto always never in-process");
+    words(&[Source::Kernel, Source::Runtime, Source::File], "kernel runtime file");
+    words(&[Certainty::Exact, Certainty::Assumed, Certainty::Unknown], "exact assumed unknown");
+    words(&[Startup::Ok, Startup::Fails], "ok fails");
+    words(&[Severity::Info, Severity::Warning, Severity::Error], "info warning error");
+    words(&[Policy::RoundRobin, Policy::Block, Policy::Closest, Policy::Kokkos], "round-robin block closest kokkos");
+    words(&[Bind::Only, Bind::None], "only none");
+    words(&[Shell::Sh, Shell::Csh], "sh csh");
+    words(&[Distance::Pix, Distance::Pxb, Distance::Phb, Distance::Node, Distance::Sys], "PIX PXB PHB NODE SYS");
+    use Launcher::*;
+    words(
+        &[Torchrun, OpenMpi, Mvapich2, Hydra, Jsrun, Pals, CrayPmi, Flux, Slurm],
+        "torchrun open-mpi mvapich2 hydra jsrun pals cray-pmi flux slurm",
+    );
+    use ErrorKind::*;
+    let _ = [Argument, Input, UnknownList, NotFound, Ambiguous, Refused, Unsupported];
+}

@@ -1,0 +1,66 @@
+//! The text of `visdev explain` for the main kinds of mistake.
+
+use crate::support::{Finish, Node, PROGRAM, command, each, has_tool};
+
+#[test]
+fn the_main_kinds() {
+    let mig = Node::nvidia(2);
+    mig.make("proc/driver/nvidia/capabilities/gpu15/mig/gi1");
+    let cases = [
+        ("sound", Node::amd(4), "ROCR=3,1,2|HIP=2,0", 0),
+        ("no_gpu", Node::new(), "", 0),
+        ("double_filter", Node::amd(4), "ROCR=2,3|CUDA=2,3", 1),
+        ("host_numbers", Node::amd(4), "REFUSE=nodes/1/properties:1,nodes/2/properties:1|ROCR=2,3", 1),
+        ("permission", Node::amd(2), "REFUSE=dev/kfd:13", 1),
+        ("range", Node::nvidia(4), "ORDER=PCI_BUS_ID|CUDA=1-3", 1),
+        ("carriage_return", Node::amd(2), "HIP=0,1\r", 1),
+        ("full_width", Node::nvidia(2), "ORDER=PCI_BUS_ID|CUDA=0\u{ff0c}1", 1),
+        ("repeat", Node::nvidia(2), "CUDA=0,1,1", 1),
+        ("foreign_identifier", Node::amd(2), "ROCR=0xa1a1a1a1a1a1a1a1", 1),
+        ("ambiguous_uuid", Node::nvidia(2), "CUDA=GPU-a", 1),
+        ("misspelt", Node::amd(2), "ROCM_VISIBLE_DEVICES=1", 1),
+        ("shadowed", Node::amd(2), "HIP=0|CUDA=1", 1),
+        ("mixed_models", Node::mixed_nvidia(), "CUDA=0", 1),
+        ("mig", mig, "ORDER=PCI_BUS_ID", 1),
+        ("tile_under_flat", Node::intel(2, 2), "ZE=1.1", 1),
+        ("order_ignored", Node::intel(2, 2), "HIERARCHY=COMPOSITE|ZE=1,0", 1),
+        ("crash", Node::intel(1, 2), "ZE=0,,1", 1),
+    ];
+    for (name, node, env, status) in cases {
+        let outcome = node.visdev("explain", env).finish();
+        assert_eq!((outcome.status, outcome.err.as_str()), (status, ""), "{name}");
+        insta::assert_snapshot!(name, outcome.out, &env.escape_debug().to_string());
+    }
+}
+
+#[test]
+fn json_has_the_fate_of_each_token() {
+    let outcome = Node::amd(4).visdev("explain --json", "ROCR=3,1|HIP=1,1,7,0").finish();
+    let json: serde_json::Value = serde_json::from_str(&outcome.out).unwrap();
+    assert_eq!(
+        (outcome.status, each(&json["stages"], "variable")),
+        (1, "ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES".into())
+    );
+    assert_eq!(each(&json["stages"][1]["tokens"], "fate"), "keeps skipped ends-list unread");
+    assert_eq!(each(&json["stages"][1]["tokens"], "start"), "0 2 4 6");
+}
+
+#[test]
+fn a_long_mask_is_cut_around_the_fault() {
+    let out = Node::amd(2).visdev("explain", &format!("HIP={}x,1", "0,".repeat(5000))).finish().out;
+    assert!(out.len() < 10_000 && out.contains("more entries") && out.lines().all(|line| line.len() < 160), "{out}");
+}
+
+#[test]
+fn colour_is_for_terminals_without_no_color() {
+    if has_tool("script") {
+        let on_terminal = |env| {
+            command("script", env)
+                .args(["-qec", &format!("'{PROGRAM}' explain --node example:amd"), "/dev/null"])
+                .finish()
+                .ok()
+        };
+        assert!(on_terminal("").contains("\x1b[1mnode:"));
+        assert!(!on_terminal("NO_COLOR=1").contains('\x1b'));
+    }
+}

@@ -1,0 +1,23 @@
+//! The product, tested as its users meet it: through the Rust API, the C ABI and the program.
+#![cfg(target_os = "linux")]
+
+mod advice;
+mod c_abi;
+mod check;
+mod compatibility;
+mod discovery;
+mod explain;
+mod faults;
+mod limits;
+mod locality;
+mod masks;
+mod node_files;
+mod normal_form;
+mod placement;
+mod probe;
+mod program;
+mod properties;
+mod run;
+mod selectors;
+mod strings;
+mod support;

@@ -1,0 +1,189 @@
+//! Asking the runtime, with stand-ins for the vendors' libraries. tests/system meets the real AMD and Intel ones.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::{Finish, Node, PROGRAM, command, each, library, linked, standin_cuda, visdev};
+
+const SWAPPED: &str = "STANDIN_GPUS=a1@0000:11:00.0 a0@0000:10:00.0";
+
+fn probed(node: &Node, arguments: &str, env: &str) -> Value {
+    node.visdev(&format!("list --json {arguments}"), &format!("{}|{env}", standin_cuda(false))).finish().json()
+}
+
+fn verdict(list: &Value) -> String {
+    ["source", "certainty", "startup"].map(|field| list[field].as_str().unwrap()).join(" ")
+}
+
+/// Copied by another process: a file that one of our threads holds open for writing during a fork cannot be run.
+fn helper(node: &Node, script: &str) -> std::path::PathBuf {
+    node.write("script", format!("#!/bin/sh\n{script}"));
+    command("install", "").args([node.path("script"), node.path("helper")]).finish().ok();
+    node.path("helper")
+}
+
+fn mig_node() -> Node {
+    let node = Node::nvidia(2);
+    node.make("proc/driver/nvidia/capabilities/gpu14/mig/gi1").make("proc/driver/nvidia/capabilities/gpu14/mig/gi2");
+    node
+}
+
+#[test]
+fn the_runtime_settles_what_the_files_cannot() {
+    for mode in ["auto", "always", "in-process"] {
+        let list = probed(&Node::mixed_nvidia(), &format!("--probe {mode}"), SWAPPED);
+        assert_eq!(verdict(&list), "runtime exact ok");
+        assert_eq!(
+            (each(&list["devices"], "index"), each(&list["devices"], "cpus")),
+            ("1 0".into(), "0-15,64-79 0-15,64-79".into())
+        );
+        assert_eq!(
+            (each(&list["notes"], "severity"), &list["devices"][0]["name"]),
+            ("info info".into(), &"Stand-in \\u{1b}0".into())
+        );
+    }
+}
+
+#[test]
+fn it_is_asked_only_when_needed() {
+    assert_eq!(verdict(&probed(&Node::nvidia(2), "", SWAPPED)), "kernel assumed ok");
+    assert_eq!(verdict(&probed(&Node::mixed_nvidia(), "--probe never", SWAPPED)), "kernel unknown ok");
+    assert_eq!(verdict(&probed(&Node::mixed_nvidia(), "", &format!("{SWAPPED}|STANDIN_INIT=100"))), "runtime exact ok");
+}
+
+#[test]
+fn under_wsl_the_first_runtime_with_a_gpu_is_the_one() {
+    let list = probed(Node::new().write("dev/dxg", ""), "", "STANDIN_GPUS=a0@0000:01:00.0 a1@0000:00:00.0");
+    assert_eq!((&list["runtime"], each(&list["devices"], "index")), (&"cuda".into(), "0 null".into()));
+    assert_eq!(list["devices"][1]["key"], Node::nvidia_uuid(1));
+}
+
+#[test]
+fn mig_instances_get_their_place_from_nvml() {
+    let gpus = "STANDIN_GPUS=a0@0000:10:00.0 b1@0000:11:00.0/2 b2@0000:11:00.0/1";
+    let env = format!("{}|{gpus}", standin_cuda(true));
+    let list = mig_node().visdev("list --json", &env).finish().json();
+    assert_eq!(each(&list["devices"], "key"), "0000:10:00.0 0000:11:00.0/2/0 0000:11:00.0/1/0");
+    let script = mig_node().visdev("env --devices index:1.2", &env).finish().ok();
+    assert!(script.contains("CUDA_VISIBLE_DEVICES=MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1;"), "{script}");
+    // Without NVML the instances are still told apart.
+    assert_eq!(probed(&mig_node(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
+}
+
+#[test]
+fn a_runtimes_misbehaviour_becomes_a_note() {
+    let node = Node::mixed_nvidia();
+    let rows = [
+        ("noise", "runtime exact ok", "probed"),
+        ("crash", "runtime unknown fails", "runtime-failed"),
+        ("803", "runtime unknown fails", "runtime-failed"),
+        ("hang", "kernel unknown ok", "probe-failed"),
+    ];
+    for (how, expected, code) in rows {
+        let timeout = if how == "hang" { "0.3" } else { "60" };
+        let list = probed(&node, &format!("--probe-timeout {timeout}"), &format!("{SWAPPED}|STANDIN_INIT={how}"));
+        assert_eq!(verdict(&list), expected, "{how}");
+        assert!(each(&list["notes"], "code").contains(code), "{list}");
+    }
+}
+
+#[test]
+fn a_helpers_misbehaviour_becomes_a_note() {
+    let node = Node::mixed_nvidia();
+    let rows = [
+        ("exit 3", "status 3"),
+        ("kill -SEGV $$", "signal 11"),
+        ("sleep 100", "no answer in 1 s"),
+        ("yes >&3", "without end"),
+        ("echo hello", "no reply"),
+        ("printf 'visdev-probe 2\\nlisted\\n' >&3", "no reply"),
+        ("printf 'visdev-probe 1\\ndevice\\n' >&3", "no reply"),
+    ];
+    for (script, words) in rows {
+        let helper = helper(&node, script);
+        let (start, timeout) = (Instant::now(), if script.starts_with("sleep") { 1 } else { 60 });
+        let list = probed(&node, "", &format!("VISDEV_PROBE_TIMEOUT={timeout}|VISDEV_HELPER={}", helper.display()));
+        assert!(verdict(&list) == "kernel unknown ok" && each(&list["notes"], "message").contains(words), "{list}");
+        assert!(start.elapsed() < Duration::from_secs(50));
+    }
+    assert!(each(&probed(&node, "", "VISDEV_HELPER=/no/such")["notes"], "code").contains("no-helper"));
+}
+
+#[test]
+fn a_c_program_finds_the_helper_or_says_what_to_do() {
+    let node = Node::mixed_nvidia();
+    let run = |env: &str| {
+        command(linked("c_examples/list.c"), &format!("{}|{SWAPPED}|{env}", standin_cuda(false)))
+            .env("VISDEV_ROOT", node.root())
+            .finish()
+    };
+    let folder = std::path::Path::new(PROGRAM).parent().unwrap().display();
+    for env in [format!("PATH={folder}"), format!("VISDEV_HELPER={PROGRAM}"), "VISDEV_PROBE=in-process".into()] {
+        assert!(run(&env).ok().starts_with("0 index=1 0000:11:00.0"), "{env}");
+    }
+    run("PATH=/nowhere").fails(1, "VISDEV_HELPER");
+}
+
+#[test]
+fn a_lethal_mask_is_never_tried_in_process() {
+    let node = Node::new();
+    node.write("dev/dxg", "");
+    for (runtime, env) in
+        [("hip", "ROCR=0,,1"), ("level-zero", "ZE=all"), ("level-zero", "ZEX_NUMBER_OF_CCS=x:1"), ("opencl", "ZE=0.x")]
+    {
+        let list = probed(&node, &format!("--runtime {runtime} --probe in-process"), env);
+        assert!(list["certainty"] == "unknown" && each(&list["notes"], "code").contains("probe-unsafe"), "{list}");
+    }
+}
+
+#[test]
+fn the_child_gets_the_environment_asked_about() {
+    // Here the node file's variables are not the process's own, as with Query::env.
+    let node = Node::nvidia(2);
+    node.write("node.json", node.visdev("capture", "CUDA=1").finish().ok());
+    let helper = helper(&node, "printf 'visdev-probe 1\\nabsent\\t%s\\n' \"$CUDA_VISIBLE_DEVICES $OTHER\" >&3");
+    let list = visdev("list --json --probe always --node", "OTHER=kept")
+        .arg(node.path("node.json"))
+        .env("VISDEV_HELPER", helper)
+        .finish()
+        .json();
+    assert!(each(&list["notes"], "message").contains("asked: 1 kept"), "{list}");
+}
+
+#[test]
+fn verify_compares() {
+    let verify = |gpus: &str| Node::nvidia(2).visdev("verify", &format!("{}|{gpus}", standin_cuda(false))).finish();
+    assert!(verify("STANDIN_GPUS=a0@0000:10:00.0 a1@0000:11:00.0").ok().contains("agrees"));
+    for gpus in
+        [SWAPPED, "STANDIN_GPUS=a0@0000:10:00.0", "STANDIN_GPUS=a0@0000:10:00.0 ff@0000:11:00.0", "STANDIN_INIT=803"]
+    {
+        let outcome = verify(gpus);
+        assert!(outcome.status == 1 && outcome.out.contains("!="), "{}", outcome.out);
+    }
+    Node::nvidia(2).visdev("verify", "VISDEV_HELPER=/no/such").finish().fails(2, "no runtime to ask");
+}
+
+#[test]
+fn opencl_invents_no_identity() {
+    let loader = library("standin_opencl.c", "libOpenCL.so.1");
+    let env = format!("LD_LIBRARY_PATH={}", loader.parent().unwrap().display());
+    let list = Node::nvidia(2).visdev("list --json --runtime opencl --probe auto", &env).finish().json();
+    assert_eq!(each(&list["devices"], "key"), "0000:11:00.0 0000:10:00.0 0000:83:02.0 null");
+    assert_eq!(each(&list["devices"], "uuid"), Node::nvidia_uuid(1) + " null null null");
+    assert_eq!(
+        (each(&list["devices"], "index"), each(&list["devices"], "vendor")),
+        ("1 0 0 null".into(), "nvidia nvidia amd null".into())
+    );
+    assert!(each(&list["notes"], "code").contains("other-devices"));
+    assert_eq!(Node::nvidia(2).visdev("list --json --runtime opencl", &env).finish().json()["certainty"], "unknown");
+}
+
+#[test]
+fn a_capture_keeps_the_runtimes_reply() {
+    let node = Node::mixed_nvidia();
+    node.write("node.json", node.visdev("capture", &format!("{}|{SWAPPED}", standin_cuda(false))).finish().ok());
+    let replay = |env| visdev("list --json --node", env).arg(node.path("node.json")).finish().json();
+    assert_eq!((verdict(&replay("")), each(&replay("")["devices"], "index")), ("file exact ok".into(), "1 0".into()));
+    assert_eq!(verdict(&replay("CUDA=0")), "file unknown ok");
+}
