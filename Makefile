@@ -6,9 +6,12 @@ DESTDIR ?=
 LIBDIR ?= lib
 
 CARGO ?= cargo
+CARGO_BUILD ?= build
 OBJCOPY ?= objcopy
 # A Rust target triple, for a cross build. CC, LD, AR and OBJCOPY must then be that target's.
 TARGET ?=
+# For cargo-zigbuild: the oldest glibc to run on.
+GLIBC ?=
 TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -18,7 +21,7 @@ SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
 
 # The library has features and a crate type of its own, so it is kept apart from what a plain `cargo build` makes.
 BUILD := $(TARGET_DIR)/c$(if $(TARGET),-$(TARGET))
-CARGO_FLAGS := --release --locked $(if $(TARGET),--target $(TARGET))
+CARGO_FLAGS := --release --locked $(if $(TARGET),--target $(TARGET)$(if $(GLIBC),.$(GLIBC)))
 RAW_ARCHIVE := $(BUILD)/cargo/$(TARGET)/release/libvisdev.a
 PROGRAM := $(TARGET_DIR)/$(TARGET)/release/visdev
 SHARED := libvisdev.so.$(VERSION)
@@ -33,7 +36,7 @@ FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
 
 $(PROGRAM): $(SOURCES)
-	$(CARGO) build $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR)
+	$(CARGO) $(CARGO_BUILD) $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR)
 	@touch $@
 
 $(RAW_ARCHIVE): $(SOURCES)
@@ -96,8 +99,14 @@ fuzz:
 generated:
 	VISDEV_REGENERATE=1 $(CARGO) test --all-features --test generated
 
-live-amd live-intel: $(PROGRAM)
-	tests/live/compare $(PROGRAM) $(@:live-%=%) 2000
+REFERENCE := $(or $(VISDEV_REFERENCE),../shared)
+live-amd live-intel: export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
+live-amd live-intel: export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
+live-amd live-intel: live-%: all
+	$(REFERENCE)/oracles/$*/setup "$(if $(filter amd,$*),$(AMD_ORACLE_DIR),$(ZESIM_HOME))"
+	tests/live/compare $(PROGRAM) $* 2000
+	$(MAKE) install PREFIX=$(abspath $(TARGET_DIR))/live DESTDIR= LIBDIR=lib > /dev/null
+	tests/system/runtimes $(abspath $(TARGET_DIR))/live $*
 
 clean:
 	$(CARGO) clean --target-dir $(TARGET_DIR)
