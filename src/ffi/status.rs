@@ -63,9 +63,11 @@ pub extern "C" fn visdev_last_error() -> *const c_char {
 /// Makes `sentence` this thread's last error, and returns `status`. For layers on top, such as visdev_mpi.h.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_set_error(status: c_int, sentence: *const c_char) -> c_int {
-    // SAFETY: the header requires NULL or a C string.
     guard(|| {
-        unsafe { c_string(sentence, "sentence") }.map(|sentence| remember(&sentence.to_string_lossy())).map(|()| status)
+        // SAFETY: the header requires NULL or a C string.
+        let sentence = unsafe { c_string(sentence, "sentence") }?.to_string_lossy().into_owned();
+        remember(&sentence);
+        Ok(status)
     })
 }
 

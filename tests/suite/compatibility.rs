@@ -149,6 +149,7 @@ fn the_rust_api_keeps_its_shape() {
     use std::{hash::Hash, path::PathBuf, str::FromStr, time::Duration};
     use visdev::*;
 
+    type Measure = fn(&Locality, usize, usize) -> Option<Distance>;
     macro_rules! signatures { ($($item:expr => $type:ty,)+) => { $(let _: $type = $item;)+ }; }
     signatures! {
         visible => fn() -> Result<List>, affinity => fn() -> Option<String>, keys_collide => fn(&str, &str) -> bool,
@@ -183,7 +184,7 @@ fn the_rust_api_keeps_its_shape() {
         Pick::node_devices => fn(&Pick) -> usize, Pick::notes => fn(&Pick) -> &[Note],
         Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
         Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
-        [Locality::distance, Locality::device_distance, Locality::nic_distance] => [fn(&Locality, usize, usize) -> Option<Distance>; 3],
+        [Locality::distance, Locality::device_distance, Locality::nic_distance] => [Measure; 3],
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_fit] => [fn(&Nic) -> bool; 2],
     }
     fn shareable<T: Send + Sync + Debug>() {}

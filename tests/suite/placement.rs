@@ -168,3 +168,16 @@ fn a_second_filter_gets_a_warning() {
         assert!(Node::intel(2, 1).visdev("pick", env).finish().err.contains("warning[filters-again]"), "{env}");
     }
 }
+
+#[test]
+fn a_picks_line_is_short_enough_for_slurm_to_leave_whole() {
+    let slurm = "CUDA=1|ROCR=1|ZE=1|GPU_DEVICE_ORDINAL=1|NVIDIA_VISIBLE_DEVICES=all|SLURM_LOCALID=1|SLURM_GTIDS=0,1";
+    let node = Node::nvidia(2);
+    let line = node.visdev("pick --json", &format!("{slurm}|KOKKOS_VISIBLE_DEVICES=0")).finish().ok();
+    assert!(line.len() <= 1000 && line.contains("filters-again") && line.contains("may-share"), "{line}");
+
+    let typos: String = (0..9).map(|digit| format!("|CUDA_VISIBLE_DEVICES{digit}=0")).collect::<Vec<_>>().concat();
+    let crowded = node.visdev("pick --json", &format!("{slurm}{typos}")).finish();
+    assert_eq!((crowded.out.clone() + &crowded.err).matches("misspelt-variable").count(), 9);
+    assert!(crowded.out.len() <= 1000 && crowded.json()["device"]["index"] == 1);
+}
