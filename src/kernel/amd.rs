@@ -1,5 +1,7 @@
 //! AMD's GPUs, from the KFD topology, in the order in which libhsakmt takes them.
 
+use std::io::BufRead;
+
 use super::files::{Fault, Reader};
 use super::pci;
 use crate::model::code::Code;
@@ -72,10 +74,19 @@ fn block(node: &mut Node, path: &str, fault: Fault) {
     node.blocker.get_or_insert(Note::error(code, format!("{cause}, so ROCr cannot start on any GPU")));
 }
 
+/// As `split`, but through the C library's `memchr`, since these files are most of the text that a list needs.
+fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let start = rest;
+        let length = rest.skip_until(b'\n').ok().filter(|&length| length > 0)?;
+        Some(start[..length].strip_suffix(b"\n").unwrap_or(&start[..length]))
+    })
+}
+
 /// `None` if the text is garbled, and `Some(None)` for a CPU node.
 fn parse(text: &str) -> Option<Option<Properties>> {
     let [mut simds, mut domain, mut location, mut minor, mut unique_id, mut product, mut gfx, mut last] = [None; 8];
-    for line in text.as_bytes().split(|&byte| byte == b'\n') {
+    for line in lines(text.as_bytes()) {
         let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
         let (name, value) = line.split_at(line.len() - digits);
         let field = match name {

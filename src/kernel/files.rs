@@ -141,14 +141,11 @@ impl<'a> Reader<'a> {
 
     /// A whole kernel file.
     pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, Fault> {
-        let entered = self.entered.take();
-        let below =
-            entered.as_ref().and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?)));
-        let data = self.data(path, |path, buffer| {
-            read_kernel_file(below.map_or_else(|| sys::open(path), |(folder, rest)| folder.open_file(rest))?, buffer)
-        });
-        self.entered = entered;
-        data
+        let entered = self.entered.as_ref().filter(|_| self.recording.is_none());
+        match entered.and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?))) {
+            Some((folder, rest)) => read_kernel_file(folder.open_file(rest)?, &mut self.buffer),
+            None => self.data(path, |path, buffer| read_kernel_file(sys::open(path)?, buffer)),
+        }
     }
 
     /// An ordinary file, of at most `limit` bytes.

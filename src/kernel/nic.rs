@@ -11,6 +11,7 @@ use crate::model::text::decimal;
 
 const RDMA: &str = "/sys/class/infiniband";
 const SLINGSHOT: &str = "/sys/class/cxi";
+const AMAZON: u16 = 0x1d0f;
 
 /// In the natural order of their names, which need not be that of their addresses.
 pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapter> {
@@ -25,6 +26,9 @@ pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapte
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         });
         names.arrange_by(|name| natural_key(name));
+        if !names.is_empty() {
+            reader.enter(class);
+        }
         adapters.extend(names.into_iter().map(|name| adapter(reader, class, name, notes)));
     }
     adapters
@@ -64,20 +68,36 @@ fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>
             (pci.map_or_else(Route::default, |pci| route(reader, pci, numa)), pci)
         }
     };
-    let mut grade =
-        Grade { driver: reader.link_name(&format!("{folder}/device/driver")).unwrap_or_default(), ..Grade::default() };
-    let parent = reader.link_name(&format!("{folder}/device/physfn")).and_then(|name| PciAddress::parse(&name));
-    let (transport, active_port) = if class == SLINGSHOT {
-        (Transport::Slingshot, is_slingshot_up(reader, &folder).then_some(1))
-    } else {
-        let is_efa = grade.driver == "efa" || pci::id(reader, &format!("{folder}/device/vendor")) == Ok(0x1d0f);
-        let port = active_port(reader, &folder, &mut grade).unwrap_or_else(|message| {
-            notes.push(Note::warning(Code::BadKernelFile, format!("{message}, so {name} is taken to be down")));
-            None
-        });
-        (if is_efa { Transport::Efa } else { Transport::Verbs }, port)
+    let mut adapter = Adapter {
+        name,
+        pci,
+        route,
+        transport: Transport::Slingshot,
+        active_port: None,
+        parent: None,
+        grade: Grade::default(),
     };
-    Adapter { name, pci, route, transport, active_port, parent, grade }
+    if class == SLINGSHOT {
+        // The class has one driver and shows no rate, so its NICs are all of one grade.
+        adapter.grade.driver = "cxi".into();
+        adapter.active_port = is_slingshot_up(reader, &folder).then_some(1);
+        return adapter;
+    }
+    adapter.grade.driver = reader.link_name(&format!("{folder}/device/driver")).unwrap_or_default();
+    adapter.parent = reader.link_name(&format!("{folder}/device/physfn")).and_then(|name| PciAddress::parse(&name));
+    let is_efa = match adapter.grade.driver.as_str() {
+        "efa" => true,
+        "mlx5_core" => false,
+        _ => pci::id(reader, &format!("{folder}/device/vendor")) == Ok(AMAZON),
+    };
+    adapter.transport = if is_efa { Transport::Efa } else { Transport::Verbs };
+    match active_port(reader, &folder, &mut adapter.grade) {
+        Ok(port) => adapter.active_port = port,
+        Err(why) => {
+            notes.push(Note::warning(Code::BadKernelFile, format!("{why}, so {} is taken to be down", adapter.name)))
+        }
+    }
+    adapter
 }
 
 fn word(reader: &mut Reader, path: &str) -> Result<String, Fault> {

@@ -39,7 +39,9 @@ fn c_interface(lines: &mut BTreeSet<String>) {
 }
 
 fn command_line(lines: &mut BTreeSet<String>) {
-    for command in cli::command().get_subcommands() {
+    let mut program = cli::command().disable_help_flag(true);
+    program.build();
+    for command in program.get_subcommands() {
         for argument in command.get_arguments() {
             let Some(flag) = argument.get_long() else { continue };
             let flag = format!("flag {} --{flag}", command.get_name());

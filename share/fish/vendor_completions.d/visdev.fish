@@ -126,7 +126,7 @@ always\t''
 never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand capture" -l json -d 'Accepted for uniformity; a node file is always JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l json -d 'No effect: a node file is always JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
 cuda\t''

@@ -18,60 +18,98 @@ pub fn command() -> Command {
         .args_conflicts_with_subcommands(true)
         .args(list_arguments())
         .subcommands([
-            Command::new("list").about("List the visible GPUs").args(list_arguments()),
-            query("explain", "Show what each mask does, token by token, and how to mend it")
-                .after_help("Exits with 1 if there is a warning or an error.")
-                .arg(json()),
-            Command::new("verify")
-                .about("Compare the prediction with the real runtime's answer")
-                .after_help("Exits with 1 if they differ, and with 2 if there is no runtime to ask.")
-                .arg(json())
-                .args(query_arguments(&RUNTIMES).into_iter().filter(|argument| argument.get_id() != "probe")),
-            query("env", "Print shell lines for the plainest masks that give this list, or a part of it")
-                .after_help("Example: eval \"$(visdev env --devices 0-1)\"")
-                .arg(devices("Keep only these visible devices, in this order"))
-                .arg(flag("uuid", "Name the devices by UUID, where the runtime takes one"))
-                .arg(choice("shell", "SHELL", &["sh", "csh"], "The syntax to print [default: sh]").conflicts_with("json"))
-                .arg(json()),
-            query("capture", "Print this node and its GPU variables as a file for --node")
-                .after_help("Example: visdev capture > node.json")
-                .arg(json().help("Accepted for uniformity; a node file is always JSON")),
-            query("topo", "Show the distances between GPUs and NICs, with NUMA nodes and CPUs").arg(nic_filter()).arg(json()),
-            query("string", "Print the topology string for a tuning cache")
-                .arg(
-                    option("grid", "SIZES", "The process grid, as in 1,1,2,2")
-                        .required(true)
-                        .value_delimiter(',')
-                        .value_parser(value_parser!(u32).range(1..)),
-                )
-                .arg(flag("quda", "Print QUDA's own string, byte for byte"))
-                .arg(json()),
-            query("pick", "Choose this rank's device")
-                .after_help("Exits with 1 if there is no device to pick, or if ranks are sure to share one.")
-                .args(pick_arguments())
-                .arg(json()),
-            query("run", "Bind this rank to its device, then run a program in visdev's place")
-                .after_help("Example: mpirun visdev run --nic -- ./app\nExits with 127 if the program is not found, and 126 if it cannot be run.")
-                .args(pick_arguments())
-                .arg(choice("bind", "HOW", &["only", "none"], "Leave the rank its one device, or leave the masks alone [default: only]"))
-                .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NIC"))
-                .arg(nic_filter().requires("nic"))
-                .arg(flag("dry-run", "Print the variables and the command, and run nothing"))
-                .arg(
-                    Arg::new("command")
-                        .value_name("CMD")
-                        .help("The program and its arguments")
-                        .required(true)
-                        .num_args(1..)
-                        .trailing_var_arg(true)
-                        .value_hint(ValueHint::CommandWithArguments)
-                        .value_parser(value_parser!(OsString)),
-                ),
-            Command::new("check")
-                .about("Check the picks of a whole job, read from standard input")
-                .after_help("Example: srun visdev pick --json | visdev check\nExits with 1 if ranks share a device, or if picks are missing or cut.")
-                .arg(json()),
+            subcommand("list", "List the visible GPUs", |list| list.args(list_arguments())),
+            subcommand("explain", "Show what each mask does, token by token, and how to mend it", explain),
+            subcommand("verify", "Compare the prediction with the real runtime's answer", verify),
+            subcommand("env", "Print shell lines for the plainest masks that give this list, or a part of it", env),
+            subcommand("capture", "Print this node and its GPU variables as a file for --node", capture),
+            subcommand("topo", "Show the distances between GPUs and NICs, with NUMA nodes and CPUs", topo),
+            subcommand("string", "Print the topology string for a tuning cache", string),
+            subcommand("pick", "Choose this rank's device", pick),
+            subcommand("run", "Bind this rank to its device, then run a program in visdev's place", run),
+            subcommand("check", "Check the picks of a whole job, read from standard input", check),
         ])
+}
+
+/// Only the command that is used gets its arguments built, since `run` starts once for every rank.
+fn subcommand(name: &'static str, about: &'static str, details: fn(Command) -> Command) -> Command {
+    Command::new(name).about(about).defer(details)
+}
+
+fn explain(command: Command) -> Command {
+    query(command).after_help("Exits with 1 if there is a warning or an error.").arg(json())
+}
+
+fn verify(command: Command) -> Command {
+    command
+        .after_help("Exits with 1 if they differ, and with 2 if there is no runtime to ask.")
+        .arg(json())
+        .args(query_arguments(&RUNTIMES).into_iter().filter(|argument| argument.get_id() != "probe"))
+}
+
+fn env(command: Command) -> Command {
+    query(command)
+        .after_help("Example: eval \"$(visdev env --devices 0-1)\"")
+        .arg(devices("Keep only these visible devices, in this order"))
+        .arg(flag("uuid", "Name the devices by UUID, where the runtime takes one"))
+        .arg(choice("shell", "SHELL", &["sh", "csh"], "The syntax to print [default: sh]").conflicts_with("json"))
+        .arg(json())
+}
+
+fn capture(command: Command) -> Command {
+    query(command)
+        .after_help("Example: visdev capture > node.json")
+        .arg(json().help("No effect: a node file is always JSON"))
+}
+
+fn topo(command: Command) -> Command {
+    query(command).arg(nic_filter()).arg(json())
+}
+
+fn string(command: Command) -> Command {
+    let grid = option("grid", "SIZES", "The process grid, as in 1,1,2,2").required(true).value_delimiter(',');
+    query(command)
+        .arg(grid.value_parser(value_parser!(u32).range(1..)))
+        .arg(flag("quda", "Print QUDA's own string, byte for byte"))
+        .arg(json())
+}
+
+fn pick(command: Command) -> Command {
+    query(command)
+        .after_help("Exits with 1 if there is no device to pick, or if ranks are sure to share one.")
+        .args(pick_arguments())
+        .arg(json())
+}
+
+fn run(command: Command) -> Command {
+    let bind = "Leave the rank its one device, or leave the masks alone [default: only]";
+    let program =
+        Arg::new("command").value_name("CMD").help("The program and its arguments").required(true).num_args(1..);
+    query(command)
+        .after_help(
+            "Example: mpirun visdev run --nic -- ./app\n\
+             Exits with 127 if the program is not found, and 126 if it cannot be run.",
+        )
+        .args(pick_arguments())
+        .arg(choice("bind", "HOW", &["only", "none"], bind))
+        .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NIC"))
+        .arg(nic_filter().requires("nic"))
+        .arg(flag("dry-run", "Print the variables and the command, and run nothing"))
+        .arg(
+            program
+                .trailing_var_arg(true)
+                .value_hint(ValueHint::CommandWithArguments)
+                .value_parser(value_parser!(OsString)),
+        )
+}
+
+fn check(command: Command) -> Command {
+    command
+        .after_help(
+            "Example: srun visdev pick --json | visdev check\n\
+             Exits with 1 if ranks share a device, or if picks are missing or cut.",
+        )
+        .arg(json())
 }
 
 fn flag(name: &'static str, help: &'static str) -> Arg {
@@ -100,8 +138,8 @@ fn nic_filter() -> Arg {
     option("nic-filter", "REGEX", "Use the NICs whose names match, in place of the commonest kind")
 }
 
-fn query(name: &'static str, about: &'static str) -> Command {
-    Command::new(name).about(about).args(query_arguments(&RUNTIMES))
+fn query(command: Command) -> Command {
+    command.args(query_arguments(&RUNTIMES))
 }
 
 fn list_arguments() -> Vec<Arg> {
