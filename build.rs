@@ -1,9 +1,22 @@
-//! Under the `header` feature, writes the C header to OUT_DIR. A test compares it with `include/visdev.h`.
+//! Looks for a static unwinder for the tool. Under the `header` feature, also writes the C header to OUT_DIR, where a
+//! test compares it with `include/visdev.h`.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(has_gcc_eh)");
+    if cfg!(feature = "cli") && has_gcc_eh() {
+        println!("cargo::rustc-cfg=has_gcc_eh");
+    }
     #[cfg(feature = "header")]
     write_header();
+}
+
+/// Whether the linker is the system's `cc`, and has GCC's unwinder as an archive. Cross linkers such as zig's do not.
+fn has_gcc_eh() -> bool {
+    let is_native =
+        std::env::var_os("RUSTC_LINKER").is_none() && std::env::var_os("TARGET") == std::env::var_os("HOST");
+    let search = || std::process::Command::new("cc").arg("-print-file-name=libgcc_eh.a").output();
+    is_native && search().is_ok_and(|found| found.stdout.starts_with(b"/"))
 }
 
 #[cfg(feature = "header")]

@@ -65,12 +65,17 @@ fn repair(situation: Situation, first: &[Note]) -> Option<Change> {
     let mut env = situation.env.clone();
     let mut complaint = first.iter().find(|note| note.is_complaint()).cloned();
     for _ in 0..MOST_STEPS {
-        let Some(note) = complaint else { return Some(difference(situation.env, &env)) };
-        env = env.changed(&note.fix?);
+        env = env.changed(&complaint?.fix?);
         let prediction = mask::predict(situation.node, situation.runtime, &env);
         complaint = findings(Situation { env: &env, prediction: &prediction, ..situation })
             .into_iter()
             .find(Note::is_complaint);
+        if complaint.is_none() {
+            // An override that only the runtime understands is a warning that no step can mend.
+            let is_open =
+                prediction.doubts.iter().any(|doubt| doubt.note.is_complaint() && doubt.note.variable.is_some());
+            return (!is_open).then(|| difference(situation.env, &env));
+        }
     }
     None
 }

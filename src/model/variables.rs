@@ -75,7 +75,8 @@ pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
         is_near(head.as_bytes(), first.as_bytes())
             && rests.iter().any(|rest| is_within(tail.as_bytes(), rest.as_bytes(), 2))
     })?;
-    (!is_known(name)).then_some(meant)
+    // A fix must spell the name as it is, so one that is not safe to print is passed over.
+    (!is_known(name) && name.bytes().all(|byte| matches!(byte, b' '..=b'~'))).then_some(meant)
 }
 
 /// Within one slip. That leaves one end of a word intact, which rules out nearly all of an environment at a glance.

@@ -35,6 +35,7 @@ pub(crate) use child::{ask_child, serve};
 use reply::Reply;
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Request {
     pub runtime: Runtime,
     /// MIG instances may be among the devices, so NVML is needed too.
@@ -67,7 +68,7 @@ pub(crate) fn ask_here(request: Request) -> Reply {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn ask_here(Request { runtime: _, mig: _mig }: Request) -> Reply {
+pub(crate) fn ask_here(_: Request) -> Reply {
     Reply::Absent("visdev loads runtimes on Linux only".into())
 }
 

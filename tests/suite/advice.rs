@@ -203,3 +203,14 @@ fn the_sycl_selector_is_mentioned_only_if_it_filters() {
         );
     }
 }
+
+#[test]
+fn no_fix_is_offered_that_would_leave_an_override_in_doubt() {
+    expect(&Node::amd(2), &[("ROCR=1-1|HSA_OVERRIDE_GFX_VERSION=x", "mask-range", "-")]);
+}
+
+#[test]
+fn a_name_with_control_characters_never_reaches_json() {
+    let list = Node::amd(2).visdev("list --json", "ROCR_VI\x7fIBLE_DEVICES=1").finish().ok();
+    assert!(!list.contains('\x7f'), "{list}");
+}

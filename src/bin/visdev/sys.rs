@@ -4,7 +4,7 @@
 pub use platform::*;
 
 // Links the unwinder in. Loading libgcc_s for it would cost every rank a search of its library path.
-#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(has_gcc_eh, target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 #[link(name = "gcc_eh", kind = "static")]
 unsafe extern "C" {}
 
