@@ -35,7 +35,7 @@ pub(super) fn read(value: &[u8]) -> Intent {
 }
 
 /// Lower-case ASCII, without quotes, brackets, line ends or a trailing comment.
-fn plain(value: &[u8]) -> String {
+pub(super) fn plain(value: &[u8]) -> String {
     let text = String::from_utf8_lossy(value);
     let characters = text.split('#').next().unwrap_or_default().chars().filter_map(|c| {
         let c = if let '\u{ff01}'..='\u{ff5e}' = c { char::from((u32::from(c) - 0xfee0) as u8) } else { c };

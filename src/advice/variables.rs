@@ -34,17 +34,20 @@ pub(super) fn findings(situation: Situation) -> Vec<Note> {
 }
 
 /// Takes a value from `from` to `to`. A mask's own mistakes are mended by a later step.
-fn moved(from: &str, to: &str, value: &[u8]) -> Change {
+/// A fix is pasted into a shell, so it cannot carry a value that is not printable.
+fn moved(from: &str, to: &str, value: &[u8]) -> Option<Change> {
+    let is_printable = |text: &String| text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    let spellings = [String::from_utf8_lossy(value).into_owned(), intent::plain(value).trim().to_owned()];
     let change = Change::default().without([from]);
-    match value {
-        [] if MASKS.contains(&to) => change.with(to, NO_DEVICE),
-        [] => change,
-        _ => change.with(to, String::from_utf8_lossy(value)),
-    }
+    Some(match spellings.into_iter().find(is_printable)?.as_str() {
+        "" if MASKS.contains(&to) => change.with(to, NO_DEVICE),
+        "" => change,
+        text => change.with(to, text),
+    })
 }
 
 fn misspelt(env: &Env, name: &str, meant: &str, value: &[u8]) -> Note {
-    let fix = if env.has(meant) { Change::default().without([name]) } else { moved(name, meant, value) };
+    let fix = if env.has(meant) { Some(Change::default().without([name])) } else { moved(name, meant, value) };
     let message = format!("no runtime reads {}; did you mean {meant}?", visible(name));
     Note::warning(Code::MisspeltVariable, message).about(name).fixed_by(fix)
 }
@@ -93,7 +96,7 @@ fn unread_mask(situation: Situation, name: &'static str, value: &[u8]) -> Note {
     };
     let fix = match own.filter(|_| prediction.stages.is_empty() && !prediction.base.is_empty()) {
         Some(own) => moved(name, own, value),
-        None => Change::default().without([name]),
+        None => Some(Change::default().without([name])),
     };
     Note::warning(code, cause).about(name).marked(0..value.len(), "this has no effect").fixed_by(fix)
 }

@@ -97,8 +97,10 @@ fn architecture_doubt(architectures: impl Iterator<Item = u32>, env: &Env) -> Op
             let message = format!("ROCr drops a GPU whose architecture it does not know, and {name} may be one");
             return Some(Doubt::unknown(Code::UnknownProduct, message));
         }
-        doubt =
-            Some(Doubt::assumed(Code::VersionDependent, format!("ROCm 7.2 knows {name}, but 6.3 drops such a GPU")));
+        doubt = Some(Doubt::assumed(
+            Code::VersionDependent,
+            format!("ROCm 7.2 knows {name}, but HIP 6.3 drops such a GPU"),
+        ));
     }
     doubt
 }

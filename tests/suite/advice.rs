@@ -214,3 +214,10 @@ fn a_name_with_control_characters_never_reaches_json() {
     let list = Node::amd(2).visdev("list --json", "ROCR_VI\x7fIBLE_DEVICES=1").finish().ok();
     assert!(!list.contains('\x7f'), "{list}");
 }
+
+#[test]
+fn a_renamed_mask_loses_what_could_not_be_pasted() {
+    let fix = |env| Node::amd(2).list(env).notes()[0].fix().map(ToString::to_string);
+    assert_eq!(fix("ROCM_VISIBLE_DEVICES=1\r").unwrap(), "export ROCR_VISIBLE_DEVICES=1; unset ROCM_VISIBLE_DEVICES");
+    assert_eq!(fix("ROCM_VISIBLE_DEVICES=-1,\x7f"), None);
+}
