@@ -27,7 +27,7 @@ CARGO_FLAGS := --release --locked $(if $(TARGET),--target $(TARGET)$(if $(GLIBC)
 RAW_ARCHIVE := $(BUILD)/cargo/$(TARGET)/release/libvisdev.a
 PROGRAM := $(TARGET_DIR)/$(TARGET)/release/visdev
 # Less inlining takes 30 kB off a library that every node of a job reads.
-SMALL_CODE := -Cllvm-args=-inline-threshold=5 -Cllvm-args=-inlinehint-threshold=25
+SMALL_CODE := -Cllvm-args=-inline-threshold=15 -Cllvm-args=-inlinehint-threshold=45
 SHARED := libvisdev.so.$(VERSION)
 
 # The way from LIBDIR back to PREFIX.

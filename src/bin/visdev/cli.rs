@@ -7,6 +7,21 @@ use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
 
 const RUNTIMES: [&str; 6] = ["auto", "cuda", "hip", "rocr", "level-zero", "opencl"];
 
+type Details = fn(Command) -> Command;
+
+const COMMANDS: [(&str, &str, Details); 10] = [
+    ("list", "List the visible GPUs", list),
+    ("explain", "Show what each mask does, token by token, and how to mend it", explain),
+    ("verify", "Compare the prediction with the real runtime's answer", verify),
+    ("env", "Print shell lines for the plainest masks that give this list, or a part of it", env),
+    ("capture", "Print this node and its GPU variables as a file for --node", capture),
+    ("topo", "Show the distances between GPUs and NICs, with NUMA nodes and CPUs", topo),
+    ("string", "Print the topology string for a tuning cache", string),
+    ("pick", "Choose this rank's device", pick),
+    ("run", "Bind this rank to its device, then run a program in visdev's place", run),
+    ("check", "Check the picks of a whole job, read from standard input", check),
+];
+
 pub fn command() -> Command {
     Command::new("visdev")
         .version(env!("CARGO_PKG_VERSION"))
@@ -17,23 +32,12 @@ pub fn command() -> Command {
         )
         .args_conflicts_with_subcommands(true)
         .args(list_arguments())
-        .subcommands([
-            subcommand("list", "List the visible GPUs", |list| list.args(list_arguments())),
-            subcommand("explain", "Show what each mask does, token by token, and how to mend it", explain),
-            subcommand("verify", "Compare the prediction with the real runtime's answer", verify),
-            subcommand("env", "Print shell lines for the plainest masks that give this list, or a part of it", env),
-            subcommand("capture", "Print this node and its GPU variables as a file for --node", capture),
-            subcommand("topo", "Show the distances between GPUs and NICs, with NUMA nodes and CPUs", topo),
-            subcommand("string", "Print the topology string for a tuning cache", string),
-            subcommand("pick", "Choose this rank's device", pick),
-            subcommand("run", "Bind this rank to its device, then run a program in visdev's place", run),
-            subcommand("check", "Check the picks of a whole job, read from standard input", check),
-        ])
+        // Only the command that is used gets its arguments built, since `run` starts once for every rank.
+        .subcommands(COMMANDS.iter().map(|&(name, about, details)| Command::new(name).about(about).defer(details)))
 }
 
-/// Only the command that is used gets its arguments built, since `run` starts once for every rank.
-fn subcommand(name: &'static str, about: &'static str, details: fn(Command) -> Command) -> Command {
-    Command::new(name).about(about).defer(details)
+fn list(command: Command) -> Command {
+    command.args(list_arguments())
 }
 
 fn explain(command: Command) -> Command {
