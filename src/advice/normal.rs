@@ -8,7 +8,7 @@ use crate::model::change::Change;
 use crate::model::code::Code;
 use crate::model::device::Unit;
 use crate::model::note::Note;
-use crate::model::prediction::Hierarchy;
+use crate::model::prediction::{Choice, Hierarchy};
 use crate::model::sort::Arrange;
 use crate::model::text::{join, some_of};
 use crate::model::uuid::Uuid;
@@ -138,22 +138,21 @@ impl Writer<'_> {
         let pinned = cleared.without(overriding).with(ZE_HIERARCHY, hierarchy.as_str()).with(ZE_ORDER, 1);
         let base = mask::predict(node, runtime, &env.changed(&pinned)).base;
 
-        let mut entries: Vec<(usize, Option<u32>)> = Vec::new();
+        let mut entries = Vec::new();
         for unit in self.units {
             let at = base
                 .iter()
                 .position(|known| known.pci == unit.pci && (known.part == unit.part || known.part.is_none()));
             let at = at.filter(|_| self.trusts_numbers).ok_or_else(|| self.unnameable(unit))?;
             if base[at].identity() == unit.identity() {
-                entries.push((at, None));
+                entries.push(Choice { at, tile: None });
             } else {
-                entries.extend(unit.part.iter().chain(&unit.tiles).map(|&tile| (at, Some(tile))));
+                entries.extend(unit.part.iter().chain(&unit.tiles).map(|&tile| Choice { at, tile: Some(tile) }));
             }
         }
         entries.arrange();
-        let is_everything = entries.iter().copied().eq((0..base.len()).map(|at| (at, None)));
-        let mask =
-            listed(entries.into_iter().map(|(at, tile)| tile.map_or(at.to_string(), |tile| format!("{at}.{tile}"))));
+        let is_everything = entries.iter().copied().eq((0..base.len()).map(|at| Choice { at, tile: None }));
+        let mask = listed(entries);
         let mut change = match mask.len() {
             ..mask::LEVEL_ZERO_TOO_LONG => pinned.with(ZE, mask),
             _ if is_everything => pinned,

@@ -8,7 +8,7 @@ use crate::model::code::Code;
 use crate::model::env::Env;
 use crate::model::note::Note;
 use crate::model::prediction::Hierarchy;
-use crate::model::text::{quoted, visible};
+use crate::model::text::{is_printable, quoted, visible};
 use crate::model::variables::{
     CONTAINER_GRANT, CUDA, CUDA_ORDER, GPU_ORDINAL, HIP, MASKS, ONEAPI_SELECTOR, ROCR, ZE, ZE_HIERARCHY, ZE_MASKS,
     ZE_ORDERS, meant_name,
@@ -36,10 +36,9 @@ pub(super) fn findings(situation: Situation) -> Vec<Note> {
 /// Takes a value from `from` to `to`. A mask's own mistakes are mended by a later step.
 /// A fix is pasted into a shell, so it cannot carry a value that is not printable.
 fn moved(from: &str, to: &str, value: &[u8]) -> Option<Change> {
-    let is_printable = |text: &String| text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
     let spellings = [String::from_utf8_lossy(value).into_owned(), intent::plain(value).trim().to_owned()];
     let change = Change::default().without([from]);
-    Some(match spellings.into_iter().find(is_printable)?.as_str() {
+    Some(match spellings.into_iter().find(|text| is_printable(text))?.as_str() {
         "" if MASKS.contains(&to) => change.with(to, NO_DEVICE),
         "" => change,
         text => change.with(to, text),

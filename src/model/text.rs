@@ -35,6 +35,11 @@ impl fmt::Debug for Text {
     }
 }
 
+/// Whether `visible` would leave the text as it is.
+pub(crate) fn is_printable(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
 /// Printable ASCII alone: anything else is spelt out, so it can be seen and cannot drive a terminal.
 pub(crate) fn visible(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), |_| false)

@@ -1,5 +1,6 @@
 //! The names of the GPU variables, and who reads each.
 
+use super::text::is_printable;
 use super::words::Vendor;
 
 pub(crate) const CUDA: &str = "CUDA_VISIBLE_DEVICES";
@@ -76,7 +77,7 @@ pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
             && rests.iter().any(|rest| is_within(tail.as_bytes(), rest.as_bytes(), 2))
     })?;
     // A fix must spell the name as it is, so one that is not safe to print is passed over.
-    (!is_known(name) && name.bytes().all(|byte| matches!(byte, b' '..=b'~'))).then_some(meant)
+    (!is_known(name) && is_printable(name)).then_some(meant)
 }
 
 /// Within one slip. That leaves one end of a word intact, which rules out nearly all of an environment at a glance.
