@@ -6,18 +6,45 @@ pub(crate) use platform::*;
 #[cfg(target_os = "linux")]
 mod platform {
     use std::ffi::{CStr, CString, c_char, c_int, c_ulong};
-    use std::fs::{File, OpenOptions};
+    use std::fs::File;
     use std::io;
     use std::os::fd::{AsRawFd, FromRawFd};
-    use std::os::unix::{ffi::OsStrExt, fs::OpenOptionsExt};
+    use std::os::unix::ffi::OsStrExt;
     use std::path::Path;
 
     use crate::model::env::Variables;
 
+    /// Does not wait, should the path turn out to be a FIFO.
+    const READING: c_int = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY;
+
+    /// The position of the first `byte`. The C library's search is several times as fast as `core`'s.
+    pub(crate) fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
+        // SAFETY: the size given is that of `bytes`, and with a size of 0 there is no call.
+        let found = bytes.first().map(|_| unsafe { libc::memchr(bytes.as_ptr().cast(), byte.into(), bytes.len()) })?;
+        (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
+    }
+
+    /// Makes a system call on `path` as a C string, which is on the stack unless it is long.
+    fn call_with(path: &[u8], call: &dyn Fn(*const c_char) -> c_int) -> io::Result<c_int> {
+        let mut short = [0; 192];
+        let outcome = |number| if number < 0 { Err(io::Error::last_os_error()) } else { Ok(number) };
+        if path.len() >= short.len() || find(0, path).is_some() {
+            return outcome(call(CString::new(path)?.as_ptr()));
+        }
+        short[..path.len()].copy_from_slice(path);
+        outcome(call(short.as_ptr().cast()))
+    }
+
     fn access(path: &Path, mode: c_int) -> io::Result<()> {
-        let path = CString::new(path.as_os_str().as_bytes())?;
         // SAFETY: `path` is a C string that outlives the call.
-        if unsafe { libc::access(path.as_ptr(), mode) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        call_with(path.as_os_str().as_bytes(), &|path| unsafe { libc::access(path, mode) }).map(drop)
+    }
+
+    fn open_at(folder: c_int, path: &[u8], flags: c_int) -> io::Result<File> {
+        // SAFETY: `path` is a C string that outlives the call.
+        let descriptor = call_with(path, &|path| unsafe { libc::openat(folder, path, flags | libc::O_CLOEXEC) })?;
+        // SAFETY: a new descriptor has no other owner.
+        Ok(unsafe { File::from_raw_fd(descriptor) })
     }
 
     /// Consults the device cgroup as `open` would, but wakes no GPU.
@@ -33,9 +60,8 @@ mod platform {
         access(path, libc::X_OK).is_ok() && path.is_file()
     }
 
-    /// Opens for reading without waiting, should the path turn out to be a FIFO.
     pub(crate) fn open(path: &Path) -> io::Result<File> {
-        OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+        open_at(libc::AT_FDCWD, path.as_os_str().as_bytes(), READING)
     }
 
     /// A copy of the environment. `std::env::vars_os` would allocate twice for each variable.
@@ -52,8 +78,8 @@ mod platform {
         };
         let mut variables = Variables::with_capacity(entries.len(), entries.iter().map(|entry| entry.len()).sum());
         for entry in entries {
-            if let Some(equals) = entry.iter().position(|&byte| byte == b'=') {
-                variables.push(&entry[..equals], &entry[equals + 1..]);
+            if let Some(equals) = find(b'=', entry) {
+                variables.push_entry(entry, equals);
             }
         }
         variables
@@ -64,19 +90,11 @@ mod platform {
 
     impl Folder {
         pub(crate) fn open(path: &Path) -> io::Result<Self> {
-            OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(path).map(Self)
+            open_at(libc::AT_FDCWD, path.as_os_str().as_bytes(), libc::O_PATH | libc::O_DIRECTORY).map(Self)
         }
 
-        /// As [`open`].
         pub(crate) fn open_file(&self, path: &str) -> io::Result<File> {
-            const FLAGS: c_int = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
-            let path = CString::new(path)?;
-            // SAFETY: `path` is a C string that outlives the call, and a new descriptor has no other owner.
-            match unsafe { libc::openat(self.0.as_raw_fd(), path.as_ptr(), FLAGS) } {
-                ..0 => Err(io::Error::last_os_error()),
-                // SAFETY: as above.
-                descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
-            }
+            open_at(self.0.as_raw_fd(), path.as_bytes(), READING)
         }
     }
 
@@ -121,6 +139,10 @@ mod platform {
     use crate::model::env::Variables;
 
     pub(crate) use self::exists as may_read_and_write;
+
+    pub(crate) fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
+        bytes.iter().position(|&other| other == byte)
+    }
 
     pub(crate) fn exists(path: &Path) -> io::Result<()> {
         path.metadata().map(drop)

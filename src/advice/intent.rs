@@ -72,7 +72,10 @@ fn item(word: &str) -> Item {
     let range = word.split_once('-').or_else(|| word.split_once(".."));
     if let Some(number) = number(word) {
         Item::Number(number)
-    } else if word.strip_prefix('-').is_some_and(|digits| decimal::<u128>(digits).is_some()) {
+    } else if word
+        .strip_prefix('-')
+        .is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+    {
         Item::Negative
     } else if let Some((Some(first), Some(last))) = range.map(|(first, last)| (short(first), decimal(last))) {
         Item::Range(first, last)

@@ -11,7 +11,7 @@ use crate::model::node::{Access, Gpu};
 use crate::model::prediction::Stage;
 use crate::model::sort::Arrange;
 use crate::model::text::{counted, join, quoted, some_of};
-use crate::model::variables::{MASKS, modifiers};
+use crate::model::variables::{MASKS, MODIFIERS};
 use crate::model::words::{Certainty, Runtime, Source, Startup};
 use diagnostic::{Paint, excerpt};
 
@@ -94,7 +94,7 @@ impl Explanation<'_> {
             .hierarchy
             .iter()
             .try_for_each(|hierarchy| writeln!(f, "  the hierarchy is {}", hierarchy.as_str()))?;
-        let set = modifiers().filter_map(|name| Some((name, self.list.env.get(name)?)));
+        let set = MODIFIERS.into_iter().filter_map(|name| Some((name, self.list.env.get(name)?)));
         set.into_iter().try_for_each(|(name, value)| writeln!(f, "  {name} is {}", quoted(value)))
     }
 

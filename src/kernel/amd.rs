@@ -1,15 +1,13 @@
 //! AMD's GPUs, from the KFD topology, in the order in which libhsakmt takes them.
 
-use std::io::BufRead;
-
-use super::files::{Fault, Reader};
+use super::files::{Fault, Reader, lines};
 use super::pci;
 use crate::model::code::Code;
 use crate::model::limits;
 use crate::model::node::{Access, AmdFacts, Facts, Gpu, Node, gfx_name};
 use crate::model::note::{Doubt, Note};
 use crate::model::pci::PciAddress;
-use crate::model::text::{decimal, some_of};
+use crate::model::text::{number, some_of};
 use crate::model::uuid::Uuid;
 use crate::model::words::Vendor;
 
@@ -42,22 +40,28 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     reader.enter(KFD_NODES);
     for number in 0..limits::FOLDER {
         let path = format!("{KFD_NODES}/{number}/properties");
-        match reader.text(&path).and_then(|text| parse(&text).ok_or(Fault::Garbled)) {
-            Ok(Some(properties)) => add_gpu(reader, node, &properties),
-            Ok(None) => {}
-            // A device cgroup leaves the folder, but refuses the read.
-            Err(Fault::Denied) if number < MOST_DENIED => node.gpus.push(Gpu::hidden(None, Access::Denied)),
-            Err(fault) => {
-                let has_node = |reader: &mut Reader, number: usize| reader.exists(&format!("{KFD_NODES}/{number}"));
-                let is_last = fault == Fault::Denied || !has_node(reader, number + 1);
-                if fault != Fault::Missing || number == 0 || !is_last || has_node(reader, number) {
-                    node.doubts.push(fault.unsettles(&path));
-                    unread += 1;
-                }
-                if is_last {
-                    break;
-                }
+        let fault = match reader.ascii(&path).and_then(|text| parse(text).ok_or(Fault::Garbled)) {
+            Ok(properties) => {
+                properties.iter().for_each(|gpu| add_gpu(reader, node, gpu));
+                continue;
             }
+            // A device cgroup leaves the folder, but refuses the read.
+            Err(Fault::Denied) if number < MOST_DENIED => {
+                node.gpus.push(Gpu::hidden(None, Access::Denied));
+                continue;
+            }
+            Err(fault) => fault,
+        };
+        let mut has_node = |number: usize| reader.exists(&format!("{KFD_NODES}/{number}"));
+        let has_next = fault != Fault::Denied && has_node(number + 1);
+        // Every machine has a node 0, for its first CPU.
+        let is_past_the_end = fault == Fault::Missing && number > 0 && !has_next && !has_node(number);
+        if !is_past_the_end {
+            node.doubts.push(fault.unsettles(&path));
+            unread += 1;
+        }
+        if !has_next {
+            break;
         }
     }
     find_partitions(reader, node, bound, unread);
@@ -74,19 +78,10 @@ fn block(node: &mut Node, path: &str, fault: Fault) {
     node.blocker.get_or_insert(Note::error(code, format!("{cause}, so ROCr cannot start on any GPU")));
 }
 
-/// As `split`, but through the C library's `memchr`, since these files are most of the text that a list needs.
-fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let start = rest;
-        let length = rest.skip_until(b'\n').ok().filter(|&length| length > 0)?;
-        Some(start[..length].strip_suffix(b"\n").unwrap_or(&start[..length]))
-    })
-}
-
 /// `None` if the text is garbled, and `Some(None)` for a CPU node.
-fn parse(text: &str) -> Option<Option<Properties>> {
+fn parse(text: &[u8]) -> Option<Option<Properties>> {
     let [mut simds, mut domain, mut location, mut minor, mut unique_id, mut product, mut gfx, mut last] = [None; 8];
-    for line in lines(text.as_bytes()) {
+    for line in lines(text) {
         let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
         let (name, value) = line.split_at(line.len() - digits);
         let field = match name {
@@ -102,7 +97,7 @@ fn parse(text: &str) -> Option<Option<Properties>> {
             [.., b' ' | b'-'] if digits > 0 => continue,
             _ => return None,
         };
-        *field = Some(decimal::<u64>(std::str::from_utf8(value).ok()?)?);
+        *field = Some(number(value, 10)?);
     }
     // Old kernels lack some fields, which then count as 0; but all end with the same line.
     simds.and(last.or(unique_id))?;
@@ -131,9 +126,13 @@ fn add_gpu(reader: &mut Reader, node: &mut Node, properties: &Properties) {
     }
     // The function bits hold the partition, unless the driver is bound to that very function, as with SR-IOV.
     let pci = if node.card(Vendor::Amd, location).is_some() { location } else { location.first_function() };
+    let name = match node.gpus.last() {
+        Some(Gpu { facts: Facts::Amd(last), name, .. }) if last.gfx == gfx => name.clone(),
+        _ => (gfx != 0).then(|| ["AMD ", &gfx_name(gfx)].concat().into()),
+    };
     node.gpus.push(Gpu {
         uuid: Uuid::amd(unique_id),
-        name: (gfx != 0).then(|| ["AMD ", &gfx_name(gfx)].concat()),
+        name,
         product,
         device_node: Some(device_node),
         facts: Facts::Amd(AmdFacts { location, gfx }),

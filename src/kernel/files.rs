@@ -82,6 +82,7 @@ impl Fault {
 
 pub(crate) struct Reader<'a> {
     files: &'a Files,
+    /// The kernel file that was last read.
     buffer: Vec<u8>,
     /// The folder that was last entered, with its path.
     entered: Option<(&'static str, sys::Folder)>,
@@ -111,13 +112,13 @@ impl<'a> Reader<'a> {
     fn look<T>(
         &mut self,
         path: &str,
-        live: impl FnOnce(&Path, &mut Vec<u8>) -> Result<T, Fault>,
+        live: impl FnOnce(&Path) -> Result<T, Fault>,
         recorded: impl FnOnce(&Entry) -> Option<T>,
         record: impl FnOnce(&mut Entry, &T),
     ) -> Result<T, Fault> {
         let outcome = match (self.files, path.strip_prefix(LOCAL)) {
-            (Files::Live(_), Some(local)) => live(Path::new(local), &mut self.buffer),
-            (Files::Live(root), None) => live(&under(root, path), &mut self.buffer),
+            (Files::Live(_), Some(local)) => live(Path::new(local)),
+            (Files::Live(root), None) => live(&under(root, path)),
             (Files::Recorded(tree), _) => {
                 let entry = tree.get(path).ok_or(Fault::Missing)?;
                 recorded(entry).ok_or(entry.fault.unwrap_or(Fault::Missing))
@@ -131,26 +132,26 @@ impl<'a> Reader<'a> {
         outcome
     }
 
-    fn data(
-        &mut self,
-        path: &str,
-        live: impl FnOnce(&Path, &mut Vec<u8>) -> Result<Vec<u8>, Fault>,
-    ) -> Result<Vec<u8>, Fault> {
+    fn data(&mut self, path: &str, live: impl FnOnce(&Path) -> Result<Vec<u8>, Fault>) -> Result<Vec<u8>, Fault> {
         self.look(path, live, |entry| entry.data.clone(), |entry, data| entry.data = Some(data.clone()))
     }
 
     /// A whole kernel file.
-    pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn read(&mut self, path: &str) -> Result<&[u8], Fault> {
         let entered = self.entered.as_ref().filter(|_| self.recording.is_none());
         match entered.and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?))) {
-            Some((folder, rest)) => read_kernel_file(folder.open_file(rest)?, &mut self.buffer),
-            None => self.data(path, |path, buffer| read_kernel_file(sys::open(path)?, buffer)),
+            Some((folder, rest)) => read_kernel_file(folder.open_file(rest)?, &mut self.buffer)?,
+            None => {
+                let mut data = std::mem::take(&mut self.buffer);
+                self.buffer = self.data(path, |path| read_kernel_file(sys::open(path)?, &mut data).map(|()| data))?;
+            }
         }
+        Ok(&self.buffer)
     }
 
     /// An ordinary file, of at most `limit` bytes.
     pub(crate) fn read_ordinary(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
-        self.data(path, |path, _| {
+        self.data(path, |path| {
             let mut data = Vec::new();
             sys::open(path)?.take(limit as u64 + 1).read_to_end(&mut data)?;
             if data.len() > limit { Err(Fault::TooLarge) } else { Ok(data) }
@@ -159,7 +160,7 @@ impl<'a> Reader<'a> {
 
     /// Eight bytes of a binary file.
     pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], Fault> {
-        let data = self.data(path, |path, _| {
+        let data = self.data(path, |path| {
             let (mut file, mut data) = (sys::open(path)?, Vec::new());
             file.seek(SeekFrom::Start(offset))?;
             file.take(8).read_to_end(&mut data)?;
@@ -169,20 +170,22 @@ impl<'a> Reader<'a> {
     }
 
     /// A file of text lines. The kernel ends the last one, so a file that does not was cut short.
-    pub(crate) fn text(&mut self, path: &str) -> Result<String, Fault> {
-        let mut data = self.read(path)?;
-        let is_text = data.pop() == Some(b'\n') && data.is_ascii();
-        String::from_utf8(data).ok().filter(|_| is_text).ok_or(Fault::Garbled)
+    pub(crate) fn ascii(&mut self, path: &str) -> Result<&[u8], Fault> {
+        self.read(path)?.strip_suffix(b"\n").filter(|text| text.is_ascii()).ok_or(Fault::Garbled)
+    }
+
+    pub(crate) fn text(&mut self, path: &str) -> Result<&str, Fault> {
+        std::str::from_utf8(self.ascii(path)?).map_err(|_| Fault::Garbled)
     }
 
     /// A file that holds one value.
     pub(crate) fn value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Fault> {
-        parse(self.text(path)?.trim()).ok_or(Fault::Garbled)
+        parse(self.text(path)?.trim_ascii()).ok_or(Fault::Garbled)
     }
 
     /// The names in a folder, in the kernel's order.
     pub(crate) fn list(&mut self, path: &str) -> Result<Vec<String>, Fault> {
-        let live = |path: &Path, _: &mut Vec<u8>| {
+        let live = |path: &Path| {
             let entries = std::fs::read_dir(path)?.take(limits::FOLDER + 1);
             let names = entries.map(|entry| Ok(entry?.file_name().into_string().unwrap_or_default()));
             let names = names.collect::<io::Result<Vec<String>>>()?;
@@ -199,7 +202,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn link(&mut self, path: &str) -> Option<String> {
-        let live = |path: &Path, _: &mut Vec<u8>| {
+        let live = |path: &Path| {
             std::fs::read_link(path)
                 .ok()
                 .and_then(|target| target.into_os_string().into_string().ok())
@@ -215,7 +218,7 @@ impl<'a> Reader<'a> {
 
     /// Whether this process could open a device node for reading and writing.
     pub(crate) fn usable(&mut self, path: &str) -> Result<(), Fault> {
-        let live = |path: &Path, _: &mut Vec<u8>| match sys::may_read_and_write(path) {
+        let live = |path: &Path| match sys::may_read_and_write(path) {
             // Never said of a device node, only of its stand-in in a root on a read-only mount.
             Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
             outcome => Ok(outcome?),
@@ -225,7 +228,7 @@ impl<'a> Reader<'a> {
 
     /// Under cgroup v2 even this test of a denied device fails, with EPERM.
     pub(crate) fn exists(&mut self, path: &str) -> bool {
-        let live = |path: &Path, _: &mut Vec<u8>| match sys::exists(path).map_err(Fault::from) {
+        let live = |path: &Path| match sys::exists(path).map_err(Fault::from) {
             Ok(()) | Err(Fault::Denied) => Ok(()),
             Err(_) => Err(Fault::Missing),
         };
@@ -241,23 +244,31 @@ fn under(root: &Path, path: &str) -> PathBuf {
 }
 
 /// The kernel hands over all that fits, so a short read is the last.
-fn read_kernel_file(mut file: std::fs::File, buffer: &mut Vec<u8>) -> Result<Vec<u8>, Fault> {
-    let mut length = 0;
+fn read_kernel_file(mut file: std::fs::File, data: &mut Vec<u8>) -> Result<(), Fault> {
+    const PIECE: usize = 2048;
+    data.clear();
     loop {
-        if length == buffer.len() {
-            buffer.extend_from_slice(&[0; 2048]);
-        }
-        match file.read(&mut buffer[length..]) {
-            Ok(count) => length += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Err(error) => return Err(error.into()),
-        }
-        if length > limits::KERNEL_FILE {
-            return Err(Fault::TooLarge);
-        } else if length < buffer.len() {
-            return Ok(buffer[..length].to_vec());
+        let length = data.len();
+        data.extend_from_slice(&[0; PIECE]);
+        let outcome = file.read(&mut data[length..]);
+        data.truncate(length + *outcome.as_ref().unwrap_or(&0));
+        match outcome {
+            Ok(_) if data.len() > limits::KERNEL_FILE => return Err(Fault::TooLarge),
+            Ok(..PIECE) => return Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),
+            _ => {}
         }
     }
+}
+
+/// The lines of a text. These files are most of what a list needs read, so the search is the C library's.
+pub(super) fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        rest.first()?;
+        let (line, after) = rest.split_at(sys::find(b'\n', rest).unwrap_or(rest.len()));
+        rest = after.get(1..).unwrap_or_default();
+        Some(line)
+    })
 }
 
 /// The N of `<prefix>N`.

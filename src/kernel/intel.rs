@@ -126,7 +126,7 @@ impl CardFiles<'_, '_> {
             // A card that the driver skips has no bearing on the list.
             self.doubts.truncate(known_doubts);
         }
-        let name = (product != 0).then(|| intel_products::name(product));
+        let name = (product != 0).then(|| intel_products::name(product).into());
         Gpu { name, product, device_node, facts: Facts::Intel(facts), ..Gpu::hidden(Some(self.pci), access) }
     }
 

@@ -60,7 +60,7 @@ fn hops(path: &str) -> (Vec<String>, Option<PciAddress>) {
 
 fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Adapter {
     let folder = format!("{class}/{name}");
-    let numa = pci::numa_node(reader, &format!("{folder}/device/numa_node")).ok().flatten();
+    let numa = reader.value(&format!("{folder}/device/numa_node"), pci::parse_numa_node).ok().flatten();
     let (route, pci) = match hops(&reader.link(&folder).unwrap_or_default()) {
         (hops, Some(pci)) => (Route { hops, numa }, Some(pci)),
         _ => {
@@ -101,7 +101,7 @@ fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>
 }
 
 fn word(reader: &mut Reader, path: &str) -> Result<String, Fault> {
-    reader.read(path).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
+    reader.read(path).map(|data| String::from_utf8_lossy(data).trim().to_owned())
 }
 
 fn active_port(reader: &mut Reader, folder: &str, grade: &mut Grade) -> Result<Option<u32>, String> {

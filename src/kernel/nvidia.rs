@@ -1,6 +1,8 @@
 //! NVIDIA's GPUs, from /proc/driver/nvidia and the device nodes.
 
-use super::files::{Fault, LOCAL, Reader};
+use std::sync::Arc;
+
+use super::files::{Fault, LOCAL, Reader, lines};
 use super::pci;
 use crate::mask::is_pci_ordered;
 use crate::model::code::Code;
@@ -41,6 +43,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     for &pci in &listed {
         node.card_mut(Vendor::Nvidia, pci);
     }
+    reader.enter(GPUS);
     for at in node.span_of(Vendor::Nvidia) {
         let pci = node.cards[at].pci;
         // A container's hook leaves only the granted GPUs in the folder.
@@ -61,39 +64,63 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     node.mps = ["control", "nvidia-cuda-mps-control.pid"].iter().any(|name| reader.exists(&format!("{pipes}/{name}")));
 }
 
+/// The lines of a GPU's `information` that matter.
+struct Information {
+    minor: u32,
+    /// `None` unless the file says one or the other.
+    is_excluded: Option<bool>,
+    uuid: Option<Uuid>,
+    name: Option<Arc<str>>,
+}
+
+fn parse(text: &[u8]) -> Option<Information> {
+    let [mut minor, mut excluded, mut blacklisted, mut uuid, mut model] = [None; 5];
+    for line in lines(text) {
+        let Some(colon) = line.iter().position(|&byte| byte == b':') else { continue };
+        let field = match line[..colon].trim_ascii() {
+            b"Device Minor" => &mut minor,
+            b"GPU Excluded" => &mut excluded,
+            b"Blacklisted" => &mut blacklisted,
+            b"GPU UUID" => &mut uuid,
+            b"Model" => &mut model,
+            _ => continue,
+        };
+        field.get_or_insert(std::str::from_utf8(line[colon + 1..].trim_ascii()).ok()?);
+    }
+    Some(Information {
+        minor: decimal(minor?)?,
+        is_excluded: excluded.or(blacklisted).filter(|word| ["Yes", "No"].contains(word)).map(|word| word == "Yes"),
+        uuid: uuid.and_then(Uuid::parse).filter(|uuid| uuid.style == Style::Nvidia),
+        name: model.filter(|&name| name != "Unknown" && !name.is_empty() && pci::is_name(name)).map(Arc::from),
+    })
+}
+
 /// Up to driver 580 this read takes a driver-wide lock, so it is made once.
 fn read_gpu(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>) -> Gpu {
     let path = format!("{GPUS}/{pci}/information");
-    let text = reader.text(&path);
-    let field = |name: &str| {
-        text.as_ref()
-            .ok()?
-            .lines()
-            .find_map(|line| line.split_once(':').filter(|(key, _)| key.trim() == name))
-            .map(|(_, value)| value.trim())
-    };
-    let Some(minor) = field("Device Minor").and_then(decimal::<u32>) else {
-        doubts.push(text.err().unwrap_or(Fault::Garbled).unsettles(&path));
-        return Gpu::hidden(Some(pci), Access::Granted);
-    };
+    let Information { minor, is_excluded, uuid, name } =
+        match reader.ascii(&path).and_then(|text| parse(text).ok_or(Fault::Garbled)) {
+            Ok(information) => information,
+            Err(fault) => {
+                doubts.push(fault.unsettles(&path));
+                return Gpu::hidden(Some(pci), Access::Granted);
+            }
+        };
     let device_node = format!("/dev/nvidia{minor}");
     // `open` refuses an excluded GPU, which `access` cannot see.
-    let excluded = field("GPU Excluded").or_else(|| field("Blacklisted"));
-    let access = if excluded == Some("Yes") { Ok(Access::Excluded) } else { pci::access(reader.usable(&device_node)) };
+    let access =
+        if is_excluded == Some(true) { Ok(Access::Excluded) } else { pci::access(reader.usable(&device_node)) };
     let access = access.unwrap_or_else(|fault| {
         doubts.push(fault.unsettles(&device_node));
         Access::Absent
     });
-    let uuid = field("GPU UUID").and_then(Uuid::parse).filter(|uuid| uuid.style == Style::Nvidia);
-    if access == Access::Granted && excluded != Some("No") {
+    if access == Access::Granted && is_excluded.is_none() {
         doubts.push(Fault::Garbled.blurs(&path, "the driver is assumed not to exclude that GPU"));
     }
     if access == Access::Granted && uuid.is_none() {
         let message = format!("the driver gives no UUID for {pci}, as happens until a GPU is first used");
         doubts.push(Doubt::assumed(Code::UuidUnread, message));
     }
-    let name =
-        field("Model").filter(|&name| name != "Unknown" && !name.is_empty() && pci::is_name(name)).map(str::to_owned);
     let facts = Facts::Nvidia(NvidiaFacts { minor, model: None, mig_listed: false });
     Gpu { uuid, name, device_node: Some(device_node), facts, ..Gpu::hidden(Some(pci), access) }
 }
@@ -187,6 +214,7 @@ fn read_models(reader: &mut Reader, node: &mut Node) {
     if granted.len() < 2 || names.any(|name| Some(name) != first) {
         return;
     }
+    reader.enter(pci::DEVICES);
     for gpu in &mut granted {
         let (Some(pci), Facts::Nvidia(facts)) = (gpu.pci, &mut gpu.facts) else { continue };
         let mut model = [0; 3];

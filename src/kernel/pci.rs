@@ -5,8 +5,9 @@ use std::fmt::Write;
 use super::files::{Fault, Reader};
 use crate::model::cpus::CpuSet;
 use crate::model::node::{Access, Card, Site};
+use crate::model::note::Doubt;
 use crate::model::pci::PciAddress;
-use crate::model::text::{decimal, hex};
+use crate::model::text::{Text, decimal, hex};
 use crate::model::words::Vendor;
 
 pub(super) const DEVICES: &str = "/sys/bus/pci/devices";
@@ -22,9 +23,8 @@ pub(super) fn id(reader: &mut Reader, path: &str) -> Result<u16, Fault> {
     reader.value(path, |text| hex(text.strip_prefix("0x")?)?.try_into().ok())
 }
 
-pub(super) fn numa_node(reader: &mut Reader, path: &str) -> Result<Option<u32>, Fault> {
-    reader
-        .value(path, |text| if text == "-1" { Some(None) } else { decimal::<u16>(text).map(|node| Some(node.into())) })
+pub(super) fn parse_numa_node(text: &str) -> Option<Option<u32>> {
+    if text == "-1" { Some(None) } else { decimal::<u16>(text).map(|node| Some(node.into())) }
 }
 
 /// What the test of a device node says about access, or the fault if it says nothing.
@@ -40,34 +40,44 @@ pub(super) fn access(outcome: Result<(), Fault>) -> Result<Access, Fault> {
 
 /// A missing file is no fault here: kernels without NUMA, and most cards, lack one or another.
 /// The kernel derives a card's CPUs from its NUMA node, so they are read only for a node that `known` lacks.
-pub(crate) fn site(reader: &mut Reader, card: &Card, known: impl Fn(u32) -> Option<CpuSet>) -> Site {
+pub(crate) fn site<'a>(reader: &mut Reader, card: &Card, known: impl Fn(u32) -> Option<&'a Site>) -> Site {
     reader.enter(DEVICES);
-    let folder = folder(card.pci);
     let mut site = Site::default();
-
-    let path = [&folder, "/numa_node"].concat();
-    match numa_node(reader, &path) {
-        Ok(numa) => site.numa = numa,
-        Err(Fault::Missing) => {}
-        Err(fault) => site.doubts.push(fault.blurs(&path, "that card's NUMA node is left out")),
-    }
-    let path = [&folder, "/local_cpulist"].concat();
-    match site.numa.and_then(known).map_or_else(|| reader.value(&path, CpuSet::parse), Ok) {
-        Ok(cpus) => site.cpus = cpus,
-        Err(Fault::Missing) => {}
-        Err(fault) => site.doubts.push(fault.blurs(&path, "that card's CPUs are left out")),
+    let mut files = Details { path: folder(card.pci), reader, doubts: &mut site.doubts };
+    site.numa = files.read("/numa_node", parse_numa_node, "that card's NUMA node is left out").flatten();
+    if let Some(neighbour) = site.numa.and_then(known) {
+        (site.cpus, site.cpu_list) = (neighbour.cpus.clone(), neighbour.cpu_list.clone());
+    } else {
+        site.cpus = files.read("/local_cpulist", CpuSet::parse, "that card's CPUs are left out").unwrap_or_default();
+        site.cpu_list = (!site.cpus.is_empty()).then(|| Text::new(&site.cpus));
     }
     if card.vendor == Vendor::Amd {
-        let path = [&folder, "/product_name"].concat();
-        match reader.value(&path, |name| is_name(name).then(|| name.to_owned())) {
-            Ok(name) => site.name = Some(name).filter(|name| !name.is_empty()),
-            Err(Fault::Missing) => {}
-            Err(fault) => site.doubts.push(fault.blurs(&path, "that card's product name is left out")),
-        }
+        let parse = |name: &str| is_name(name).then(|| (!name.is_empty()).then(|| name.into()));
+        site.name = files.read("/product_name", parse, "that card's product name is left out").flatten();
     }
     site
 }
 
+/// The files in a card's folder that a list can do without.
+struct Details<'a, 'b> {
+    path: String,
+    reader: &'a mut Reader<'b>,
+    doubts: &'a mut Vec<Doubt>,
+}
+
+impl Details<'_, '_> {
+    fn read<T>(&mut self, file: &str, parse: fn(&str) -> Option<T>, lost: &str) -> Option<T> {
+        let folder = self.path.len();
+        self.path.push_str(file);
+        let outcome = self.reader.value(&self.path, parse);
+        if let Some(fault) = outcome.as_ref().err().filter(|&&fault| fault != Fault::Missing) {
+            self.doubts.push(fault.blurs(&self.path, lost));
+        }
+        self.path.truncate(folder);
+        outcome.ok()
+    }
+}
+
 pub(super) fn is_name(text: &str) -> bool {
-    text.len() <= 256 && !text.contains(|c: char| c.is_ascii_control())
+    text.len() <= 256 && !text.bytes().any(|byte| byte.is_ascii_control())
 }

@@ -1,6 +1,7 @@
 //! One device of a list.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::node::{Gpu, Site};
 use super::pci::PciAddress;
@@ -20,7 +21,7 @@ pub(crate) struct Unit {
     /// The tiles kept, when a card of several is one device.
     pub tiles: Vec<u32>,
     pub uuid: Option<Uuid>,
-    pub name: Option<String>,
+    pub name: Option<Arc<str>>,
     /// The PCI device id, or 0.
     pub product: u16,
     /// The number that a mask would need for it with no cgroup or container in the way.
@@ -48,13 +49,14 @@ impl Unit {
         (self.pci, self.part, &self.tiles)
     }
 
-    fn key(&self) -> Option<Text> {
+    /// `pci` is its address in writing.
+    fn key(&self, pci: Option<&Text>) -> Option<Text> {
         // A MIG instance whose place on the card is unknown must not pass for the card.
         let unplaced = self.part.is_none() && self.uuid.is_some_and(|uuid| uuid.style == super::uuid::Style::Mig);
-        match (self.pci.filter(|_| !unplaced), self.part, self.instance) {
+        match (pci.filter(|_| !unplaced).map(Text::as_str), self.part, self.instance) {
             (Some(pci), Some(part), Some(instance)) => Some(Text::new(format_args!("{pci}/{part}/{instance}"))),
             (Some(pci), Some(part), None) => Some(Text::new(format_args!("{pci}/{part}"))),
-            (Some(pci), None, _) => Some(Text::new(pci)),
+            (Some(pci), None, _) => Some(Text::copied(pci)),
             (None, ..) => self.uuid.map(Text::new),
         }
     }
@@ -89,14 +91,15 @@ impl Device {
     pub(crate) fn new(ordinal: usize, mut unit: Unit, site: Option<&Site>) -> Self {
         // The card's own product name says more than an architecture does.
         unit.name = site.and_then(|site| site.name.clone()).or(unit.name);
+        let pci = unit.pci.map(Text::new);
         Self {
             ordinal,
             numa: site.and_then(|site| site.numa),
-            key: unit.key(),
-            pci: unit.pci.map(Text::new),
+            key: unit.key(pci.as_ref()),
+            pci,
             uuid: unit.uuid.map(Text::new),
-            name: unit.name.as_ref().map(Text::new),
-            cpus: site.filter(|site| !site.cpus.is_empty()).map(|site| Text::new(&site.cpus)),
+            name: unit.name.as_deref().map(Text::copied),
+            cpus: site.and_then(|site| site.cpu_list.clone()),
             unit,
         }
     }

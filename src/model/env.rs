@@ -9,8 +9,9 @@ use crate::error::{Error, Result};
 /// A whole environment, in one piece of memory: a cluster's has hundreds of variables, and few of them matter.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Variables {
+    /// `NAME=value`, one after the other.
     bytes: Vec<u8>,
-    /// Where each name starts, and where its value starts and ends.
+    /// Where each starts, where its name ends, and where it ends.
     bounds: Vec<[usize; 3]>,
 }
 
@@ -22,16 +23,27 @@ impl Variables {
     pub(crate) fn push(&mut self, name: &[u8], value: &[u8]) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(name);
+        self.bytes.push(b'=');
         self.bytes.extend_from_slice(value);
         self.bounds.push([start, start + name.len(), self.bytes.len()]);
     }
 
+    /// Adds `NAME=value`, whose name is `name_length` bytes long.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn push_entry(&mut self, entry: &[u8], name_length: usize) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(entry);
+        self.bounds.push([start, start + name_length, self.bytes.len()]);
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.bounds.iter().map(|&[name, value, end]| (&self.bytes[name..value], &self.bytes[value..end]))
+        self.bounds.iter().map(|&[start, equals, end]| (&self.bytes[start..equals], &self.bytes[equals + 1..end]))
     }
 
     pub(crate) fn get(&self, name: &[u8]) -> Option<&[u8]> {
-        self.iter().find(|&(known, _)| known == name).map(|(_, value)| value)
+        let is_named =
+            |&&[start, equals, _]: &&[usize; 3]| equals - start == name.len() && self.bytes[start..equals] == *name;
+        self.bounds.iter().find(is_named).map(|&[_, equals, end]| &self.bytes[equals + 1..end])
     }
 }
 
@@ -41,10 +53,10 @@ pub(crate) struct Env(Vec<(String, Vec<u8>)>);
 
 impl Env {
     /// Keeps the variables that `matters` accepts. As with `getenv`, the first of a name counts.
-    pub(crate) fn filtered(variables: &Variables, matters: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn filtered(variables: &Variables, matters: impl Fn(&[u8]) -> bool) -> Self {
         let mut env = Self::default();
-        for (name, value) in variables.iter() {
-            if let Some(name) = std::str::from_utf8(name).ok().filter(|name| matters(name) && env.get(name).is_none()) {
+        for (name, value) in variables.iter().filter(|(name, _)| matters(name)) {
+            if let Some(name) = std::str::from_utf8(name).ok().filter(|name| !env.has(name)) {
                 env.0.push((name.to_owned(), value.to_vec()));
             }
         }

@@ -11,6 +11,7 @@ pub(crate) mod node;
 pub(crate) mod note;
 pub(crate) mod pci;
 pub(crate) mod prediction;
+pub(crate) mod sieve;
 pub(crate) mod sort;
 pub(crate) mod text;
 pub(crate) mod uuid;

@@ -1,8 +1,11 @@
 //! What the kernel's files say about a node.
 
+use std::sync::Arc;
+
 use super::cpus::CpuSet;
 use super::note::{Doubt, Note};
 use super::pci::PciAddress;
+use super::text::Text;
 use super::uuid::Uuid;
 use super::words::{Certainty, Vendor};
 
@@ -44,7 +47,7 @@ pub(crate) struct Gpu {
     /// The AMD partition.
     pub part: Option<u32>,
     pub uuid: Option<Uuid>,
-    pub name: Option<String>,
+    pub name: Option<Arc<str>>,
     /// The PCI device id, or 0 if it was not needed.
     pub product: u16,
     pub access: Access,
@@ -126,7 +129,9 @@ pub(crate) struct Serial {
 pub(crate) struct Site {
     pub numa: Option<u32>,
     pub cpus: CpuSet,
-    pub name: Option<String>,
+    /// `cpus` in writing, unless there are none.
+    pub cpu_list: Option<Text>,
+    pub name: Option<Arc<str>>,
     pub doubts: Vec<Doubt>,
 }
 

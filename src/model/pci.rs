@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::text::hex;
+use super::text::{hex_digit, number};
 
 /// Ordered by domain, bus, device and function. Domains pass 16 bits behind VMD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,11 +30,14 @@ impl PciAddress {
 
     /// Reads `domain:bus:device.function`, in hex of either case and any width.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let field = |text| u32::try_from(hex(text)?).ok();
-        let (domain, rest) = text.split_once(':')?;
-        let (bus, rest) = rest.split_once(':')?;
-        let (device, function) = rest.split_once('.')?;
-        Self::new(field(domain)?, field(bus)?, field(device)?, field(function)?)
+        let mut rest = text.as_bytes();
+        let mut field = |end: Option<u8>| {
+            let length = end.map_or(Some(rest.len()), |end| rest.iter().position(|&byte| byte == end))?;
+            let digits = &rest[..length];
+            rest = rest.get(length + 1..).unwrap_or_default();
+            u32::try_from(number(digits, 16)?).ok()
+        };
+        Self::new(field(Some(b':'))?, field(Some(b':'))?, field(Some(b'.'))?, field(None)?)
     }
 
     pub(crate) fn first_function(self) -> Self {
@@ -45,14 +48,32 @@ impl PciAddress {
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // By hand, since padded formatting is a tenth of the work of making a list.
-        let digit = |number: u32, place: u32| b"0123456789abcdef"[(number >> (4 * place) & 15) as usize];
+        let [a, b, c, d] = self.domain.to_be_bytes();
         let mut text = *b"00000000:00:00.0";
-        for (end, number, width) in
-            [(7, self.domain, 8), (10, self.bus.into(), 2), (13, self.device.into(), 2), (15, self.function.into(), 1)]
-        {
-            (0..width).for_each(|place| text[end - place as usize] = digit(number, place));
+        for (at, byte) in [(0, a), (2, b), (4, c), (6, d), (9, self.bus), (12, self.device)] {
+            (text[at], text[at + 1]) = (hex_digit(byte >> 4), hex_digit(byte));
         }
+        text[15] = hex_digit(self.function);
         let unused = (self.domain.leading_zeros() / 4).min(4) as usize;
         f.write_str(std::str::from_utf8(&text[unused..]).unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PciAddress;
+
+    #[test]
+    fn addresses_are_written_as_the_kernel_does() {
+        for (typed, written) in [("0:C1:0.7", "0000:c1:00.7"), ("00010002:ab:1f.0", "10002:ab:1f.0")] {
+            assert_eq!(PciAddress::parse(typed).unwrap().to_string(), written);
+        }
+    }
+
+    #[test]
+    fn other_text_is_no_address() {
+        for text in ["", "c1:00.0", "0:c1:00", "0:c1:00.", "0:c1:20.0", "0:c1:00.8", "0:c1:00.0.0", "0:+1:00.0"] {
+            assert_eq!(PciAddress::parse(text), None, "{text}");
+        }
     }
 }

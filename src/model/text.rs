@@ -19,6 +19,14 @@ impl Text {
         Self(stored)
     }
 
+    /// As `new`, without the cost of formatting.
+    pub(crate) fn copied(text: &str) -> Self {
+        let mut stored = String::with_capacity(text.len() + 1);
+        stored.push_str(text);
+        stored.push('\0');
+        Self(stored)
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0[..self.0.len() - 1]
     }
@@ -36,8 +44,8 @@ impl fmt::Debug for Text {
 }
 
 /// Whether `visible` would leave the text as it is.
-pub(crate) fn is_printable(text: &str) -> bool {
-    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+pub(crate) fn is_printable(text: impl AsRef<[u8]>) -> bool {
+    text.as_ref().iter().all(|byte| matches!(byte, b' '..=b'~'))
 }
 
 /// Printable ASCII alone: anything else is spelt out, so it can be seen and cannot drive a terminal.
@@ -103,13 +111,25 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 }
 
 /// Digits alone, unlike `str::parse`, which takes a sign.
-pub(crate) fn decimal<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+pub(crate) fn decimal<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    number(text.as_bytes(), 10)?.try_into().ok()
 }
 
 /// Hex digits alone.
 pub(crate) fn hex(text: &str) -> Option<u64> {
-    text.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| u64::from_str_radix(text, 16).ok())?
+    number(text.as_bytes(), 16)
+}
+
+pub(crate) fn number(digits: &[u8], base: u32) -> Option<u64> {
+    digits.first()?;
+    digits.iter().try_fold(0u64, |number, &digit| {
+        number.checked_mul(base.into())?.checked_add(char::from(digit).to_digit(base)?.into())
+    })
+}
+
+/// The lower-case hex digit for the lowest four bits.
+pub(crate) fn hex_digit(bits: u8) -> u8 {
+    b"0123456789abcdef"[usize::from(bits & 15)]
 }
 
 /// The text of a file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark.
@@ -140,5 +160,10 @@ mod tests {
     fn numbers_are_digits_alone() {
         assert_eq!((decimal::<u32>("12"), decimal::<u32>("+1"), decimal::<u32>("")), (Some(12), None, None));
         assert_eq!((hex("fF"), hex("+f"), hex("")), (Some(255), None, None));
+        assert_eq!(
+            (decimal::<u64>("18446744073709551615"), decimal::<u64>("18446744073709551616")),
+            (Some(u64::MAX), None)
+        );
+        assert_eq!((decimal::<u8>("000255"), decimal::<u8>("256"), decimal::<u8>("a")), (Some(255), None, None));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::text::hex;
+use super::text::{hex, hex_digit};
 
 /// How the 16 bytes are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,17 +24,19 @@ pub(crate) struct Uuid {
     pub bytes: [u8; 16],
 }
 
-const DIGITS: &[u8; 16] = b"0123456789abcdef";
-
 impl Uuid {
     /// `None` for bytes that stand for "no UUID".
     pub(crate) fn new(style: Style, bytes: [u8; 16]) -> Option<Self> {
-        let real = if style == Style::Amd { bytes.iter().all(|byte| DIGITS.contains(byte)) } else { bytes != [0; 16] };
+        let real = if style == Style::Amd {
+            bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        } else {
+            bytes != [0; 16]
+        };
         real.then_some(Self { style, bytes })
     }
 
     pub(crate) fn amd(unique_id: u64) -> Option<Self> {
-        let bytes = std::array::from_fn(|at| DIGITS[(unique_id >> (60 - 4 * at) & 15) as usize]);
+        let bytes = std::array::from_fn(|at| hex_digit((unique_id >> (60 - 4 * at)) as u8));
         (unique_id != 0).then_some(Self { style: Style::Amd, bytes })
     }
 
@@ -58,7 +60,7 @@ impl Uuid {
     pub(crate) fn starts_with(&self, digits: &str, product: u16) -> bool {
         let begins =
             |spelling: &mut dyn Iterator<Item = u8>| digits.bytes().all(|digit| spelling.next() == Some(digit));
-        let in_hex = |byte: u8| [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]];
+        let in_hex = |byte: u8| [hex_digit(byte >> 4), hex_digit(byte)];
         let mut raw = self.bytes.into_iter().flat_map(in_hex);
         if self.style != Style::Amd {
             return begins(&mut raw);
@@ -86,8 +88,8 @@ impl fmt::Display for Uuid {
             if matches!(at, 4 | 6 | 8 | 10) {
                 f.write_char('-')?;
             }
-            f.write_char(DIGITS[usize::from(byte >> 4)].into())?;
-            f.write_char(DIGITS[usize::from(byte & 15)].into())?;
+            f.write_char(hex_digit(byte >> 4).into())?;
+            f.write_char(hex_digit(byte).into())?;
         }
         Ok(())
     }

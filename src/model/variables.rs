@@ -1,5 +1,6 @@
 //! The names of the GPU variables, and who reads each.
 
+use super::sieve::Sieve;
 use super::text::is_printable;
 use super::words::Vendor;
 
@@ -27,13 +28,10 @@ pub(crate) const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
 pub(crate) const ONEAPI_SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 
 /// Variables that are no masks but bear on what a mask means.
-pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
-    [CUDA_ORDER, MPS_PIPES, GFX_OVERRIDE, HSA_TOPOLOGY, ZE_HIERARCHY, CONTAINER_GRANT, ONEAPI_SELECTOR]
-        .into_iter()
-        .chain(ZE_ORDERS)
-        .chain(ZE_ENGINES)
-        .chain(ZE_DRIVERS)
-}
+pub(crate) const MODIFIERS: [&str; 15] = [
+    CUDA_ORDER, MPS_PIPES, GFX_OVERRIDE, HSA_TOPOLOGY, ZE_HIERARCHY, CONTAINER_GRANT, ONEAPI_SELECTOR, ZE_ORDERS[0],
+    ZE_ORDERS[1], ZE_ORDERS[2], ZE_ENGINES[0], ZE_ENGINES[1], ZE_ENGINES[2], ZE_DRIVERS[0], ZE_DRIVERS[1],
+];
 
 /// The vendors that have a runtime which reads `mask`.
 pub(crate) fn readers(mask: &str) -> &'static [Vendor] {
@@ -45,18 +43,22 @@ pub(crate) fn readers(mask: &str) -> &'static [Vendor] {
 }
 
 /// Whether `name` bears on a list or on its notes.
-pub(crate) fn is_gpu_variable(name: &str) -> bool {
-    is_known(name) || meant_name(name).is_some()
+pub(crate) fn is_gpu_variable(name: impl AsRef<[u8]>) -> bool {
+    is_known(name.as_ref()) || misspelling_of(name.as_ref()).is_some()
 }
 
-fn is_known(name: &str) -> bool {
-    MASKS.contains(&name)
-        || modifiers().any(|known| known == name)
-        || name.strip_prefix(GFX_OVERRIDE).is_some_and(|node| node.starts_with('_'))
+fn is_known(name: &[u8]) -> bool {
+    const KNOWN: Sieve = Sieve::of(&MASKS).and(&MODIFIERS);
+    KNOWN.passes(name) && MASKS.iter().chain(&MODIFIERS).any(|known| known.as_bytes() == name)
+        || name.get(GFX_OVERRIDE.len()) == Some(&b'_') && name.starts_with(GFX_OVERRIDE.as_bytes())
 }
 
 /// The variable that `name` is a misspelling of.
 pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
+    misspelling_of(name.as_bytes())
+}
+
+fn misspelling_of(name: &[u8]) -> Option<&'static str> {
     const DEVICES: &[&str] = &["VISIBLE_DEVICES", "DEVICES_VISIBLE", "VISIBLE_GPUS", "AVAILABLE_DEVICES"];
     const SPELLINGS: [(&str, &str, &[&str]); 8] = [
         (CUDA, "CUDA", DEVICES),
@@ -69,21 +71,19 @@ pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
         (ZE_HIERARCHY, "NEO", &["ZE_FLAT_DEVICE_HIERARCHY", "L0_ZE_FLAT_DEVICE_HIERARCHY"]),
         (ZE_ORDER, "ZE", &["ENABLE_PCI_ID_DEVICE_ORDER"]),
     ];
-    let split = name.bytes().take(6).position(|byte| byte == b'_' || byte == b'-')?;
+    let split = name.iter().take(6).position(|&byte| byte == b'_' || byte == b'-')?;
     let (head, tail) = (&name[..split], &name[split + 1..]);
+    // One slip leaves an end of a word intact, which rules out nearly all of an environment at a glance.
+    let (start, end) = (head.first()?.to_ascii_uppercase(), head.last()?.to_ascii_uppercase());
     // One slip in the first word: two would take in other vendors' real variables, such as MUSA_VISIBLE_DEVICES.
     let (meant, ..) = SPELLINGS.iter().find(|(_, first, rests)| {
-        is_near(head.as_bytes(), first.as_bytes())
-            && rests.iter().any(|rest| is_within(tail.as_bytes(), rest.as_bytes(), 2))
+        let first = first.as_bytes();
+        (first.first() == Some(&start) || first.last() == Some(&end))
+            && is_within(head, first, 1)
+            && rests.iter().any(|rest| is_within(tail, rest.as_bytes(), 2))
     })?;
     // A fix must spell the name as it is, so one that is not safe to print is passed over.
     (!is_known(name) && is_printable(name)).then_some(meant)
-}
-
-/// Within one slip. That leaves one end of a word intact, which rules out nearly all of an environment at a glance.
-fn is_near(typed: &[u8], word: &[u8]) -> bool {
-    let is_same = |ours: Option<&u8>, theirs: Option<&u8>| ours.map(u8::to_ascii_uppercase).as_ref() == theirs;
-    (is_same(typed.first(), word.first()) || is_same(typed.last(), word.last())) && is_within(typed, word, 1)
 }
 
 /// Whether at most `slips` insertions, omissions, changes or swaps turn `typed` into `word`, case aside.

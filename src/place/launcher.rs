@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 use crate::model::code::Code;
 use crate::model::env::Env;
 use crate::model::note::Note;
+use crate::model::sieve::Sieve;
 use crate::model::text::{decimal, quoted};
 use crate::model::words::Launcher;
 
@@ -41,10 +42,17 @@ const SLURM_TASKS: &str = "SLURM_GTIDS";
 const SLURM_TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
 const SLURM_NODE: &str = "SLURM_NODEID";
 
-pub(crate) fn is_launcher_variable(name: &str) -> bool {
-    !name.is_empty()
-        && (LAUNCHERS.iter().any(|(_, names)| names.contains(&name))
-            || [SLURM_TASKS, SLURM_TASKS_PER_NODE, SLURM_NODE].contains(&name))
+pub(crate) fn is_launcher_variable(name: impl AsRef<[u8]>) -> bool {
+    const SLURM_COUNTS: [&str; 3] = [SLURM_TASKS, SLURM_TASKS_PER_NODE, SLURM_NODE];
+    const KNOWN: Sieve = {
+        let (mut sieve, mut at) = (Sieve::of(&SLURM_COUNTS), 0);
+        while at < LAUNCHERS.len() {
+            (sieve, at) = (sieve.and(&LAUNCHERS[at].1), at + 1);
+        }
+        sieve
+    };
+    let is_among = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name.as_ref());
+    KNOWN.passes(name.as_ref()) && (LAUNCHERS.iter().any(|(_, names)| is_among(names)) || is_among(&SLURM_COUNTS))
 }
 
 /// No fixed order is always right, since a launcher started by a lone rank inherits that rank's "0 of 1".

@@ -13,9 +13,10 @@ mod topology_string;
 use crate::kernel::topology_file;
 
 /// Whether `name` bears on a pick or a binding.
-pub(crate) fn is_placement_variable(name: &str) -> bool {
+pub(crate) fn is_placement_variable(name: &[u8]) -> bool {
+    let is_among = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
     launcher::is_launcher_variable(name)
-        || kokkos::VARIABLES.contains(&name)
-        || bind::TRANSPORT_VARIABLES.contains(&name)
-        || name == topology_file::VARIABLE
+        || is_among(&kokkos::VARIABLES)
+        || is_among(&bind::TRANSPORT_VARIABLES)
+        || is_among(&[topology_file::VARIABLE])
 }

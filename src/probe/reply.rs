@@ -77,7 +77,7 @@ fn parse_unit(fields: &str) -> Option<Unit> {
             ("part", text) => unit.part = Some(small(text)?),
             ("instance", text) => unit.instance = Some(small(text)?),
             ("tiles", text) => unit.tiles = text.split(',').map(small).collect::<Option<_>>()?,
-            ("name", text) => unit.name = Some(visible(text)),
+            ("name", text) => unit.name = Some(visible(text).into()),
             _ => {}
         }
     }

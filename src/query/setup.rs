@@ -68,7 +68,7 @@ pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
         .ok_or_else(|| Error::argument(format!("{} is not a number of seconds above 0", quoted(text))))
 }
 
-fn matters(name: &str) -> bool {
+fn matters(name: &[u8]) -> bool {
     is_gpu_variable(name) || is_placement_variable(name)
 }
 
@@ -131,7 +131,7 @@ impl<'a> Setup<'a> {
             }
         }
         for (name, value) in handed_in.iter().chain([&own]).flat_map(|variables| variables.iter()) {
-            if !is_privileged && !std::str::from_utf8(name).is_ok_and(is_gpu_variable) && env.get(name).is_none() {
+            if !is_privileged && !is_gpu_variable(name) && env.get(name).is_none() {
                 env.push(name, value);
             }
         }
