@@ -34,7 +34,7 @@ SHARED := libvisdev.so.$(VERSION)
 UP := $(shell echo '$(LIBDIR)' | sed 's|/*$$||; s|[^/][^/]*|..|g')
 FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
-.PHONY: all install uninstall dist bench fuzz generated live-amd live-intel clean
+.PHONY: all install uninstall dist bench layout fuzz generated live-amd live-intel clean
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
@@ -60,8 +60,9 @@ $(BUILD)/libvisdev.a: $(BUILD)/visdev.o
 	$(AR) rcsD $@ $<
 
 # Linked by the C compiler, since rustc cannot version symbols and would pass a SONAME on to dependent crates.
+# C's start files have nothing to do here, and the loader would search every library for the four symbols they lack.
 $(BUILD)/$(SHARED): $(BUILD)/visdev.o packaging/exports.map
-	$(CC) $(LDFLAGS) -shared -s -o $@ $< -Wl,-soname,libvisdev.so.$(MAJOR) -Wl,--version-script=packaging/exports.map \
+	$(CC) $(LDFLAGS) -shared -nostartfiles -s -o $@ $< -Wl,-soname,libvisdev.so.$(MAJOR) -Wl,--version-script=packaging/exports.map \
 	    -Wl,--gc-sections -Wl,-z,defs -Wl,-z,relro -Wl,-z,now -Wl,--as-needed $(UNWINDER) -lpthread -ldl -lrt -lm
 
 ROOT = $(DESTDIR)$(PREFIX)
@@ -95,6 +96,11 @@ dist:
 
 bench: all
 	benches/run $(PROGRAM) $(BUILD)/$(SHARED)
+
+# Rewrites the order of the library's start-up code. Needs valgrind.
+layout: $(RAW_ARCHIVE)
+	benches/layout $< > $(BUILD)/layout.ld
+	cp $(BUILD)/layout.ld packaging/layout.ld
 
 fuzz:
 	fuzz/run

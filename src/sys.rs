@@ -8,6 +8,7 @@ mod platform {
     use std::ffi::{CStr, CString, c_char, c_int, c_ulong};
     use std::fs::File;
     use std::io;
+    use std::mem::offset_of;
     use std::os::fd::{AsRawFd, FromRawFd};
     use std::os::unix::ffi::OsStrExt;
     use std::path::Path;
@@ -62,6 +63,35 @@ mod platform {
 
     pub(crate) fn open(path: &Path) -> io::Result<File> {
         open_at(libc::AT_FDCWD, path.as_os_str().as_bytes(), READING)
+    }
+
+    /// The first `most` names in a folder, in the kernel's order. `opendir` would add a system call and 32 kB of heap.
+    pub(crate) fn names(path: &Path, most: usize) -> io::Result<Vec<String>> {
+        const LENGTH_AT: usize = offset_of!(libc::dirent64, d_reclen);
+        const NAME_AT: usize = offset_of!(libc::dirent64, d_name);
+        let folder = open_at(libc::AT_FDCWD, path.as_os_str().as_bytes(), READING | libc::O_DIRECTORY)?;
+        let (mut names, mut buffer) = (Vec::new(), [0u8; 1024]);
+        while names.len() < most {
+            // SAFETY: the size given is that of the buffer.
+            let filled =
+                unsafe { libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), buffer.as_mut_ptr(), buffer.len()) };
+            let mut records = match usize::try_from(filled) {
+                Ok(0) => break,
+                Ok(filled) => &buffer[..filled],
+                Err(_) => return Err(io::Error::last_os_error()),
+            };
+            while let Some(&[first, second]) = records.get(LENGTH_AT..LENGTH_AT + 2) {
+                let record;
+                (record, records) = records.split_at(u16::from_ne_bytes([first, second]).into());
+                let name = &record[NAME_AT..];
+                match &name[..find(0, name).unwrap_or(name.len())] {
+                    b"." | b".." => {}
+                    name => names.push(std::str::from_utf8(name).unwrap_or_default().to_owned()),
+                }
+            }
+        }
+        names.truncate(most);
+        Ok(names)
     }
 
     /// A copy of the environment. `std::env::vars_os` would allocate twice for each variable.
@@ -150,6 +180,10 @@ mod platform {
 
     pub(crate) fn open(path: &Path) -> io::Result<File> {
         File::open(path)
+    }
+
+    pub(crate) fn names(path: &Path, most: usize) -> io::Result<Vec<String>> {
+        path.read_dir()?.take(most).map(|entry| Ok(entry?.file_name().into_string().unwrap_or_default())).collect()
     }
 
     pub(crate) fn environment() -> Variables {

@@ -34,6 +34,8 @@ thread_local! {
     static SENTENCE: Cell<[u8; SENTENCE_SIZE]> = const { Cell::new([0; SENTENCE_SIZE]) };
 }
 
+#[cold]
+#[inline(never)]
 pub(super) fn remember(sentence: &str) {
     let mut stored = [0; SENTENCE_SIZE];
     let length = sentence.len().min(SENTENCE_SIZE - 1);

@@ -25,6 +25,7 @@ struct Properties {
     gfx: u32,
 }
 
+#[inline(never)]
 pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     let kfd = reader.usable(KFD);
     // A kernel without KFD has neither the device nor the topology.

@@ -186,9 +186,7 @@ impl<'a> Reader<'a> {
     /// The names in a folder, in the kernel's order.
     pub(crate) fn list(&mut self, path: &str) -> Result<Vec<String>, Fault> {
         let live = |path: &Path| {
-            let entries = std::fs::read_dir(path)?.take(limits::FOLDER + 1);
-            let names = entries.map(|entry| Ok(entry?.file_name().into_string().unwrap_or_default()));
-            let names = names.collect::<io::Result<Vec<String>>>()?;
+            let names = sys::names(path, limits::FOLDER + 1)?;
             if names.len() > limits::FOLDER { Err(Fault::TooLarge) } else { Ok(names) }
         };
         self.look(path, live, |entry| entry.names.clone(), |entry, names| entry.names = Some(names.clone()))

@@ -24,6 +24,7 @@ pub(super) fn render_link_address(name: &str) -> Option<PciAddress> {
     PciAddress::parse(name.strip_suffix("-render")?.rsplit('-').next()?)
 }
 
+#[inline(never)]
 pub(super) fn read(reader: &mut Reader, node: &mut Node, survey: &Survey) {
     // If that folder has any entry, the driver tries its links alone; otherwise renderD128 to renderD191.
     let links = reader.list(BY_PATH).unwrap_or_else(|fault| {

@@ -24,6 +24,7 @@ pub(super) fn is_jetson(reader: &mut Reader) -> bool {
         || reader.text("/sys/devices/soc0/family").is_ok_and(|family| family == "Tegra")
 }
 
+#[inline(never)]
 pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     if is_jetson(reader) {
         node.doubts.push(Doubt::unknown(Code::NoKernelFiles, "on Jetson the kernel's files do not show the GPU"));

@@ -11,6 +11,7 @@ use crate::model::text::{decimal, quoted, visible};
 use crate::model::variables::{CUDA, GFX_OVERRIDE, HIP, HSA_TOPOLOGY, ROCR};
 use crate::model::words::{Runtime, Vendor};
 
+#[inline(never)]
 pub(super) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
     let base = granted_units(node, Vendor::Amd);
     let (mut stages, mut doubts) = (Vec::new(), Vec::new());

@@ -19,6 +19,7 @@ pub(crate) fn is_pci_ordered(env: &Env) -> bool {
     env.get(CUDA_ORDER) == Some(b"PCI_BUS_ID")
 }
 
+#[inline(never)]
 pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     let base = granted_units(node, Vendor::Nvidia);
     let stage = env.get(CUDA).map(|mask| apply(&base, mask));

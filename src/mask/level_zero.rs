@@ -20,6 +20,7 @@ struct Card<'a> {
     index: Option<u32>,
 }
 
+#[inline(never)]
 pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     let mut cards: Vec<Card> = node.gpus.iter().filter_map(|gpu| Card::of(node, gpu)).collect();
     // The first card found, before sorting, chooses the default for the whole process.

@@ -55,9 +55,11 @@ pub(crate) fn lethal_variable(runtime: Runtime, env: &Env) -> Option<&'static st
 /// The accessible GPUs, each one unit.
 fn granted_units(node: &Node, vendor: Vendor) -> Vec<Unit> {
     let granted = node.gpus.iter().enumerate().filter(|(_, gpu)| gpu.is_granted());
-    granted
-        .map(|(number, gpu)| Unit::of(vendor, gpu, gpu.pci.and_then(|pci| node.index(vendor, pci)), number))
-        .collect()
+    let mut units = Vec::with_capacity(node.gpus.len());
+    units.extend(
+        granted.map(|(number, gpu)| Unit::of(vendor, gpu, gpu.pci.and_then(|pci| node.index(vendor, pci)), number)),
+    );
+    units
 }
 
 /// The pieces of `value[within]` between separators. As in all four runtimes, a final separator adds none.

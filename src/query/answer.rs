@@ -92,6 +92,7 @@ impl Draft {
         self.doubts.iter().fold(Certainty::Exact, |certainty, doubt| certainty.weakest(doubt.certainty))
     }
 
+    #[cold]
     fn ask(&mut self, setup: &Setup, launch: &Launch) -> Option<Reply> {
         let has_mig = self.node.cards_of(Vendor::Nvidia).iter().any(|card| !card.parts.is_empty());
         let mig = self.runtime == Runtime::Cuda

@@ -122,6 +122,7 @@ impl<'a> Setup<'a> {
     }
 
     /// The child gets the GPU variables that the answer goes by, and the rest of the environment to find its libraries.
+    #[cold]
     pub(super) fn launch(&self) -> Launch {
         let Surroundings { handed_in, own, is_privileged } = &self.surroundings;
         let mut env = Variables::default();
@@ -148,10 +149,13 @@ impl<'a> Setup<'a> {
 fn checked_root(root: &Path) -> Result<PathBuf> {
     let refusal =
         |why: &dyn std::fmt::Display| Error::input(format!("the root {} cannot be used: {why}", shown_path(root)));
-    match root.metadata() {
-        Ok(metadata) if metadata.is_dir() && root.is_absolute() => Ok(root.into()),
-        Ok(metadata) if metadata.is_dir() => std::path::absolute(root).map_err(|error| refusal(&error)),
-        Ok(_) => Err(refusal(&"it is not a folder")),
+    // The final dot makes a file fail the test.
+    let mut inside = root.as_os_str().to_owned();
+    inside.push("/.");
+    match sys::exists(inside.as_ref()) {
+        Ok(()) if root.is_absolute() => Ok(root.into()),
+        Ok(()) => std::path::absolute(root).map_err(|error| refusal(&error)),
+        Err(_) if root.is_file() => Err(refusal(&"it is not a folder")),
         Err(error) => Err(refusal(&error)),
     }
 }
