@@ -19,6 +19,7 @@ mod platform {
     const READING: c_int = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY;
 
     /// The position of the first `byte`. The C library's search is several times as fast as `core`'s.
+    #[inline(always)]
     pub(crate) fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
         // SAFETY: the size given is that of `bytes`, and with a size of 0 there is no call.
         let found = bytes.first().map(|_| unsafe { libc::memchr(bytes.as_ptr().cast(), byte.into(), bytes.len()) })?;

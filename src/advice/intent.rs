@@ -1,6 +1,6 @@
 //! A mask as the person who typed it would read it. No runtime reads masks this way.
 
-use crate::model::text::{decimal, hex};
+use crate::model::digits::{decimal, hex};
 use crate::place::selector::Selector;
 
 #[derive(Debug, PartialEq)]

@@ -4,7 +4,8 @@ use std::ffi::{CStr, CString, OsString, c_char, c_int};
 
 use super::boundary::{c_string, guard, present, utf8, with};
 use super::status::VISDEV_OK;
-use crate::model::text::{decimal, quoted};
+use crate::model::digits::decimal;
+use crate::model::text::quoted;
 use crate::place::{pattern, pick::parse_cpus};
 use crate::query::parse_timeout;
 use crate::{Error, PickOptions, Query, Result, Selector, sys};

@@ -3,17 +3,18 @@
 use super::files::{Fault, Reader, lines};
 use super::pci;
 use crate::model::code::Code;
+use crate::model::digits::{read_number, with_number};
 use crate::model::limits;
 use crate::model::node::{Access, AmdFacts, Facts, Gpu, Node, gfx_name};
 use crate::model::note::{Doubt, Note};
 use crate::model::pci::PciAddress;
-use crate::model::text::{number, some_of};
+use crate::model::text::some_of;
 use crate::model::uuid::Uuid;
 use crate::model::words::Vendor;
 
 pub(super) const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 /// Ends the walk where every path is refused, whether it exists or not.
-const MOST_DENIED: usize = 4096;
+const MOST_DENIED: u32 = 4096;
 const KFD: &str = "/dev/kfd";
 
 /// The lines of a GPU node's `properties` that matter.
@@ -39,8 +40,9 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     node.gpus.reserve(bound);
     let mut unread = 0;
     reader.enter(KFD_NODES);
-    for number in 0..limits::FOLDER {
-        let path = format!("{KFD_NODES}/{number}/properties");
+    let prefix = [KFD_NODES, "/"].concat();
+    for number in 0..limits::FOLDER as u32 {
+        let path = with_number(&prefix, number, "/properties");
         let fault = match reader.ascii(&path).and_then(|text| parse(text).ok_or(Fault::Garbled)) {
             Ok(properties) => {
                 properties.iter().for_each(|gpu| add_gpu(reader, node, gpu));
@@ -53,7 +55,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
             }
             Err(fault) => fault,
         };
-        let mut has_node = |number: usize| reader.exists(&format!("{KFD_NODES}/{number}"));
+        let mut has_node = |number| reader.exists(&with_number(&prefix, number, ""));
         let has_next = fault != Fault::Denied && has_node(number + 1);
         // Every machine has a node 0, for its first CPU.
         let is_past_the_end = fault == Fault::Missing && number > 0 && !has_next && !has_node(number);
@@ -98,7 +100,7 @@ fn parse(text: &[u8]) -> Option<Option<Properties>> {
             [.., b' ' | b'-'] if digits > 0 => continue,
             _ => return None,
         };
-        *field = Some(number(value, 10)?);
+        *field = Some(read_number::<10>(value)?);
     }
     // Old kernels lack some fields, which then count as 0; but all end with the same line.
     simds.and(last.or(unique_id))?;
@@ -113,7 +115,7 @@ fn parse(text: &[u8]) -> Option<Option<Properties>> {
 
 fn add_gpu(reader: &mut Reader, node: &mut Node, properties: &Properties) {
     let &Properties { location, render_minor, unique_id, product, gfx } = properties;
-    let device_node = format!("/dev/dri/renderD{render_minor}");
+    let device_node = with_number("/dev/dri/renderD", render_minor.into(), "");
     let access = pci::access(reader.usable(&device_node)).unwrap_or(Access::Forbidden);
     // A cgroup or a missing node drops one GPU, but any other refusal fails hsa_init for all.
     if access == Access::Forbidden {

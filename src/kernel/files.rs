@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::code::Code;
+use crate::model::digits::decimal;
 use crate::model::limits;
 use crate::model::note::Doubt;
 use crate::model::sort::Arrange;
-use crate::model::text::{decimal, visible};
+use crate::model::text::visible;
 use crate::sys;
 
 #[derive(Clone, Debug)]
@@ -82,7 +83,7 @@ impl Fault {
 
 pub(crate) struct Reader<'a> {
     files: &'a Files,
-    /// The kernel file that was last read.
+    /// Starts with the kernel file that was last read.
     buffer: Vec<u8>,
     /// The folder that was last entered, with its path.
     entered: Option<(&'static str, sys::Folder)>,
@@ -139,13 +140,11 @@ impl<'a> Reader<'a> {
     /// A whole kernel file.
     pub(crate) fn read(&mut self, path: &str) -> Result<&[u8], Fault> {
         let entered = self.entered.as_ref().filter(|_| self.recording.is_none());
-        match entered.and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?))) {
-            Some((folder, rest)) => read_kernel_file(folder.open_file(rest)?, &mut self.buffer)?,
-            None => {
-                let mut data = std::mem::take(&mut self.buffer);
-                self.buffer = self.data(path, |path| read_kernel_file(sys::open(path)?, &mut data).map(|()| data))?;
-            }
+        let below = entered.and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?)));
+        if let Some((folder, rest)) = below {
+            return read_kernel_file(folder.open_file(rest)?, &mut self.buffer);
         }
+        self.buffer = self.data(path, |path| Ok(read_kernel_file(sys::open(path)?, &mut Vec::new())?.to_vec()))?;
         Ok(&self.buffer)
     }
 
@@ -242,19 +241,22 @@ fn under(root: &Path, path: &str) -> PathBuf {
 }
 
 /// The kernel hands over all that fits, so a short read is the last.
-fn read_kernel_file(mut file: std::fs::File, data: &mut Vec<u8>) -> Result<(), Fault> {
+fn read_kernel_file(mut file: std::fs::File, buffer: &mut Vec<u8>) -> Result<&[u8], Fault> {
     const PIECE: usize = 2048;
-    data.clear();
+    let mut length = 0;
     loop {
-        let length = data.len();
-        data.extend_from_slice(&[0; PIECE]);
-        let outcome = file.read(&mut data[length..]);
-        data.truncate(length + *outcome.as_ref().unwrap_or(&0));
-        match outcome {
-            Ok(_) if data.len() > limits::KERNEL_FILE => return Err(Fault::TooLarge),
-            Ok(..PIECE) => return Ok(()),
-            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error.into()),
-            _ => {}
+        if buffer.len() < length + PIECE {
+            buffer.resize(2 * length + PIECE, 0);
+        }
+        match file.read(&mut buffer[length..]) {
+            Ok(count) => length += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => return Err(error.into()),
+        }
+        if length > limits::KERNEL_FILE {
+            return Err(Fault::TooLarge);
+        } else if length < buffer.len() {
+            return Ok(&buffer[..length]);
         }
     }
 }

@@ -3,12 +3,12 @@
 use super::files::{Fault, LOCAL, Reader, numbered};
 use super::{Survey, intel_products, pci};
 use crate::model::code::Code;
+use crate::model::digits::{decimal, hex};
 use crate::model::limits;
 use crate::model::node::{Access, Facts, Gpu, IntelFacts, IntelFamily, Node, Serial};
 use crate::model::note::Doubt;
 use crate::model::pci::PciAddress;
 use crate::model::sort::Arrange;
-use crate::model::text::{decimal, hex};
 use crate::model::words::Vendor;
 
 pub(super) const BY_PATH: &str = "/dev/dri/by-path";
@@ -39,6 +39,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, survey: &Survey) {
 
     let mut found = Vec::new();
     let mut telemetry = None;
+    reader.enter(pci::DEVICES);
     for at in node.span_of(Vendor::Intel) {
         let pci = node.cards[at].pci;
         let is_xe = survey.xe.binary_search(&pci).is_ok();

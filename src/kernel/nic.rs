@@ -3,11 +3,11 @@
 use super::files::{Fault, Reader};
 use super::pci;
 use crate::model::code::Code;
+use crate::model::digits::decimal;
 use crate::model::fabric::{Adapter, Grade, Route, Transport};
 use crate::model::note::Note;
 use crate::model::pci::PciAddress;
 use crate::model::sort::Arrange;
-use crate::model::text::decimal;
 
 const RDMA: &str = "/sys/class/infiniband";
 const SLINGSHOT: &str = "/sys/class/cxi";

@@ -1,20 +1,20 @@
 //! Facts that every PCI function has.
 
-use std::fmt::Write;
-
 use super::files::{Fault, Reader};
 use crate::model::cpus::CpuSet;
+use crate::model::digits::{decimal, hex};
 use crate::model::node::{Access, Card, Site};
 use crate::model::note::Doubt;
 use crate::model::pci::PciAddress;
-use crate::model::text::{Text, decimal, hex};
+use crate::model::text::Text;
 use crate::model::words::Vendor;
 
 pub(super) const DEVICES: &str = "/sys/bus/pci/devices";
 
 pub(super) fn folder(pci: PciAddress) -> String {
+    // With room for a file's name.
     let mut folder = String::with_capacity(64);
-    let _ = write!(folder, "{DEVICES}/{pci}");
+    pci.with_text(|pci| [DEVICES, "/", pci].into_iter().for_each(|part| folder.push_str(part)));
     folder
 }
 
@@ -49,7 +49,7 @@ pub(crate) fn site<'a>(reader: &mut Reader, card: &Card, known: impl Fn(u32) -> 
         (site.cpus, site.cpu_list) = (neighbour.cpus.clone(), neighbour.cpu_list.clone());
     } else {
         site.cpus = files.read("/local_cpulist", CpuSet::parse, "that card's CPUs are left out").unwrap_or_default();
-        site.cpu_list = (!site.cpus.is_empty()).then(|| Text::new(&site.cpus));
+        site.cpu_list = (!site.cpus.is_empty()).then(|| Text::owned(site.cpus.text()));
     }
     if card.vendor == Vendor::Amd {
         let parse = |name: &str| is_name(name).then(|| (!name.is_empty()).then(|| name.into()));

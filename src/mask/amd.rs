@@ -3,11 +3,12 @@
 
 use super::{granted_units, hip, rocr};
 use crate::model::code::Code;
+use crate::model::digits::decimal;
 use crate::model::env::Env;
 use crate::model::node::{Facts, Node, gfx_name};
 use crate::model::note::Doubt;
 use crate::model::prediction::Prediction;
-use crate::model::text::{decimal, quoted, visible};
+use crate::model::text::{quoted, visible};
 use crate::model::variables::{CUDA, GFX_OVERRIDE, HIP, HSA_TOPOLOGY, ROCR};
 use crate::model::words::{Runtime, Vendor};
 

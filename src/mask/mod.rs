@@ -16,6 +16,7 @@ use crate::model::env::Env;
 use crate::model::node::Node;
 use crate::model::note::Doubt;
 use crate::model::prediction::{Choice, Chosen, Effect, Prediction, Reading, Token};
+use crate::model::uuid::Uuid;
 use crate::model::words::{Runtime, Vendor};
 
 pub(crate) use cuda::is_pci_ordered;
@@ -93,7 +94,7 @@ fn noting_repeats(reading: Reading, chosen: &mut Chosen) -> Reading {
 
 /// The UUID of each unit as text, for prefixes to be matched against.
 fn uuid_texts<'a>(units: impl IntoIterator<Item = &'a Unit>) -> Vec<Option<String>> {
-    units.into_iter().map(|unit| unit.uuid.map(|uuid| uuid.to_string())).collect()
+    units.into_iter().map(|unit| unit.uuid.map(Uuid::text)).collect()
 }
 
 /// The one device whose UUID `matches` accepts.

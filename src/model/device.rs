@@ -91,13 +91,13 @@ impl Device {
     pub(crate) fn new(ordinal: usize, mut unit: Unit, site: Option<&Site>) -> Self {
         // The card's own product name says more than an architecture does.
         unit.name = site.and_then(|site| site.name.clone()).or(unit.name);
-        let pci = unit.pci.map(Text::new);
+        let pci = unit.pci.map(|pci| pci.with_text(Text::copied));
         Self {
             ordinal,
             numa: site.and_then(|site| site.numa),
             key: unit.key(pci.as_ref()),
             pci,
-            uuid: unit.uuid.map(Text::new),
+            uuid: unit.uuid.map(Uuid::text).map(Text::owned),
             name: unit.name.as_deref().map(Text::copied),
             cpus: site.and_then(|site| site.cpu_list.clone()),
             unit,

@@ -4,6 +4,7 @@ pub(crate) mod change;
 pub(crate) mod code;
 pub(crate) mod cpus;
 pub(crate) mod device;
+pub(crate) mod digits;
 pub(crate) mod env;
 pub(crate) mod fabric;
 pub(crate) mod limits;

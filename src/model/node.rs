@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cpus::CpuSet;
+use super::digits::{push_number, with_number};
 use super::note::{Doubt, Note};
 use super::pci::PciAddress;
 use super::text::Text;
@@ -203,6 +204,9 @@ pub(crate) fn gfx_name(gfx: u32) -> String {
     if gfx == 0 {
         "an unstated architecture".into()
     } else {
-        format!("gfx{}{:x}{:x}", gfx / 10000, gfx / 100 % 100, gfx % 100)
+        let mut name = with_number("gfx", gfx / 10000, "");
+        push_number::<16>(&mut name, gfx / 100 % 100);
+        push_number::<16>(&mut name, gfx % 100);
+        name
     }
 }

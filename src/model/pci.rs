@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::text::{hex_digit, number};
+use super::digits::{hex_digit, read_number};
 
 /// Ordered by domain, bus, device and function. Domains pass 16 bits behind VMD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +35,7 @@ impl PciAddress {
             let length = end.map_or(Some(rest.len()), |end| rest.iter().position(|&byte| byte == end))?;
             let digits = &rest[..length];
             rest = rest.get(length + 1..).unwrap_or_default();
-            u32::try_from(number(digits, 16)?).ok()
+            u32::try_from(read_number::<16>(digits)?).ok()
         };
         Self::new(field(Some(b':'))?, field(Some(b':'))?, field(Some(b'.'))?, field(None)?)
     }
@@ -43,19 +43,27 @@ impl PciAddress {
     pub(crate) fn first_function(self) -> Self {
         Self { function: 0, ..self }
     }
-}
 
-impl fmt::Display for PciAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // By hand, since padded formatting is a tenth of the work of making a list.
+    /// Hands `take` the address as the kernel writes it.
+    pub(crate) fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        let unused = (self.domain.leading_zeros() / 4).min(4) as usize;
+        take(std::str::from_utf8(&self.padded()[unused..]).unwrap_or_default())
+    }
+
+    fn padded(self) -> [u8; 16] {
         let [a, b, c, d] = self.domain.to_be_bytes();
         let mut text = *b"00000000:00:00.0";
         for (at, byte) in [(0, a), (2, b), (4, c), (6, d), (9, self.bus), (12, self.device)] {
             (text[at], text[at + 1]) = (hex_digit(byte >> 4), hex_digit(byte));
         }
         text[15] = hex_digit(self.function);
-        let unused = (self.domain.leading_zeros() / 4).min(4) as usize;
-        f.write_str(std::str::from_utf8(&text[unused..]).unwrap_or_default())
+        text
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.with_text(|text| f.write_str(text))
     }
 }
 

@@ -23,8 +23,12 @@ impl Text {
     pub(crate) fn copied(text: &str) -> Self {
         let mut stored = String::with_capacity(text.len() + 1);
         stored.push_str(text);
-        stored.push('\0');
-        Self(stored)
+        Self::owned(stored)
+    }
+
+    pub(crate) fn owned(mut text: String) -> Self {
+        text.push('\0');
+        Self(text)
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -110,28 +114,6 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     }
 }
 
-/// Digits alone, unlike `str::parse`, which takes a sign.
-pub(crate) fn decimal<T: TryFrom<u64>>(text: &str) -> Option<T> {
-    number(text.as_bytes(), 10)?.try_into().ok()
-}
-
-/// Hex digits alone.
-pub(crate) fn hex(text: &str) -> Option<u64> {
-    number(text.as_bytes(), 16)
-}
-
-pub(crate) fn number(digits: &[u8], base: u32) -> Option<u64> {
-    digits.first()?;
-    digits.iter().try_fold(0u64, |number, &digit| {
-        number.checked_mul(base.into())?.checked_add(char::from(digit).to_digit(base)?.into())
-    })
-}
-
-/// The lower-case hex digit for the lowest four bits.
-pub(crate) fn hex_digit(bits: u8) -> u8 {
-    b"0123456789abcdef"[usize::from(bits & 15)]
-}
-
 /// The text of a file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark.
 #[cfg(any(feature = "serde", feature = "topology-file"))]
 pub(crate) fn decoded(data: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
@@ -154,16 +136,5 @@ mod tests {
     #[test]
     fn odd_bytes_become_visible() {
         assert_eq!(visible(b"1\r\x1b[0m\xff\xef\xbc\x8c"), "1\\r\\u{1b}[0m\\xff\\u{ff0c}");
-    }
-
-    #[test]
-    fn numbers_are_digits_alone() {
-        assert_eq!((decimal::<u32>("12"), decimal::<u32>("+1"), decimal::<u32>("")), (Some(12), None, None));
-        assert_eq!((hex("fF"), hex("+f"), hex("")), (Some(255), None, None));
-        assert_eq!(
-            (decimal::<u64>("18446744073709551615"), decimal::<u64>("18446744073709551616")),
-            (Some(u64::MAX), None)
-        );
-        assert_eq!((decimal::<u8>("000255"), decimal::<u8>("256"), decimal::<u8>("a")), (Some(255), None, None));
     }
 }

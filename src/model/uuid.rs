@@ -1,8 +1,8 @@
 //! Device UUIDs, and the ways that tools spell them.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
-use super::text::{hex, hex_digit};
+use super::digits::{hex, hex_digit};
 
 /// How the 16 bytes are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,26 +72,31 @@ impl Uuid {
         // The other spellings count from a whole first group on: their digits would make short prefixes ambiguous.
         begins(&mut self.bytes.into_iter()) || digits.len() >= 8 && (begins(&mut raw) || begins(&mut amd_smi))
     }
+
+    /// In the form that the vendor's mask or tools use.
+    pub(crate) fn text(self) -> String {
+        // With room for the NUL of a C string.
+        let mut text = Vec::with_capacity(41);
+        text.extend_from_slice(match self.style {
+            Style::Nvidia | Style::Amd => b"GPU-",
+            Style::Mig => b"MIG-",
+            Style::Plain => b"",
+        });
+        if self.style == Style::Amd {
+            text.extend_from_slice(&self.bytes);
+        } else {
+            for (at, byte) in self.bytes.into_iter().enumerate() {
+                let has_dash = matches!(at, 4 | 6 | 8 | 10);
+                text.extend_from_slice(&[b'-', hex_digit(byte >> 4), hex_digit(byte)][usize::from(!has_dash)..]);
+            }
+        }
+        String::from_utf8(text).unwrap_or_default()
+    }
 }
 
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.style {
-            Style::Nvidia | Style::Amd => "GPU-",
-            Style::Mig => "MIG-",
-            Style::Plain => "",
-        })?;
-        if self.style == Style::Amd {
-            return f.write_str(std::str::from_utf8(&self.bytes).unwrap_or_default());
-        }
-        for (at, byte) in self.bytes.into_iter().enumerate() {
-            if matches!(at, 4 | 6 | 8 | 10) {
-                f.write_char('-')?;
-            }
-            f.write_char(hex_digit(byte >> 4).into())?;
-            f.write_char(hex_digit(byte).into())?;
-        }
-        Ok(())
+        f.write_str(&self.text())
     }
 }
 

@@ -75,11 +75,12 @@ fn misspelling_of(name: &[u8]) -> Option<&'static str> {
     let (head, tail) = (&name[..split], &name[split + 1..]);
     // One slip leaves an end of a word intact, which rules out nearly all of an environment at a glance.
     let (start, end) = (head.first()?.to_ascii_uppercase(), head.last()?.to_ascii_uppercase());
+    let is_alike = |word: &[u8]| matches!(word, [first, .., last] if *first == start || *last == end);
     // One slip in the first word: two would take in other vendors' real variables, such as MUSA_VISIBLE_DEVICES.
     let (meant, ..) = SPELLINGS.iter().find(|(_, first, rests)| {
-        let first = first.as_bytes();
-        (first.first() == Some(&start) || first.last() == Some(&end))
-            && is_within(head, first, 1)
+        is_alike(first.as_bytes())
+            && rests.iter().any(|rest| rest.len().abs_diff(tail.len()) <= 2)
+            && is_within(head, first.as_bytes(), 1)
             && rests.iter().any(|rest| is_within(tail, rest.as_bytes(), 2))
     })?;
     // A fix must spell the name as it is, so one that is not safe to print is passed over.

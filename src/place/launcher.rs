@@ -2,10 +2,11 @@
 
 use crate::error::{Error, Result};
 use crate::model::code::Code;
+use crate::model::digits::decimal;
 use crate::model::env::Env;
 use crate::model::note::Note;
 use crate::model::sieve::Sieve;
-use crate::model::text::{decimal, quoted};
+use crate::model::text::quoted;
 use crate::model::words::Launcher;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -11,12 +11,12 @@ pub(crate) mod selector;
 mod topology_string;
 
 use crate::kernel::topology_file;
+use crate::model::sieve::Sieve;
 
 /// Whether `name` bears on a pick or a binding.
 pub(crate) fn is_placement_variable(name: &[u8]) -> bool {
-    let is_among = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
+    const GROUPS: [&[&str]; 3] = [&kokkos::VARIABLES, &bind::TRANSPORT_VARIABLES, &[topology_file::VARIABLE]];
+    const KNOWN: Sieve = Sieve::of(GROUPS[0]).and(GROUPS[1]).and(GROUPS[2]);
     launcher::is_launcher_variable(name)
-        || is_among(&kokkos::VARIABLES)
-        || is_among(&bind::TRANSPORT_VARIABLES)
-        || is_among(&[topology_file::VARIABLE])
+        || KNOWN.passes(name) && GROUPS.iter().any(|names| names.iter().any(|known| known.as_bytes() == name))
 }

@@ -144,7 +144,7 @@ pub fn keys_collide(one: &str, other: &str) -> bool {
 
 /// The CPUs that the calling thread may run on, as [`PickOptions::cpus`] takes them. `None` off Linux.
 pub fn affinity() -> Option<String> {
-    sys::affinity().map(|cpus| CpuSet::from_cpus(cpus).to_string())
+    sys::affinity().map(|cpus| CpuSet::from_cpus(cpus).text())
 }
 
 impl List {
@@ -255,7 +255,7 @@ impl List {
             }
         };
         if !closest::is_near(&devices[at], own) {
-            let message = format!("no free GPU is near CPUs {}, so this rank takes a far one", quoted(own.to_string()));
+            let message = format!("no free GPU is near CPUs {}, so this rank takes a far one", quoted(own.text()));
             notes.push(Note::warning(Code::NoNearGpu, message));
         }
         Ok(at)

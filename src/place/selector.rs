@@ -5,9 +5,10 @@ use std::{fmt, str::FromStr};
 use super::pattern;
 use crate::error::{Error, Result};
 use crate::model::device::Unit;
+use crate::model::digits::{decimal, hex};
 use crate::model::limits;
 use crate::model::pci::PciAddress;
-use crate::model::text::{decimal, hex, quoted};
+use crate::model::text::quoted;
 use crate::model::uuid::Uuid;
 use crate::model::words::Vendor;
 

@@ -10,9 +10,10 @@
 use std::fmt::{self, Display};
 
 use crate::model::device::Unit;
+use crate::model::digits::decimal;
 use crate::model::limits;
 use crate::model::pci::PciAddress;
-use crate::model::text::{decimal, join, visible};
+use crate::model::text::{join, visible};
 use crate::model::uuid::Uuid;
 
 pub(crate) const HEADER: &str = "visdev-probe 1\n";
