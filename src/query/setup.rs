@@ -156,7 +156,7 @@ fn checked_root(root: &Path) -> Result<PathBuf> {
     match sys::exists(inside.as_ref()) {
         Ok(()) if root.is_absolute() => Ok(root.into()),
         Ok(()) => std::path::absolute(root).map_err(|error| refusal(&error)),
-        Err(_) if root.is_file() => Err(refusal(&"it is not a folder")),
+        Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => Err(refusal(&"it is not a folder")),
         Err(error) => Err(refusal(&error)),
     }
 }
