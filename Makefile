@@ -10,6 +10,8 @@ CARGO_BUILD ?= build
 OBJCOPY ?= objcopy
 # Loading libgcc_s, for its unwinder alone, would take half as long as making a list does.
 UNWINDER ?= -static-libgcc
+# Two mappings in place of four. It is lld's default, and GNU ld's except on x86.
+FEW_MAPPINGS ?= -Wl,-z,noseparate-code
 # A Rust target triple, for a cross build. CC, LD, AR and OBJCOPY must then be that target's.
 TARGET ?=
 # For cargo-zigbuild: the oldest glibc to run on.
@@ -63,7 +65,8 @@ $(BUILD)/libvisdev.a: $(BUILD)/visdev.o
 # C's start files have nothing to do here, and the loader would search every library for the four symbols they lack.
 $(BUILD)/$(SHARED): $(BUILD)/visdev.o packaging/exports.map
 	$(CC) $(LDFLAGS) -shared -nostartfiles -s -o $@ $< -Wl,-soname,libvisdev.so.$(MAJOR) -Wl,--version-script=packaging/exports.map \
-	    -Wl,--gc-sections -Wl,-z,defs -Wl,-z,relro -Wl,-z,now -Wl,--as-needed $(UNWINDER) -lpthread -ldl -lrt -lm
+	    -Wl,--gc-sections -Wl,-z,defs -Wl,-z,relro -Wl,-z,now -Wl,--as-needed $(FEW_MAPPINGS) $(UNWINDER) \
+	    -lpthread -ldl -lrt -lm
 
 ROOT = $(DESTDIR)$(PREFIX)
 LIB = $(ROOT)/$(LIBDIR)

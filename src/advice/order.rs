@@ -4,7 +4,7 @@ use super::Situation;
 use crate::model::change::Change;
 use crate::model::code::Code;
 use crate::model::note::Note;
-use crate::model::prediction::{Hierarchy, Layer, Stage};
+use crate::model::prediction::{Choice, Chosen, Hierarchy, Layer, Stage};
 use crate::model::sort::Arrange;
 use crate::model::variables::CUDA_ORDER;
 
@@ -22,8 +22,8 @@ fn is_shown_in_order(situation: Situation, positions: &[usize]) -> bool {
 
 /// The positions that a stage keeps, in the order of their first mention.
 fn typed_order(stage: &Stage) -> Vec<usize> {
-    let mut seen = vec![false; stage.input.len()];
-    stage.output().into_iter().filter(|&at| !std::mem::replace(&mut seen[at], true)).collect()
+    let mut chosen = Chosen::among(stage.input.len());
+    stage.output().into_iter().filter(|&at| chosen.insert(Choice::whole(at))).collect()
 }
 
 /// No mask gives the order asked for, so there is no fix.

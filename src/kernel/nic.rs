@@ -25,11 +25,12 @@ pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapte
         names.retain(|name| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         });
-        names.arrange_by(|name| natural_key(name));
+        let mut names: Vec<(Vec<u8>, String)> = names.into_iter().map(|name| (natural_key(&name), name)).collect();
+        names.arrange_with(|(one, _), (other, _)| one.cmp(other));
         if !names.is_empty() {
             reader.enter(class);
         }
-        adapters.extend(names.into_iter().map(|name| adapter(reader, class, name, notes)));
+        adapters.extend(names.into_iter().map(|(_, name)| adapter(reader, class, name, notes)));
     }
     adapters
 }

@@ -3,7 +3,11 @@
 use std::cmp::Ordering;
 
 pub(crate) trait Arrange<T> {
-    fn arrange_by<K: Ord>(&mut self, key: impl Fn(&T) -> K);
+    fn arrange_with(&mut self, compare: impl Fn(&T, &T) -> Ordering);
+
+    fn arrange_by<K: Ord>(&mut self, key: impl Fn(&T) -> K) {
+        self.arrange_with(|one, other| key(one).cmp(&key(other)));
+    }
 
     fn arrange(&mut self)
     where
@@ -14,8 +18,8 @@ pub(crate) trait Arrange<T> {
 }
 
 impl<T> Arrange<T> for [T] {
-    fn arrange_by<K: Ord>(&mut self, key: impl Fn(&T) -> K) {
-        for (one, other) in swaps(self.len(), &|a, b| key(&self[a]).cmp(&key(&self[b]))) {
+    fn arrange_with(&mut self, compare: impl Fn(&T, &T) -> Ordering) {
+        for (one, other) in swaps(self.len(), &|a, b| compare(&self[a], &self[b])) {
             self.swap(one, other);
         }
     }

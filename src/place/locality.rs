@@ -152,8 +152,10 @@ impl Locality {
         // Hidden cards count too, so that ranks with different masks spread over the NICs alike.
         let ties: Vec<Vec<usize>> = cards.iter().map(|place| nearest(place, &nics)).collect();
         let row = |device: &Device| {
-            let place = list.machine.card_of(&device.unit).map(|card| cards[card].clone()).unwrap_or_default();
-            let nearest = nearest(&place, &nics);
+            let (place, nearest) = match list.machine.card_of(&device.unit) {
+                Some(card) => (cards[card].clone(), ties[card].clone()),
+                None => (Place::default(), nearest(&Place::default(), &nics)),
+            };
             let (position, _) = list.machine.position_among(&device.unit, |card| ties[card] == nearest);
             let nic = position.checked_rem(nearest.len()).map(|at| nearest[at]);
             Row { note: nic.and_then(|nic| down_note(device, &place, &nics, &nics[nic])), place, nearest, nic }

@@ -22,7 +22,8 @@ pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
             .then(|| named.into())
             .ok_or_else(|| Note::warning(Code::NoHelper, message()).about("VISDEV_HELPER"));
     }
-    let ours = [library_path(), std::env::current_exe().ok()].into_iter().flatten();
+    let program = std::env::current_exe().ok();
+    let ours = [library_path(), program.clone()].into_iter().flatten();
     // The third is for lib/x86_64-linux-gnu and its like.
     let nearby = ours.flat_map(|file| {
         let is_multiarch =
@@ -34,8 +35,8 @@ pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
     });
     // A relative entry would run whatever is in the working directory.
     let on_path = launch.search_path.iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
-    let itself = std::env::current_exe().ok().filter(|_| IS_THIS_PROGRAM.load(Ordering::Relaxed));
-    itself
+    program
+        .filter(|_| IS_THIS_PROGRAM.load(Ordering::Relaxed))
         .into_iter()
         .chain(nearby.chain(on_path).map(|folder| folder.join("visdev")))
         .find(|path| sys::is_program(path))
