@@ -30,6 +30,8 @@ RAW_ARCHIVE := $(BUILD)/cargo/$(TARGET)/release/libvisdev.a
 PROGRAM := $(TARGET_DIR)/$(TARGET)/release/visdev
 # Less inlining takes 30 kB off a library that every node of a job reads.
 SMALL_CODE := -Cllvm-args=-inline-threshold=15 -Cllvm-args=-inlinehint-threshold=45
+# Tells the instances of a generic function apart, for packaging/layout.ld.
+EXACT_NAMES := -Csymbol-mangling-version=v0
 SHARED := libvisdev.so.$(VERSION)
 
 # The way from LIBDIR back to PREFIX.
@@ -47,7 +49,7 @@ $(PROGRAM): $(SOURCES)
 
 $(RAW_ARCHIVE): $(SOURCES) Makefile
 	$(CARGO) rustc $(CARGO_FLAGS) --lib --crate-type staticlib --no-default-features --features capi,topology-file \
-	    --target-dir $(BUILD)/cargo -- $(SMALL_CODE)
+	    --target-dir $(BUILD)/cargo -- $(SMALL_CODE) $(EXACT_NAMES)
 	@touch $@
 
 # Rust's own archive defines cbrt, fmod and the like, which would replace the host's, and clashes with other Rust
