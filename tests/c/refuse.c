@@ -4,7 +4,6 @@
  * TRACE=1                  writes each path that is opened to standard error
  */
 #define _GNU_SOURCE
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -36,11 +35,6 @@ static int open_at(int folder, const char *path, int flags) {
 int open(const char *path, int flags, ...) { return open_at(AT_FDCWD, path, flags); }
 int open64(const char *path, int flags, ...) { return open_at(AT_FDCWD, path, flags); }
 int openat(int folder, const char *path, int flags, ...) { return open_at(folder, path, flags); }
-
-DIR *opendir(const char *path) {
-    int descriptor = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
-    return descriptor < 0 ? NULL : fdopendir(descriptor);
-}
 
 int access(const char *path, int mode) {
     return mode != F_OK && is_refused(path) ? -1 : (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use visdev::{ErrorKind, Query};
+use visdev::{Certainty, ErrorKind, Query};
 
 use crate::support::{Finish, Node, PROGRAM, command, indices};
 
@@ -23,6 +23,21 @@ fn the_longest_mask_is_predicted_and_a_longer_one_refused() {
         let env = format!("HIP={}", token.repeat(130_000 / token.len()));
         assert_eq!(capped(&node, "\"$V\" explain --root \"$ROOT\"", &env).finish().status, 1, "{token}");
     }
+}
+
+#[test]
+fn a_kernel_file_is_read_whole_up_to_its_limit() {
+    let node = Node::nvidia(1);
+    let path = node.path(&format!("proc/driver/nvidia/gpus/{}/information", Node::pci(0)));
+    let text = std::fs::read_to_string(&path).unwrap();
+    let certainty = |size: usize| {
+        std::fs::write(&path, "\n".repeat(size - text.len()) + &text).unwrap();
+        node.list("").certainty()
+    };
+    for size in [2047, 2048, 2049, 6144, 64 << 10] {
+        assert_eq!(certainty(size), Certainty::Exact, "{size}");
+    }
+    assert_eq!(certainty((64 << 10) + 1), Certainty::Unknown);
 }
 
 #[test]
