@@ -10,7 +10,7 @@ CARGO_BUILD ?= build
 OBJCOPY ?= objcopy
 # Loading libgcc_s, for its unwinder alone, would take half as long as making a list does.
 UNWINDER ?= -static-libgcc
-# Two mappings in place of four. It is lld's default, and GNU ld's except on x86.
+# With GNU ld on x86, the loader then makes two mappings in place of four.
 FEW_MAPPINGS ?= -Wl,-z,noseparate-code
 # A Rust target triple, for a cross build. CC, LD, AR and OBJCOPY must then be that target's.
 TARGET ?=
