@@ -31,7 +31,7 @@ impl Machine {
     pub(crate) fn site_with(&self, reader: &mut Reader, card: usize) -> &Site {
         let known = |numa| {
             let mut read = self.sites.iter().filter_map(OnceBox::get);
-            read.find(|site| site.numa == Some(numa) && !site.cpus.is_empty())
+            read.find(|site| site.numa == Some(numa) && !site.cpus.is_empty()).map(|site| site.cpus.clone())
         };
         self.sites[card].get_or_init(|| Box::new(pci::site(reader, &self.node.cards[card], known)))
     }

@@ -145,13 +145,13 @@ impl Writer<'_> {
                 .position(|known| known.pci == unit.pci && (known.part == unit.part || known.part.is_none()));
             let at = at.filter(|_| self.trusts_numbers).ok_or_else(|| self.unnameable(unit))?;
             if base[at].identity() == unit.identity() {
-                entries.push(Choice { at, tile: None });
+                entries.push(Choice::whole(at));
             } else {
                 entries.extend(unit.part.iter().chain(&unit.tiles).map(|&tile| Choice { at, tile: Some(tile) }));
             }
         }
         entries.arrange();
-        let is_everything = entries.iter().copied().eq((0..base.len()).map(|at| Choice { at, tile: None }));
+        let is_everything = entries.iter().copied().eq((0..base.len()).map(Choice::whole));
         let mask = listed(entries);
         let mut change = match mask.len() {
             ..mask::LEVEL_ZERO_TOO_LONG => pinned.with(ZE, mask),

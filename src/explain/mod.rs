@@ -94,7 +94,7 @@ impl Explanation<'_> {
             .hierarchy
             .iter()
             .try_for_each(|hierarchy| writeln!(f, "  the hierarchy is {}", hierarchy.as_str()))?;
-        let set = MODIFIERS.into_iter().filter_map(|name| Some((name, self.list.env.get(name)?)));
+        let set = MODIFIERS.iter().filter_map(|name| Some((name, self.list.env.get(name)?)));
         set.into_iter().try_for_each(|(name, value)| writeln!(f, "  {name} is {}", quoted(value)))
     }
 

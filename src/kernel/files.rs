@@ -102,9 +102,9 @@ impl<'a> Reader<'a> {
 
     /// Spares the kernel the walk to `folder` for each file that is read below it from now on.
     pub(super) fn enter(&mut self, folder: &'static str) {
-        if let (Files::Live(root), false) =
-            (self.files, self.entered.as_ref().is_some_and(|(known, _)| *known == folder))
-        {
+        let is_entered = self.entered.as_ref().is_some_and(|(known, _)| *known == folder);
+        // A recording must see each read, so it takes no short cut.
+        if let (Files::Live(root), None, false) = (self.files, &self.recording, is_entered) {
             self.entered = sys::Folder::open(&under(root, folder)).ok().map(|handle| (folder, handle));
         }
     }
@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
 
     /// A whole kernel file.
     pub(crate) fn read(&mut self, path: &str) -> Result<&[u8], Fault> {
-        let entered = self.entered.as_ref().filter(|_| self.recording.is_none());
+        let entered = self.entered.as_ref();
         let below = entered.and_then(|(folder, handle)| Some((handle, path.strip_prefix(folder)?.strip_prefix('/')?)));
         if let Some((folder, rest)) = below {
             return read_kernel_file(folder.open_file(rest)?, &mut self.buffer);
@@ -233,7 +233,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn under(root: &Path, path: &str) -> PathBuf {
+pub(crate) fn under(root: &Path, path: &str) -> PathBuf {
     let mut full = std::ffi::OsString::with_capacity(root.as_os_str().len() + path.len());
     full.push(root);
     full.push(path);

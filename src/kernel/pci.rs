@@ -6,7 +6,6 @@ use crate::model::digits::{decimal, hex};
 use crate::model::node::{Access, Card, Site};
 use crate::model::note::Doubt;
 use crate::model::pci::PciAddress;
-use crate::model::text::Text;
 use crate::model::words::Vendor;
 
 pub(super) const DEVICES: &str = "/sys/bus/pci/devices";
@@ -40,17 +39,13 @@ pub(super) fn access(outcome: Result<(), Fault>) -> Result<Access, Fault> {
 
 /// A missing file is no fault here: kernels without NUMA, and most cards, lack one or another.
 /// The kernel derives a card's CPUs from its NUMA node, so they are read only for a node that `known` lacks.
-pub(crate) fn site<'a>(reader: &mut Reader, card: &Card, known: impl Fn(u32) -> Option<&'a Site>) -> Site {
+pub(crate) fn site(reader: &mut Reader, card: &Card, known: impl Fn(u32) -> Option<CpuSet>) -> Site {
     reader.enter(DEVICES);
     let mut site = Site::default();
     let mut files = Details { path: folder(card.pci), reader, doubts: &mut site.doubts };
     site.numa = files.read("/numa_node", parse_numa_node, "that card's NUMA node is left out").flatten();
-    if let Some(neighbour) = site.numa.and_then(known) {
-        (site.cpus, site.cpu_list) = (neighbour.cpus.clone(), neighbour.cpu_list.clone());
-    } else {
-        site.cpus = files.read("/local_cpulist", CpuSet::parse, "that card's CPUs are left out").unwrap_or_default();
-        site.cpu_list = (!site.cpus.is_empty()).then(|| Text::owned(site.cpus.text()));
-    }
+    let read_cpus = || files.read("/local_cpulist", CpuSet::parse, "that card's CPUs are left out");
+    site.cpus = site.numa.and_then(known).or_else(read_cpus).unwrap_or_default();
     if card.vendor == Vendor::Amd {
         let parse = |name: &str| is_name(name).then(|| (!name.is_empty()).then(|| name.into()));
         site.name = files.read("/product_name", parse, "that card's product name is left out").flatten();

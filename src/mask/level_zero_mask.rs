@@ -1,7 +1,7 @@
 //! The grammar of `ZE_AFFINITY_MASK` (compute-runtime's `parseAffinityMask`; seen on 26.27).
 
 use super::number::{Base, Number};
-use super::{pieces, scan};
+use super::{noting_repeats, pieces, scan};
 use crate::model::prediction::{Choice, Chosen, Effect, Hierarchy, Reading, Stage, Token};
 
 /// From this length on, the driver takes a value for unset.
@@ -17,9 +17,10 @@ pub(super) fn tokens(mask: &[u8], hierarchy: Hierarchy, tiles: &[u32]) -> Option
     let read = |entry: &[u8]| match read_entry(entry, hierarchy, |at| tiles.get(at).copied()) {
         // With no card to open, the driver gives up before it reads the mask.
         _ if tiles.is_empty() => (Reading::Unread, Effect::Skipped),
-        Ok(Reading::Device(choice)) if chosen.insert(choice) => (Reading::Device(choice), Effect::Keeps),
-        Ok(Reading::Device(choice)) => (Reading::Repeat(choice), Effect::Skipped),
-        Ok(other) => (other, Effect::Skipped),
+        Ok(reading) => match noting_repeats(reading, &mut chosen) {
+            device @ Reading::Device(_) => (device, Effect::Keeps),
+            other => (other, Effect::Skipped),
+        },
         Err(lethal) => (lethal, Effect::Crashes),
     };
     is_mask(mask).then(|| scan(mask, 0..mask.len(), read))

@@ -99,7 +99,7 @@ impl Device {
             pci,
             uuid: unit.uuid.map(Uuid::text).map(Text::owned),
             name: unit.name.as_deref().map(Text::copied),
-            cpus: site.and_then(|site| site.cpu_list.clone()),
+            cpus: site.filter(|site| !site.cpus.is_empty()).map(|site| Text::owned(site.cpus.text())),
             unit,
         }
     }

@@ -22,6 +22,10 @@ pub(crate) fn hex_digit(bits: u8) -> u8 {
     b"0123456789abcdef"[usize::from(bits & 15)]
 }
 
+pub(crate) fn hex_pair(byte: u8) -> [u8; 2] {
+    [hex_digit(byte >> 4), hex_digit(byte)]
+}
+
 pub(crate) fn push_number<const BASE: u32>(text: &mut String, number: u32) {
     if number >= BASE {
         push_number::<BASE>(text, number / BASE);

@@ -28,14 +28,6 @@ impl Variables {
         self.bounds.push([start, start + name.len(), self.bytes.len()]);
     }
 
-    /// Adds `NAME=value`, whose name is `name_length` bytes long.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn push_entry(&mut self, entry: &[u8], name_length: usize) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(entry);
-        self.bounds.push([start, start + name_length, self.bytes.len()]);
-    }
-
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.bounds.iter().map(|&[start, equals, end]| (&self.bytes[start..equals], &self.bytes[equals + 1..end]))
     }

@@ -6,7 +6,6 @@ use super::cpus::CpuSet;
 use super::digits::{push_number, with_number};
 use super::note::{Doubt, Note};
 use super::pci::PciAddress;
-use super::text::Text;
 use super::uuid::Uuid;
 use super::words::{Certainty, Vendor};
 
@@ -130,8 +129,6 @@ pub(crate) struct Serial {
 pub(crate) struct Site {
     pub numa: Option<u32>,
     pub cpus: CpuSet,
-    /// `cpus` in writing, unless there are none.
-    pub cpu_list: Option<Text>,
     pub name: Option<Arc<str>>,
     pub doubts: Vec<Doubt>,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::digits::{hex_digit, read_number};
+use super::digits::{hex_digit, hex_pair, read_number};
 
 /// Ordered by domain, bus, device and function. Domains pass 16 bits behind VMD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,7 +54,7 @@ impl PciAddress {
         let [a, b, c, d] = self.domain.to_be_bytes();
         let mut text = *b"00000000:00:00.0";
         for (at, byte) in [(0, a), (2, b), (4, c), (6, d), (9, self.bus), (12, self.device)] {
-            (text[at], text[at + 1]) = (hex_digit(byte >> 4), hex_digit(byte));
+            [text[at], text[at + 1]] = hex_pair(byte);
         }
         text[15] = hex_digit(self.function);
         text

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::digits::{hex, hex_digit};
+use super::digits::{hex, hex_digit, hex_pair};
 
 /// How the 16 bytes are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,14 +60,13 @@ impl Uuid {
     pub(crate) fn starts_with(&self, digits: &str, product: u16) -> bool {
         let begins =
             |spelling: &mut dyn Iterator<Item = u8>| digits.bytes().all(|digit| spelling.next() == Some(digit));
-        let in_hex = |byte: u8| [hex_digit(byte >> 4), hex_digit(byte)];
-        let mut raw = self.bytes.into_iter().flat_map(in_hex);
+        let mut raw = self.bytes.into_iter().flat_map(hex_pair);
         if self.style != Style::Amd {
             return begins(&mut raw);
         }
         let (head, tail) = self.bytes.split_at(2);
         let middle =
-            b"ff".iter().copied().chain(product.to_be_bytes().into_iter().flat_map(in_hex)).chain(*b"0000100080");
+            b"ff".iter().copied().chain(product.to_be_bytes().into_iter().flat_map(hex_pair)).chain(*b"0000100080");
         let mut amd_smi = head.iter().copied().chain(middle).chain(tail.iter().copied());
         // The other spellings count from a whole first group on: their digits would make short prefixes ambiguous.
         begins(&mut self.bytes.into_iter()) || digits.len() >= 8 && (begins(&mut raw) || begins(&mut amd_smi))
@@ -86,8 +85,10 @@ impl Uuid {
             text.extend_from_slice(&self.bytes);
         } else {
             for (at, byte) in self.bytes.into_iter().enumerate() {
-                let has_dash = matches!(at, 4 | 6 | 8 | 10);
-                text.extend_from_slice(&[b'-', hex_digit(byte >> 4), hex_digit(byte)][usize::from(!has_dash)..]);
+                if matches!(at, 4 | 6 | 8 | 10) {
+                    text.push(b'-');
+                }
+                text.extend_from_slice(&hex_pair(byte));
             }
         }
         String::from_utf8(text).unwrap_or_default()

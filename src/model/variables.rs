@@ -1,6 +1,6 @@
 //! The names of the GPU variables, and who reads each.
 
-use super::sieve::Sieve;
+use super::names::Names;
 use super::text::is_printable;
 use super::words::Vendor;
 
@@ -28,10 +28,12 @@ pub(crate) const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
 pub(crate) const ONEAPI_SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 
 /// Variables that are no masks but bear on what a mask means.
-pub(crate) const MODIFIERS: [&str; 15] = [
-    CUDA_ORDER, MPS_PIPES, GFX_OVERRIDE, HSA_TOPOLOGY, ZE_HIERARCHY, CONTAINER_GRANT, ONEAPI_SELECTOR, ZE_ORDERS[0],
-    ZE_ORDERS[1], ZE_ORDERS[2], ZE_ENGINES[0], ZE_ENGINES[1], ZE_ENGINES[2], ZE_DRIVERS[0], ZE_DRIVERS[1],
-];
+pub(crate) const MODIFIERS: Names = Names::of(&[
+    &[CUDA_ORDER, MPS_PIPES, GFX_OVERRIDE, HSA_TOPOLOGY, ZE_HIERARCHY, CONTAINER_GRANT, ONEAPI_SELECTOR],
+    &ZE_ORDERS,
+    &ZE_ENGINES,
+    &ZE_DRIVERS,
+]);
 
 /// The vendors that have a runtime which reads `mask`.
 pub(crate) fn readers(mask: &str) -> &'static [Vendor] {
@@ -48,8 +50,9 @@ pub(crate) fn is_gpu_variable(name: impl AsRef<[u8]>) -> bool {
 }
 
 fn is_known(name: &[u8]) -> bool {
-    const KNOWN: Sieve = Sieve::of(&MASKS).and(&MODIFIERS);
-    KNOWN.passes(name) && MASKS.iter().chain(&MODIFIERS).any(|known| known.as_bytes() == name)
+    const KNOWN_MASKS: Names = Names::of(&[&MASKS]);
+    KNOWN_MASKS.contains(name)
+        || MODIFIERS.contains(name)
         || name.get(GFX_OVERRIDE.len()) == Some(&b'_') && name.starts_with(GFX_OVERRIDE.as_bytes())
 }
 

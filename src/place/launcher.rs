@@ -4,8 +4,8 @@ use crate::error::{Error, Result};
 use crate::model::code::Code;
 use crate::model::digits::decimal;
 use crate::model::env::Env;
+use crate::model::names::Names;
 use crate::model::note::Note;
-use crate::model::sieve::Sieve;
 use crate::model::text::quoted;
 use crate::model::words::Launcher;
 
@@ -44,16 +44,18 @@ const SLURM_TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
 const SLURM_NODE: &str = "SLURM_NODEID";
 
 pub(crate) fn is_launcher_variable(name: impl AsRef<[u8]>) -> bool {
-    const SLURM_COUNTS: [&str; 3] = [SLURM_TASKS, SLURM_TASKS_PER_NODE, SLURM_NODE];
-    const KNOWN: Sieve = {
-        let (mut sieve, mut at) = (Sieve::of(&SLURM_COUNTS), 0);
-        while at < LAUNCHERS.len() {
-            (sieve, at) = (sieve.and(&LAUNCHERS[at].1), at + 1);
+    // Each launcher's, and in the last place Slurm's others.
+    const GROUPS: [&[&str]; LAUNCHERS.len() + 1] = {
+        let others: &[&str] = &[SLURM_TASKS, SLURM_TASKS_PER_NODE, SLURM_NODE];
+        let (mut groups, launchers, mut at) = ([others; LAUNCHERS.len() + 1], &LAUNCHERS, 0);
+        while at < launchers.len() {
+            groups[at] = &launchers[at].1;
+            at += 1;
         }
-        sieve
+        groups
     };
-    let is_among = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name.as_ref());
-    KNOWN.passes(name.as_ref()) && (LAUNCHERS.iter().any(|(_, names)| is_among(names)) || is_among(&SLURM_COUNTS))
+    const KNOWN: Names = Names::of(&GROUPS);
+    KNOWN.contains(name.as_ref())
 }
 
 /// No fixed order is always right, since a launcher started by a lone rank inherits that rank's "0 of 1".

@@ -40,7 +40,7 @@ fn describe(cuda: &Library, ordinal: u32) -> Result<Unit, Reply> {
         vendor: Some(Vendor::Nvidia),
         pci: text(&address).and_then(|text| PciAddress::parse(&text)),
         uuid: Uuid::new(Style::Nvidia, bytes),
-        name: text(&name).map(Into::into),
+        name: text(&name),
         ..Unit::default()
     })
 }

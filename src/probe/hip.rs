@@ -40,7 +40,7 @@ fn describe(hip: &Library, ordinal: u32) -> Result<Unit, Reply> {
         vendor: Some(Vendor::Amd),
         pci: text(&address).and_then(|text| PciAddress::parse(&text)),
         uuid: Uuid::new(Style::Amd, bytes),
-        name: text(&name).map(Into::into),
+        name: text(&name),
         ..Unit::default()
     })
 }

@@ -53,7 +53,7 @@ fn describe(hsa: &Library, agent: Agent) -> Result<Option<Unit>, Reply> {
         vendor: Some(Vendor::Amd),
         pci: Some(PciAddress::from_location(domain, location as u16)),
         uuid: text(&uuid).and_then(|text| Uuid::parse(&text)),
-        name: text(&name).map(Into::into),
+        name: text(&name),
         ..Unit::default()
     }))
 }

@@ -94,7 +94,7 @@ fn describe(ze: &Library, device: Handle) -> Result<Option<Unit>, Reply> {
         part: tile(&own),
         tiles,
         uuid: Uuid::new(Style::Plain, own.uuid),
-        name: text(&own.name).map(Into::into),
+        name: text(&own.name),
         ..Unit::default()
     }))
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use super::reply::Reply;
 use crate::model::text::visible;
@@ -88,7 +89,7 @@ pub(super) fn handles(
 }
 
 /// The text in a buffer that C filled, made safe to show.
-pub(super) fn text(buffer: &[u8]) -> Option<String> {
+pub(super) fn text(buffer: &[u8]) -> Option<Arc<str>> {
     let text = buffer.split(|&byte| byte == 0).next()?.trim_ascii();
-    (!text.is_empty()).then(|| visible(text))
+    (!text.is_empty()).then(|| visible(text).into())
 }

@@ -84,7 +84,7 @@ fn describe(cl: &Library, device: Handle) -> Unit {
     let has_uuid = info(cl, device, UUID_KHR, &mut bytes) && !bytes.starts_with(b"XX\0");
     let uuid = styles.iter().find_map(|&style| Uuid::new(style, bytes)).filter(|_| has_uuid);
     let name = info(cl, device, NAME, &mut name).then(|| text(&name)).flatten();
-    Unit { vendor, pci: address(cl, device), uuid, name: name.map(Into::into), ..Unit::default() }
+    Unit { vendor, pci: address(cl, device), uuid, name, ..Unit::default() }
 }
 
 fn address(cl: &Library, device: Handle) -> Option<PciAddress> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Query;
 use crate::error::{Error, Result};
-use crate::kernel::files::Files;
+use crate::kernel::files::{Files, under};
 use crate::kernel::topology_file;
 use crate::model::digits::decimal;
 use crate::model::env::{Env, Variables};
@@ -151,9 +151,7 @@ fn checked_root(root: &Path) -> Result<PathBuf> {
     let refusal =
         |why: &dyn std::fmt::Display| Error::input(format!("the root {} cannot be used: {why}", shown_path(root)));
     // The final dot makes a file fail the test.
-    let mut inside = root.as_os_str().to_owned();
-    inside.push("/.");
-    match sys::exists(inside.as_ref()) {
+    match sys::exists(&under(root, "/.")) {
         Ok(()) if root.is_absolute() => Ok(root.into()),
         Ok(()) => std::path::absolute(root).map_err(|error| refusal(&error)),
         Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => Err(refusal(&"it is not a folder")),

@@ -118,7 +118,7 @@ pub(crate) fn environment() -> Variables {
     let mut variables = Variables::with_capacity(entries.len(), entries.iter().map(|entry| entry.len()).sum());
     for entry in entries {
         if let Some(equals) = find(b'=', entry) {
-            variables.push_entry(entry, equals);
+            variables.push(&entry[..equals], &entry[equals + 1..]);
         }
     }
     variables
