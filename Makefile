@@ -28,17 +28,13 @@ BUILD := $(TARGET_DIR)/c$(if $(TARGET),-$(TARGET))
 CARGO_FLAGS := --release --locked $(if $(TARGET),--target $(TARGET)$(if $(GLIBC),.$(GLIBC)))
 RAW_ARCHIVE := $(BUILD)/cargo/$(TARGET)/release/libvisdev.a
 PROGRAM := $(TARGET_DIR)/$(TARGET)/release/visdev
-# Less inlining takes 30 kB off a library that every node of a job reads.
-SMALL_CODE := -Cllvm-args=-inline-threshold=15 -Cllvm-args=-inlinehint-threshold=45
-# Tells the instances of a generic function apart, for packaging/layout.ld.
-EXACT_NAMES := -Csymbol-mangling-version=v0
 SHARED := libvisdev.so.$(VERSION)
 
 # The way from LIBDIR back to PREFIX.
 UP := $(shell echo '$(LIBDIR)' | sed 's|/*$$||; s|[^/][^/]*|..|g')
 FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
-.PHONY: all install uninstall dist bench layout fuzz generated live-amd live-intel clean
+.PHONY: all install uninstall dist bench fuzz generated live-amd live-intel clean
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
@@ -49,14 +45,14 @@ $(PROGRAM): $(SOURCES)
 
 $(RAW_ARCHIVE): $(SOURCES) Makefile
 	$(CARGO) rustc $(CARGO_FLAGS) --lib --crate-type staticlib --no-default-features --features capi,topology-file \
-	    --target-dir $(BUILD)/cargo -- $(SMALL_CODE) $(EXACT_NAMES)
+	    --target-dir $(BUILD)/cargo
 	@touch $@
 
 # Rust's own archive defines cbrt, fmod and the like, which would replace the host's, and clashes with other Rust
 # archives. So it becomes one object in which only our symbols are global.
-$(BUILD)/visdev.o: $(RAW_ARCHIVE) packaging/exports.map packaging/layout.ld
+$(BUILD)/visdev.o: $(RAW_ARCHIVE) packaging/exports.map
 	@printf '%s\n' $(EXPORTS) > $(BUILD)/exports.txt
-	$(LD) -r --gc-sections -T packaging/layout.ld $$(sed 's/^/-u /' $(BUILD)/exports.txt) -o $@ $(RAW_ARCHIVE)
+	$(LD) -r --gc-sections $$(sed 's/^/-u /' $(BUILD)/exports.txt) -o $@ $(RAW_ARCHIVE)
 	$(OBJCOPY) --keep-global-symbols=$(BUILD)/exports.txt -R .llvmbc -R .llvmcmd -R .group --strip-unneeded $@
 
 $(BUILD)/libvisdev.a: $(BUILD)/visdev.o
@@ -102,11 +98,6 @@ dist:
 bench: all
 	benches/run $(PROGRAM) $(BUILD)/$(SHARED)
 
-# Rewrites the order of the library's start-up code. Needs valgrind.
-layout: $(RAW_ARCHIVE)
-	benches/layout $< > $(BUILD)/layout.ld
-	cp $(BUILD)/layout.ld packaging/layout.ld
-
 fuzz:
 	fuzz/run
 
@@ -114,11 +105,10 @@ fuzz:
 generated:
 	VISDEV_REGENERATE=1 $(CARGO) test --all-features --test generated
 
-REFERENCE := $(or $(VISDEV_REFERENCE),../shared)
 live-amd live-intel: export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
 live-amd live-intel: export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
 live-amd live-intel: live-%: all
-	$(REFERENCE)/oracles/$*/setup "$(if $(filter amd,$*),$(AMD_ORACLE_DIR),$(ZESIM_HOME))"
+	tests/oracles/$*/setup "$(if $(filter amd,$*),$(AMD_ORACLE_DIR),$(ZESIM_HOME))"
 	tests/live/compare $(PROGRAM) $* 2000
 	$(MAKE) install PREFIX=$(abspath $(TARGET_DIR))/live DESTDIR= LIBDIR=lib > /dev/null
 	tests/system/runtimes $(abspath $(TARGET_DIR))/live $*

@@ -2,7 +2,8 @@
 
 use visdev::{Certainty, Runtime, Startup, Vendor};
 
-use crate::support::{Finish, Node, complaints, each, has_note, indices};
+use crate::builder::machine::Device;
+use crate::support::{Finish, Node, complaints, each, function, has_note, indices, intel};
 
 const INFORMATION: &str = "proc/driver/nvidia/gpus/0000:10:00.0/information";
 
@@ -104,9 +105,9 @@ fn one_forbidden_node_stops_rocr_for_all() {
 
 #[test]
 fn amd_goes_by_kfd_order_and_index_by_address() {
-    let mut node = Node::new();
+    let node = Node::new();
     for card in [2, 0, 1] {
-        node.add_amd(card, 0, Node::unique_id(card), 90010);
+        node.add_amd(card, Node::unique_id(card), 90010);
     }
     assert_eq!(indices(&node.list("")), "2 0 1");
     assert_eq!(indices(&node.remove("dev/dri/renderD128").list("")), "0 1");
@@ -149,31 +150,26 @@ fn a_config_file_in_the_working_directory_replaces_the_mask() {
 
 #[test]
 fn serial_numbers_replace_the_address_in_intel_uuids() {
-    let max = Node::intel(1, 2);
-    for number in 1..=2 {
-        let folder = format!("sys/devices/pci0000:f0/0000:f0:01.0/0000:f1:00.0/intel_pmt/telem{number}");
-        max.write(&format!("{folder}/guid"), "0x41fe79a5").write(&format!("{folder}/offset"), 0);
-        max.write(&format!("{folder}/telem"), " ".repeat(64) + "ABCDEFGH")
-            .link(&format!("sys/class/intel_pmt/telem{number}"), &folder);
-    }
+    let max = Node::new();
+    let serial = Some("4142434445464748".into());
+    max.add(Device { pmt_serial: serial, pmt_nodes: Some(2), ..intel(0, &Node::pci(0), 0x0bd6, "i915", 2) });
     // Two telemetry nodes outnumber the sub-devices of one kept tile, but not those of two.
     assert_eq!(max.list("ZE=1")[0].uuid(), Some("41424344-4546-4748-0000-000000000002"));
     assert_eq!(max.list("")[1].uuid(), Some("8680d60b-2f00-0000-1000-000000000002"));
 
     let arc = Node::new();
-    arc.add_intel(0, &Node::pci(0), 0x56a0, "i915", 1);
-    arc.write(&format!("{}/drm/card0/prelim_csc_unique_id", Node::card(0)), "0x0102030405060708");
+    arc.add(Device { csc_unique_id: Some("0x0102030405060708".into()), ..intel(0, &Node::pci(0), 0x56a0, "i915", 1) });
     assert_eq!(arc.list("")[0].uuid(), Some("08070605-0403-0201-0000-000000000000"));
 }
 
 #[test]
 fn auto_prefers_a_discrete_gpu_whatever_the_variables() {
-    let mut node = Node::new();
-    node.add_amd(0, 0, 0, 100306);
+    let node = Node::new();
+    node.add_amd(0, 0, 100306);
     assert_eq!(node.list("ZE=0").runtime(), Some(Runtime::Hip));
     node.add_intel(1, &Node::pci(1), 0x56a0, "i915", 1);
     assert_eq!(node.list("ROCR=0").runtime(), Some(Runtime::LevelZero));
-    node.add_amd(2, 0, 1, 90402);
+    node.add_amd(2, 1, 90402);
     assert_eq!(node.list("").runtime(), Some(Runtime::Hip));
     node.add_nvidia(3, "NVIDIA A100", 0x20b0);
     assert!(node.list("").runtime() == Some(Runtime::Cuda) && has_note(&node.list(""), "other-vendor"));
@@ -206,12 +202,8 @@ fn each_needed_file_is_read_once_and_no_other() {
                 .iter()
                 .any(|path| path.contains("infiniband") || path.starts_with("dev/") && path != "dev/dri/by-path")
         );
-        for function in 0..400 {
-            node.add_function(
-                &format!("sys/devices/pci0010:00/0010:{:02x}:{:02x}.0", function / 32, function % 32),
-                "pcieport",
-                0,
-            );
+        for number in 0..400 {
+            node.add(function(&format!("pci0010:00/0010:{:02x}:{:02x}.0", number / 32, number % 32), 0));
         }
         assert_eq!(opened(&node, "list", ""), before);
         let with_nics = opened(&node, "topo", "");

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use visdev::{Certainty, ErrorKind, Query};
 
-use crate::support::{Finish, Node, PROGRAM, command, indices};
+use crate::support::{Finish, Node, PROGRAM, command, function, indices, rdma};
 
 fn capped(node: &Node, line: &str, env: &str) -> Command {
     let mut shell = command("sh", env);
@@ -43,8 +43,7 @@ fn a_kernel_file_is_read_whole_up_to_its_limit() {
 #[test]
 fn endless_input_is_refused() {
     let node = Node::nvidia(2);
-    node.add_function("sys/devices/pci0000:00/0000:00:05.0", "mlx5_core", -1);
-    node.add_rdma("mlx5_0", "sys/devices/pci0000:00/0000:00:05.0", "4: ACTIVE", 100);
+    node.add(rdma("mlx5_0", "ACTIVE", 100, function("pci0000:00/0000:00:05.0", -1)));
     std::fs::File::create(node.path("huge")).unwrap().set_len(1 << 36).unwrap();
     let rows = [
         ("\"$V\" list --node \"$ROOT/huge\"", "16 MiB"),

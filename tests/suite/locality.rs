@@ -2,7 +2,8 @@
 
 use visdev::{Distance, ErrorKind, List};
 
-use crate::support::{Finish, Node, each};
+use crate::builder::machine::{Device, Kind};
+use crate::support::{Finish, Node, each, function, rdma};
 
 fn nics(list: &List) -> String {
     list.iter()
@@ -16,8 +17,7 @@ fn codes(list: &List) -> Vec<&'static str> {
 }
 
 fn add_at(node: &Node, name: &str, place: &str, driver: &str, numa: i32) {
-    node.add_function(&format!("sys/devices/{place}"), driver, numa);
-    node.add_rdma(name, &format!("sys/devices/{place}"), "4: ACTIVE", 200);
+    node.add(Device { driver: Some(driver.into()), ..rdma(name, "ACTIVE", 200, function(place, numa)) });
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn the_five_classes() {
 #[test]
 fn a_tie_is_spread_over_the_node_whatever_the_mask() {
     let node = Node::intel(2, 2).with_nics(1);
-    node.add_nic("mlx5_1", 1, 0, "4: ACTIVE", 200);
+    node.add_nic("mlx5_1", 1, 0, "ACTIVE", 200);
     assert_eq!(nics(&node.list("")), "mlx5_0 mlx5_1 mlx5_0 mlx5_1");
     assert_eq!(nics(&node.list("ZE=3")), "mlx5_1");
     assert_eq!(nics(&node.list("HIERARCHY=COMPOSITE")), "mlx5_0 mlx5_1");
@@ -56,8 +56,8 @@ fn a_tie_is_spread_over_the_node_whatever_the_mask() {
 #[test]
 fn storage_nics_and_dead_ports_are_passed_over() {
     let node = Node::amd(6).with_nics(2);
-    node.add_nic("mlx5_2", 2, 2, "1: DOWN", 10);
-    node.add_nic("storage", 3, 2, "4: ACTIVE", 25);
+    node.add_nic("mlx5_2", 2, 2, "DOWN", 10);
+    node.add_nic("storage", 3, 2, "ACTIVE", 25);
     let list = node.list("");
     assert_eq!((nics(&list), codes(&list)), ("mlx5_0 mlx5_0 mlx5_1 mlx5_1 mlx5_0 mlx5_1".into(), vec!["nic-down"; 2]));
     assert_eq!(nics(&node.query("ROCR=0,5").nic_filter("^stor").run().unwrap()), "storage storage");
@@ -68,7 +68,7 @@ fn storage_nics_and_dead_ports_are_passed_over() {
 #[test]
 fn virtual_functions_yield_to_their_parent() {
     let node = Node::amd(2).with_nics(1);
-    node.add_nic("mlx5_1", 1, 0, "4: ACTIVE", 200);
+    node.add_nic("mlx5_1", 1, 0, "ACTIVE", 200);
     std::os::unix::fs::symlink("../0000:a0:00.0", node.path("sys/class/infiniband/mlx5_1/device/physfn")).unwrap();
     assert_eq!(nics(&node.list("")), "mlx5_0 mlx5_0");
 }
@@ -93,10 +93,10 @@ fn each_transport_gets_its_own_syntax() {
 
     let slingshot = Node::amd(1);
     for (number, state, carrier) in [(0, "down", 0), (1, "unknown", 0), (2, "unknown", 1)] {
-        let place = format!("sys/devices/pci0000:f0/0000:f0:1{number}.0");
-        slingshot.add_function(&place, "cxi_core", 0);
-        slingshot.add_class_device("cxi", &format!("cxi{number}"), &place);
-        let net = format!("{place}/net/hsn{}", 2 - number);
+        let (place, netdev) = (format!("pci0000:f0/0000:f0:1{number}.0"), format!("hsn{}", 2 - number));
+        let net = format!("sys/devices/{place}/net/{netdev}");
+        let (name, subsystem) = (format!("cxi{number}"), "cxi".into());
+        slingshot.add(Device { kind: Kind::Nic, name, subsystem, netdev: Some(netdev), ..function(&place, 0) });
         slingshot.write(&format!("{net}/operstate"), state).write(&format!("{net}/carrier"), carrier);
     }
     assert_eq!(exported(&slingshot), "export FI_CXI_DEVICE_NAME=cxi2; exec app");
@@ -104,21 +104,14 @@ fn each_transport_gets_its_own_syntax() {
 
 /// Two GPUs and two NICs, each alone in its domain below one VMBus folder.
 fn virtual_machine() -> Node {
-    let node = Node::amd(2);
+    let node = Node::new();
+    let alone = |root_bus: String, device: Device| {
+        node.add(Device { path: vec![root_bus], sysfs_parent: Some("VMBUS:01".into()), numa: -1, ..device });
+    };
     for number in 0..2 {
-        let pci = Node::pci(number);
-        node.remove(&Node::card(number)).add_function(
-            &format!("sys/devices/VMBUS:01/pci000{number}:10/{pci}"),
-            "amdgpu",
-            -1,
-        );
-        add_at(
-            &node,
-            &format!("mlx5_{number}"),
-            &format!("VMBUS:01/pci010{number}:00/010{number}:00:00.0"),
-            "mlx5_core",
-            -1,
-        );
+        alone(format!("pci000{number}:10"), node.next_amd(number, Node::unique_id(number), 90010));
+        let nic = rdma(&format!("mlx5_{number}"), "ACTIVE", 200, function(&format!("010{number}:00:00.0"), -1));
+        alone(format!("pci010{number}:00"), nic);
     }
     node
 }

@@ -2,7 +2,10 @@
 #![cfg(target_os = "linux")]
 
 mod advice;
+#[path = "../builder/mod.rs"]
+mod builder;
 mod c_abi;
+mod cases;
 mod check;
 mod compatibility;
 mod discovery;
@@ -17,6 +20,7 @@ mod placement;
 mod probe;
 mod program;
 mod properties;
+mod real_trees;
 mod run;
 mod selectors;
 mod strings;

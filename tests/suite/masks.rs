@@ -164,8 +164,8 @@ fn hip() {
 
 #[test]
 fn amd_architectures() {
-    let mut node = Node::amd(1);
-    node.add_amd(1, 0, 0, 990000);
+    let node = Node::amd(1);
+    node.add_amd(1, 0, 990000);
     expect(
         &node,
         Runtime::Hip,

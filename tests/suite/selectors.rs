@@ -29,8 +29,8 @@ fn every_spelling_names_the_same_device() {
     for text in spellings {
         assert_eq!(find(&nvidia, text), Ok(0), "{text}");
     }
-    let mut amd = Node::amd(1);
-    amd.add_amd(1, 0, 0x00c0_ffee_0000_0001, 90010);
+    let amd = Node::amd(1);
+    amd.add_amd(1, 0x00c0_ffee_0000_0001, 90010);
     for text in [
         "GPU-00c0ffee00000001", "0xc0ffee00000001", "00ff7408-0000-1000-80c0-ffee00000001", "30306330-6666-6565",
         "30306330",

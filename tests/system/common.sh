@@ -3,11 +3,10 @@
 set -uo pipefail
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-reference=${VISDEV_REFERENCE:-$checkout/../shared}
 prefix=${1:?give the prefix that visdev is installed in}
 scratch=$(mktemp -d)
 passed=0 failed=0
-export reference PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 cd "$scratch" || exit
 
 finish() {
@@ -40,13 +39,14 @@ compile() {
     "$@" -Wall -Wextra -Werror $(pkg-config --cflags --libs visdev) -Wl,-rpath,"$prefix/lib"
 }
 
-# make_node DIR GFX: the kernel's files for two AMD GPUs.
-make_node() {
-    local nodes=$1/sys/devices/virtual/kfd/kfd/topology/nodes gpu
-    mkdir -p "$1/dev/dri" "$nodes"/{0,1}
-    touch "$1/dev/kfd" "$1"/dev/dri/renderD{128,129}
-    for gpu in 0 1; do
-        printf '%s\n' 'simd_count 440' "gfx_target_version $2" 'device_id 29704' "location_id $(((16 + gpu) << 8))" \
-            "drm_render_minor $((128 + gpu))" "unique_id $((1 + gpu))" >"$nodes/$gpu/properties"
-    done
+# root MACHINE: prints the folder of that machine's kernel files, which are written on first use.
+root() {
+    [[ -d $scratch/$1 ]] || "$checkout/tests/mkroot" "$1" "$scratch/$1"
+    echo "$scratch/$1"
+}
+
+# skip WHAT: announces a check that cannot run here. Under CI that is a failure.
+skip() {
+    echo "skipped: $1"
+    [[ -z ${CI:-} ]] || failed=$((failed + 1))
 }

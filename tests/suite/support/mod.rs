@@ -3,7 +3,7 @@
 mod node;
 mod process;
 
-pub use node::Node;
+pub use node::*;
 pub use process::*;
 
 use visdev::{List, Severity};

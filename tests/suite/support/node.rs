@@ -1,7 +1,7 @@
-//! Builds the kernel's files for an invented node in a temporary folder.
+//! Nodes in temporary folders: the machines of tests/machines, and small ones that a test describes on the spot.
 //!
-//! Card N sits on bus 0x10 + N, and every byte of its UUID is 0xa0 + N. Cards 2S and 2S + 1 share switch S, and
-//! each switch has a NUMA node of its own unless the test says otherwise.
+//! On a small node, card N sits on bus 0x10 + N, and every byte of its UUID is 0xa0 + N. Cards 2S and 2S + 1 share
+//! switch S, and each switch has a NUMA node of its own unless the test says otherwise.
 
 use std::fmt::Display;
 use std::fs;
@@ -10,19 +10,28 @@ use std::path::{Path, PathBuf};
 use visdev::{List, Query};
 
 use super::vars;
+use crate::builder::machine::{Device, Kind, Machine, NumaNode, Port};
+use crate::builder::{self, tree::Tree};
 
-const KFD: &str = "sys/devices/virtual/kfd/kfd/topology/nodes";
+pub const KFD_NODES: &str = "sys/devices/virtual/kfd/kfd/topology/nodes";
 
 pub struct Node {
     folder: tempfile::TempDir,
-    kfd_nodes: u32,
+    tree: Tree,
 }
 
 impl Node {
+    pub fn of(machine: &Machine) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let tree = Tree::at(folder.path());
+        builder::build(machine, &tree);
+        Self { folder, tree }
+    }
+
     /// A machine with no GPU.
     pub fn new() -> Self {
-        let node = Self { folder: tempfile::tempdir().unwrap(), kfd_nodes: 0 };
-        node.make("sys/devices").make("sys/bus/pci/drivers");
+        let node = Self::of(&with_four_numa_nodes(Vec::new()));
+        node.make("sys/bus/pci/drivers");
         node
     }
 
@@ -40,17 +49,18 @@ impl Node {
     }
 
     pub fn amd(cards: u32) -> Self {
-        let mut node = Self::new();
-        (0..cards).for_each(|card| node.add_amd(card, 0, Self::unique_id(card), 90010));
+        let node = Self::new();
+        (0..cards).for_each(|card| node.add_amd(card, Self::unique_id(card), 90010));
         node
     }
 
     /// Two cards of four partitions, which share their card's UUID.
     pub fn partitioned_amd() -> Self {
-        let mut node = Self::new();
-        for (card, part) in (0..2).flat_map(|card| (0..4).map(move |part| (card, part))) {
-            node.add_amd(card, part, Self::unique_id(card), 90402);
-            node.write(&format!("{}/current_compute_partition", Self::card(card)), "QPX");
+        let node = Self::new();
+        for card in 0..2 {
+            for part in 0..4 {
+                node.add(Device { partition: Some(part), ..node.next_amd(card, Self::unique_id(card), 90402) });
+            }
         }
         node
     }
@@ -63,7 +73,7 @@ impl Node {
 
     /// Adds an InfiniBand NIC to each of the first switches.
     pub fn with_nics(self, count: u32) -> Self {
-        (0..count).for_each(|nic| self.add_nic(&format!("mlx5_{nic}"), nic, nic, "4: ACTIVE", 200));
+        (0..count).for_each(|nic| self.add_nic(&format!("mlx5_{nic}"), nic, nic, "ACTIVE", 200));
         self
     }
 
@@ -72,7 +82,7 @@ impl Node {
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
-        self.root().join(path.trim_start_matches('/'))
+        self.tree.path(path)
     }
 
     pub fn query(&self, env: &str) -> Query {
@@ -101,13 +111,12 @@ impl Node {
     }
 
     pub fn make(&self, path: &str) -> &Self {
-        fs::create_dir_all(self.path(path)).unwrap();
+        self.tree.make(path);
         self
     }
 
     pub fn write(&self, path: &str, text: impl Display) -> &Self {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs::write(self.path(path), format!("{text}\n")).unwrap();
+        self.tree.write(path, text);
         self
     }
 
@@ -118,106 +127,90 @@ impl Node {
     }
 
     pub fn remove(&self, path: &str) -> &Self {
-        fs::remove_file(self.path(path)).or_else(|_| fs::remove_dir_all(self.path(path))).unwrap();
+        self.tree.remove(path);
         self
     }
 
-    pub fn link(&self, path: &str, target: &str) {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        if !self.path(path).is_symlink() {
-            std::os::unix::fs::symlink("../".repeat(path.matches('/').count()) + target, self.path(path)).unwrap();
-        }
-    }
-
-    fn behind_switch(switch: u32, pci: &str) -> String {
-        format!(
-            "sys/devices/pci{switch:04x}:f0/{switch:04x}:f0:01.0/{switch:04x}:f1:00.0/{switch:04x}:f2:0{}.0/{pci}",
-            &pci[6..7]
-        )
-    }
-
-    /// Adds a PCI function at `place`, which ends with its address.
-    pub fn add_function(&self, place: &str, driver: &str, numa: i32) {
-        let pci = place.rsplit('/').next().unwrap();
-        let first = 16 * (numa.max(0) % 4);
-        self.write(&format!("{place}/numa_node"), numa);
-        self.write(&format!("{place}/local_cpulist"), format!("{first}-{},{}-{}", first + 15, first + 64, first + 79));
-        self.link(&format!("sys/bus/pci/devices/{pci}"), place);
-        self.link(&format!("sys/bus/pci/drivers/{driver}/{pci}"), place);
-        self.link(&format!("{place}/driver"), &format!("sys/bus/pci/drivers/{driver}"));
-    }
-
-    fn add_card(&self, card: u32, pci: &str, driver: &str, vendor: u16, product: u16) -> String {
-        let place = Self::behind_switch(card / 2, pci);
-        self.add_function(&place, driver, (card / 2 % 4) as i32);
-        for (file, id) in [("vendor", vendor), ("device", product), ("subsystem_device", 1), ("revision", 0x2f)] {
-            self.write(&format!("{place}/{file}"), format!("{id:#06x}"));
-        }
-        place
+    pub fn add(&self, device: Device) {
+        builder::build(&with_four_numa_nodes(vec![device]), &self.tree);
     }
 
     /// Minors run against the order of addresses, as they may on a real node.
     pub fn add_nvidia(&self, card: u32, model: &str, product: u16) {
-        let (pci, uuid, minor) = (Self::pci(card), Self::nvidia_uuid(card), 15 - card);
-        self.add_card(card, &pci, "nvidia", 0x10de, product);
-        let information = format!(
-            "Model: \t\t {model}\nIRQ:   \t\t 40\nGPU UUID: \t {uuid}\nBus Location: \t {pci}\nDevice Minor: \t {minor}\nGPU Excluded:\t No"
-        );
-        self.write(&format!("proc/driver/nvidia/gpus/{pci}/information"), information);
-        self.write("proc/driver/nvidia/params", "ModifyDeviceFiles: 1")
-            .make(&format!("proc/driver/nvidia/capabilities/gpu{minor}/mig"));
-        self.write(&format!("dev/nvidia{minor}"), "").write("dev/nvidiactl", "").write("dev/nvidia-uvm", "");
+        let (uuid, minor) = (Self::nvidia_uuid(card), 15 - card);
+        self.add(Device { model: model.into(), uuid, minor, ..gpu("nvidia", card, &Self::pci(card), product) });
     }
 
     /// The first GPU is KFD node 1, with render node 128.
-    pub fn add_amd(&mut self, card: u32, part: u32, unique_id: u64, gfx: u32) {
-        let place = self.add_card(card, &Self::pci(card), "amdgpu", 0x1002, 0x7408);
-        self.kfd_nodes += 1;
-        let (location, domain, minor) = ((0x10 + card % 128) << 8 | part, card / 128, 127 + self.kfd_nodes);
-        let properties = format!(
-            "cpu_cores_count 0\nsimd_count 440\ngfx_target_version {gfx}\nvendor_id 4098\ndevice_id 29704\nlocation_id {location}\n\
-             domain {domain}\ndrm_render_minor {minor}\nunique_id {unique_id}\nmax_engine_clk_ccompute 2000"
-        );
-        self.write(&format!("{KFD}/0/properties"), "cpu_cores_count 64\nsimd_count 0\nmax_engine_clk_ccompute 2000");
-        self.write(&format!("{KFD}/{}/properties", self.kfd_nodes), properties);
-        self.write(&format!("{place}/product_name"), "AMD Instinct MI250X")
-            .write("dev/kfd", "")
-            .write(&format!("dev/dri/renderD{minor}"), "");
-    }
-
-    pub fn add_intel(&self, card: u32, pci: &str, product: u16, driver: &str, tiles: u32) {
-        let place = self.add_card(card, pci, driver, 0x8086, product);
-        let render = format!("renderD{}", 128 + card);
-        self.make(&format!("{place}/drm/{render}"))
-            .make(&format!("{place}/drm/card{card}"))
-            .write(&format!("dev/dri/{render}"), "");
-        self.link(&format!("dev/dri/by-path/pci-{pci}-render"), &format!("dev/dri/{render}"));
-        for tile in 0..tiles {
-            self.make(&if driver == "xe" {
-                format!("{place}/tile{tile}/gt{tile}")
-            } else {
-                format!("{place}/drm/card{card}/gt/gt{tile}")
-            });
+    pub fn next_amd(&self, card: u32, unique_id: u64, gfx: u32) -> Device {
+        let kfd_node = self.tree.count(KFD_NODES).max(1) as u32;
+        Device {
+            model: "AMD Instinct MI250X".into(),
+            kfd_node,
+            render_minor: 127 + kfd_node,
+            unique_id: unique_id.to_string(),
+            gfx_target_version: gfx,
+            ..gpu("amd", card, &Self::pci(card), 0x7408)
         }
     }
 
+    pub fn add_amd(&self, card: u32, unique_id: u64, gfx: u32) {
+        self.add(self.next_amd(card, unique_id, gfx));
+    }
+
+    pub fn add_intel(&self, card: u32, pci: &str, product: u16, driver: &str, tiles: u32) {
+        self.add(intel(card, pci, product, driver, tiles));
+    }
+
     pub fn add_nic(&self, name: &str, number: u32, switch: u32, state: &str, rate: u32) {
-        let place = Self::behind_switch(switch, &format!("0000:{:02x}:00.0", 0xa0 + number));
-        let place = place.replace(":f2:0", ":f2:1");
-        self.add_function(&place, "mlx5_core", (switch % 4) as i32);
-        self.add_rdma(name, &place, state, rate);
+        let place = behind_switch(switch, 0x10 + number % 16, &format!("0000:{:02x}:00.0", 0xa0 + number));
+        self.add(rdma(name, state, rate, place));
     }
+}
 
-    pub fn add_class_device(&self, class: &str, name: &str, place: &str) -> String {
-        let folder = format!("{place}/{class}/{name}");
-        self.link(&format!("{folder}/device"), place);
-        self.link(&format!("sys/class/{class}/{name}"), &folder);
-        folder
+fn with_four_numa_nodes(devices: Vec<Device>) -> Machine {
+    let cpus = |first: i32| format!("{first}-{},{}-{}", first + 15, first + 64, first + 79);
+    let numa = (0..4).map(|node| NumaNode { node, cpus: cpus(16 * node) }).collect();
+    Machine { devices, numa, ..Machine::default() }
+}
+
+/// A PCI function at `place`: its root bus, the bridges above it and its address, parted by slashes.
+pub fn function(place: &str, numa: i32) -> Device {
+    let mut path: Vec<String> = place.split('/').map(str::to_owned).collect();
+    let pci = path.pop().unwrap();
+    Device { pci, path, numa, pci_vendor: Some("1000".into()), pci_device: "c010".into(), ..Device::default() }
+}
+
+fn behind_switch(switch: u32, port: u32, pci: &str) -> Device {
+    let domain = format!("{switch:04x}");
+    let bridges = format!("{domain}:f0:01.0/{domain}:f1:00.0/{domain}:f2:{port:02x}.0");
+    function(&format!("pci{domain}:f0/{bridges}/{pci}"), (switch % 4) as i32)
+}
+
+fn gpu(vendor: &str, card: u32, pci: &str, product: u16) -> Device {
+    Device {
+        kind: Kind::Gpu,
+        vendor: vendor.into(),
+        pci_vendor: None,
+        pci_device: format!("{product:04x}"),
+        revision: Some("2f".into()),
+        ..behind_switch(card / 2, card % 16, pci)
     }
+}
 
-    pub fn add_rdma(&self, name: &str, place: &str, state: &str, rate: u32) {
-        let port = self.add_class_device("infiniband", name, place) + "/ports/1";
-        self.write(&format!("{port}/state"), state).write(&format!("{port}/link_layer"), "InfiniBand");
-        self.write(&format!("{port}/rate"), format!("{rate} Gb/sec (4X HDR)"));
+pub fn intel(card: u32, pci: &str, product: u16, driver: &str, tiles: u32) -> Device {
+    Device { driver: Some(driver.into()), tiles, render_minor: 128 + card, ..gpu("intel", card, pci, product) }
+}
+
+/// Makes the function at `place` an InfiniBand NIC with one port.
+pub fn rdma(name: &str, state: &str, rate: u32, place: Device) -> Device {
+    let rate = format!("{rate} Gb/sec (4X HDR)");
+    Device {
+        kind: Kind::Nic,
+        name: name.into(),
+        subsystem: "infiniband".into(),
+        pci_vendor: Some("15b3".into()),
+        ports: vec![Port { port: 1, state: state.into(), rate, link_layer: "InfiniBand".into() }],
+        ..place
     }
 }

@@ -86,11 +86,16 @@ impl Node {
     pub fn visdev(&self, arguments: &str, env: &str) -> Command {
         let mut command = visdev(arguments, env);
         if env.contains("REFUSE=") || env.contains("TRACE=") {
-            command.env("LD_PRELOAD", library("refuse.c", "refuse.so"));
+            command.env("LD_PRELOAD", refusals());
         }
         command.env("VISDEV_ROOT", self.root());
         command
     }
+}
+
+/// The library to preload for the kernel's refusals.
+pub fn refusals() -> PathBuf {
+    library("refuse.c", "refuse.so")
 }
 
 /// The folder of the `libvisdev.so` that Cargo built with these tests.

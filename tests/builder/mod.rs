@@ -1,0 +1,49 @@
+//! The node builder: writes the /sys, /proc and /dev files of a machine description into a folder.
+//!
+//! Device nodes are plain files. A file that holds `!EPERM` or `!EACCES` stands for one that the kernel refuses, and
+//! tests/c/refuse.c and the oracles turn that into the real error. The folder `simulated` holds what only a kernel
+//! driver knows, for the oracles; no real machine has it.
+
+mod amd;
+mod cpus;
+mod drm;
+mod intel;
+pub mod machine;
+mod nic;
+mod nvidia;
+mod pci;
+pub mod tree;
+
+use machine::{Device, Kind, Machine};
+use tree::Tree;
+
+/// Adds the machine's files to `tree`, which may hold those of other devices already.
+pub fn build(machine: &Machine, tree: &Tree) {
+    let numa = machine.numa_nodes();
+    let every_cpu = cpus::write_numa_nodes(tree, &numa);
+    for device in &machine.devices {
+        let near = numa.iter().find(|node| node.node == device.numa).map_or(&every_cpu, |node| &node.cpus);
+        let device = &Device { cpus: Some(device.cpus.as_ref().unwrap_or(near).clone()), ..device.clone() };
+        if device.kind == Kind::Mig {
+            nvidia::write_instance(tree, device);
+            continue;
+        }
+        let folder = pci::write_device(tree, device);
+        match (device.kind, device.vendor.as_str()) {
+            (Kind::Gpu, "nvidia") => nvidia::write_gpu(tree, device, machine.driver.as_deref()),
+            (Kind::Gpu, "amd") => amd::write_gpu(tree, &folder, device),
+            (Kind::Gpu, "intel") => intel::write_gpu(tree, &folder, device),
+            (Kind::Gpu, other) => panic!("the builder knows no vendor {other:?}"),
+            (Kind::Nic, _) => nic::write(tree, &folder, device),
+            (Kind::Mig | Kind::Other, _) => {}
+        }
+    }
+    amd::write_topology(tree, &machine.devices_of("amd"));
+    nvidia::write_simulated(tree, &machine.devices_of("nvidia"));
+    for (path, text) in &machine.files {
+        match text {
+            Some(text) => tree.write(path, text),
+            None => tree.remove(path),
+        };
+    }
+}
