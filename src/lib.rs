@@ -18,6 +18,39 @@
 //! Start at [`visible`] or [`Query`]. A [`List`] then gives look-ups, [topology strings](List::topology_string), a
 //! [device for each rank](List::pick) and [its NIC](List::locality). Check its [`Certainty`] before trusting it.
 //!
+//! A query can also ask "what if", about another environment or another node:
+//!
+//! ```
+//! use visdev::{NodeFile, PickOptions, Query, Runtime};
+//!
+//! let gpus = Query::new()
+//!     .node(NodeFile::open("example:amd")?)
+//!     .runtime(Runtime::Hip)
+//!     .env([("ROCR_VISIBLE_DEVICES", "4,5,6,7"), ("HIP_VISIBLE_DEVICES", "3,1"), ("MPI_LOCALRANKID", "1")])
+//!     .run()?;
+//! assert_eq!(gpus[0].index(), Some(7));
+//! assert_eq!(gpus.find(&"index:5".parse()?)?.ordinal(), 1);
+//! assert!(gpus.normal_form()?.set().eq([("ROCR_VISIBLE_DEVICES", "7,5")]));
+//! assert_eq!(gpus.topology_string(&[1, 1, 2, 2])?, ",topo=1x1x2x2,order=7:5");
+//! assert_eq!(gpus.quda_topology_string(&[1, 1, 2, 2])?, ",topo=1122,order=4567");
+//!
+//! let pick = gpus.pick(&PickOptions::new())?;
+//! assert_eq!((pick.device().ordinal(), pick.device().index()), (1, Some(5)));
+//! assert_eq!(gpus.locality()?.nic(1).map(|nic| nic.name()), Some("mlx5_2"));
+//! # Ok::<(), visdev::Error>(())
+//! ```
+//!
+//! A mistake in a mask is no error. The list is what the runtime will make of it, and a [`Note`] has the fix:
+//!
+//! ```
+//! # use visdev::{NodeFile, Query};
+//! let gpus = Query::new().node(NodeFile::open("example:nvidia")?).env([("CUDA_VISIBLE_DEVICES", "0-2")]).run()?;
+//! let fix = gpus.notes().iter().find_map(|note| note.fix()).unwrap();
+//! assert_eq!((gpus.len(), fix.to_string()), (1, "export CUDA_VISIBLE_DEVICES=0,1,2".into()));
+//! assert!(gpus.explain().to_string().contains("CUDA has no ranges"));
+//! # Ok::<(), visdev::Error>(())
+//! ```
+//!
 //! The library never prints, exits, forks, starts a thread or changes the environment.
 //!
 //! The child process is the `visdev` program. Where that is not installed, let the runtime start in your own process:
@@ -36,40 +69,50 @@
 //! | `header` | the C header, generated for comparison with the committed one |
 
 mod advice;
-mod error;
-mod explain;
+mod backend;
+mod fabric;
 #[cfg(feature = "capi")]
 mod ffi;
-#[cfg(feature = "serde")]
-mod json;
-mod kernel;
+mod files;
+mod grammar;
 mod list;
-mod machine;
-mod mask;
 mod model;
-mod node_file;
 mod place;
 mod probe;
 mod query;
+mod report;
 mod sys;
+mod text;
+mod vendor;
 
-pub use error::{Error, ErrorKind, Result};
-pub use explain::Explanation;
+pub use fabric::{Locality, Nic};
 pub use list::List;
-pub use model::change::Change;
-pub use model::device::Device;
-pub use model::note::Note;
-pub use model::words::{
-    Bind, Certainty, Distance, Launcher, Policy, Probe, Runtime, Severity, Shell, Source, Startup, Vendor,
+pub use list::placement::affinity;
+pub use model::{
+    Certainty, Change, Device, Distance, Error, ErrorKind, Note, Result, Runtime, Selector, Severity, Shell, Source,
+    Startup, Vendor,
 };
-pub use node_file::NodeFile;
-pub use place::locality::{Locality, Nic};
-pub use place::pick::{Pick, PickOptions, affinity, keys_collide};
-pub use place::selector::Selector;
+pub use place::{Bind, Launcher, Pick, PickOptions, Policy, keys_collide};
+pub use probe::Probe;
 pub use query::{Query, visible};
+pub use report::{Explanation, NodeFile};
 
 /// For the `visdev` program alone: answers, and never returns, if `arguments` are those of a probe's child.
 #[doc(hidden)]
 pub fn __serve_probe(arguments: &[std::ffi::OsString]) {
-    probe::serve(arguments);
+    probe::serve(arguments, vendor::probe);
+}
+
+/// What the `visdev` program shares with the library. It is no part of the API, and may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod __tool {
+    pub use crate::report::check::{Verdict, check};
+    pub use crate::report::example_names;
+    pub use crate::report::pick_line::fit_to_line;
+    pub use crate::report::summary::{heading, pick_summary};
+    pub use crate::report::verify::Verification;
+    pub use crate::text::{one_of, readable};
+
+    pub const RUNTIMES: &[&str] = crate::Runtime::NAMES;
 }

@@ -1,23 +1,25 @@
 //! The list of visible GPUs, and look-ups in it.
 
+pub(crate) mod machine;
+pub(crate) mod placement;
+
 use std::ops::Deref;
 
 use once_cell::race::OnceBox;
 
-use crate::advice::Situation;
-use crate::advice::normal::{self, Naming};
-use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::files::Reader;
-use crate::machine::Machine;
-use crate::model::change::Change;
-use crate::model::device::{Device, Unit};
-use crate::model::env::Env;
-use crate::model::note::Note;
-use crate::model::prediction::{Hierarchy, Prediction};
-use crate::model::text::{counted, join, quoted, some_of};
-use crate::model::words::{Certainty, Runtime, Source, Startup};
-use crate::place::locality::Locality;
-use crate::place::selector::Selector;
+use machine::Machine;
+
+use crate::advice::normal;
+use crate::backend::Situation;
+use crate::fabric::Locality;
+use crate::grammar::{Naming, Wanted};
+use crate::model::{
+    Certainty, Change, Device, Env, Error, ErrorKind, Note, Prediction, Result, Runtime, Selector, Source, Startup,
+    Unit, Vendor,
+};
+use crate::place::{lookup, topology_string};
+use crate::text::join;
+use crate::vendor;
 
 /// The devices that one runtime will show, in the order of its ordinals.
 ///
@@ -42,7 +44,7 @@ pub struct List {
 impl List {
     /// Whose view this is. `None` if [`Runtime::Auto`] found no sign of a GPU.
     pub fn runtime(&self) -> Option<Runtime> {
-        Some(self.runtime).filter(|&runtime| runtime != Runtime::Auto)
+        (self.runtime != Runtime::Auto).then_some(self.runtime)
     }
 
     /// Where the list came from.
@@ -72,7 +74,7 @@ impl List {
     /// [`UnknownList`](ErrorKind::UnknownList).
     #[doc(alias = "visdev_find")]
     pub fn find(&self, selector: &Selector) -> Result<&Device> {
-        self.only(&selector.positions(self.iter().map(|device| &device.unit)), || quoted(selector.to_string()))
+        lookup::by_selector(self.known_devices()?, selector)
     }
 
     /// The device with this [index](Device::index). `part` may be left out if only one part of the card is visible.
@@ -81,57 +83,24 @@ impl List {
     /// As [`List::find`].
     #[doc(alias = "visdev_find_index")]
     pub fn find_index(&self, index: u32, part: Option<u32>) -> Result<&Device> {
-        let matches =
-            self.iter().filter(|device| device.index() == Some(index) && (part.is_none() || device.part() == part));
-        self.only(&matches.map(Device::ordinal).collect::<Vec<_>>(), || {
-            format!("index {}", join([index].into_iter().chain(part), "."))
-        })
+        lookup::by_index(self.known_devices()?, index, part)
     }
 
     /// The device whose UUID the runtime's API gives as these bytes.
     ///
     /// # Errors
-    /// As [`List::find`]. AMD's partitions can share a UUID.
+    /// As [`List::find`]. Partitions can share a UUID.
     #[doc(alias = "visdev_find_uuid_bytes")]
     pub fn find_uuid_bytes(&self, bytes: &[u8; 16]) -> Result<&Device> {
-        let matches = self.iter().filter(|device| device.uuid_bytes() == Some(bytes));
-        self.only(&matches.map(Device::ordinal).collect::<Vec<_>>(), || {
-            format!("the UUID {:032x}", u128::from_be_bytes(*bytes))
-        })
+        lookup::by_uuid_bytes(self.known_devices()?, bytes)
     }
 
-    fn only(&self, ordinals: &[usize], name: impl Fn() -> String) -> Result<&Device> {
+    fn known_devices(&self) -> Result<&[Device]> {
         self.require_known("no device can be looked up")?;
-        match *ordinals {
-            [ordinal] => Ok(&self[ordinal]),
-            [] => Err(Error::new(
-                ErrorKind::NotFound,
-                format!("{} matches none of the {} visible", name(), counted(self.len(), "device")),
-            )),
-            _ => {
-                let candidate = |&ordinal: &usize| match &self[ordinal] {
-                    device @ Device { uuid: Some(uuid), .. } => {
-                        format!("ordinal {ordinal} = {} {}", device.unit, uuid.as_str())
-                    }
-                    device => format!("ordinal {ordinal} = {}", device.unit),
-                };
-                Err(Error::new(
-                    ErrorKind::Ambiguous,
-                    format!("{} is ambiguous: {}", name(), some_of(ordinals.iter().map(candidate))),
-                ))
-            }
-        }
+        Ok(&self.devices)
     }
 
     /// The plainest environment that gives this list: one mask written, the vendor's others cleared, the order pinned.
-    ///
-    /// ```
-    /// # use visdev::{NodeFile, Query};
-    /// let env = [("ROCR_VISIBLE_DEVICES", "2,3"), ("HIP_VISIBLE_DEVICES", "1")];
-    /// let gpus = Query::new().node(NodeFile::open("example:amd")?).env(env).run()?;
-    /// assert!(gpus.normal_form()?.set().eq([("ROCR_VISIBLE_DEVICES", "3")]));
-    /// # Ok::<(), visdev::Error>(())
-    /// ```
     ///
     /// # Errors
     /// As [`List::narrow`].
@@ -167,71 +136,58 @@ impl List {
                 format!("there is no list to write a mask for{}", self.reason()),
             ));
         }
-        let mut seen = vec![false; self.len()];
-        let unit = |&ordinal: &usize| match seen.get_mut(ordinal).map(|seen| std::mem::replace(seen, true)) {
-            Some(false) => Ok(&self[ordinal].unit),
-            Some(true) => {
-                Err(Error::argument(format!("ordinal {ordinal} is named twice, and a mask can hold it only once")))
-            }
-            None => Err(self.no_such_ordinal(ordinal)),
-        };
-        let units: Vec<&Unit> = ordinals.iter().map(unit).collect::<Result<_>>()?;
-        let is_confirmed =
-            self.iter().map(|device| device.unit.identity()).eq(self.prediction.visible.iter().map(Unit::identity));
-        let situation =
-            Situation { node: &self.machine.node, runtime: self.runtime, env: &self.env, prediction: &self.prediction };
-        normal::write(situation, &units, naming, is_confirmed)
+        let is_confirmed = Unit::are_same(self.iter().map(|device| &device.unit), &self.prediction.visible);
+        let trusts_numbers = self.machine.node.is_settled() || is_confirmed;
+        let units = lookup::distinct_units(self, ordinals)?;
+        normal::write(self.situation(), &Wanted { runtime: self.runtime, units, naming, trusts_numbers })
     }
 
-    /// The distances to the node's NICs. The first call reads them, and later ones cost nothing.
+    /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.
     ///
-    /// ```
-    /// # use visdev::{NodeFile, Query};
-    /// let gpus = Query::new().node(NodeFile::open("example:nvidia")?).env([("CUDA_VISIBLE_DEVICES", "3")]).run()?;
-    /// assert_eq!(gpus.locality()?.nic(0).map(|nic| nic.name()), Some("mlx5_1"));
-    /// # Ok::<(), visdev::Error>(())
-    /// ```
+    /// It depends on the list alone, not on how the masks spelt it, and is at most 96 bytes long.
     ///
     /// # Errors
-    /// [`Input`](ErrorKind::Input) for a missing or broken topology file;
-    /// [`NotFound`](ErrorKind::NotFound) if the NIC filter matches no NIC that is up.
-    pub fn locality(&self) -> Result<&Locality> {
-        let read = || Box::new(Locality::read(self, &mut Reader::new(&self.machine.files)));
-        self.locality.get_or_init(read).as_ref().map_err(Clone::clone)
+    /// [`Argument`](ErrorKind::Argument) for a grid that is empty, has a 0 or leaves no room for the order;
+    /// [`UnknownList`](ErrorKind::UnknownList).
+    #[doc(alias = "visdev_topology_string")]
+    pub fn topology_string(&self, grid: &[u32]) -> Result<String> {
+        topology_string::check_grid(grid)?;
+        self.require_known("there is no topology string")?;
+        topology_string::own(grid, self)
     }
 
-    /// How many devices of the kind shown the whole node has.
-    pub(crate) fn node_devices(&self) -> usize {
-        let cards = self.runtime.vendor().map_or(&[][..], |vendor| self.machine.node.cards_of(vendor));
-        let is_whole = |device: &Device| {
-            let tiles = self.machine.card_of(&device.unit).map_or(0, |card| self.machine.node.cards[card].parts.len());
-            device.part().is_none() && device.tiles().len() == tiles
-        };
-        let counts_cards = self.prediction.hierarchy == Some(Hierarchy::Composite) && self.iter().all(is_whole);
-        let count = if counts_cards { cards.len() } else { cards.iter().map(|card| card.devices()).sum() };
-        count.max(self.len())
+    /// QUDA's own string, byte for byte, so that existing caches stay valid. Like QUDA, it reads the mask, not the list.
+    ///
+    /// # Errors
+    /// [`Argument`](ErrorKind::Argument) unless the grid is four sizes above 0;
+    /// [`Input`](ErrorKind::Input) for a mask on which QUDA aborts.
+    #[doc(alias = "visdev_quda_topology_string")]
+    pub fn quda_topology_string(&self, grid: &[u32]) -> Result<String> {
+        topology_string::check_grid(grid)?;
+        topology_string::quda(grid, self.situation().backend.variables().quda_masks, &self.env)
     }
 
-    pub(crate) fn no_such_ordinal(&self, ordinal: impl std::fmt::Display) -> Error {
-        Error::argument(format!("there is no ordinal {ordinal}: the list has {}", counted(self.len(), "device")))
+    pub(crate) fn situation(&self) -> Situation<'_> {
+        vendor::situation(&self.machine.node, self.runtime, &self.env, &self.prediction)
     }
 
-    pub(crate) fn require_known(&self, consequence: &str) -> Result<()> {
+    pub(crate) fn vendor(&self) -> Option<Vendor> {
+        vendor::of_runtime(self.runtime).vendor()
+    }
+
+    fn require_known(&self, consequence: &str) -> Result<()> {
         if self.certainty == Certainty::Unknown {
-            return Err(Error::new(
-                ErrorKind::UnknownList,
-                format!("the visible GPUs are not known, so {consequence}{}", self.reason()),
-            ));
+            let message = format!("the visible GPUs are not known, so {consequence}{}", self.reason());
+            return Err(Error::new(ErrorKind::UnknownList, message));
         }
         Ok(())
     }
 
     /// The first complaints, as the end of a sentence.
-    pub(crate) fn reason(&self) -> String {
+    fn reason(&self) -> String {
         let complaints = self.notes.iter().filter(|note| note.is_complaint()).take(3);
-        Some(join(complaints.map(Note::message), "; "))
-            .filter(|text| !text.is_empty())
-            .map_or(String::new(), |text| format!(": {text}"))
+        let reasons = join(complaints.map(Note::message), "; ");
+        if reasons.is_empty() { reasons } else { format!(": {reasons}") }
     }
 }
 

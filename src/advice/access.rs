@@ -1,25 +1,30 @@
 //! Notes on the node itself, and on what this process may use of it.
 
-use super::Situation;
-use crate::model::code::Code;
-use crate::model::node::Access;
-use crate::model::note::Note;
-use crate::model::text::{counted, some_of, visible};
-use crate::model::words::{Runtime, Severity};
+use crate::backend::Situation;
+use crate::model::{Access, Code, Note, Severity, Vendor};
+use crate::text::{counted, some_of, visible};
+use crate::vendor;
 
 pub(super) fn notes(situation: Situation) -> Vec<Note> {
-    let Situation { node, runtime, .. } = situation;
+    let Situation { backend, node, .. } = situation;
     let mut notes: Vec<Note> = node.blocker.clone().or_else(|| access(situation)).into_iter().collect();
-    for &vendor in node.vendors.iter().filter(|&&vendor| runtime.vendor().is_some_and(|own| own != vendor)) {
-        let message =
-            format!("this node also has {} GPUs, which the runtime {} lists", vendor.title(), vendor.runtime());
-        notes.push(Note::info(Code::OtherVendor, message));
+    for &other in node.vendors.iter().filter(|&&other| backend.vendor().is_some_and(|own| own != other)) {
+        let runtime = vendor::main_runtime(other);
+        let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.title());
+        notes.push(Note::info(Code::OTHER_VENDOR, message));
     }
-    if node.gpus.is_empty() && node.is_settled() && node.blocker.is_none() && runtime != Runtime::OpenCl {
-        let whose = runtime.vendor().map_or(String::new(), |vendor| format!("{} ", vendor.title()));
-        notes.push(Note::info(Code::NoGpu, format!("this node has no {whose}GPU")));
+    if node.gpus.is_empty() && node.is_settled() && node.blocker.is_none() {
+        notes.push(Note::info(Code::NO_GPU, format!("this node has no {}", gpu_noun(backend.vendor()))));
     }
     notes
+}
+
+/// "GPU", after the vendor's name if there is one.
+pub(crate) fn gpu_noun(vendor: Option<Vendor>) -> String {
+    match vendor {
+        Some(vendor) => format!("{} GPU", vendor.title()),
+        None => "GPU".into(),
+    }
 }
 
 fn access(Situation { node, runtime, .. }: Situation) -> Option<Note> {
@@ -36,10 +41,10 @@ fn access(Situation { node, runtime, .. }: Situation) -> Option<Note> {
             "this user may not use {forbidden} (is it in the owning group?), so {} does without",
             runtime.title()
         );
-        return Some(Note::new(severity, Code::PermissionDenied, message));
+        return Some(Note::new(severity, Code::PERMISSION_DENIED, message));
     }
     let numbering = if granted == 0 { "" } else { ", and masks count from 0 among those" };
     let message =
         format!("this process may use {granted} of the node's {}{numbering}", counted(node.gpus.len(), "GPU"));
-    Some(Note::info(Code::LimitedAccess, message))
+    Some(Note::info(Code::LIMITED_ACCESS, message))
 }

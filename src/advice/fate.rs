@@ -1,7 +1,6 @@
 //! Words for what became of a token.
 
-use crate::model::device::Unit;
-use crate::model::prediction::{Choice, Effect, Reading, Stage, Token};
+use crate::model::{Choice, Effect, Reading, Stage, Token, Unit};
 
 /// What the runtime makes of the token, and what that does to the list.
 pub(crate) fn describe(stage: &Stage, token: &Token, base: &[Unit]) -> String {
@@ -40,7 +39,7 @@ fn reading(stage: &Stage, token: &Token, base: &[Unit]) -> String {
         Reading::UnknownUuid => "matches no GPU's UUID".into(),
         Reading::AmbiguousUuid => "matches several UUIDs".into(),
         Reading::OtherKind => "not of the first entry's kind".into(),
-        Reading::TileUnderFlat => "card.tile needs the COMPOSITE hierarchy".into(),
+        Reading::Peculiar(mistake) => mistake.fate.into(),
         Reading::TooManyFields => "more fields than card.tile".into(),
         Reading::Unread => "never read".into(),
     }

@@ -1,7 +1,8 @@
 //! A mask as the person who typed it would read it. No runtime reads masks this way.
 
-use crate::model::digits::{decimal, hex};
-use crate::place::selector::Selector;
+use crate::model::Selector;
+use crate::text::{decimal, hex, is_digits};
+use crate::vendor;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Intent {
@@ -19,6 +20,15 @@ pub(super) enum Item {
     Negative,
     Named(Selector),
     Unreadable,
+}
+
+impl Intent {
+    pub(super) fn only_item(&self) -> Option<&Item> {
+        match self {
+            Self::Items(items) if items.len() == 1 => items.first(),
+            _ => None,
+        }
+    }
 }
 
 pub(super) fn read(value: &[u8]) -> Intent {
@@ -63,19 +73,16 @@ pub(super) fn plain(value: &[u8]) -> String {
 }
 
 fn item(word: &str) -> Item {
-    const FRAMEWORK_PREFIXES: [&str; 10] =
-        ["device=", "=", "/device:gpu:", "/gpu:", "cuda:", "hip:", "xpu:", "gpu:", "level_zero:", "rocm:"];
-    let word = FRAMEWORK_PREFIXES.iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word);
+    const LABELS: [&str; 5] = ["device=", "=", "/device:gpu:", "/gpu:", "gpu:"];
+    let word =
+        without_prefix(word, LABELS.into_iter().chain(framework_prefixes().filter(|prefix| prefix.ends_with(':'))));
     let word = word.strip_suffix('.').unwrap_or(word);
     // Eight digits start a UUID.
     let short = |text: &str| decimal::<u64>(text).filter(|_| text.len() < 8);
     let range = word.split_once('-').or_else(|| word.split_once(".."));
     if let Some(number) = number(word) {
         Item::Number(number)
-    } else if word
-        .strip_prefix('-')
-        .is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
-    {
+    } else if word.strip_prefix('-').is_some_and(is_digits) {
         Item::Negative
     } else if let Some((Some(first), Some(last))) = range.map(|(first, last)| (short(first), decimal(last))) {
         Item::Range(first, last)
@@ -85,18 +92,29 @@ fn item(word: &str) -> Item {
     } else {
         // Any short word of hex letters is some UUID's start, but was hardly meant as one.
         let is_identifier = word.len() >= 8 || word.contains([':', '-']) || word.starts_with("0x");
-        word.parse()
-            .ok()
-            .filter(|selector: &Selector| is_identifier && !selector.is_pattern())
-            .map_or(Item::Unreadable, Item::Named)
+        match word.parse::<Selector>() {
+            Ok(selector) if is_identifier && !selector.is_pattern() => Item::Named(selector),
+            _ => Item::Unreadable,
+        }
     }
 }
 
+fn framework_prefixes() -> impl Iterator<Item = &'static str> {
+    vendor::ALL.iter().flat_map(|backend| backend.framework_prefixes()).copied()
+}
+
+fn without_prefix(word: &str, mut prefixes: impl Iterator<Item = &'static str>) -> &str {
+    prefixes.find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word)
+}
+
 fn number(word: &str) -> Option<u64> {
-    let word = ["+", "gpu", "cuda"].iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word);
+    let word = without_prefix(
+        word,
+        ["+", "gpu"].into_iter().chain(framework_prefixes().filter(|prefix| !prefix.ends_with(':'))),
+    );
     match word.split_at_checked(2) {
         Some(("-0", "")) => Some(0),
-        // Longer hex is a unique id, as rocm-smi prints it.
+        // Longer hex is a UUID.
         Some(("0x", digits)) if digits.len() <= 2 => hex(digits),
         Some(("0b", digits)) if digits.len() < 6 => u64::from_str_radix(digits, 2).ok(),
         _ => decimal(word).filter(|_| word.len() != 8 && word.len() < 16),

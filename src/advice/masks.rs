@@ -1,31 +1,22 @@
 //! Finds the first mask that does not do what it says, and the step that mends it.
 
-use super::Situation;
-use super::intent::{self, Intent, Item};
-use super::meaning::{self, Counting, Meaning};
-use super::normal::{first_numbers, own_uuid};
-use crate::model::change::Change;
-use crate::model::code::Code;
-use crate::model::note::Note;
-use crate::model::prediction::{Choice, Layer, Stage};
-use crate::model::sort::Arrange;
-use crate::model::text::join;
-use crate::model::variables::{CUDA, HIP, ROCR, ZE_MASKS};
-
-/// Hides every GPU in all four runtimes. An empty value does not.
-pub(super) const NO_DEVICE: &str = "-1";
+use super::case::Case;
+use super::intent::{Intent, Item};
+use super::meaning::{Counting, Meaning};
+use super::{intent, meaning};
+use crate::backend::Situation;
+use crate::grammar::{NO_DEVICE, mask_of, own_uuid};
+use crate::model::{Change, Choice, Code, Note, Stage, TakesUuids, Uuid};
+use crate::text::join;
 
 /// Later layers are not judged, since they were given the wrong devices.
 pub(super) fn finding(situation: Situation) -> Option<Note> {
-    let is_judged =
-        situation.node.blocker.is_none() && (!situation.prediction.base.is_empty() || !situation.node.is_settled());
-    situation.prediction.stages.iter().filter(|_| is_judged).find_map(|stage| Case { situation, stage }.judge())
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Case<'a> {
-    pub situation: Situation<'a>,
-    pub stage: &'a Stage,
+    let Situation { node, prediction, .. } = situation;
+    // With no GPU to be had, no mask is to blame.
+    if node.blocker.is_some() || prediction.base.is_empty() && node.is_settled() {
+        return None;
+    }
+    prediction.stages.iter().find_map(|stage| Case { situation, stage }.judge())
 }
 
 impl Case<'_> {
@@ -44,20 +35,18 @@ impl Case<'_> {
             Intent::Everything => return Some(self.blame(None).fixed_by(self.keep_everything())),
             Intent::Items(items) => items,
         };
-        // Under HIP, the same list in both layers is fine only if the second changes nothing.
-        let below = self.situation.env.get(ROCR).filter(|_| self.stage.layer == Layer::Hip);
-        let is_doubled =
-            below.is_some_and(|below| matches!(intent::read(below), Intent::Items(below) if below == items));
-        if is_doubled
-            && !kept.iter().map(|choice| choice.at).eq(0..self.stage.input.len())
-            && !self.stage.input.is_empty()
-        {
+        // The same list in two layers is fine only if the second changes nothing.
+        let repeats_below =
+            |below: &Stage| matches!(intent::read(&below.value), Intent::Items(theirs) if theirs == items);
+        let changes_nothing = kept.iter().map(|choice| choice.at).eq(0..self.stage.input.len());
+        if self.stage_below().is_some_and(repeats_below) && !changes_nothing {
             return Some(self.double_filter().fixed_by(self.keep_everything()));
         }
 
-        let meaning = meaning::of(self.situation, self.stage, &items);
+        let meaning = meaning::of(self, &items);
         let is_whole = meaning.lost == 0 && !meaning.has_repeats && !meaning.is_unclear && !meaning.is_cut;
-        if is_whole && meaning.choices == kept && !self.stage.crashes() && !self.has_untried_bytes() {
+        let is_safe = !self.stage.crashes() && !(self.stage.layer.is_untried)(&self.stage.value);
+        if is_whole && is_safe && meaning.choices == kept {
             return None;
         }
         let note = match meaning.counting {
@@ -68,20 +57,14 @@ impl Case<'_> {
         Some(note.fixed_by(self.rewrite(&items, &meaning)))
     }
 
-    /// Nobody has recorded what CUDA makes of a CR and its like.
-    fn has_untried_bytes(self) -> bool {
-        self.stage.layer == Layer::Cuda
-            && self.stage.value.iter().any(|byte| !byte.is_ascii_alphanumeric() && !b",-+ ".contains(byte))
-    }
-
     /// With the node's GPUs unknown, only the way that entries are written can be judged.
     fn judge_spelling(self, intent: &Intent) -> Option<Note> {
         const MOST_DEVICES: u64 = 1024;
         let entry = |item: &Item| match *item {
             Item::Number(number) => Some(number.to_string()),
             Item::Range(first, last) if first <= last && last < MOST_DEVICES => Some(join(first..=last, ",")),
-            Item::Named(ref selector) if self.stage.layer != Layer::LevelZero => {
-                Some(selector.to_string()).filter(|text| text.starts_with("GPU-") || text.starts_with("MIG-"))
+            Item::Named(ref selector) if self.stage.layer.takes_uuids != TakesUuids::Never => {
+                Some(selector.to_string()).filter(|text| Uuid::has_prefix(text.as_bytes()))
             }
             _ => None,
         };
@@ -102,38 +85,24 @@ impl Case<'_> {
     }
 
     fn ignored(self, intent: &Intent) -> Option<Note> {
-        let (why, fix) = match intent {
+        let fix = match intent {
             Intent::Everything => return None,
-            Intent::Nothing => ("empty", Some(self.set(NO_DEVICE))),
-            Intent::Items(items) => {
-                ("4096 bytes or longer", self.rewrite(items, &meaning::of(self.situation, self.stage, items)))
-            }
+            Intent::Nothing => Some(self.set(NO_DEVICE)),
+            Intent::Items(items) => self.rewrite(items, &meaning::of(self, items)),
         };
-        let why = if self.stage.layer == Layer::Hip { "a pair of quotes" } else { why };
+        let why = (self.stage.layer.describe_ignored)(*intent == Intent::Nothing);
         let cause = format!("{} takes a mask that is {why} for no mask at all", self.stage.layer.title());
-        Some(self.note(Code::MaskIgnored, &cause).marked(0..self.stage.value.len(), "this hides nothing").fixed_by(fix))
-    }
-
-    /// HIP gets a variable of its own where CUDA's has NVIDIA GPUs to look after.
-    fn variable(self) -> &'static str {
-        let is_borrowed = self.stage.layer == Layer::Hip && self.situation.other_reader(CUDA).is_some();
-        if is_borrowed { HIP } else { self.stage.variable }
+        Some(
+            self.note(Code::MASK_IGNORED, &cause).marked(0..self.stage.value.len(), "this hides nothing").fixed_by(fix),
+        )
     }
 
     fn set(self, mask: &str) -> Change {
-        Change::default().with(self.variable(), mask)
+        Change::default().with(self.situation.backend.variable_to_mend(self.situation, self.stage), mask)
     }
 
-    /// Removes the layer, and with it the variables that this one was shadowing.
     fn keep_everything(self) -> Change {
-        match self.stage.layer {
-            Layer::Hip if self.situation.other_reader(CUDA).is_some() && self.situation.env.has(CUDA) => {
-                self.set(&first_numbers(self.stage.input.len()))
-            }
-            Layer::Hip => Change::default().without([HIP, CUDA]),
-            Layer::LevelZero => Change::default().without(ZE_MASKS),
-            Layer::Cuda | Layer::Rocr => Change::default().without([self.stage.variable]),
-        }
+        self.situation.backend.remove_layer(self.situation, self.stage)
     }
 
     fn rewrite(self, items: &[Item], meaning: &Meaning) -> Option<Change> {
@@ -141,19 +110,18 @@ impl Case<'_> {
             return None;
         }
         let mut choices = meaning.choices.clone();
-        if self.stage.layer == Layer::LevelZero {
-            choices.arrange();
+        if self.stage.layer.is_set {
+            choices.sort_unstable();
         }
         // Someone who named GPUs did not want to depend on their order.
-        let by_uuid = matches!(self.stage.layer, Layer::Cuda | Layer::Rocr)
-            && items.iter().any(|item| matches!(item, Item::Named(_)));
-        let base = &self.situation.prediction.base;
-        let uuid = |choice: &Choice| own_uuid(base, &base[self.stage.input[choice.at]]).filter(|_| by_uuid);
-
-        Some(self.set(&match choices.iter().map(uuid).collect::<Option<Vec<_>>>() {
-            _ if choices.is_empty() => NO_DEVICE.into(),
-            Some(uuids) => join(uuids, ","),
-            None => join(&choices, ","),
-        }))
+        let has_names = items.iter().any(|item| matches!(item, Item::Named(_)));
+        if has_names && self.stage.layer.takes_uuids == TakesUuids::Always {
+            let base = &self.situation.prediction.base;
+            let uuid = |choice: &Choice| own_uuid(base, &base[self.stage.input[choice.at]]);
+            if let Some(uuids) = choices.iter().map(uuid).collect::<Option<Vec<_>>>() {
+                return Some(self.set(&mask_of(uuids)));
+            }
+        }
+        Some(self.set(&mask_of(choices)))
     }
 }

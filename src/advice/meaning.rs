@@ -1,11 +1,9 @@
 //! The devices that a person's reading of a mask stands for, among those that one stage is given.
 
-use super::Situation;
+use super::case::Case;
 use super::intent::Item;
-use crate::model::device::Unit;
-use crate::model::limits;
-use crate::model::prediction::{Choice, Chosen, Hierarchy, Layer, Stage};
-use crate::place::selector::Selector;
+use crate::model::{Choice, Chosen, Selector, Stage, Unit, limits};
+use crate::vendor;
 
 /// What the numbers in a mask were taken to count.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,22 +31,26 @@ pub(super) struct Meaning {
 }
 
 /// Takes the numbers as the runtime counts, unless another count explains more of them.
-pub(super) fn of(situation: Situation, stage: &Stage, items: &[Item]) -> Meaning {
-    let units: Vec<&Unit> = stage.input.iter().map(|&at| &situation.prediction.base[at]).collect();
-    let devices = Devices { stage, units, hierarchy: situation.prediction.hierarchy };
-    let own = devices.resolve(items, Counting::Own);
-    [Counting::LayerBelow, Counting::Host, Counting::Index].into_iter().fold(own, |best, counting| {
+pub(super) fn of(case: Case, items: &[Item]) -> Meaning {
+    let devices = Devices { stage: case.stage, units: case.units(), are_cards: case.situation.prediction.counts_cards };
+    let mut best = devices.resolve(items, Counting::Own);
+    for counting in [Counting::LayerBelow, Counting::Host, Counting::Index] {
         if best.lost == 0 {
-            return best;
+            break;
         }
-        Some(devices.resolve(items, counting)).filter(|other| other.lost < best.lost).unwrap_or(best)
-    })
+        let other = devices.resolve(items, counting);
+        if other.lost < best.lost {
+            best = other;
+        }
+    }
+    best
 }
 
 struct Devices<'a> {
     stage: &'a Stage,
     units: Vec<&'a Unit>,
-    hierarchy: Option<Hierarchy>,
+    /// They are whole cards, whose tiles a mask names after a dot.
+    are_cards: bool,
 }
 
 impl Devices<'_> {
@@ -90,8 +92,8 @@ impl Devices<'_> {
                     found
                 }
                 Item::Dotted(card, tile) => self.dotted(card, tile, numbered),
-                // Level Zero skips a negative number; the others document it as the end.
-                Item::Negative if self.stage.layer == Layer::LevelZero => Vec::new(),
+                // In a list, a negative number is the documented way to end it.
+                Item::Negative if self.stage.layer.is_set => Vec::new(),
                 Item::Negative => {
                     meaning.is_cut = items[position..].iter().any(|item| *item != Item::Negative);
                     break;
@@ -122,11 +124,11 @@ impl Devices<'_> {
     }
 
     fn dotted(&self, card: u64, tile: u32, numbered: impl Fn(u64) -> Option<Choice>) -> Vec<Option<Choice>> {
-        if self.hierarchy == Some(Hierarchy::Composite) {
+        if self.are_cards {
             let has_tile = |choice: &Choice| (tile as usize) < self.units[choice.at].tiles.len().max(1);
             return vec![numbered(card).filter(has_tile).map(|choice| Choice { tile: Some(tile), ..choice })];
         }
-        if self.hierarchy.is_none() && self.units.iter().all(|unit| unit.part.is_none()) {
+        if !self.stage.layer.has_tiles && self.units.iter().all(|unit| unit.part.is_none()) {
             // With no tiles or partitions about, the dot is a mistyped comma.
             return vec![numbered(card), numbered(tile.into())];
         }
@@ -137,7 +139,7 @@ impl Devices<'_> {
 
     /// An address stands for all the parts of its card. `None` for a UUID that is ambiguous.
     fn named(&self, selector: &Selector) -> Option<Vec<Option<Choice>>> {
-        let matches = selector.positions(self.units.iter().copied());
+        let matches = selector.positions(self.units.iter().copied(), vendor::aliases);
         match matches[..] {
             [] => Some(vec![None]),
             [first, .., last] if selector.is_uuid() || self.units[first].pci != self.units[last].pci => None,

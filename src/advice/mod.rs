@@ -1,61 +1,43 @@
-//! Notes, fixes and the normal form. Pure: it reads the mask rules' records, and asks those rules "what if".
+//! Notes, fixes and the normal form. Pure: it reads the records of the mask rules, and asks those rules "what if".
 
 mod access;
 mod blame;
+mod case;
 pub(crate) mod fate;
 mod intent;
 mod masks;
 mod meaning;
 pub(crate) mod normal;
-mod order;
 mod variables;
 
-pub(crate) use variables::selector_note;
+use crate::backend::Situation;
+use crate::model::{Change, Env, Note};
+use crate::vendor;
 
-use crate::mask;
-use crate::model::change::Change;
-use crate::model::env::Env;
-use crate::model::node::Node;
-use crate::model::note::Note;
-use crate::model::prediction::Prediction;
-use crate::model::sort::Arrange;
-use crate::model::variables::readers;
-use crate::model::words::{Runtime, Vendor};
-
-#[derive(Clone, Copy)]
-pub(crate) struct Situation<'a> {
-    pub node: &'a Node,
-    pub runtime: Runtime,
-    pub env: &'a Env,
-    pub prediction: &'a Prediction,
-}
-
-impl Situation<'_> {
-    /// The first vendor other than the runtime's that has GPUs here and reads `mask`.
-    fn other_reader(&self, mask: &str) -> Option<Vendor> {
-        let mut readers = readers(mask).iter().copied();
-        readers.find(|&vendor| Some(vendor) != self.runtime.vendor() && self.node.vendors.contains(&vendor))
-    }
-}
+pub(crate) use access::gpu_noun;
 
 /// Everything worth saying about the environment and the node, doubts aside.
 pub(crate) fn notes(situation: Situation) -> Vec<Note> {
     let mut notes = findings(situation);
     if notes.iter().any(|note| note.fix.is_some()) {
-        let repair = repair(situation, &notes);
-        notes.iter_mut().for_each(|note| note.fix = note.fix.as_ref().and(repair.clone()));
+        let repair = repair(situation, &notes).map(Box::new);
+        for note in notes.iter_mut().filter(|note| note.fix.is_some()) {
+            note.fix = repair.clone();
+        }
     }
     notes.extend(access::notes(situation));
-    notes.extend(selector_note(situation.runtime, situation.env));
+    notes.extend(vendor::filters_above(situation.runtime, situation.env));
     notes
 }
 
 /// What is wrong with the variables, in the order in which to mend it. Each fix here is a single step.
 fn findings(situation: Situation) -> Vec<Note> {
-    let mut notes = variables::findings(situation);
-    notes.extend(masks::finding(situation).or_else(|| order::ignored(situation)));
-    notes.extend(order::unknown(situation));
-    notes.extend(order::remarks(situation));
+    let mut notes = situation.backend.check_modifiers(situation);
+    notes.extend(variables::findings(situation));
+    let mistake = masks::finding(situation);
+    let are_masks_sound = mistake.is_none();
+    notes.extend(mistake);
+    notes.extend(situation.backend.advise(situation, are_masks_sound));
     notes
 }
 
@@ -65,8 +47,8 @@ fn repair(situation: Situation, first: &[Note]) -> Option<Change> {
     let mut env = situation.env.clone();
     let mut complaint = first.iter().find(|note| note.is_complaint()).cloned();
     for _ in 0..MOST_STEPS {
-        env = env.changed(&complaint?.fix?);
-        let prediction = mask::predict(situation.node, situation.runtime, &env);
+        env = env.changed(complaint?.fix()?);
+        let prediction = vendor::predict(situation.node, situation.runtime, &env);
         complaint = findings(Situation { env: &env, prediction: &prediction, ..situation })
             .into_iter()
             .find(Note::is_complaint);
@@ -81,10 +63,11 @@ fn repair(situation: Situation, first: &[Note]) -> Option<Change> {
 }
 
 fn difference(before: &Env, after: &Env) -> Change {
-    let written = after.iter().filter(|&(name, value)| before.get(name) != Some(value));
-    let change =
-        written.fold(Change::default(), |change, (name, value)| change.with(name, String::from_utf8_lossy(value)));
+    let mut change = Change::default();
+    for (name, value) in after.iter().filter(|&(name, value)| before.get(name) != Some(value)) {
+        change = change.with(name, String::from_utf8_lossy(value));
+    }
     let mut gone: Vec<&str> = before.iter().map(|(name, _)| name).filter(|name| !after.has(name)).collect();
-    gone.arrange();
+    gone.sort_unstable();
     change.without(gone)
 }

@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::status::{VISDEV_ERROR_INTERNAL, VISDEV_NONE, VISDEV_OK, remember, report};
-use crate::model::text::{Text, quoted};
-use crate::{Error, Result};
+use crate::model::{Error, Result};
+use crate::text::{Text, quoted};
 
 /// What a function returns in place of its result when it fails.
 pub(super) trait Outcome {
@@ -32,20 +32,12 @@ impl<T> Outcome for *mut T {
 }
 
 pub(super) fn guard<T: Outcome>(body: impl FnOnce() -> Result<T>) -> T {
-    let (mut body, mut value) = (Some(body), None);
-    let status = status_of(&mut || body.take().map(|body| body()).transpose().map(|result| value = result));
-    value.unwrap_or_else(|| T::failed(status))
-}
-
-/// Not generic, so that the unwinding code exists once.
-#[inline(never)]
-fn status_of(body: &mut dyn FnMut() -> Result<()>) -> c_int {
     match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => VISDEV_OK,
-        Ok(Err(error)) => report(&error),
+        Ok(Ok(value)) => value,
+        Ok(Err(error)) => T::failed(report(&error)),
         Err(_) => {
             remember("visdev has hit a bug of its own; please report it with the output of `visdev capture`");
-            VISDEV_ERROR_INTERNAL
+            T::failed(VISDEV_ERROR_INTERNAL)
         }
     }
 }
@@ -56,12 +48,7 @@ pub(super) fn with<H, T: Outcome>(handle: Option<&H>, name: &str, body: impl FnO
 }
 
 pub(super) fn present<T>(argument: Option<T>, name: &str) -> Result<T> {
-    argument.ok_or_else(|| null_error(name))
-}
-
-#[inline(never)]
-fn null_error(name: &str) -> Error {
-    Error::argument(format!("the argument `{name}` is NULL"))
+    argument.ok_or_else(|| Error::argument(format!("the argument `{name}` is NULL")))
 }
 
 /// Makes an object for the caller to own. `out` holds NULL after a failure, so closing it is always safe.
@@ -118,12 +105,7 @@ pub(super) unsafe fn copy_out(text: &str, buffer: *mut c_char, size: usize) -> R
 /// An item of a sequence, by a position from C.
 pub(super) fn item<'a, T>(items: &'a [T], position: c_int, noun: &str) -> Result<&'a T> {
     let found = usize::try_from(position).ok().and_then(|position| items.get(position));
-    found.ok_or_else(|| position_error(noun, position, items.len()))
-}
-
-#[inline(never)]
-fn position_error(noun: &str, position: c_int, count: usize) -> Error {
-    Error::argument(format!("there is no {noun} {position}: the count is {count}"))
+    found.ok_or_else(|| Error::argument(format!("there is no {noun} {position}: the count is {}", items.len())))
 }
 
 pub(super) fn integer(fact: Option<impl TryInto<c_int>>) -> c_int {

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 
 use super::boundary::{array, c_string, copy_out, create, integer, item, present, string, utf8, with};
 use super::notes::note_at;
-use crate::{Change, List, Note, Result};
+use crate::list::List;
+use crate::model::{Change, Note, Result};
 
 /// Makes the plainest environment that gives this list. visdev never applies a change; the caller does.
 #[unsafe(no_mangle)]

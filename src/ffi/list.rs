@@ -6,7 +6,8 @@ use std::mem::MaybeUninit;
 use super::boundary::{Outcome, array, c_string, copy_out, create, integer, item, present, string, utf8, with, word};
 use super::options::Options;
 use super::status::VISDEV_NONE;
-use crate::{Certainty, Device, Error, List, Result, Runtime, Selector, Startup, Vendor};
+use crate::list::List;
+use crate::model::{Certainty, Device, Error, Result, Runtime, Selector, Startup, Vendor};
 
 /// Certainty: documented, recorded from the runtime, or probed.
 pub const VISDEV_EXACT: c_int = 0;
@@ -41,7 +42,7 @@ pub extern "C" fn visdev_count(list: Option<&List>) -> c_int {
     with(list, "list", |list| Ok(integer(Some(list.len()))))
 }
 
-/// "cuda", "hip", "rocr", "level-zero" or "opencl"; "" if "auto" found no sign of a GPU.
+/// The name of the runtime whose view this is; "" if "auto" found no sign of a GPU.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_runtime(list: Option<&List>) -> *const c_char {
     with(list, "list", |list| Ok(word(list.runtime().map(Runtime::with_nul))))
@@ -75,13 +76,14 @@ pub extern "C" fn visdev_index(list: Option<&List>, ordinal: c_int) -> c_int {
     with_device(list, ordinal, |device| Ok(integer(device.index())))
 }
 
-/// The Intel tile, AMD partition or MIG GPU instance; VISDEV_NONE for a whole card.
+/// The tile, partition or GPU instance; VISDEV_NONE for a whole card.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_part(list: Option<&List>, ordinal: c_int) -> c_int {
     with_device(list, ordinal, |device| Ok(integer(device.part())))
 }
 
-/// The device's identity on its node: the PCI address, then "/part", and for MIG "/compute instance".
+/// The device's identity on its node: the PCI address, then "/part", and "/compute instance" if a part
+/// is split again.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_key(list: Option<&List>, ordinal: c_int) -> *const c_char {
     with_device(list, ordinal, |device| Ok(string(device.key.as_ref())))
@@ -105,7 +107,7 @@ pub extern "C" fn visdev_uuid_bytes(list: Option<&List>, ordinal: c_int) -> *con
     with_device(list, ordinal, |device| Ok(device.uuid_bytes().map_or(std::ptr::null(), |bytes| bytes.as_ptr())))
 }
 
-/// "nvidia", "amd" or "intel".
+/// The name of the vendor.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_vendor(list: Option<&List>, ordinal: c_int) -> *const c_char {
     with_device(list, ordinal, |device| Ok(word(device.vendor().map(Vendor::with_nul))))
@@ -129,7 +131,7 @@ pub extern "C" fn visdev_cpus(list: Option<&List>, ordinal: c_int) -> *const c_c
     with_device(list, ordinal, |device| Ok(string(device.cpus.as_ref())))
 }
 
-/// How many tiles are kept, when Level Zero shows a card of several as one device; otherwise 0.
+/// How many tiles are kept, when the runtime shows a card of several as one device; otherwise 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_tile_count(list: Option<&List>, ordinal: c_int) -> c_int {
     with_device(list, ordinal, |device| Ok(integer(Some(device.tiles().len()))))
@@ -156,7 +158,7 @@ pub unsafe extern "C" fn visdev_find(list: Option<&List>, selector: *const c_cha
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_find_index(list: Option<&List>, index: c_int, part: c_int) -> c_int {
     with(list, "list", |list| {
-        let part = (part != VISDEV_NONE).then(|| natural(part, "part")).transpose()?;
+        let part = if part == VISDEV_NONE { None } else { Some(natural(part, "part")?) };
         Ok(integer(Some(list.find_index(natural(index, "index")?, part)?.ordinal())))
     })
 }

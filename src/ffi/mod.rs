@@ -5,6 +5,7 @@
 
 mod boundary;
 mod changes;
+mod errors;
 mod list;
 mod locality;
 mod notes;

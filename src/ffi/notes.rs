@@ -2,8 +2,9 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::boundary::{string, with, word};
-use crate::{Change, List, Note, Severity};
+use super::boundary::{string, with};
+use crate::list::List;
+use crate::model::{Change, Note, Severity};
 
 /// Nothing is wrong.
 pub const VISDEV_SEVERITY_INFO: c_int = 0;
@@ -26,7 +27,7 @@ pub extern "C" fn visdev_list_note(list: Option<&List>, position: c_int) -> *con
 /// The kind of note, such as "double-filter". Codes are stable.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_note_code(note: Option<&Note>) -> *const c_char {
-    with(note, "note", |note| Ok(word(Some(note.code.with_nul()))))
+    with(note, "note", |note| Ok(note.code.0.as_ptr()))
 }
 
 /// One of the VISDEV_SEVERITY_ constants.

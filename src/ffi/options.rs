@@ -1,14 +1,14 @@
 //! Options, as keys and values.
 
-use std::ffi::{CStr, CString, OsString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 
 use super::boundary::{c_string, guard, present, utf8, with};
 use super::status::VISDEV_OK;
-use crate::model::digits::decimal;
-use crate::model::text::quoted;
-use crate::place::{pattern, pick::parse_cpus};
-use crate::query::parse_timeout;
-use crate::{Error, PickOptions, Query, Result, Selector, sys};
+use crate::model::{Environ, Error, Result, Selector, pattern};
+use crate::place::{PickOptions, parse_cpus};
+use crate::query::{Query, parse_timeout};
+use crate::sys;
+use crate::text::{decimal, quoted};
 
 const KEYS: [&str; 11] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
@@ -18,15 +18,23 @@ const KEYS: [&str; 11] = [
 #[derive(Clone, Default)]
 pub struct Options {
     values: [Option<CString>; KEYS.len()],
-    env: Option<Vec<(OsString, OsString)>>,
+    env: Option<Environ>,
 }
 
 impl Options {
     pub(super) fn resolve(options: Option<&Self>) -> Result<(Query, PickOptions)> {
-        let Some(options) = options else { return Ok(Default::default()) };
-        let query = options.env.iter().fold(Query::new(), |query, env| query.env(env.iter().rev().cloned()));
-        let mut set = KEYS.iter().zip(&options.values).filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        set.try_fold((query, PickOptions::new()), |(query, pick), (key, value)| apply(query, pick, key, value))
+        let (mut query, mut pick) = (Query::new(), PickOptions::new());
+        let Some(options) = options else { return Ok((query, pick)) };
+        if let Some(env) = &options.env {
+            // In C the first variable of a name counts, and for a query the last.
+            query = query.env(env.iter().rev().cloned());
+        }
+        for (key, value) in KEYS.iter().zip(&options.values) {
+            if let Some(value) = value {
+                (query, pick) = apply(query, pick, key, value)?;
+            }
+        }
+        Ok((query, pick))
     }
 }
 
@@ -53,9 +61,8 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
 }
 
 fn position(key: &CStr) -> Result<usize> {
-    let unknown =
-        || Error::argument(format!("unknown option {}: use one of {}", quoted(key.to_bytes()), KEYS.join(", ")));
-    KEYS.iter().position(|known| known.as_bytes() == key.to_bytes()).ok_or_else(unknown)
+    let found = KEYS.iter().position(|known| known.as_bytes() == key.to_bytes());
+    found.ok_or_else(|| Error::unknown_word("option", key.to_bytes(), &KEYS))
 }
 
 /// New options, all at their defaults. Wherever options are taken, NULL means the same.
@@ -73,7 +80,7 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 /// Sets an option to a copy of `value`, or with NULL back to its default. The keys are the tool's flags.
 ///
 /// For visdev_open():
-///   runtime        auto, cuda, hip, rocr, level-zero or opencl    default: VISDEV_RUNTIME, else auto
+///   runtime        auto, or the name of a runtime                 default: VISDEV_RUNTIME, else auto
 ///   root           a folder that stands for /                     default: VISDEV_ROOT
 ///   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 ///   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
@@ -97,7 +104,10 @@ pub unsafe extern "C" fn visdev_options_set(
         let options = present(options, "options")?;
         // SAFETY: the header requires NULL or C strings.
         let (at, value) = unsafe { (position(c_string(key, "key")?)?, c_string(value, "value").ok()) };
-        value.map(|value| apply(Query::new(), PickOptions::new(), KEYS[at], value)).transpose()?;
+        if let Some(value) = value {
+            // A bad value is refused now, and not when the options are used.
+            apply(Query::new(), PickOptions::new(), KEYS[at], value)?;
+        }
         options.values[at] = value.map(CStr::to_owned);
         Ok(VISDEV_OK)
     })
@@ -128,7 +138,7 @@ pub unsafe extern "C" fn visdev_options_set_env(options: Option<&mut Options>, e
         let options = present(options, "options")?;
         // SAFETY: the header requires an array of C strings that ends with NULL, and nothing past that is read.
         let entries = (0..).map_while(|at| unsafe { c_string(*env.add(at), "env") }.ok());
-        options.env = (!env.is_null()).then(|| entries.map(variable).collect()).transpose()?;
+        options.env = if env.is_null() { None } else { Some(entries.map(variable).collect::<Result<_>>()?) };
         Ok(VISDEV_OK)
     })
 }

@@ -7,9 +7,10 @@ use super::boundary::{array, c_string, copy_out, create, guard, integer, present
 use super::notes::note_at;
 use super::options::Options;
 use super::status::VISDEV_OK;
-use crate::model::sort::Arrange;
-use crate::model::text::quoted;
-use crate::{Change, Error, ErrorKind, Launcher, List, Note, Pick, Result, keys_collide};
+use crate::list::List;
+use crate::list::placement::affinity;
+use crate::model::{Change, Error, Note, Result};
+use crate::place::{Launcher, Pick, check_keys};
 
 /// Chooses this rank's device among the visible ones. The pick stays valid after the list is closed.
 #[unsafe(no_mangle)]
@@ -110,8 +111,7 @@ pub extern "C" fn visdev_bind_nic(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_affinity(buffer: *mut c_char, size: usize) -> c_int {
     guard(|| {
-        let cpus = crate::affinity()
-            .ok_or_else(|| Error::new(ErrorKind::Unsupported, "this system does not tell a thread's CPUs"))?;
+        let cpus = affinity().ok_or_else(|| Error::unsupported("this system does not tell a thread's CPUs"))?;
         // SAFETY: the header requires `size` bytes.
         unsafe { copy_out(&cpus, buffer, size) }
     })
@@ -126,16 +126,7 @@ pub unsafe extern "C" fn visdev_check_keys(keys: *const *const c_char, count: c_
         let keys = unsafe {
             array(keys, count, "keys")?.iter().map(|&key| utf8(c_string(key, "keys")?)).collect::<Result<Vec<_>>>()
         }?;
-        let refusal = |message| Err(Error::new(ErrorKind::Refused, message));
-        if let Some(rank) = keys.iter().position(|key| key.is_empty()) {
-            return refusal(format!("local rank {rank} got no device"));
-        }
-        // A card sorts just before its parts.
-        let mut ranks: Vec<usize> = (0..keys.len()).collect();
-        ranks.arrange_by(|&rank| keys[rank]);
-        match ranks.windows(2).find(|pair| share == 0 && keys_collide(keys[pair[0]], keys[pair[1]])) {
-            Some(pair) => refusal(format!("local ranks {} and {} share {}", pair[0], pair[1], quoted(keys[pair[0]]))),
-            None => Ok(VISDEV_OK),
-        }
+        check_keys(&keys, share != 0)?;
+        Ok(VISDEV_OK)
     })
 }

@@ -3,8 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
-use super::boundary::{c_string, guard};
-use crate::{Error, ErrorKind};
+use crate::model::{Error, ErrorKind};
 
 /// Success.
 pub const VISDEV_OK: c_int = 0;
@@ -34,8 +33,6 @@ thread_local! {
     static SENTENCE: Cell<[u8; SENTENCE_SIZE]> = const { Cell::new([0; SENTENCE_SIZE]) };
 }
 
-#[cold]
-#[inline(never)]
 pub(super) fn remember(sentence: &str) {
     let mut stored = [0; SENTENCE_SIZE];
     let length = sentence.len().min(SENTENCE_SIZE - 1);
@@ -56,25 +53,6 @@ pub(super) fn report(error: &Error) -> c_int {
     }
 }
 
-/// A sentence that names the cause of this thread's last failure, or "". It is valid until the thread's next one.
-#[unsafe(no_mangle)]
-pub extern "C" fn visdev_last_error() -> *const c_char {
+pub(super) fn remembered() -> *const c_char {
     SENTENCE.with(|sentence| sentence.as_ptr().cast_const().cast())
-}
-
-/// Makes `sentence` this thread's last error, and returns `status`. For layers on top, such as visdev_mpi.h.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn visdev_set_error(status: c_int, sentence: *const c_char) -> c_int {
-    guard(|| {
-        // SAFETY: the header requires NULL or a C string.
-        let sentence = unsafe { c_string(sentence, "sentence") }?.to_string_lossy().into_owned();
-        remember(&sentence);
-        Ok(status)
-    })
-}
-
-/// The library's version, as in "1.0.0".
-#[unsafe(no_mangle)]
-pub extern "C" fn visdev_version() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }

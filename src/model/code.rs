@@ -1,98 +1,75 @@
-//! The stable code of each kind of note. `docs/notes.md` gives their causes and cures.
+//! The stable code of each kind of note. `docs/notes.md` gives their causes and cures, and a test holds it to that.
 
-macro_rules! codes {
-    ($($variant:ident = $code:literal,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Code { $($variant,)+ }
+use std::ffi::CStr;
 
-        impl Code {
-            #[cfg(test)]
-            const ALL: &[&str] = &[$($code,)+];
+/// A code that only one back end raises is declared in that back end's folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Code(pub &'static CStr);
 
-            pub(crate) fn with_nul(self) -> &'static str {
-                match self { $(Self::$variant => concat!($code, "\0"),)+ }
-            }
-        }
-    };
-}
-
-codes! {
+impl Code {
     // The node
-    NoGpu = "no-gpu",
-    OtherVendor = "other-vendor",
-    Replay = "replay",
-    LimitedAccess = "limited-access",
-    PermissionDenied = "permission-denied",
-    MissingDeviceNode = "missing-device-node",
-    BadKernelFile = "bad-kernel-file",
-    NoKernelFiles = "no-kernel-files",
-    MigEnabled = "mig-enabled",
-    MpsDaemon = "mps-daemon",
-    UuidUnread = "uuid-unread",
-    UnknownProduct = "unknown-product",
-    DriverOverride = "driver-override",
+    pub(crate) const NO_GPU: Self = Self(c"no-gpu");
+    pub(crate) const OTHER_VENDOR: Self = Self(c"other-vendor");
+    pub(crate) const REPLAY: Self = Self(c"replay");
+    pub(crate) const LIMITED_ACCESS: Self = Self(c"limited-access");
+    pub(crate) const PERMISSION_DENIED: Self = Self(c"permission-denied");
+    pub(crate) const MISSING_DEVICE_NODE: Self = Self(c"missing-device-node");
+    pub(crate) const BAD_KERNEL_FILE: Self = Self(c"bad-kernel-file");
+    pub(crate) const NO_KERNEL_FILES: Self = Self(c"no-kernel-files");
+    pub(crate) const UNKNOWN_PRODUCT: Self = Self(c"unknown-product");
+    pub(crate) const DRIVER_OVERRIDE: Self = Self(c"driver-override");
+
     // Order and assumptions
-    OrderAssumed = "order-assumed",
-    OrderUnknown = "order-unknown",
-    OrderIgnored = "order-ignored",
-    GroupedByFamily = "grouped-by-family",
-    HierarchyAssumed = "hierarchy-assumed",
-    GrammarAssumed = "grammar-assumed",
-    VersionDependent = "version-dependent",
+    pub(crate) const ORDER_UNKNOWN: Self = Self(c"order-unknown");
+    pub(crate) const VERSION_DEPENDENT: Self = Self(c"version-dependent");
+
     // Masks
-    RuntimeCrash = "runtime-crash",
-    DoubleFilter = "double-filter",
-    HostNumbers = "host-numbers",
-    OutOfRange = "out-of-range",
-    MaskRange = "mask-range",
-    MaskSyntax = "mask-syntax",
-    MaskIgnored = "mask-ignored",
-    EntriesDropped = "entries-dropped",
-    RepeatedDevice = "repeated-device",
-    ForeignIdentifier = "foreign-identifier",
-    UnknownDevice = "unknown-device",
-    AmbiguousUuid = "ambiguous-uuid",
-    MixedKinds = "mixed-kinds",
-    TileUnderFlat = "tile-under-flat",
+    pub(crate) const RUNTIME_CRASH: Self = Self(c"runtime-crash");
+    pub(crate) const DOUBLE_FILTER: Self = Self(c"double-filter");
+    pub(crate) const HOST_NUMBERS: Self = Self(c"host-numbers");
+    pub(crate) const OUT_OF_RANGE: Self = Self(c"out-of-range");
+    pub(crate) const MASK_RANGE: Self = Self(c"mask-range");
+    pub(crate) const MASK_SYNTAX: Self = Self(c"mask-syntax");
+    pub(crate) const MASK_IGNORED: Self = Self(c"mask-ignored");
+    pub(crate) const ENTRIES_DROPPED: Self = Self(c"entries-dropped");
+    pub(crate) const REPEATED_DEVICE: Self = Self(c"repeated-device");
+    pub(crate) const FOREIGN_IDENTIFIER: Self = Self(c"foreign-identifier");
+    pub(crate) const UNKNOWN_DEVICE: Self = Self(c"unknown-device");
+    pub(crate) const AMBIGUOUS_UUID: Self = Self(c"ambiguous-uuid");
+    pub(crate) const MIXED_KINDS: Self = Self(c"mixed-kinds");
+
     // Variables
-    MisspeltVariable = "misspelt-variable",
-    ShadowedVariable = "shadowed-variable",
-    IgnoredVariable = "ignored-variable",
-    BadValue = "bad-value",
-    FiltersAgain = "filters-again",
-    UuidNotUsed = "uuid-not-used",
+    pub(crate) const MISSPELT_VARIABLE: Self = Self(c"misspelt-variable");
+    pub(crate) const SHADOWED_VARIABLE: Self = Self(c"shadowed-variable");
+    pub(crate) const IGNORED_VARIABLE: Self = Self(c"ignored-variable");
+    pub(crate) const BAD_VALUE: Self = Self(c"bad-value");
+    pub(crate) const FILTERS_AGAIN: Self = Self(c"filters-again");
+    pub(crate) const UUID_NOT_USED: Self = Self(c"uuid-not-used");
+
     // The probe
-    Probed = "probed",
-    NoHelper = "no-helper",
-    NoRuntime = "no-runtime",
-    ProbeFailed = "probe-failed",
-    ProbeUnsafe = "probe-unsafe",
-    RuntimeFailed = "runtime-failed",
-    OtherDevices = "other-devices",
+    pub(crate) const PROBED: Self = Self(c"probed");
+    pub(crate) const NO_HELPER: Self = Self(c"no-helper");
+    pub(crate) const NO_RUNTIME: Self = Self(c"no-runtime");
+    pub(crate) const PROBE_FAILED: Self = Self(c"probe-failed");
+    pub(crate) const PROBE_UNSAFE: Self = Self(c"probe-unsafe");
+    pub(crate) const RUNTIME_FAILED: Self = Self(c"runtime-failed");
+    pub(crate) const OTHER_DEVICES: Self = Self(c"other-devices");
+
     // Placement
-    NoLauncher = "no-launcher",
-    LaunchersDisagree = "launchers-disagree",
-    MayShare = "may-share",
-    NoNearGpu = "no-near-gpu",
-    FlatTopology = "flat-topology",
-    NicDown = "nic-down",
-    NoNic = "no-nic",
-    KeptVariable = "kept-variable",
-}
+    pub(crate) const NO_LAUNCHER: Self = Self(c"no-launcher");
+    pub(crate) const LAUNCHERS_DISAGREE: Self = Self(c"launchers-disagree");
+    pub(crate) const MAY_SHARE: Self = Self(c"may-share");
+    pub(crate) const NO_NEAR_GPU: Self = Self(c"no-near-gpu");
+    pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
+    pub(crate) const NIC_DOWN: Self = Self(c"nic-down");
+    pub(crate) const NO_NIC: Self = Self(c"no-nic");
+    pub(crate) const KEPT_VARIABLE: Self = Self(c"kept-variable");
 
-#[cfg(test)]
-mod tests {
-    use super::Code;
+    /// Why a runtime was not asked, or gave no answer.
+    pub(crate) const PROBE_TROUBLES: [Self; 5] =
+        [Self::NO_HELPER, Self::NO_RUNTIME, Self::PROBE_FAILED, Self::PROBE_UNSAFE, Self::RUNTIME_FAILED];
 
-    #[test]
-    fn the_manual_lists_every_code_with_a_cause_and_a_cure() {
-        let rows = include_str!("../../docs/notes.md").lines().filter_map(|line| line.strip_prefix("| `"));
-        let mut documented = Vec::new();
-        for row in rows {
-            let cells: Vec<_> = row.split(" | ").collect();
-            assert!(cells.len() == 4 && cells.iter().all(|cell| cell.len() > 3), "{row}");
-            documented.push(cells[0].trim_end_matches('`'));
-        }
-        assert_eq!(documented, Code::ALL);
+    pub(crate) fn as_str(self) -> &'static str {
+        self.0.to_str().unwrap_or_default()
     }
 }

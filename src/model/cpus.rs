@@ -1,9 +1,9 @@
 //! Sets of CPUs, in the kernel's list form.
 
+use std::fmt;
 use std::ops::Range;
 
-use super::digits::{push_number, read_number};
-use super::sort::Arrange;
+use crate::text::decimal;
 
 /// Ascending ranges that do not touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub(crate) struct CpuSet(Vec<Range<u32>>);
 impl CpuSet {
     pub(crate) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
         ranges.retain(|range| !range.is_empty());
-        ranges.arrange_by(|range| range.start);
+        ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, last| {
             let touches = next.start <= last.end;
             if touches {
@@ -29,31 +29,17 @@ impl CpuSet {
 
     /// Reads `0-7,64-71`. The kernel writes nothing for a NUMA node without CPUs.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let cpu = |digits: &[u8]| u16::try_from(read_number::<10>(digits.trim_ascii())?).ok().map(u32::from);
+        let cpu = |digits: &str| decimal::<u16>(digits.trim_ascii()).map(u32::from);
         let mut ranges = Vec::new();
-        for span in text.as_bytes().split_inclusive(|&byte| byte == b',') {
-            let span = span.strip_suffix(b",").unwrap_or(span);
-            let (first, last) = match span.iter().position(|&byte| byte == b'-') {
-                Some(dash) => (cpu(&span[..dash])?, cpu(&span[dash + 1..])?),
-                None => (cpu(span)?, cpu(span)?),
-            };
-            ranges.push((first <= last).then_some(first..last + 1)?);
+        for span in text.split_terminator(',') {
+            let (first, last) = span.split_once('-').unwrap_or((span, span));
+            let (first, last) = (cpu(first)?, cpu(last)?);
+            if first > last {
+                return None;
+            }
+            ranges.push(first..last + 1);
         }
         Some(Self::from_ranges(ranges))
-    }
-
-    /// The inverse of `parse`.
-    pub(crate) fn text(&self) -> String {
-        let mut text = String::with_capacity(24);
-        for range in &self.0 {
-            text.extend((!text.is_empty()).then_some(','));
-            push_number::<10>(&mut text, range.start);
-            if range.len() > 1 {
-                text.push('-');
-                push_number::<10>(&mut text, range.end - 1);
-            }
-        }
-        text
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -92,6 +78,19 @@ impl CpuSet {
     }
 }
 
+/// The inverse of `parse`.
+impl fmt::Display for CpuSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, range) in self.0.iter().enumerate() {
+            write!(f, "{}{}", if position == 0 { "" } else { "," }, range.start)?;
+            if range.len() > 1 {
+                write!(f, "-{}", range.end - 1)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,15 +101,15 @@ mod tests {
 
     #[test]
     fn lists_are_sorted_and_merged() {
-        assert_eq!(set("8-9,0-3,4,2").text(), "0-4,8-9");
+        assert_eq!(set("8-9,0-3,4,2").to_string(), "0-4,8-9");
         assert_eq!(CpuSet::parse("3-1"), None);
         assert_eq!(CpuSet::parse("0-4000000000"), None);
     }
 
     #[test]
     fn shares_keep_threads_together() {
-        assert_eq!(set("48-63,112-127").share(1, 2).text(), "56-63,120-127");
-        assert_eq!(set("0,2,4,6").share(0, 2).text(), "0,2");
+        assert_eq!(set("48-63,112-127").share(1, 2).to_string(), "56-63,120-127");
+        assert_eq!(set("0,2,4,6").share(0, 2).to_string(), "0,2");
     }
 
     #[test]

@@ -1,20 +1,46 @@
-//! Plain data. Nothing here reads a file or the environment.
+//! Plain data. Nothing here reads a file or the environment, or holds a vendor's rules.
 
-pub(crate) mod change;
-pub(crate) mod code;
-pub(crate) mod cpus;
-pub(crate) mod device;
-pub(crate) mod digits;
-pub(crate) mod env;
-pub(crate) mod fabric;
+mod code;
+mod cpus;
+mod device;
+mod env;
+mod error;
 pub(crate) mod limits;
-pub(crate) mod names;
-pub(crate) mod node;
-pub(crate) mod note;
-pub(crate) mod pci;
-pub(crate) mod prediction;
-pub(crate) mod sort;
-pub(crate) mod text;
-pub(crate) mod uuid;
-pub(crate) mod variables;
-pub(crate) mod words;
+mod nic;
+mod node;
+mod note;
+pub(crate) mod pattern;
+mod pci;
+mod prediction;
+mod runtime;
+mod selector;
+mod shell;
+mod unit;
+mod uuid;
+mod variables;
+mod verdict;
+mod word;
+
+pub(crate) use code::Code;
+pub(crate) use cpus::CpuSet;
+pub use device::Device;
+pub(crate) use env::{Env, Environ};
+pub use error::{Error, ErrorKind, Result};
+pub use nic::Distance;
+pub(crate) use nic::{Adapter, Grade, Overlay, Route, Transport};
+pub(crate) use node::{Access, Card, Facts, Gpu, Node, Site};
+pub(crate) use note::Doubt;
+pub use note::{Change, Note, Severity};
+pub(crate) use pci::PciAddress;
+pub(crate) use prediction::{
+    Choice, Chosen, Effect, Layer, Peculiarity, Prediction, Reading, Stage, TakesUuids, Token,
+};
+pub use runtime::{Runtime, Vendor};
+pub(crate) use selector::Aliases;
+pub use selector::Selector;
+pub use shell::Shell;
+pub(crate) use unit::Unit;
+pub(crate) use uuid::{Style, Uuid};
+pub(crate) use variables::{Mask, Spelling, Variables};
+pub use verdict::{Certainty, Source, Startup};
+pub(crate) use word::words;

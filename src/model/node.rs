@@ -1,16 +1,19 @@
 //! What the kernel's files say about a node.
 
+use std::any::Any;
+use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use super::cpus::CpuSet;
-use super::digits::{push_number, with_number};
 use super::note::{Doubt, Note};
 use super::pci::PciAddress;
+use super::runtime::Vendor;
 use super::uuid::Uuid;
-use super::words::{Certainty, Vendor};
+use super::verdict::Certainty;
 
 /// Every vendor's cards, and one vendor's GPUs in full.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Node {
     /// The vendors of which there is any sign.
     pub vendors: Vec<Vendor>,
@@ -20,12 +23,7 @@ pub(crate) struct Node {
     pub gpus: Vec<Gpu>,
     /// Why the runtime cannot start, whatever the masks are.
     pub blocker: Option<Note>,
-    /// An NVIDIA MPS daemon is running.
-    pub mps: bool,
-    /// A file takes the place of Level Zero's mask.
-    pub mask_file: bool,
-    /// The order of `gpus` is that of a folder listing, which nobody promises.
-    pub listed_order: bool,
+    pub facts: Facts,
     pub doubts: Vec<Doubt>,
 }
 
@@ -34,17 +32,19 @@ pub(crate) struct Node {
 pub(crate) struct Card {
     pub vendor: Vendor,
     pub pci: PciAddress,
-    /// Its tiles, partitions or MIG GPU instances, ascending; none for a whole card.
+    /// The kernel driver whose folder lists it.
+    pub driver: Option<&'static str>,
+    /// Its tiles, partitions or GPU instances, ascending; none for a whole card.
     pub parts: Vec<u32>,
     /// No process can use it.
     pub excluded: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Gpu {
-    /// The card's address. A device cgroup hides it on AMD.
+    /// The card's address, unless a device cgroup hides that too.
     pub pci: Option<PciAddress>,
-    /// The AMD partition.
+    /// The partition, where the kernel shows each as a GPU.
     pub part: Option<u32>,
     pub uuid: Option<Uuid>,
     pub name: Option<Arc<str>>,
@@ -53,6 +53,7 @@ pub(crate) struct Gpu {
     pub access: Access,
     /// The path of its device node.
     pub device_node: Option<String>,
+    /// There are none where the files do not show the GPU to this process.
     pub facts: Facts,
 }
 
@@ -69,63 +70,16 @@ pub(crate) enum Access {
     Excluded,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Facts {
-    /// The files do not show the GPU to this process.
-    Hidden,
-    Nvidia(NvidiaFacts),
-    Amd(AmdFacts),
-    Intel(IntelFacts),
-}
+/// What a back end has read for its own later use, in a type that only it knows.
+#[derive(Debug, Default)]
+pub(crate) struct Facts(Option<Box<dyn Any + Send + Sync>>);
 
-#[derive(Clone, Debug)]
-pub(crate) struct NvidiaFacts {
-    pub minor: u32,
-    /// Device, subsystem and revision ids. Read only where the order depends on them.
-    pub model: Option<[u16; 3]>,
-    /// The driver's list of MIG instances could be read.
-    pub mig_listed: bool,
-}
+// Back ends keep plain data here, and programs rely on a list being unwind safe.
+impl UnwindSafe for Facts {}
+impl RefUnwindSafe for Facts {}
 
-#[derive(Clone, Debug)]
-pub(crate) struct AmdFacts {
-    /// The address that the runtimes report, with the partition in its function bits.
-    pub location: PciAddress,
-    /// Major * 10000 + minor * 100 + step.
-    pub gfx: u32,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct IntelFacts {
-    pub family: IntelFamily,
-    pub tiles: u32,
-    pub revision: Option<u16>,
-    /// Takes the place of the PCI facts in the UUID.
-    pub serial: Option<Serial>,
-}
-
-/// In the order of Level Zero's driver handles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum IntelFamily {
-    CrescentIsland,
-    Battlemage,
-    /// Data Center GPU Max.
-    PonteVecchio,
-    Dg2,
-    Dg1,
-    Unlisted,
-    Integrated,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Serial {
-    pub bytes: [u8; 8],
-    /// It is used only while the card has fewer sub-device objects than this.
-    pub sources: usize,
-}
-
-/// Where a card sits. Read apart from the rest, since only visible cards need it.
-#[derive(Clone, Debug, Default)]
+/// Where a card sits. It is read apart from the rest, since only visible cards need it.
+#[derive(Debug, Default)]
 pub(crate) struct Site {
     pub numa: Option<u32>,
     pub cpus: CpuSet,
@@ -133,9 +87,24 @@ pub(crate) struct Site {
     pub doubts: Vec<Doubt>,
 }
 
+impl Facts {
+    pub(crate) fn new(facts: impl Any + Send + Sync) -> Self {
+        Self(Some(Box::new(facts)))
+    }
+
+    pub(crate) fn get<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.downcast_ref()
+    }
+
+    pub(crate) fn get_mut<T: Any>(&mut self) -> Option<&mut T> {
+        self.0.as_mut()?.downcast_mut()
+    }
+}
+
 impl Gpu {
-    pub(crate) fn hidden(pci: Option<PciAddress>, access: Access) -> Self {
-        Self { pci, part: None, uuid: None, name: None, product: 0, access, device_node: None, facts: Facts::Hidden }
+    /// A GPU of which nothing else is known.
+    pub(crate) fn new(pci: Option<PciAddress>, access: Access) -> Self {
+        Self { pci, part: None, uuid: None, name: None, product: 0, access, device_node: None, facts: Facts::default() }
     }
 
     pub(crate) fn is_granted(&self) -> bool {
@@ -145,9 +114,9 @@ impl Gpu {
 
 impl Node {
     /// The positions in `cards` of one vendor's.
-    pub(crate) fn span_of(&self, vendor: Vendor) -> std::ops::Range<usize> {
-        self.cards.partition_point(|card| card.vendor < vendor)
-            ..self.cards.partition_point(|card| card.vendor <= vendor)
+    pub(crate) fn span_of(&self, vendor: Vendor) -> Range<usize> {
+        let start = self.cards.partition_point(|card| card.vendor < vendor);
+        start..self.cards.partition_point(|card| card.vendor <= vendor)
     }
 
     pub(crate) fn cards_of(&self, vendor: Vendor) -> &[Card] {
@@ -168,10 +137,15 @@ impl Node {
         self.card(vendor, pci).map(|card| (card - self.span_of(vendor).start) as u32)
     }
 
+    /// Whether the card at `pci` is known to have parts.
+    pub(crate) fn is_split(&self, vendor: Vendor, pci: PciAddress) -> bool {
+        self.card(vendor, pci).is_some_and(|card| !self.cards[card].parts.is_empty())
+    }
+
     /// The card at `pci`, which is added if it is new.
     pub(crate) fn card_mut(&mut self, vendor: Vendor, pci: PciAddress) -> &mut Card {
         let at = self.search(vendor, pci).unwrap_or_else(|at| {
-            self.cards.insert(at, Card { vendor, pci, parts: Vec::new(), excluded: false });
+            self.cards.insert(at, Card::new(vendor, pci, None));
             at
         });
         &mut self.cards[at]
@@ -184,6 +158,10 @@ impl Node {
 }
 
 impl Card {
+    pub(crate) fn new(vendor: Vendor, pci: PciAddress, driver: Option<&'static str>) -> Self {
+        Self { vendor, pci, driver, parts: Vec::new(), excluded: false }
+    }
+
     pub(crate) fn add_part(&mut self, part: u32) {
         if let Err(at) = self.parts.binary_search(&part) {
             self.parts.insert(at, part);
@@ -193,17 +171,5 @@ impl Card {
     /// How many devices it makes when each part counts.
     pub(crate) fn devices(&self) -> usize {
         if self.excluded { 0 } else { self.parts.len().max(1) }
-    }
-}
-
-/// An AMD architecture as compilers name it: 90010 is `gfx90a`.
-pub(crate) fn gfx_name(gfx: u32) -> String {
-    if gfx == 0 {
-        "an unstated architecture".into()
-    } else {
-        let mut name = with_number("gfx", gfx / 10000, "");
-        push_number::<16>(&mut name, gfx / 100 % 100);
-        push_number::<16>(&mut name, gfx % 100);
-        name
     }
 }

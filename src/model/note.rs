@@ -1,11 +1,24 @@
-//! Notes: what a user should know about a result.
+//! Notes on a result, and changes to the environment. Each can hold the other: a note its fix, a change its notes.
 
 use std::{fmt, ops::Range};
 
-use super::change::Change;
 use super::code::Code;
-use super::text::{Text, visible};
-use super::words::{Certainty, Severity};
+use super::verdict::Certainty;
+use super::word::words;
+use crate::text::{Text, visible};
+
+words! {
+    /// How much a note matters.
+    #[derive(PartialOrd, Ord)]
+    Severity, "severity" {
+        /// Nothing is wrong.
+        Info = "info",
+        /// The result is probably not what was meant.
+        Warning = "warning",
+        /// The process gets no GPU, or crashes.
+        Error = "error",
+    }
+}
 
 /// A remark about a list or a pick: a mistake in a mask, an assumption, or a fact worth knowing.
 ///
@@ -16,7 +29,7 @@ pub struct Note {
     pub(crate) severity: Severity,
     pub(crate) message: Text,
     pub(crate) variable: Option<Text>,
-    pub(crate) fix: Option<Change>,
+    pub(crate) fix: Option<Box<Change>>,
     pub(crate) mark: Option<Box<Mark>>,
 }
 
@@ -30,7 +43,7 @@ pub(crate) struct Mark {
 impl Note {
     /// The kind of note, such as `double-filter`. Codes are stable; `docs/notes.md` lists them.
     pub fn code(&self) -> &'static str {
-        self.code.with_nul().trim_end_matches('\0')
+        self.code.as_str()
     }
 
     /// How much it matters.
@@ -50,7 +63,7 @@ impl Note {
 
     /// A change that, applied alone, gives what the user most plainly meant.
     pub fn fix(&self) -> Option<&Change> {
-        self.fix.as_ref()
+        self.fix.as_deref()
     }
 
     pub(crate) fn new(severity: Severity, code: Code, message: impl fmt::Display) -> Self {
@@ -80,7 +93,7 @@ impl Note {
     }
 
     pub(crate) fn fixed_by(mut self, fix: impl Into<Option<Change>>) -> Self {
-        self.fix = fix.into();
+        self.fix = fix.into().map(Box::new);
         self
     }
 
@@ -92,6 +105,67 @@ impl Note {
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}[{}]: {}", self.severity, self.code(), self.message())
+    }
+}
+
+/// Variables to set and to unset. visdev never applies one to the calling process.
+///
+/// Its `Display` is one line for a POSIX shell.
+///
+/// ```
+/// for fix in visdev::visible()?.notes().iter().filter_map(|note| note.fix()) {
+///     println!("try: {fix}");
+/// }
+/// # Ok::<(), visdev::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Change {
+    /// Each name once, with `None` to unset it.
+    pub(crate) entries: Vec<(Text, Option<Text>)>,
+    pub(crate) notes: Vec<Note>,
+}
+
+impl Change {
+    /// The variables to set, with their values. No value is empty.
+    pub fn set(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?.as_str())))
+    }
+
+    /// The variables to unset.
+    pub fn unset(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name.as_str())
+    }
+
+    /// What the change cannot do as asked, such as set an order where the runtime keeps none.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
+        self.put(name, Some(Text::new(value)));
+        self
+    }
+
+    pub(crate) fn without<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        for name in names {
+            self.put(name, None);
+        }
+        self
+    }
+
+    /// This change, and then `next`.
+    #[must_use]
+    pub fn then(mut self, next: Self) -> Self {
+        for (name, value) in next.entries {
+            self.put(name.as_str(), value);
+        }
+        self.notes.extend(next.notes);
+        self
+    }
+
+    fn put(&mut self, name: &str, value: Option<Text>) {
+        self.entries.retain(|(known, _)| known.as_str() != name);
+        self.entries.push((Text::new(name), value));
     }
 }
 

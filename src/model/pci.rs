@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::digits::{hex_digit, hex_pair, read_number};
+use crate::text::hex;
 
 /// Ordered by domain, bus, device and function. Domains pass 16 bits behind VMD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,48 +22,29 @@ impl PciAddress {
         Some(Self { domain, bus: bus?, device: device.filter(|&d| d < 32)?, function: function.filter(|&f| f < 8)? })
     }
 
-    /// From the packed bus, device and function that KFD and HSA report.
-    pub(crate) fn from_location(domain: u32, location: u16) -> Self {
-        let [bus, slot] = location.to_be_bytes();
-        Self { domain, bus, device: slot >> 3, function: slot & 7 }
-    }
-
     /// Reads `domain:bus:device.function`, in hex of either case and any width.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut rest = text.as_bytes();
-        let mut field = |end: Option<u8>| {
-            let length = end.map_or(Some(rest.len()), |end| rest.iter().position(|&byte| byte == end))?;
-            let digits = &rest[..length];
-            rest = rest.get(length + 1..).unwrap_or_default();
-            u32::try_from(read_number::<16>(digits)?).ok()
-        };
-        Self::new(field(Some(b':'))?, field(Some(b':'))?, field(Some(b'.'))?, field(None)?)
+        let (domain, rest) = text.split_once(':')?;
+        let (bus, rest) = rest.split_once(':')?;
+        let (device, function) = rest.split_once('.')?;
+        let field = |digits| u32::try_from(hex(digits)?).ok();
+        Self::new(field(domain)?, field(bus)?, field(device)?, field(function)?)
     }
 
     pub(crate) fn first_function(self) -> Self {
         Self { function: 0, ..self }
     }
 
-    /// Hands `take` the address as the kernel writes it.
-    pub(crate) fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
-        let unused = (self.domain.leading_zeros() / 4).min(4) as usize;
-        take(std::str::from_utf8(&self.padded()[unused..]).unwrap_or_default())
-    }
-
-    fn padded(self) -> [u8; 16] {
-        let [a, b, c, d] = self.domain.to_be_bytes();
-        let mut text = *b"00000000:00:00.0";
-        for (at, byte) in [(0, a), (2, b), (4, c), (6, d), (9, self.bus), (12, self.device)] {
-            [text[at], text[at + 1]] = hex_pair(byte);
-        }
-        text[15] = hex_digit(self.function);
-        text
+    /// The bus and the device, which two reports of one card share even if they disagree on the rest.
+    pub(crate) fn slot(self) -> (u8, u8) {
+        (self.bus, self.device)
     }
 }
 
+/// As the kernel writes it.
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.with_text(|text| f.write_str(text))
+        write!(f, "{:04x}:{:02x}:{:02x}.{}", self.domain, self.bus, self.device, self.function)
     }
 }
 

@@ -1,9 +1,14 @@
 //! The record that the mask rules leave: every stage, and what became of every token.
 
+use std::fmt;
 use std::ops::Range;
 
-use super::device::Unit;
+use super::code::Code;
+use super::node::Node;
 use super::note::Doubt;
+use super::runtime::Runtime;
+use super::unit::Unit;
+use crate::text::dotted;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Prediction {
@@ -11,23 +16,16 @@ pub(crate) struct Prediction {
     pub base: Vec<Unit>,
     /// One for each mask in force, lowest layer first.
     pub stages: Vec<Stage>,
+    /// What the last stage leaves, in the order of the ordinals.
     pub visible: Vec<Unit>,
-    pub fails: bool,
-    /// Level Zero's hierarchy.
-    pub hierarchy: Option<Hierarchy>,
+    /// A card with several tiles is one device, and a mask names a tile as `card.tile`.
+    pub counts_cards: bool,
     pub doubts: Vec<Doubt>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hierarchy {
-    Flat,
-    Combined,
-    Composite,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
-    pub layer: Layer,
+    pub layer: &'static Layer,
     pub variable: &'static str,
     pub value: Vec<u8>,
     /// What the mask's numbers count, as positions in `base`.
@@ -36,13 +34,28 @@ pub(crate) struct Stage {
     pub tokens: Option<Vec<Token>>,
 }
 
-/// Whose grammar applies. HIP also reads CUDA's variable, but by its own rules.
+/// What advice must know of a grammar. Two layers can read one variable, each by its own rules.
+#[derive(Debug)]
+pub(crate) struct Layer {
+    /// Whose grammar it is.
+    pub runtime: Runtime,
+    /// The mask is a set: its order does not count, and a negative number does not end it.
+    pub is_set: bool,
+    /// Its devices may be tiles, so a dot in an entry is no typing error.
+    pub has_tiles: bool,
+    pub takes_uuids: TakesUuids,
+    /// Whether nobody has recorded what the runtime makes of such a value, which is then mended even if it works.
+    pub is_untried: fn(value: &[u8]) -> bool,
+    /// What a value is that the runtime takes for no mask. `is_blank` says that it names no device.
+    pub describe_ignored: fn(is_blank: bool) -> &'static str,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layer {
-    Cuda,
-    Rocr,
-    Hip,
-    LevelZero,
+pub(crate) enum TakesUuids {
+    Never,
+    /// So a fix does not write them.
+    InSomeVersions,
+    Always,
 }
 
 #[derive(Clone, Debug)]
@@ -74,9 +87,19 @@ pub(crate) enum Reading {
     AmbiguousUuid,
     /// An index in a list of UUIDs, or the reverse.
     OtherKind,
-    TileUnderFlat,
     TooManyFields,
+    /// A mistake that only this layer's grammar allows.
+    Peculiar(&'static Peculiarity),
     Unread,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Peculiarity {
+    pub code: Code,
+    /// What the note says of the entry, after quoting it.
+    pub cause: &'static str,
+    /// What `explain` says beside the entry.
+    pub fate: &'static str,
 }
 
 /// What the token does to the list.
@@ -105,39 +128,47 @@ impl Chosen {
 
     /// False if the choice had been made before.
     pub(crate) fn insert(&mut self, choice: Choice) -> bool {
-        let (bits, bit) = (&mut self.0[choice.at], 1 << choice.tile.map_or(0, |tile| tile + 1));
-        std::mem::replace(bits, *bits | bit) & bit == 0
+        let bit = 1 << choice.tile.map_or(0, |tile| tile + 1);
+        let is_new = self.0[choice.at] & bit == 0;
+        self.0[choice.at] |= bit;
+        is_new
     }
 }
 
 /// As a mask writes it.
-impl std::fmt::Display for Choice {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.at)?;
-        self.tile.iter().try_for_each(|tile| write!(f, ".{tile}"))
-    }
-}
-
-impl Hierarchy {
-    pub(crate) const ALL: [Self; 3] = [Self::Flat, Self::Combined, Self::Composite];
-
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Flat => "FLAT",
-            Self::Combined => "COMBINED",
-            Self::Composite => "COMPOSITE",
-        }
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&dotted(self.at, self.tile))
     }
 }
 
 impl Layer {
-    pub(crate) fn title(self) -> &'static str {
-        match self {
-            Self::Cuda => "CUDA",
-            Self::Rocr => "ROCr",
-            Self::Hip => "HIP",
-            Self::LevelZero => "Level Zero",
+    /// An ordered list of numbers or UUIDs, which is never ignored.
+    pub(crate) const fn plain(runtime: Runtime) -> Self {
+        Self {
+            runtime,
+            is_set: false,
+            has_tiles: false,
+            takes_uuids: TakesUuids::Always,
+            is_untried: |_| false,
+            describe_ignored: |_| "empty",
         }
+    }
+
+    pub(crate) fn title(&self) -> &'static str {
+        self.runtime.title()
+    }
+}
+
+impl Prediction {
+    /// Whether the runtime's start-up aborts or breaks.
+    pub(crate) fn fails(&self, node: &Node) -> bool {
+        node.blocker.is_some() || self.stages.iter().any(Stage::crashes)
+    }
+
+    /// The mask that renumbered the devices before `stage` was given them.
+    pub(crate) fn stage_below(&self, stage: &Stage) -> Option<&Stage> {
+        self.stages.iter().take_while(|other| other.variable != stage.variable).find(|other| other.tokens.is_some())
     }
 }
 

@@ -2,18 +2,18 @@
 
 use std::fmt;
 
-use super::digits::{hex, hex_digit, hex_pair};
+use crate::text::hex;
 
 /// How the 16 bytes are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Style {
-    /// `GPU-` and 8-4-4-4-12 digits.
-    Nvidia,
-    /// `MIG-` and 8-4-4-4-12 digits.
-    Mig,
-    /// `GPU-` and the bytes themselves, which HIP fills with hex digits in ASCII.
-    Amd,
-    /// 8-4-4-4-12 digits.
+    /// A prefix that says "GPU", and 8-4-4-4-12 digits.
+    Card,
+    /// A prefix that says "an instance on a GPU", and 8-4-4-4-12 digits.
+    Instance,
+    /// The prefix of a card and a 64-bit number. The bytes are that number's 16 hex digits in ASCII.
+    Number,
+    /// 8-4-4-4-12 digits alone.
     Plain,
 }
 
@@ -24,80 +24,82 @@ pub(crate) struct Uuid {
     pub bytes: [u8; 16],
 }
 
+const GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
+
+impl Style {
+    pub(crate) const fn prefix(self) -> &'static str {
+        match self {
+            Self::Card | Self::Number => "GPU-",
+            Self::Instance => "MIG-",
+            Self::Plain => "",
+        }
+    }
+}
+
 impl Uuid {
+    /// What a UUID starts with in a mask.
+    pub(crate) const PREFIXES: [&str; 2] = [Style::Card.prefix(), Style::Instance.prefix()];
+
     /// `None` for bytes that stand for "no UUID".
     pub(crate) fn new(style: Style, bytes: [u8; 16]) -> Option<Self> {
-        let real = if style == Style::Amd {
+        let is_real = if style == Style::Number {
             bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
         } else {
             bytes != [0; 16]
         };
-        real.then_some(Self { style, bytes })
+        is_real.then_some(Self { style, bytes })
     }
 
-    pub(crate) fn amd(unique_id: u64) -> Option<Self> {
-        let bytes = std::array::from_fn(|at| hex_digit((unique_id >> (60 - 4 * at)) as u8));
-        (unique_id != 0).then_some(Self { style: Style::Amd, bytes })
+    /// 0 stands for "no UUID".
+    pub(crate) fn from_number(number: u64) -> Option<Self> {
+        let bytes = format!("{number:016x}").into_bytes().try_into().ok()?;
+        (number != 0).then_some(Self { style: Style::Number, bytes })
+    }
+
+    pub(crate) fn has_prefix(text: &[u8]) -> bool {
+        Self::PREFIXES.iter().any(|prefix| text.starts_with(prefix.as_bytes()))
     }
 
     /// The inverse of `Display`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let (style, digits) = match text.split_at_checked(4)? {
-            ("GPU-", digits) if digits.len() == 16 => return Self::amd(hex(digits)?),
-            ("GPU-", digits) => (Style::Nvidia, digits),
-            ("MIG-", digits) => (Style::Mig, digits),
-            _ => (Style::Plain, text),
-        };
-        if !digits.split('-').map(str::len).eq([8, 4, 4, 4, 12]) {
+        let styles = [Style::Card, Style::Instance, Style::Plain];
+        let (style, digits) = styles.into_iter().find_map(|style| Some((style, text.strip_prefix(style.prefix())?)))?;
+        if style == Style::Card && digits.len() == 16 {
+            return Self::from_number(hex(digits)?);
+        }
+        if !digits.split('-').map(str::len).eq(GROUPS) {
             return None;
         }
-        let number =
-            digits.split('-').try_fold(0u128, |all, group| Some(all << (4 * group.len()) | u128::from(hex(group)?)))?;
+        let mut number = 0u128;
+        for group in digits.split('-') {
+            number = number << (4 * group.len()) | u128::from(hex(group)?);
+        }
         Self::new(style, number.to_be_bytes())
     }
 
-    /// Whether some tool's spelling starts with these lower-case digits. `product` is the PCI device id.
-    pub(crate) fn starts_with(&self, digits: &str, product: u16) -> bool {
-        let begins =
-            |spelling: &mut dyn Iterator<Item = u8>| digits.bytes().all(|digit| spelling.next() == Some(digit));
-        let mut raw = self.bytes.into_iter().flat_map(hex_pair);
-        if self.style != Style::Amd {
-            return begins(&mut raw);
-        }
-        let (head, tail) = self.bytes.split_at(2);
-        let middle =
-            b"ff".iter().copied().chain(product.to_be_bytes().into_iter().flat_map(hex_pair)).chain(*b"0000100080");
-        let mut amd_smi = head.iter().copied().chain(middle).chain(tail.iter().copied());
-        // The other spellings count from a whole first group on: their digits would make short prefixes ambiguous.
-        begins(&mut self.bytes.into_iter()) || digits.len() >= 8 && (begins(&mut raw) || begins(&mut amd_smi))
+    /// The bytes in hex, as tools print any UUID that they do not know better.
+    pub(crate) fn bytes_in_hex(&self) -> String {
+        format!("{:032x}", u128::from_be_bytes(self.bytes))
     }
 
-    /// In the form that the vendor's mask or tools use.
-    pub(crate) fn text(self) -> String {
-        // With room for the NUL of a C string.
-        let mut text = Vec::with_capacity(41);
-        text.extend_from_slice(match self.style {
-            Style::Nvidia | Style::Amd => b"GPU-",
-            Style::Mig => b"MIG-",
-            Style::Plain => b"",
-        });
-        if self.style == Style::Amd {
-            text.extend_from_slice(&self.bytes);
+    /// Its own digits, with no prefix and no dash.
+    pub(crate) fn digits(&self) -> String {
+        if self.style == Style::Number {
+            String::from_utf8_lossy(&self.bytes).into_owned()
         } else {
-            for (at, byte) in self.bytes.into_iter().enumerate() {
-                if matches!(at, 4 | 6 | 8 | 10) {
-                    text.push(b'-');
-                }
-                text.extend_from_slice(&hex_pair(byte));
-            }
+            self.bytes_in_hex()
         }
-        String::from_utf8(text).unwrap_or_default()
     }
 }
 
+/// In the form that the vendor's mask or tools use.
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text())
+        let (prefix, all) = (self.style.prefix(), self.digits());
+        if self.style == Style::Number {
+            return write!(f, "{prefix}{all}");
+        }
+        write!(f, "{prefix}{}-{}-{}-{}-{}", &all[..8], &all[8..12], &all[12..16], &all[16..20], &all[20..])
     }
 }
 
@@ -108,7 +110,8 @@ mod tests {
     #[test]
     fn every_style_reads_back() {
         let digits = "8932f937-d72c-4106-c12f-20bd9faed9f6";
-        for text in [format!("GPU-{digits}"), format!("MIG-{digits}"), digits.into(), "GPU-00a74de452e6b438".into()] {
+        let grouped = [Style::Card, Style::Instance, Style::Plain].map(|style| format!("{}{digits}", style.prefix()));
+        for text in grouped.into_iter().chain(["GPU-00a74de452e6b438".into()]) {
             assert_eq!(Uuid::parse(&text).unwrap().to_string(), text);
         }
     }
@@ -117,6 +120,6 @@ mod tests {
     fn placeholders_are_no_uuid() {
         assert_eq!(Uuid::parse("GPU-????????-????-????-????-????????????"), None);
         assert_eq!(Uuid::parse("GPU-XX"), None);
-        assert_eq!(Uuid::amd(0), None);
+        assert_eq!(Uuid::from_number(0), None);
     }
 }

@@ -1,11 +1,10 @@
 //! The device that Kokkos would choose (`Kokkos::Impl::get_gpu`, as of mid-2025).
 
-use super::launcher::{self, Ranks};
-use crate::error::{Error, Result};
-use crate::mask::stream_integers;
-use crate::model::env::Env;
-use crate::model::text::quoted;
-use crate::model::words::Launcher;
+use super::launcher;
+use super::launcher::{Launcher, Ranks};
+use crate::grammar::stream_integers;
+use crate::model::{Code, Env, Error, Note, Result};
+use crate::text::quoted;
 
 pub(super) const VISIBLE: &str = "KOKKOS_VISIBLE_DEVICES";
 const DEVICE_ID: &str = "KOKKOS_DEVICE_ID";
@@ -15,22 +14,33 @@ pub(super) const VARIABLES: [&str; 3] = [VISIBLE, DEVICE_ID, MAP_BY];
 /// Kokkos takes the first of these that is there, and knows no others.
 pub(super) fn ranks(env: &Env) -> Result<Option<Ranks>> {
     let known = [Launcher::OpenMpi, Launcher::Mvapich2, Launcher::Hydra, Launcher::Slurm, Launcher::CrayPmi];
-    known.into_iter().find_map(|launcher| launcher::read(env, launcher).transpose()).transpose()
+    for launcher in known {
+        if let Some(ranks) = launcher::read(env, launcher)? {
+            return Ok(Some(ranks));
+        }
+    }
+    Ok(None)
 }
 
 /// The ordinals that Kokkos chooses among, with order and repeats kept.
 pub(super) fn candidates(env: &Env, count: usize) -> Result<Vec<usize>> {
     let Some(value) = env.get(VISIBLE) else { return Ok((0..count).collect()) };
-    let ordinal = |number: i32| {
-        let beyond =
-            || Error::input(format!("{VISIBLE} names device {number}, but the masks leave 0 to {}", count - 1));
-        usize::try_from(number).ok().filter(|&ordinal| ordinal < count).ok_or_else(beyond)
+    let ordinal = |number: i32| match usize::try_from(number) {
+        Ok(ordinal) if ordinal < count => Ok(ordinal),
+        _ => Err(Error::input(format!("{VISIBLE} names device {number}, but the masks leave 0 to {}", count - 1))),
     };
     let ordinals = stream_integers(value).map(ordinal).collect::<Result<Vec<_>>>()?;
     if ordinals.is_empty() {
         return Err(Error::input(format!("{VISIBLE} is {}, which names no device", quoted(value))));
     }
     Ok(ordinals)
+}
+
+/// For a pick by another policy, which Kokkos's own list would override.
+pub(super) fn filter_warning(env: &Env) -> Option<Note> {
+    let value = quoted(env.get(VISIBLE)?);
+    let message = format!("{VISIBLE} is {value}, so Kokkos filters the list again; unset it, or use the kokkos policy");
+    Some(Note::warning(Code::FILTERS_AGAIN, message).about(VISIBLE))
 }
 
 /// A position among `count` candidates.
@@ -73,6 +83,6 @@ mod tests {
     /// The expected draws were printed by a program built with g++ 12.
     #[test]
     fn random_draws_match_libstdcxx() {
-        assert_eq!([1, 4242, 70000, 123456, 4000000].map(|pid| super::draw(pid, 6)), [0, 0, 3, 5, 1,]);
+        assert_eq!([1, 4242, 70000, 123456, 4000000].map(|pid| super::draw(pid, 6)), [0, 0, 3, 5, 1]);
     }
 }

@@ -1,13 +1,31 @@
 //! A rank's place in its job, from the variables of the launcher that started it.
 
-use crate::error::{Error, Result};
-use crate::model::code::Code;
-use crate::model::digits::decimal;
-use crate::model::env::Env;
-use crate::model::names::Names;
-use crate::model::note::Note;
-use crate::model::text::quoted;
-use crate::model::words::Launcher;
+use crate::model::{Code, Env, Error, Note, Result, words};
+use crate::text::{decimal, quoted};
+
+words! {
+    /// The launcher that gave a rank its local rank.
+    Launcher, "launcher" {
+        /// PyTorch's `torchrun`.
+        Torchrun = "torchrun",
+        /// Open MPI.
+        OpenMpi = "open-mpi",
+        /// MVAPICH2.
+        Mvapich2 = "mvapich2",
+        /// Hydra, the launcher of MPICH and of the libraries derived from it.
+        Hydra = "hydra",
+        /// IBM's `jsrun`.
+        Jsrun = "jsrun",
+        /// HPE's PALS.
+        Pals = "pals",
+        /// Cray PMI.
+        CrayPmi = "cray-pmi",
+        /// Flux.
+        Flux = "flux",
+        /// Slurm's `srun`.
+        Slurm = "slurm",
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ranks {
@@ -43,39 +61,32 @@ const SLURM_TASKS: &str = "SLURM_GTIDS";
 const SLURM_TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
 const SLURM_NODE: &str = "SLURM_NODEID";
 
-pub(crate) fn is_launcher_variable(name: impl AsRef<[u8]>) -> bool {
-    // Each launcher's, and in the last place Slurm's others.
-    const GROUPS: [&[&str]; LAUNCHERS.len() + 1] = {
-        let others: &[&str] = &[SLURM_TASKS, SLURM_TASKS_PER_NODE, SLURM_NODE];
-        let (mut groups, launchers, mut at) = ([others; LAUNCHERS.len() + 1], &LAUNCHERS, 0);
-        while at < launchers.len() {
-            groups[at] = &launchers[at].1;
-            at += 1;
-        }
-        groups
-    };
-    const KNOWN: Names = Names::of(&GROUPS);
-    KNOWN.contains(name.as_ref())
+pub(crate) fn is_launcher_variable(name: &str) -> bool {
+    let is_in_table = !name.is_empty() && LAUNCHERS.iter().any(|(_, names)| names.contains(&name));
+    is_in_table || [SLURM_TASKS, SLURM_TASKS_PER_NODE, SLURM_NODE].contains(&name)
 }
 
 /// No fixed order is always right, since a launcher started by a lone rank inherits that rank's "0 of 1".
 /// So a launcher with one rank on the node yields to one with more.
 pub(super) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Ranks> {
-    let mut found = LAUNCHERS.iter().filter_map(|&(launcher, _)| read(env, launcher).transpose());
     let mut lone = None;
-    while let Some(ranks) = found.next().transpose()? {
+    for (at, &(launcher, _)) in LAUNCHERS.iter().enumerate() {
+        let Some(ranks) = read(env, launcher)? else { continue };
         if ranks.is_alone() {
             lone = lone.or(Some(ranks));
             continue;
         }
-        if let Some(outer) = found.flatten().find(|outer| !outer.is_alone() && !outer.agrees_with(&ranks)) {
+        // An outer launcher's variables are only compared, so a fault in them is no error.
+        let mut outer_ones = LAUNCHERS[at + 1..].iter().filter_map(|&(outer, _)| read(env, outer).ok()?);
+        if let Some(outer) = outer_ones.find(|outer| !outer.is_alone() && !outer.agrees_with(&ranks)) {
             let message = format!("{ranks}, but {outer}; the first is taken for the inner launcher");
-            notes.push(Note::warning(Code::LaunchersDisagree, message));
+            notes.push(Note::warning(Code::LAUNCHERS_DISAGREE, message));
         }
         return Ok(ranks);
     }
     if lone.is_none() {
-        notes.push(Note::info(Code::NoLauncher, "no launcher's variables are set, so the local rank is taken to be 0"));
+        notes
+            .push(Note::info(Code::NO_LAUNCHER, "no launcher's variables are set, so the local rank is taken to be 0"));
     }
     Ok(lone.unwrap_or_default())
 }
@@ -102,14 +113,13 @@ pub(super) fn read(env: &Env, launcher: Launcher) -> Result<Option<Ranks>> {
 }
 
 pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
-    let parse = |value: &[u8]| {
-        let number = std::str::from_utf8(value).ok().and_then(|text| decimal::<i32>(text.trim()));
-        let shown = || if value.is_empty() { "empty".into() } else { quoted(value) };
-        number
-            .map(i32::unsigned_abs)
-            .ok_or_else(|| Error::input(format!("{name} is {}, but must be a whole number from 0 up", shown())))
-    };
-    env.get(name).map(parse).transpose()
+    let Some(value) = env.get(name) else { return Ok(None) };
+    // MPI's ranks are ints, so a larger number is no rank.
+    if let Some(number) = std::str::from_utf8(value).ok().and_then(|text| decimal::<i32>(text.trim())) {
+        return Ok(Some(number.unsigned_abs()));
+    }
+    let shown = if value.is_empty() { "empty".into() } else { quoted(value) };
+    Err(Error::input(format!("{name} is {shown}, but must be a whole number from 0 up")))
 }
 
 /// Slurm has no variable for it: count the node's tasks, or look the node up in a list such as `4(x2),3`.
@@ -148,6 +158,9 @@ impl Ranks {
 impl std::fmt::Display for Ranks {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} gives local rank {}", self.launcher.map_or("the caller", Launcher::as_str), self.local_rank)?;
-        self.local_size.iter().try_for_each(|size| write!(f, " of {size}"))
+        match self.local_size {
+            Some(size) => write!(f, " of {size}"),
+            None => Ok(()),
+        }
     }
 }

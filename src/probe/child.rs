@@ -1,4 +1,4 @@
-//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [mig]`.
+//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [HINT]`.
 
 use std::ffi::{CString, OsString};
 use std::fs::File;
@@ -7,12 +7,12 @@ use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Instant;
 
-use super::process::{self, Ending, REPLY_DESCRIPTOR};
-use super::reply::{HEADER, Reply};
-use super::{Launch, Request, ask_here, helper};
-use crate::model::code::Code;
-use crate::model::note::Note;
-use crate::model::text::shown_path;
+use super::process::{Ending, REPLY_DESCRIPTOR};
+use super::reply::Reply;
+use super::request::{Launch, Request};
+use super::{helper, process};
+use crate::model::{Code, Note};
+use crate::text::shown_path;
 
 const FLAG: &str = "--probe-child";
 
@@ -21,15 +21,15 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
     let program = helper::find(launch)?;
     let failure = |why: &str| {
         Note::warning(
-            Code::ProbeFailed,
+            Code::PROBE_FAILED,
             format!("{} could not be asked: {} {why}", request.runtime.title(), shown_path(&program)),
         )
     };
     let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();
-    let words = [FLAG, request.runtime.as_str(), &seconds].into_iter().chain(request.mig.then_some("mig"));
+    let words = [FLAG, request.runtime.as_str(), &seconds].into_iter().chain(request.hint);
     let arguments = [program.as_os_str().as_bytes()].into_iter().chain(words.map(str::as_bytes));
     let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word).ok()).collect();
-    let env = launch.env.iter().map(|(name, value)| [name, b"=", value].concat());
+    let env = launch.environ.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
 
     let (output, ending) =
@@ -42,18 +42,18 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
             Err(failure(&format!("gave no answer in {seconds} s; VISDEV_PROBE_TIMEOUT allows longer")))
         }
         // The header alone means that the child was sound until it loaded the runtime. Anyone may have sent SIGKILL.
-        (None, Ending::Signalled(signal)) if output == HEADER && signal != libc::SIGKILL => {
+        (None, Ending::Signalled(signal)) if output == Reply::HEADER && signal != libc::SIGKILL => {
             Ok(Reply::Crashed(format!("it died of signal {signal}")))
         }
-        (None, Ending::Exited(None)) if output == HEADER => Ok(Reply::Crashed("it died".into())),
+        (None, Ending::Exited(None)) if output == Reply::HEADER => Ok(Reply::Crashed("it died".into())),
         (None, Ending::Signalled(signal)) => Err(failure(&format!("died of signal {signal}"))),
         (None, Ending::Exited(Some(status @ 1..))) => Err(failure(&format!("exited with status {status}"))),
         (None, Ending::Exited(_)) => Err(failure("gave no reply that this version of the library can read")),
     }
 }
 
-/// If `arguments` are those of a child, answers and ends the process.
-pub(crate) fn serve(arguments: &[OsString]) {
+/// If `arguments` are those of a child, answers with `probe` and ends the process.
+pub(crate) fn serve(arguments: &[OsString], probe: fn(Request) -> Reply) {
     helper::IS_THIS_PROGRAM.store(true, std::sync::atomic::Ordering::Relaxed);
     let word = |at: usize| arguments.get(at).and_then(|word| word.to_str());
     let (Some(FLAG), Some(Ok(runtime)), Some(Ok(seconds))) =
@@ -73,9 +73,9 @@ pub(crate) fn serve(arguments: &[OsString]) {
         libc::alarm(seconds.saturating_add(5));
         File::from_raw_fd(REPLY_DESCRIPTOR)
     };
-    let sent = parent.write_all(HEADER.as_bytes()).and_then(|()| {
-        parent.write_all(ask_here(Request { runtime, mig: word(4) == Some("mig") }).to_string().as_bytes())
-    });
+    let request = Request { runtime, hint: word(4) };
+    let sent =
+        write!(parent, "{}", Reply::HEADER).and_then(|()| parent.write_all(probe(request).to_string().as_bytes()));
     // SAFETY: ends the process without the runtime's teardown, which can hang.
     unsafe { libc::_exit(sent.is_err().into()) }
 }

@@ -5,46 +5,48 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Launch;
-use crate::model::code::Code;
-use crate::model::note::Note;
-use crate::model::text::shown_path;
+use super::request::Launch;
+use crate::model::{Code, Note};
 use crate::sys;
+use crate::text::shown_path;
 
 /// Set by the `visdev` program, which can be its own child under any name.
 pub(super) static IS_THIS_PROGRAM: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
     if let Some(named) = launch.helper.as_deref().map(Path::new) {
+        if sys::is_program(named) {
+            return Ok(named.into());
+        }
         let message =
-            || format!("VISDEV_HELPER is {}, which is no program, so the runtime cannot be asked", shown_path(named));
-        return sys::is_program(named)
-            .then(|| named.into())
-            .ok_or_else(|| Note::warning(Code::NoHelper, message()).about("VISDEV_HELPER"));
+            format!("VISDEV_HELPER is {}, which is no program, so the runtime cannot be asked", shown_path(named));
+        return Err(Note::warning(Code::NO_HELPER, message).about("VISDEV_HELPER"));
     }
+    candidates(launch).into_iter().find(|path| sys::is_program(path)).ok_or_else(|| {
+        let message = "the runtime cannot be asked without the visdev program: put it on PATH, name it in \
+                       VISDEV_HELPER, or choose the probe mode in-process";
+        Note::warning(Code::NO_HELPER, message)
+    })
+}
+
+/// The places to look in, the likeliest first.
+fn candidates(launch: &Launch) -> Vec<PathBuf> {
     let program = std::env::current_exe().ok();
-    let ours = [library_path(), program.clone()].into_iter().flatten();
-    // The third is for lib/x86_64-linux-gnu and its like.
-    let nearby = ours.flat_map(|file| {
-        let is_multiarch =
-            file.parent().and_then(Path::file_name).is_some_and(|name| name.to_string_lossy().contains("-linux-"));
-        [".", "../bin", "../../bin"]
-            .into_iter()
-            .take(if is_multiarch { 3 } else { 2 })
-            .map(move |folder| file.with_file_name(folder))
-    });
+    let mut paths = Vec::new();
+    if IS_THIS_PROGRAM.load(Ordering::Relaxed) {
+        paths.extend(program.clone());
+    }
+    for file in library_path().into_iter().chain(program) {
+        paths.extend(["./visdev", "../bin/visdev"].map(|path| file.with_file_name(path)));
+        // A library may be a level deeper, as in lib/x86_64-linux-gnu.
+        if file.parent().and_then(Path::file_name).is_some_and(|name| name.to_string_lossy().contains("-linux-")) {
+            paths.push(file.with_file_name("../../bin/visdev"));
+        }
+    }
     // A relative entry would run whatever is in the working directory.
     let on_path = launch.search_path.iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
-    program
-        .filter(|_| IS_THIS_PROGRAM.load(Ordering::Relaxed))
-        .into_iter()
-        .chain(nearby.chain(on_path).map(|folder| folder.join("visdev")))
-        .find(|path| sys::is_program(path))
-        .ok_or_else(|| {
-            let message = "the runtime cannot be asked without the visdev program: put it on PATH, name it in \
-                       VISDEV_HELPER, or choose the probe mode in-process";
-            Note::warning(Code::NoHelper, message)
-        })
+    paths.extend(on_path.map(|folder| folder.join("visdev")));
+    paths
 }
 
 /// The shared library that holds this code.

@@ -4,14 +4,15 @@ use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::reply::Reply;
-use crate::model::text::visible;
+use super::reply::{Probed, Reply};
+use crate::text::visible;
 
 /// More devices than any runtime shows. It bounds what a broken one can make us allocate.
 const MOST: u32 = 4096;
 
 /// A loaded library. It is never unloaded: runtimes leave threads behind.
-pub(super) struct Library(NonNull<c_void>);
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) struct Library(NonNull<c_void>);
 
 /// The status of `function`, a C function of the given parameters that returns an int.
 macro_rules! status {
@@ -26,16 +27,17 @@ macro_rules! status {
 /// As `status!`, but a status other than 0 is an error.
 macro_rules! call {
     ($library:expr, $function:ident $arguments:tt) => {
-        $crate::probe::library::status!($library, $function $arguments)
-            .and_then(|status| $crate::probe::library::succeeded(stringify!($function), status))
+        $crate::probe::status!($library, $function $arguments)
+            .and_then(|status| $crate::probe::succeeded(stringify!($function), status))
     };
 }
 
-pub(super) use {call, status};
+pub(crate) use {call, status};
 
+#[cfg(target_os = "linux")]
 impl Library {
     /// Loads the first of `names` that is there.
-    pub(super) fn open(names: &[&CStr]) -> Result<Self, Reply> {
+    pub(crate) fn open(names: &[&CStr]) -> Probed<Self> {
         let mut first_error = None;
         for name in names {
             // SAFETY: `name` is a C string. Running the library's constructors is what the caller asked for.
@@ -51,7 +53,7 @@ impl Library {
     }
 
     /// `name` ends with a NUL.
-    pub(super) fn symbol(&self, name: &str) -> Result<*mut c_void, Reply> {
+    pub(crate) fn symbol(&self, name: &str) -> Probed<*mut c_void> {
         // SAFETY: the handle came from dlopen, and `name` is a C string.
         let address = unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr().cast()) };
         if address.is_null() {
@@ -62,7 +64,18 @@ impl Library {
     }
 }
 
-pub(super) fn succeeded(function: &str, status: i32) -> Result<(), Reply> {
+#[cfg(not(target_os = "linux"))]
+impl Library {
+    pub(crate) fn open(_: &[&CStr]) -> Probed<Self> {
+        Err(Reply::not_on_linux())
+    }
+
+    pub(crate) fn symbol(&self, _: &str) -> Probed<*mut c_void> {
+        Err(Reply::not_on_linux())
+    }
+}
+
+pub(crate) fn succeeded(function: &str, status: i32) -> Probed<()> {
     match status {
         0 => Ok(()),
         0x1000.. => Err(Reply::Failed(format!("{function} returned {status:#x}"))),
@@ -70,14 +83,12 @@ pub(super) fn succeeded(function: &str, status: i32) -> Result<(), Reply> {
     }
 }
 
-pub(super) fn plausible(count: u32) -> Result<u32, Reply> {
+pub(crate) fn plausible(count: u32) -> Probed<u32> {
     if count <= MOST { Ok(count) } else { Err(Reply::Failed(format!("it reported {} devices", count as i32))) }
 }
 
 /// A list of handles, from a function that is asked once for the count and once for the handles.
-pub(super) fn handles(
-    ask: impl Fn(&mut u32, *mut *mut c_void) -> Result<(), Reply>,
-) -> Result<Vec<*mut c_void>, Reply> {
+pub(crate) fn handles(ask: impl Fn(&mut u32, *mut *mut c_void) -> Probed<()>) -> Probed<Vec<*mut c_void>> {
     let mut count = 0;
     ask(&mut count, std::ptr::null_mut())?;
     let mut handles = vec![std::ptr::null_mut(); plausible(count)? as usize];
@@ -89,7 +100,7 @@ pub(super) fn handles(
 }
 
 /// The text in a buffer that C filled, made safe to show.
-pub(super) fn text(buffer: &[u8]) -> Option<Arc<str>> {
+pub(crate) fn c_text(buffer: &[u8]) -> Option<Arc<str>> {
     let text = buffer.split(|&byte| byte == 0).next()?.trim_ascii();
     (!text.is_empty()).then(|| visible(text).into())
 }

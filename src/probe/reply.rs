@@ -9,14 +9,11 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::device::Unit;
-use crate::model::digits::decimal;
-use crate::model::limits;
-use crate::model::pci::PciAddress;
-use crate::model::text::{join, visible};
-use crate::model::uuid::Uuid;
+use crate::model::{PciAddress, Unit, Uuid, limits};
+use crate::text::{decimal, join, visible};
 
-pub(crate) const HEADER: &str = "visdev-probe 1\n";
+/// What a probe found out, or the reply that ends it early.
+pub(crate) type Probed<T = Listing> = Result<T, Reply>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reply {
@@ -31,11 +28,11 @@ pub(crate) enum Reply {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
-    /// In the runtime's order, with what it reports of each. On AMD the address has the partition in it.
+    /// In the runtime's order, with what it reports of each. An address may have a partition in it.
     pub units: Vec<Unit>,
-    /// OpenCL devices that are not GPUs.
+    /// How many devices it has that are not GPUs.
     pub others: u32,
-    /// Up to ROCm 6.1, HIP reports function 0 for every partition.
+    /// This version of the runtime gives all partitions of a card one address.
     pub hides_partitions: bool,
 }
 
@@ -46,10 +43,17 @@ impl From<Vec<Unit>> for Listing {
 }
 
 impl Reply {
+    pub(crate) const HEADER: &str = "visdev-probe 1\n";
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn not_on_linux() -> Self {
+        Self::Absent("visdev loads runtimes on Linux only".into())
+    }
+
     /// Reads a whole reply, header included.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut listing = Listing::default();
-        for line in text.strip_prefix(HEADER)?.split_inclusive('\n') {
+        for line in text.strip_prefix(Self::HEADER)?.split_inclusive('\n') {
             let line = line.strip_suffix('\n')?;
             let (kind, rest) = line.split_once('\t').unwrap_or((line, ""));
             match kind {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use super::answer;
+use super::discover::discover;
+use super::options::Query;
 use super::setup::Setup;
-use super::{Query, answer};
-use crate::error::Result;
-use crate::kernel::files::Reader;
-use crate::kernel::{self, Survey, nic, pci, topology_file};
-use crate::model::env::Env;
-use crate::model::sort::Arrange;
-use crate::model::words::{Runtime, Vendor};
-use crate::node_file::NodeFile;
+use super::survey::Survey;
+use crate::files::{Reader, nic, site, topology_file};
+use crate::model::{Env, Result};
+use crate::report::NodeFile;
+use crate::vendor;
 
 impl Query {
     /// Records the node as this process may access it, with the GPU and launcher variables and no others.
@@ -27,13 +27,12 @@ impl Query {
 
         // Some files are read only under certain variables, and a replay may bring its own.
         let mut cards = Vec::new();
-        for runtime in Vendor::ALL.map(Vendor::runtime) {
-            kernel::discover(&mut reader, &survey, runtime, &Env::default());
-            cards.extend(kernel::discover(&mut reader, &survey, runtime, &setup.env).1.cards);
+        for runtime in vendor::vendors().map(vendor::main_runtime) {
+            discover(&mut reader, &survey, runtime, &Env::default());
+            cards.extend(discover(&mut reader, &survey, runtime, &setup.env).1.cards);
         }
         let mut runtimes = vec![setup.runtime];
-        runtimes.extend(survey.vendors.iter().map(|vendor| vendor.runtime()));
-        runtimes.extend(survey.vendors.contains(&Vendor::Amd).then_some(Runtime::Rocr));
+        runtimes.extend(survey.vendors.iter().flat_map(|&vendor| vendor::of(vendor).runtimes()));
         let mut replies = Vec::new();
         let mut asked = Vec::new();
         for runtime in runtimes {
@@ -44,16 +43,16 @@ impl Query {
                 cards.extend(list.machine.node.cards);
             }
         }
-        cards.arrange_by(|card| (card.vendor, card.pci));
+        cards.sort_by_key(|card| (card.vendor, card.pci));
         cards.dedup_by_key(|card| (card.vendor, card.pci));
         for card in &cards {
-            pci::site(&mut reader, card, |_| None);
+            site::read(&mut reader, card.pci, vendor::of(card.vendor).name_file(), |_| None);
             nic::route(&mut reader, card.pci, None);
         }
         nic::adapters(&mut reader, &mut Vec::new());
         for env in [&Env::default(), &setup.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.
-            let _ = topology_file::read(&mut reader, env);
+            let _ = topology_file::read(&mut reader, env, vendor::topology_file());
         }
         let files = Arc::new(reader.recording.unwrap_or_default());
         Ok(NodeFile { files, env: setup.env.clone(), runtime: setup.runtime, replies, is_example: false })

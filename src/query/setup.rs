@@ -1,23 +1,17 @@
 //! A query's options, settled against the environment and checked.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Query;
-use crate::error::{Error, Result};
-use crate::kernel::files::{Files, under};
-use crate::kernel::topology_file;
-use crate::model::digits::decimal;
-use crate::model::env::{Env, Variables};
-use crate::model::note::Note;
-use crate::model::text::{quoted, shown_path};
-use crate::model::variables::{ZE_DRIVERS, is_gpu_variable};
-use crate::model::words::{Probe, Runtime};
-use crate::node_file::NodeFile;
-use crate::place::{is_placement_variable, pattern};
-use crate::probe::Launch;
-use crate::sys;
+use super::options::Query;
+use crate::fabric::transport;
+use crate::files::{Files, under};
+use crate::model::{Env, Environ, Error, Note, Overlay, Result, Runtime, pattern};
+use crate::probe::{Launch, Probe, Reply};
+use crate::text::{decimal, quoted, shown_path};
+use crate::vendor::names;
+use crate::{place, sys};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -31,69 +25,77 @@ pub(super) struct Setup<'a> {
     pub nic_filter: Option<&'a str>,
     /// Says which variables a replay uses.
     pub replay: Option<Note>,
-    /// A node file whose recorded replies still hold.
-    pub recorded: Option<&'a NodeFile>,
+    /// Those of a node file, if they still hold.
+    pub recorded_replies: &'a [(Runtime, Reply)],
     timeout: Duration,
     surroundings: Surroundings<'a>,
 }
 
 /// The whole environment, read once.
 struct Surroundings<'a> {
-    handed_in: Option<&'a Variables>,
-    own: Variables,
+    handed_in: Option<&'a Environ>,
+    own: Environ,
     is_privileged: bool,
 }
 
 impl Surroundings<'_> {
-    /// A variable that steers visdev itself. Whoever starts a set-uid program must not be able to.
-    fn setting(&self, name: &str) -> Option<OsString> {
-        let value =
-            self.handed_in.into_iter().chain([&self.own]).find_map(|variables| variables.get(name.as_bytes()))?;
-        (!value.is_empty() && !self.is_privileged).then(|| sys::os_string(value))
+    /// Those that were handed in come first, and so count.
+    fn variables(&self) -> impl Iterator<Item = &(OsString, OsString)> {
+        self.handed_in.into_iter().flatten().chain(&self.own)
     }
 
-    fn parsed<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
-        let Some(value) = self.setting(name).filter(|_| given.is_none()) else { return Ok(given) };
+    /// A variable that steers visdev itself. Whoever starts a set-uid program must not be able to.
+    fn setting(&self, name: &str) -> Option<&OsStr> {
+        let (_, value) = self.variables().find(|(known, _)| known == name)?;
+        if value.is_empty() || self.is_privileged { None } else { Some(value) }
+    }
+
+    /// The option that was `given`, or else the one in the variable `name`.
+    fn option<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+        if given.is_some() {
+            return Ok(given);
+        }
+        let Some(value) = self.setting(name) else { return Ok(None) };
         parse(&value.to_string_lossy()).map(Some).map_err(|error| Error::argument(format!("{name}: {error}")))
     }
 }
 
+/// Reads seconds, to the millisecond.
 pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
+    let refusal = || Error::argument(format!("{} is not a number of seconds above 0", quoted(text)));
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let number = decimal::<u64>;
-    let milliseconds = number(whole).zip(number(fraction).and(number(&format!("{fraction:0<3.3}"))));
-    let timeout = milliseconds
-        .map(|(whole, fraction)| Duration::from_secs(whole).saturating_add(Duration::from_millis(fraction)));
-    timeout
-        .filter(|timeout| !timeout.is_zero())
-        .ok_or_else(|| Error::argument(format!("{} is not a number of seconds above 0", quoted(text))))
+    let (Some(seconds), Some(_)) = (decimal(whole), decimal::<u64>(fraction)) else { return Err(refusal()) };
+    let milliseconds = decimal(&format!("{fraction:0<3.3}")).ok_or_else(refusal)?;
+    let timeout = Duration::from_secs(seconds).saturating_add(Duration::from_millis(milliseconds));
+    if timeout.is_zero() { Err(refusal()) } else { Ok(timeout) }
 }
 
-fn matters(name: &[u8]) -> bool {
-    is_gpu_variable(name) || is_placement_variable(name)
+/// Whether a variable bears on a list, a pick or a binding.
+fn matters(name: &str) -> bool {
+    names::is_gpu_variable(name)
+        || place::is_placement_variable(name)
+        || transport::VARIABLES.contains(&name)
+        || name == Overlay::VARIABLE
 }
 
 impl<'a> Setup<'a> {
     pub(super) fn new(query: &'a Query) -> Result<Self> {
-        let surroundings = Surroundings {
-            handed_in: query.env.as_ref(),
-            own: sys::environment(),
-            is_privileged: sys::is_privileged(),
-        };
+        let surroundings =
+            Surroundings { handed_in: query.env.as_ref(), own: sys::environ(), is_privileged: sys::is_privileged() };
         let mut env = Env::filtered(query.env.as_ref().unwrap_or(&surroundings.own), matters);
         if surroundings.is_privileged {
-            env.retain(|name| name != topology_file::VARIABLE);
+            env.retain(|name| name != Overlay::VARIABLE);
         }
 
         let (files, is_this_node) = match (&query.node, query.root.as_deref()) {
             (Some(_), Some(_)) => return Err(Error::argument("a root and a node file cannot be used together")),
             (Some(node), None) => (Files::Recorded(node.files.clone()), false),
-            (None, root) => match root.or(surroundings.setting("VISDEV_ROOT").as_deref().map(Path::new)) {
+            (None, root) => match root.or(surroundings.setting("VISDEV_ROOT").map(Path::new)) {
                 Some(root) => (Files::Live(checked_root(root)?), false),
                 None => (Files::Live(PathBuf::new()), true),
             },
         };
-        let chosen_probe = surroundings.parsed(query.probe, "VISDEV_PROBE", str::parse)?;
+        let chosen_probe = surroundings.option(query.probe, "VISDEV_PROBE", str::parse)?;
         if chosen_probe == Some(Probe::InProcess) && (query.env.is_some() || query.node.is_some()) {
             return Err(Error::argument(
                 "the probe mode in-process sees only this process's own environment; use auto to ask \"what if\"",
@@ -104,16 +106,16 @@ impl<'a> Setup<'a> {
         if let Some(filter) = &query.nic_filter {
             pattern::compile(filter, false)?;
         }
-        let runtime = surroundings.parsed(query.runtime, "VISDEV_RUNTIME", str::parse)?;
-        let timeout = surroundings.parsed(query.probe_timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
+        let runtime = surroundings.option(query.runtime, "VISDEV_RUNTIME", str::parse)?;
+        let timeout = surroundings.option(query.probe_timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
         Ok(Self {
             files,
             runtime: runtime.or(query.node.as_ref().map(|node| node.runtime)).unwrap_or_default(),
             probe: chosen_probe.unwrap_or(if is_this_node { Probe::Auto } else { Probe::Never }),
-            recorded: query
-                .node
-                .as_ref()
-                .filter(|node| chosen_probe.is_none() && node.env.gpu_variables() == env.gpu_variables()),
+            recorded_replies: match &query.node {
+                Some(node) if chosen_probe.is_none() && node.was_captured_under(&env) => &node.replies,
+                _ => &[],
+            },
             env,
             nic_filter: query.nic_filter.as_deref(),
             replay,
@@ -123,24 +125,24 @@ impl<'a> Setup<'a> {
     }
 
     /// The child gets the GPU variables that the answer goes by, and the rest of the environment to find its libraries.
-    #[cold]
     pub(super) fn launch(&self) -> Launch {
-        let Surroundings { handed_in, own, is_privileged } = &self.surroundings;
-        let mut env = Variables::default();
-        for (name, value) in self.env.gpu_variables() {
-            if !is_privileged || !ZE_DRIVERS.contains(&name) {
-                env.push(name.as_bytes(), value);
+        let is_privileged = self.surroundings.is_privileged;
+        let mut environ = Environ::new();
+        for (name, value) in names::gpu_variables(&self.env) {
+            if !(is_privileged && names::loads_code(name)) {
+                environ.push((name.into(), sys::os_string(value)));
             }
         }
-        for (name, value) in handed_in.iter().chain([&own]).flat_map(|variables| variables.iter()) {
-            if !is_privileged && !is_gpu_variable(name) && env.get(name).is_none() {
-                env.push(name, value);
+        for (name, value) in self.surroundings.variables() {
+            let is_new = environ.iter().all(|(known, _)| known != name);
+            if !is_privileged && is_new && !names::is_gpu_variable(&name.to_string_lossy()) {
+                environ.push((name.clone(), value.clone()));
             }
         }
         Launch {
-            env,
-            helper: self.surroundings.setting("VISDEV_HELPER"),
-            search_path: self.surroundings.setting("PATH"),
+            environ,
+            helper: self.surroundings.setting("VISDEV_HELPER").map(OsStr::to_owned),
+            search_path: self.surroundings.setting("PATH").map(OsStr::to_owned),
             deadline: Instant::now() + self.timeout,
         }
     }

@@ -113,7 +113,7 @@ fn every_promised_name_is_there_and_every_name_is_promised() {
     c_interface(&mut lines);
     command_line(&mut lines);
     json(&mut lines);
-    // A unit test ties this page to the library's codes.
+    // A test of the layout ties this page to the library's codes.
     let codes =
         include_str!("../../docs/notes.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     lines.extend(codes.map(|code| format!("note {code}")));
@@ -148,6 +148,7 @@ fn the_library_exports_exactly_the_promised_symbols() {
 #[test]
 fn the_rust_api_keeps_its_shape() {
     use std::fmt::{Debug, Display};
+    use std::panic::{RefUnwindSafe, UnwindSafe};
     use std::{hash::Hash, path::PathBuf, str::FromStr, time::Duration};
     use visdev::*;
 
@@ -189,7 +190,7 @@ fn the_rust_api_keeps_its_shape() {
         [Locality::distance, Locality::device_distance, Locality::nic_distance] => [Measure; 3],
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_fit] => [fn(&Nic) -> bool; 2],
     }
-    fn shareable<T: Send + Sync + Debug>() {}
+    fn shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Debug>() {}
     shareable::<(List, Query, NodeFile, Pick, PickOptions, Locality, Change, Selector, Error)>();
 
     fn words<T: Copy + Eq + Hash + Debug + Display + FromStr<Err = Error>>(variants: &[T], names: &str) {

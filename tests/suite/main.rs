@@ -11,6 +11,7 @@ mod compatibility;
 mod discovery;
 mod explain;
 mod faults;
+mod layout;
 mod limits;
 mod locality;
 mod masks;

@@ -20,14 +20,28 @@ pub fn wants_all_runtimes(matches: &ArgMatches) -> bool {
 }
 
 pub fn query(matches: &ArgMatches) -> Result<Query> {
-    let runtime = if wants_all_runtimes(matches) { None } else { word(matches, "runtime")? };
-    let node = value::<PathBuf>(matches, "node").map(NodeFile::open).transpose()?;
-    let query = runtime.into_iter().fold(Query::new(), Query::runtime);
-    let query = node.into_iter().fold(query, Query::node);
-    let query = value::<PathBuf>(matches, "root").into_iter().fold(query, Query::root);
-    let query = word(matches, "probe")?.into_iter().fold(query, Query::probe);
-    let query = value(matches, "probe-timeout").into_iter().fold(query, Query::probe_timeout);
-    Ok(value::<String>(matches, "nic-filter").into_iter().fold(query, Query::nic_filter))
+    let mut query = Query::new();
+    if !wants_all_runtimes(matches) {
+        if let Some(runtime) = word(matches, "runtime")? {
+            query = query.runtime(runtime);
+        }
+    }
+    if let Some(path) = value::<PathBuf>(matches, "node") {
+        query = query.node(NodeFile::open(path)?);
+    }
+    if let Some(root) = value::<PathBuf>(matches, "root") {
+        query = query.root(root);
+    }
+    if let Some(probe) = word(matches, "probe")? {
+        query = query.probe(probe);
+    }
+    if let Some(timeout) = value(matches, "probe-timeout") {
+        query = query.probe_timeout(timeout);
+    }
+    if let Some(pattern) = value::<String>(matches, "nic-filter") {
+        query = query.nic_filter(pattern);
+    }
+    Ok(query)
 }
 
 pub fn selectors(matches: &ArgMatches) -> Result<Option<Vec<Selector>>> {
@@ -35,10 +49,19 @@ pub fn selectors(matches: &ArgMatches) -> Result<Option<Vec<Selector>>> {
 }
 
 pub fn pick_options(matches: &ArgMatches) -> Result<PickOptions> {
-    let options =
-        PickOptions::new().policy(word(matches, "policy")?.unwrap_or_default()).share(matches.get_flag("share"));
-    let options = selectors(matches)?.into_iter().fold(options, PickOptions::devices);
-    let options = value(matches, "local-rank").into_iter().fold(options, PickOptions::local_rank);
-    let options = value(matches, "local-size").into_iter().fold(options, PickOptions::local_size);
-    Ok(value::<String>(matches, "cpus").into_iter().fold(options, PickOptions::cpus))
+    let policy = word(matches, "policy")?.unwrap_or_default();
+    let mut options = PickOptions::new().policy(policy).share(matches.get_flag("share"));
+    if let Some(selectors) = selectors(matches)? {
+        options = options.devices(selectors);
+    }
+    if let Some(rank) = value(matches, "local-rank") {
+        options = options.local_rank(rank);
+    }
+    if let Some(size) = value(matches, "local-size") {
+        options = options.local_size(size);
+    }
+    if let Some(cpus) = value::<String>(matches, "cpus") {
+        options = options.cpus(cpus);
+    }
+    Ok(options)
 }

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::StyledStr;
 use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
-
-const RUNTIMES: [&str; 6] = ["auto", "cuda", "hip", "rocr", "level-zero", "opencl"];
+use visdev::__tool::{RUNTIMES, example_names, one_of};
 
 type Details = fn(Command) -> Command;
 
@@ -48,7 +48,7 @@ fn verify(command: Command) -> Command {
     command
         .after_help("Exits with 1 if they differ, and with 2 if there is no runtime to ask.")
         .arg(json())
-        .args(query_arguments(&RUNTIMES).into_iter().filter(|argument| argument.get_id() != "probe"))
+        .args(query_arguments(RUNTIMES).into_iter().filter(|argument| argument.get_id() != "probe"))
 }
 
 fn env(command: Command) -> Command {
@@ -120,8 +120,8 @@ fn flag(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
 }
 
-fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
+fn option(name: &'static str, value: &'static str, help: impl Into<StyledStr>) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help.into())
 }
 
 fn choice(name: &'static str, value: &'static str, words: &[&'static str], help: &'static str) -> Arg {
@@ -143,22 +143,20 @@ fn nic_filter() -> Arg {
 }
 
 fn query(command: Command) -> Command {
-    command.args(query_arguments(&RUNTIMES))
+    command.args(query_arguments(RUNTIMES))
 }
 
 fn list_arguments() -> Vec<Arg> {
-    [json()].into_iter().chain(query_arguments(&[&RUNTIMES[..], &["all"]].concat())).collect()
+    [json()].into_iter().chain(query_arguments(&[RUNTIMES, &["all"]].concat())).collect()
 }
 
 fn query_arguments(runtimes: &[&'static str]) -> [Arg; 5] {
     let path = |argument: Arg, hint| argument.value_parser(value_parser!(PathBuf)).value_hint(hint);
+    let node = format!("A file from `visdev capture`, or {}", one_of(&example_names()));
     let probe = "When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]";
     [
         choice("runtime", "RUNTIME", runtimes, "Whose view to give [default: $VISDEV_RUNTIME, else auto]"),
-        path(
-            option("node", "FILE", "A file from `visdev capture`, or example:nvidia, example:amd or example:intel"),
-            ValueHint::FilePath,
-        ),
+        path(option("node", "FILE", node), ValueHint::FilePath),
         path(option("root", "DIR", "A folder that stands for / [default: $VISDEV_ROOT]"), ValueHint::DirPath)
             .conflicts_with("node"),
         choice("probe", "MODE", &["auto", "always", "never", "in-process"], probe),

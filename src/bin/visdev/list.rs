@@ -1,11 +1,10 @@
 //! `visdev list`.
 
 use clap::ArgMatches;
-use visdev::{Certainty, List, Startup};
+use visdev::__tool::heading;
 
 use crate::arguments;
 use crate::output::{self, Failure, Status};
-use crate::words::counted;
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let query = arguments::query(matches)?;
@@ -21,22 +20,4 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
         }
     }
     Ok(Status::Success)
-}
-
-pub fn heading(list: &List) -> String {
-    let Some(runtime) = list.runtime() else {
-        return match list.certainty() {
-            Certainty::Unknown => "It is unknown whether this machine has a GPU.".into(),
-            _ => "This machine has no GPU. To see an invented one: visdev list --node example:nvidia \
-                  (or example:amd, example:intel)"
-                .into(),
-        };
-    };
-    let outcome = match (list.startup(), list.certainty()) {
-        (Startup::Fails, _) => "fails at start-up".into(),
-        (_, Certainty::Unknown) if list.is_empty() => "GPUs not known".into(),
-        (_, Certainty::Unknown) => format!("a guess of {}", counted(list.len(), "GPU")),
-        _ => format!("{} visible", counted(list.len(), "GPU")),
-    };
-    format!("{runtime}: {outcome} (certainty: {}, source: {})", list.certainty(), list.source())
 }

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use visdev::__tool::readable;
 use visdev::{ErrorKind, Note, Severity};
 
-use crate::sys::surviving_closed_pipes;
-use crate::words::printable;
+use crate::sys::process::surviving_closed_pipes;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -63,15 +63,19 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
 
 /// Messages can quote arguments, so only line ends are let through of the characters that steer a terminal.
 pub fn to_stderr(text: &str) {
-    let lines: Vec<String> = text.split('\n').map(printable).collect();
+    let lines: Vec<String> = text.split('\n').map(readable).collect();
     let _ = surviving_closed_pipes(|| io::stderr().write_all(lines.join("\n").as_bytes()));
 }
 
 /// Warnings and errors in brief, on standard error. Of the remarks, only those with one of `codes`.
 pub fn warn<'a>(notes: impl IntoIterator<Item = &'a Note>, codes: &[&str]) {
-    let shown = notes.into_iter().filter(|note| note.severity() != Severity::Info || codes.contains(&note.code()));
-    let text: String =
-        shown.map(|note| note.fix().map_or(format!("{note}\n"), |fix| format!("{note}\n  fix: {fix}\n"))).collect();
+    let mut text = String::new();
+    for note in notes.into_iter().filter(|note| note.severity() != Severity::Info || codes.contains(&note.code())) {
+        text += &format!("{note}\n");
+        if let Some(fix) = note.fix() {
+            text += &format!("  fix: {fix}\n");
+        }
+    }
     if !text.is_empty() {
         to_stderr(&text);
     }

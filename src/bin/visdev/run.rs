@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 
 use clap::ArgMatches;
+use visdev::__tool::pick_summary;
 use visdev::Shell;
 
 use crate::output::{self, Failure, Status};
-use crate::{arguments, pick, sys};
+use crate::{arguments, sys};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let options = arguments::pick_options(matches)?;
@@ -22,7 +23,7 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
         let words: Vec<String> = command.iter().map(|word| shell_word(word.as_encoded_bytes())).collect();
         output::print(format_args!(
             "# {}\n{}exec {}\n",
-            pick::summary(&pick),
+            pick_summary(&pick),
             change.script(Shell::Sh),
             words.join(" ")
         ))?;
@@ -30,7 +31,7 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
         return Ok(Status::Success);
     }
     output::warn(notes, &[]);
-    let error = sys::exec(&command, &change);
+    let error = sys::process::exec(&command, &change);
     let status = if error.kind() == std::io::ErrorKind::NotFound { Status::NotFound } else { Status::CannotRun };
     Err(Failure { status, message: format!("cannot run {}: {error}", shell_word(command[0].as_encoded_bytes())) })
 }

@@ -1,9 +1,10 @@
 //! `visdev topo`.
 
 use clap::ArgMatches;
+use visdev::__tool::heading;
 
+use crate::arguments;
 use crate::output::{self, Failure, Status};
-use crate::{arguments, list};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let list = arguments::query(matches)?.run()?;
@@ -11,7 +12,7 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     if matches.get_flag("json") {
         output::print_json(locality)?;
     } else {
-        output::print(format_args!("{}\n{locality}", list::heading(&list)))?;
+        output::print(format_args!("{}\n{locality}", heading(&list)))?;
         output::warn(locality.notes(), &["replay", "flat-topology", "no-nic"]);
     }
     Ok(Status::Success)

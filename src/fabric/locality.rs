@@ -1,0 +1,118 @@
+//! The distances between some devices and the NICs, and the NIC that each device gets.
+
+use super::layout::Layout;
+use super::nic::{Nic, Place};
+use crate::model::{Certainty, Code, Device, Distance, Node, Note, Unit};
+
+#[derive(Clone, Debug)]
+struct Row {
+    place: Place,
+    nearest: Vec<usize>,
+    nic: Option<usize>,
+    /// That a nearer NIC is down.
+    note: Option<Note>,
+}
+
+/// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
+#[derive(Clone, Debug)]
+pub struct Locality {
+    pub(crate) devices: Vec<Device>,
+    #[cfg_attr(not(feature = "serde"), allow(dead_code))]
+    pub(crate) certainty: Certainty,
+    nics: Vec<Nic>,
+    rows: Vec<Row>,
+    notes: Vec<Note>,
+    /// How many of `notes` are the list's.
+    list_notes: usize,
+}
+
+impl Locality {
+    /// Every RDMA and Slingshot NIC, by name. Methods name one by its position here.
+    pub fn nics(&self) -> &[Nic] {
+        &self.nics
+    }
+
+    /// What lies between a device and a NIC.
+    pub fn distance(&self, ordinal: usize, nic: usize) -> Option<Distance> {
+        Some(self.rows.get(ordinal)?.place.distance(&self.nics.get(nic)?.place))
+    }
+
+    /// What lies between two devices on PCI. Links such as NVLink do not show in the kernel's files.
+    pub fn device_distance(&self, ordinal: usize, other: usize) -> Option<Distance> {
+        let (ours, theirs) = (self.rows.get(ordinal)?, self.rows.get(other)?);
+        let is_one_card = self.devices[ordinal].pci.is_some() && self.devices[ordinal].pci == self.devices[other].pci;
+        Some(if is_one_card { Distance::Pix } else { ours.place.distance(&theirs.place) })
+    }
+
+    /// What lies between two NICs.
+    pub fn nic_distance(&self, nic: usize, other: usize) -> Option<Distance> {
+        Some(self.nics.get(nic)?.place.distance(&self.nics.get(other)?.place))
+    }
+
+    /// The NICs that tie for closest to a device, among those fit for traffic.
+    pub fn nearest(&self, ordinal: usize) -> &[usize] {
+        self.rows.get(ordinal).map_or(&[], |row| &row.nearest)
+    }
+
+    /// The NIC that a device should use. A tie is spread evenly over the node's devices, whatever the masks hide.
+    pub fn nic(&self, ordinal: usize) -> Option<&Nic> {
+        self.nics.get(self.rows.get(ordinal)?.nic?)
+    }
+
+    /// The list's notes, then those on the NICs and on the PCI tree.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// The notes that concern one device.
+    pub(super) fn notes_for(&self, ordinal: usize) -> Vec<Note> {
+        let general =
+            self.notes[self.list_notes..].iter().filter(|note| ![Code::NIC_DOWN, Code::NO_NIC].contains(&note.code));
+        general.chain(&self.rows[ordinal].note).cloned().collect()
+    }
+
+    /// `own_notes` are those on the layout. `devices`, `list_notes` and `certainty` are the list's.
+    pub(crate) fn new(
+        layout: Layout,
+        own_notes: Vec<Note>,
+        node: &Node,
+        devices: &[Device],
+        list_notes: &[Note],
+        certainty: Certainty,
+    ) -> Self {
+        // Hidden cards count too, so that ranks with different masks spread over the NICs alike.
+        let ties: Vec<Vec<usize>> = layout.cards.iter().map(|place| layout.nearest(place)).collect();
+        let rows: Vec<Row> = devices.iter().map(|device| Row::new(&device.unit, node, &layout, &ties)).collect();
+        let mut notes = [list_notes, &own_notes].concat();
+        notes.extend(rows.iter().filter_map(|row| row.note.clone()));
+        if !layout.nics.iter().any(Nic::is_fit) {
+            notes.push(Note::info(Code::NO_NIC, "no RDMA or Slingshot NIC is up"));
+        }
+        Self { devices: devices.to_vec(), certainty, nics: layout.nics, rows, notes, list_notes: list_notes.len() }
+    }
+}
+
+impl Row {
+    /// `ties` has the nearest NICs of each of the node's cards.
+    fn new(unit: &Unit, node: &Node, layout: &Layout, ties: &[Vec<usize>]) -> Self {
+        let (place, nearest) = match unit.card(node) {
+            Some(card) => (layout.cards[card].clone(), ties[card].clone()),
+            None => (Place::default(), layout.nearest(&Place::default())),
+        };
+        if nearest.is_empty() {
+            return Self { place, nearest, nic: None, note: None };
+        }
+        let (position, _) = unit.position_among(node, |card| ties[card] == nearest);
+        let nic = nearest[position % nearest.len()];
+        Self { note: down_note(unit, &place, &layout.nics, &layout.nics[nic]), place, nearest, nic: Some(nic) }
+    }
+}
+
+fn down_note(unit: &Unit, place: &Place, nics: &[Nic], chosen: &Nic) -> Option<Note> {
+    let distance = |nic: &Nic| place.distance(&nic.place);
+    let down = nics.iter().filter(|nic| !nic.is_active() && nic.adapter.grade.driver == chosen.adapter.grade.driver);
+    let nearer = down.filter(|nic| distance(nic) < distance(chosen)).min_by_key(|nic| distance(nic))?.name();
+    let message =
+        format!("{nearer}, the nearest NIC to {unit}, is down, so it gets {} ({})", chosen.name(), distance(chosen));
+    Some(Note::warning(Code::NIC_DOWN, message))
+}

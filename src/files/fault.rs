@@ -1,0 +1,56 @@
+//! Why a file could not be read, and what that does to a list.
+
+use std::io;
+
+use crate::model::{Code, Doubt};
+use crate::text::visible;
+
+/// Marks a path of the process's own, which is not under the root.
+pub(crate) const LOCAL: &str = "local:";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Missing,
+    /// EPERM, which is how a device cgroup refuses.
+    Denied,
+    /// EACCES.
+    Forbidden,
+    TooLarge,
+    Unreadable,
+    /// Read, but not what the kernel writes.
+    Garbled,
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::Missing,
+            io::ErrorKind::PermissionDenied if error.raw_os_error() == Some(libc::EPERM) => Self::Denied,
+            io::ErrorKind::PermissionDenied => Self::Forbidden,
+            _ => Self::Unreadable,
+        }
+    }
+}
+
+impl Fault {
+    pub(crate) fn describe(self, path: &str) -> String {
+        let what = match self {
+            Self::Missing => "is missing",
+            Self::Denied | Self::Forbidden => "may not be read by this process",
+            Self::TooLarge => "is over the size limit",
+            Self::Unreadable => "cannot be read",
+            Self::Garbled => "is empty, cut short or garbled",
+        };
+        format!("{} {what}", visible(path.strip_prefix(LOCAL).unwrap_or(path)))
+    }
+
+    /// For a file that the list itself depends on.
+    pub(crate) fn unsettles(self, path: &str) -> Doubt {
+        Doubt::unknown(Code::BAD_KERNEL_FILE, self.describe(path))
+    }
+
+    /// For a file that holds only a detail. `lost` says what follows from doing without it.
+    pub(crate) fn blurs(self, path: &str, lost: &str) -> Doubt {
+        Doubt::assumed(Code::BAD_KERNEL_FILE, format_args!("{}, so {lost}", self.describe(path)))
+    }
+}

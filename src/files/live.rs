@@ -1,0 +1,63 @@
+//! Bounded looks at the real file system.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use super::fault::Fault;
+use crate::model::limits;
+use crate::sys;
+
+/// `path` starts with a slash, so `Path::join` would drop the root.
+pub(crate) fn under(root: &Path, path: &str) -> PathBuf {
+    let mut full = root.as_os_str().to_owned();
+    full.push(path);
+    full.into()
+}
+
+pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Fault> {
+    // A kernel file does not tell its size, but nearly all fit in a page.
+    let mut data = Vec::with_capacity(4096);
+    sys::open(path)?.take(limit as u64 + 1).read_to_end(&mut data)?;
+    if data.len() > limit { Err(Fault::TooLarge) } else { Ok(data) }
+}
+
+/// At most `length` bytes from `offset` on.
+pub(super) fn read_at(path: &Path, offset: u64, length: u64) -> Result<Vec<u8>, Fault> {
+    let (mut file, mut data) = (sys::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(length).read_to_end(&mut data)?;
+    Ok(data)
+}
+
+/// A name that is not UTF-8 is given as an empty one.
+pub(super) fn list(path: &Path) -> Result<Vec<String>, Fault> {
+    let mut names = Vec::new();
+    for entry in path.read_dir()? {
+        if names.len() == limits::FOLDER {
+            return Err(Fault::TooLarge);
+        }
+        names.push(entry?.file_name().into_string().unwrap_or_default());
+    }
+    Ok(names)
+}
+
+pub(super) fn link(path: &Path) -> Result<String, Fault> {
+    let target = path.read_link().map_err(|_| Fault::Missing)?;
+    target.into_os_string().into_string().map_err(|_| Fault::Missing)
+}
+
+pub(super) fn usable(path: &Path) -> Result<(), Fault> {
+    match sys::may_read_and_write(path) {
+        // This is never said of a device node, only of its stand-in in a root on a read-only mount.
+        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
+
+pub(super) fn exists(path: &Path) -> Result<(), Fault> {
+    match sys::exists(path).map_err(Fault::from) {
+        // Under cgroup v2 even this test of a denied device fails, with EPERM.
+        Ok(()) | Err(Fault::Denied) => Ok(()),
+        Err(_) => Err(Fault::Missing),
+    }
+}

@@ -1,0 +1,132 @@
+//! RDMA and Slingshot NICs, and the PCI routes to them and to the GPUs.
+
+use super::fault::Fault;
+use super::pci;
+use super::reader::Reader;
+use crate::model::{Adapter, Code, Grade, Note, PciAddress, Route, Transport, limits};
+use crate::text::decimal;
+
+const RDMA: &str = "/sys/class/infiniband";
+const SLINGSHOT: &str = "/sys/class/cxi";
+const AMAZON: u16 = 0x1d0f;
+
+/// In the natural order of their names, which need not be that of their addresses.
+pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapter> {
+    let mut adapters = Vec::new();
+    for class in [RDMA, SLINGSHOT] {
+        let mut names = match reader.list(class) {
+            Ok(names) => names,
+            Err(Fault::Missing) => continue,
+            Err(fault) => {
+                notes.push(Note::warning(Code::BAD_KERNEL_FILE, fault.describe(class)));
+                continue;
+            }
+        };
+        // The names go into variables whose syntax has no quoting.
+        names.retain(|name| {
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        });
+        names.sort_by_cached_key(|name| natural_key(name));
+        adapters.extend(names.into_iter().map(|name| adapter(reader, class, name, notes)));
+    }
+    adapters
+}
+
+/// Pads each run of digits, so that `mlx5_10` follows `mlx5_9`.
+fn natural_key(name: &str) -> Vec<u8> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let padding = |run: &[u8]| if run[0].is_ascii_digit() { 10usize.saturating_sub(run.len()) } else { 0 };
+    runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied())).collect()
+}
+
+/// The route to a card. Its link in /sys/bus/pci names every bridge on the way.
+pub(crate) fn route(reader: &mut Reader, pci: PciAddress, numa: Option<u32>) -> Route {
+    Route { hops: hops(&reader.link(&pci::folder(pci)).unwrap_or_default()).0, numa }
+}
+
+/// The root bus and bridges in a sysfs path, and the function at its end.
+/// The root bus is found by name, since VMBus puts folders above it that say nothing of closeness.
+fn hops(path: &str) -> (Vec<String>, Option<PciAddress>) {
+    let is_root_bus = |part: &&str| part.strip_prefix("pci").is_some_and(|bus| bus.contains(':'));
+    let mut parts = path.split('/').skip_while(|part| !is_root_bus(part));
+    let root = parts.next();
+    let mut hops: Vec<String> =
+        root.into_iter().chain(parts.filter(|part| PciAddress::parse(part).is_some())).map(str::to_owned).collect();
+    let function = hops.pop().and_then(|last| PciAddress::parse(&last));
+    (hops, function)
+}
+
+fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Adapter {
+    let folder = format!("{class}/{name}");
+    let numa = reader.value(&format!("{folder}/device/numa_node"), pci::parse_numa_node).ok().flatten();
+    let (route, pci) = match hops(&reader.link(&folder).unwrap_or_default()) {
+        (hops, Some(pci)) => (Route { hops, numa }, Some(pci)),
+        _ => {
+            let pci = reader.link_name(&format!("{folder}/device")).and_then(|name| PciAddress::parse(&name));
+            (pci.map(|pci| route(reader, pci, numa)).unwrap_or_default(), pci)
+        }
+    };
+    let mut adapter = Adapter {
+        name,
+        pci,
+        route,
+        transport: Transport::Slingshot,
+        active_port: None,
+        parent: None,
+        grade: Grade::default(),
+    };
+    if class == SLINGSHOT {
+        // The class has one driver and shows no rate, so its NICs are all of one grade.
+        adapter.grade.driver = "cxi".into();
+        adapter.active_port = is_slingshot_up(reader, &folder).then_some(1);
+        return adapter;
+    }
+    adapter.grade.driver = reader.link_name(&format!("{folder}/device/driver")).unwrap_or_default();
+    adapter.parent = reader.link_name(&format!("{folder}/device/physfn")).and_then(|name| PciAddress::parse(&name));
+    let is_efa = match adapter.grade.driver.as_str() {
+        "efa" => true,
+        "mlx5_core" => false,
+        _ => pci::id(reader, &format!("{folder}/device/vendor")) == Ok(AMAZON),
+    };
+    adapter.transport = if is_efa { Transport::Efa } else { Transport::Verbs };
+    match active_port(reader, &folder, &mut adapter.grade) {
+        Ok(port) => adapter.active_port = port,
+        Err(why) => {
+            notes.push(Note::warning(Code::BAD_KERNEL_FILE, format!("{why}, so {} is taken to be down", adapter.name)))
+        }
+    }
+    adapter
+}
+
+/// Unlike `Reader::text`, this takes a file with no final line end.
+fn word(reader: &mut Reader, path: &str) -> Result<String, Fault> {
+    reader.read(path, limits::KERNEL_FILE).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
+}
+
+fn active_port(reader: &mut Reader, folder: &str, grade: &mut Grade) -> Result<Option<u32>, String> {
+    let ports = format!("{folder}/ports");
+    for port in reader.numbered(&ports, "").map_err(|fault| fault.describe(&ports))? {
+        let path = format!("{ports}/{port}/state");
+        let state = word(reader, &path)
+            .and_then(|text| decimal::<u8>(text.split_once(": ").unwrap_or_default().0).ok_or(Fault::Garbled));
+        const ACTIVE: u8 = 4;
+        if state.map_err(|fault| fault.describe(&path))? == ACTIVE {
+            let rate = word(reader, &format!("{ports}/{port}/rate")).unwrap_or_default();
+            grade.rate = rate.split([' ', '.']).next().and_then(decimal).unwrap_or(0);
+            grade.link_layer = word(reader, &format!("{ports}/{port}/link_layer")).unwrap_or_default();
+            return Ok(Some(port));
+        }
+    }
+    Ok(None)
+}
+
+/// As libfabric does, asks the network device at the same address, whose number need not be the NIC's.
+fn is_slingshot_up(reader: &mut Reader, folder: &str) -> bool {
+    let net = format!("{folder}/device/net");
+    // A network namespace hides that device, and the NIC works all the same.
+    let Some(device) = reader.list(&net).unwrap_or_default().into_iter().min() else { return true };
+    match word(reader, &format!("{net}/{device}/operstate")).as_deref() {
+        Ok("unknown") => word(reader, &format!("{net}/{device}/carrier")).as_deref() == Ok("1"),
+        state => state == Ok("up"),
+    }
+}

@@ -1,0 +1,132 @@
+//! Reads from the live kernel, from a root folder or from a recording of either, and can record what it reads.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::fault::{Fault, LOCAL};
+use super::live;
+use super::live::under;
+use super::tree::{Entry, Tree};
+use crate::model::{Access, limits};
+use crate::text::decimal;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Files {
+    /// The folder that stands for `/`; empty for `/` itself.
+    Live(PathBuf),
+    Recorded(Arc<Tree>),
+}
+
+pub(crate) struct Reader<'a> {
+    files: &'a Files,
+    /// All that has been seen, when a node file is being made.
+    pub recording: Option<Tree>,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(files: &'a Files) -> Self {
+        Self { files, recording: None }
+    }
+
+    pub(crate) fn is_replay(&self) -> bool {
+        matches!(self.files, Files::Recorded(_))
+    }
+
+    /// Looks at `path` in the live files or in the recorded ones, and records the outcome.
+    fn look<T>(
+        &mut self,
+        path: &str,
+        live: impl FnOnce(&Path) -> Result<T, Fault>,
+        recorded: impl FnOnce(&Entry) -> Option<T>,
+        record: impl FnOnce(&mut Entry, &T),
+    ) -> Result<T, Fault> {
+        let outcome = match (self.files, path.strip_prefix(LOCAL)) {
+            (Files::Live(_), Some(local)) => live(Path::new(local)),
+            (Files::Live(root), None) => live(&under(root, path)),
+            (Files::Recorded(tree), _) => {
+                let entry = tree.get(path).ok_or(Fault::Missing)?;
+                recorded(entry).ok_or(entry.fault.unwrap_or(Fault::Missing))
+            }
+        };
+        match (&mut self.recording, &outcome) {
+            (None, _) | (_, Err(Fault::Missing)) => {}
+            (Some(tree), Ok(value)) => record(tree.entry(path.to_owned()).or_default(), value),
+            (Some(tree), Err(fault)) => tree.entry(path.to_owned()).or_default().fault = Some(*fault),
+        }
+        outcome
+    }
+
+    fn data(&mut self, path: &str, live: impl FnOnce(&Path) -> Result<Vec<u8>, Fault>) -> Result<Vec<u8>, Fault> {
+        self.look(path, live, |entry| entry.data.clone(), |entry, data| entry.data = Some(data.clone()))
+    }
+
+    /// A whole file of at most `limit` bytes.
+    pub(crate) fn read(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
+        self.data(path, |path| live::read(path, limit))
+    }
+
+    /// Eight bytes of a binary file.
+    pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], Fault> {
+        self.data(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| Fault::Garbled)
+    }
+
+    /// A kernel file of ASCII lines, without its last line end. A file that has none was cut short.
+    pub(crate) fn text(&mut self, path: &str) -> Result<String, Fault> {
+        let mut data = self.read(path, limits::KERNEL_FILE)?;
+        if data.pop() != Some(b'\n') || !data.is_ascii() {
+            return Err(Fault::Garbled);
+        }
+        String::from_utf8(data).map_err(|_| Fault::Garbled)
+    }
+
+    /// A kernel file that holds one value.
+    pub(crate) fn value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Fault> {
+        parse(self.text(path)?.trim_ascii()).ok_or(Fault::Garbled)
+    }
+
+    /// The names in a folder, in the kernel's order.
+    pub(crate) fn list(&mut self, path: &str) -> Result<Vec<String>, Fault> {
+        self.look(path, live::list, |entry| entry.names.clone(), |entry, names| entry.names = Some(names.clone()))
+    }
+
+    /// The numbers N of the entries `<prefix>N` in a folder, ascending.
+    pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, Fault> {
+        let mut numbers: Vec<u32> = self.list(path)?.iter().filter_map(|name| number_after(prefix, name)).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    pub(crate) fn link(&mut self, path: &str) -> Option<String> {
+        self.look(path, live::link, |entry| entry.link.clone(), |entry, target| entry.link = Some(target.clone())).ok()
+    }
+
+    /// The last part of a link's target.
+    pub(crate) fn link_name(&mut self, path: &str) -> Option<String> {
+        Some(self.link(path)?.rsplit('/').next()?.to_owned())
+    }
+
+    /// Whether this process could open a device node for reading and writing.
+    pub(crate) fn usable(&mut self, path: &str) -> Result<(), Fault> {
+        self.look(path, live::usable, |entry| entry.fault.is_none().then_some(()), |_, ()| {})
+    }
+
+    /// What this process may do with a device node, or the fault if the test does not say.
+    pub(crate) fn access(&mut self, path: &str) -> Result<Access, Fault> {
+        match self.usable(path) {
+            Ok(()) => Ok(Access::Granted),
+            Err(Fault::Denied) => Ok(Access::Denied),
+            Err(Fault::Forbidden) => Ok(Access::Forbidden),
+            Err(Fault::Missing) => Ok(Access::Absent),
+            Err(other) => Err(other),
+        }
+    }
+
+    pub(crate) fn exists(&mut self, path: &str) -> bool {
+        self.look(path, live::exists, |_| Some(()), |_, ()| {}).is_ok()
+    }
+}
+
+/// The N of a name that is `<prefix>N`.
+pub(crate) fn number_after(prefix: &str, name: &str) -> Option<u32> {
+    decimal(name.strip_prefix(prefix)?)
+}

@@ -1,0 +1,98 @@
+//! NCCL's topology file, which gives a virtual machine the PCI switches that its kernel cannot see.
+
+use super::fault::{Fault, LOCAL};
+use super::reader::{Files, Reader};
+use crate::model::{Env, Error, Overlay, PciAddress, Result, Route, limits};
+use crate::text::visible;
+
+const CONFIGURATION: &str = "/etc/nccl.conf";
+
+/// Reads the file that NCCL would, if there is one. That is the one at `default` unless a setting names another.
+pub(crate) fn read(reader: &mut Reader, env: &Env, default: Option<&str>) -> Result<Option<Overlay>> {
+    let named = match env.get(Overlay::VARIABLE).filter(|path| !path.is_empty()) {
+        Some(path) => Some([LOCAL, &String::from_utf8_lossy(path)].concat()),
+        None => configured(reader),
+    };
+    let Some(path) = named.as_deref().or(default) else { return Ok(None) };
+    let data = match reader.read(path, limits::TOPOLOGY_FILE) {
+        // A node file holds only the topology file that was named when it was made.
+        Err(Fault::Missing) if path.starts_with(LOCAL) && reader.is_replay() => {
+            Reader::new(&Files::Live("".into())).read(path, limits::TOPOLOGY_FILE)
+        }
+        Err(Fault::Missing) if named.is_none() => return Ok(None),
+        outcome => outcome,
+    };
+    let data = data.map_err(|fault| Error::input(format!("the topology file {}", fault.describe(path))))?;
+    let path = visible(path.strip_prefix(LOCAL).unwrap_or(path));
+    match parse(&data) {
+        Ok(routes) => Ok(Some(Overlay { path, routes })),
+        Err(why) => Err(Error::input(format!("the topology file {path} cannot be used: {}", visible(why)))),
+    }
+}
+
+/// Azure's images name the file there, where a launcher does not see it.
+fn configured(reader: &mut Reader) -> Option<String> {
+    let data = reader.read(CONFIGURATION, limits::KERNEL_FILE).ok()?;
+    let text = String::from_utf8_lossy(&data);
+    let path = text.lines().find_map(|line| line.trim().strip_prefix(Overlay::VARIABLE)?.strip_prefix('='))?;
+    path.starts_with('/').then(|| path.to_owned())
+}
+
+#[cfg(not(feature = "topology-file"))]
+fn parse(_: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
+    Err("visdev was built without its `topology-file` feature".into())
+}
+
+#[cfg(feature = "topology-file")]
+fn parse(data: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
+    use quick_xml::events::Event;
+    const DEEPEST: usize = 32;
+    const MOST_DEVICES: usize = 4096;
+
+    let text = crate::text::decoded(data).ok_or("it is not UTF-8 or UTF-16 text")?;
+    let mut xml = quick_xml::Reader::from_str(&text);
+    xml.config_mut().expand_empty_elements = true;
+    let mut routes = Vec::new();
+    // The route to each open element.
+    let mut open: Vec<Route> = Vec::new();
+    let mut has_system = false;
+    loop {
+        let at = xml.buffer_position();
+        let fault = |what: &dyn std::fmt::Display| {
+            format!("line {}: {what}", 1 + text.bytes().take(at as usize).filter(|&byte| byte == b'\n').count())
+        };
+        let element = match xml.read_event().map_err(|error| fault(&error))? {
+            Event::Start(element) => element,
+            Event::End(_) => {
+                open.pop();
+                continue;
+            }
+            Event::Eof if !open.is_empty() => return Err("it ends before its last element does".into()),
+            Event::Eof if !has_system => return Err("it has no <system> element".into()),
+            Event::Eof => return Ok(routes),
+            _ => continue,
+        };
+        let attribute = |name: &str| {
+            let found = element.try_get_attribute(name).map_err(|error| fault(&error))?;
+            Ok::<_, String>(found.map(|attribute| String::from_utf8_lossy(&attribute.value).trim().to_owned()))
+        };
+        let mut route = open.last().cloned().unwrap_or_default();
+        match element.name().as_ref() {
+            b"system" => has_system = true,
+            b"cpu" => route.numa = attribute("numaid")?.and_then(|number| number.parse().ok()),
+            b"pci" => {
+                let address = attribute("busid")?.and_then(|text| PciAddress::parse(&text));
+                let address = address.ok_or_else(|| fault(&"a <pci> element has no valid busid"))?;
+                // A switch is one level here and two in sysfs: add the port above this element, then the element.
+                route.hops.push(format!("above {at}"));
+                routes.push((address, route.clone()));
+                route.hops.push(at.to_string());
+            }
+            _ => {}
+        }
+        open.push(route);
+        if open.len() > DEEPEST || routes.len() > MOST_DEVICES {
+            return Err(format!("it is more than {DEEPEST} levels deep, or has more than {MOST_DEVICES} devices"));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Writing a mask.
+
+use std::fmt::Display;
+
+use crate::model::{Code, Error, Note, Runtime, Unit, Uuid};
+use crate::text::join;
+
+/// Hides every GPU in every runtime. An empty value does not.
+pub(crate) const NO_DEVICE: &str = "-1";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Naming {
+    /// Numbers, where they are safe.
+    Plainest,
+    Uuids,
+}
+
+/// The devices that a normal form is to show, in their order.
+pub(crate) struct Wanted<'a> {
+    pub runtime: Runtime,
+    pub units: Vec<&'a Unit>,
+    pub naming: Naming,
+    /// The kernel's files or the real runtime have confirmed the predicted numbering.
+    pub trusts_numbers: bool,
+}
+
+impl Wanted<'_> {
+    /// The unit's position in `base`, if a number is sure to name it.
+    pub(crate) fn number(&self, unit: &Unit, base: &[Unit]) -> Option<usize> {
+        if self.trusts_numbers { base.iter().position(|known| known.identity() == unit.identity()) } else { None }
+    }
+
+    pub(crate) fn cannot_name(&self, unit: &Unit) -> Error {
+        Error::unsupported(format!("no mask of {} is sure to name {unit} on this node", self.runtime.title()))
+    }
+
+    /// If UUIDs were asked for, the warning that the mask holds numbers all the same.
+    pub(crate) fn numbers_note(&self, why: &str) -> Option<Note> {
+        let is_let_down = self.naming == Naming::Uuids && !self.units.is_empty();
+        is_let_down.then(|| Note::warning(Code::UUID_NOT_USED, format!("{why}, so the mask holds numbers")))
+    }
+}
+
+pub(crate) fn mask_of<T: Display>(entries: impl IntoIterator<Item = T>) -> String {
+    let mask = join(entries, ",");
+    if mask.is_empty() { NO_DEVICE.into() } else { mask }
+}
+
+/// The mask that keeps all of `count` devices as they are.
+pub(crate) fn first_numbers(count: usize) -> String {
+    mask_of(0..count)
+}
+
+/// The unit's UUID, unless another of `all` has it too, as partitions can.
+pub(crate) fn own_uuid(all: &[Unit], unit: &Unit) -> Option<Uuid> {
+    let holders = all.iter().filter(|other| other.uuid == unit.uuid).count();
+    if holders <= 1 { unit.uuid } else { None }
+}

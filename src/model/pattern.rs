@@ -1,0 +1,18 @@
+//! The regular expressions that users give. One is compiled only when it is used, never on the way to a plain list.
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::error::{Error, Result};
+use super::limits;
+use crate::text::{quoted, visible};
+
+pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
+    let refusal =
+        |why: &str| Error::argument(format!("the pattern {} cannot be used: {}", quoted(pattern), visible(why)));
+    if pattern.len() > limits::PATTERN {
+        return Err(refusal(&format!("it is longer than {} bytes", limits::PATTERN)));
+    }
+    let built = RegexBuilder::new(pattern).unicode(false).case_insensitive(ignore_case).size_limit(1 << 20).build();
+    // The last line of a syntax error says what is wrong; those before it repeat the pattern.
+    built.map_err(|error| refusal(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")))
+}

@@ -1,0 +1,60 @@
+//! Finding the one device that a name stands for.
+
+use crate::model::{Choice, Chosen, Device, Error, ErrorKind, Result, Selector, Unit};
+use crate::text::{counted_or_no, dotted, quoted, some_of};
+use crate::vendor;
+
+pub(crate) fn by_selector<'a>(devices: &'a [Device], selector: &Selector) -> Result<&'a Device> {
+    let ordinals = selector.positions(devices.iter().map(|device| &device.unit), vendor::aliases);
+    only(devices, |device| ordinals.binary_search(&device.ordinal()).is_ok(), || quoted(selector.to_string()))
+}
+
+pub(crate) fn by_index(devices: &[Device], index: u32, part: Option<u32>) -> Result<&Device> {
+    let matches = |device: &Device| device.index() == Some(index) && (part.is_none() || device.part() == part);
+    only(devices, matches, || format!("index {}", dotted(index, part)))
+}
+
+pub(crate) fn by_uuid_bytes<'a>(devices: &'a [Device], bytes: &[u8; 16]) -> Result<&'a Device> {
+    let name = || format!("the UUID {:032x}", u128::from_be_bytes(*bytes));
+    only(devices, |device| device.uuid_bytes() == Some(bytes), name)
+}
+
+/// The units at `ordinals`, none of which may be repeated.
+pub(crate) fn distinct_units<'a>(devices: &'a [Device], ordinals: &[usize]) -> Result<Vec<&'a Unit>> {
+    let mut chosen = Chosen::among(devices.len());
+    let mut units = Vec::new();
+    for &ordinal in ordinals {
+        let Some(device) = devices.get(ordinal) else {
+            let count = counted_or_no(devices.len(), "device");
+            return Err(Error::argument(format!("there is no ordinal {ordinal}: the list has {count}")));
+        };
+        if !chosen.insert(Choice::whole(ordinal)) {
+            return Err(Error::argument(format!("ordinal {ordinal} is named twice, and a mask can hold it only once")));
+        }
+        units.push(&device.unit);
+    }
+    Ok(units)
+}
+
+fn only(devices: &[Device], matches: impl Fn(&Device) -> bool, name: impl Fn() -> String) -> Result<&Device> {
+    let found: Vec<&Device> = devices.iter().filter(|device| matches(device)).collect();
+    match found[..] {
+        [device] => Ok(device),
+        [] => {
+            let message = format!("{} matches none of the {} visible", name(), counted_or_no(devices.len(), "device"));
+            Err(Error::new(ErrorKind::NotFound, message))
+        }
+        _ => {
+            let message = format!("{} is ambiguous: {}", name(), some_of(found.into_iter().map(candidate)));
+            Err(Error::new(ErrorKind::Ambiguous, message))
+        }
+    }
+}
+
+fn candidate(device: &Device) -> String {
+    let described = format!("ordinal {} = {}", device.ordinal(), device.unit);
+    match device.uuid() {
+        Some(uuid) => format!("{described} {uuid}"),
+        None => described,
+    }
+}

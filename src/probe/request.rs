@@ -1,0 +1,38 @@
+//! When and how a runtime is asked.
+
+use std::ffi::OsString;
+use std::time::Instant;
+
+use crate::model::{Environ, Runtime, words};
+
+words! {
+    /// When to ask the real runtime.
+    Probe, "probe mode" {
+        /// In a child process, if the answer would be unknown.
+        Auto = "auto",
+        /// In a child process, whatever the kernel's files say.
+        Always = "always",
+        /// Never.
+        Never = "never",
+        /// As `Auto`, but in the calling process, where the runtime then stays loaded and started.
+        InProcess = "in-process",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub runtime: Runtime,
+    /// A word from the runtime's back end to its own probe.
+    pub hint: Option<&'a str>,
+}
+
+/// How to start the child.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) struct Launch {
+    pub environ: Environ,
+    /// `VISDEV_HELPER`.
+    pub helper: Option<OsString>,
+    /// `PATH`.
+    pub search_path: Option<OsString>,
+    pub deadline: Instant,
+}

@@ -1,0 +1,84 @@
+//! The options of a query.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::{Environ, Runtime};
+use crate::probe::Probe;
+use crate::report::NodeFile;
+
+/// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its default.
+///
+/// ```
+/// use visdev::{Probe, Query};
+///
+/// let from_the_files_alone = Query::new().probe(Probe::Never).run()?;
+/// println!("{} GPUs ({})", from_the_files_alone.len(), from_the_files_alone.certainty());
+/// # Ok::<(), visdev::Error>(())
+/// ```
+#[doc(alias = "visdev_options")]
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub(super) runtime: Option<Runtime>,
+    pub(super) root: Option<PathBuf>,
+    pub(super) node: Option<NodeFile>,
+    pub(super) probe: Option<Probe>,
+    pub(super) probe_timeout: Option<Duration>,
+    pub(super) env: Option<Environ>,
+    pub(super) nic_filter: Option<String>,
+}
+
+impl Query {
+    /// A query about this process on this node.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whose view to give. Default: `VISDEV_RUNTIME`, else [`Runtime::Auto`].
+    #[must_use]
+    pub fn runtime(self, runtime: Runtime) -> Self {
+        Self { runtime: Some(runtime), ..self }
+    }
+
+    /// A folder that stands for `/`. Default: `VISDEV_ROOT`.
+    #[must_use]
+    pub fn root(self, root: impl Into<PathBuf>) -> Self {
+        Self { root: Some(root.into()), ..self }
+    }
+
+    /// A recorded node in place of this one. Its own variables apply, unless the environment sets a mask.
+    #[must_use]
+    pub fn node(self, node: NodeFile) -> Self {
+        Self { node: Some(node), ..self }
+    }
+
+    /// When to ask the real runtime. Default: `VISDEV_PROBE`, else [`Probe::Auto`], but [`Probe::Never`] with a root or a node file.
+    #[must_use]
+    pub fn probe(self, probe: Probe) -> Self {
+        Self { probe: Some(probe), ..self }
+    }
+
+    /// How long a child may take to ask the runtime. Default: `VISDEV_PROBE_TIMEOUT`, else 15 seconds.
+    #[must_use]
+    pub fn probe_timeout(self, timeout: Duration) -> Self {
+        Self { probe_timeout: Some(timeout), ..self }
+    }
+
+    /// Variables in place of the process's own, to ask "what if". A later one overrides an earlier one of its name.
+    ///
+    /// The process's `VISDEV_` settings and library path still apply, unless they are given here.
+    #[must_use]
+    pub fn env<K: AsRef<OsStr>, V: AsRef<OsStr>>(self, variables: impl IntoIterator<Item = (K, V)>) -> Self {
+        let mut env: Environ =
+            variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())).collect();
+        env.reverse();
+        Self { env: Some(env), ..self }
+    }
+
+    /// A regular expression for the names of the NICs that are fit for traffic, in place of the commonest kind.
+    #[must_use]
+    pub fn nic_filter(self, pattern: impl Into<String>) -> Self {
+        Self { nic_filter: Some(pattern.into()), ..self }
+    }
+}

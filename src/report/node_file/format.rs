@@ -1,0 +1,197 @@
+//! Format 1 of the node file, which `docs/node-files.md` describes. Every later release must read it.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::replay::NodeFile;
+use crate::files::{Entry, Fault};
+use crate::model::{Env, Error, Result, limits};
+use crate::probe::Reply;
+use crate::text::{decoded, shown_path, visible};
+
+const KIND: &str = "visdev-node";
+const FORMAT: u64 = 1;
+
+/// What is read before the rest, whose shape a later format may change.
+#[derive(Deserialize)]
+struct Label {
+    kind: Option<String>,
+    format: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u64,
+    kind: String,
+    runtime: String,
+    env: BTreeMap<String, Bytes>,
+    replies: BTreeMap<String, String>,
+    files: BTreeMap<String, StoredEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a string, or an array of bytes")]
+enum Bytes {
+    Utf8(String),
+    Raw(Vec<u8>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredEntry {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+const FAULTS: [(Fault, &str); 4] =
+    [(Fault::Denied, "EPERM"), (Fault::Forbidden, "EACCES"), (Fault::TooLarge, "EFBIG"), (Fault::Unreadable, "EIO")];
+
+impl From<&[u8]> for Bytes {
+    fn from(bytes: &[u8]) -> Self {
+        match std::str::from_utf8(bytes) {
+            Ok(text) => Self::Utf8(text.into()),
+            Err(_) => Self::Raw(bytes.into()),
+        }
+    }
+}
+
+impl Bytes {
+    fn into_vec(self) -> Vec<u8> {
+        match self {
+            Self::Utf8(text) => text.into_bytes(),
+            Self::Raw(bytes) => bytes,
+        }
+    }
+}
+
+impl From<StoredEntry> for Entry {
+    fn from(StoredEntry { data, names, link, error }: StoredEntry) -> Self {
+        let fault = |name: String| {
+            FAULTS.iter().find(|(_, known)| *known == name).map_or(Fault::Unreadable, |&(fault, _)| fault)
+        };
+        Self { data: data.map(Bytes::into_vec), names, link, fault: error.map(fault) }
+    }
+}
+
+impl From<&Entry> for StoredEntry {
+    fn from(entry: &Entry) -> Self {
+        let error = FAULTS.iter().find(|(fault, _)| Some(*fault) == entry.fault).map(|&(_, name)| name.to_owned());
+        Self {
+            data: entry.data.as_deref().map(Bytes::from),
+            names: entry.names.clone(),
+            link: entry.link.clone(),
+            error,
+        }
+    }
+}
+
+impl NodeFile {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let refusal = |why: &dyn std::fmt::Display| Error::input(format!("{}: {why}", shown_path(path)));
+        let file = std::fs::File::open(path).map_err(|error| refusal(&error))?;
+        if file.metadata().is_ok_and(|metadata| metadata.len() > limits::NODE_FILE as u64) {
+            return Err(refusal(&too_large()));
+        }
+        let mut data = Vec::new();
+        file.take(limits::NODE_FILE as u64 + 1).read_to_end(&mut data).map_err(|error| refusal(&error))?;
+        Self::from_json(&data).map_err(|error| refusal(&error))
+    }
+
+    /// Reads the contents of a node file, in UTF-8 or UTF-16.
+    ///
+    /// # Errors
+    /// As [`NodeFile::open`].
+    pub fn from_json(data: &[u8]) -> Result<Self> {
+        if data.len() > limits::NODE_FILE {
+            return Err(too_large());
+        }
+        let foreign = |why: &str| Error::input(format!("this is not a node file from `visdev capture`: {why}"));
+        let text = decoded(data).ok_or_else(|| foreign("it is not UTF-8 or UTF-16 text"))?;
+        if !text.trim_start().starts_with('{') {
+            return Err(foreign(if text.trim().is_empty() { "it is empty" } else { "it is not a JSON object" }));
+        }
+        let broken = |error: serde_json::Error| {
+            let what = if error.is_eof() { "cut short" } else { "damaged, or is not one" };
+            Error::input(format!("the node file is {what}: {:.300}", visible(error.to_string())))
+        };
+        match serde_json::from_str(&text).map_err(broken)? {
+            Label { format: Some(format), .. } if format > FORMAT => Err(Error::input(format!(
+                "the file has format {format}, and this visdev reads up to {FORMAT}; use a newer visdev"
+            ))),
+            Label { kind, .. } if kind.as_deref() != Some(KIND) => {
+                Err(foreign(&format!("its \"kind\" is not \"{KIND}\"")))
+            }
+            Label { format: Some(FORMAT), .. } => Self::from_stored(serde_json::from_str(&text).map_err(broken)?),
+            Label { .. } => Err(foreign("it has no valid \"format\"")),
+        }
+    }
+
+    fn from_stored(stored: Stored) -> Result<Self> {
+        const MOST_VARIABLES: usize = 1024;
+        let damaged = |why: &dyn std::fmt::Display| Error::input(format!("the node file is damaged: {why}"));
+        if stored.env.len() > MOST_VARIABLES {
+            return Err(damaged(&format!("it has more than {MOST_VARIABLES} variables")));
+        }
+        let mut env = Env::default();
+        for (name, value) in stored.env {
+            env.set(&name, &value.into_vec());
+        }
+        env.check()?;
+        let mut replies = Vec::new();
+        let runtime = stored.runtime.parse().map_err(|error| damaged(&error))?;
+        for (asked, text) in stored.replies {
+            let asked = asked.parse().map_err(|error| damaged(&error))?;
+            replies.push((asked, Reply::parse(&text).ok_or_else(|| damaged(&"a reply is garbled"))?));
+        }
+        Ok(Self {
+            runtime,
+            replies,
+            files: Arc::new(stored.files.into_iter().map(|(path, entry)| (path, entry.into())).collect()),
+            env,
+            is_example: false,
+        })
+    }
+
+    /// The node file's contents: one line of JSON in ASCII, with no line end.
+    pub fn to_json(&self) -> String {
+        let stored = Stored {
+            format: FORMAT,
+            kind: KIND.into(),
+            runtime: self.runtime.to_string(),
+            env: self.env.iter().map(|(name, value)| (name.to_owned(), value.into())).collect(),
+            replies: self
+                .replies
+                .iter()
+                .map(|(runtime, reply)| (runtime.to_string(), format!("{}{reply}", Reply::HEADER)))
+                .collect(),
+            files: self.files.iter().map(|(path, entry)| (path.clone(), entry.into())).collect(),
+        };
+        in_ascii(&serde_json::to_string(&stored).unwrap_or_default())
+    }
+}
+
+/// JSON leaves DEL and the C1 controls as they are, and a terminal would obey them.
+fn in_ascii(json: &str) -> String {
+    let mut ascii = String::with_capacity(json.len());
+    for unit in json.encode_utf16() {
+        if unit < 0x7f {
+            ascii.push(char::from(unit as u8));
+        } else {
+            ascii += &format!("\\u{unit:04x}");
+        }
+    }
+    ascii
+}
+
+fn too_large() -> Error {
+    Error::input(format!("the file is over the limit of {} MiB for a node file", limits::NODE_FILE >> 20))
+}

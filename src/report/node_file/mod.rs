@@ -1,0 +1,10 @@
+//! Recorded nodes: captures, and the built-in examples.
+
+#[cfg(feature = "serde")]
+mod format;
+mod open;
+mod replay;
+
+#[cfg(feature = "cli")]
+pub use open::example_names;
+pub use replay::NodeFile;

@@ -1,0 +1,18 @@
+//! Strings: digits, sentences, other people's text made safe to show, and text that C can borrow.
+
+mod c_text;
+#[cfg(any(feature = "serde", feature = "topology-file"))]
+mod decode;
+mod digits;
+mod escape;
+mod sentence;
+
+pub(crate) use c_text::Text;
+#[cfg(any(feature = "serde", feature = "topology-file"))]
+pub(crate) use decode::decoded;
+pub(crate) use digits::{decimal, hex, is_digits};
+#[cfg(feature = "cli")]
+pub use escape::readable;
+pub(crate) use escape::{is_printable, quoted, shown_path, visible};
+pub use sentence::one_of;
+pub(crate) use sentence::{counted, counted_or_no, dotted, join, some_of};
