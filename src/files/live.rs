@@ -1,5 +1,7 @@
 //! Bounded looks at the real file system.
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
@@ -9,15 +11,31 @@ use crate::sys;
 
 /// `path` starts with a slash, so `Path::join` would drop the root.
 pub(crate) fn under(root: &Path, path: &str) -> PathBuf {
-    let mut full = root.as_os_str().to_owned();
+    let mut full = OsString::with_capacity(root.as_os_str().len() + path.len());
+    full.push(root);
     full.push(path);
     full.into()
 }
 
 pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Fault> {
-    // A kernel file does not tell its size, but nearly all fit in a page.
-    let mut data = Vec::with_capacity(4096);
-    sys::open(path)?.take(limit as u64 + 1).read_to_end(&mut data)?;
+    read_rest(sys::open(path)?, Vec::new(), limit)
+}
+
+pub(super) fn read_kernel_file(path: &Path) -> Result<Vec<u8>, Fault> {
+    const USUAL_SIZE: usize = 1024;
+    let (mut file, mut data) = (sys::open(path)?, [0; USUAL_SIZE]);
+    let start = match file.read(&mut data) {
+        // The kernel hands over all that fits, so a short read needs no second one to find the end.
+        Ok(length) if length < USUAL_SIZE => return Ok(data[..length].to_vec()),
+        Ok(_) => data.to_vec(),
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Vec::new(),
+        Err(error) => return Err(error.into()),
+    };
+    read_rest(file, start, limits::KERNEL_FILE)
+}
+
+fn read_rest(file: File, mut data: Vec<u8>, limit: usize) -> Result<Vec<u8>, Fault> {
+    file.take((limit + 1 - data.len()) as u64).read_to_end(&mut data)?;
     if data.len() > limit { Err(Fault::TooLarge) } else { Ok(data) }
 }
 

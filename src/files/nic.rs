@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::pci;
 use super::reader::Reader;
-use crate::model::{Adapter, Code, Grade, Note, PciAddress, Route, Transport, limits};
+use crate::model::{Adapter, Code, Grade, Note, PciAddress, Route, Transport};
 use crate::text::decimal;
 
 const RDMA: &str = "/sys/class/infiniband";
@@ -100,7 +100,7 @@ fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>
 
 /// Unlike `Reader::text`, this takes a file with no final line end.
 fn word(reader: &mut Reader, path: &str) -> Result<String, Fault> {
-    reader.read(path, limits::KERNEL_FILE).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
+    reader.read(path).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
 }
 
 fn active_port(reader: &mut Reader, folder: &str, grade: &mut Grade) -> Result<Option<u32>, String> {

@@ -10,11 +10,11 @@ pub(crate) const DRIVERS: &str = "/sys/bus/pci/drivers";
 
 /// The path of one of a function's files.
 pub(crate) fn file(pci: PciAddress, name: &str) -> String {
-    format!("{DEVICES}/{pci}/{name}")
+    format!("/sys/bus/pci/devices/{pci}/{name}")
 }
 
 pub(crate) fn folder(pci: PciAddress) -> String {
-    format!("{DEVICES}/{pci}")
+    format!("/sys/bus/pci/devices/{pci}")
 }
 
 /// A file such as `device`, which holds `0x0bd6`.

@@ -7,7 +7,7 @@ use super::fault::{Fault, LOCAL};
 use super::live;
 use super::live::under;
 use super::tree::{Entry, Tree};
-use crate::model::{Access, limits};
+use crate::model::Access;
 use crate::text::decimal;
 
 #[derive(Clone, Debug)]
@@ -60,8 +60,13 @@ impl<'a> Reader<'a> {
         self.look(path, live, |entry| entry.data.clone(), |entry, data| entry.data = Some(data.clone()))
     }
 
-    /// A whole file of at most `limit` bytes.
-    pub(crate) fn read(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
+    /// A whole kernel file.
+    pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, Fault> {
+        self.data(path, live::read_kernel_file)
+    }
+
+    /// An ordinary file, of at most `limit` bytes.
+    pub(crate) fn read_ordinary(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
         self.data(path, |path| live::read(path, limit))
     }
 
@@ -72,7 +77,7 @@ impl<'a> Reader<'a> {
 
     /// A kernel file of ASCII lines, without its last line end. A file that has none was cut short.
     pub(crate) fn text(&mut self, path: &str) -> Result<String, Fault> {
-        let mut data = self.read(path, limits::KERNEL_FILE)?;
+        let mut data = self.read(path)?;
         if data.pop() != Some(b'\n') || !data.is_ascii() {
             return Err(Fault::Garbled);
         }

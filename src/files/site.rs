@@ -35,7 +35,7 @@ struct Details<'a, 'b> {
 
 impl Details<'_, '_> {
     fn read<T>(&mut self, file: &str, parse: fn(&str) -> Option<T>, lost: &str) -> Option<T> {
-        let path = format!("{}/{file}", self.folder);
+        let path = [&self.folder, "/", file].concat();
         match self.reader.value(&path, parse) {
             Ok(value) => return Some(value),
             Err(Fault::Missing) => {}

@@ -14,10 +14,10 @@ pub(crate) fn read(reader: &mut Reader, env: &Env, default: Option<&str>) -> Res
         None => configured(reader),
     };
     let Some(path) = named.as_deref().or(default) else { return Ok(None) };
-    let data = match reader.read(path, limits::TOPOLOGY_FILE) {
+    let data = match reader.read_ordinary(path, limits::TOPOLOGY_FILE) {
         // A node file holds only the topology file that was named when it was made.
         Err(Fault::Missing) if path.starts_with(LOCAL) && reader.is_replay() => {
-            Reader::new(&Files::Live("".into())).read(path, limits::TOPOLOGY_FILE)
+            Reader::new(&Files::Live("".into())).read_ordinary(path, limits::TOPOLOGY_FILE)
         }
         Err(Fault::Missing) if named.is_none() => return Ok(None),
         outcome => outcome,
@@ -32,7 +32,7 @@ pub(crate) fn read(reader: &mut Reader, env: &Env, default: Option<&str>) -> Res
 
 /// Azure's images name the file there, where a launcher does not see it.
 fn configured(reader: &mut Reader) -> Option<String> {
-    let data = reader.read(CONFIGURATION, limits::KERNEL_FILE).ok()?;
+    let data = reader.read_ordinary(CONFIGURATION, limits::KERNEL_FILE).ok()?;
     let text = String::from_utf8_lossy(&data);
     let path = text.lines().find_map(|line| line.trim().strip_prefix(Overlay::VARIABLE)?.strip_prefix('='))?;
     path.starts_with('/').then(|| path.to_owned())

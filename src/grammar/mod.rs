@@ -10,6 +10,6 @@ mod write;
 pub(crate) use choose::{by_number, by_unique_uuid, noting_repeats, uuid_texts};
 pub(crate) use number::{Base, Number, is_space, stream_integers};
 pub(crate) use scan::{pieces, scan};
-pub(crate) use slips::is_slip_for;
+pub(crate) use slips::nearest_spelling;
 pub(crate) use value::{bad_value, letters};
 pub(crate) use write::{NO_DEVICE, Naming, Wanted, first_numbers, mask_of, own_uuid};

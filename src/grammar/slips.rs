@@ -2,21 +2,26 @@
 
 use crate::model::Spelling;
 
-/// Whether `name` is one of the spelling's, but for case and for a few slips of the keyboard.
-pub(crate) fn is_slip_for(name: &str, spelling: &Spelling) -> bool {
+/// The first of `spellings` that `name` is, but for case and for a few slips of the keyboard.
+pub(crate) fn nearest_spelling<'a>(
+    name: &str,
+    mut spellings: impl Iterator<Item = &'a Spelling>,
+) -> Option<&'a Spelling> {
     let name = name.as_bytes();
-    let Some(split) = name.iter().take(6).position(|&byte| byte == b'_' || byte == b'-') else { return false };
+    let split = name.iter().take(6).position(|&byte| byte == b'_' || byte == b'-')?;
     let (head, tail) = (&name[..split], &name[split + 1..]);
-    // Two slips in the first word would take in other vendors' real variables, such as MUSA_VISIBLE_DEVICES.
-    is_within(head, spelling.head.as_bytes(), 1)
-        && keeps_an_end(head, spelling.head.as_bytes())
-        && spelling.tails.iter().any(|known| is_within(tail, known.as_bytes(), 2))
+    spellings.find(|spelling| {
+        // Two slips in the first word would take in other vendors' real variables, such as MUSA_VISIBLE_DEVICES.
+        keeps_an_end(head, spelling.head.as_bytes())
+            && is_within(head, spelling.head.as_bytes(), 1)
+            && spelling.tails.iter().any(|known| is_within(tail, known.as_bytes(), 2))
+    })
 }
 
-/// A word of two letters with both changed places is another word.
+/// A word that differs at both ends is another word. Most of an environment is ruled out here.
 fn keeps_an_end(typed: &[u8], word: &[u8]) -> bool {
     let upper = |letter: Option<&u8>| letter.map(u8::to_ascii_uppercase);
-    upper(typed.first()) == upper(word.first()) || upper(typed.last()) == upper(word.last())
+    upper(typed.first()) == word.first().copied() || upper(typed.last()) == word.last().copied()
 }
 
 /// Whether at most `slips` insertions, omissions, changes or swaps turn `typed` into `word`, case aside.

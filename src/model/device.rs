@@ -23,11 +23,12 @@ impl Device {
     pub(crate) fn new(ordinal: usize, mut unit: Unit, site: Option<&Site>) -> Self {
         // The card's own product name says more than an architecture does.
         unit.name = site.and_then(|site| site.name.clone()).or(unit.name);
+        let pci = unit.pci.map(Text::new);
         Self {
             ordinal,
             numa: site.and_then(|site| site.numa),
-            key: key(&unit),
-            pci: unit.pci.map(Text::new),
+            key: key(&unit, pci.as_ref().map(Text::as_str)),
+            pci,
             uuid: unit.uuid.map(Text::new),
             name: unit.name.as_ref().map(Text::new),
             cpus: site.filter(|site| !site.cpus.is_empty()).map(|site| Text::new(&site.cpus)),
@@ -108,10 +109,11 @@ impl Device {
     }
 }
 
-fn key(unit: &Unit) -> Option<Text> {
+/// `pci` is its address in writing.
+fn key(unit: &Unit, pci: Option<&str>) -> Option<Text> {
     // An instance whose place on the card is unknown must not pass for the card.
     let is_unplaced = unit.part.is_none() && unit.uuid.is_some_and(|uuid| uuid.style == Style::Instance);
-    match (unit.pci, unit.part, unit.instance) {
+    match (pci, unit.part, unit.instance) {
         (Some(pci), Some(part), Some(instance)) => Some(Text::new(format_args!("{pci}/{part}/{instance}"))),
         (Some(pci), Some(part), None) => Some(Text::new(format_args!("{pci}/{part}"))),
         (Some(pci), None, _) if !is_unplaced => Some(Text::new(pci)),

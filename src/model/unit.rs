@@ -36,8 +36,11 @@ impl Unit {
 
     /// A unit for each GPU that this process may use.
     pub(crate) fn granted(node: &Node, vendor: Vendor) -> Vec<Self> {
-        let granted = node.gpus.iter().enumerate().filter(|(_, gpu)| gpu.is_granted());
-        granted.map(|(host_number, gpu)| Self { host_number, ..Self::of(node, vendor, gpu) }).collect()
+        let mut units = Vec::with_capacity(node.gpus.len());
+        for (host_number, gpu) in node.gpus.iter().enumerate().filter(|(_, gpu)| gpu.is_granted()) {
+            units.push(Self { host_number, ..Self::of(node, vendor, gpu) });
+        }
+        units
     }
 
     /// What tells it from every other device. UUIDs cannot: partitions can share one, and some vary with the mask.

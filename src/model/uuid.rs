@@ -1,6 +1,8 @@
 //! Device UUIDs, and the ways that tools spell them.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::io::Write;
 
 use crate::text::hex;
 
@@ -52,7 +54,8 @@ impl Uuid {
 
     /// 0 stands for "no UUID".
     pub(crate) fn from_number(number: u64) -> Option<Self> {
-        let bytes = format!("{number:016x}").into_bytes().try_into().ok()?;
+        let mut bytes = [0; 16];
+        write!(&mut bytes[..], "{number:016x}").ok()?;
         (number != 0).then_some(Self { style: Style::Number, bytes })
     }
 
@@ -83,12 +86,8 @@ impl Uuid {
     }
 
     /// Its own digits, with no prefix and no dash.
-    pub(crate) fn digits(&self) -> String {
-        if self.style == Style::Number {
-            String::from_utf8_lossy(&self.bytes).into_owned()
-        } else {
-            self.bytes_in_hex()
-        }
+    pub(crate) fn digits(&self) -> Cow<'_, str> {
+        if self.style == Style::Number { String::from_utf8_lossy(&self.bytes) } else { self.bytes_in_hex().into() }
     }
 }
 

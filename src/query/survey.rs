@@ -37,7 +37,7 @@ impl Survey {
     }
 
     fn read_driver(&mut self, reader: &mut Reader, vendor: Vendor, driver: &'static str) {
-        let path = format!("{}/{driver}", pci::DRIVERS);
+        let path = [pci::DRIVERS, "/", driver].concat();
         let is_present = match reader.list(&path) {
             Ok(names) => {
                 let before = self.cards.len();

@@ -1,6 +1,6 @@
 //! Strings that C can borrow.
 
-use std::fmt::{self, Display};
+use std::fmt::{self, Display, Write};
 
 /// A string stored with a final NUL, so that a C getter needs no allocation.
 #[derive(Clone, PartialEq, Eq)]
@@ -8,7 +8,10 @@ pub(crate) struct Text(String);
 
 impl Text {
     pub(crate) fn new(text: impl Display) -> Self {
-        Self(format!("{text}\0"))
+        // `format!` would start with no room, and grow the string several times for each fact of each device.
+        let mut stored = String::with_capacity(48);
+        let _ = write!(stored, "{text}\0");
+        Self(stored)
     }
 
     pub(crate) fn as_str(&self) -> &str {
