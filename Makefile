@@ -34,7 +34,7 @@ SHARED := libvisdev.so.$(VERSION)
 UP := $(shell echo '$(LIBDIR)' | sed 's|/*$$||; s|[^/][^/]*|..|g')
 FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
-.PHONY: all install uninstall dist bench fuzz generated live-amd live-intel clean
+.PHONY: all install uninstall dist stage bench fuzz generated live-amd live-intel clean
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
@@ -95,8 +95,22 @@ uninstall:
 dist:
 	packaging/dist $(VERSION)
 
-bench: all
-	benches/run $(PROGRAM) $(BUILD)/$(SHARED)
+# The benchmark and the live comparisons run on an installed copy, with the real runtimes of tests/oracles.
+STAGE := $(abspath $(TARGET_DIR))/stage
+bench live-amd: export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
+live-intel: export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
+
+stage: all
+	$(MAKE) install PREFIX=$(STAGE) DESTDIR= LIBDIR=lib > /dev/null
+
+bench: stage
+	-tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"
+	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so
+
+live-amd live-intel: live-%: stage
+	tests/oracles/$*/setup "$(if $(filter amd,$*),$(AMD_ORACLE_DIR),$(ZESIM_HOME))"
+	tests/live/compare $(STAGE)/bin/visdev $* 2000
+	tests/system/runtimes $(STAGE) $*
 
 fuzz:
 	fuzz/run
@@ -104,14 +118,6 @@ fuzz:
 # Rewrites the committed header, man pages and completions.
 generated:
 	VISDEV_REGENERATE=1 $(CARGO) test --all-features --test generated
-
-live-amd live-intel: export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
-live-amd live-intel: export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
-live-amd live-intel: live-%: all
-	tests/oracles/$*/setup "$(if $(filter amd,$*),$(AMD_ORACLE_DIR),$(ZESIM_HOME))"
-	tests/live/compare $(PROGRAM) $* 2000
-	$(MAKE) install PREFIX=$(abspath $(TARGET_DIR))/live DESTDIR= LIBDIR=lib > /dev/null
-	tests/system/runtimes $(abspath $(TARGET_DIR))/live $*
 
 clean:
 	$(CARGO) clean --target-dir $(TARGET_DIR)
