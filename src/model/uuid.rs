@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::Write;
 
 use crate::text::hex;
 
@@ -54,8 +53,7 @@ impl Uuid {
 
     /// 0 stands for "no UUID".
     pub(crate) fn from_number(number: u64) -> Option<Self> {
-        let mut bytes = [0; 16];
-        write!(&mut bytes[..], "{number:016x}").ok()?;
+        let bytes = format!("{number:016x}").into_bytes().try_into().ok()?;
         (number != 0).then_some(Self { style: Style::Number, bytes })
     }
 
