@@ -78,7 +78,7 @@ fn item(word: &str) -> Item {
         without_prefix(word, LABELS.into_iter().chain(framework_prefixes().filter(|prefix| prefix.ends_with(':'))));
     let word = word.strip_suffix('.').unwrap_or(word);
     // Eight digits start a UUID.
-    let short = |text: &str| decimal::<u64>(text).filter(|_| text.len() < 8);
+    let short = |text: &str| if text.len() < 8 { decimal::<u64>(text) } else { None };
     let range = word.split_once('-').or_else(|| word.split_once(".."));
     if let Some(number) = number(word) {
         Item::Number(number)
@@ -117,6 +117,8 @@ fn number(word: &str) -> Option<u64> {
         // Longer hex is a UUID.
         Some(("0x", digits)) if digits.len() <= 2 => hex(digits),
         Some(("0b", digits)) if digits.len() < 6 => u64::from_str_radix(digits, 2).ok(),
-        _ => decimal(word).filter(|_| word.len() != 8 && word.len() < 16),
+        // So are eight digits, and sixteen or more.
+        _ if word.len() == 8 || word.len() >= 16 => None,
+        _ => decimal(word),
     }
 }

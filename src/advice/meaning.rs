@@ -62,9 +62,9 @@ impl Devices<'_> {
                 Counting::Own => at,
                 Counting::LayerBelow => self.stage.input[at],
                 Counting::Host => unit.host_number,
-                Counting::Index => match unit.index.filter(|_| unit.part.is_none()) {
-                    Some(index) => index as usize,
-                    None => continue,
+                Counting::Index => match (unit.index, unit.part) {
+                    (Some(index), None) => index as usize,
+                    _ => continue,
                 },
             };
             positions.resize(positions.len().max(number + 1), None);

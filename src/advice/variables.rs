@@ -4,7 +4,7 @@ use super::intent;
 use super::intent::Intent;
 use crate::backend::Situation;
 use crate::grammar::NO_DEVICE;
-use crate::model::{Change, Code, Env, Mask, Note, Runtime};
+use crate::model::{Change, Code, Env, Mask, Note, Runtime, Stage};
 use crate::text::{is_printable, visible};
 use crate::vendor::names;
 
@@ -17,8 +17,9 @@ pub(super) fn findings(situation: Situation) -> Vec<Note> {
     // Where the runtime spans vendors, or not even the vendor is known, any mask may be read.
     if backend.vendor().is_some() || runtime == Runtime::Auto && node.is_settled() {
         for name in names::masks() {
+            let Some(value) = env.get(name) else { continue };
             let is_read = prediction.stages.iter().any(|stage| stage.variable == name);
-            if let Some(value) = env.get(name).filter(|_| !is_read) {
+            if !is_read {
                 notes.push(unread_mask(situation, name, value).about(name));
             }
         }
@@ -78,8 +79,10 @@ fn reader_above(mask: &Mask, runtime: Runtime) -> Option<Runtime> {
 fn why_unread(Situation { backend, runtime, prediction, .. }: Situation, name: &str) -> (Code, String) {
     let title = runtime.title();
     let would_be_read = backend.variables().mask(name).is_some_and(|mask| mask.read_by.contains(&runtime));
-    if let Some(winner) = prediction.stages.last().filter(|_| would_be_read) {
-        return (Code::SHADOWED_VARIABLE, format!("{title} does not read {name} while {} is set", winner.variable));
+    if would_be_read {
+        if let Some(Stage { variable: winner, .. }) = prediction.stages.last() {
+            return (Code::SHADOWED_VARIABLE, format!("{title} does not read {name} while {winner} is set"));
+        }
     }
     let cause = match names::mask(name).and_then(|mask| mask.meant_for) {
         _ if runtime == Runtime::Auto => format!("{name} is set, but this node has no GPU"),

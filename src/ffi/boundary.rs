@@ -48,7 +48,11 @@ pub(super) fn with<H, T: Outcome>(handle: Option<&H>, name: &str, body: impl FnO
 }
 
 pub(super) fn present<T>(argument: Option<T>, name: &str) -> Result<T> {
-    argument.ok_or_else(|| Error::argument(format!("the argument `{name}` is NULL")))
+    argument.ok_or_else(|| null_argument(name))
+}
+
+pub(super) fn null_argument(name: &str) -> Error {
+    Error::argument(format!("the argument `{name}` is NULL"))
 }
 
 /// Makes an object for the caller to own. `out` holds NULL after a failure, so closing it is always safe.
@@ -63,8 +67,11 @@ pub(super) fn create<T>(out: Option<&mut MaybeUninit<*mut T>>, make: impl FnOnce
 /// # Safety
 /// `text` is NULL or a C string that lives for `'a`.
 pub(super) unsafe fn c_string<'a>(text: *const c_char, name: &str) -> Result<&'a CStr> {
+    if text.is_null() {
+        return Err(null_argument(name));
+    }
     // SAFETY: as above.
-    present((!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }), name)
+    Ok(unsafe { CStr::from_ptr(text) })
 }
 
 pub(super) fn utf8(text: &CStr) -> Result<&str> {
@@ -76,8 +83,9 @@ pub(super) fn utf8(text: &CStr) -> Result<&str> {
 pub(super) unsafe fn array<'a, T>(items: *const T, count: c_int, name: &str) -> Result<&'a [T]> {
     match usize::try_from(count) {
         Ok(0) => Ok(&[]),
+        Ok(_) if items.is_null() => Err(null_argument(name)),
         // SAFETY: as above.
-        Ok(count) => present((!items.is_null()).then(|| unsafe { std::slice::from_raw_parts(items, count) }), name),
+        Ok(count) => Ok(unsafe { std::slice::from_raw_parts(items, count) }),
         Err(_) => Err(Error::argument(format!("the length of `{name}` is {count}"))),
     }
 }
@@ -88,7 +96,9 @@ pub(super) unsafe fn array<'a, T>(items: *const T, count: c_int, name: &str) -> 
 /// `buffer` is NULL or has room for `size` bytes.
 pub(super) unsafe fn copy_out(text: &str, buffer: *mut c_char, size: usize) -> Result<c_int> {
     if let Some(room) = size.checked_sub(1) {
-        present((!buffer.is_null()).then_some(()), "buffer")?;
+        if buffer.is_null() {
+            return Err(null_argument("buffer"));
+        }
         let length = text.len().min(room);
         // SAFETY: `length` and the NUL fit in `size` bytes.
         unsafe {

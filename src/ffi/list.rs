@@ -3,7 +3,9 @@
 use std::ffi::{c_char, c_int, c_uchar};
 use std::mem::MaybeUninit;
 
-use super::boundary::{Outcome, array, c_string, copy_out, create, integer, item, present, string, utf8, with, word};
+use super::boundary::{
+    Outcome, array, c_string, copy_out, create, integer, item, null_argument, present, string, utf8, with, word,
+};
 use super::options::Options;
 use super::status::VISDEV_NONE;
 use crate::list::List;
@@ -190,7 +192,9 @@ pub unsafe extern "C" fn visdev_find_list(
             .map(|selector| Ok(integer(Some(list.find(selector)?.ordinal()))))
             .collect::<Result<Vec<_>>>()?;
         if size > 0 {
-            present((!ordinals.is_null()).then_some(()), "ordinals")?;
+            if ordinals.is_null() {
+                return Err(null_argument("ordinals"));
+            }
             // SAFETY: the header requires room for `size` ints.
             unsafe { ordinals.copy_from_nonoverlapping(found.as_ptr(), found.len().min(size)) };
         }

@@ -44,8 +44,10 @@ impl Example {
 
     /// Adds the path, and its name to each folder above it.
     pub(crate) fn add(&mut self, path: &str) -> &mut Entry {
-        if let Some((folder, name)) = path.rsplit_once('/').filter(|_| !self.0.contains_key(path)) {
-            self.add(folder).names.get_or_insert_default().push(name.to_owned());
+        if !self.0.contains_key(path) {
+            if let Some((folder, name)) = path.rsplit_once('/') {
+                self.add(folder).names.get_or_insert_default().push(name.to_owned());
+            }
         }
         self.0.entry(path.to_owned()).or_default()
     }

@@ -1,4 +1,5 @@
-//! What a list gives a rank: a device, the variables that bind it, and a NIC. This reads what `place` and `fabric` need.
+//! What a list gives a rank: a device, the variables that bind it, and a NIC.
+//! This reads what `place` and `fabric` need.
 
 use super::List;
 use crate::fabric::{Layout, Locality, transport};

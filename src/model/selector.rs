@@ -171,7 +171,7 @@ fn squeezed(text: &str) -> String {
 
 /// Eight digits are the first group of a UUID.
 fn ordinal(text: &str) -> Option<usize> {
-    decimal(text).filter(|_| text.len() < 8)
+    if text.len() < 8 { decimal(text) } else { None }
 }
 
 fn range(text: &str) -> Option<(usize, usize)> {
@@ -217,9 +217,12 @@ impl Address {
         let (slot, function) =
             address.split_once('.').map_or((address, None), |(slot, function)| (slot, Some(function)));
         let mut fields = slot.rsplit(':');
-        let [device, bus] = [fields.next()?, fields.next()?].map(|text| field(text).filter(|_| text.len() == 2));
+        let (device, bus) = (fields.next()?, fields.next()?);
+        if device.len() != 2 || bus.len() != 2 {
+            return None;
+        }
         let (domain, function) = (optional(fields.next(), field)?, optional(function, field)?);
-        let pci = PciAddress::new(0, bus?, device?, function.unwrap_or(0))?;
+        let pci = PciAddress::new(0, field(bus)?, field(device)?, function.unwrap_or(0))?;
         let (part, instance) = (optional(pieces.next(), decimal)?, optional(pieces.next(), decimal)?);
         let parsed =
             Self { domain, bus: pci.bus, device: pci.device, function: function.map(|_| pci.function), part, instance };
@@ -267,7 +270,10 @@ impl fmt::Display for Selector {
                 if let Some(function) = function {
                     write!(f, ".{function}")?;
                 }
-                part.iter().chain(instance).try_for_each(|number| write!(f, "/{number}"))
+                for number in part.iter().chain(instance) {
+                    write!(f, "/{number}")?;
+                }
+                Ok(())
             }
         }
     }

@@ -151,8 +151,10 @@ impl Draft {
             let card = unit.card(&machine.node);
             let site = card.map(|card| machine.site(reader, card));
             // The parts of a card follow each other as a rule, and need its doubts only once.
-            if let Some(site) = site.filter(|_| card != last_card) {
-                self.doubts.extend(site.doubts.iter().cloned());
+            if card != last_card {
+                if let Some(site) = site {
+                    self.doubts.extend_from_slice(&site.doubts);
+                }
             }
             last_card = card;
             devices.push(Device::new(ordinal, unit, site));

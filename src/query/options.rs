@@ -8,7 +8,8 @@ use crate::model::{Environ, Runtime};
 use crate::probe::Probe;
 use crate::report::NodeFile;
 
-/// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its default.
+/// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its
+/// default.
 ///
 /// ```
 /// use visdev::{Probe, Query};

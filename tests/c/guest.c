@@ -100,7 +100,8 @@ static void getters(void) {
         return;
     }
     CHECK(visdev_open(NULL, &shared) == VISDEV_OK && visdev_nic_count(shared) >= 0 && allocations > 0);
-    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0) dprintf(1, "skipped: no strict seccomp here, so only allocations are counted\n");
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0)
+        dprintf(1, "skipped: no strict seccomp here, so only allocations are counted\n");
     allocations = 0;
     read_everything(shared);
     syscall(SYS_exit, allocations != 0);

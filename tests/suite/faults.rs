@@ -26,7 +26,8 @@ fn break_file(path: &Path, how: &str, original: &[u8]) {
     }
 }
 
-/// The right list, where a lost detail may be absent but not wrong; or a lower certainty with a note that names a cause.
+/// The right list, where a lost detail may be absent but not wrong; or a lower certainty with a note that names a
+/// cause.
 fn judge(answer: &Value, right: &Value, what: &str) {
     assert!(!answer.to_string().contains("\\u001b"), "{what}: {answer}");
     if answer["certainty"] != "exact" {

@@ -96,7 +96,7 @@ pub(super) fn read(mut input: impl BufRead) -> Result<Job, String> {
         if line.contains(&0) {
             line.retain(|&byte| byte != 0);
         }
-        let text = std::str::from_utf8(&line).map_or_else(|_| String::from_utf8_lossy(&line), Cow::Borrowed);
+        let text = String::from_utf8_lossy(&line);
         if !job.take_picks(&text).map_err(|why| format!("line {number} {why}"))? {
             job.damaged.push(number);
         }
@@ -123,7 +123,8 @@ impl Job {
     fn take_picks(&mut self, mut rest: &str) -> Result<bool, String> {
         let mut is_whole = true;
         let mut false_starts = 0;
-        while let Some(brace) = rest.find('{').filter(|_| false_starts < MOST_FALSE_STARTS) {
+        while false_starts < MOST_FALSE_STARTS {
+            let Some(brace) = rest.find('{') else { break };
             let (before, object) = rest.split_at(brace);
             is_whole &= !has_piece(before);
             rest = if let Some((pick, after)) = leading::<PickLine>(object) {

@@ -57,7 +57,7 @@ impl Verdict {
         if self.damaged > 0 {
             writeln!(f, "error: a pick is cut or damaged on line {}", listed(&self.first_damaged, self.damaged, ", "))?;
         }
-        if let Some(size) = self.size.filter(|_| self.missing > 0) {
+        if let (Some(size), 1..) = (self.size, self.missing) {
             let which = if self.first_missing.is_empty() {
                 String::new()
             } else {

@@ -31,8 +31,10 @@ impl Paint {
 
 pub(super) fn write(f: &mut Formatter<'_>, list: &List, note: &Note, paint: Paint) -> fmt::Result {
     writeln!(f, "{}: {}", paint.graded(note.severity, &format!("{}[{}]", note.severity, note.code())), note.message())?;
-    if let Some(below) = list.prediction.stages.first().filter(|_| note.code == Code::DOUBLE_FILTER) {
-        writeln!(f, "  {}={}   {}", below.variable, excerpt(&below.value, 0..0).0, outcome(below))?;
+    if note.code == Code::DOUBLE_FILTER {
+        if let Some(below) = list.prediction.stages.first() {
+            writeln!(f, "  {}={}   {}", below.variable, excerpt(&below.value, 0..0).0, outcome(below))?;
+        }
     }
     let variable = note.variable().and_then(|name| Some((name, list.env.get(name)?)));
     if let Some(((name, value), mark)) = variable.zip(note.mark.as_ref()) {

@@ -27,8 +27,12 @@ mod platform {
         // SAFETY: the program has no thread of its own, and one that a runtime left has finished with the
         // environment. `pointers` holds C strings and ends with NULL.
         unsafe {
-            change.unset().for_each(|name| std::env::remove_var(name));
-            change.set().for_each(|(name, value)| std::env::set_var(name, value));
+            for name in change.unset() {
+                std::env::remove_var(name);
+            }
+            for (name, value) in change.set() {
+                std::env::set_var(name, value);
+            }
             libc::execvp(pointers[0], pointers.as_ptr());
         }
         io::Error::last_os_error()
