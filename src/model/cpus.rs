@@ -23,10 +23,6 @@ impl CpuSet {
         Self(ranges)
     }
 
-    pub(crate) fn from_cpus(cpus: impl IntoIterator<Item = u32>) -> Self {
-        Self::from_ranges(cpus.into_iter().map(|cpu| cpu..cpu + 1).collect())
-    }
-
     /// Reads `0-7,64-71`. The kernel writes nothing for a NUMA node without CPUs.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let cpu = |digits: &str| decimal::<u16>(digits.trim_ascii()).map(u32::from);

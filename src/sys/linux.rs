@@ -62,7 +62,7 @@ pub(crate) fn affinity() -> Option<CpuSet> {
     for (first, word) in (0..).step_by(c_ulong::BITS as usize).zip(words).filter(|&(_, word)| word != 0) {
         cpus.extend((0..c_ulong::BITS).filter(|bit| word >> bit & 1 == 1).map(|bit| first + bit));
     }
-    Some(CpuSet::from_cpus(cpus))
+    Some(CpuSet::from_ranges(cpus.into_iter().map(|cpu| cpu..cpu + 1).collect()))
 }
 
 pub(crate) fn host_name() -> Vec<u8> {
