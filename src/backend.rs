@@ -110,6 +110,16 @@ pub(crate) trait Backend: Sync {
         None
     }
 
+    /// What that layer needs so as not to point past a list of `runtime` that is narrowed. Every back end is asked.
+    fn refit_above(&self, _runtime: Runtime, _env: &Env) -> Change {
+        Change::default()
+    }
+
+    /// The variables of which QUDA's build for `runtime` copies the first that is set, in place of reading a mask.
+    fn quda_verbatim(&self, _runtime: Runtime) -> &'static [&'static str] {
+        &[]
+    }
+
     /// What frameworks put before a device's number, in lower case. People copy these into masks.
     /// One that ends with a colon may stand before any entry, and another only before a number.
     fn framework_prefixes(&self) -> &'static [&'static str] {
@@ -136,12 +146,40 @@ pub(crate) trait Backend: Sync {
     /// Loads and starts the real runtime in this process, and lists its devices.
     fn probe(&self, request: Request) -> Probed;
 
+    /// The start of the note on a probed list.
+    fn describe_probe(&self, runtime: Runtime) -> String {
+        format!("{} itself gave this list", runtime.title())
+    }
+
     /// Gives a unit that a runtime reported the address and the part that the kernel's files know it by.
     /// `guess` is the predicted unit, and is given only where the runtime's addresses do not tell parts apart.
     fn identify(&self, _node: &Node, _unit: &mut Unit, _guess: Option<&Unit>) {}
 
     /// As `identify`, once the parts of all the reported units are in `node`.
     fn identify_by_siblings(&self, _node: &Node, _unit: &mut Unit) {}
+
+    /// The prediction told again in the light of the runtime's answer, if that says more than the files did.
+    fn revise(&self, _situation: Situation, _answer: Answer) -> Option<Revision> {
+        None
+    }
+}
+
+/// What a probe found.
+#[derive(Clone, Copy)]
+pub(crate) enum Answer<'a> {
+    /// The identified devices, and the runtime's version if it gave one.
+    Shown {
+        units: &'a [Unit],
+        version: Option<u32>,
+    },
+    Failed(&'a str),
+}
+
+pub(crate) struct Revision {
+    /// Its devices are the list's, and its doubts are those that no probe settles.
+    pub prediction: Prediction,
+    /// These take the place of any note that called a device unknown.
+    pub notes: Vec<Note>,
 }
 
 /// What the folders in /sys/bus/pci/drivers gave in place of a card.

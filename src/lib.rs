@@ -107,6 +107,8 @@ pub fn __serve_probe(arguments: &[std::ffi::OsString]) {
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod __tool {
+    pub use crate::place::parse_count;
+    pub use crate::query::parse_timeout;
     pub use crate::report::check::{Verdict, check};
     pub use crate::report::example_names;
     pub use crate::report::pick_line::fit_to_line;

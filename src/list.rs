@@ -164,7 +164,8 @@ impl List {
     #[doc(alias = "visdev_quda_topology_string")]
     pub fn quda_topology_string(&self, grid: &[u32]) -> Result<String> {
         topology_string::check_grid(grid)?;
-        topology_string::quda(grid, self.situation().backend.variables().quda_masks, &self.env)
+        let backend = self.situation().backend;
+        topology_string::quda(grid, backend.variables().quda_masks, backend.quda_verbatim(self.runtime), &self.env)
     }
 
     pub(crate) fn situation(&self) -> Situation<'_> {

@@ -8,14 +8,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 
-use visdev::{NodeFile, Query, Severity};
+use visdev::{Change, Device, NodeFile, Query, Runtime, Severity};
 
 static NODES: LazyLock<[NodeFile; 3]> =
     LazyLock::new(|| ["nvidia", "amd", "intel"].map(|name| NodeFile::open(format!("example:{name}")).unwrap()));
 const NAMES: &str = "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES ZE_AFFINITY_MASK CUDA_DEVICE_ORDER \
     ZE_FLAT_DEVICE_HIERARCHY NEO_ZE_AFFINITY_MASK ROCM_VISIBLE_DEVICES ZE_ENABLE_PCI_ID_DEVICE_ORDER ZEX_NUMBER_OF_CCS \
     HSA_OVERRIDE_GFX_VERSION ONEAPI_DEVICE_SELECTOR KOKKOS_VISIBLE_DEVICES KOKKOS_DEVICE_ID SLURM_LOCALID SLURM_GTIDS \
-    SLURM_NODEID SLURM_STEP_TASKS_PER_NODE";
+    SLURM_NODEID SLURM_STEP_TASKS_PER_NODE UR_LOADER_PRELOAD_FILTER SYCL_DEVICE_FILTER";
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&node, data)) = data.split_first() else { return };
@@ -24,14 +24,29 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let env: Vec<(&str, &OsStr)> =
         variables.map(|(&name, value)| (names[usize::from(name) % names.len()], OsStr::from_bytes(value))).collect();
     let run = |env: &[(&str, &OsStr)]| {
-        Query::new().node(NODES[usize::from(node) % 3].clone()).env(env.iter().copied()).run().unwrap()
+        let (file, runtime) = match usize::from(node) % 4 {
+            3 => (&NODES[2], Runtime::Sycl),
+            other => (&NODES[other], Runtime::Auto),
+        };
+        Query::new().node(file.clone()).runtime(runtime).env(env.iter().copied()).run().unwrap()
     };
     let list = run(&env);
     exercise::exercise(&list);
 
+    let quiet_after = |change: &Change| {
+        let kept = env.iter().copied().filter(|(name, _)| change.unset().all(|gone| gone != *name));
+        let after = run(&kept.chain(change.set().map(|(name, value)| (name, value.as_ref()))).collect::<Vec<_>>());
+        assert!(
+            after.notes().iter().all(|note| note.severity() == Severity::Info),
+            "{change} leaves {:?}",
+            after.notes()
+        );
+        after
+    };
     if let Some(fix) = list.notes().iter().find_map(|note| note.fix()) {
-        let kept = env.iter().copied().filter(|(name, _)| fix.unset().all(|gone| gone != *name));
-        let after = run(&kept.chain(fix.set().map(|(name, value)| (name, value.as_ref()))).collect::<Vec<_>>());
-        assert!(after.notes().iter().all(|note| note.severity() == Severity::Info), "{fix} leaves {:?}", after.notes());
+        quiet_after(fix);
+    }
+    if let Ok(form) = list.normal_form() {
+        assert!(quiet_after(&form).iter().map(Device::key).eq(list.iter().map(Device::key)), "{form}");
     }
 });

@@ -7,7 +7,8 @@ use crate::vendor;
 
 pub(super) fn notes(situation: Situation) -> Vec<Note> {
     let Situation { backend, node, .. } = situation;
-    let mut notes: Vec<Note> = node.blocker.clone().or_else(|| access(situation)).into_iter().collect();
+    let mut notes: Vec<Note> =
+        node.blocker.as_ref().map(|blocker| blocker.note.clone()).or_else(|| access(situation)).into_iter().collect();
     for &other in node.vendors.iter().filter(|&&other| backend.vendor().is_some_and(|own| own != other)) {
         let runtime = vendor::main_runtime(other);
         let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.title());

@@ -70,7 +70,8 @@ impl<'a> Case<'a> {
             return self.note(Code::MASK_SYNTAX, &cause).marked(0..self.stage.value.len(), "");
         };
         let (code, cause) = self.cause(token, meaning);
-        let code = if token.effect == Effect::Crashes { Code::RUNTIME_CRASH } else { code };
+        let is_crash = token.effect == Effect::Crashes && code != Code::REPEATED_DEVICE;
+        let code = if is_crash { Code::RUNTIME_CRASH } else { code };
         let is_known = self.situation.node.is_settled() || token.effect == Effect::Crashes;
         let label =
             if is_known { fate::describe(self.stage, token, &self.situation.prediction.base) } else { String::new() };
@@ -95,6 +96,9 @@ impl<'a> Case<'a> {
             (Reading::Empty, _) => (Code::MASK_SYNTAX, format!("{reader} does not take an empty entry")),
             (Reading::OtherKind, _) => {
                 (Code::MIXED_KINDS, format!("{reader} takes indices or UUIDs, but not both in one list"))
+            }
+            (Reading::Repeat(_), _) if token.effect == Effect::Crashes => {
+                (Code::REPEATED_DEVICE, format!("{reader} reads {entry} as a GPU that was named before"))
             }
             (_, Some(Item::Range(..))) => (Code::MASK_RANGE, format!("{reader} has no ranges such as {entry}")),
             (_, Some(Item::Named(selector))) if stray.is_none() || !selector.is_uuid() => {

@@ -9,7 +9,7 @@ pub(crate) fn describe(stage: &Stage, token: &Token, base: &[Unit]) -> String {
         (Effect::Keeps, Reading::Device(choice)) if !is_as_typed(stage.text(token), choice) => {
             format!("read as {choice}: {cause}")
         }
-        (Effect::Keeps, _) | (_, Reading::Unread) => cause,
+        (Effect::Keeps, _) | (_, Reading::Unread) | (Effect::Skipped, Reading::Told) => cause,
         (Effect::Skipped, _) => format!("{cause}: skipped"),
         (Effect::EndsList, _) => format!("{cause}: the list ends here"),
         (Effect::HidesAll, _) => format!("{cause}: every GPU is hidden"),
@@ -42,6 +42,7 @@ fn reading(stage: &Stage, token: &Token, base: &[Unit]) -> String {
         Reading::Peculiar(mistake) => mistake.fate.into(),
         Reading::TooManyFields => "more fields than card.tile".into(),
         Reading::Unread => "never read".into(),
+        Reading::Told => token.remark.clone(),
     }
 }
 

@@ -5,7 +5,7 @@ use super::intent::{Intent, Item};
 use super::meaning::{Counting, Meaning};
 use super::{intent, meaning};
 use crate::backend::Situation;
-use crate::grammar::{NO_DEVICE, mask_of, own_uuid};
+use crate::grammar::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
 use crate::model::{Change, Choice, Code, Note, Stage, TakesUuids, Uuid};
 use crate::text::join;
 
@@ -45,8 +45,7 @@ impl Case<'_> {
 
         let meaning = meaning::of(self, &items);
         let is_whole = meaning.lost == 0 && !meaning.has_repeats && !meaning.is_unclear && !meaning.is_cut;
-        let is_safe = !self.stage.crashes() && !(self.stage.layer.is_untried)(&self.stage.value);
-        if is_whole && is_safe && meaning.choices == kept {
+        if is_whole && !self.stage.crashes() && meaning.choices == kept {
             return None;
         }
         let note = match meaning.counting {
@@ -118,8 +117,9 @@ impl Case<'_> {
         if has_names && self.stage.layer.takes_uuids == TakesUuids::Always {
             let base = &self.situation.prediction.base;
             let uuid = |choice: &Choice| own_uuid(base, &base[self.stage.input[choice.at]]);
-            if let Some(uuids) = choices.iter().map(uuid).collect::<Option<Vec<_>>>() {
-                return Some(self.set(&mask_of(uuids)));
+            let uuids: Option<Vec<Uuid>> = choices.iter().map(uuid).collect();
+            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, base, self.stage.layer.longest)) {
+                return Some(self.set(&mask));
             }
         }
         Some(self.set(&mask_of(choices)))

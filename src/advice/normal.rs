@@ -2,7 +2,7 @@
 
 use crate::backend::Situation;
 use crate::grammar::Wanted;
-use crate::model::{Change, Result};
+use crate::model::{Change, Result, Unit};
 use crate::vendor::names;
 
 /// Clears misspelt variables and the masks that no other vendor's GPUs need, and has the back end write its own.
@@ -10,5 +10,11 @@ pub(crate) fn write(situation: Situation, wanted: &Wanted) -> Result<Change> {
     let env = situation.env;
     let masks = names::masks().into_iter().filter(|name| env.has(name) && situation.other_reader(name).is_none());
     let misspelt = env.iter().map(|(name, _)| name).filter(|name| names::meant_name(name).is_some());
-    situation.backend.normal_form(situation, wanted, Change::default().without(masks).without(misspelt))
+    let mut cleared = Change::default().without(masks).without(misspelt);
+    if !Unit::are_same(wanted.units.iter().copied(), &situation.prediction.visible) {
+        for backend in situation.backends {
+            cleared = cleared.then(backend.refit_above(situation.runtime, env));
+        }
+    }
+    situation.backend.normal_form(situation, wanted, cleared)
 }

@@ -3,7 +3,7 @@
 use super::intent;
 use super::intent::Intent;
 use crate::backend::Situation;
-use crate::grammar::NO_DEVICE;
+use crate::grammar::{NO_DEVICE, plain};
 use crate::model::{Change, Code, Env, Mask, Note, Runtime, Stage};
 use crate::text::{is_printable, visible};
 use crate::vendor::names;
@@ -30,7 +30,7 @@ pub(super) fn findings(situation: Situation) -> Vec<Note> {
 /// Takes a value from `from` to `to`. A mask's own mistakes are mended by a later step.
 /// A fix is pasted into a shell, so it cannot carry a value that is not printable.
 fn moved(from: &str, to: &str, value: &[u8]) -> Option<Change> {
-    let spellings = [String::from_utf8_lossy(value).into_owned(), intent::plain(value).trim().to_owned()];
+    let spellings = [String::from_utf8_lossy(value).into_owned(), plain(value).trim().to_owned()];
     let change = Change::default().without([from]);
     Some(match spellings.into_iter().find(|text| is_printable(text))?.as_str() {
         "" if names::mask(to).is_some() => change.with(to, NO_DEVICE),

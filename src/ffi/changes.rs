@@ -72,7 +72,7 @@ pub extern "C" fn visdev_change_value(change: Option<&Change>, position: c_int) 
     with(change, "change", |change| Ok(string(item(&change.entries, position, "variable")?.1.as_ref())))
 }
 
-/// Writes the change as lines for `shell`, which is "sh" or "csh".
+/// Writes the change as lines for `shell`, which is "sh", "csh", "fish" or another name of those, such as "bash".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_change_script(
     change: Option<&Change>,

@@ -5,10 +5,10 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use super::boundary::{c_string, guard, present, utf8, with};
 use super::status::VISDEV_OK;
 use crate::model::{Environ, Error, Result, Selector, pattern};
-use crate::place::{PickOptions, parse_cpus};
+use crate::place::{PickOptions, parse_count, parse_cpus};
 use crate::query::{Query, parse_timeout};
 use crate::sys;
-use crate::text::{decimal, quoted};
+use crate::text::quoted;
 
 const KEYS: [&str; 11] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
@@ -44,7 +44,7 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
     }
     let text = utf8(value)?;
     let refusal = |wanted: &str| Error::argument(format!("the option {key} is {}, but must be {wanted}", quoted(text)));
-    let number = || decimal::<i32>(text).map(i32::unsigned_abs).ok_or_else(|| refusal("a whole number from 0 up"));
+    let number = || parse_count(text).map_err(|_| refusal("a whole number from 0 up"));
     Ok(match key {
         "runtime" => (query.runtime(text.parse()?), pick),
         "probe" => (query.probe(text.parse()?), pick),
@@ -52,7 +52,7 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
         "nic-filter" => (pattern::compile(text, false).map(|_| query.nic_filter(text))?, pick),
         "policy" => (query, pick.policy(text.parse()?)),
         "devices" => (query, pick.devices(Selector::parse_list(text)?)),
-        "share" if matches!(text, "0" | "1") => (query, pick.share(text == "1")),
+        "share" if matches!(text.trim(), "0" | "1") => (query, pick.share(text.trim() == "1")),
         "share" => return Err(refusal("0 or 1")),
         "local-rank" => (query, pick.local_rank(number()?)),
         "local-size" => (query, pick.local_size(number()?)),
@@ -88,7 +88,7 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///
 /// For visdev_pick_open():
 ///   policy         round-robin, block, closest or kokkos          default: round-robin
-///   devices        selectors and ranges, parted by commas         default: every visible device
+///   devices        selectors and ranges, parted by , or blanks    default: every visible device
 ///   share          1 lets ranks share a device                    default: 0
 ///   local-rank     this rank's number on its node                 default: the launcher's
 ///   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set

@@ -2,6 +2,7 @@
 
 use crate::model::PciAddress;
 
+pub(crate) const FOLDER: &str = "/dev/dri";
 pub(crate) const BY_PATH: &str = "/dev/dri/by-path";
 
 pub(crate) fn render_node(minor: u32) -> String {

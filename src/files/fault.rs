@@ -16,6 +16,7 @@ pub(crate) enum Fault {
     /// EACCES.
     Forbidden,
     TooLarge,
+    /// Any error but ENOENT, ENOTDIR, EPERM and EACCES. It may pass, and says nothing about the node.
     Unreadable,
     /// Read, but not what the kernel writes.
     Garbled,

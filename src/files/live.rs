@@ -60,22 +60,34 @@ pub(super) fn list(path: &Path) -> Result<Vec<String>, Fault> {
 }
 
 pub(super) fn link(path: &Path) -> Result<String, Fault> {
-    let target = path.read_link().map_err(|_| Fault::Missing)?;
-    target.into_os_string().into_string().map_err(|_| Fault::Missing)
+    match path.read_link() {
+        Ok(target) => target.into_os_string().into_string().map_err(|_| Fault::Garbled),
+        // A copied tree can have a folder where the kernel has a link.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput && !path.symlink_metadata()?.is_symlink() => {
+            Err(Fault::Missing)
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 pub(super) fn usable(path: &Path) -> Result<(), Fault> {
     match sys::may_read_and_write(path) {
         // This is never said of a device node, only of its stand-in in a root on a read-only mount.
-        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(sys::may_read(path)?),
         outcome => Ok(outcome?),
     }
+}
+
+/// A plain file, as stands for a device node in a root, has none.
+pub(super) fn minor(path: &Path) -> Result<u32, Fault> {
+    sys::device_minor(&path.metadata()?).ok_or(Fault::Missing)
 }
 
 pub(super) fn exists(path: &Path) -> Result<(), Fault> {
     match sys::exists(path).map_err(Fault::from) {
         // Under cgroup v2 even this test of a denied device fails, with EPERM.
         Ok(()) | Err(Fault::Denied) => Ok(()),
+        Err(Fault::Unreadable) => Err(Fault::Unreadable),
         Err(_) => Err(Fault::Missing),
     }
 }

@@ -16,7 +16,8 @@ pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapte
     for class in [RDMA, SLINGSHOT] {
         let mut names = match reader.list(class) {
             Ok(names) => names,
-            Err(Fault::Missing) => continue,
+            // The reader itself tells of a mishap.
+            Err(Fault::Missing | Fault::Unreadable) => continue,
             Err(fault) => {
                 notes.push(Note::warning(Code::BAD_KERNEL_FILE, fault.describe(class)));
                 continue;

@@ -7,7 +7,8 @@ use super::fault::{Fault, LOCAL};
 use super::live;
 use super::live::under;
 use super::tree::{Entry, Tree};
-use crate::model::Access;
+use crate::model::{Access, Doubt};
+use crate::sys;
 use crate::text::decimal;
 
 #[derive(Clone, Debug)]
@@ -21,11 +22,25 @@ pub(crate) struct Reader<'a> {
     files: &'a Files,
     /// All that has been seen, when a node file is being made.
     pub recording: Option<Tree>,
+    /// The paths at which a call failed with an error that is no fact about the node.
+    mishaps: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(files: &'a Files) -> Self {
-        Self { files, recording: None }
+        Self { files, recording: None, mishaps: Vec::new() }
+    }
+
+    /// Adds a doubt if there has been a mishap since the last call, and returns whether there has.
+    /// So a caller may take any failure for "not there", and its list will still not be called exact.
+    /// Where `doubts` tells of a path already, the caller has judged what its loss means.
+    pub(crate) fn doubt_mishaps(&mut self, doubts: &mut Vec<Doubt>) -> bool {
+        let paths = std::mem::take(&mut self.mishaps);
+        let is_told = |doubt: &Doubt| doubts.iter().any(|told| told.note.message().starts_with(doubt.note.message()));
+        // One is enough, where a lack of descriptors has failed every call.
+        let untold = paths.iter().map(|path| Fault::Unreadable.unsettles(path)).find(|doubt| !is_told(doubt));
+        doubts.extend(untold);
+        !paths.is_empty()
     }
 
     pub(crate) fn is_replay(&self) -> bool {
@@ -48,6 +63,9 @@ impl<'a> Reader<'a> {
                 recorded(entry).ok_or(entry.fault.unwrap_or(Fault::Missing))
             }
         };
+        if let Err(Fault::Unreadable) = outcome {
+            self.mishaps.push(path.to_owned());
+        }
         match (&mut self.recording, &outcome) {
             (None, _) | (_, Err(Fault::Missing)) => {}
             (Some(tree), Ok(value)) => record(tree.entry(path.to_owned()).or_default(), value),
@@ -127,7 +145,19 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn exists(&mut self, path: &str) -> bool {
-        self.look(path, live::exists, |_| Some(()), |_, ()| {}).is_ok()
+        let recorded = |entry: &Entry| (entry.fault != Some(Fault::Unreadable)).then_some(());
+        self.look(path, live::exists, recorded, |_, ()| {}).is_ok()
+    }
+
+    /// The minor number of a device node, which a container may have given another device's name.
+    pub(crate) fn minor(&mut self, path: &str) -> Option<u32> {
+        self.look(path, live::minor, |entry| entry.minor, |entry, minor| entry.minor = Some(*minor)).ok()
+    }
+
+    /// Whether the process is known not to be root's. A recording keeps this as a path that exists.
+    pub(crate) fn is_ordinary_user(&mut self) -> bool {
+        let live = |_: &Path| if sys::is_root() { Err(Fault::Missing) } else { Ok(()) };
+        self.look("process:ordinary-user", live, |_| Some(()), |_, ()| {}).is_ok()
     }
 }
 

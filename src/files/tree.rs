@@ -12,5 +12,7 @@ pub(crate) struct Entry {
     pub data: Option<Vec<u8>>,
     pub names: Option<Vec<String>>,
     pub link: Option<String>,
+    /// A device node's minor number.
+    pub minor: Option<u32>,
     pub fault: Option<Fault>,
 }

@@ -21,7 +21,7 @@ pub(crate) fn scan(value: &[u8], within: Range<usize>, mut read: impl FnMut(&[u8
     for span in pieces(value, within, b',') {
         let (reading, effect) = if has_ended { (Reading::Unread, Effect::Skipped) } else { read(&value[span.clone()]) };
         has_ended |= !matches!(effect, Effect::Keeps | Effect::Skipped);
-        tokens.push(Token { span, reading, effect });
+        tokens.push(Token::new(span, reading, effect));
     }
     tokens
 }

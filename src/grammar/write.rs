@@ -56,3 +56,22 @@ pub(crate) fn own_uuid(all: &[Unit], unit: &Unit) -> Option<Uuid> {
     let holders = all.iter().filter(|other| other.uuid == unit.uuid).count();
     if holders <= 1 { unit.uuid } else { None }
 }
+
+/// A mask of at most `longest` bytes. Where whole UUIDs do not fit, all are cut to one length, which must keep their
+/// first group and tell each from the rest and from those of `others`.
+pub(crate) fn uuid_mask(uuids: &[Uuid], others: &[Unit], longest: usize) -> Option<String> {
+    const PREFIX: usize = "GPU-".len();
+    const SHORTEST: usize = PREFIX + 8;
+    let whole = mask_of(uuids);
+    if whole.len() <= longest {
+        return Some(whole);
+    }
+    let length = ((longest + 1) / uuids.len()).checked_sub(1).filter(|&length| length >= SHORTEST)?;
+    let cut = |uuid: &Uuid| uuid.to_string().chars().take(length).collect::<String>().trim_end_matches('-').to_owned();
+    let all: Vec<Uuid> = uuids.iter().copied().chain(others.iter().filter_map(|unit| unit.uuid)).collect();
+    let starts: Vec<String> = all.iter().map(cut).collect();
+    let is_unique = |at: usize| {
+        (0..all.len()).all(|other| all[other] == all[at] || starts[other][PREFIX..] != starts[at][PREFIX..])
+    };
+    (0..uuids.len()).all(is_unique).then(|| mask_of(&starts[..uuids.len()]))
+}

@@ -32,15 +32,15 @@ impl Machine {
     /// `describe` of each card, hidden ones too. Those of vendors that have none of `devices` are left unread.
     pub(super) fn for_each_card<T: Default>(
         &self,
+        reader: &mut Reader,
         devices: &[Device],
         describe: impl Fn(&mut Reader, &Card, &Site) -> T,
     ) -> Vec<T> {
-        let mut reader = Reader::new(&self.files);
         let mut described = Vec::new();
         for (at, card) in self.node.cards.iter().enumerate() {
             if devices.iter().any(|device| device.vendor() == Some(card.vendor)) {
-                let site = self.site(&mut reader, at);
-                described.push(describe(&mut reader, card, site));
+                let site = self.site(reader, at);
+                described.push(describe(reader, card, site));
             } else {
                 described.push(T::default());
             }

@@ -4,7 +4,7 @@
 use super::List;
 use crate::fabric::{Layout, Locality, transport};
 use crate::files::{Reader, nic, topology_file};
-use crate::model::{Card, Change, CpuSet, Error, ErrorKind, Result, Site};
+use crate::model::{Card, Certainty, Change, CpuSet, Error, ErrorKind, Note, Result, Site};
 use crate::place::{Bind, Offer, Pick, PickOptions, Policy, Process, Rank};
 use crate::{place, sys, vendor};
 
@@ -36,13 +36,16 @@ impl List {
             return Err(Error::new(ErrorKind::Refused, format!("no GPU is visible to pick from{}", self.reason())));
         }
         let (mut card_cpus, mut affinity) = (Vec::new(), CpuSet::default());
+        let mut notes = self.notes.clone();
         if options.policy == Policy::Closest {
-            card_cpus = self.machine.for_each_card(self, |_, _, site| site.cpus.clone());
+            let mut reader = Reader::new(&self.machine.files);
+            card_cpus = self.machine.for_each_card(&mut reader, self, |_, _, site| site.cpus.clone());
+            notes.extend(mishap_note(&mut reader));
             affinity = sys::affinity().unwrap_or_default();
         }
         let node = &self.machine.node;
         let node_devices = place::node_devices(node, self.vendor(), self, self.prediction.counts_cards);
-        let offer = Offer { runtime: self.runtime, devices: self, notes: &self.notes, node, node_devices, card_cpus };
+        let offer = Offer { runtime: self.runtime, devices: self, notes: &notes, node, node_devices, card_cpus };
         let process = Process { id: std::process::id(), host: sys::host_name(), affinity };
         place::choose(&offer, rank, options, &self.env, process)
     }
@@ -93,14 +96,20 @@ impl List {
         let adapters = nic::adapters(&mut reader, &mut notes);
         let route =
             |reader: &mut Reader, card: &Card, site: &Site| Some((card.pci, nic::route(reader, card.pci, site.numa)));
-        let mut layout = Layout::new(self.machine.for_each_card(self, route), adapters, self.nic_filter.as_deref())?;
+        let routes = self.machine.for_each_card(&mut reader, self, route);
+        let mut layout = Layout::new(routes, adapters, self.nic_filter.as_deref())?;
         if !self.is_empty() && !layout.has_switches() {
             match topology_file::read(&mut reader, &self.env, vendor::topology_file())? {
                 Some(overlay) => notes.push(layout.apply(&overlay)),
                 None => notes.extend(layout.flat_note()),
             }
         }
-        Ok(Locality::new(layout, notes, &self.machine.node, self, &self.notes, self.certainty))
+        let mut certainty = self.certainty;
+        if let Some(note) = mishap_note(&mut reader) {
+            certainty = certainty.weakest(Certainty::Assumed);
+            notes.push(note);
+        }
+        Ok(Locality::new(layout, notes, &self.machine.node, self, &self.notes, certainty))
     }
 
     fn ordinal_of(&self, pick: &Pick) -> Result<usize> {
@@ -110,4 +119,11 @@ impl List {
         }
         Ok(ordinal)
     }
+}
+
+/// The warning that a system error hid something that was read after the list was made.
+fn mishap_note(reader: &mut Reader) -> Option<Note> {
+    let mut doubts = Vec::new();
+    reader.doubt_mishaps(&mut doubts);
+    doubts.pop().map(|doubt| doubt.note)
 }

@@ -14,3 +14,11 @@ pub(crate) const SELECTION: usize = 1 << 16;
 pub(crate) const PATTERN: usize = 4 << 10;
 /// Tiles or partitions of one card.
 pub(crate) const PARTS: u32 = 64;
+/// Devices in a runtime's reply. It bounds what a broken one can make us allocate.
+pub(crate) const PROBED_DEVICES: usize = 4096;
+/// Levels of groups, classes and repetitions in a pattern. The regex crate compiles by recursion, and at this depth
+/// takes about 50 KiB of stack.
+pub(crate) const PATTERN_DEPTH: u32 = 40;
+/// Strings in a node file. Each costs far more memory than the few bytes that it may take in the file.
+#[cfg(feature = "serde")]
+pub(crate) const NODE_FILE_STRINGS: usize = 1 << 17;

@@ -3,6 +3,7 @@
 mod code;
 mod cpus;
 mod device;
+mod entries;
 mod env;
 mod error;
 pub(crate) mod limits;
@@ -28,7 +29,7 @@ pub(crate) use env::{Env, Environ};
 pub use error::{Error, ErrorKind, Result};
 pub use nic::Distance;
 pub(crate) use nic::{Adapter, Grade, Overlay, Route, Transport};
-pub(crate) use node::{Access, Card, Facts, Gpu, Node, Site};
+pub(crate) use node::{Access, Blocker, Card, Facts, Gpu, Node, Site};
 pub(crate) use note::Doubt;
 pub use note::{Change, Note, Severity};
 pub(crate) use pci::PciAddress;

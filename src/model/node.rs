@@ -10,7 +10,7 @@ use super::note::{Doubt, Note};
 use super::pci::PciAddress;
 use super::runtime::Vendor;
 use super::uuid::Uuid;
-use super::verdict::Certainty;
+use super::verdict::{Certainty, Startup};
 
 /// Every vendor's cards, and one vendor's GPUs in full.
 #[derive(Debug, Default)]
@@ -21,10 +21,19 @@ pub(crate) struct Node {
     pub cards: Vec<Card>,
     /// The chosen vendor's GPUs, in the order in which its runtime finds them. Denied ones are included.
     pub gpus: Vec<Gpu>,
-    /// Why the runtime cannot start, whatever the masks are.
-    pub blocker: Option<Note>,
+    pub blocker: Option<Blocker>,
     pub facts: Facts,
     pub doubts: Vec<Doubt>,
+    /// A system error hid some of its files.
+    pub had_mishap: bool,
+}
+
+/// Why the runtime can reach no GPU, whatever the masks are.
+#[derive(Debug)]
+pub(crate) struct Blocker {
+    pub note: Note,
+    /// A runtime that merely says "no device" has started.
+    pub startup: Startup,
 }
 
 /// A PCI function bound to a GPU driver.

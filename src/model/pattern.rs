@@ -12,7 +12,13 @@ pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
     if pattern.len() > limits::PATTERN {
         return Err(refusal(&format!("it is longer than {} bytes", limits::PATTERN)));
     }
-    let built = RegexBuilder::new(pattern).unicode(false).case_insensitive(ignore_case).size_limit(1 << 20).build();
+    let mut builder = RegexBuilder::new(pattern);
+    let built = builder
+        .unicode(false)
+        .case_insensitive(ignore_case)
+        .size_limit(1 << 20)
+        .nest_limit(limits::PATTERN_DEPTH)
+        .build();
     // The last line of a syntax error says what is wrong; those before it repeat the pattern.
     built.map_err(|error| refusal(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")))
 }

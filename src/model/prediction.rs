@@ -4,10 +4,12 @@ use std::fmt;
 use std::ops::Range;
 
 use super::code::Code;
+use super::limits;
 use super::node::Node;
 use super::note::Doubt;
 use super::runtime::Runtime;
 use super::unit::Unit;
+use super::verdict::Startup;
 use crate::text::dotted;
 
 #[derive(Clone, Debug, Default)]
@@ -16,10 +18,14 @@ pub(crate) struct Prediction {
     pub base: Vec<Unit>,
     /// One for each mask in force, lowest layer first.
     pub stages: Vec<Stage>,
+    /// A filter on top of the masks, which the back end judges by itself.
+    pub filter: Option<Stage>,
     /// What the last stage leaves, in the order of the ordinals.
     pub visible: Vec<Unit>,
     /// A card with several tiles is one device, and a mask names a tile as `card.tile`.
     pub counts_cards: bool,
+    /// A variable other than a mask keeps the runtime from starting.
+    pub is_refused: bool,
     pub doubts: Vec<Doubt>,
 }
 
@@ -32,6 +38,8 @@ pub(crate) struct Stage {
     pub input: Vec<usize>,
     /// `None` if the runtime takes the value for no mask at all.
     pub tokens: Option<Vec<Token>>,
+    /// What it does as a whole, where its tokens are [`Reading::Told`] and so do not say.
+    pub summary: Option<String>,
 }
 
 /// What advice must know of a grammar. Two layers can read one variable, each by its own rules.
@@ -44,8 +52,8 @@ pub(crate) struct Layer {
     /// Its devices may be tiles, so a dot in an entry is no typing error.
     pub has_tiles: bool,
     pub takes_uuids: TakesUuids,
-    /// Whether nobody has recorded what the runtime makes of such a value, which is then mended even if it works.
-    pub is_untried: fn(value: &[u8]) -> bool,
+    /// The longest value that every version of the runtime reads.
+    pub longest: usize,
     /// What a value is that the runtime takes for no mask. `is_blank` says that it names no device.
     pub describe_ignored: fn(is_blank: bool) -> &'static str,
 }
@@ -64,6 +72,8 @@ pub(crate) struct Token {
     pub span: Range<usize>,
     pub reading: Reading,
     pub effect: Effect,
+    /// The back end's own words, for [`Reading::Told`].
+    pub remark: String,
 }
 
 /// A position in a stage's input, or one tile of it.
@@ -91,6 +101,8 @@ pub(crate) enum Reading {
     /// A mistake that only this layer's grammar allows.
     Peculiar(&'static Peculiarity),
     Unread,
+    /// Only the token's remark says.
+    Told,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -150,7 +162,7 @@ impl Layer {
             is_set: false,
             has_tiles: false,
             takes_uuids: TakesUuids::Always,
-            is_untried: |_| false,
+            longest: limits::VARIABLE,
             describe_ignored: |_| "empty",
         }
     }
@@ -163,7 +175,14 @@ impl Layer {
 impl Prediction {
     /// Whether the runtime's start-up aborts or breaks.
     pub(crate) fn fails(&self, node: &Node) -> bool {
-        node.blocker.is_some() || self.stages.iter().any(Stage::crashes)
+        match &node.blocker {
+            Some(blocker) => blocker.startup == Startup::Fails,
+            None => self.is_refused || self.all_stages().any(Stage::crashes),
+        }
+    }
+
+    pub(crate) fn all_stages(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().chain(&self.filter)
     }
 
     /// The mask that renumbered the devices before `stage` was given them.
@@ -172,7 +191,27 @@ impl Prediction {
     }
 }
 
+impl Token {
+    pub(crate) fn new(span: Range<usize>, reading: Reading, effect: Effect) -> Self {
+        Self { span, reading, effect, remark: String::new() }
+    }
+
+    pub(crate) fn told(span: Range<usize>, effect: Effect, remark: impl Into<String>) -> Self {
+        Self { span, reading: Reading::Told, effect, remark: remark.into() }
+    }
+}
+
 impl Stage {
+    pub(crate) fn new(
+        layer: &'static Layer,
+        variable: &'static str,
+        value: &[u8],
+        input: Vec<usize>,
+        tokens: Option<Vec<Token>>,
+    ) -> Self {
+        Self { layer, variable, value: value.to_vec(), input, tokens, summary: None }
+    }
+
     pub(crate) fn tokens(&self) -> &[Token] {
         self.tokens.as_deref().unwrap_or_default()
     }

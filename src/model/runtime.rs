@@ -19,6 +19,8 @@ words! {
         LevelZero = "level-zero",
         /// The GPUs of every OpenCL platform. Known by probe only.
         OpenCl = "opencl",
+        /// The GPUs of SYCL's Level Zero back end, which are Level Zero's under `ONEAPI_DEVICE_SELECTOR`.
+        Sycl = "sycl",
     }
 }
 
@@ -45,6 +47,7 @@ impl Runtime {
             Self::Rocr => "ROCr",
             Self::LevelZero => "Level Zero",
             Self::OpenCl => "OpenCL",
+            Self::Sycl => "SYCL",
         }
     }
 }

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use regex::bytes::Regex;
 
+use super::entries::{between_blanks, entries, pattern_of};
 use super::error::{Error, Result};
 use super::pci::PciAddress;
 use super::unit::Unit;
@@ -11,7 +12,7 @@ use super::uuid::Uuid;
 use super::{limits, pattern};
 use crate::text::{decimal, dotted, hex, is_digits, quoted};
 
-/// Names one device. Case and blanks do not matter.
+/// Names one device. Case does not matter, nor do blanks around it or beside its punctuation.
 ///
 /// | Form | Examples |
 /// |---|---|
@@ -64,7 +65,7 @@ pub(crate) struct Aliases {
 }
 
 impl Selector {
-    /// Reads a comma-separated list of selectors and of ranges of ordinals, such as `0-2,GPU-8932`.
+    /// Reads selectors and ranges of ordinals that are parted by commas or blanks, such as `0-2,GPU-8932`.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) for an entry that is no selector, or for more than 65,536 of them.
@@ -149,22 +150,6 @@ impl NamePattern {
     }
 }
 
-/// Splits at commas, but not at those inside a pattern's brackets.
-fn entries(text: &str) -> impl Iterator<Item = &str> {
-    let (mut depth, mut escaped) = (0usize, false);
-    text.split(move |c| {
-        match c {
-            _ if escaped => {}
-            '(' | '[' | '{' => depth += 1,
-            ')' | ']' | '}' => depth = depth.saturating_sub(1),
-            ',' if depth == 0 => return true,
-            _ => {}
-        }
-        escaped = !escaped && c == '\\';
-        false
-    })
-}
-
 fn squeezed(text: &str) -> String {
     text.split_whitespace().collect::<String>().to_ascii_lowercase()
 }
@@ -245,8 +230,11 @@ impl FromStr for Selector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if let Some((_, pattern)) = text.split_once(':').filter(|(kind, _)| squeezed(kind) == "name") {
+        if let Some(pattern) = pattern_of(text) {
             return pattern::compile(pattern.trim(), true).map(|_| Self(Form::Name(pattern.trim().to_owned())));
+        }
+        if between_blanks(text).len() > 1 {
+            return Err(Error::argument(format!("{} is several selectors, where one is wanted", quoted(text))));
         }
         Form::parse(&squeezed(text)).map(Self).ok_or_else(|| {
             let forms = "an ordinal, index:N, a PCI address, a key, a UUID or name:REGEX";

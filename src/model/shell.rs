@@ -10,11 +10,13 @@ words! {
     /// The syntax of [`Change::script`].
     #[derive(Default)]
     Shell, "shell" {
-        /// sh, bash, zsh and ksh.
+        /// sh, bash, zsh, ksh and their kin, whose names are read as this one.
         #[default]
-        Sh = "sh",
+        Sh = "sh" | "bash" | "zsh" | "ksh" | "mksh" | "dash" | "ash",
         /// csh and tcsh.
-        Csh = "csh",
+        Csh = "csh" | "tcsh",
+        /// fish.
+        Fish = "fish",
     }
 }
 
@@ -35,14 +37,17 @@ fn commands(change: &Change, shell: Shell) -> Vec<String> {
     let set = change.set().map(|(name, value)| match shell {
         Shell::Sh => format!("export {name}={}", shell_word(value, shell)),
         Shell::Csh => format!("setenv {name} {}", shell_word(value, shell)),
+        Shell::Fish => format!("set -gx {name} {}", shell_word(value, shell)),
     });
     // A misspelt name can be one that shells cannot spell, and `unset` would then end the script.
     let is_nameable = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let unset = change.unset().filter(is_nameable).map(|name| match shell {
         Shell::Sh => format!("unset {name}"),
         Shell::Csh => format!("unsetenv {name}"),
+        Shell::Fish => format!("set -e {name}"),
     });
-    set.chain(unset).collect()
+    // In fish, erasing a variable that is not set is a failure, which must not be the script's last word.
+    if shell == Shell::Fish { unset.chain(set).collect() } else { set.chain(unset).collect() }
 }
 
 fn shell_word(value: &str, shell: Shell) -> String {
@@ -50,9 +55,14 @@ fn shell_word(value: &str, shell: Shell) -> String {
     if !value.is_empty() && value.bytes().all(is_plain) {
         return value.to_owned();
     }
-    let inside = visible(value).replace('\'', "'\\''");
-    // csh expands history even between single quotes.
-    format!("'{}'", if shell == Shell::Csh { inside.replace('!', "\\!") } else { inside })
+    let text = visible(value);
+    let inside = match shell {
+        Shell::Sh => text.replace('\'', "'\\''"),
+        // csh expands history even between single quotes.
+        Shell::Csh => text.replace('\'', "'\\''").replace('!', "\\!"),
+        Shell::Fish => text.replace('\\', "\\\\").replace('\'', "\\'"),
+    };
+    format!("'{inside}'")
 }
 
 #[cfg(test)]
@@ -64,5 +74,6 @@ mod tests {
         let change = Change::default().with("A", "it's $(x) !1").without(["B;rm", "C"]);
         assert_eq!(change.script(Shell::Sh), "export A='it'\\''s $(x) !1';\nunset C;\n");
         assert_eq!(change.script(Shell::Csh), "setenv A 'it'\\''s $(x) \\!1';\nunsetenv C;\n");
+        assert_eq!(change.script(Shell::Fish), "set -e C;\nset -gx A 'it\\'s $(x) !1';\n");
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Variables {
     /// Those that choose code for the runtime to load, which a set-uid program must not hand to its child.
     pub load_code: &'static [&'static str],
     pub spellings: &'static [Spelling],
+    /// The variable that names the folder its software is installed in. It bears on no prediction.
+    pub home: Option<&'static str>,
 }
 
 pub(crate) struct Mask {
@@ -46,6 +48,7 @@ impl Variables {
         prefixes: &[],
         load_code: &[],
         spellings: &[],
+        home: None,
     };
 
     pub(crate) fn mask(&self, name: &str) -> Option<&Mask> {

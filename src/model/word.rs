@@ -1,8 +1,9 @@
 //! Enums that have one name for each variant, the same in Rust, C, flags and JSON.
 
 /// Declares such an enum. The literal after its name says in a refusal what kind of word was expected.
+/// A variant's further names, after `|`, are read but never written.
 macro_rules! words {
-    ($(#[$meta:meta])* $type:ident, $what:literal { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+    ($(#[$meta:meta])* $type:ident, $what:literal { $($(#[$doc:meta])* $variant:ident = $word:literal $(| $alias:literal)*,)+ }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -31,10 +32,12 @@ macro_rules! words {
             type Err = $crate::model::Error;
 
             fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-                match text {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(Self::Err::unknown_word($what, text.as_bytes(), Self::NAMES)),
-                }
+                // A value from a script may have a carriage return, and one from memory the wrong case or dash.
+                let typed = text.trim().replace('_', "-");
+                $(if [$word $(, $alias)*].iter().any(|word| word.eq_ignore_ascii_case(&typed)) {
+                    return Ok(Self::$variant);
+                })+
+                Err(Self::Err::unknown_word($what, text.as_bytes(), Self::NAMES))
             }
         }
 

@@ -18,6 +18,8 @@ pub use bind::Bind;
 pub(crate) use choose::{Offer, Process, choose};
 pub use launcher::Launcher;
 pub(crate) use launcher::is_launcher_variable;
+#[cfg(any(feature = "capi", feature = "cli"))]
+pub use options::parse_count;
 #[cfg(feature = "capi")]
 pub(crate) use options::parse_cpus;
 pub use options::{PickOptions, Policy};

@@ -2,7 +2,7 @@
 
 use crate::grammar::stream_integers;
 use crate::model::{Device, Env, Error, Result};
-use crate::text::{join, quoted};
+use crate::text::{is_printable, join, quoted};
 
 /// QUDA appends the string, unchecked, to a 256-byte field that holds more.
 const LONGEST: usize = 96;
@@ -24,8 +24,8 @@ pub(crate) fn own(grid: &[u32], devices: &[Device]) -> Result<String> {
     Ok(string)
 }
 
-/// QUDA's, from the first of `masks` that is set, for a grid that `check_grid` has passed.
-pub(crate) fn quda(grid: &[u32], masks: &[&'static str], env: &Env) -> Result<String> {
+/// QUDA's, from the first of `verbatim` or else of `masks` that is set, for a grid that `check_grid` has passed.
+pub(crate) fn quda(grid: &[u32], masks: &[&'static str], verbatim: &[&'static str], env: &Env) -> Result<String> {
     if grid.len() != 4 {
         return Err(Error::argument(format!("QUDA's grid has 4 sizes, not {}", grid.len())));
     }
@@ -34,7 +34,16 @@ pub(crate) fn quda(grid: &[u32], masks: &[&'static str], env: &Env) -> Result<St
         let message = format!("QUDA aborts on the negative number that it reads in {variable}, {}", quoted(mask));
         return Err(Error::input(message));
     }
-    let mut order = join(stream_integers(mask), "");
+    let mut order = match env.first_of(verbatim) {
+        Some((_, value)) if is_printable(value) => String::from_utf8_lossy(value).into_owned(),
+        Some((variable, value)) => {
+            return Err(Error::input(format!(
+                "QUDA copies {variable} into its string, and {} is not printable",
+                quoted(value)
+            )));
+        }
+        None => join(stream_integers(mask), ""),
+    };
     order.truncate(LONGEST_QUDA_ORDER);
     Ok(format!(",topo={}{}{order}", join(grid, ""), if order.is_empty() { "" } else { ",order=" }))
 }

@@ -1,11 +1,12 @@
-//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [HINT]`.
+//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [HINT [HOME]]`.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::process::{Ending, REPLY_DESCRIPTOR};
 use super::reply::Reply;
@@ -26,9 +27,9 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
         )
     };
     let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();
-    let words = [FLAG, request.runtime.as_str(), &seconds].into_iter().chain(request.hint);
-    let arguments = [program.as_os_str().as_bytes()].into_iter().chain(words.map(str::as_bytes));
-    let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word).ok()).collect();
+    let words = [FLAG, request.runtime.as_str(), &seconds, request.hint.unwrap_or_default()].map(OsStr::new);
+    let arguments = [program.as_os_str()].into_iter().chain(words).chain(request.home.map(Path::as_os_str));
+    let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
     let env = launch.environ.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
 
@@ -68,14 +69,21 @@ pub(crate) fn serve(arguments: &[OsString], probe: fn(Request) -> Reply) {
         }
         // Some masks crash a runtime, and a job must not leave a core file for each rank.
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-        // In case the parent is killed before its deadline.
-        libc::signal(libc::SIGALRM, libc::SIG_DFL);
-        libc::alarm(seconds.saturating_add(5));
         File::from_raw_fd(REPLY_DESCRIPTOR)
     };
-    let request = Request { runtime, hint: word(4) };
+    // In case the parent is killed before its deadline. An alarm would take its signal from a preloaded profiler.
+    let _ = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(Duration::from_secs(u64::from(seconds) + 5));
+        end(1)
+    });
+    let request =
+        Request { runtime, hint: word(4).filter(|hint| !hint.is_empty()), home: arguments.get(5).map(Path::new) };
     let sent =
         write!(parent, "{}", Reply::HEADER).and_then(|()| parent.write_all(probe(request).to_string().as_bytes()));
+    end(sent.is_err().into())
+}
+
+fn end(status: i32) -> ! {
     // SAFETY: ends the process without the runtime's teardown, which can hang.
-    unsafe { libc::_exit(sent.is_err().into()) }
+    unsafe { libc::_exit(status) }
 }

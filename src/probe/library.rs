@@ -1,14 +1,19 @@
 //! Calls into a vendor's library, with no header and nothing to link.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
+use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::reply::{Probed, Reply};
+use crate::model::limits;
 use crate::text::visible;
-
-/// More devices than any runtime shows. It bounds what a broken one can make us allocate.
-const MOST: u32 = 4096;
+#[cfg(target_os = "linux")]
+use {
+    crate::text::{one_of, shown_path},
+    std::ffi::{CStr, CString},
+    std::path::Path,
+};
 
 /// A loaded library. It is never unloaded: runtimes leave threads behind.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -36,20 +41,31 @@ pub(crate) use {call, status};
 
 #[cfg(target_os = "linux")]
 impl Library {
-    /// Loads the first of `names` that is there.
-    pub(crate) fn open(names: &[&CStr]) -> Probed<Self> {
-        let mut first_error = None;
-        for name in names {
-            // SAFETY: `name` is a C string. Running the library's constructors is what the caller asked for.
-            let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
-            if let Some(handle) = NonNull::new(handle) {
-                return Ok(Self(handle));
+    /// Loads the first of `names` that is on the loader's own path, or else in one of `folders`.
+    pub(crate) fn open(names: &[&str], folders: &[PathBuf]) -> Probed<Self> {
+        let mut broken = None;
+        for folder in [&PathBuf::new()].into_iter().chain(folders) {
+            for path in names.iter().map(|name| folder.join(name)) {
+                match Self::load(&path) {
+                    Ok(library) => return Ok(library),
+                    Err(error) if is_absence(&error, &path) => {}
+                    Err(error) => broken = broken.or(Some(format!("{} does not load: {error}", shown_path(&path)))),
+                }
             }
-            // SAFETY: dlerror gives NULL or a C string, which is copied before the next call.
-            let error = unsafe { libc::dlerror().as_ref().map(|error| visible(CStr::from_ptr(error).to_bytes())) };
-            first_error = first_error.or(error);
         }
-        Err(Reply::Absent(first_error.unwrap_or_default()))
+        let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
+        let places = folders.iter().map(|folder| format!(" or in {}", shown_path(folder))).collect::<String>();
+        Err(Reply::Absent(broken.unwrap_or(format!("there is no {} on the library path{places}", one_of(&names)))))
+    }
+
+    /// The error is the loader's own.
+    fn load(path: &Path) -> Result<Self, String> {
+        let name = CString::new(path.as_os_str().as_encoded_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: `name` is a C string. Running the library's constructors is what the caller asked for.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+        // SAFETY: dlerror gives NULL or a C string, which is copied before the next call.
+        let error = || unsafe { libc::dlerror().as_ref().map(|error| visible(CStr::from_ptr(error).to_bytes())) };
+        NonNull::new(handle).map(Self).ok_or_else(|| error().unwrap_or_default())
     }
 
     /// `name` ends with a NUL.
@@ -64,9 +80,15 @@ impl Library {
     }
 }
 
+/// Whether the loader says that the file itself is not there, and not that something it needs is missing.
+#[cfg(target_os = "linux")]
+fn is_absence(error: &str, path: &Path) -> bool {
+    error.starts_with(&format!("{}:", visible(path.as_os_str().as_encoded_bytes()))) && error.contains("No such file")
+}
+
 #[cfg(not(target_os = "linux"))]
 impl Library {
-    pub(crate) fn open(_: &[&CStr]) -> Probed<Self> {
+    pub(crate) fn open(_: &[&str], _: &[PathBuf]) -> Probed<Self> {
         Err(Reply::not_on_linux())
     }
 
@@ -84,7 +106,11 @@ pub(crate) fn succeeded(function: &str, status: i32) -> Probed<()> {
 }
 
 pub(crate) fn plausible(count: u32) -> Probed<u32> {
-    if count <= MOST { Ok(count) } else { Err(Reply::Failed(format!("it reported {} devices", count as i32))) }
+    if count as usize <= limits::PROBED_DEVICES {
+        Ok(count)
+    } else {
+        Err(Reply::Failed(format!("it reported {} devices", count as i32)))
+    }
 }
 
 /// A list of handles, from a function that is asked once for the count and once for the handles.

@@ -15,4 +15,4 @@ pub(crate) use child::{ask_child, serve};
 pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
 pub(crate) use reply::{Listing, Probed, Reply};
 pub use request::Probe;
-pub(crate) use request::{Launch, Request};
+pub(crate) use request::{CHILD_MARK, Launch, Request};

@@ -10,6 +10,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use crate::text::decimal;
+
 /// The child's descriptor for its reply. Runtimes print on the standard ones, which lead nowhere.
 pub(super) const REPLY_DESCRIPTOR: c_int = 3;
 const MOST_OUTPUT: usize = 4 << 20;
@@ -76,17 +78,24 @@ fn spawn(arguments: &[CString], env: &[CString], reply: &OwnedFd) -> io::Result<
         strings.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
     };
     let (argv, envp) = (pointers(arguments), pointers(env));
-    let (mut actions, mut attributes, mut no_signals) =
+    let inherited = open_descriptors();
+    let (mut actions, mut attributes, mut blocked) =
         (MaybeUninit::zeroed(), MaybeUninit::zeroed(), MaybeUninit::zeroed());
-    let (actions, attributes, no_signals) = (actions.as_mut_ptr(), attributes.as_mut_ptr(), no_signals.as_mut_ptr());
+    let (actions, attributes, blocked) = (actions.as_mut_ptr(), attributes.as_mut_ptr(), blocked.as_mut_ptr());
     let mut pid = 0;
     // SAFETY: each object is initialised before use and destroyed after it; the arrays end with NULL and outlive the call.
     let error = unsafe {
+        // A preloaded profiler's timer would interrupt the runtime, and kill a helper that is a script when it execs.
+        libc::sigemptyset(blocked);
+        for signal in
+            [libc::SIGALRM, libc::SIGVTALRM, libc::SIGPROF].into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+        {
+            libc::sigaddset(blocked, signal);
+        }
         let steps = [
             libc::posix_spawn_file_actions_init(actions),
             libc::posix_spawnattr_init(attributes),
-            libc::sigemptyset(no_signals),
-            libc::posix_spawnattr_setsigmask(attributes, no_signals),
+            libc::posix_spawnattr_setsigmask(attributes, blocked),
             libc::posix_spawnattr_setflags(attributes, FLAGS as c_short),
             libc::posix_spawn_file_actions_adddup2(actions, reply.as_raw_fd(), REPLY_DESCRIPTOR),
             libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDWR, 0),
@@ -94,6 +103,11 @@ fn spawn(arguments: &[CString], env: &[CString], reply: &OwnedFd) -> io::Result<
             libc::posix_spawn_file_actions_adddup2(actions, 0, 2),
         ];
         let failed = steps.into_iter().find(|&error| error != 0);
+        if failed.is_none() {
+            for descriptor in inherited.into_iter().filter(|&descriptor| descriptor > REPLY_DESCRIPTOR) {
+                libc::posix_spawn_file_actions_addclose(actions, descriptor);
+            }
+        }
         let error = failed
             .unwrap_or_else(|| libc::posix_spawn(&mut pid, argv[0], actions, attributes, argv.as_ptr(), envp.as_ptr()));
         libc::posix_spawnattr_destroy(attributes);
@@ -101,6 +115,13 @@ fn spawn(arguments: &[CString], env: &[CString], reply: &OwnedFd) -> io::Result<
         error
     };
     if error == 0 { Ok(pid) } else { Err(io::Error::from_raw_os_error(error)) }
+}
+
+/// MPI libraries leave sockets and shared memory open across an exec, and a hung child would hold on to them.
+/// glibc can close a whole range only from 2.34 on.
+fn open_descriptors() -> Vec<c_int> {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| decimal(entry.file_name().to_str()?)).collect()
 }
 
 /// Reads what is there. False once the pipe has ended.

@@ -3,9 +3,10 @@
 //! ```text
 //! visdev-probe 1
 //! device<TAB>pci=0000:c1:00.0<TAB>uuid=GPU-69d412a01a01f9e1<TAB>name=...
-//! listed
+//! listed<TAB>version=12080
 //! ```
-//! The last line is `listed`, or `failed`, `crashed` or `absent` with a tab and the cause. Unknown fields are skipped.
+//! The last line is `listed`, or `failed`, `crashed` or `absent` with a tab and the cause. Unknown fields are skipped,
+//! but an unknown kind of line is not, so what is new must be a field.
 
 use std::fmt::{self, Display};
 
@@ -34,6 +35,8 @@ pub(crate) struct Listing {
     pub others: u32,
     /// This version of the runtime gives all partitions of a card one address.
     pub hides_partitions: bool,
+    /// The runtime's version, in its own numbering.
+    pub version: Option<u32>,
 }
 
 impl From<Vec<Unit>> for Listing {
@@ -57,10 +60,13 @@ impl Reply {
             let line = line.strip_suffix('\n')?;
             let (kind, rest) = line.split_once('\t').unwrap_or((line, ""));
             match kind {
-                "device" => listing.units.push(parse_unit(rest)?),
+                "device" if listing.units.len() < limits::PROBED_DEVICES => listing.units.push(parse_unit(rest)?),
                 "others" => listing.others = decimal(rest)?,
                 "hides-partitions" => listing.hides_partitions = true,
-                "listed" => return Some(Self::Listed(listing)),
+                "listed" => {
+                    let version = rest.split('\t').find_map(|field| decimal(field.strip_prefix("version=")?));
+                    return Some(Self::Listed(Listing { version, ..listing }));
+                }
                 "failed" => return Some(Self::Failed(visible(rest))),
                 "crashed" => return Some(Self::Crashed(visible(rest))),
                 "absent" => return Some(Self::Absent(visible(rest))),
@@ -112,7 +118,9 @@ impl Display for Reply {
         if listing.hides_partitions {
             f.write_str("hides-partitions\n")?;
         }
-        writeln!(f, "others\t{}\nlisted", listing.others)
+        write!(f, "others\t{}\nlisted", listing.others)?;
+        field(f, "version", listing.version)?;
+        f.write_str("\n")
     }
 }
 

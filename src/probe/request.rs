@@ -1,6 +1,7 @@
 //! When and how a runtime is asked.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Instant;
 
 use crate::model::{Environ, Runtime, words};
@@ -24,7 +25,12 @@ pub(crate) struct Request<'a> {
     pub runtime: Runtime,
     /// A word from the runtime's back end to its own probe.
     pub hint: Option<&'a str>,
+    /// The folder that the vendor's software is installed in, if a variable names one.
+    pub home: Option<&'a Path>,
 }
+
+/// Set in the child's environment. A library that is preloaded there may call visdev too, and must not start another.
+pub(crate) const CHILD_MARK: &str = "VISDEV_IS_PROBE_CHILD";
 
 /// How to start the child.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]

@@ -46,10 +46,15 @@ fn ask_each_vendor(draft: &mut Draft, setup: &Setup, reader: &mut Reader, survey
 
 fn ask(draft: &mut Draft, setup: &Setup, launch: &Launch) -> Option<Reply> {
     let (runtime, backend) = (draft.runtime, vendor::of_runtime(draft.runtime));
-    let request = Request { runtime, hint: backend.probe_hint(&draft.node, &draft.doubts) };
-    let lethal = backend.lethal_variable(&setup.env);
-    let outcome = match (setup.probe, lethal) {
+    let home = backend.variables().home.and_then(|name| setup.folder(name));
+    let request = Request { runtime, hint: backend.probe_hint(&draft.node, &draft.doubts), home };
+    let outcome = match (setup.probe, backend.lethal_variable(&setup.env)) {
         (Probe::Never, _) => Ok(setup.recorded_replies.iter().find(|(asked, _)| *asked == runtime)?.1.clone()),
+        _ if setup.is_probe_child() => {
+            let message =
+                format!("{} is not asked, since this process is itself the child of a probe", runtime.title());
+            Err(Note::warning(Code::PROBE_FAILED, message))
+        }
         (Probe::InProcess, Some(variable)) => {
             let message = format!("{variable} can crash {}, so it is not started in this process", runtime.title());
             Err(Note::warning(Code::PROBE_UNSAFE, message).about(variable))
@@ -59,7 +64,7 @@ fn ask(draft: &mut Draft, setup: &Setup, launch: &Launch) -> Option<Reply> {
     };
     match outcome {
         Ok(reply) => {
-            draft.accept(&reply, lethal);
+            draft.accept(&reply, &setup.env);
             Some(reply)
         }
         Err(trouble) => {

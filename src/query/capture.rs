@@ -8,7 +8,7 @@ use super::options::Query;
 use super::setup::Setup;
 use super::survey::Survey;
 use crate::files::{Reader, nic, site, topology_file};
-use crate::model::{Env, Result};
+use crate::model::{Env, Result, Runtime};
 use crate::report::NodeFile;
 use crate::vendor;
 
@@ -23,7 +23,7 @@ impl Query {
         let setup = Setup::new(self)?;
         let mut reader = Reader::new(&setup.files);
         reader.recording = Some(Default::default());
-        let survey = Survey::take(&mut reader);
+        let survey = Survey::take(&mut reader, Runtime::Auto);
 
         // Some files are read only under certain variables, and a replay may bring its own.
         let mut cards = Vec::new();

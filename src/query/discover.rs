@@ -12,7 +12,8 @@ pub(super) fn discover(reader: &mut Reader, survey: &Survey, runtime: Runtime, e
             let runtime = vendor::main_runtime(vendor);
             let node = read(reader, survey, runtime, env);
             let may_do_better = |&later: &Vendor| vendor::of(later).may_have_discrete_gpu(&node.cards);
-            if vendor::of(vendor).has_discrete_gpu(&node) || !survey.vendors[at + 1..].iter().any(may_do_better) {
+            let may_be_discrete = node.had_mishap || vendor::of(vendor).has_discrete_gpu(&node);
+            if may_be_discrete || !survey.vendors[at + 1..].iter().any(may_do_better) {
                 return (runtime, node);
             }
         }
@@ -27,5 +28,6 @@ fn read(reader: &mut Reader, survey: &Survey, runtime: Runtime, env: &Env) -> No
     if backend.vendor().is_none_or(|vendor| survey.vendors.contains(&vendor)) {
         backend.read(reader, &mut node, env);
     }
+    node.had_mishap |= reader.doubt_mishaps(&mut node.doubts);
     node
 }

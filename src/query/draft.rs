@@ -8,6 +8,7 @@ use super::discover::discover;
 use super::merge;
 use super::setup::Setup;
 use super::survey::Survey;
+use crate::backend::{Answer, Revision};
 use crate::files::Reader;
 use crate::list::List;
 use crate::list::machine::Machine;
@@ -49,11 +50,10 @@ impl Draft {
         self.source == Source::Runtime && !self.units.is_empty()
     }
 
-    /// `lethal` is a variable that is known to be able to kill the runtime.
-    pub(super) fn accept(&mut self, reply: &Reply, lethal: Option<&str>) {
+    pub(super) fn accept(&mut self, reply: &Reply, env: &Env) {
         match reply {
-            Reply::Listed(listing) => self.accept_listing(listing.clone()),
-            Reply::Failed(why) | Reply::Crashed(why) => self.accept_failure(why, lethal),
+            Reply::Listed(listing) => self.accept_listing(listing.clone(), env),
+            Reply::Failed(why) | Reply::Crashed(why) => self.accept_failure(why, env),
             Reply::Absent(why) => {
                 let message = format!("{} could not be asked: {why}", self.runtime.title());
                 self.notes.push(Note::warning(Code::NO_RUNTIME, message));
@@ -61,45 +61,58 @@ impl Draft {
         }
     }
 
-    fn accept_listing(&mut self, listing: Listing) {
+    fn accept_listing(&mut self, listing: Listing, env: &Env) {
         let title = self.runtime.title();
+        // A runtime says "no device" of many a failure, such as a lack of descriptors.
+        if listing.units.is_empty() && !self.units.is_empty() {
+            let predicted = counted(self.units.len(), "GPU");
+            let message = format!("{title} was asked and found no GPU, though the kernel's files suggest {predicted}");
+            (self.source, self.units) = (Source::Runtime, Vec::new());
+            return self.doubts.push(Doubt::unknown(Code::RUNTIME_FAILED, message));
+        }
         if listing.others > 0 {
             let others = counted(listing.others as usize, "device");
             let message = format!("{title} also has {others} of another type, such as a CPU");
             self.notes.push(Note::info(Code::OTHER_DEVICES, message));
         }
-        let was_settled = self.certainty() != Certainty::Unknown;
-        self.units = merge::identify(&mut self.node, &self.prediction.visible, listing);
-        let agrees = Unit::are_same(&self.units, &self.prediction.visible);
+        let (was_settled, version) = (self.certainty() != Certainty::Unknown, listing.version);
+        let predicted = std::mem::take(&mut self.units);
+        let units = merge::identify(&mut self.node, &predicted, listing);
         // A runtime can report the failure of the layer below it as a plain "no device". So only a device disproves a
         // predicted failure.
-        if !self.units.is_empty() {
+        if !units.is_empty() {
             self.startup = Startup::Ok;
             self.notes.retain(|note| note.code != Code::NO_GPU);
         }
+        self.units = if self.revise(Answer::Shown { units: &units, version }, env) {
+            self.prediction.visible.clone()
+        } else {
+            units
+        };
+        let agrees = Unit::are_same(&self.units, &predicted);
         // An unpredictable order is a mistake only if a mask's numbers picked other GPUs than the smi tool's.
         if agrees || self.prediction.stages.is_empty() {
             for note in self.notes.iter_mut().filter(|note| note.code == Code::ORDER_UNKNOWN) {
                 (note.severity, note.fix) = (Severity::Info, None);
             }
         }
+        let witness = vendor::of_runtime(self.runtime).describe_probe(self.runtime);
         self.settle(if was_settled && !agrees {
-            let message =
-                format!("{title} itself gave this list, which is not the predicted one that other notes describe");
-            Note::warning(Code::PROBED, message)
+            Note::warning(Code::PROBED, format!("{witness}, which is not the predicted one that other notes describe"))
         } else {
-            Note::info(Code::PROBED, format!("{title} itself gave this list"))
+            Note::info(Code::PROBED, witness)
         });
     }
 
-    fn accept_failure(&mut self, why: &str, lethal: Option<&str>) {
+    fn accept_failure(&mut self, why: &str, env: &Env) {
         let message = format!("{} was asked, and did not start: {why}", self.runtime.title());
-        (self.startup, self.units) = (Startup::Fails, Vec::new());
-        if self.prediction.fails(&self.node) {
+        self.units.clear();
+        if self.revise(Answer::Failed(why), env) || self.prediction.fails(&self.node) {
             return self.settle(Note::info(Code::PROBED, message));
         }
+        self.startup = Startup::Fails;
         let note = Note::error(Code::RUNTIME_FAILED, message);
-        match lethal {
+        match vendor::of_runtime(self.runtime).lethal_variable(env) {
             Some(variable) => self.settle(note.about(variable)),
             // With no cause in sight, it may yet start in the program itself.
             None => {
@@ -109,6 +122,19 @@ impl Draft {
         }
     }
 
+    /// Lets the back end tell the prediction again. False if it has nothing to add.
+    fn revise(&mut self, answer: Answer, env: &Env) -> bool {
+        let situation = vendor::situation(&self.node, self.runtime, env, &self.prediction);
+        let Some(Revision { prediction, notes }) = situation.backend.revise(situation, answer) else { return false };
+        if prediction.fails(&self.node) {
+            self.startup = Startup::Fails;
+        }
+        self.prediction = prediction;
+        self.notes.retain(|note| note.code != Code::UNKNOWN_DEVICE);
+        self.notes.extend(notes);
+        true
+    }
+
     /// The runtime has spoken: assumptions are moot, and the reasons for asking become remarks.
     fn settle(&mut self, note: Note) {
         self.source = Source::Runtime;
@@ -116,12 +142,21 @@ impl Draft {
         for doubt in &mut self.doubts {
             (doubt.certainty, doubt.note.severity) = (Certainty::Exact, Severity::Info);
         }
+        for lasting in std::mem::take(&mut self.prediction.doubts) {
+            self.doubts.retain(|doubt| doubt.note.message != lasting.note.message);
+            self.doubts.push(lasting);
+        }
+        if self.node.had_mishap {
+            let message = "a system error hid some of the kernel's files, so the indices and parts are assumed";
+            self.doubts.push(Doubt::assumed(Code::BAD_KERNEL_FILE, message));
+        }
         self.notes.push(note);
     }
 
     pub(super) fn finish(mut self, setup: &Setup, reader: &mut Reader) -> List {
         let machine = Machine::new(setup.files.clone(), std::mem::take(&mut self.node));
         let devices = self.take_devices(&machine, reader);
+        reader.doubt_mishaps(&mut self.doubts);
         let certainty = self.certainty();
         // The advice has already given the note on an unknown order, with its fix.
         let doubts = self.doubts.into_iter().map(|doubt| doubt.note).filter(|note| note.code != Code::ORDER_UNKNOWN);

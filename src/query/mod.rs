@@ -13,5 +13,5 @@ mod survey;
 
 pub use options::Query;
 pub use run::visible;
-#[cfg(feature = "capi")]
-pub(crate) use setup::parse_timeout;
+#[cfg(any(feature = "capi", feature = "cli"))]
+pub use setup::parse_timeout;

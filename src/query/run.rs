@@ -34,7 +34,7 @@ impl Query {
     pub fn run(&self) -> Result<List> {
         let setup = Setup::new(self)?;
         let mut reader = Reader::new(&setup.files);
-        let survey = Survey::take(&mut reader);
+        let survey = Survey::take(&mut reader, setup.runtime);
         Ok(answer::list(&setup, &mut reader, &survey, setup.runtime).0)
     }
 
@@ -46,7 +46,7 @@ impl Query {
         let query = self.clone().runtime(Runtime::Auto);
         let setup = Setup::new(&query)?;
         let mut reader = Reader::new(&setup.files);
-        let survey = Survey::take(&mut reader);
+        let survey = Survey::take(&mut reader, setup.runtime);
         let mut runtimes: Vec<Runtime> = survey.vendors.iter().copied().map(vendor::main_runtime).collect();
         if runtimes.is_empty() {
             runtimes.push(Runtime::Auto);

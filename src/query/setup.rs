@@ -8,8 +8,8 @@ use super::options::Query;
 use crate::fabric::transport;
 use crate::files::{Files, under};
 use crate::model::{Env, Environ, Error, Note, Overlay, Result, Runtime, pattern};
-use crate::probe::{Launch, Probe, Reply};
-use crate::text::{decimal, quoted, shown_path};
+use crate::probe::{CHILD_MARK, Launch, Probe, Reply};
+use crate::text::{quoted, shown_path};
 use crate::vendor::names;
 use crate::{place, sys};
 
@@ -60,14 +60,29 @@ impl Surroundings<'_> {
     }
 }
 
-/// Reads seconds, to the millisecond.
-pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
-    let refusal = || Error::argument(format!("{} is not a number of seconds above 0", quoted(text)));
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let (Some(seconds), Some(_)) = (decimal(whole), decimal::<u64>(fraction)) else { return Err(refusal()) };
-    let milliseconds = decimal(&format!("{fraction:0<3.3}")).ok_or_else(refusal)?;
-    let timeout = Duration::from_secs(seconds).saturating_add(Duration::from_millis(milliseconds));
-    if timeout.is_zero() { Err(refusal()) } else { Ok(timeout) }
+/// Reads seconds, for a flag, a variable and C alike.
+///
+/// # Errors
+/// [`Argument`](crate::ErrorKind::Argument) unless they are a finite number above 0.
+pub fn parse_timeout(text: &str) -> Result<Duration> {
+    let seconds = text.trim().parse::<f64>().ok().filter(|seconds| seconds.is_finite() && *seconds > 0.0);
+    match seconds {
+        Some(seconds) => Ok(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT.as_secs_f64()))),
+        None => Err(Error::argument(format!("{} is not a number of seconds above 0", quoted(text)))),
+    }
+}
+
+/// A site may set `VISDEV_PROBE` to `in-process` for all its users, and that must not keep them from asking "what if".
+fn chosen_probe(query: &Query, surroundings: &Surroundings) -> Result<Option<Probe>> {
+    let chosen = surroundings.option(query.probe, "VISDEV_PROBE", str::parse)?;
+    if chosen != Some(Probe::InProcess) || query.env.is_none() && query.node.is_none() {
+        return Ok(chosen);
+    }
+    if query.probe.is_some() {
+        let message = "the probe mode in-process sees only this process's own environment; use auto to ask \"what if\"";
+        return Err(Error::argument(message));
+    }
+    Ok(query.node.is_none().then_some(Probe::Auto))
 }
 
 /// Whether a variable bears on a list, a pick or a binding.
@@ -95,12 +110,7 @@ impl<'a> Setup<'a> {
                 None => (Files::Live(PathBuf::new()), true),
             },
         };
-        let chosen_probe = surroundings.option(query.probe, "VISDEV_PROBE", str::parse)?;
-        if chosen_probe == Some(Probe::InProcess) && (query.env.is_some() || query.node.is_some()) {
-            return Err(Error::argument(
-                "the probe mode in-process sees only this process's own environment; use auto to ask \"what if\"",
-            ));
-        }
+        let chosen_probe = chosen_probe(query, &surroundings)?;
         let replay = query.node.as_ref().map(|node| node.replay(&mut env));
         env.check()?;
         if let Some(filter) = &query.nic_filter {
@@ -124,10 +134,19 @@ impl<'a> Setup<'a> {
         })
     }
 
+    /// An absolute folder that a variable names.
+    pub(super) fn folder(&self, name: &str) -> Option<&Path> {
+        self.surroundings.setting(name).map(Path::new).filter(|folder| folder.is_absolute())
+    }
+
+    pub(super) fn is_probe_child(&self) -> bool {
+        self.surroundings.own.iter().any(|(name, _)| name == CHILD_MARK)
+    }
+
     /// The child gets the GPU variables that the answer goes by, and the rest of the environment to find its libraries.
     pub(super) fn launch(&self) -> Launch {
         let is_privileged = self.surroundings.is_privileged;
-        let mut environ = Environ::new();
+        let mut environ: Environ = vec![(CHILD_MARK.into(), "1".into())];
         for (name, value) in names::gpu_variables(&self.env) {
             if !(is_privileged && names::loads_code(name)) {
                 environ.push((name.into(), sys::os_string(value)));

@@ -1,8 +1,8 @@
 //! Which vendors have cards on the node. The drivers' folders list them, denied ones too, with no scan of the bus.
 
-use crate::backend::Clue;
+use crate::backend::{Backend, Clue};
 use crate::files::{Fault, Reader, drm, pci};
-use crate::model::{Card, Code, Doubt, Node, PciAddress, Vendor};
+use crate::model::{Card, Code, Doubt, Node, PciAddress, Runtime, Vendor};
 use crate::vendor;
 
 #[derive(Default)]
@@ -12,24 +12,30 @@ pub(super) struct Survey {
     cards: Vec<Card>,
     /// Each with the vendor that it concerns, or with none if it concerns all.
     doubts: Vec<(Option<Vendor>, Doubt)>,
+    had_mishap: bool,
 }
 
 impl Survey {
-    pub(super) fn take(reader: &mut Reader) -> Self {
+    /// Looks for every vendor, but for a card whose module is not loaded only if `runtime` could be its own.
+    pub(super) fn take(reader: &mut Reader, runtime: Runtime) -> Self {
         let mut survey = Self::default();
         for vendor in vendor::vendors() {
             for driver in vendor::of(vendor).drivers() {
                 survey.read_driver(reader, vendor, driver);
             }
         }
+        let mut doubts = Vec::new();
         if survey.cards.is_empty() && !["/sys/devices", "/sys/class", "/sys/bus"].iter().any(|path| reader.exists(path))
         {
-            let doubt = Doubt::unknown(Code::NO_KERNEL_FILES, "there is no readable /sys to list GPUs from");
-            survey.doubts.push((None, doubt));
+            doubts.push(Doubt::unknown(Code::NO_KERNEL_FILES, "there is no readable /sys to list GPUs from"));
         }
         if survey.vendors.is_empty() {
             survey.look_further(reader);
+        } else {
+            survey.look_for_unloaded_modules(reader, runtime);
         }
+        survey.had_mishap = reader.doubt_mishaps(&mut doubts);
+        survey.doubts.extend(doubts.into_iter().map(|doubt| (None, doubt)));
         survey.vendors.sort_unstable();
         survey.vendors.dedup();
         survey.cards.sort_unstable_by_key(|card| (card.vendor, card.pci));
@@ -46,6 +52,8 @@ impl Survey {
                 self.cards.len() > before || vendor::of(vendor).detect(reader, Clue::IdleDriver)
             }
             Err(Fault::Missing) => vendor::of(vendor).detect(reader, Clue::NoDriver),
+            // The reader raises a doubt of its own, for every runtime.
+            Err(Fault::Unreadable) => true,
             Err(fault) => {
                 self.doubts.push((Some(vendor), fault.unsettles(&path)));
                 true
@@ -61,11 +69,31 @@ impl Survey {
         self.vendors.extend(vendor::vendors().find(|&vendor| vendor::of(vendor).detect(reader, Clue::NoVendor)));
         for pci in suspects(reader) {
             if let Some(vendor) = unlisted_gpu(reader, pci) {
-                let message = format!("{pci} is an {} GPU that no driver lists", vendor.title());
-                self.doubts.push((Some(vendor), Doubt::unknown(Code::NO_KERNEL_FILES, message)));
-                self.vendors.push(vendor);
+                self.add_unlisted(vendor, pci);
             }
         }
+    }
+
+    /// Beside another vendor's GPU there may be a card whose runtime will load its module on first use.
+    fn look_for_unloaded_modules(&mut self, reader: &mut Reader, runtime: Runtime) {
+        for vendor in vendor::vendors() {
+            let backend = vendor::of(vendor);
+            let is_wanted = runtime == Runtime::Auto || backend.runtimes().contains(&runtime);
+            if !is_wanted || self.vendors.contains(&vendor) || !has_module_loader(reader, backend) {
+                continue;
+            }
+            for pci in whole_bus(reader) {
+                if unlisted_gpu(reader, pci) == Some(vendor) {
+                    self.add_unlisted(vendor, pci);
+                }
+            }
+        }
+    }
+
+    fn add_unlisted(&mut self, vendor: Vendor, pci: PciAddress) {
+        let message = format!("{pci} is an {} GPU that no driver lists", vendor.title());
+        self.doubts.push((Some(vendor), Doubt::unknown(Code::NO_KERNEL_FILES, message)));
+        self.vendors.push(vendor);
     }
 
     /// The node before `vendor`'s own files are read.
@@ -76,19 +104,27 @@ impl Survey {
         if !has_cards && reader.exists("/dev/dxg") {
             doubts.push(Doubt::unknown(Code::NO_KERNEL_FILES, "under WSL the kernel's files do not show the GPUs"));
         }
-        Node { vendors: self.vendors.clone(), cards: self.cards.clone(), doubts, ..Node::default() }
+        let (vendors, cards) = (self.vendors.clone(), self.cards.clone());
+        Node { vendors, cards, doubts, had_mishap: self.had_mishap, ..Node::default() }
     }
 }
 
 /// The PCI functions that could be GPUs. The whole bus is scanned only where a runtime would load its module on first
 /// use, or where no driver is listed at all.
 fn suspects(reader: &mut Reader) -> Vec<PciAddress> {
-    let has_loader = vendor::ALL.iter().filter_map(|backend| backend.module_loader()).any(|path| reader.exists(path));
-    if has_loader || !reader.exists(pci::DRIVERS) {
-        reader.list(pci::DEVICES).unwrap_or_default().iter().filter_map(|name| PciAddress::parse(name)).collect()
+    if vendor::ALL.iter().any(|&backend| has_module_loader(reader, backend)) || !reader.exists(pci::DRIVERS) {
+        whole_bus(reader)
     } else {
         reader.list(drm::BY_PATH).unwrap_or_default().iter().filter_map(|name| drm::render_link_address(name)).collect()
     }
+}
+
+fn has_module_loader(reader: &mut Reader, backend: &dyn Backend) -> bool {
+    backend.module_loader().is_some_and(|path| reader.exists(path))
+}
+
+fn whole_bus(reader: &mut Reader) -> Vec<PciAddress> {
+    reader.list(pci::DEVICES).unwrap_or_default().iter().filter_map(|name| PciAddress::parse(name)).collect()
 }
 
 /// The vendor of the function at `pci`, if it is a GPU that no foreign driver, such as vfio, has taken.

@@ -99,7 +99,7 @@ object!(Explanation<'_>, |Explanation { list, .. }, map| {
     list_entries(&mut map, list)?;
     entries!(map,
         "node": list.machine.node.gpus.iter().map(|gpu| NodeGpu(list, gpu)).collect::<Vec<_>>(),
-        "stages": list.prediction.stages.iter().map(|stage| ListStage(list, stage)).collect::<Vec<_>>());
+        "stages": list.prediction.all_stages().map(|stage| ListStage(list, stage)).collect::<Vec<_>>());
 });
 
 object!(NodeGpu<'_>, |NodeGpu(list, gpu), map| entries!(map,

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, OsStr, OsString, c_int, c_ulong};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use crate::model::CpuSet;
@@ -25,6 +25,14 @@ fn access(path: &Path, mode: c_int) -> io::Result<()> {
 /// Consults the device cgroup as `open` would, but wakes no GPU.
 pub(crate) fn may_read_and_write(path: &Path) -> io::Result<()> {
     access(path, libc::R_OK | libc::W_OK)
+}
+
+pub(crate) fn may_read(path: &Path) -> io::Result<()> {
+    access(path, libc::R_OK)
+}
+
+pub(crate) fn device_minor(file: &Metadata) -> Option<u32> {
+    file.file_type().is_char_device().then(|| libc::minor(file.rdev()))
 }
 
 pub(crate) fn exists(path: &Path) -> io::Result<()> {
@@ -48,6 +56,11 @@ pub(crate) fn os_string(bytes: &[u8]) -> OsString {
 pub(crate) fn is_privileged() -> bool {
     // SAFETY: takes and returns plain numbers.
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+pub(crate) fn is_root() -> bool {
+    // SAFETY: takes nothing, and cannot fail.
+    unsafe { libc::geteuid() == 0 }
 }
 
 /// The CPUs that the calling thread may run on.

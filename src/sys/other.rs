@@ -4,10 +4,14 @@ use std::{fs::File, io, path::Path};
 
 use crate::model::CpuSet;
 
-pub(crate) use self::exists as may_read_and_write;
+pub(crate) use self::{exists as may_read, exists as may_read_and_write, is_privileged as is_root};
 
 pub(crate) fn exists(path: &Path) -> io::Result<()> {
     path.metadata().map(drop)
+}
+
+pub(crate) fn device_minor(_: &std::fs::Metadata) -> Option<u32> {
+    None
 }
 
 pub(crate) fn open(path: &Path) -> io::Result<File> {

@@ -4,6 +4,7 @@
  * error. Opening a device node, which would wake a real GPU, aborts.
  *
  * REFUSE=SUFFIX:ERRNO,...  opening, listing or testing a path that ends with SUFFIX fails with that number
+ * AS_USER=UID              geteuid() gives that number
  * TRACE=1                  writes each path that is opened or listed to standard error
  */
 #define _GNU_SOURCE
@@ -59,6 +60,8 @@ DIR *opendir(const char *path) {
     int folder = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC);
     return folder < 0 ? NULL : fdopendir(folder);
 }
+
+uid_t geteuid(void) { return getenv("AS_USER") ? (uid_t)atoi(getenv("AS_USER")) : (uid_t)syscall(SYS_geteuid); }
 
 ssize_t read(int file, void *to, size_t size) {
     long length = syscall(SYS_read, file, to, size);

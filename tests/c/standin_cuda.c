@@ -1,7 +1,8 @@
 /* Stands in for libcuda and libnvidia-ml. It knows no masks: it shows what it is told to.
  *
  * STANDIN_GPUS="BYTE@PCI[/GI] ..."  the devices in order; BYTE, in hex, fills the UUID; with GI, a MIG instance
- * STANDIN_INIT=STATUS|crash|hang|noise
+ * STANDIN_INIT=STATUS|crash|hang|noise|slow
+ * STANDIN_VERSION=N                 what cuDriverGetVersion gives; 12080, which is R570, by default
  */
 #define _GNU_SOURCE
 #include <signal.h>
@@ -33,11 +34,13 @@ int cuInit(unsigned flags) {
     read_gpus();
     if (!how) return count ? 0 : 100;
     if (strcmp(how, "crash") == 0) raise(SIGSEGV);
+    if (strcmp(how, "slow") == 0) return usleep(50000) == 0 ? 0 : 999;
     while (strcmp(how, "hang") == 0) pause();
     for (int i = 0; strcmp(how, "noise") == 0 && i < 100000; i++) puts("device\tpci=0000:ff:00.0\nlisted");
     return atoi(how);
 }
 
+int cuDriverGetVersion(int *out) { return *out = getenv("STANDIN_VERSION") ? atoi(getenv("STANDIN_VERSION")) : 12080, 0; }
 int cuDeviceGetCount(int *out) { return *out = count, 0; }
 int cuDeviceGet(int *out, int ordinal) { return *out = ordinal, 0; }
 int cuDeviceGetUuid_v2(char *out, int device) { return memset(out, (int)gpus[device].byte, 16), 0; }

@@ -32,7 +32,7 @@ fn masks_as_people_type_them() {
         ("\u{ff11}\u{ff0c}\u{ff12}", "mask-syntax", "1 2"),
         ("cuda:1", "mask-syntax", "1"),
         ("all", "mask-syntax", "0 1 2 3"),
-        ("1,2 # ours", "mask-syntax", "1 2"),
+        ("1 2 # ours", "mask-syntax", "1 2"),
         ("1,1,2", "repeated-device", "1 2"),
         ("2,3,4", "out-of-range", "2 3"),
         ("4", "out-of-range", "-"),
@@ -54,10 +54,12 @@ fn nvidia_mistakes() {
     expect(
         &Node::nvidia(4),
         &[
-            ("CUDA=0,1\r", "mask-syntax", "0 1"),
+            ("CUDA=GPU-a1\r", "mask-syntax", "1"),
+            ("CUDA=0,+0,1", "repeated-device", "0 1"),
+            ("CUDA=GPU-a1,GPU-a2,MIG-a1", "repeated-device", "1 2"),
             ("CUDA=1,GPU-a2", "mixed-kinds", "1 2"),
             ("CUDA=a3a3a3a3-a3a3-a3a3-a3a3-a3a3a3a3a3a3", "foreign-identifier", "3"),
-            ("CUDA=GPU-A3A3", "foreign-identifier", "3"),
+            ("CUDA=gpu-a3a3", "foreign-identifier", "3"),
             ("CUDA_VISIBLE_DEVICE=2", "misspelt-variable", "2"),
             ("cuda_visible_devices=1-2", "misspelt-variable", "1 2"),
             ("HIP=1", "ignored-variable", "1"),

@@ -198,8 +198,16 @@ fn the_rust_api_keeps_its_shape() {
         assert!(variants.iter().map(T::to_string).eq(names.split(' ')));
     }
     words(
-        &[Runtime::Auto, Runtime::Cuda, Runtime::Hip, Runtime::Rocr, Runtime::LevelZero, Runtime::OpenCl],
-        "auto cuda hip rocr level-zero opencl",
+        &[
+            Runtime::Auto,
+            Runtime::Cuda,
+            Runtime::Hip,
+            Runtime::Rocr,
+            Runtime::LevelZero,
+            Runtime::OpenCl,
+            Runtime::Sycl,
+        ],
+        "auto cuda hip rocr level-zero opencl sycl",
     );
     words(&[Vendor::Nvidia, Vendor::Amd, Vendor::Intel], "nvidia amd intel");
     words(&[Probe::Auto, Probe::Always, Probe::Never, Probe::InProcess], "auto always never in-process");
@@ -209,7 +217,7 @@ fn the_rust_api_keeps_its_shape() {
     words(&[Severity::Info, Severity::Warning, Severity::Error], "info warning error");
     words(&[Policy::RoundRobin, Policy::Block, Policy::Closest, Policy::Kokkos], "round-robin block closest kokkos");
     words(&[Bind::Only, Bind::None], "only none");
-    words(&[Shell::Sh, Shell::Csh], "sh csh");
+    words(&[Shell::Sh, Shell::Csh, Shell::Fish], "sh csh fish");
     words(&[Distance::Pix, Distance::Pxb, Distance::Phb, Distance::Node, Distance::Sys], "PIX PXB PHB NODE SYS");
     use Launcher::*;
     words(

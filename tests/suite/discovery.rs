@@ -1,9 +1,9 @@
 //! What the kernel's files say, on bare hosts, in cgroups and containers, and where they cannot say.
 
-use visdev::{Certainty, Runtime, Startup, Vendor};
+use visdev::{Certainty, NodeFile, Query, Runtime, Startup, Vendor};
 
 use crate::builder::machine::Device;
-use crate::support::{Finish, Node, complaints, each, function, has_note, indices, intel};
+use crate::support::{Finish, Node, complaints, each, function, has_note, indices, intel, vars};
 
 const INFORMATION: &str = "proc/driver/nvidia/gpus/0000:10:00.0/information";
 
@@ -42,7 +42,11 @@ fn platforms_that_hide_their_gpus_are_unknown() {
     assert_unknown(Node::new().write("sys/devices/soc0/family", "Tegra"), "", "no-kernel-files");
     assert_unknown(Node::nvidia(1).remove("proc/driver/nvidia/gpus").remove("sys/bus"), "", "no-kernel-files");
     assert_unknown(Node::nvidia(1).make("proc/driver/nvidia/capabilities/gpu15/mig/gi1"), "", "mig-enabled");
-    assert_unknown(Node::nvidia(1).remove("dev/nvidia15"), "", "missing-device-node");
+    assert_unknown(
+        Node::nvidia(1).remove("dev/nvidia15").write("usr/bin/nvidia-modprobe", ""),
+        "",
+        "missing-device-node",
+    );
     assert_unknown(Node::intel(1, 1).write("usr/lib64/libze_intel_gpu_legacy1.so.1", ""), "", "driver-override");
 }
 
@@ -52,6 +56,78 @@ fn a_card_whose_module_loads_on_first_use_is_unknown() {
     node.write("sys/bus/pci/devices/0000:10:00.0/vendor", "0x10de")
         .write("sys/bus/pci/devices/0000:10:00.0/class", "0x030200");
     assert_unknown(node.write("usr/bin/nvidia-modprobe", ""), "", "no-kernel-files");
+    node.add_intel(1, "0000:00:02.0", 0x46a6, "i915", 1);
+    assert_unknown(&node, "", "no-kernel-files");
+    node.add_amd(2, 1, 90010);
+    assert_unknown(&node, "VISDEV_RUNTIME=cuda", "no-kernel-files");
+    assert_eq!(node.list("VISDEV_RUNTIME=hip").certainty(), Certainty::Exact);
+}
+
+#[test]
+fn a_module_with_no_card_is_no_gpu() {
+    let node = Node::new();
+    node.make("sys/bus/pci/drivers/nvidia").make("proc/driver/nvidia/gpus").write("dev/nvidiactl", "");
+    for env in ["", "VISDEV_RUNTIME=cuda"] {
+        assert!(node.list(env).certainty() == Certainty::Exact && has_note(&node.list(env), "no-gpu"), "{env}");
+    }
+    node.add_amd(0, 1, 90010);
+    assert_eq!((node.list("").runtime(), node.list("").certainty()), (Some(Runtime::Hip), Certainty::Exact));
+}
+
+#[test]
+fn amd_architectures_are_as_sure_as_the_rocm_versions_agree() {
+    use Certainty::{Assumed, Exact, Unknown};
+    let rows = [
+        (90402, "", Exact),
+        (90400, "", Assumed),
+        (90500, "", Assumed),
+        (90009, "", Unknown),
+        (90009, "ROCR=0", Exact),
+        (80003, "ROCR=0", Unknown),
+        (80003, "ROCR=0|HSA_OVERRIDE_GFX_VERSION=9.0.10", Unknown),
+        (90010, "HSA_OVERRIDE_GFX_VERSION=9.4.0", Assumed),
+        (90010, "HSA_OVERRIDE_GFX_VERSION=9.0.9", Unknown),
+    ];
+    for (architecture, env, certainty) in rows {
+        let node = Node::amd(1);
+        node.add_amd(1, 1, architecture);
+        assert_eq!(node.list(env).certainty(), certainty, "{architecture} {env}");
+        assert!(architecture >= 90000 || node.remove("dev/dri/renderD129").list(env).certainty() == Exact);
+    }
+}
+
+/// Only root can make a device node, so /dev/null stands for one: it is card 1's, whose minor is therefore 3.
+#[test]
+fn level_zero_goes_by_a_render_nodes_number_and_not_its_name() {
+    let node = Node::intel(2, 1);
+    let drm = node.path(&format!("{}/drm", Node::card(1)));
+    std::fs::rename(drm.join("renderD129"), drm.join("renderD3")).unwrap();
+    node.remove("dev/dri/renderD128").remove("dev/dri/renderD129");
+    std::os::unix::fs::symlink("/dev/null", node.path("dev/dri/renderD128")).unwrap();
+    assert_unknown(&node, "", "bad-kernel-file");
+
+    let list = node.remove("dev/dri/by-path").list("");
+    assert_eq!((indices(&list), list.certainty()), ("1".into(), Certainty::Exact));
+    let file = NodeFile::from_json(node.query("").capture().unwrap().to_json().as_bytes()).unwrap();
+    assert_eq!(indices(&Query::new().node(file).env(vars("")).run().unwrap()), "1");
+}
+
+#[test]
+fn level_zero_skips_a_card_behind_vmd() {
+    let node = Node::intel(1, 1);
+    node.add_intel(1, "10000:01:00.0", 0x0bd6, "i915", 1);
+    let list = node.list("");
+    assert_eq!((indices(&list), list.certainty()), ("0".into(), Certainty::Exact));
+    assert!(list.notes().iter().any(|note| note.message().contains("VMD")));
+    assert_eq!(indices(&node.list("ZE=1")), "");
+    assert_unknown(node.remove("dev/dri/by-path"), "", "unknown-product");
+}
+
+#[test]
+fn a_schedulers_numbered_variables_are_no_typos_and_stay_set() {
+    let env = "CUDA=0,1|CUDA_VISIBLE_DEVICES1=0|CUDA_VISIBLE_DEVICES2=1";
+    let outcome = Node::nvidia(2).visdev("run -- printenv CUDA_VISIBLE_DEVICES2", env).finish();
+    assert_eq!((outcome.out.as_str(), outcome.err.as_str()), ("1\n", ""));
 }
 
 #[test]
@@ -95,7 +171,7 @@ fn a_cgroup_renumbers_before_the_mask() {
 
 #[test]
 fn one_forbidden_node_stops_rocr_for_all() {
-    for (node, path) in [(Node::amd(2), "renderD129"), (Node::amd(2), "dev/kfd"), (Node::nvidia(2), "nvidiactl")] {
+    for (node, path) in [(Node::amd(2), "renderD129"), (Node::amd(2), "dev/kfd")] {
         let list = node.visdev("list --json", &format!("REFUSE={path}:13|ROCR=0|CUDA=0")).finish().json();
         assert_eq!((&list["startup"], &list["notes"][0]["code"]), (&"fails".into(), &"permission-denied".into()));
         assert!(list["notes"][0]["message"].as_str().unwrap().contains(path));

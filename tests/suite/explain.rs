@@ -1,11 +1,13 @@
 //! The text of `visdev explain` for the main kinds of mistake.
 
-use crate::support::{Finish, Node, PROGRAM, command, each, has_tool};
+use crate::support::{Finish, Node, PROGRAM, command, each, has_tool, standin_cuda};
 
 #[test]
 fn the_main_kinds() {
     let mig = Node::nvidia(2);
     mig.make("proc/driver/nvidia/capabilities/gpu15/mig/gi1");
+    let unused =
+        format!("{}|STANDIN_GPUS=b1@0000:11:00.0/1|STANDIN_VERSION=12040|CUDA=MIG-b1b1,MIG-b2b2", standin_cuda(true));
     let cases = [
         ("sound", Node::amd(4), "ROCR=3,1,2|HIP=2,0", 0),
         ("no_gpu", Node::new(), "", 0),
@@ -24,12 +26,17 @@ fn the_main_kinds() {
         ("mig", mig, "ORDER=PCI_BUS_ID", 1),
         ("tile_under_flat", Node::intel(2, 2), "ZE=1.1", 1),
         ("order_ignored", Node::intel(2, 2), "HIERARCHY=COMPOSITE|ZE=1,0", 1),
+        ("bad_order", Node::nvidia(2), "ORDER=pci_bus_id", 1),
+        ("old_sycl_filter", Node::intel(2, 2), "SELECTOR=level_zero:gpu:2", 1),
+        ("sycl", Node::intel(2, 2), "VISDEV_RUNTIME=sycl|ZE=2,3|SELECTOR=opencl:0;level_zero:1,3", 1),
+        ("unused_instance", Node::mig(), &unused, 1),
         ("crash", Node::intel(1, 2), "ZE=0,,1", 1),
     ];
     for (name, node, env, status) in cases {
         let outcome = node.visdev("explain", env).finish();
         assert_eq!((outcome.status, outcome.err.as_str()), (status, ""), "{name}");
-        insta::assert_snapshot!(name, outcome.out, &env.escape_debug().to_string());
+        let shown_env = env.split('|').filter(|pair| !pair.starts_with("LD_")).collect::<Vec<_>>().join("|");
+        insta::assert_snapshot!(name, outcome.out, &shown_env.escape_debug().to_string());
     }
 }
 

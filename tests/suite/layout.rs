@@ -208,6 +208,8 @@ fn the_manual_lists_every_note_code_with_a_cause_and_a_cure() {
         assert!(cells.len() == 4 && cells.iter().all(|cell| cell.len() > 3), "{row}");
         documented.push(cells[0].trim_end_matches('`'));
     }
+    // A code that has been released stays in the manual, though nothing raises it any more.
+    declared.push("grammar-assumed");
     declared.sort_unstable();
     documented.sort_unstable();
     assert_eq!(documented, declared);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use visdev::{Certainty, ErrorKind, Query};
+use visdev::{Certainty, ErrorKind, NodeFile, Query, Runtime};
 
 use crate::support::{Finish, Node, PROGRAM, command, function, indices, rdma};
 
@@ -70,4 +70,68 @@ fn deep_nesting_overflows_no_stack() {
         .fails(2, "levels deep");
     capped(&node, "\"$V\" list --node \"$ROOT/deep.json\"", "").finish().fails(2, "cut short");
     assert_eq!(capped(&node, "\"$V\" check < \"$ROOT/deep.json\"", "").finish().status, 1);
+}
+
+#[test]
+fn a_node_file_needs_only_a_few_times_its_size() {
+    let node = Node::nvidia(2);
+    let capture = node.query("").capture().unwrap().to_json();
+    let many = |item: &dyn Fn(usize) -> String, count| (0..count).map(item).collect::<Vec<_>>().join(",");
+    let rows = [
+        ("\"files\":{", format!("\"x\":{{\"data\":[{}]}},", many(&|_| "0".into(), 7_000_000)), None),
+        ("\"files\":{", many(&|n| format!("\"{n}\":{{}}"), 130_000) + ",", None),
+        ("\"files\":{", many(&|n| format!("\"{n}\":{{}}"), 1_000_000) + ",", Some("131072 strings")),
+        (
+            "\"files\":{",
+            format!("\"x\":{{\"names\":[{}]}},", many(&|_| "\"\"".into(), 5_000_000)),
+            Some("131072 strings"),
+        ),
+        (
+            "\"replies\":{",
+            format!("\"cuda\":\"visdev-probe 1\\n{}\"", "device\\n".repeat(1_900_000)),
+            Some("4096 devices"),
+        ),
+    ];
+    for (after, filling, refusal) in rows {
+        node.write("node.json", capture.replace(after, &format!("{after}{filling}")));
+        let outcome = capped(&node, "ulimit -v 100000; \"$V\" list --node \"$ROOT/node.json\"", "").finish();
+        match refusal {
+            Some(words) => outcome.fails(2, words),
+            None => assert!(outcome.ok().contains("2 GPUs")),
+        }
+    }
+}
+
+/// A thread of an MPI library, or any thread under musl, may have no more.
+#[test]
+fn no_input_overflows_a_stack_of_128_kib() {
+    let node = Node::intel(2, 2).with_nics(1);
+    let work = || {
+        let list = node.list("");
+        for (open, close) in [("(", ")"), ("(a|", ")*"), ("(?i:b", "){1,2}"), ("[a", "]"), ("", "?"), ("(x+|y", "z)+?")]
+        {
+            for depth in (1..=42).chain([250, 300]) {
+                let pattern = format!("{}a{}", open.repeat(depth), close.repeat(depth));
+                let found = format!("name:{pattern}").parse().and_then(|selector| list.find(&selector).map(drop));
+                assert!(depth < 250 || found.is_err_and(|error| error.to_string().contains("(40)")), "{pattern}");
+                let _ = node.query("").nic_filter(&pattern).run().map(|list| list.locality().is_ok());
+                let _ = node.query("").env([("ZE_AFFINITY_MASK", format!("name:{pattern}"))]).run().unwrap();
+            }
+        }
+        for nested in ["[".repeat(100_000), "{\"a\":".repeat(100_000)] {
+            for start in ["{\"x\":", "{\"kind\":\"visdev-node\",\"format\":1,\"files\":{\"x\":{\"data\":"] {
+                assert!(NodeFile::from_json(format!("{start}{nested}").as_bytes()).is_err());
+            }
+        }
+        for (name, piece) in
+            [("ONEAPI_DEVICE_SELECTOR", "*:*.*;"), ("ONEAPI_DEVICE_SELECTOR", "0-9 "), ("ZE_AFFINITY_MASK", "0.")]
+        {
+            let list = node.query("").runtime(Runtime::Sycl).env([(name, piece.repeat(20_000))]).run().unwrap();
+            assert!(!list.explain().to_string().is_empty());
+        }
+    };
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, work).unwrap().join()
+    })
+    .unwrap();
 }

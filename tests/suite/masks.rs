@@ -1,4 +1,4 @@
-//! The mask rules. AMD's and Intel's rows follow the real runtimes; NVIDIA's follow its documents and PyTorch.
+//! The mask rules. The rows follow the real runtimes.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -32,22 +32,22 @@ fn cuda_indices() {
         ("1,-1,2", "1"),
         ("1,4,2", "1"),
         ("2,", "2"),
-        ("1,1", "~"),
-        ("1,+1", "~"),
+        ("1,1", "fails"),
+        ("1,+1", "fails"),
         ("1,-1,1", "1"),
-        ("0,9,0", "~0"),
-        (" 1, 2", "~1 2"),
-        ("-0", "~0"),
-        ("1gpu2", "~1"),
-        ("1-3", "~1"),
-        ("02", "~2"),
-        ("0x2", "~0"),
-        ("1,,2", "~1"),
-        (",1", "~"),
-        ("all", "~"),
-        ("\"1\"", "~"),
-        ("99999999999999999999", "~"),
-        ("1,GPU-a2", "~1"),
+        ("0,9,0", "0"),
+        (" 1, 2", "1 2"),
+        ("-0", "0"),
+        ("1gpu2", "1"),
+        ("1-3", "1"),
+        ("02", "2"),
+        ("0x2", "0"),
+        ("1,,2", "1"),
+        (",1", ""),
+        ("all", ""),
+        ("\"1\"", ""),
+        ("99999999999999999999", ""),
+        ("1,GPU-a2", "1"),
     ];
     let node = Node::nvidia(4);
     for (mask, expected) in rows {
@@ -64,20 +64,22 @@ fn cuda_uuids() {
         &[
             (&whole, "2 0"),
             ("CUDA=GPU-a3,GPU-a1a1a1a1-", "3 1"),
-            ("CUDA=GPU-a1,GPU-a,GPU-a2", "~1"),
-            ("CUDA=GPU-f,GPU-a1", "~"),
-            ("CUDA=GPU-a1,2", "~1"),
-            ("CUDA=GPU-a1,GPU-a1a1", "~"),
-            ("CUDA=GPU-A1", "~"),
-            ("CUDA=MIG-a1", "~"),
+            ("CUDA=GPU-a1,GPU-a,GPU-a2", "1"),
+            ("CUDA=GPU-f,GPU-a1", ""),
+            ("CUDA=GPU-a1,2", "1"),
+            ("CUDA=GPU-a1,GPU-a1a1", "fails"),
+            ("CUDA=GPU-A1", "1"),
+            ("CUDA=GPU-a-1", "~1"),
+            ("CUDA=GPU-a1\r", "~"),
+            ("CUDA=MIG-a1", "~1"),
         ],
     );
 }
 
 #[test]
 fn cuda_order() {
-    expect(&Node::nvidia(1), Runtime::Cuda, &[("", "0"), ("ORDER=pci", "~0")]);
-    expect(&Node::nvidia(2), Runtime::Cuda, &[("", "~0 1"), ("CUDA=1", "~1"), ("CUDA=2", "")]);
+    expect(&Node::nvidia(1), Runtime::Cuda, &[("", "0"), ("ORDER=pci", "fails"), ("ORDER=|CUDA=", "fails")]);
+    expect(&Node::nvidia(2), Runtime::Cuda, &[("", "0 1"), ("CUDA=1", "1"), ("CUDA=2", "")]);
     expect(
         &Node::mixed_nvidia(),
         Runtime::Cuda,

@@ -152,3 +152,19 @@ fn the_examples_are_whole_nodes_that_say_they_are_invented() {
         assert!(visdev(&format!("list --node example:{name}"), "").finish().ok().contains("invented"));
     }
 }
+
+#[test]
+fn a_launchers_labels_are_taken_off() {
+    let json = Node::nvidia(8).query("CUDA=2").capture().unwrap().to_json();
+    let labelled = |label: &str| -> String {
+        json.as_bytes().chunks(1024).map(|chunk| format!("{label}{}\r\n", String::from_utf8_lossy(chunk))).collect()
+    };
+    let read = |text: String| {
+        NodeFile::from_json(text.as_bytes()).map(|file| file.to_json()).map_err(|error| error.to_string())
+    };
+    for label in ["0: ", " 12: ", "[0] ", "[1,0]<stdout>:", "n01.cluster 0: "] {
+        assert_eq!(read(format!("srun: job 7 queued\n{}done\n", labelled(label))).as_ref(), Ok(&json), "{label}");
+    }
+    assert!(read(labelled("0: ") + &labelled("1: ")).unwrap_err().contains("labels `0: ` and `1: `"));
+    assert!(read(labelled("0: ")[..2000].into()).unwrap_err().contains("label `0: `, the node file is cut short"));
+}

@@ -10,11 +10,13 @@ fn one_job_script_serves_all_three_vendors() {
         ("sh", "eval \"$(\"$V\" env --devices 1-2)\"; \"$V\" list --json"),
         ("sh", "eval $(\"$V\" env --devices 1-2); \"$V\" list --json"),
         ("tcsh", "eval `\"$V\" env --shell csh --devices 1-2`; \"$V\" list --json"),
+        ("fish", "$V env --shell fish --devices 1-2 | source; and $V list --json"),
     ];
     for (shell, script) in scripts.into_iter().filter(|(shell, _)| has_tool(shell)) {
         for node in [Node::nvidia(4), Node::amd(4), Node::intel(4, 1)] {
+            let flags = if shell == "fish" { "-Nc" } else { "-fc" };
             let mut shell = command(shell, "CUDA=0,1,2|ROCR=0,1,2|ZE=0,1,2|GPU_DEVICE_ORDINAL=0,1,2");
-            let list = shell.env("V", PROGRAM).env("VISDEV_ROOT", node.root()).args(["-fc", script]).finish().json();
+            let list = shell.env("V", PROGRAM).env("VISDEV_ROOT", node.root()).args([flags, script]).finish().json();
             assert_eq!((each(&list["devices"], "index"), &list["notes"]), ("1 2".into(), &json!([])));
         }
     }

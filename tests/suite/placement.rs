@@ -176,7 +176,8 @@ fn a_picks_line_is_short_enough_for_slurm_to_leave_whole() {
     let line = node.visdev("pick --json", &format!("{slurm}|KOKKOS_VISIBLE_DEVICES=0")).finish().ok();
     assert!(line.len() <= 1000 && line.contains("filters-again") && line.contains("may-share"), "{line}");
 
-    let typos: String = (0..9).map(|digit| format!("|CUDA_VISIBLE_DEVICES{digit}=0")).collect::<Vec<_>>().concat();
+    let typos: String =
+        ('A'..='I').map(|letter| format!("|CUDA_VISIBLE_DEVICES{letter}=0")).collect::<Vec<_>>().concat();
     let crowded = node.visdev("pick --json", &format!("{slurm}{typos}")).finish();
     assert_eq!((crowded.out.clone() + &crowded.err).matches("misspelt-variable").count(), 9);
     assert!(crowded.out.len() <= 1000 && crowded.json()["device"]["index"] == 1);

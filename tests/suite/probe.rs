@@ -1,10 +1,10 @@
-//! Asking the runtime, with stand-ins for the vendors' libraries. tests/system meets the real AMD and Intel ones.
+//! Asking the runtime, with stand-ins for the vendors' libraries. tests/system meets the real ones.
 
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::support::{Finish, Node, PROGRAM, command, each, library, linked, standin_cuda, visdev};
+use crate::support::{Finish, Node, PROGRAM, command, each, helper, library, linked, standin_cuda, visdev};
 
 const SWAPPED: &str = "STANDIN_GPUS=a1@0000:11:00.0 a0@0000:10:00.0";
 
@@ -14,19 +14,6 @@ fn probed(node: &Node, arguments: &str, env: &str) -> Value {
 
 fn verdict(list: &Value) -> String {
     ["source", "certainty", "startup"].map(|field| list[field].as_str().unwrap()).join(" ")
-}
-
-/// Copied by another process: a file that one of our threads holds open for writing during a fork cannot be run.
-fn helper(node: &Node, script: &str) -> std::path::PathBuf {
-    node.write("script", format!("#!/bin/sh\n{script}"));
-    command("install", "").args([node.path("script"), node.path("helper")]).finish().ok();
-    node.path("helper")
-}
-
-fn mig_node() -> Node {
-    let node = Node::nvidia(2);
-    node.make("proc/driver/nvidia/capabilities/gpu14/mig/gi1").make("proc/driver/nvidia/capabilities/gpu14/mig/gi2");
-    node
 }
 
 #[test]
@@ -47,9 +34,17 @@ fn the_runtime_settles_what_the_files_cannot() {
 
 #[test]
 fn it_is_asked_only_when_needed() {
-    assert_eq!(verdict(&probed(&Node::nvidia(2), "", SWAPPED)), "kernel assumed ok");
+    assert_eq!(verdict(&probed(&Node::nvidia(2), "", SWAPPED)), "kernel exact ok");
     assert_eq!(verdict(&probed(&Node::mixed_nvidia(), "--probe never", SWAPPED)), "kernel unknown ok");
-    assert_eq!(verdict(&probed(&Node::mixed_nvidia(), "", &format!("{SWAPPED}|STANDIN_INIT=100"))), "runtime exact ok");
+}
+
+#[test]
+fn finding_nothing_settles_nothing_where_gpus_were_predicted() {
+    for node in [Node::nvidia(2), Node::mixed_nvidia()] {
+        let list = probed(&node, "--probe always", "STANDIN_INIT=100");
+        assert!(verdict(&list) == "runtime unknown ok" && each(&list["notes"], "code").contains("runtime-failed"));
+        assert_eq!(verdict(&probed(&node, "--probe always", "STANDIN_INIT=100|CUDA=-1")), "runtime exact ok");
+    }
 }
 
 #[test]
@@ -63,12 +58,12 @@ fn under_wsl_the_first_runtime_with_a_gpu_is_the_one() {
 fn mig_instances_get_their_place_from_nvml() {
     let gpus = "STANDIN_GPUS=a0@0000:10:00.0 b1@0000:11:00.0/2 b2@0000:11:00.0/1";
     let env = format!("{}|{gpus}", standin_cuda(true));
-    let list = mig_node().visdev("list --json", &env).finish().json();
+    let list = Node::mig().visdev("list --json", &env).finish().json();
     assert_eq!(each(&list["devices"], "key"), "0000:10:00.0 0000:11:00.0/2/0 0000:11:00.0/1/0");
-    let script = mig_node().visdev("env --devices index:1.2", &env).finish().ok();
+    let script = Node::mig().visdev("env --devices index:1.2", &env).finish().ok();
     assert!(script.contains("CUDA_VISIBLE_DEVICES=MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1;"), "{script}");
     // Without NVML the instances are still told apart.
-    assert_eq!(probed(&mig_node(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
+    assert_eq!(probed(&Node::mig(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
 }
 
 #[test]

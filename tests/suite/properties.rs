@@ -2,14 +2,14 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use visdev::{Certainty, List, NodeFile, Query, Runtime, Selector, Startup};
+use visdev::{Certainty, List, NodeFile, Query, Runtime, Selector, Startup, keys_collide};
 
 use crate::support::{Node, changed, complaints, indices};
 
 type Variables = Vec<(String, String)>;
 
 fn for_all<S: Strategy>(strategy: S, test: impl Fn(S::Value)) {
-    let config = Config { cases: 600, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() };
+    let config = Config { cases: 900, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&strategy, |value| {
         test(value);
         Ok(())
@@ -42,7 +42,7 @@ fn is_first(numbers: &[i32], at: usize) -> bool {
 }
 
 #[test]
-fn cuda_hides_everything_on_a_repeat() {
+fn cuda_fails_on_a_repeat() {
     grammar(Node::nvidia(6), Runtime::Cuda, "CUDA_VISIBLE_DEVICES", |numbers| {
         Some(valid_start(numbers)).filter(|kept| (0..kept.len()).all(|at| is_first(kept, at))).unwrap_or_default()
     });
@@ -71,14 +71,21 @@ fn level_zero_takes_a_set() {
 
 fn environments() -> impl Strategy<Value = Variables> {
     let token = prop_oneof![
-        8 => "[0-4]", 2 => "[0-2]\\.[0-2]", 1 => "[0-3]-[0-5]", 2 => "(GPU|gpu)-(a[0-4]){0,2}", 1 => "(0000:)?1[0-3]:00\\.0",
+        8 => "[0-4]", 2 => "[0-2]\\.[0-2]", 1 => "[0-3]-[0-5]", 2 => "(GPU|GPU|MIG|gpu)-(a[0-4]){0,2}", 1 => "(0000:)?1[0-3]:00\\.0",
         1 => "( |\\+|0|0x|cuda:|-)[0-3](\r| |x)?", 1 => "(all|none|NoDevFiles|default|\"\"| |)", 1 => "\\PC{1,3}",
     ];
     let mask = (prop::collection::vec(token, 1..4), "(,|,|,|,|;| |, )", "(||||||\"|')")
         .prop_map(|(tokens, separator, quote)| format!("{quote}{}{quote}", tokens.join(&separator)));
+    let item = "[0-5]|[0-5]|[0-2]\\.[0-2*]|\\*|\\*\\.\\*|gpu|cpu|GPU|[0-2]-[0-4]|gpu:[0-3]| 1|2\r|-1|fpga|";
+    let term = format!(
+        "(|||||!)(level_zero:|level_zero:|level_zero:|\\*:|opencl:|cuda:|level-zero:|)({item})(,({item})){{0,2}}"
+    );
+    let selector = prop::string::string_regex(&format!("{term}([;;;,]{term}){{0,2}}")).unwrap();
     let masks = "(CUDA|CUDA|HIP|ROCR|ROCR|ROCM)_VISIBLE_DEVICES|ZE_AFFINITY_MASK|ZE_AFFINITY_MASK|NEO_ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL";
     let variable = prop_oneof![
         6 => (masks, mask),
+        2 => ("ONEAPI_DEVICE_SELECTOR", selector),
+        1 => ("UR_LOADER_PRELOAD_FILTER", "0"),
         1 => ("ZE_FLAT_DEVICE_HIERARCHY", "FLAT|COMPOSITE|COMPOSITE|COMBINED|flat"),
         1 => ("CUDA_DEVICE_ORDER|ZE_ENABLE_PCI_ID_DEVICE_ORDER", "PCI_BUS_ID|1|true"),
     ];
@@ -92,6 +99,8 @@ fn on_every_node(test: impl Fn(&List, &Variables, &dyn Fn(&Variables) -> List)) 
     two_vendors.add_nvidia(3, "NVIDIA A100", 0x20b0);
     families.add_intel(2, "0000:00:02.0", 0x46a6, "i915", 1);
     families.remove("dev/dri/by-path");
+    let mixed_tiles = Node::intel(2, 4);
+    mixed_tiles.add_intel(2, &Node::pci(2), 0x0bda, "i915", 1);
     let nodes = [
         (Node::nvidia(4), Runtime::Cuda),
         (Node::mixed_nvidia(), Runtime::Cuda),
@@ -101,6 +110,8 @@ fn on_every_node(test: impl Fn(&List, &Variables, &dyn Fn(&Variables) -> List)) 
         (two_vendors, Runtime::Hip),
         (Node::intel(3, 2), Runtime::LevelZero),
         (families, Runtime::LevelZero),
+        (Node::intel(3, 2), Runtime::Sycl),
+        (mixed_tiles, Runtime::Sycl),
         (Node::new(), Runtime::Auto),
     ];
     for (node, runtime) in nodes {
@@ -123,7 +134,12 @@ fn a_fix_leaves_no_warning() {
 fn the_normal_form_keeps_the_list_quietly_and_is_its_own() {
     on_every_node(|list, env, run| {
         let Ok(change) = list.normal_form() else {
-            return assert!(list.certainty() == Certainty::Unknown || list.startup() == Startup::Fails);
+            let overlaps = |gpu: &visdev::Device| {
+                list.iter().filter(|other| keys_collide(gpu.key().unwrap(), other.key().unwrap())).count() > 1
+            };
+            return assert!(
+                list.certainty() == Certainty::Unknown || list.startup() == Startup::Fails || list.iter().any(overlaps)
+            );
         };
         let env = changed(env, &change);
         let after = run(&env);
@@ -138,6 +154,20 @@ fn the_normal_form_keeps_the_list_quietly_and_is_its_own() {
         let as_map = |env: Variables| env.into_iter().collect::<std::collections::BTreeMap<_, _>>();
         assert_eq!(as_map(changed(&env, &after.normal_form().unwrap())), as_map(env));
     });
+}
+
+#[test]
+fn after_narrowing_sycl_still_sees_the_device() {
+    let node = Node::intel(3, 2).query("").capture().unwrap();
+    for runtime in [Runtime::LevelZero, Runtime::Sycl] {
+        for_all(environments(), |env| {
+            let list = run(&node, runtime, &env);
+            if let (true, Ok(change)) = (list.len() > 1, list.narrow(&[1])) {
+                let after = run(&node, Runtime::Sycl, &changed(&env, &change));
+                assert!(!after.is_empty() && after.iter().all(|gpu| gpu.pci() == list[1].pci()), "{change}");
+            }
+        });
+    }
 }
 
 #[test]

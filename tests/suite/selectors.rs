@@ -59,7 +59,7 @@ fn failures_have_their_kinds() {
     for text in ["1", "index:0", "10:00", "0001:11:00.0", "GPU-a0", "name:H100"] {
         assert_eq!(find(&list, text), Err(ErrorKind::NotFound), "{text}");
     }
-    for text in ["", "gpu", "0-3", "-1", "index:", "1:2", "11:00.8", "name:(", "GPU-"] {
+    for text in ["", "gpu", "0-3", "-1", "index:", "1:2", "11:00.8", "name:(", "GPU-", "0 1"] {
         assert_eq!(find(&list, text), Err(ErrorKind::Argument), "{text}");
     }
     assert_eq!(find(&Node::mixed_nvidia().list(""), "0"), Err(ErrorKind::UnknownList));
@@ -69,6 +69,22 @@ fn failures_have_their_kinds() {
 fn lists_have_ranges_and_patterns_may_have_commas() {
     let selectors = Selector::parse_list("2-0, name:A1{1,2}0 ,12345678-1234,5 - 6").unwrap();
     assert!(selectors.iter().map(Selector::to_string).eq(["2", "1", "0", "name:A1{1,2}0", "12345678-1234", "5", "6"]));
+}
+
+#[test]
+fn blanks_part_entries_as_commas_do() {
+    let rows = [
+        ("0 1", "0|1"),
+        (" 0\t2-3\n5\r\n", "0|2|3|5"),
+        ("0 , 1 2", "0|1|2"),
+        ("index: 1 . 0 index :2 3 - 4", "index:1.0|index:2|3|4"),
+        ("GPU-a0 GPU-a1 11:00.0 12:00.0", "GPU-a0|GPU-a1|11:00.0|12:00.0"),
+        ("0 name:RTX 3090 name: A 100,1", "0|name:RTX 3090|name:A 100|1"),
+    ];
+    for (text, expected) in rows {
+        let selectors: Vec<String> = Selector::parse_list(text).unwrap().iter().map(Selector::to_string).collect();
+        assert_eq!(selectors.join("|"), expected);
+    }
 }
 
 #[test]

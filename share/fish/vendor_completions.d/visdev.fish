@@ -30,6 +30,7 @@ hip\t''
 rocr\t''
 level-zero\t''
 opencl\t''
+sycl\t''
 all\t''"
 complete -c visdev -n "__fish_visdev_needs_command" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_needs_command" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
@@ -58,6 +59,7 @@ hip\t''
 rocr\t''
 level-zero\t''
 opencl\t''
+sycl\t''
 all\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
@@ -73,7 +75,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
@@ -88,7 +91,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand verify" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand verify" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand verify" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
@@ -99,7 +103,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
@@ -108,8 +113,14 @@ never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l devices -d 'Keep only these visible devices, in this order' -r
-complete -c visdev -n "__fish_visdev_using_subcommand env" -l shell -d 'The syntax to print [default: sh]' -r -f -a "sh\t''
-csh\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l shell -d 'The shell to print for, by its name or its path [default: sh]' -r -f -a "sh\t''
+bash\t''
+zsh\t''
+ksh\t''
+dash\t''
+csh\t''
+tcsh\t''
+fish\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l uuid -d 'Name the devices by UUID, where the runtime takes one'
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand env" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -118,7 +129,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
@@ -133,7 +145,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
@@ -149,7 +162,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
@@ -166,7 +180,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
@@ -190,7 +205,8 @@ cuda\t''
 hip\t''
 rocr\t''
 level-zero\t''
-opencl\t''"
+opencl\t''
+sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''

@@ -15,17 +15,22 @@ pub fn word<T: FromStr<Err = Error>>(matches: &ArgMatches, name: &str) -> Result
     value::<String>(matches, name).map(|text| text.parse()).transpose()
 }
 
+/// Only `list` can give several lists, so only it asks.
 pub fn wants_all_runtimes(matches: &ArgMatches) -> bool {
-    value::<String>(matches, "runtime").is_some_and(|runtime| runtime == "all")
+    let runtime = value(matches, "runtime").or_else(|| std::env::var("VISDEV_RUNTIME").ok());
+    runtime.is_some_and(|runtime: String| runtime.trim().eq_ignore_ascii_case("all"))
 }
 
 pub fn query(matches: &ArgMatches) -> Result<Query> {
+    let query = query_for_any_runtime(matches)?;
+    Ok(match word(matches, "runtime")? {
+        Some(runtime) => query.runtime(runtime),
+        None => query,
+    })
+}
+
+pub fn query_for_any_runtime(matches: &ArgMatches) -> Result<Query> {
     let mut query = Query::new();
-    if !wants_all_runtimes(matches) {
-        if let Some(runtime) = word(matches, "runtime")? {
-            query = query.runtime(runtime);
-        }
-    }
     if let Some(path) = value::<PathBuf>(matches, "node") {
         query = query.node(NodeFile::open(path)?);
     }

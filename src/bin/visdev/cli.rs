@@ -1,11 +1,13 @@
 //! The command line's definition. The man pages and the shell completions are generated from it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use clap::builder::StyledStr;
+use clap::builder::{PossibleValue, PossibleValuesParser, StyledStr, TypedValueParser};
 use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
-use visdev::__tool::{RUNTIMES, example_names, one_of};
+use visdev::__tool::{RUNTIMES, example_names, one_of, parse_count, parse_timeout};
+use visdev::{Bind, Policy, Probe, Runtime, Shell};
 
 type Details = fn(Command) -> Command;
 
@@ -25,7 +27,7 @@ const COMMANDS: [(&str, &str, Details); 10] = [
 pub fn command() -> Command {
     Command::new("visdev")
         .version(env!("CARGO_PKG_VERSION"))
-        .about("Shows which GPUs CUDA, HIP, ROCr or Level Zero will give a process, in which order and why")
+        .about("Shows which GPUs CUDA, HIP, ROCr, Level Zero or SYCL will give a process, in which order and why")
         .after_help(
             "With no command, visdev lists. With no GPU at hand, try: visdev list --node example:nvidia\n\
              Exit status: 0 for success, 1 for a finding, 2 for bad usage or input.",
@@ -52,11 +54,16 @@ fn verify(command: Command) -> Command {
 }
 
 fn env(command: Command) -> Command {
+    const SHELLS: [&str; 8] = ["sh", "bash", "zsh", "ksh", "dash", "csh", "tcsh", "fish"];
     query(command)
         .after_help("Example: eval \"$(visdev env --devices 0-1)\"")
         .arg(devices("Keep only these visible devices, in this order"))
         .arg(flag("uuid", "Name the devices by UUID, where the runtime takes one"))
-        .arg(choice("shell", "SHELL", &["sh", "csh"], "The syntax to print [default: sh]").conflicts_with("json"))
+        .arg(
+            option("shell", "SHELL", "The shell to print for, by its name or its path [default: sh]")
+                .value_parser(Words { offered: SHELLS.to_vec(), is_read: |path| named_shell(path).is_ok() })
+                .conflicts_with("json"),
+        )
         .arg(json())
 }
 
@@ -95,7 +102,7 @@ fn run(command: Command) -> Command {
              Exits with 127 if the program is not found, and 126 if it cannot be run.",
         )
         .args(pick_arguments())
-        .arg(choice("bind", "HOW", &["only", "none"], bind))
+        .arg(choice::<Bind>("bind", "HOW", &["only", "none"], bind))
         .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NIC"))
         .arg(nic_filter().requires("nic"))
         .arg(flag("dry-run", "Print the variables and the command, and run nothing"))
@@ -124,8 +131,36 @@ fn option(name: &'static str, value: &'static str, help: impl Into<StyledStr>) -
     Arg::new(name).long(name).value_name(value).help(help.into())
 }
 
-fn choice(name: &'static str, value: &'static str, words: &[&'static str], help: &'static str) -> Arg {
-    option(name, value, help).value_parser(words.to_vec())
+fn choice<T: FromStr>(name: &'static str, value: &'static str, words: &[&'static str], help: &'static str) -> Arg {
+    option(name, value, help).value_parser(Words { offered: words.to_vec(), is_read: |text| text.parse::<T>().is_ok() })
+}
+
+/// Offers some words to the help and the completions, and takes whatever else the library reads. So a flag takes what a
+/// variable and C take.
+#[derive(Clone)]
+struct Words {
+    offered: Vec<&'static str>,
+    is_read: fn(&str) -> bool,
+}
+
+impl TypedValueParser for Words {
+    type Value = String;
+
+    fn parse_ref(&self, command: &Command, argument: Option<&Arg>, value: &OsStr) -> Result<String, clap::Error> {
+        match value.to_str() {
+            Some(text) if (self.is_read)(text) => Ok(text.to_owned()),
+            _ => PossibleValuesParser::new(&self.offered).parse_ref(command, argument, value),
+        }
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.offered.iter().map(PossibleValue::new)))
+    }
+}
+
+/// A shell by its name, by its path as in `$SHELL`, or as `$0` of a login shell has it.
+pub fn named_shell(path: &str) -> visdev::Result<Shell> {
+    path.rsplit('/').next().unwrap_or_default().trim_start_matches('-').parse()
 }
 
 fn json() -> Arg {
@@ -133,8 +168,8 @@ fn json() -> Arg {
 }
 
 fn devices(help: &'static str) -> Arg {
-    let forms =
-        "LIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs or name:REGEX, parted by commas";
+    let forms = "LIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs or name:REGEX, parted by \
+                 commas or blanks";
     option("devices", "LIST", help).long_help(format!("{help}.\n{forms}"))
 }
 
@@ -155,30 +190,25 @@ fn query_arguments(runtimes: &[&'static str]) -> [Arg; 5] {
     let node = format!("A file from `visdev capture`, or {}", one_of(&example_names()));
     let probe = "When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]";
     [
-        choice("runtime", "RUNTIME", runtimes, "Whose view to give [default: $VISDEV_RUNTIME, else auto]"),
+        choice::<Runtime>("runtime", "RUNTIME", runtimes, "Whose view to give [default: $VISDEV_RUNTIME, else auto]"),
         path(option("node", "FILE", node), ValueHint::FilePath),
         path(option("root", "DIR", "A folder that stands for / [default: $VISDEV_ROOT]"), ValueHint::DirPath)
             .conflicts_with("node"),
-        choice("probe", "MODE", &["auto", "always", "never", "in-process"], probe),
+        choice::<Probe>("probe", "MODE", &["auto", "always", "never", "in-process"], probe),
         option(
             "probe-timeout",
             "SECONDS",
             "How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]",
         )
-        .value_parser(seconds),
+        .value_parser(parse_timeout),
     ]
     .map(|argument| argument.help_heading("Node options"))
 }
 
-fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("not a number of seconds above 0")
-}
-
 fn pick_arguments() -> [Arg; 6] {
-    let number = |name, help| option(name, "N", help).value_parser(value_parser!(u32).range(..=i64::from(i32::MAX)));
+    let number = |name, help| option(name, "N", help).value_parser(parse_count);
     [
-        choice(
+        choice::<Policy>(
             "policy",
             "POLICY",
             &["round-robin", "block", "closest", "kokkos"],

@@ -1,9 +1,10 @@
 //! `visdev env`.
 
 use clap::ArgMatches;
-use visdev::{Change, Device, Note};
+use visdev::{Change, Device, Note, Shell};
 
 use crate::arguments;
+use crate::cli::named_shell;
 use crate::output::{self, Failure, Status};
 
 #[derive(serde::Serialize)]
@@ -27,7 +28,8 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     if matches.get_flag("json") {
         output::print_json(&Report { format: 1, change: &change, notes: change.notes() })?;
     } else {
-        output::print(change.script(arguments::word(matches, "shell")?.unwrap_or_default()))?;
+        let shell = named_shell(&arguments::value(matches, "shell").unwrap_or(Shell::Sh.to_string()))?;
+        output::print(change.script(shell))?;
     }
     // The normal form keeps the list that a faulty mask gave, so its user should hear of the fault.
     output::warn(list.notes().iter().chain(change.notes()), &[]);

@@ -7,8 +7,11 @@ use crate::arguments;
 use crate::output::{self, Failure, Status};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
-    let query = arguments::query(matches)?;
-    let lists = if arguments::wants_all_runtimes(matches) { query.run_all()? } else { vec![query.run()?] };
+    let lists = if arguments::wants_all_runtimes(matches) {
+        arguments::query_for_any_runtime(matches)?.run_all()?
+    } else {
+        vec![arguments::query(matches)?.run()?]
+    };
     for (position, list) in lists.iter().enumerate() {
         if matches.get_flag("json") {
             output::print_json(list)?;

@@ -56,6 +56,9 @@ pub(super) fn write(f: &mut Formatter<'_>, list: &List, note: &Note, paint: Pain
 
 /// What a stage does as a whole.
 pub(super) fn outcome(stage: &Stage) -> String {
+    if let Some(summary) = &stage.summary {
+        return summary.clone();
+    }
     let mut kept = stage.output();
     kept.sort_unstable();
     kept.dedup();

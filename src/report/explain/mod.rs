@@ -61,7 +61,7 @@ impl Explanation<'_> {
         let situation = self.list.situation();
         let (label, base) = (self.paint.bold("access:"), &situation.prediction.base);
         if let Some(blocker) = &situation.node.blocker {
-            return writeln!(f, "\n{label} {}", blocker.message());
+            return writeln!(f, "\n{label} {}", blocker.note.message());
         }
         write!(f, "\n{label} leaves {}", counted_or_no(base.len(), "device"))?;
         if !base.is_empty() {
@@ -80,8 +80,8 @@ impl Explanation<'_> {
         Ok(())
     }
 
-    fn stage(&self, f: &mut Formatter<'_>, stage: &Stage) -> fmt::Result {
-        writeln!(f, "\n{} {}={}", self.paint.bold("mask:"), stage.variable, excerpt(&stage.value, 0..0).0)?;
+    fn stage(&self, f: &mut Formatter<'_>, label: &str, stage: &Stage) -> fmt::Result {
+        writeln!(f, "\n{} {}={}", self.paint.bold(label), stage.variable, excerpt(&stage.value, 0..0).0)?;
         let tokens = stage.tokens();
         let row = |token| {
             vec![String::new(), quoted(stage.text(token)), fate::describe(stage, token, &self.list.prediction.base)]
@@ -120,7 +120,7 @@ impl fmt::Display for Explanation<'_> {
         let list = self.list;
         self.node(f)?;
         for stage in &list.prediction.stages {
-            self.stage(f, stage)?;
+            self.stage(f, "mask:", stage)?;
         }
         if list.prediction.stages.is_empty() {
             let is_any_set = names::masks().iter().any(|name| list.env.has(name));
@@ -132,6 +132,9 @@ impl fmt::Display for Explanation<'_> {
                 "not predicted"
             };
             writeln!(f, "\n{} {}", self.paint.bold("mask:"), state)?;
+        }
+        if let Some(filter) = &list.prediction.filter {
+            self.stage(f, "filter:", filter)?;
         }
         self.result(f)?;
         // Remarks come first, so that what matters most is left on the screen.

@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::bytes::Bytes;
+use super::labels;
 use super::replay::NodeFile;
 use crate::files::{Entry, Fault};
 use crate::model::{Env, Error, Result, limits};
 use crate::probe::Reply;
-use crate::text::{decoded, shown_path, visible};
+use crate::text::{decoded, quoted, shown_path, visible};
 
 const KIND: &str = "visdev-node";
 const FORMAT: u64 = 1;
 
 /// What is read before the rest, whose shape a later format may change.
 #[derive(Deserialize)]
-struct Label {
+struct Heading {
     kind: Option<String>,
     format: Option<u64>,
 }
@@ -34,13 +36,6 @@ struct Stored {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "a string, or an array of bytes")]
-enum Bytes {
-    Utf8(String),
-    Raw(Vec<u8>),
-}
-
-#[derive(Serialize, Deserialize)]
 struct StoredEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<Bytes>,
@@ -49,36 +44,20 @@ struct StoredEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     link: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    minor: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
 }
 
 const FAULTS: [(Fault, &str); 4] =
     [(Fault::Denied, "EPERM"), (Fault::Forbidden, "EACCES"), (Fault::TooLarge, "EFBIG"), (Fault::Unreadable, "EIO")];
 
-impl From<&[u8]> for Bytes {
-    fn from(bytes: &[u8]) -> Self {
-        match std::str::from_utf8(bytes) {
-            Ok(text) => Self::Utf8(text.into()),
-            Err(_) => Self::Raw(bytes.into()),
-        }
-    }
-}
-
-impl Bytes {
-    fn into_vec(self) -> Vec<u8> {
-        match self {
-            Self::Utf8(text) => text.into_bytes(),
-            Self::Raw(bytes) => bytes,
-        }
-    }
-}
-
 impl From<StoredEntry> for Entry {
-    fn from(StoredEntry { data, names, link, error }: StoredEntry) -> Self {
+    fn from(StoredEntry { data, names, link, minor, error }: StoredEntry) -> Self {
         let fault = |name: String| {
             FAULTS.iter().find(|(_, known)| *known == name).map_or(Fault::Unreadable, |&(fault, _)| fault)
         };
-        Self { data: data.map(Bytes::into_vec), names, link, fault: error.map(fault) }
+        Self { data: data.map(|bytes| bytes.0), names, link, minor, fault: error.map(fault) }
     }
 }
 
@@ -86,9 +65,10 @@ impl From<&Entry> for StoredEntry {
     fn from(entry: &Entry) -> Self {
         let error = FAULTS.iter().find(|(fault, _)| Some(*fault) == entry.fault).map(|&(_, name)| name.to_owned());
         Self {
-            data: entry.data.as_deref().map(Bytes::from),
+            data: entry.data.clone().map(Bytes),
             names: entry.names.clone(),
             link: entry.link.clone(),
+            minor: entry.minor,
             error,
         }
     }
@@ -106,7 +86,7 @@ impl NodeFile {
         Self::from_json(&data).map_err(|error| refusal(&error))
     }
 
-    /// Reads the contents of a node file, in UTF-8 or UTF-16.
+    /// Reads the contents of a node file, in UTF-8 or UTF-16, and with or without a launcher's label on each line.
     ///
     /// # Errors
     /// As [`NodeFile::open`].
@@ -114,24 +94,34 @@ impl NodeFile {
         if data.len() > limits::NODE_FILE {
             return Err(too_large());
         }
-        let foreign = |why: &str| Error::input(format!("this is not a node file from `visdev capture`: {why}"));
         let text = decoded(data).ok_or_else(|| foreign("it is not UTF-8 or UTF-16 text"))?;
+        let Some(label) = labels::find(&text) else { return Self::from_text(&text) };
+        let unlabelled = labels::strip(&text, label).map_err(Error::input)?;
+        Self::from_text(&unlabelled)
+            .map_err(|error| Error::input(format!("without its line label {}, {error}", quoted(label))))
+    }
+
+    fn from_text(text: &str) -> Result<Self> {
         if !text.trim_start().starts_with('{') {
             return Err(foreign(if text.trim().is_empty() { "it is empty" } else { "it is not a JSON object" }));
         }
+        if text.matches('"').count() / 2 > limits::NODE_FILE_STRINGS {
+            let most = limits::NODE_FILE_STRINGS;
+            return Err(Error::input(format!("the file is over the limit of {most} strings for a node file")));
+        }
         let broken = |error: serde_json::Error| {
             let what = if error.is_eof() { "cut short" } else { "damaged, or is not one" };
-            Error::input(format!("the node file is {what}: {:.300}", visible(error.to_string())))
+            Error::input(format!("the node file is {what}: {}", visible(format!("{:.300}", error.to_string()))))
         };
-        match serde_json::from_str(&text).map_err(broken)? {
-            Label { format: Some(format), .. } if format > FORMAT => Err(Error::input(format!(
+        match serde_json::from_str(text).map_err(broken)? {
+            Heading { format: Some(format), .. } if format > FORMAT => Err(Error::input(format!(
                 "the file has format {format}, and this visdev reads up to {FORMAT}; use a newer visdev"
             ))),
-            Label { kind, .. } if kind.as_deref() != Some(KIND) => {
+            Heading { kind, .. } if kind.as_deref() != Some(KIND) => {
                 Err(foreign(&format!("its \"kind\" is not \"{KIND}\"")))
             }
-            Label { format: Some(FORMAT), .. } => Self::from_stored(serde_json::from_str(&text).map_err(broken)?),
-            Label { .. } => Err(foreign("it has no valid \"format\"")),
+            Heading { format: Some(FORMAT), .. } => Self::from_stored(serde_json::from_str(text).map_err(broken)?),
+            Heading { .. } => Err(foreign("it has no valid \"format\"")),
         }
     }
 
@@ -143,14 +133,16 @@ impl NodeFile {
         }
         let mut env = Env::default();
         for (name, value) in stored.env {
-            env.set(&name, &value.into_vec());
+            env.set(&name, &value.0);
         }
         env.check()?;
         let mut replies = Vec::new();
         let runtime = stored.runtime.parse().map_err(|error| damaged(&error))?;
         for (asked, text) in stored.replies {
             let asked = asked.parse().map_err(|error| damaged(&error))?;
-            replies.push((asked, Reply::parse(&text).ok_or_else(|| damaged(&"a reply is garbled"))?));
+            let garbled =
+                || damaged(&format!("a reply is garbled, or over the limit of {} devices", limits::PROBED_DEVICES));
+            replies.push((asked, Reply::parse(&text).ok_or_else(garbled)?));
         }
         Ok(Self {
             runtime,
@@ -167,7 +159,7 @@ impl NodeFile {
             format: FORMAT,
             kind: KIND.into(),
             runtime: self.runtime.to_string(),
-            env: self.env.iter().map(|(name, value)| (name.to_owned(), value.into())).collect(),
+            env: self.env.iter().map(|(name, value)| (name.to_owned(), Bytes(value.into()))).collect(),
             replies: self
                 .replies
                 .iter()
@@ -190,6 +182,10 @@ fn in_ascii(json: &str) -> String {
         }
     }
     ascii
+}
+
+fn foreign(why: &str) -> Error {
+    Error::input(format!("this is not a node file from `visdev capture`: {why}"))
 }
 
 fn too_large() -> Error {

@@ -33,7 +33,17 @@ struct Case {
 impl Case {
     /// ROCr's 0x1008 reaches HIP's caller as a plain "no device", so HIP's cases carry `startup`.
     fn fails(&self) -> bool {
-        self.crash || self.status == "crash" || self.status == 0x1008 || self.startup.as_deref() == Some("fails")
+        let is_refusal = self.status == 0x1008 || self.runtime == "cuda" && !self.status.is_null();
+        self.crash || self.status == "crash" || is_refusal || self.startup.as_deref() == Some("fails")
+    }
+
+    /// SYCL can, and no normal form does.
+    fn shows_a_tile_twice(&self) -> bool {
+        let entries = self.expect.as_deref().unwrap_or_default();
+        let holders = |tile: &String| {
+            entries.iter().filter(|other| *other == tile || tile.starts_with(&format!("{other}."))).count()
+        };
+        entries.iter().any(|entry| holders(entry) > 1)
     }
 
     fn ask(&self, on: &Simulated, command: &str, env: &Env) -> Value {
@@ -55,7 +65,12 @@ fn check_list(case: &Case, on: &Simulated, list: &Value) {
     for (ordinal, (got, entry)) in items(&list["devices"]).iter().zip(entries).enumerate() {
         let (device, (pci, _, part)) = (on.device(entry), on.identity(entry));
         let key = part.map_or(pci.clone(), |part| format!("{pci}/{part}"));
-        let uuid = if case.runtime == "level-zero" { Some(case.uuids[ordinal].clone()) } else { uuid(device) };
+        let uuid = match case.runtime.as_str() {
+            "level-zero" => Some(case.uuids[ordinal].clone()),
+            // These cases record no UUID, and the live comparison checks it.
+            "sycl" => got["uuid"].as_str().map(str::to_owned),
+            _ => uuid(device),
+        };
         let numa = (device.numa >= 0).then_some(device.numa);
         assert_eq!(
             json!([got["ordinal"], got["key"], got["uuid"], got["vendor"], got["numa"]]),
@@ -99,10 +114,25 @@ fn check_file(file: &str) {
     for_each_case(file, |case: &Case, machines| {
         let on = machines.get(&case.machine);
         check_prediction(case, &on);
-        if !case.fails() && !case.needs_runtime {
+        if !case.fails() && !case.needs_runtime && !case.shows_a_tile_twice() {
             check_normal_form(case, &on);
         }
     });
+}
+
+#[test]
+fn cuda() {
+    check_file("cuda");
+}
+
+#[test]
+fn cuda_random() {
+    check_file("cuda-random");
+}
+
+#[test]
+fn sycl() {
+    check_file("sycl");
 }
 
 #[test]

@@ -17,6 +17,7 @@ pub fn vars(text: &str) -> Vec<(String, String)> {
             "ORDER" => "CUDA_DEVICE_ORDER".into(),
             "ZE" => "ZE_AFFINITY_MASK".into(),
             "HIERARCHY" => "ZE_FLAT_DEVICE_HIERARCHY".into(),
+            "SELECTOR" => "ONEAPI_DEVICE_SELECTOR".into(),
             _ => name.into(),
         };
         (name, value.into())

@@ -48,6 +48,14 @@ impl Node {
         node
     }
 
+    /// A whole GPU, and one with the GPU instances 1 and 2.
+    pub fn mig() -> Self {
+        let node = Self::nvidia(2);
+        node.make("proc/driver/nvidia/capabilities/gpu14/mig/gi1")
+            .make("proc/driver/nvidia/capabilities/gpu14/mig/gi2");
+        node
+    }
+
     pub fn amd(cards: u32) -> Self {
         let node = Self::new();
         (0..cards).for_each(|card| node.add_amd(card, Self::unique_id(card), 90010));

@@ -164,3 +164,11 @@ pub fn each(items: &Value, field: &str) -> String {
     let text = |item: &Value| item[field].as_str().map_or_else(|| item[field].to_string(), str::to_owned);
     items.as_array().unwrap().iter().map(text).collect::<Vec<_>>().join(" ")
 }
+
+/// A script that stands for the probe's child.
+/// Copied by another process: a file that one of our threads holds open for writing during a fork cannot be run.
+pub fn helper(node: &Node, script: &str) -> PathBuf {
+    node.write("script", format!("#!/bin/sh\n{script}"));
+    command("install", "").args([node.path("script"), node.path("helper")]).finish().ok();
+    node.path("helper")
+}
