@@ -34,7 +34,7 @@ SHARED := libvisdev.so.$(VERSION)
 UP := $(shell echo '$(LIBDIR)' | sed 's|/*$$||; s|[^/][^/]*|..|g')
 FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
-.PHONY: all install uninstall dist stage bench fuzz generated live-amd live-intel clean
+.PHONY: all install uninstall dist stage bench fuzz generated live-nvidia live-amd live-intel live-sycl clean
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
@@ -97,20 +97,41 @@ dist:
 
 # The benchmark and the live comparisons run on an installed copy, with the real runtimes of tests/oracles.
 STAGE := $(abspath $(TARGET_DIR))/stage
-bench live-amd: export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
-live-intel: export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
+export NVIDIA_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/nvidia
+export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
+export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
+export SYCL_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/sycl
+COMPARE := tests/live/compare $(STAGE)/bin/visdev
 
 stage: all
 	$(MAKE) install PREFIX=$(STAGE) DESTDIR= LIBDIR=lib > /dev/null
 
 bench: stage
 	-tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"
+	-tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 550
 	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so
 
-live-amd live-intel: live-%: stage
-	tests/oracles/$*/setup "$(if $(filter amd,$*),$(AMD_ORACLE_DIR),$(ZESIM_HOME))"
-	tests/live/compare $(STAGE)/bin/visdev $* 2000
-	tests/system/runtimes $(STAGE) $*
+live-nvidia: stage
+	tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 595 575 550 535
+	NVIDIA_ORACLE_VERSION=595 $(COMPARE) nvidia 2500
+	for version in 575 550 535; do NVIDIA_ORACLE_VERSION=$$version $(COMPARE) nvidia 500 || exit; done
+	tests/system/libcuda $(STAGE)
+
+live-amd: stage
+	tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"
+	$(COMPARE) amd 2000
+	tests/system/rocm $(STAGE)
+
+live-intel: stage
+	tests/oracles/intel/setup "$(ZESIM_HOME)"
+	$(COMPARE) intel 2000
+	tests/system/level-zero $(STAGE)
+
+live-sycl: stage
+	tests/oracles/intel/setup "$(ZESIM_HOME)"
+	tests/oracles/sycl/setup "$(SYCL_ORACLE_DIR)"
+	$(COMPARE) sycl 2000
+	tests/system/sycl $(STAGE)
 
 fuzz:
 	fuzz/run

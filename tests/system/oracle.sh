@@ -1,0 +1,22 @@
+# shellcheck shell=bash disable=SC2034,SC2154  # the scripts use slurm, and set probe
+# usage: source oracle.sh PREFIX VENDOR
+# What the tests against a vendor's real runtime share.
+# shellcheck source=tests/system/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+oracle=$checkout/tests/oracles/$2
+# on MACHINE CMD...: CMD on that machine, under the real runtime.
+on() { ZESIM_CHILDREN=1 "$oracle/exec" "$(root "$1")" env VISDEV_ROOT="$(root "$1")" "${@:2}"; }
+slurm=(env SLURM_LOCALID=2 'SLURM_GTIDS=0,1,2' {CUDA,ROCR}_VISIBLE_DEVICES='0,1,2' 'ZE_AFFINITY_MASK=0,1,2' 'GPU_DEVICE_ORDINAL=0,1,2')
+# field NAME CMD...: that field of each device in the JSON of the tool or of an oracle's own probe.
+field() { verdict "[(.gpus // .devices)[].$1] | join(\" \")" "${@:2}"; }
+verdict() { "${@:2}" | jq -r "$1"; }
+
+compile cc "$checkout/c_examples/list.c" -o list
+keys() { "$@" | cut -d' ' -f3 | xargs; }
+# same_list MACHINE WANTED NAME=VALUE...: the oracle's own probe, the tool and the C example give these PCI addresses.
+same_list() {
+    expect "the runtime under ${*:3}" "$2" field pci on "$1" "${@:3}" "${probe[@]}"
+    expect "the tool under ${*:3}" "$2" field pci on "$1" "${@:3}" visdev list --json
+    expect "a C program under ${*:3}" "$2" keys on "$1" "${@:3}" ./list
+}
