@@ -165,6 +165,9 @@ fn a_launchers_labels_are_taken_off() {
     for label in ["0: ", " 12: ", "[0] ", "[1,0]<stdout>:", "n01.cluster 0: "] {
         assert_eq!(read(format!("srun: job 7 queued\n{}done\n", labelled(label))).as_ref(), Ok(&json), "{label}");
     }
+    for label in ["[0] ", "[1,0]<stdout>:"] {
+        assert_eq!(read(labelled(label).replace("\r\n", "")).as_ref(), Ok(&json), "{label} within a line");
+    }
     assert!(read(labelled("0: ") + &labelled("1: ")).unwrap_err().contains("labels `0: ` and `1: `"));
     assert!(read(labelled("0: ")[..2000].into()).unwrap_err().contains("label `0: `, the node file is cut short"));
 }

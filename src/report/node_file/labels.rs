@@ -14,6 +14,8 @@ pub(super) fn find(text: &str) -> Option<&str> {
 
 /// The lines with this label, without it. They are joined, since Slurm cuts a long line into several.
 pub(super) fn strip(text: &str, label: &str) -> Result<String, String> {
+    // The MPI launchers label each piece that they read, within a line too. Slurm's `4: ` may be a kernel file's text.
+    let without_repeats = |line: &str| if label.starts_with('[') { line.replace(label, "") } else { line.to_owned() };
     let other = text.lines().filter_map(|line| Some(line.split_once(START)?.0)).find(|&other| other != label);
     match other {
         Some(other) => Err(format!(
@@ -21,6 +23,6 @@ pub(super) fn strip(text: &str, label: &str) -> Result<String, String> {
             quoted(label),
             quoted(other)
         )),
-        None => Ok(text.lines().filter_map(|line| line.strip_prefix(label)).collect()),
+        None => Ok(text.lines().filter_map(|line| line.strip_prefix(label)).map(without_repeats).collect()),
     }
 }
