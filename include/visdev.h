@@ -9,7 +9,8 @@
  * - Any pointer may be NULL, which is a failure unless the function says otherwise. Closing or freeing NULL is allowed.
  * - A function that writes to `buffer` does so as snprintf does: it returns the full length without the NUL, so the
  *   text was cut if that is `size` or more. With a `size` of 0, `buffer` may be NULL.
- * - Lists, picks and changes never change, and threads can share them. Getters make no system call and do not allocate.
+ * - Lists, picks, plans and changes never change, and threads can share them. Getters make no system call and do not
+ *   allocate.
  * - The library never prints, exits, forks, starts a thread, installs a handler or changes the environment.
  *
  * Names
@@ -27,14 +28,16 @@
 
 // The visible devices of one runtime.
 typedef struct visdev_list visdev_list;
-// Options for visdev_open() and visdev_pick_open().
+// Options for lists, picks and plans.
 typedef struct visdev_options visdev_options;
 // A mistake in a mask, an assumption, or a fact worth knowing.
 typedef struct visdev_note visdev_note;
 // Variables to set and to unset.
 typedef struct visdev_change visdev_change;
-// A rank's device, and the rank's place in its job.
+// A rank's devices, CPUs and memory, and the rank's place in its job.
 typedef struct visdev_pick visdev_pick;
+// The picks of all the ranks of a node.
+typedef struct visdev_plan visdev_plan;
 
 // Success.
 #define VISDEV_OK 0
@@ -117,15 +120,22 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 //   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 //   nic-filter     a regular expression for the NICs to use       default: the commonest kind
+//   layer          the runtime whose mask is written              default: the lowest layer
 //
-// For visdev_pick_open():
-//   policy         round-robin, block, closest or kokkos          default: round-robin
+// For visdev_pick_open(), visdev_offer() and visdev_plan_open():
+//   policy         round-robin, block, closest, spread or kokkos  default: round-robin
 //   devices        selectors and ranges, parted by , or blanks    default: every visible device
+//   devices-per-rank  how many neighbouring devices a rank gets   default: 1
 //   share          1 lets ranks share a device                    default: 0
 //   local-rank     this rank's number on its node                 default: the launcher's
 //   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
 //   cpus           for closest, as in 0-7,64-71; or every local   default: the calling thread's affinity
 //                  rank's, in order and parted by semicolons
+//   bind           how the pick will be bound. Under only, it     default: none for a pick, only for a plan
+//                  may be a tile or an instance that is not in
+//                  the list, and that only its new mask shows
+//   offers         every local rank's visdev_offer(), in order    default: the rank decides alone
+//                  and parted by line ends; "" for a failed one
 int visdev_options_set(visdev_options *options, const char *key, const char *value);
 
 // The value that an option was set to, or "". It lives until the option is set again or `options` is freed.
@@ -265,14 +275,38 @@ const visdev_note *visdev_change_note(const visdev_change *change, int position)
 // Frees a change that was made for the caller, which a note's fix is not.
 void visdev_change_free(visdev_change *change);
 
-// Chooses this rank's device among the visible ones. The pick stays valid after the list is closed.
+// Chooses this rank's devices among the visible ones. The pick stays valid after the list is closed.
 int visdev_pick_open(const visdev_list *list, const visdev_options *options, visdev_pick **out);
 
 // Frees a pick.
 void visdev_pick_close(visdev_pick *pick);
 
-// The ordinal of the picked device, for the runtime's API and for the list's getters.
+// Writes one line that tells the other local ranks what this one can take, for the option "offers".
+int visdev_offer(const visdev_list *list, const visdev_options *options, char *buffer, size_t size);
+
+// The ordinal of the picked device, or of the first of several, for the runtime's API and for the list's getters.
 int visdev_pick_ordinal(const visdev_pick *pick);
+
+// The number of picked devices.
+int visdev_pick_count(const visdev_pick *pick);
+
+// The ordinal of the picked device at `position`.
+int visdev_pick_device(const visdev_pick *pick, int position);
+
+// The key of the picked device at `position`. It differs from the list's where a tile of that device was picked.
+const char *visdev_pick_key(const visdev_pick *pick, int position);
+
+// The rank's share of the CPUs near its devices, as in "48-55,112-119".
+const char *visdev_pick_cpus(const visdev_pick *pick);
+
+// The NUMA node at `position` among those whose memory goes with these CPUs; VISDEV_NONE after the last.
+int visdev_pick_memory(const visdev_pick *pick, int position);
+
+// The CPUs that the rank was bound to when it picked, or those of the option "cpus".
+const char *visdev_pick_affinity(const visdev_pick *pick);
+
+// The kernel's boot id, which is the same in all of a node's containers.
+const char *visdev_pick_boot(const visdev_pick *pick);
 
 // The node's host name.
 const char *visdev_pick_host(const visdev_pick *pick);
@@ -298,10 +332,11 @@ int visdev_pick_node_devices(const visdev_pick *pick);
 // The list's notes, then the pick's own; NULL after the last.
 const visdev_note *visdev_pick_note(const visdev_pick *pick, int position);
 
-// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only" or "none".
+// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only", "none", "first" or
+// "rank".
 int visdev_bind(const visdev_list *list, const visdev_pick *pick, const char *bind, visdev_change **out);
 
-// Makes the variables that point UCX, NCCL and libfabric at the picked device's NIC. Those already set are kept.
+// Makes the variables that point UCX, NCCL and libfabric at the picked devices' NICs. Those already set are kept.
 int visdev_bind_nic(const visdev_list *list, const visdev_pick *pick, visdev_change **out);
 
 // Writes the CPUs that the calling thread may run on, as the option "cpus" takes them.

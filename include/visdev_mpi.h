@@ -47,23 +47,27 @@ static inline char **visdev_mpi_gather_(MPI_Comm node, int count, const char *te
     return NULL;
 }
 
-/* Sets "cpus" to those of all the node's ranks: each one's own option, or else its affinity. */
-static inline int visdev_mpi_share_cpus_(MPI_Comm node, int count, visdev_options *options) {
-    const char *given = visdev_options_get(options, "cpus");
-    int length = *given ? 0 : visdev_affinity(NULL, 0), status = VISDEV_ERROR_MPI, i;
-    char *own = length > 0 ? (char *)calloc((size_t)length + 1, 1) : NULL, *joined, **all;
+/* This rank's offer, for the caller to free. On a failure it is NULL, and `status` says why. */
+static inline char *visdev_mpi_offer_(const visdev_list *list, const visdev_options *options, int *status) {
+    int length = visdev_offer(list, options, NULL, 0);
+    char *offer = length < 0 ? NULL : (char *)calloc((size_t)length + 1, 1);
+    *status = length < 0 ? length : offer ? VISDEV_OK : VISDEV_ERROR_MPI;
+    if (offer) visdev_offer(list, options, offer, (size_t)length + 1);
+    return offer;
+}
+
+/* Sets "offers" to those of all the node's ranks. A rank that has none still takes part, so that none is left waiting. */
+static inline int visdev_mpi_share_offers_(MPI_Comm node, int count, const visdev_list *list, visdev_options *options) {
+    int status, i;
+    char *own = visdev_mpi_offer_(list, options, &status), *joined;
+    char **all = visdev_mpi_gather_(node, count, own ? own : "");
     size_t total = 1, used = 0;
-    if (own) visdev_affinity(own, (size_t)length + 1);
-    all = visdev_mpi_gather_(node, count, own ? own : given);
     free(own);
-    if (!all) return status;
+    if (!all) return VISDEV_ERROR_MPI;
     for (i = 0; i < count; i++) total += strlen(all[i]) + 1;
     joined = (char *)malloc(total);
-    if (joined) {
-        for (i = 0; i < count; i++) used += (size_t)snprintf(joined + used, total - used, "%s%s", i ? ";" : "", all[i]);
-        /* A list for all the ranks, given by the caller, stands. */
-        status = strchr(given, ';') ? VISDEV_OK : visdev_options_set(options, "cpus", joined);
-    }
+    for (i = 0; joined && i < count; i++) used += (size_t)snprintf(joined + used, total - used, "%s%s", i ? "\n" : "", all[i]);
+    if (status == VISDEV_OK) status = joined ? visdev_options_set(options, "offers", joined) : VISDEV_ERROR_MPI;
     free(joined);
     free(all);
     return status;
@@ -75,17 +79,16 @@ static inline int visdev_mpi_set_number_(visdev_options *options, const char *ke
     return visdev_options_set(options, key, text);
 }
 
-/* Picks a device for every rank, as visdev_pick_open() does, but with the local rank from MPI itself.
+/* Picks devices for every rank, as visdev_pick_open() does, but with the local rank from MPI itself.
  *
- * The "closest" policy sees every local rank's CPUs, and so avoids collisions. Then the ranks compare keys: unless
- * "share" is 1, two on one device is VISDEV_ERROR_REFUSED, whatever masks each was given.
+ * The ranks of each node exchange their devices and CPUs, and are placed together whatever masks each was given.
+ * Unless "share" is 1, sharing that cannot be avoided is VISDEV_ERROR_REFUSED.
  * If any rank of `comm` fails, all do, so none is left waiting. `options` may be NULL. */
 static inline int visdev_mpi_pick_open(MPI_Comm comm, const visdev_list *list, const visdev_options *options,
                                        visdev_pick **out) {
     MPI_Comm node;
     visdev_options *own;
     visdev_pick *pick = NULL;
-    char **keys;
     int rank = 0, size = 0, status, failed, any_failed = 0;
     if (out) *out = NULL;
     if (MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) != MPI_SUCCESS) return VISDEV_ERROR_MPI;
@@ -95,17 +98,8 @@ static inline int visdev_mpi_pick_open(MPI_Comm comm, const visdev_list *list, c
     own = visdev_options_copy(options);
     visdev_mpi_set_number_(own, "local-rank", rank);
     visdev_mpi_set_number_(own, "local-size", size);
-    /* All ranks take part whatever their policy, so that differing options cannot leave some waiting. */
-    status = visdev_mpi_share_cpus_(node, size, own);
-    if (status != VISDEV_ERROR_MPI && strcmp(visdev_options_get(own, "policy"), "closest") != 0) status = VISDEV_OK;
+    status = visdev_mpi_share_offers_(node, size, list, own);
     if (status == VISDEV_OK) status = visdev_pick_open(list, own, out ? &pick : NULL);
-
-    keys = visdev_mpi_gather_(node, size, pick ? visdev_key(list, visdev_pick_ordinal(pick)) : "");
-    if (status == VISDEV_OK) {
-        int share = strcmp(visdev_options_get(own, "share"), "1") == 0;
-        status = keys ? visdev_check_keys((const char *const *)keys, size, share) : VISDEV_ERROR_MPI;
-    }
-    free(keys);
     visdev_options_free(own);
     MPI_Comm_free(&node);
 

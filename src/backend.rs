@@ -3,7 +3,7 @@
 use crate::files::{Reader, Tree};
 use crate::grammar::Wanted;
 use crate::model::{
-    Aliases, Card, Change, Doubt, Env, Node, Note, Prediction, Result, Runtime, Stage, Unit, Variables, Vendor,
+    Aliases, Card, Change, Doubt, Env, Node, Note, Prediction, Result, Runtime, Spares, Stage, Unit, Variables, Vendor,
 };
 use crate::probe::{Probed, Request};
 
@@ -136,6 +136,21 @@ pub(crate) trait Backend: Sync {
     /// Adds the mask for `wanted` to `cleared`, which unsets the masks that are set, and pins what its numbers mean.
     fn normal_form(&self, situation: Situation, wanted: &Wanted, cleared: Change) -> Result<Change>;
 
+    /// Whether a mask sets the order of the devices.
+    fn keeps_order(&self) -> bool {
+        true
+    }
+
+    /// The runtimes whose mask `normal_form` can be asked to write, where it has more than one layer.
+    fn layers(&self) -> &'static [Runtime] {
+        &[]
+    }
+
+    /// The parts of a visible card that a mask could give to different ranks, each as the runtime would then show it.
+    fn parts(&self, _node: &Node, _card: &Unit) -> Vec<Unit> {
+        Vec::new()
+    }
+
     // Probing.
 
     /// A word for `probe`, which may run in a child that has not read the node.
@@ -160,6 +175,11 @@ pub(crate) trait Backend: Sync {
 
     /// The prediction told again in the light of the runtime's answer, if that says more than the files did.
     fn revise(&self, _situation: Situation, _answer: Answer) -> Option<Revision> {
+        None
+    }
+
+    /// Those of the `unused` devices in a reply that the masks allow, if the runtime shows just one at a time.
+    fn spares(&self, _situation: Situation, _answer: Answer, _unused: &[Unit]) -> Option<Spares> {
         None
     }
 }

@@ -92,7 +92,7 @@ pub use model::{
     Certainty, Change, Device, Distance, Error, ErrorKind, Note, Result, Runtime, Selector, Severity, Shell, Source,
     Startup, Vendor,
 };
-pub use place::{Bind, Launcher, Pick, PickOptions, Policy, keys_collide};
+pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy, keys_collide};
 pub use probe::Probe;
 pub use query::{Query, visible};
 pub use report::{Explanation, NodeFile};
@@ -107,14 +107,22 @@ pub fn __serve_probe(arguments: &[std::ffi::OsString]) {
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod __tool {
+    pub use crate::list::meeting::{pick_after, step};
     pub use crate::place::parse_count;
+    pub use crate::place::step::Step;
     pub use crate::query::parse_timeout;
     pub use crate::report::check::{Verdict, check};
     pub use crate::report::example_names;
     pub use crate::report::pick_line::fit_to_line;
-    pub use crate::report::summary::{heading, pick_summary};
+    pub use crate::report::summary::{binding_summary, heading, pick_summary};
     pub use crate::report::verify::Verification;
-    pub use crate::text::{one_of, readable};
+    pub use crate::text::{join, one_of, readable, some_of};
+    pub use crate::vendor::layers;
 
     pub const RUNTIMES: &[&str] = crate::Runtime::NAMES;
+
+    /// The CPUs in a list that the library wrote.
+    pub fn cpu_numbers(list: &str) -> Vec<u32> {
+        crate::model::CpuSet::parse(list).unwrap_or_default().iter().collect()
+    }
 }

@@ -1,7 +1,12 @@
 //! The list of visible GPUs, and look-ups in it.
 
+mod binding;
 pub(crate) mod machine;
+#[cfg(feature = "cli")]
+pub(crate) mod meeting;
+mod nics;
 pub(crate) mod placement;
+mod scene;
 
 use std::ops::Deref;
 
@@ -14,8 +19,8 @@ use crate::backend::Situation;
 use crate::fabric::Locality;
 use crate::grammar::{Naming, Wanted};
 use crate::model::{
-    Certainty, Change, Device, Env, Error, ErrorKind, Note, Prediction, Result, Runtime, Selector, Source, Startup,
-    Unit, Vendor,
+    Certainty, Change, Device, Env, Error, ErrorKind, Note, Prediction, Result, Runtime, Selector, Source, Spares,
+    Startup, Unit, Vendor,
 };
 use crate::place::{lookup, topology_string};
 use crate::text::join;
@@ -37,6 +42,8 @@ pub struct List {
     pub(crate) machine: Machine,
     pub(crate) env: Env,
     pub(crate) prediction: Prediction,
+    pub(crate) spares: Option<Spares>,
+    pub(crate) layer: Option<Runtime>,
     pub(crate) nic_filter: Option<String>,
     pub(crate) locality: OnceBox<Result<Locality>>,
 }
@@ -116,7 +123,7 @@ impl List {
     /// [`Unsupported`](ErrorKind::Unsupported) if no mask can name the devices.
     #[doc(alias = "visdev_narrow")]
     pub fn narrow(&self, ordinals: &[usize]) -> Result<Change> {
-        self.write_mask(ordinals, Naming::Plainest)
+        self.write_mask(self.units_at(ordinals)?, Naming::Plainest)
     }
 
     /// As [`List::narrow`], but naming the devices by UUID where the runtime takes one.
@@ -125,10 +132,10 @@ impl List {
     /// As [`List::narrow`].
     #[doc(alias = "visdev_narrow_by_uuid")]
     pub fn narrow_by_uuid(&self, ordinals: &[usize]) -> Result<Change> {
-        self.write_mask(ordinals, Naming::Uuids)
+        self.write_mask(self.units_at(ordinals)?, Naming::Uuids)
     }
 
-    fn write_mask(&self, ordinals: &[usize], naming: Naming) -> Result<Change> {
+    fn units_at(&self, ordinals: &[usize]) -> Result<Vec<&Unit>> {
         self.require_known("no mask can be written")?;
         if self.startup == Startup::Fails {
             return Err(Error::new(
@@ -136,10 +143,16 @@ impl List {
                 format!("there is no list to write a mask for{}", self.reason()),
             ));
         }
+        lookup::distinct_units(self, ordinals)
+    }
+
+    fn write_mask(&self, units: Vec<&Unit>, naming: Naming) -> Result<Change> {
         let is_confirmed = Unit::are_same(self.iter().map(|device| &device.unit), &self.prediction.visible);
         let trusts_numbers = self.machine.node.is_settled() || is_confirmed;
-        let units = lookup::distinct_units(self, ordinals)?;
-        normal::write(self.situation(), &Wanted { runtime: self.runtime, units, naming, trusts_numbers })
+        normal::write(
+            self.situation(),
+            &Wanted { runtime: self.runtime, units, naming, layer: self.layer, trusts_numbers },
+        )
     }
 
     /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.

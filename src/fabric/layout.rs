@@ -4,6 +4,7 @@ use super::fitness::fitness;
 use super::nic::{Nic, Place};
 use crate::model::{Adapter, Code, Distance, Note, Overlay, PciAddress, Result, Route};
 
+#[derive(Clone, Debug)]
 pub(crate) struct Layout {
     /// One for each of the node's cards.
     pub(super) cards: Vec<Place>,

@@ -19,22 +19,30 @@ pub struct Locality {
     pub(crate) devices: Vec<Device>,
     #[cfg_attr(not(feature = "serde"), allow(dead_code))]
     pub(crate) certainty: Certainty,
-    nics: Vec<Nic>,
+    layout: Layout,
+    /// The nearest NICs of each of the node's cards.
+    ties: Vec<Vec<usize>>,
     rows: Vec<Row>,
     notes: Vec<Note>,
     /// How many of `notes` are the list's.
     list_notes: usize,
 }
 
+/// A rank's NICs, and the notes that concern them.
+pub(crate) struct Allotment<'a> {
+    pub nics: Vec<&'a Nic>,
+    pub notes: Vec<Note>,
+}
+
 impl Locality {
     /// Every RDMA and Slingshot NIC, by name. Methods name one by its position here.
     pub fn nics(&self) -> &[Nic] {
-        &self.nics
+        &self.layout.nics
     }
 
     /// What lies between a device and a NIC.
     pub fn distance(&self, ordinal: usize, nic: usize) -> Option<Distance> {
-        Some(self.rows.get(ordinal)?.place.distance(&self.nics.get(nic)?.place))
+        Some(self.rows.get(ordinal)?.place.distance(&self.layout.nics.get(nic)?.place))
     }
 
     /// What lies between two devices on PCI. Links such as NVLink do not show in the kernel's files.
@@ -46,7 +54,7 @@ impl Locality {
 
     /// What lies between two NICs.
     pub fn nic_distance(&self, nic: usize, other: usize) -> Option<Distance> {
-        Some(self.nics.get(nic)?.place.distance(&self.nics.get(other)?.place))
+        Some(self.layout.nics.get(nic)?.place.distance(&self.layout.nics.get(other)?.place))
     }
 
     /// The NICs that tie for closest to a device, among those fit for traffic.
@@ -56,7 +64,7 @@ impl Locality {
 
     /// The NIC that a device should use. A tie is spread evenly over the node's devices, whatever the masks hide.
     pub fn nic(&self, ordinal: usize) -> Option<&Nic> {
-        self.nics.get(self.rows.get(ordinal)?.nic?)
+        self.layout.nics.get(self.rows.get(ordinal)?.nic?)
     }
 
     /// The list's notes, then those on the NICs and on the PCI tree.
@@ -64,11 +72,18 @@ impl Locality {
         &self.notes
     }
 
-    /// The notes that concern one device.
-    pub(super) fn notes_for(&self, ordinal: usize) -> Vec<Note> {
+    /// The NICs for one rank's devices, which may be parts of those in the list.
+    pub(crate) fn allot(&self, devices: &[Device], node: &Node) -> Allotment<'_> {
         let general =
             self.notes[self.list_notes..].iter().filter(|note| ![Code::NIC_DOWN, Code::NO_NIC].contains(&note.code));
-        general.chain(&self.rows[ordinal].note).cloned().collect()
+        let mut allotment = Allotment { nics: Vec::new(), notes: general.cloned().collect() };
+        for device in devices {
+            let row = Row::new(&device.unit, node, &self.layout, &self.ties);
+            let nic = row.nic.map(|nic| &self.layout.nics[nic]);
+            allotment.nics.extend(nic.filter(|nic| allotment.nics.iter().all(|known| known.name != nic.name)));
+            allotment.notes.extend(row.note);
+        }
+        allotment
     }
 
     /// `own_notes` are those on the layout. `devices`, `list_notes` and `certainty` are the list's.
@@ -88,7 +103,7 @@ impl Locality {
         if !layout.nics.iter().any(Nic::is_fit) {
             notes.push(Note::info(Code::NO_NIC, "no RDMA or Slingshot NIC is up"));
         }
-        Self { devices: devices.to_vec(), certainty, nics: layout.nics, rows, notes, list_notes: list_notes.len() }
+        Self { devices: devices.to_vec(), certainty, layout, ties, rows, notes, list_notes: list_notes.len() }
     }
 }
 

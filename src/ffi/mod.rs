@@ -11,4 +11,5 @@ mod locality;
 mod notes;
 mod options;
 mod pick;
+mod plan;
 mod status;

@@ -7,12 +7,12 @@ use super::status::VISDEV_OK;
 use crate::model::{Environ, Error, Result, Selector, pattern};
 use crate::place::{PickOptions, parse_count, parse_cpus};
 use crate::query::{Query, parse_timeout};
-use crate::sys;
 use crate::text::quoted;
+use crate::{sys, vendor};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 15] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
-    "local-size", "cpus",
+    "local-size", "cpus", "layer", "devices-per-rank", "bind", "offers",
 ];
 
 #[derive(Clone, Default)]
@@ -50,6 +50,10 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
         "probe" => (query.probe(text.parse()?), pick),
         "probe-timeout" => (query.probe_timeout(parse_timeout(text)?), pick),
         "nic-filter" => (pattern::compile(text, false).map(|_| query.nic_filter(text))?, pick),
+        "layer" => (text.parse().and_then(|layer| vendor::check_layer(layer).map(|()| query.layer(layer)))?, pick),
+        "devices-per-rank" => (query, pick.devices_per_rank(number()?)),
+        "bind" => (query, pick.bind(text.parse()?)),
+        "offers" => (query, pick.offers(text.split('\n'))),
         "policy" => (query, pick.policy(text.parse()?)),
         "devices" => (query, pick.devices(Selector::parse_list(text)?)),
         "share" if matches!(text.trim(), "0" | "1") => (query, pick.share(text.trim() == "1")),
@@ -85,15 +89,22 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 ///   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 ///   nic-filter     a regular expression for the NICs to use       default: the commonest kind
+///   layer          the runtime whose mask is written              default: the lowest layer
 ///
-/// For visdev_pick_open():
-///   policy         round-robin, block, closest or kokkos          default: round-robin
+/// For visdev_pick_open(), visdev_offer() and visdev_plan_open():
+///   policy         round-robin, block, closest, spread or kokkos  default: round-robin
 ///   devices        selectors and ranges, parted by , or blanks    default: every visible device
+///   devices-per-rank  how many neighbouring devices a rank gets   default: 1
 ///   share          1 lets ranks share a device                    default: 0
 ///   local-rank     this rank's number on its node                 default: the launcher's
 ///   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
 ///   cpus           for closest, as in 0-7,64-71; or every local   default: the calling thread's affinity
 ///                  rank's, in order and parted by semicolons
+///   bind           how the pick will be bound. Under only, it     default: none for a pick, only for a plan
+///                  may be a tile or an instance that is not in
+///                  the list, and that only its new mask shows
+///   offers         every local rank's visdev_offer(), in order    default: the rank decides alone
+///                  and parted by line ends; "" for a failed one
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_options_set(
     options: Option<&mut Options>,

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use super::boundary::{array, c_string, copy_out, create, guard, integer, present, string, utf8, with, word};
+use super::boundary::{array, c_string, copy_out, create, guard, integer, item, present, string, utf8, with, word};
 use super::notes::note_at;
 use super::options::Options;
 use super::status::VISDEV_OK;
@@ -12,7 +12,7 @@ use crate::list::placement::affinity;
 use crate::model::{Change, Error, Note, Result};
 use crate::place::{Launcher, Pick, check_keys};
 
-/// Chooses this rank's device among the visible ones. The pick stays valid after the list is closed.
+/// Chooses this rank's devices among the visible ones. The pick stays valid after the list is closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_open(
     list: Option<&List>,
@@ -28,10 +28,64 @@ pub extern "C" fn visdev_pick_close(pick: Option<Box<Pick>>) {
     drop(pick);
 }
 
-/// The ordinal of the picked device, for the runtime's API and for the list's getters.
+/// Writes one line that tells the other local ranks what this one can take, for the option "offers".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_offer(
+    list: Option<&List>,
+    options: Option<&Options>,
+    buffer: *mut c_char,
+    size: usize,
+) -> c_int {
+    // SAFETY: the header requires `size` bytes.
+    with(list, "list", |list| unsafe { copy_out(&list.offer(&Options::resolve(options)?.1)?, buffer, size) })
+}
+
+/// The ordinal of the picked device, or of the first of several, for the runtime's API and for the list's getters.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_ordinal(pick: Option<&Pick>) -> c_int {
     with(pick, "pick", |pick| Ok(integer(Some(pick.device().ordinal()))))
+}
+
+/// The number of picked devices.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_count(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(Some(pick.devices().len()))))
+}
+
+/// The ordinal of the picked device at `position`.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_device(pick: Option<&Pick>, position: c_int) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(Some(item(pick.devices(), position, "device")?.ordinal()))))
+}
+
+/// The key of the picked device at `position`. It differs from the list's where a tile of that device was picked.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_key(pick: Option<&Pick>, position: c_int) -> *const c_char {
+    with(pick, "pick", |pick| Ok(string(item(pick.devices(), position, "device")?.key.as_ref())))
+}
+
+/// The rank's share of the CPUs near its devices, as in "48-55,112-119".
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_cpus(pick: Option<&Pick>) -> *const c_char {
+    with(pick, "pick", |pick| Ok(string(pick.cpus.as_ref())))
+}
+
+/// The NUMA node at `position` among those whose memory goes with these CPUs; VISDEV_NONE after the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_memory(pick: Option<&Pick>, position: c_int) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(usize::try_from(position).ok().and_then(|at| pick.memory().get(at).copied()))))
+}
+
+/// The CPUs that the rank was bound to when it picked, or those of the option "cpus".
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_affinity(pick: Option<&Pick>) -> *const c_char {
+    with(pick, "pick", |pick| Ok(string(pick.affinity.as_ref())))
+}
+
+/// The kernel's boot id, which is the same in all of a node's containers.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_boot(pick: Option<&Pick>) -> *const c_char {
+    with(pick, "pick", |pick| Ok(string(pick.boot.as_ref())))
 }
 
 /// The node's host name.
@@ -82,7 +136,8 @@ pub extern "C" fn visdev_pick_note(pick: Option<&Pick>, position: c_int) -> *con
     with(pick, "pick", |pick| Ok(note_at(pick.notes(), position)))
 }
 
-/// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only" or "none".
+/// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only", "none", "first" or
+/// "rank".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_bind(
     list: Option<&List>,
@@ -97,7 +152,7 @@ pub unsafe extern "C" fn visdev_bind(
     })
 }
 
-/// Makes the variables that point UCX, NCCL and libfabric at the picked device's NIC. Those already set are kept.
+/// Makes the variables that point UCX, NCCL and libfabric at the picked devices' NICs. Those already set are kept.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_bind_nic(
     list: Option<&List>,

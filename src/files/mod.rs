@@ -1,11 +1,13 @@
 //! The only reader of /sys, /proc and /dev, and what back ends share of those files. It opens no device.
 
+mod cgroup;
 pub(crate) mod drm;
 mod example;
 mod fault;
 mod live;
 pub(crate) mod nic;
 pub(crate) mod pci;
+pub(crate) mod processors;
 mod reader;
 pub(crate) mod site;
 pub(crate) mod topology_file;

@@ -7,7 +7,7 @@ use super::fault::{Fault, LOCAL};
 use super::live;
 use super::live::under;
 use super::tree::{Entry, Tree};
-use crate::model::{Access, Doubt};
+use crate::model::{Access, Doubt, Note};
 use crate::sys;
 use crate::text::decimal;
 
@@ -43,8 +43,20 @@ impl<'a> Reader<'a> {
         !paths.is_empty()
     }
 
+    /// The warning that a system error hid something that was read after the list was made.
+    pub(crate) fn mishap_note(&mut self) -> Option<Note> {
+        let mut doubts = Vec::new();
+        self.doubt_mishaps(&mut doubts);
+        doubts.pop().map(|doubt| doubt.note)
+    }
+
     pub(crate) fn is_replay(&self) -> bool {
         matches!(self.files, Files::Recorded(_))
+    }
+
+    /// Whether the files are those of the node that this process runs on.
+    pub(crate) fn is_own_node(&self) -> bool {
+        matches!(self.files, Files::Live(root) if root.as_os_str().is_empty())
     }
 
     /// Looks at `path` in the live files or in the recorded ones, and records the outcome.

@@ -2,7 +2,7 @@
 
 use super::fault::{Fault, LOCAL};
 use super::reader::{Files, Reader};
-use crate::model::{Env, Error, Overlay, PciAddress, Result, Route, limits};
+use crate::model::{Env, Error, Overlay, Result, limits};
 use crate::text::visible;
 
 const CONFIGURATION: &str = "/etc/nccl.conf";
@@ -25,7 +25,7 @@ pub(crate) fn read(reader: &mut Reader, env: &Env, default: Option<&str>) -> Res
     let data = data.map_err(|fault| Error::input(format!("the topology file {}", fault.describe(path))))?;
     let path = visible(path.strip_prefix(LOCAL).unwrap_or(path));
     match parse(&data) {
-        Ok(routes) => Ok(Some(Overlay { path, routes })),
+        Ok(overlay) => Ok(Some(Overlay { path, ..overlay })),
         Err(why) => Err(Error::input(format!("the topology file {path} cannot be used: {}", visible(why)))),
     }
 }
@@ -39,12 +39,13 @@ fn configured(reader: &mut Reader) -> Option<String> {
 }
 
 #[cfg(not(feature = "topology-file"))]
-fn parse(_: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
+fn parse(_: &[u8]) -> std::result::Result<Overlay, String> {
     Err("visdev was built without its `topology-file` feature".into())
 }
 
 #[cfg(feature = "topology-file")]
-fn parse(data: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
+fn parse(data: &[u8]) -> std::result::Result<Overlay, String> {
+    use crate::model::{CpuSet, PciAddress, Route};
     use quick_xml::events::Event;
     const DEEPEST: usize = 32;
     const MOST_DEVICES: usize = 4096;
@@ -52,7 +53,7 @@ fn parse(data: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
     let text = crate::text::decoded(data).ok_or("it is not UTF-8 or UTF-16 text")?;
     let mut xml = quick_xml::Reader::from_str(&text);
     xml.config_mut().expand_empty_elements = true;
-    let mut routes = Vec::new();
+    let mut overlay = Overlay::default();
     // The route to each open element.
     let mut open: Vec<Route> = Vec::new();
     let mut has_system = false;
@@ -69,7 +70,7 @@ fn parse(data: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
             }
             Event::Eof if !open.is_empty() => return Err("it ends before its last element does".into()),
             Event::Eof if !has_system => return Err("it has no <system> element".into()),
-            Event::Eof => return Ok(routes),
+            Event::Eof => return Ok(overlay),
             _ => continue,
         };
         let attribute = |name: &str| {
@@ -79,19 +80,22 @@ fn parse(data: &[u8]) -> std::result::Result<Vec<(PciAddress, Route)>, String> {
         let mut route = open.last().cloned().unwrap_or_default();
         match element.name().as_ref() {
             b"system" => has_system = true,
-            b"cpu" => route.numa = attribute("numaid")?.and_then(|number| number.parse().ok()),
+            b"cpu" => {
+                route.numa = attribute("numaid")?.and_then(|number| number.parse().ok());
+                overlay.cpus.extend(route.numa.zip(attribute("affinity")?.and_then(|mask| CpuSet::from_mask(&mask))));
+            }
             b"pci" => {
                 let address = attribute("busid")?.and_then(|text| PciAddress::parse(&text));
                 let address = address.ok_or_else(|| fault(&"a <pci> element has no valid busid"))?;
                 // A switch is one level here and two in sysfs: add the port above this element, then the element.
                 route.hops.push(format!("above {at}"));
-                routes.push((address, route.clone()));
+                overlay.routes.push((address, route.clone()));
                 route.hops.push(at.to_string());
             }
             _ => {}
         }
         open.push(route);
-        if open.len() > DEEPEST || routes.len() > MOST_DEVICES {
+        if open.len() > DEEPEST || overlay.routes.len() + overlay.cpus.len() > MOST_DEVICES {
             return Err(format!("it is more than {DEEPEST} levels deep, or has more than {MOST_DEVICES} devices"));
         }
     }

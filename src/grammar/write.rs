@@ -20,6 +20,8 @@ pub(crate) struct Wanted<'a> {
     pub runtime: Runtime,
     pub units: Vec<&'a Unit>,
     pub naming: Naming,
+    /// Whose mask to write, if the caller has chosen. A back end that has no such layer ignores it.
+    pub layer: Option<Runtime>,
     /// The kernel's files or the real runtime have confirmed the predicted numbering.
     pub trusts_numbers: bool,
 }

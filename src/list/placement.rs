@@ -1,12 +1,10 @@
-//! What a list gives a rank: a device, the variables that bind it, and a NIC.
-//! This reads what `place` and `fabric` need.
+//! What a list gives a rank, and a whole node's ranks.
 
 use super::List;
-use crate::fabric::{Layout, Locality, transport};
-use crate::files::{Reader, nic, topology_file};
-use crate::model::{Card, Certainty, Change, CpuSet, Error, ErrorKind, Note, Result, Site};
-use crate::place::{Bind, Offer, Pick, PickOptions, Policy, Process, Rank};
-use crate::{place, sys, vendor};
+use crate::model::Result;
+use crate::place::{self, Bind, Pick, PickOptions, Plan, Rank, together};
+use crate::sys;
+use crate::text::Text;
 
 /// The CPUs that the calling thread may run on, as [`PickOptions::cpus`] takes them. `None` off Linux.
 pub fn affinity() -> Option<String> {
@@ -14,7 +12,9 @@ pub fn affinity() -> Option<String> {
 }
 
 impl List {
-    /// Chooses this rank's device among the visible ones.
+    /// Chooses this rank's devices among the visible ones, with its CPUs and memory.
+    ///
+    /// The rank takes the others to see what it sees, unless the options have their [offers](PickOptions::offers).
     ///
     /// ```
     /// match visdev::visible()?.pick(&visdev::PickOptions::new()) {
@@ -25,105 +25,70 @@ impl List {
     /// ```
     ///
     /// # Errors
-    /// [`Refused`](ErrorKind::Refused) if the list is empty or ranks are sure to share a device;
-    /// [`UnknownList`](ErrorKind::UnknownList); [`Input`](ErrorKind::Input) for a bad launcher or Kokkos variable;
-    /// [`Argument`](ErrorKind::Argument) for options that do not fit; and those of [`List::find`].
+    /// [`Refused`](crate::ErrorKind::Refused) if the list is empty or ranks are sure to share a device;
+    /// [`UnknownList`](crate::ErrorKind::UnknownList); [`Input`](crate::ErrorKind::Input) for a bad launcher or Kokkos variable;
+    /// [`Argument`](crate::ErrorKind::Argument) for options that do not fit; and those of [`List::find`].
     #[doc(alias = "visdev_pick_open")]
     pub fn pick(&self, options: &PickOptions) -> Result<Pick> {
         let rank = Rank::new(options, &self.env)?;
-        self.require_known("no device can be picked")?;
-        if self.is_empty() {
-            return Err(Error::new(ErrorKind::Refused, format!("no GPU is visible to pick from{}", self.reason())));
+        let scene = self.scene(options, Bind::None, rank.at_least() > 1)?;
+        match &options.offers {
+            Some(offers) => together::choose(&scene, rank, options, offers),
+            None => place::choose_alone(&scene, rank, options),
         }
-        let (mut card_cpus, mut affinity) = (Vec::new(), CpuSet::default());
-        let mut notes = self.notes.clone();
-        if options.policy == Policy::Closest {
-            let mut reader = Reader::new(&self.machine.files);
-            card_cpus = self.machine.for_each_card(&mut reader, self, |_, _, site| site.cpus.clone());
-            notes.extend(mishap_note(&mut reader));
-            affinity = sys::affinity().unwrap_or_default();
-        }
-        let node = &self.machine.node;
-        let node_devices = place::node_devices(node, self.vendor(), self, self.prediction.counts_cards);
-        let offer = Offer { runtime: self.runtime, devices: self, notes: &notes, node, node_devices, card_cpus };
-        let process = Process { id: std::process::id(), host: sys::host_name(), affinity };
-        place::choose(&offer, rank, options, &self.env, process)
     }
 
-    /// The variables that `visdev run` sets for a pick from this list, `VISDEV_ORDINAL` among them.
-    ///
-    /// # Errors
-    /// [`Argument`](ErrorKind::Argument) for another list's pick, and those of [`List::narrow`].
-    #[doc(alias = "visdev_bind")]
-    pub fn bind(&self, pick: &Pick, bind: Bind) -> Result<Change> {
-        let ordinal = self.ordinal_of(pick)?;
-        Ok(match bind {
-            Bind::Only => place::bind::alone(pick, self.narrow(&[ordinal])?, &self.env),
-            Bind::None => place::bind::among_peers(pick),
-        })
-    }
-
-    /// The variables that point UCX, NCCL and libfabric at the picked device's NIC. Those already set are kept.
-    ///
-    /// # Errors
-    /// [`Argument`](ErrorKind::Argument) for another list's pick, and those of [`List::locality`].
-    #[doc(alias = "visdev_bind_nic")]
-    pub fn bind_nic(&self, pick: &Pick) -> Result<Change> {
-        let ordinal = self.ordinal_of(pick)?;
-        Ok(transport::bind(self.locality()?, ordinal, &self.env))
-    }
-
-    /// The distances to the node's NICs. The first call reads them, and later ones cost nothing.
+    /// One line that tells the other local ranks what this one can take. Gather all of theirs, as over MPI, and hand
+    /// them to [`PickOptions::offers`]. Only the same version of visdev is sure to read it.
     ///
     /// ```
-    /// let gpus = visdev::visible()?;
-    /// for gpu in &gpus {
-    ///     println!("{:?}", gpus.locality()?.nic(gpu.ordinal()).map(|nic| nic.name()));
-    /// }
+    /// use visdev::{NodeFile, PickOptions, Query};
+    ///
+    /// let list = |mask| Query::new().node(NodeFile::open("example:intel")?).env([("ZE_AFFINITY_MASK", mask)]).run();
+    /// let (first, second) = (list("0,1")?, list("0")?);
+    /// let options = |rank| PickOptions::new().local_rank(rank);
+    /// let offers = [first.offer(&options(0))?, second.offer(&options(1))?];
+    /// assert_eq!(first.pick(&options(0).offers(offers))?.device().ordinal(), 1);
     /// # Ok::<(), visdev::Error>(())
     /// ```
     ///
     /// # Errors
-    /// [`Input`](ErrorKind::Input) for a missing or broken topology file;
-    /// [`NotFound`](ErrorKind::NotFound) if the NIC filter matches no NIC that is up.
-    pub fn locality(&self) -> Result<&Locality> {
-        self.locality.get_or_init(|| Box::new(self.read_locality())).as_ref().map_err(Clone::clone)
+    /// As [`List::pick`], except that nothing is refused for sharing yet.
+    #[doc(alias = "visdev_offer")]
+    pub fn offer(&self, options: &PickOptions) -> Result<String> {
+        let rank = Rank::new(options, &self.env)?;
+        together::offer(&self.scene(options, Bind::None, true)?, &rank, options)
     }
 
-    fn read_locality(&self) -> Result<Locality> {
-        let mut reader = Reader::new(&self.machine.files);
-        let mut notes = Vec::new();
-        let adapters = nic::adapters(&mut reader, &mut notes);
-        let route =
-            |reader: &mut Reader, card: &Card, site: &Site| Some((card.pci, nic::route(reader, card.pci, site.numa)));
-        let routes = self.machine.for_each_card(&mut reader, self, route);
-        let mut layout = Layout::new(routes, adapters, self.nic_filter.as_deref())?;
-        if !self.is_empty() && !layout.has_switches() {
-            match topology_file::read(&mut reader, &self.env, vendor::topology_file())? {
-                Some(overlay) => notes.push(layout.apply(&overlay)),
-                None => notes.extend(layout.flat_note()),
+    /// What each of `ranks` ranks would get if all saw this list. No launcher's variables are read.
+    ///
+    /// ```
+    /// use visdev::{NodeFile, PickOptions, Policy, Query};
+    ///
+    /// let gpus = Query::new().node(NodeFile::open("example:intel")?).run()?;
+    /// let plan = gpus.plan(2, &PickOptions::new().policy(Policy::Spread))?;
+    /// assert_eq!(plan.picks()[1].cpus(), Some("32-63"));
+    /// print!("{plan}");
+    /// # Ok::<(), visdev::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Refused`](crate::ErrorKind::Refused) if ranks would share a device and may not; otherwise as [`List::pick`]
+    /// and [`List::locality`].
+    #[doc(alias = "visdev_plan_open")]
+    pub fn plan(&self, ranks: u32, options: &PickOptions) -> Result<Plan> {
+        let (picks, mut notes) = together::imagine(&self.scene(options, Bind::Only, ranks > 1)?, ranks, options)?;
+        let locality = self.locality()?;
+        let mut nics = Vec::new();
+        for pick in &picks {
+            let allotment = locality.allot(pick.devices(), &self.machine.node);
+            nics.push(allotment.nics.iter().map(|nic| Text::new(nic.name())).collect());
+            for note in allotment.notes {
+                if !notes.contains(&note) {
+                    notes.push(note);
+                }
             }
         }
-        let mut certainty = self.certainty;
-        if let Some(note) = mishap_note(&mut reader) {
-            certainty = certainty.weakest(Certainty::Assumed);
-            notes.push(note);
-        }
-        Ok(Locality::new(layout, notes, &self.machine.node, self, &self.notes, certainty))
+        Ok(Plan { picks, nics, notes })
     }
-
-    fn ordinal_of(&self, pick: &Pick) -> Result<usize> {
-        let ordinal = pick.device().ordinal();
-        if self.get(ordinal) != Some(pick.device()) {
-            return Err(Error::argument("the pick was made from another list"));
-        }
-        Ok(ordinal)
-    }
-}
-
-/// The warning that a system error hid something that was read after the list was made.
-fn mishap_note(reader: &mut Reader) -> Option<Note> {
-    let mut doubts = Vec::new();
-    reader.doubt_mishaps(&mut doubts);
-    doubts.pop().map(|doubt| doubt.note)
 }

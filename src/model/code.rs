@@ -60,6 +60,11 @@ impl Code {
     pub(crate) const LAUNCHERS_DISAGREE: Self = Self(c"launchers-disagree");
     pub(crate) const MAY_SHARE: Self = Self(c"may-share");
     pub(crate) const NO_NEAR_GPU: Self = Self(c"no-near-gpu");
+    pub(crate) const PEERS_HIDDEN: Self = Self(c"peers-hidden");
+    pub(crate) const DEVICES_DROPPED: Self = Self(c"devices-dropped");
+    pub(crate) const FEW_CPUS: Self = Self(c"few-cpus");
+    #[cfg(feature = "cli")]
+    pub(crate) const NO_MEETING: Self = Self(c"no-meeting");
     pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
     pub(crate) const NIC_DOWN: Self = Self(c"nic-down");
     pub(crate) const NO_NIC: Self = Self(c"no-nic");

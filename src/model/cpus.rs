@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::text::decimal;
 
-/// Ascending ranges that do not touch.
+/// Ascending ranges that do not touch. The kernel writes sets of NUMA nodes in the same form.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CpuSet(Vec<Range<u32>>);
 
@@ -36,6 +36,44 @@ impl CpuSet {
             ranges.push(first..last + 1);
         }
         Some(Self::from_ranges(ranges))
+    }
+
+    /// Reads a mask of 32-bit words in hex, the highest first, as in `000000ff,ffff0000`.
+    #[cfg(feature = "topology-file")]
+    pub(crate) fn from_mask(text: &str) -> Option<Self> {
+        let mut cpus = Vec::new();
+        for (at, word) in text.rsplit(',').enumerate() {
+            let (first, bits) = (u16::try_from(32 * at).ok()?, u32::from_str_radix(word, 16).ok()?);
+            cpus.extend((0..32).filter(|bit| bits >> bit & 1 == 1).map(|bit| u32::from(first) + bit));
+        }
+        Some(cpus.into_iter().collect())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().cloned().flatten()
+    }
+
+    pub(crate) fn contains(&self, cpu: u32) -> bool {
+        self.0.get(self.0.partition_point(|range| range.end <= cpu)).is_some_and(|range| range.contains(&cpu))
+    }
+
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        self.iter().filter(|&cpu| other.contains(cpu)).collect()
+    }
+
+    pub(crate) fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self::from_ranges(sets.into_iter().flat_map(|set| set.0.iter().cloned()).collect())
+    }
+
+    /// A guess at the cores, for where the kernel names no thread siblings: two ranges of equal length are each
+    /// other's threads, and otherwise each CPU is a core.
+    pub(crate) fn guess_cores(&self) -> Vec<Self> {
+        match &self.0[..] {
+            [low, high] if low.len() == high.len() => {
+                low.clone().zip(high.clone()).map(|(one, other)| Self::from_iter([one, other])).collect()
+            }
+            _ => self.iter().map(|cpu| Self::from_iter([cpu])).collect(),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -71,6 +109,12 @@ impl CpuSet {
         }
         ranges.extend(loose[cut(loose.len())].iter().map(|&cpu| cpu..cpu + 1));
         Self::from_ranges(ranges)
+    }
+}
+
+impl FromIterator<u32> for CpuSet {
+    fn from_iter<I: IntoIterator<Item = u32>>(cpus: I) -> Self {
+        Self::from_ranges(cpus.into_iter().map(|cpu| cpu..cpu + 1).collect())
     }
 }
 

@@ -22,3 +22,5 @@ pub(crate) const PATTERN_DEPTH: u32 = 40;
 /// Strings in a node file. Each costs far more memory than the few bytes that it may take in the file.
 #[cfg(feature = "serde")]
 pub(crate) const NODE_FILE_STRINGS: usize = 1 << 17;
+/// Ranks on a node, of which one with several devices counts once for each.
+pub(crate) const RANKS: usize = 4096;

@@ -13,6 +13,7 @@ mod note;
 pub(crate) mod pattern;
 mod pci;
 mod prediction;
+mod processors;
 mod runtime;
 mod selector;
 mod shell;
@@ -34,8 +35,9 @@ pub(crate) use note::Doubt;
 pub use note::{Change, Note, Severity};
 pub(crate) use pci::PciAddress;
 pub(crate) use prediction::{
-    Choice, Chosen, Effect, Layer, Peculiarity, Prediction, Reading, Stage, TakesUuids, Token,
+    Choice, Chosen, Effect, Layer, Peculiarity, Prediction, Reading, Spares, Stage, TakesUuids, Token,
 };
+pub(crate) use processors::{Allowance, Home, NumaNode, Processors};
 pub use runtime::{Runtime, Vendor};
 pub(crate) use selector::Aliases;
 pub use selector::Selector;

@@ -1,5 +1,6 @@
 //! NICs, and where devices sit in the PCI tree.
 
+use super::cpus::CpuSet;
 use super::pci::PciAddress;
 use super::word::words;
 
@@ -59,10 +60,13 @@ pub(crate) struct Route {
 }
 
 /// The routes that a topology file gives, where the kernel of a virtual machine sees no switches.
+#[derive(Default)]
 pub(crate) struct Overlay {
     /// The file's path, fit to show.
     pub path: String,
     pub routes: Vec<(PciAddress, Route)>,
+    /// The CPUs that it gives for its NUMA nodes.
+    pub cpus: Vec<(u32, CpuSet)>,
 }
 
 impl Overlay {

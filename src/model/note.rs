@@ -5,7 +5,7 @@ use std::{fmt, ops::Range};
 use super::code::Code;
 use super::verdict::Certainty;
 use super::word::words;
-use crate::text::{Text, visible};
+use crate::text::{Text, join, visible};
 
 words! {
     /// How much a note matters.
@@ -151,6 +151,18 @@ impl Change {
             self.put(name, None);
         }
         self
+    }
+
+    /// This change, but for what it does to one variable.
+    pub(crate) fn leaving(mut self, name: &str) -> Self {
+        self.entries.retain(|(known, _)| known.as_str() != name);
+        self
+    }
+
+    /// Sets the variable to the values parted by commas, or unsets it if there are none.
+    pub(crate) fn with_list<T: fmt::Display>(self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
+        let list = join(values, ",");
+        if list.is_empty() { self.without([name]) } else { self.with(name, list) }
     }
 
     /// This change, and then `next`.

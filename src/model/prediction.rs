@@ -29,6 +29,14 @@ pub(crate) struct Prediction {
     pub doubts: Vec<Doubt>,
 }
 
+/// Devices that the runtime leaves unused, each of which it would show if a mask named no other.
+#[derive(Clone, Debug)]
+pub(crate) struct Spares {
+    pub units: Vec<Unit>,
+    /// The code of the list's warning about them, which is moot once ranks are dealt one each.
+    pub warning: Code,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
     pub layer: &'static Layer,

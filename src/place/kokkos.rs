@@ -1,4 +1,4 @@
-//! The device that Kokkos would choose (`Kokkos::Impl::get_gpu`, as of mid-2025).
+//! The device that Kokkos would choose (`Kokkos::Impl::get_gpu`, as of 5.1).
 
 use super::launcher;
 use super::launcher::{Launcher, Ranks};
@@ -11,9 +11,10 @@ const DEVICE_ID: &str = "KOKKOS_DEVICE_ID";
 const MAP_BY: &str = "KOKKOS_MAP_DEVICE_ID_BY";
 pub(super) const VARIABLES: [&str; 3] = [VISIBLE, DEVICE_ID, MAP_BY];
 
-/// Kokkos takes the first of these that is there, and knows no others.
+/// Kokkos takes the first of these that is there, and knows no others. PALS is new in 5.1.
 pub(super) fn ranks(env: &Env) -> Result<Option<Ranks>> {
-    let known = [Launcher::OpenMpi, Launcher::Mvapich2, Launcher::Hydra, Launcher::Slurm, Launcher::CrayPmi];
+    let known =
+        [Launcher::OpenMpi, Launcher::Mvapich2, Launcher::Hydra, Launcher::Slurm, Launcher::CrayPmi, Launcher::Pals];
     for launcher in known {
         if let Some(ranks) = launcher::read(env, launcher)? {
             return Ok(Some(ranks));
@@ -43,25 +44,36 @@ pub(super) fn filter_warning(env: &Env) -> Option<Note> {
     Some(Note::warning(Code::FILTERS_AGAIN, message).about(VISIBLE))
 }
 
-/// A position among `count` candidates.
-pub(super) fn choose(env: &Env, count: usize, local_rank: u32, pid: u32) -> Result<usize> {
-    let is_random = match env.get(MAP_BY) {
-        None | Some(b"mpi_rank") => false,
-        Some(b"random") => true,
+/// A position among `count` candidates, unless Kokkos goes by the local rank.
+pub(super) fn fixed_choice(env: &Env, count: usize, pid: u32) -> Result<Option<usize>> {
+    let is_random = is_random(env)?;
+    Ok(device_id(env, count)?.or(is_random.then(|| draw(pid, count))))
+}
+
+/// The same, for ranks that have no process yet.
+pub(super) fn foreseen_choice(env: &Env, count: usize) -> Result<Option<usize>> {
+    match device_id(env, count)? {
+        None if is_random(env)? => Err(Error::argument(format!("{MAP_BY} is `random`, which no plan can foresee"))),
+        id => Ok(id),
+    }
+}
+
+fn is_random(env: &Env) -> Result<bool> {
+    match env.get(MAP_BY) {
+        None | Some(b"mpi_rank") => Ok(false),
+        Some(b"random") => Ok(true),
         Some(other) => {
-            return Err(Error::input(format!(
-                "{MAP_BY} is {}, but Kokkos knows only mpi_rank and random",
-                quoted(other)
-            )));
+            Err(Error::input(format!("{MAP_BY} is {}, but Kokkos knows only mpi_rank and random", quoted(other))))
         }
-    };
+    }
+}
+
+fn device_id(env: &Env, count: usize) -> Result<Option<usize>> {
     match launcher::number(env, DEVICE_ID)?.map(|id| id as usize) {
         Some(id) if id >= count => {
             Err(Error::input(format!("{DEVICE_ID} is {id}, but Kokkos has only {count} devices to choose from")))
         }
-        Some(id) => Ok(id),
-        None if is_random => Ok(draw(pid, count)),
-        None => Ok(local_rank as usize % count),
+        id => Ok(id),
     }
 }
 

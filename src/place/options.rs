@@ -1,4 +1,4 @@
-//! The options of a pick.
+//! The options of a pick and of a plan.
 
 use crate::model::{CpuSet, Error, Result, Selector, words};
 use crate::text::quoted;
@@ -12,14 +12,32 @@ words! {
         RoundRobin = "round-robin",
         /// Neighbouring ranks share a device. Needs the local size.
         Block = "block",
-        /// The device nearest to the rank's CPUs.
+        /// The least distance between the ranks' CPUs and their devices.
         Closest = "closest",
         /// The device that Kokkos would choose from its `KOKKOS_` variables.
         Kokkos = "kokkos",
+        /// With fewer ranks than devices, as even as possible over the NUMA nodes and then the cards. Needs the local size.
+        Spread = "spread",
     }
 }
 
-/// How [`List::pick`](crate::List::pick) chooses.
+words! {
+    /// What a binding does to the masks.
+    #[derive(Default)]
+    Bind, "binding" {
+        /// Leaves the rank its own devices, from ordinal 0.
+        #[default]
+        Only = "only",
+        /// Leaves the masks alone, so the rank's peers stay visible.
+        None = "none",
+        /// Keeps every device visible, with the rank's own first.
+        First = "first",
+        /// Gives all ranks one mask, in which ordinal r is local rank r's device.
+        Rank = "rank",
+    }
+}
+
+/// How [`List::pick`](crate::List::pick) and [`List::plan`](crate::List::plan) choose.
 #[derive(Clone, Debug, Default)]
 pub struct PickOptions {
     pub(crate) policy: Policy,
@@ -28,6 +46,11 @@ pub struct PickOptions {
     pub(super) local_rank: Option<u32>,
     pub(super) local_size: Option<u32>,
     pub(super) cpus: Option<String>,
+    pub(super) devices_per_rank: Option<u32>,
+    pub(crate) bind: Option<Bind>,
+    pub(crate) offers: Option<Vec<String>>,
+    /// Sharing that the offers force is a warning, unless a rank alone would refuse it.
+    pub(crate) refuses_only_as_alone: bool,
 }
 
 impl PickOptions {
@@ -73,6 +96,34 @@ impl PickOptions {
     pub fn cpus(self, cpus: impl Into<String>) -> Self {
         Self { cpus: Some(cpus.into()), ..self }
     }
+
+    /// Gives each rank this many neighbouring devices, in place of one.
+    #[must_use]
+    pub fn devices_per_rank(self, count: u32) -> Self {
+        Self { devices_per_rank: Some(count), ..self }
+    }
+
+    /// How the pick will be [bound](crate::List::bind). The default is [`Bind::None`] for a pick, and [`Bind::Only`]
+    /// for a plan.
+    ///
+    /// Under [`Bind::Only`] a rank may get a device that only its new mask will show, and that is not in the list:
+    /// a tile of a card that ranks would otherwise share, or an instance that the runtime leaves unused.
+    #[must_use]
+    pub fn bind(self, bind: Bind) -> Self {
+        Self { bind: Some(bind), ..self }
+    }
+
+    /// Every local rank's [offer](crate::List::offer), in order. The ranks are then placed together, whatever their
+    /// masks are, and all refuse if they cannot avoid sharing. An empty offer is that of a rank which has failed.
+    #[must_use]
+    pub fn offers(self, offers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { offers: Some(offers.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// How many devices each rank takes.
+    pub(crate) fn count(&self) -> usize {
+        self.devices_per_rank.map_or(1, |count| count as usize)
+    }
 }
 
 /// Reads the value of [`PickOptions::cpus`].
@@ -87,7 +138,7 @@ pub(crate) fn parse_cpus(text: &str) -> Result<Vec<CpuSet>> {
     text.split(';').map(one).collect()
 }
 
-/// Reads a local rank or a local size, for a flag and C alike.
+/// Reads a rank, or a number of ranks or devices, for a flag and C alike.
 ///
 /// # Errors
 /// [`Argument`](crate::ErrorKind::Argument) unless it fits in a C int and is not negative.

@@ -1,25 +1,89 @@
-//! The result of a pick.
+//! The results: one rank's pick, and a whole node's plan.
+
+use std::sync::Arc;
 
 use super::launcher::{Launcher, Ranks};
 use super::options::Policy;
 use crate::model::{Device, Note};
 use crate::text::Text;
 
-/// A rank's device, and the rank's place in its job.
+/// A rank's devices, CPUs and memory, and the rank's place in its job.
 #[derive(Clone, Debug)]
 pub struct Pick {
-    pub(crate) device: Device,
+    /// At least one.
+    pub(crate) devices: Vec<Device>,
+    pub(crate) cpus: Option<Text>,
+    pub(crate) memory: Vec<u32>,
+    pub(crate) affinity: Option<Text>,
     pub(crate) host: Text,
+    pub(crate) boot: Option<Text>,
     pub(crate) ranks: Ranks,
     pub(crate) node_devices: usize,
     pub(crate) policy: Policy,
+    pub(crate) may_share: bool,
+    /// The ordinals of every local rank's devices in turn, with `None` for one that the list lacks.
+    pub(crate) lineup: Arc<[Option<usize>]>,
+    /// The warning for a binding that hides the other devices.
+    pub(crate) dropped: Option<Note>,
     pub(crate) notes: Vec<Note>,
 }
 
+/// What each of a node's ranks would get. Its `Display` is the table of `visdev plan`.
+#[doc(alias = "visdev_plan")]
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) picks: Vec<Pick>,
+    /// The names of each rank's NICs.
+    pub(crate) nics: Vec<Vec<Text>>,
+    pub(crate) notes: Vec<Note>,
+}
+
+impl Plan {
+    /// One pick for each local rank, in order. Each can be [bound](crate::List::bind).
+    pub fn picks(&self) -> &[Pick] {
+        &self.picks
+    }
+
+    /// The names of the NICs that a rank's devices should use.
+    pub fn nics(&self, local_rank: usize) -> impl Iterator<Item = &str> {
+        self.nics.get(local_rank).into_iter().flatten().map(Text::as_str)
+    }
+
+    /// The list's notes, then those on the ranks and on their NICs.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+}
+
 impl Pick {
-    /// The device. Its ordinal is the one to give the runtime.
+    /// The device, or the first of several. Its ordinal is the one to give the runtime.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.devices[0]
+    }
+
+    /// All of the rank's devices.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// The rank's share of the CPUs near its devices, as in `48-55,112-119`.
+    pub fn cpus(&self) -> Option<&str> {
+        self.cpus.as_ref().map(Text::as_str)
+    }
+
+    /// The NUMA nodes whose memory goes with those CPUs, ascending.
+    pub fn memory(&self) -> &[u32] {
+        &self.memory
+    }
+
+    /// The CPUs that the rank was bound to when it picked, or those that the options gave.
+    pub fn affinity(&self) -> Option<&str> {
+        self.affinity.as_ref().map(Text::as_str)
+    }
+
+    /// The kernel's boot id, which is the same in all of a node's containers.
+    pub fn boot(&self) -> Option<&str> {
+        self.boot.as_ref().map(Text::as_str)
     }
 
     /// The node's host name.

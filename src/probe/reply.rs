@@ -37,6 +37,8 @@ pub(crate) struct Listing {
     pub hides_partitions: bool,
     /// The runtime's version, in its own numbering.
     pub version: Option<u32>,
+    /// Devices that the runtime knows of and does not show. Each is a field `unused` of the last line.
+    pub unused: Vec<Unit>,
 }
 
 impl From<Vec<Unit>> for Listing {
@@ -60,12 +62,14 @@ impl Reply {
             let line = line.strip_suffix('\n')?;
             let (kind, rest) = line.split_once('\t').unwrap_or((line, ""));
             match kind {
-                "device" if listing.units.len() < limits::PROBED_DEVICES => listing.units.push(parse_unit(rest)?),
+                "device" if listing.units.len() < limits::PROBED_DEVICES => listing.units.push(parse_unit(rest, '\t')?),
                 "others" => listing.others = decimal(rest)?,
                 "hides-partitions" => listing.hides_partitions = true,
                 "listed" => {
                     let version = rest.split('\t').find_map(|field| decimal(field.strip_prefix("version=")?));
-                    return Some(Self::Listed(Listing { version, ..listing }));
+                    let unused = rest.split('\t').filter_map(|field| parse_unit(field.strip_prefix("unused=")?, ' '));
+                    let unused = unused.take(limits::PROBED_DEVICES).collect();
+                    return Some(Self::Listed(Listing { version, unused, ..listing }));
                 }
                 "failed" => return Some(Self::Failed(visible(rest))),
                 "crashed" => return Some(Self::Crashed(visible(rest))),
@@ -77,10 +81,10 @@ impl Reply {
     }
 }
 
-fn parse_unit(fields: &str) -> Option<Unit> {
+fn parse_unit(fields: &str, separator: char) -> Option<Unit> {
     let mut unit = Unit::default();
     let small = |text| decimal::<u32>(text).filter(|&number| number < 4 * limits::PARTS);
-    for field in fields.split_terminator('\t') {
+    for field in fields.split_terminator(separator) {
         match field.split_once('=')? {
             ("vendor", text) => unit.vendor = Some(text.parse().ok()?),
             ("pci", text) => unit.pci = Some(PciAddress::parse(text)?),
@@ -105,25 +109,33 @@ impl Display for Reply {
             Self::Absent(why) => return writeln!(f, "absent\t{why}"),
         };
         for unit in &listing.units {
-            f.write_str("device")?;
-            field(f, "vendor", unit.vendor)?;
-            field(f, "pci", unit.pci)?;
-            field(f, "uuid", unit.uuid)?;
-            field(f, "part", unit.part)?;
-            field(f, "instance", unit.instance)?;
-            field(f, "tiles", (!unit.tiles.is_empty()).then(|| join(&unit.tiles, ",")))?;
-            field(f, "name", unit.name.as_ref())?;
-            f.write_str("\n")?;
+            let name = field("name", unit.name.as_ref());
+            let line = ["device".into()].into_iter().chain(identity(unit)).chain(name);
+            writeln!(f, "{}", join(line, "\t"))?;
         }
         if listing.hides_partitions {
             f.write_str("hides-partitions\n")?;
         }
-        write!(f, "others\t{}\nlisted", listing.others)?;
-        field(f, "version", listing.version)?;
-        f.write_str("\n")
+        let unused = listing.unused.iter().map(|unit| format!("unused={}", join(identity(unit), " ")));
+        let last = ["listed".into()].into_iter().chain(field("version", listing.version)).chain(unused);
+        writeln!(f, "others\t{}\n{}", listing.others, join(last, "\t"))
     }
 }
 
-fn field(f: &mut fmt::Formatter<'_>, name: &str, value: Option<impl Display>) -> fmt::Result {
-    value.map_or(Ok(()), |value| write!(f, "\t{name}={value}"))
+/// The fields that tell a unit from the others. They hold no blank.
+fn identity(unit: &Unit) -> impl Iterator<Item = String> {
+    let tiles = (!unit.tiles.is_empty()).then(|| join(&unit.tiles, ","));
+    let fields = [
+        field("vendor", unit.vendor),
+        field("pci", unit.pci),
+        field("uuid", unit.uuid),
+        field("part", unit.part),
+        field("instance", unit.instance),
+        field("tiles", tiles),
+    ];
+    fields.into_iter().flatten()
+}
+
+fn field(name: &str, value: Option<impl Display>) -> Option<String> {
+    value.map(|value| format!("{name}={value}"))
 }

@@ -7,7 +7,7 @@ use super::discover::discover;
 use super::options::Query;
 use super::setup::Setup;
 use super::survey::Survey;
-use crate::files::{Reader, nic, site, topology_file};
+use crate::files::{Reader, nic, processors, site, topology_file};
 use crate::model::{Env, Result, Runtime};
 use crate::report::NodeFile;
 use crate::vendor;
@@ -50,6 +50,7 @@ impl Query {
             nic::route(&mut reader, card.pci, None);
         }
         nic::adapters(&mut reader, &mut Vec::new());
+        processors::read(&mut reader, &[]);
         for env in [&Env::default(), &setup.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.
             let _ = topology_file::read(&mut reader, env, vendor::topology_file());

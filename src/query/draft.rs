@@ -13,7 +13,7 @@ use crate::files::Reader;
 use crate::list::List;
 use crate::list::machine::Machine;
 use crate::model::{
-    Certainty, Code, Device, Doubt, Env, Node, Note, Prediction, Runtime, Severity, Source, Startup, Unit,
+    Certainty, Code, Device, Doubt, Env, Node, Note, Prediction, Runtime, Severity, Source, Spares, Startup, Unit,
 };
 use crate::probe::{Listing, Probe, Reply};
 use crate::text::counted;
@@ -26,6 +26,7 @@ pub(super) struct Draft {
     pub doubts: Vec<Doubt>,
     prediction: Prediction,
     units: Vec<Unit>,
+    spares: Option<Spares>,
     source: Source,
     startup: Startup,
 }
@@ -39,7 +40,7 @@ impl Draft {
         doubts.append(&mut prediction.doubts);
         let startup = if prediction.fails(&node) { Startup::Fails } else { Startup::Ok };
         let units = prediction.visible.clone();
-        Self { runtime, node, notes, doubts, prediction, units, source: Source::Kernel, startup }
+        Self { runtime, node, notes, doubts, prediction, units, spares: None, source: Source::Kernel, startup }
     }
 
     pub(super) fn certainty(&self) -> Certainty {
@@ -61,7 +62,7 @@ impl Draft {
         }
     }
 
-    fn accept_listing(&mut self, listing: Listing, env: &Env) {
+    fn accept_listing(&mut self, mut listing: Listing, env: &Env) {
         let title = self.runtime.title();
         // A runtime says "no device" of many a failure, such as a lack of descriptors.
         if listing.units.is_empty() && !self.units.is_empty() {
@@ -77,18 +78,18 @@ impl Draft {
         }
         let (was_settled, version) = (self.certainty() != Certainty::Unknown, listing.version);
         let predicted = std::mem::take(&mut self.units);
+        let unused = std::mem::take(&mut listing.unused);
         let units = merge::identify(&mut self.node, &predicted, listing);
+        let answer = Answer::Shown { units: &units, version };
+        let situation = vendor::situation(&self.node, self.runtime, env, &self.prediction);
+        self.spares = situation.backend.spares(situation, answer, &unused);
         // A runtime can report the failure of the layer below it as a plain "no device". So only a device disproves a
         // predicted failure.
         if !units.is_empty() {
             self.startup = Startup::Ok;
             self.notes.retain(|note| note.code != Code::NO_GPU);
         }
-        self.units = if self.revise(Answer::Shown { units: &units, version }, env) {
-            self.prediction.visible.clone()
-        } else {
-            units
-        };
+        self.units = if self.revise(answer, env) { self.prediction.visible.clone() } else { units };
         let agrees = Unit::are_same(&self.units, &predicted);
         // An unpredictable order is a mistake only if a mask's numbers picked other GPUs than the smi tool's.
         if agrees || self.prediction.stages.is_empty() {
@@ -173,6 +174,8 @@ impl Draft {
             machine,
             env: setup.env.clone(),
             prediction: self.prediction,
+            spares: self.spares,
+            layer: setup.layer,
             nic_filter: setup.nic_filter.map(str::to_owned),
             locality: OnceBox::new(),
         }

@@ -28,6 +28,7 @@ pub struct Query {
     pub(super) probe_timeout: Option<Duration>,
     pub(super) env: Option<Environ>,
     pub(super) nic_filter: Option<String>,
+    pub(super) layer: Option<Runtime>,
 }
 
 impl Query {
@@ -81,5 +82,12 @@ impl Query {
     #[must_use]
     pub fn nic_filter(self, pattern: impl Into<String>) -> Self {
         Self { nic_filter: Some(pattern.into()), ..self }
+    }
+
+    /// Where one runtime sits on another, whose mask the list's normal form and bindings write. The default is the
+    /// lower one's. With the upper one's, the lower mask is left alone. Other vendors' lists are not affected.
+    #[must_use]
+    pub fn layer(self, layer: Runtime) -> Self {
+        Self { layer: Some(layer), ..self }
     }
 }

@@ -11,7 +11,7 @@ use crate::model::{Env, Environ, Error, Note, Overlay, Result, Runtime, pattern}
 use crate::probe::{CHILD_MARK, Launch, Probe, Reply};
 use crate::text::{quoted, shown_path};
 use crate::vendor::names;
-use crate::{place, sys};
+use crate::{place, sys, vendor};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -23,6 +23,7 @@ pub(super) struct Setup<'a> {
     /// The variables that the answer goes by.
     pub env: Env,
     pub nic_filter: Option<&'a str>,
+    pub layer: Option<Runtime>,
     /// Says which variables a replay uses.
     pub replay: Option<Note>,
     /// Those of a node file, if they still hold.
@@ -101,6 +102,7 @@ impl<'a> Setup<'a> {
         if surroundings.is_privileged {
             env.retain(|name| name != Overlay::VARIABLE);
         }
+        place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
 
         let (files, is_this_node) = match (&query.node, query.root.as_deref()) {
             (Some(_), Some(_)) => return Err(Error::argument("a root and a node file cannot be used together")),
@@ -116,6 +118,9 @@ impl<'a> Setup<'a> {
         if let Some(filter) = &query.nic_filter {
             pattern::compile(filter, false)?;
         }
+        if let Some(layer) = query.layer {
+            vendor::check_layer(layer)?;
+        }
         let runtime = surroundings.option(query.runtime, "VISDEV_RUNTIME", str::parse)?;
         let timeout = surroundings.option(query.probe_timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
         Ok(Self {
@@ -128,6 +133,7 @@ impl<'a> Setup<'a> {
             },
             env,
             nic_filter: query.nic_filter.as_deref(),
+            layer: query.layer,
             replay,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT),
             surroundings,

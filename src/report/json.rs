@@ -8,7 +8,7 @@ use crate::advice::fate;
 use crate::fabric::{Locality, Nic};
 use crate::list::List;
 use crate::model::{Access, Change, Device, Effect, Gpu, Note, Reading, Selector, Stage, Token};
-use crate::place::Pick;
+use crate::place::{Pick, Plan};
 use crate::text::visible;
 
 pub(super) const FORMAT: u32 = 1;
@@ -39,10 +39,10 @@ fn device_entries<M: SerializeMap>(map: &mut M, device: &Device) -> Result<(), M
     Ok(())
 }
 
-fn list_entries<M: SerializeMap>(map: &mut M, list: &List) -> Result<(), M::Error> {
+fn list_entries<M: SerializeMap>(map: &mut M, list: &List, notes: &[Note]) -> Result<(), M::Error> {
     entries!(map,
         "format": FORMAT, "runtime": list.runtime(), "source": list.source(), "certainty": list.certainty(),
-        "startup": list.startup(), "devices": list.devices, "notes": list.notes());
+        "startup": list.startup(), "devices": list.devices, "notes": notes);
     Ok(())
 }
 
@@ -56,7 +56,7 @@ impl<V: Serialize> Serialize for Pairs<'_, V> {
 }
 
 object!(Device, |device, map| device_entries(&mut map, device)?);
-object!(List, |list, map| list_entries(&mut map, list)?);
+object!(List, |list, map| list_entries(&mut map, list, list.notes())?);
 
 object!(Note, |note, map| entries!(map,
     "code": note.code(), "severity": note.severity(), "variable": note.variable(), "message": note.message(),
@@ -65,10 +65,27 @@ object!(Note, |note, map| entries!(map,
 object!(Change, |change, map| entries!(map,
     "set": Pairs(change.set().collect()), "unset": change.unset().collect::<Vec<_>>()));
 
-object!(Pick, |pick, map| entries!(map,
-    "format": FORMAT, "host": pick.host(), "launcher": pick.launcher(), "rank": pick.rank(), "size": pick.size(),
-    "local_rank": pick.local_rank(), "local_size": pick.local_size(), "node_devices": pick.node_devices(),
-    "device": pick.device(), "notes": pick.notes()));
+object!(Pick, |pick, map| {
+    entries!(map,
+        "format": FORMAT, "host": pick.host(), "launcher": pick.launcher(), "rank": pick.rank(), "size": pick.size(),
+        "local_rank": pick.local_rank(), "local_size": pick.local_size(), "node_devices": pick.node_devices(),
+        "boot": pick.boot(), "affinity": pick.affinity(), "device": pick.device());
+    if pick.devices().len() > 1 {
+        entries!(map, "keys": pick.devices().iter().map(Device::key).collect::<Vec<_>>());
+    }
+    entries!(map, "notes": pick.notes());
+});
+
+struct PlannedRank<'a>(&'a Plan, usize, &'a Pick);
+
+object!(PlannedRank<'_>, |&PlannedRank(plan, rank, pick), map| entries!(map,
+    "local_rank": rank, "devices": pick.devices(), "cpus": pick.cpus(), "memory": pick.memory(),
+    "nics": plan.nics(rank).collect::<Vec<_>>()));
+
+object!(Plan, |plan, map| entries!(map,
+    "format": FORMAT,
+    "ranks": plan.picks().iter().enumerate().map(|(rank, pick)| PlannedRank(plan, rank, pick)).collect::<Vec<_>>(),
+    "notes": plan.notes()));
 
 object!(
     Nic,
@@ -95,8 +112,8 @@ struct NodeGpu<'a>(&'a List, &'a Gpu);
 struct ListStage<'a>(&'a List, &'a Stage);
 struct StageToken<'a>(&'a List, &'a Stage, &'a Token);
 
-object!(Explanation<'_>, |Explanation { list, .. }, map| {
-    list_entries(&mut map, list)?;
+object!(Explanation<'_>, |explanation @ Explanation { list, .. }, map| {
+    list_entries(&mut map, list, &explanation.notes())?;
     entries!(map,
         "node": list.machine.node.gpus.iter().map(|gpu| NodeGpu(list, gpu)).collect::<Vec<_>>(),
         "stages": list.prediction.all_stages().map(|stage| ListStage(list, stage)).collect::<Vec<_>>());

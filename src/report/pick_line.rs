@@ -16,6 +16,11 @@ pub fn fit_to_line(pick: &Pick) -> serde_json::Result<(Pick, Vec<&Note>)> {
     let mut fitted = Pick { notes: Vec::new(), ..pick.clone() };
     // Each piece takes one more byte, for the line end or a comma.
     let mut length = serde_json::to_string(&fitted)?.len() + 1;
+    if length > LONGEST_LINE {
+        // Some nodes number their CPUs so that a list of them has no ranges.
+        fitted.affinity = None;
+        length = serde_json::to_string(&fitted)?.len() + 1;
+    }
     // The gravest go first, and among equals the pick's own, which follow the list's.
     let mut by_urgency: Vec<(usize, &Note)> = pick.notes().iter().enumerate().collect();
     by_urgency.sort_by_key(|&(position, note)| Reverse((note.severity(), position)));

@@ -1,7 +1,9 @@
 //! The one-line summaries that the tool prints.
 
+use super::table::cell;
+use crate::fabric::transport;
 use crate::list::List;
-use crate::model::{Certainty, Startup};
+use crate::model::{Certainty, Change, Device, Startup};
 use crate::place::Pick;
 use crate::report::node_file::example_names;
 use crate::text::{counted, join};
@@ -25,17 +27,22 @@ pub fn heading(list: &List) -> String {
     format!("{runtime}: {outcome} (certainty: {}, source: {})", list.certainty(), list.source())
 }
 
-/// Which rank got which device.
+/// Which rank got which devices.
 pub fn pick_summary(pick: &Pick) -> String {
-    let device = pick.device();
     let size = pick.local_size().map_or(String::new(), |size| format!(" of {size}"));
     let launcher = pick.launcher().map_or(String::new(), |launcher| format!(" ({launcher})"));
-    let index = device.unit.label().map(|label| format!("index {label}"));
-    let facts = join([index.as_deref(), device.key(), device.uuid()].into_iter().flatten(), ", ");
-    format!(
-        "{}: local rank {}{size}{launcher} gets ordinal {}: {facts}",
-        pick.host(),
-        pick.local_rank(),
-        device.ordinal()
-    )
+    let describe = |device: &Device| {
+        let index = device.unit.label().map(|label| format!("index {label}"));
+        let facts = join([index.as_deref(), device.key(), device.uuid()].into_iter().flatten(), ", ");
+        format!("ordinal {}: {facts}", device.ordinal())
+    };
+    let devices = join(pick.devices().iter().map(describe), " and ");
+    format!("{}: local rank {}{size}{launcher} gets {devices}", pick.host(), pick.local_rank())
+}
+
+/// The same with its CPUs and memory, and the NICs that `change` names.
+pub fn binding_summary(pick: &Pick, change: &Change) -> String {
+    let memory = (!pick.memory().is_empty()).then(|| join(pick.memory(), ","));
+    let nics = change.set().find(|&(name, _)| name == transport::NAMES).map(|(_, names)| names);
+    format!("{}; CPUs {}; memory {}; NICs {}", pick_summary(pick), cell(pick.cpus()), cell(memory), cell(nics))
 }

@@ -1,10 +1,11 @@
-//! Aligned tables: a list's devices, and the distance matrix.
+//! Aligned tables: a list's devices, a plan's ranks, and the distance matrix.
 
 use std::fmt;
 
 use crate::fabric::Locality;
 use crate::list::List;
-use crate::model::Distance;
+use crate::model::{Device, Distance};
+use crate::place::Plan;
 use crate::text::join;
 
 /// Cells are ASCII, so their lengths are their widths.
@@ -48,6 +49,28 @@ impl fmt::Display for List {
             for row in &mut rows {
                 row.remove(TILES_COLUMN);
             }
+        }
+        f.write_str(&aligned(&rows))
+    }
+}
+
+/// The table that `visdev plan` prints: a line for each rank.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |text: String| cell((!text.is_empty()).then_some(text));
+        let titles = ["RANK", "ORDINAL", "INDEX", "PCI", "CPUS", "MEMORY", "NICS"];
+        let mut rows = vec![titles.map(String::from).to_vec()];
+        for (rank, pick) in self.picks().iter().enumerate() {
+            let each = |fact: fn(&Device) -> String| join(pick.devices().iter().map(fact), ",");
+            rows.push(vec![
+                rank.to_string(),
+                each(|device| device.ordinal().to_string()),
+                each(|device| cell(device.unit.label())),
+                each(|device| cell(device.pci())),
+                cell(pick.cpus()),
+                list(join(pick.memory(), ",")),
+                list(join(self.nics(rank), ",")),
+            ]);
         }
         f.write_str(&aligned(&rows))
     }

@@ -75,7 +75,7 @@ pub(crate) fn affinity() -> Option<CpuSet> {
     for (first, word) in (0..).step_by(c_ulong::BITS as usize).zip(words).filter(|&(_, word)| word != 0) {
         cpus.extend((0..c_ulong::BITS).filter(|bit| word >> bit & 1 == 1).map(|bit| first + bit));
     }
-    Some(CpuSet::from_ranges(cpus.into_iter().map(|cpu| cpu..cpu + 1).collect()))
+    Some(cpus.into_iter().collect())
 }
 
 pub(crate) fn host_name() -> Vec<u8> {
@@ -83,4 +83,12 @@ pub(crate) fn host_name() -> Vec<u8> {
     // SAFETY: the size given leaves the last byte of the buffer zero. On failure the name stays empty.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     name.into_iter().take_while(|&byte| byte != 0).collect()
+}
+
+/// Whether a process is known to have no controlling terminal.
+pub(crate) fn lacks_terminal(process: u32) -> bool {
+    let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
+    // The program's name may hold anything, so the fields are counted from its closing bracket.
+    let fields = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    fields.trim_ascii().split(|&byte| byte == b' ').nth(4) == Some(b"0")
 }

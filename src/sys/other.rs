@@ -33,3 +33,7 @@ pub(crate) fn affinity() -> Option<CpuSet> {
 pub(crate) fn host_name() -> Vec<u8> {
     b"localhost".to_vec()
 }
+
+pub(crate) fn lacks_terminal(_: u32) -> bool {
+    false
+}

@@ -14,5 +14,5 @@ pub(crate) use digits::{decimal, hex, is_digits};
 #[cfg(feature = "cli")]
 pub use escape::readable;
 pub(crate) use escape::{is_printable, quoted, shown_path, visible};
-pub use sentence::one_of;
-pub(crate) use sentence::{counted, counted_or_no, dotted, join, some_of};
+pub(crate) use sentence::{counted, counted_or_no, dotted};
+pub use sentence::{join, one_of, some_of};

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-pub(crate) fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+/// The items, with `separator` between them.
+pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
@@ -15,7 +16,7 @@ pub(crate) fn dotted(number: impl Display, part: Option<u32>) -> String {
 }
 
 /// A list that is cut if it is long.
-pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let first = join(items.by_ref().take(16), ", ");
     match items.count() {

@@ -49,8 +49,9 @@ complete -c visdev -n "__fish_visdev_needs_command" -f -a "env" -d 'Print shell 
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "string" -d 'Print the topology string for a tuning cache'
-complete -c visdev -n "__fish_visdev_needs_command" -f -a "pick" -d 'Choose this rank\'s device'
-complete -c visdev -n "__fish_visdev_needs_command" -f -a "run" -d 'Bind this rank to its device, then run a program in visdev\'s place'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "pick" -d 'Choose this rank\'s devices'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "check" -d 'Check the picks of a whole job, read from standard input'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -113,6 +114,8 @@ never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l devices -d 'Keep only these visible devices, in this order' -r
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr]' -r -f -a "rocr\t''
+hip\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l shell -d 'The shell to print for, by its name or its path [default: sh]' -r -f -a "sh\t''
 bash\t''
 zsh\t''
@@ -175,6 +178,33 @@ complete -c visdev -n "__fish_visdev_using_subcommand string" -l grid -d 'The pr
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l quda -d 'Print QUDA\'s own string, byte for byte'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''
+sycl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l ranks -d 'The number of ranks on the node' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
+block\t''
+closest\t''
+spread\t''
+kokkos\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'For closest: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
 cuda\t''
 hip\t''
@@ -192,11 +222,17 @@ complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe-timeout -d 
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
 block\t''
 closest\t''
+spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'For closest: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet -d 'Whether the node\'s ranks compare their devices and CPUs first; auto does for `run --policy closest` with no --cpus [default: auto]' -r -f -a "auto\t''
+always\t''
+never\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet-timeout -d 'How long to wait for the other ranks [default: 10]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -217,28 +253,44 @@ complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe-timeout -d '
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
 block\t''
 closest\t''
+spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'For closest: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Leave the rank its one device, or leave the masks alone [default: only]' -r -f -a "only\t''
-none\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet -d 'Whether the node\'s ranks compare their devices and CPUs first; auto does for `run --policy closest` with no --cpus [default: auto]' -r -f -a "auto\t''
+always\t''
+never\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet-timeout -d 'How long to wait for the other ranks [default: 10]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
+none\t''
+first\t''
+rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr]' -r -f -a "rocr\t''
+hip\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-memory -d 'Take memory from the NUMA nodes of the rank\'s CPUs, by this policy [default: bind]' -r -f -a "bind\t''
+preferred\t''
+interleave\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Bind the program to the rank\'s share of the CPUs near its devices'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX, NCCL and libfabric at the nearest NIC'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the variables and the command, and run nothing'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the rank\'s devices, CPUs, memory and NICs on standard error'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the binding, the variables and the command, and run nothing'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -s h -l help -d 'Print help'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "list" -d 'List the visible GPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "explain" -d 'Show what each mask does, token by token, and how to mend it'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "string" -d 'Print the topology string for a tuning cache'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "pick" -d 'Choose this rank\'s device'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "run" -d 'Bind this rank to its device, then run a program in visdev\'s place'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "check" -d 'Check the picks of a whole job, read from standard input'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string pick run check help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "list" -d 'List the visible GPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "explain" -d 'Show what each mask does, token by token, and how to mend it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "string" -d 'Print the topology string for a tuning cache'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "pick" -d 'Choose this rank\'s devices'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "check" -d 'Check the picks of a whole job, read from standard input'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -15,6 +15,11 @@ pub fn word<T: FromStr<Err = Error>>(matches: &ArgMatches, name: &str) -> Result
     value::<String>(matches, name).map(|text| text.parse()).transpose()
 }
 
+/// The value of an option that only the tool has, whose words the command line's definition has checked.
+pub fn keyword(matches: &ArgMatches, name: &str) -> Option<String> {
+    value::<String>(matches, name).map(|text| text.trim().to_ascii_lowercase())
+}
+
 /// Only `list` can give several lists, so only it asks.
 pub fn wants_all_runtimes(matches: &ArgMatches) -> bool {
     let runtime = value(matches, "runtime").or_else(|| std::env::var("VISDEV_RUNTIME").ok());
@@ -46,6 +51,9 @@ pub fn query_for_any_runtime(matches: &ArgMatches) -> Result<Query> {
     if let Some(pattern) = value::<String>(matches, "nic-filter") {
         query = query.nic_filter(pattern);
     }
+    if let Some(layer) = word(matches, "layer")? {
+        query = query.layer(layer);
+    }
     Ok(query)
 }
 
@@ -55,7 +63,12 @@ pub fn selectors(matches: &ArgMatches) -> Result<Option<Vec<Selector>>> {
 
 pub fn pick_options(matches: &ArgMatches) -> Result<PickOptions> {
     let policy = word(matches, "policy")?.unwrap_or_default();
-    let mut options = PickOptions::new().policy(policy).share(matches.get_flag("share"));
+    // `pick` and `plan` show what `run` would do.
+    let bind = word(matches, "bind")?.unwrap_or_default();
+    let mut options = PickOptions::new().policy(policy).share(matches.get_flag("share")).bind(bind);
+    if let Some(count) = value(matches, "devices-per-rank") {
+        options = options.devices_per_rank(count);
+    }
     if let Some(selectors) = selectors(matches)? {
         options = options.devices(selectors);
     }

@@ -6,12 +6,12 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, StyledStr, TypedValueParser};
 use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
-use visdev::__tool::{RUNTIMES, example_names, one_of, parse_count, parse_timeout};
+use visdev::__tool::{RUNTIMES, example_names, layers, one_of, parse_count, parse_timeout};
 use visdev::{Bind, Policy, Probe, Runtime, Shell};
 
 type Details = fn(Command) -> Command;
 
-const COMMANDS: [(&str, &str, Details); 10] = [
+const COMMANDS: [(&str, &str, Details); 11] = [
     ("list", "List the visible GPUs", list),
     ("explain", "Show what each mask does, token by token, and how to mend it", explain),
     ("verify", "Compare the prediction with the real runtime's answer", verify),
@@ -19,8 +19,9 @@ const COMMANDS: [(&str, &str, Details); 10] = [
     ("capture", "Print this node and its GPU variables as a file for --node", capture),
     ("topo", "Show the distances between GPUs and NICs, with NUMA nodes and CPUs", topo),
     ("string", "Print the topology string for a tuning cache", string),
-    ("pick", "Choose this rank's device", pick),
-    ("run", "Bind this rank to its device, then run a program in visdev's place", run),
+    ("plan", "Show each rank's devices, CPUs, memory and NICs before a job is submitted", plan),
+    ("pick", "Choose this rank's devices", pick),
+    ("run", "Bind this rank to its devices, then run a program in visdev's place", run),
     ("check", "Check the picks of a whole job, read from standard input", check),
 ];
 
@@ -58,6 +59,7 @@ fn env(command: Command) -> Command {
     query(command)
         .after_help("Example: eval \"$(visdev env --devices 0-1)\"")
         .arg(devices("Keep only these visible devices, in this order"))
+        .arg(layer())
         .arg(flag("uuid", "Name the devices by UUID, where the runtime takes one"))
         .arg(
             option("shell", "SHELL", "The shell to print for, by its name or its path [default: sh]")
@@ -85,6 +87,20 @@ fn string(command: Command) -> Command {
         .arg(json())
 }
 
+fn plan(command: Command) -> Command {
+    let cpus = "For closest: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]";
+    query(command)
+        .after_help(
+            "Example: visdev plan --ranks 8 --node node.json\n\
+             Exits with 1 if there is no device, or if ranks would share one.",
+        )
+        .arg(count("ranks", "The number of ranks on the node").required(true))
+        .args(placement_arguments())
+        .arg(option("cpus", "CPUS", cpus))
+        .arg(nic_filter())
+        .arg(json())
+}
+
 fn pick(command: Command) -> Command {
     query(command)
         .after_help("Exits with 1 if there is no device to pick, or if ranks are sure to share one.")
@@ -93,7 +109,9 @@ fn pick(command: Command) -> Command {
 }
 
 fn run(command: Command) -> Command {
-    let bind = "Leave the rank its one device, or leave the masks alone [default: only]";
+    let bind = "Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r \
+                [default: only]";
+    let memory = "Take memory from the NUMA nodes of the rank's CPUs, by this policy [default: bind]";
     let program =
         Arg::new("command").value_name("CMD").help("The program and its arguments").required(true).num_args(1..);
     query(command)
@@ -102,10 +120,19 @@ fn run(command: Command) -> Command {
              Exits with 127 if the program is not found, and 126 if it cannot be run.",
         )
         .args(pick_arguments())
-        .arg(choice::<Bind>("bind", "HOW", &["only", "none"], bind))
+        .arg(choice::<Bind>("bind", "HOW", &["only", "none", "first", "rank"], bind))
+        .arg(layer())
+        .arg(flag("bind-cpus", "Bind the program to the rank's share of the CPUs near its devices"))
+        .arg(
+            keyword("bind-memory", "POLICY", &["bind", "preferred", "interleave"], memory)
+                .num_args(0..=1)
+                .require_equals(true)
+                .default_missing_value("bind"),
+        )
         .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NIC"))
         .arg(nic_filter().requires("nic"))
-        .arg(flag("dry-run", "Print the variables and the command, and run nothing"))
+        .arg(flag("verbose", "Print the rank's devices, CPUs, memory and NICs on standard error"))
+        .arg(flag("dry-run", "Print the binding, the variables and the command, and run nothing"))
         .arg(
             program
                 .trailing_var_arg(true)
@@ -135,6 +162,11 @@ fn choice<T: FromStr>(name: &'static str, value: &'static str, words: &[&'static
     option(name, value, help).value_parser(Words { offered: words.to_vec(), is_read: |text| text.parse::<T>().is_ok() })
 }
 
+/// An option that takes just these words.
+fn keyword(name: &'static str, value: &'static str, words: &[&'static str], help: &'static str) -> Arg {
+    option(name, value, help).value_parser(Words { offered: words.to_vec(), is_read: |_| false })
+}
+
 /// Offers some words to the help and the completions, and takes whatever else the library reads. So a flag takes what a
 /// variable and C take.
 #[derive(Clone)]
@@ -147,8 +179,9 @@ impl TypedValueParser for Words {
     type Value = String;
 
     fn parse_ref(&self, command: &Command, argument: Option<&Arg>, value: &OsStr) -> Result<String, clap::Error> {
+        let is_offered = |text: &str| self.offered.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
         match value.to_str() {
-            Some(text) if (self.is_read)(text) => Ok(text.to_owned()),
+            Some(text) if is_offered(text) || (self.is_read)(text) => Ok(text.to_owned()),
             _ => PossibleValuesParser::new(&self.offered).parse_ref(command, argument, value),
         }
     }
@@ -205,23 +238,36 @@ fn query_arguments(runtimes: &[&'static str]) -> [Arg; 5] {
     .map(|argument| argument.help_heading("Node options"))
 }
 
-fn pick_arguments() -> [Arg; 6] {
-    let number = |name, help| option(name, "N", help).value_parser(parse_count);
+fn layer() -> Arg {
+    let help = "On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr]";
+    keyword("layer", "LAYER", &layers().collect::<Vec<_>>(), help)
+}
+
+fn count(name: &'static str, help: &'static str) -> Arg {
+    option(name, "N", help).value_parser(parse_count)
+}
+
+fn placement_arguments() -> [Arg; 4] {
+    let policies = ["round-robin", "block", "closest", "spread", "kokkos"];
     [
-        choice::<Policy>(
-            "policy",
-            "POLICY",
-            &["round-robin", "block", "closest", "kokkos"],
-            "How to choose [default: round-robin]",
-        ),
+        choice::<Policy>("policy", "POLICY", &policies, "How to choose [default: round-robin]"),
         devices("Choose among these visible devices: a map by local rank, or a single one"),
+        count("devices-per-rank", "Give each rank this many neighbouring devices [default: 1]"),
         flag("share", "Let ranks share a device"),
-        number("local-rank", "This rank's number on its node [default: the launcher's]"),
-        number("local-size", "The number of ranks on this node [default: the launcher's]"),
-        option(
-            "cpus",
-            "CPUS",
-            "For closest: this rank's CPUs, as in 0-7,64-71, or all local ranks' parted by ; [default: its affinity]",
-        ),
     ]
+}
+
+fn pick_arguments() -> impl Iterator<Item = Arg> {
+    let cpus =
+        "For closest: this rank's CPUs, as in 0-7,64-71, or all local ranks' parted by ; [default: its affinity]";
+    let meet = "Whether the node's ranks compare their devices and CPUs first; auto does for `run --policy closest` \
+                with no --cpus [default: auto]";
+    placement_arguments().into_iter().chain([
+        count("local-rank", "This rank's number on its node [default: the launcher's]"),
+        count("local-size", "The number of ranks on this node [default: the launcher's]"),
+        option("cpus", "CPUS", cpus),
+        keyword("meet", "WHEN", &["auto", "always", "never"], meet),
+        option("meet-timeout", "SECONDS", "How long to wait for the other ranks [default: 10]")
+            .value_parser(parse_timeout),
+    ])
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crate::output::{self, Failure, Status};
-use crate::{capture, check, cli, env, explain, list, pick, run, string, topo, verify};
+use crate::{capture, check, cli, env, explain, list, pick, plan, run, string, topo, verify};
 
 pub fn start(words: Vec<OsString>) -> u8 {
     visdev::__serve_probe(&words);
@@ -27,6 +27,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Status, Failure> {
         Some(("topo", matches)) => topo::main(matches),
         Some(("string", matches)) => string::main(matches),
         Some(("pick", matches)) => pick::main(matches),
+        Some(("plan", matches)) => plan::main(matches),
         Some(("run", matches)) => run::main(matches),
         Some(("check", matches)) => check::main(matches),
         Some((_, matches)) => list::main(matches),

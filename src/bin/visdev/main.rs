@@ -3,6 +3,7 @@
 #![cfg_attr(all(unix, not(test)), no_main)]
 
 mod arguments;
+mod binding;
 mod capture;
 mod check;
 mod cli;
@@ -10,8 +11,10 @@ mod dispatch;
 mod env;
 mod explain;
 mod list;
+mod meeting;
 mod output;
 mod pick;
+mod plan;
 mod run;
 mod string;
 mod sys;

@@ -3,34 +3,42 @@
 use std::ffi::OsString;
 
 use clap::ArgMatches;
-use visdev::__tool::pick_summary;
-use visdev::Shell;
+use visdev::__tool::binding_summary;
+use visdev::{Policy, Shell};
 
+use crate::binding::Binding;
 use crate::output::{self, Failure, Status};
-use crate::{arguments, sys};
+use crate::{arguments, meeting, sys};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let options = arguments::pick_options(matches)?;
     let list = arguments::query(matches)?.run()?;
-    let pick = list.pick(&options)?;
+    let needs_meeting = arguments::word(matches, "policy")? == Some(Policy::Closest) && !matches.contains_id("cpus");
+    let pick = meeting::pick(matches, &list, &options, needs_meeting)?;
     let mut change = list.bind(&pick, arguments::word(matches, "bind")?.unwrap_or_default())?;
     if matches.get_flag("nic") {
         change = change.then(list.bind_nic(&pick)?);
     }
+    let binding = Binding::new(matches, &pick)?;
     let command: Vec<&OsString> = matches.get_many("command").into_iter().flatten().collect();
-    let notes = pick.notes().iter().chain(change.notes());
+
+    // A rank that is moved to its GPU is no longer far from it, and only then do its CPUs matter.
+    let (moot, mut remarks) = if binding.moves_cpus() { ("no-near-gpu", vec!["few-cpus"]) } else { ("", Vec::new()) };
+    let notes = pick.notes().iter().chain(change.notes()).filter(|note| note.code() != moot);
     if matches.get_flag("dry-run") {
-        let words: Vec<String> = command.iter().map(|word| shell_word(word.as_encoded_bytes())).collect();
-        output::print(format_args!(
-            "# {}\n{}exec {}\n",
-            pick_summary(&pick),
-            change.script(Shell::Sh),
-            words.join(" ")
-        ))?;
-        output::warn(notes, &["no-launcher", "may-share", "kept-variable", "flat-topology"]);
+        let quoted = command.iter().map(|word| shell_word(word.as_encoded_bytes()));
+        let words: Vec<String> = binding.as_numactl().into_iter().chain(quoted).collect();
+        let (summary, script) = (binding_summary(&pick, &change), change.script(Shell::Sh));
+        output::print(format_args!("# {summary}\n{script}exec {}\n", words.join(" ")))?;
+        remarks.extend(["no-launcher", "may-share", "peers-hidden", "kept-variable", "flat-topology"]);
+        output::warn(notes, &remarks);
         return Ok(Status::Success);
     }
-    output::warn(notes, &[]);
+    output::warn(notes, &remarks);
+    binding.apply()?;
+    if matches.get_flag("verbose") {
+        output::to_stderr(&format!("visdev: {}\n", binding_summary(&pick, &change)));
+    }
     let error = sys::process::exec(&command, &change);
     let status = if error.kind() == std::io::ErrorKind::NotFound { Status::NotFound } else { Status::CannotRun };
     Err(Failure { status, message: format!("cannot run {}: {error}", shell_word(command[0].as_encoded_bytes())) })

@@ -7,7 +7,8 @@ use std::fmt::{self, Formatter};
 use crate::advice;
 use crate::advice::fate;
 use crate::list::List;
-use crate::model::{Access, Certainty, Gpu, Node, PciAddress, Source, Stage, Startup, Unit, Vendor};
+use crate::model::{Access, Certainty, Gpu, Node, Note, PciAddress, Source, Stage, Startup, Unit, Vendor};
+use crate::place::peers;
 use crate::report::table;
 use crate::text::{counted, counted_or_no, quoted, some_of};
 use crate::vendor::names;
@@ -41,6 +42,11 @@ impl Explanation<'_> {
     #[must_use]
     pub fn color(self, color: bool) -> Self {
         Self { paint: Paint(color), ..self }
+    }
+
+    /// The list's notes, and the one on its peers, which a plain list does not pay for.
+    pub(crate) fn notes(&self) -> Vec<Note> {
+        self.list.notes.iter().cloned().chain(peers::of_list(self.list.situation(), self.list)).collect()
     }
 
     fn node(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -138,7 +144,8 @@ impl fmt::Display for Explanation<'_> {
         }
         self.result(f)?;
         // Remarks come first, so that what matters most is left on the screen.
-        let (complaints, remarks): (Vec<_>, Vec<_>) = list.notes.iter().partition(|note| note.is_complaint());
+        let notes = self.notes();
+        let (complaints, remarks): (Vec<_>, Vec<_>) = notes.iter().partition(|note| note.is_complaint());
         for (position, note) in remarks.iter().chain(&complaints).enumerate() {
             if position == 0 || note.is_complaint() {
                 writeln!(f)?;

@@ -1,0 +1,66 @@
+//! The CPU affinity and the memory policy, which a program inherits through `exec`.
+
+use std::io;
+
+pub use platform::*;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MemoryPolicy {
+    Bind,
+    Preferred,
+    Interleave,
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::ffi::{c_int, c_long, c_ulong};
+
+    use super::{MemoryPolicy, io};
+
+    pub fn set_affinity(cpus: &[u32]) -> io::Result<()> {
+        let mask = mask(cpus);
+        // SAFETY: the size given is that of the mask.
+        checked(unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) }.into())
+    }
+
+    pub fn set_memory_policy(policy: MemoryPolicy, nodes: &[u32]) -> io::Result<()> {
+        const MPOL_PREFERRED_MANY: c_int = 5;
+        let mask = mask(nodes);
+        // The kernel reads one bit fewer than it is told.
+        let bits = 8 * size_of_val(&mask[..]) + 1;
+        // SAFETY: the mask has the bits that the kernel reads.
+        let set = |mode: c_int| checked(unsafe { libc::syscall(libc::SYS_set_mempolicy, mode, mask.as_ptr(), bits) });
+        match policy {
+            MemoryPolicy::Bind => set(libc::MPOL_BIND),
+            MemoryPolicy::Interleave => set(libc::MPOL_INTERLEAVE),
+            MemoryPolicy::Preferred if nodes.len() == 1 => set(libc::MPOL_PREFERRED),
+            // Before Linux 5.15 only one node can be preferred, and the first is taken.
+            MemoryPolicy::Preferred => set(MPOL_PREFERRED_MANY).or_else(|_| set(libc::MPOL_PREFERRED)),
+        }
+    }
+
+    fn mask(members: &[u32]) -> Vec<c_ulong> {
+        let mut words = vec![0; members.iter().max().map_or(1, |highest| highest / c_ulong::BITS + 1) as usize];
+        for member in members {
+            words[(member / c_ulong::BITS) as usize] |= 1 << (member % c_ulong::BITS);
+        }
+        words
+    }
+
+    fn checked(status: c_long) -> io::Result<()> {
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use super::{MemoryPolicy, io};
+
+    pub fn set_affinity(_: &[u32]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn set_memory_policy(_: MemoryPolicy, _: &[u32]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,191 @@
+//! The assignment problem behind a plan, solved as a flow of least cost.
+//!
+//! Each unit flows from a rank through a device to a sink. Every further unit through a device costs more than all
+//! wishes together, so the loads come out as even as the options allow, and only then do the wishes count.
+//!
+//! The well-kept crates solve square matrices, which cannot say that, and bring more dependencies than the library has.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// Far above the sum of all the costs of wishes.
+const CROWDING: i64 = 1 << 32;
+
+#[derive(PartialEq, Eq)]
+pub(super) struct Demand {
+    /// The devices that a rank can take, each once, with what it costs.
+    pub options: Vec<(usize, u8)>,
+    /// How many of them it takes; at most all.
+    pub count: usize,
+}
+
+/// For each demand, ascending positions in its options. Among the best assignments, each rank in turn gets the cheapest
+/// device that it can, then the one dealt least often so far, then its earliest.
+pub(super) fn solve(demands: &[Demand], devices: usize) -> Vec<Vec<usize>> {
+    let (mut network, sources) = Network::new(demands, devices);
+    for (demand, &source) in demands.iter().zip(&sources) {
+        for _ in 0..demand.count {
+            network.send_from(source);
+        }
+    }
+    let mut dealt = vec![0; devices];
+    let mut result = Vec::new();
+    for (demand, &source) in demands.iter().zip(&sources) {
+        let mut is_taken = vec![false; demand.options.len()];
+        for _ in 0..demand.count {
+            let preference = |at: usize| (demand.options[at].1, dealt[demand.options[at].0], at);
+            if let Some(at) = network.settle(source, preference) {
+                dealt[demand.options[at].0] += 1;
+                is_taken[at] = true;
+            }
+        }
+        result.push((0..is_taken.len()).filter(|&at| is_taken[at]).collect());
+    }
+    result
+}
+
+/// An edge's reverse is its neighbour: `edge ^ 1`.
+struct Edge {
+    to: usize,
+    room: usize,
+    cost: i64,
+    /// What each unit adds to the cost of the next.
+    rise: i64,
+}
+
+/// The nodes are the sink, then the devices, then the sources.
+struct Network {
+    edges: Vec<Edge>,
+    /// The edges out of each node. A source's are in the order of its options.
+    exits: Vec<Vec<usize>>,
+    /// With these added, no edge that has room costs less than nothing, which Dijkstra's search needs.
+    potentials: Vec<i64>,
+}
+
+const SINK: usize = 0;
+
+impl Network {
+    /// Returns each demand's source too. Equal demands for one device share a source, which keeps the network small.
+    fn new(demands: &[Demand], devices: usize) -> (Self, Vec<usize>) {
+        let mut network = Self { edges: Vec::new(), exits: vec![Vec::new(); 1 + devices], potentials: Vec::new() };
+        for device in 1..=devices {
+            network.connect(device, SINK, usize::MAX, CROWDING, CROWDING);
+        }
+        let (mut kinds, mut sources) = (Vec::<&Demand>::new(), Vec::new());
+        for demand in demands {
+            let known = kinds.iter().position(|&kind| demand.count == 1 && kind == demand);
+            let source = 1 + devices + known.unwrap_or(kinds.len());
+            if known.is_none() {
+                kinds.push(demand);
+                network.exits.push(Vec::new());
+                let room = if demand.count == 1 { usize::MAX } else { 1 };
+                for &(device, cost) in &demand.options {
+                    network.connect(source, 1 + device, room, cost.into(), 0);
+                }
+            }
+            sources.push(source);
+        }
+        network.potentials = vec![0; network.exits.len()];
+        (network, sources)
+    }
+
+    fn connect(&mut self, from: usize, to: usize, room: usize, cost: i64, rise: i64) {
+        self.exits[from].push(self.edges.len());
+        self.edges.push(Edge { to, room, cost, rise });
+        self.exits[to].push(self.edges.len());
+        self.edges.push(Edge { to: from, room: 0, cost: rise - cost, rise });
+    }
+
+    fn start(&self, edge: usize) -> usize {
+        self.edges[edge ^ 1].to
+    }
+
+    /// What a unit along the edge costs beyond the potentials. `None` if it has no room.
+    fn excess(&self, edge: usize) -> Option<i64> {
+        let Edge { to, room, cost, .. } = self.edges[edge];
+        (room > 0).then(|| cost + self.potentials[self.start(edge)] - self.potentials[to])
+    }
+
+    fn push(&mut self, edge: usize) {
+        let rise = self.edges[edge].rise;
+        self.edges[edge].room -= 1;
+        self.edges[edge].cost += rise;
+        self.edges[edge ^ 1].room += 1;
+        self.edges[edge ^ 1].cost -= rise;
+    }
+
+    /// Pushes a unit along the path that ends at `node`. `arrivals` has the edge by which a search reached each node.
+    fn push_path(&mut self, arrivals: &[Option<usize>], mut node: usize) {
+        while let Some(edge) = arrivals[node] {
+            self.push(edge);
+            node = self.start(edge);
+        }
+    }
+
+    /// Sends one more unit by the cheapest path, which may move earlier units aside.
+    fn send_from(&mut self, source: usize) {
+        let (mut distances, mut arrivals) = (vec![i64::MAX; self.exits.len()], vec![None; self.exits.len()]);
+        let mut queue = BinaryHeap::from([Reverse((0, source))]);
+        distances[source] = 0;
+        while let Some(Reverse((distance, node))) = queue.pop() {
+            if node == SINK {
+                break;
+            }
+            if distance > distances[node] {
+                continue;
+            }
+            for &edge in &self.exits[node] {
+                let Some(excess) = self.excess(edge) else { continue };
+                let to = self.edges[edge].to;
+                if distance + excess < distances[to] {
+                    (distances[to], arrivals[to]) = (distance + excess, Some(edge));
+                    queue.push(Reverse((distance + excess, to)));
+                }
+            }
+        }
+        self.push_path(&arrivals, SINK);
+        for (potential, &distance) in self.potentials.iter_mut().zip(&distances) {
+            *potential += distance.min(distances[SINK]);
+        }
+    }
+
+    /// Fixes one of the source's units for good, on the most preferred exit that some best flow gives it.
+    fn settle<P: Ord>(&mut self, source: usize, preference: impl Fn(usize) -> P) -> Option<usize> {
+        let exits = self.exits[source].clone();
+        let is_used = |network: &Self, at: usize| network.edges[exits[at] ^ 1].room > 0;
+        let mut hopeful: Vec<usize> =
+            (0..exits.len()).filter(|&at| is_used(self, at) || self.excess(exits[at]) == Some(0)).collect();
+        let mut is_dead_end = vec![false; self.exits.len()];
+        loop {
+            let best = hopeful.swap_remove((0..hopeful.len()).min_by_key(|&nth| preference(hopeful[nth]))?);
+            if is_used(self, best) || self.reroute(exits[best], &mut is_dead_end) {
+                self.edges[exits[best] ^ 1].room -= 1;
+                return Some(best);
+            }
+        }
+    }
+
+    /// Puts a unit on `edge` if a circle through it costs nothing. `is_seen` keeps the nodes from which earlier searches
+    /// found no way back.
+    fn reroute(&mut self, edge: usize, is_seen: &mut [bool]) -> bool {
+        let (source, first) = (self.start(edge), self.edges[edge].to);
+        let mut arrivals = vec![None; self.exits.len()];
+        let mut waiting = if is_seen[first] { Vec::new() } else { vec![first] };
+        is_seen[first] = true;
+        while let Some(node) = waiting.pop() {
+            for &next in &self.exits[node] {
+                let to = self.edges[next].to;
+                if !is_seen[to] && self.excess(next) == Some(0) {
+                    (is_seen[to], arrivals[to]) = (true, Some(next));
+                    waiting.push(to);
+                }
+            }
+            if is_seen[source] {
+                self.push_path(&arrivals, source);
+                self.push(edge);
+                return true;
+            }
+        }
+        false
+    }
+}
