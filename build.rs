@@ -12,7 +12,7 @@ fn write_header() {
     println!("cargo::rerun-if-changed=cbindgen.toml");
     let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
     // Named one by one, since this is the header's order and since `with_crate` would run `cargo metadata`.
-    let sources = ["status", "errors", "options", "list", "notes", "changes", "pick", "locality"];
+    let sources = ["status", "errors", "options", "list", "notes", "changes", "pick", "plan", "locality"];
     let mut builder = cbindgen::Builder::new();
     for name in sources {
         builder = builder.with_src(format!("src/ffi/{name}.rs"));

@@ -346,6 +346,24 @@ int visdev_affinity(char *buffer, size_t size);
 // is "", or, unless `share` is set, if two are the same device or a card and a part of it.
 int visdev_check_keys(const char *const *keys, int count, int share);
 
+// Works out what each of `ranks` ranks would get if all saw this list. The plan stays valid after the list is closed.
+int visdev_plan_open(const visdev_list *list, const visdev_options *options, int ranks, visdev_plan **out);
+
+// Frees a plan, and its picks.
+void visdev_plan_close(visdev_plan *plan);
+
+// The number of ranks.
+int visdev_plan_count(const visdev_plan *plan);
+
+// A rank's pick, for the pick's getters and for visdev_bind(). The plan owns it.
+const visdev_pick *visdev_plan_pick(const visdev_plan *plan, int local_rank);
+
+// The name of a rank's NIC at `position`; "" after the last.
+const char *visdev_plan_nic(const visdev_plan *plan, int local_rank, int position);
+
+// The list's notes, then those on the ranks and on their NICs; NULL after the last.
+const visdev_note *visdev_plan_note(const visdev_plan *plan, int position);
+
 // The name of the NIC that a device should use, such as "mlx5_1"; "" if none is up.
 // The first call of this or any function below reads the node's NICs.
 const char *visdev_nic(const visdev_list *list, int ordinal);

@@ -37,6 +37,10 @@
 //! let pick = gpus.pick(&PickOptions::new())?;
 //! assert_eq!((pick.device().ordinal(), pick.device().index()), (1, Some(5)));
 //! assert_eq!(gpus.locality()?.nic(1).map(|nic| nic.name()), Some("mlx5_2"));
+//!
+//! let plan = gpus.plan(2, &PickOptions::new())?;
+//! assert_eq!(plan.picks()[1].device(), pick.device());
+//! assert!(plan.nics(1).eq(["mlx5_2"]));
 //! # Ok::<(), visdev::Error>(())
 //! ```
 //!

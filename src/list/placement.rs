@@ -42,13 +42,11 @@ impl List {
     /// them to [`PickOptions::offers`]. Only the same version of visdev is sure to read it.
     ///
     /// ```
-    /// use visdev::{NodeFile, PickOptions, Query};
-    ///
-    /// let list = |mask| Query::new().node(NodeFile::open("example:intel")?).env([("ZE_AFFINITY_MASK", mask)]).run();
-    /// let (first, second) = (list("0,1")?, list("0")?);
-    /// let options = |rank| PickOptions::new().local_rank(rank);
-    /// let offers = [first.offer(&options(0))?, second.offer(&options(1))?];
-    /// assert_eq!(first.pick(&options(0).offers(offers))?.device().ordinal(), 1);
+    /// # let gather = |own: String| [own];
+    /// let (gpus, options) = (visdev::visible()?, visdev::PickOptions::new());
+    /// // A rank that has no offer still takes part, so that none is left waiting.
+    /// let offers = gather(gpus.offer(&options).unwrap_or_default());
+    /// println!("{:?}", gpus.pick(&options.offers(offers)).map(|pick| pick.device().ordinal()));
     /// # Ok::<(), visdev::Error>(())
     /// ```
     ///
@@ -63,12 +61,10 @@ impl List {
     /// What each of `ranks` ranks would get if all saw this list. No launcher's variables are read.
     ///
     /// ```
-    /// use visdev::{NodeFile, PickOptions, Policy, Query};
-    ///
-    /// let gpus = Query::new().node(NodeFile::open("example:intel")?).run()?;
-    /// let plan = gpus.plan(2, &PickOptions::new().policy(Policy::Spread))?;
-    /// assert_eq!(plan.picks()[1].cpus(), Some("32-63"));
-    /// print!("{plan}");
+    /// match visdev::visible()?.plan(2, &visdev::PickOptions::new().policy(visdev::Policy::Spread)) {
+    ///     Ok(plan) => print!("{plan}"),
+    ///     Err(refusal) => eprintln!("{refusal}"),
+    /// }
     /// # Ok::<(), visdev::Error>(())
     /// ```
     ///

@@ -68,7 +68,8 @@ pub(crate) fn choose(scene: &Scene, rank: Rank, options: &PickOptions, lines: &[
 
 /// # Errors
 /// [`Refused`](ErrorKind::Refused) for an empty offer, and [`Input`](ErrorKind::Input) for a garbled one.
-pub fn check_offers(lines: &[String]) -> Result<()> {
+#[cfg(feature = "cli")]
+pub(crate) fn check_offers(lines: &[String]) -> Result<()> {
     read_offers(lines).map(drop)
 }
 

@@ -51,6 +51,7 @@ impl Query {
         }
         nic::adapters(&mut reader, &mut Vec::new());
         processors::read(&mut reader, &[]);
+        processors::boot_id(&mut reader);
         for env in [&Env::default(), &setup.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.
             let _ = topology_file::read(&mut reader, env, vendor::topology_file());

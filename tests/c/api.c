@@ -149,12 +149,48 @@ static void placement(void) {
     visdev_close(list);
 }
 
+static void plans(void) {
+    visdev_list *list = open_with("ROCR_VISIBLE_DEVICES=3,2,1,0", NULL), *other = open_with("ROCR_VISIBLE_DEVICES=3", NULL);
+    visdev_options *options = visdev_options_new();
+    visdev_plan *plan;
+    visdev_pick *own;
+    const visdev_pick *pick;
+    char offers[2048];
+    int length;
+    CHECK(visdev_options_set(options, "devices-per-rank", "2") == VISDEV_OK);
+    FAILS(visdev_plan_open(list, options, 3, &plan), VISDEV_ERROR_REFUSED, "share");
+    FAILS(visdev_plan_open(list, options, -1, &plan), VISDEV_ERROR_ARGUMENT, "at least one rank");
+    CHECK(visdev_plan_open(list, options, 2, &plan) == VISDEV_OK && visdev_plan_count(plan) == 2);
+    pick = visdev_plan_pick(plan, 0);
+    CHECK(visdev_pick_count(pick) == 2 && visdev_pick_device(pick, 1) == 1 && visdev_plan_note(plan, 0) == NULL);
+    CHECK(visdev_pick_memory(pick, 0) == 1 && visdev_pick_memory(pick, 1) == VISDEV_NONE);
+    SAME(visdev_pick_key(pick, 1), "0000:12:00.0");
+    SAME(visdev_pick_cpus(pick), "16-31,80-95");
+    SAME(visdev_plan_nic(plan, 0, 0), "mlx5_1");
+    SAME(visdev_plan_nic(plan, 0, 1), "");
+    FAILS(visdev_plan_pick(plan, 2), NULL, "no local rank 2");
+    FAILS(visdev_pick_device(pick, 2), VISDEV_ERROR_ARGUMENT, "no device 2");
+    visdev_plan_close(plan), visdev_plan_close(NULL);
+
+    /* Rank 0 leaves its first device to rank 1, which has no other. */
+    CHECK(visdev_options_set(options, "devices-per-rank", NULL) == VISDEV_OK && visdev_options_set(options, "cpus", "5") == VISDEV_OK);
+    length = visdev_offer(list, options, offers, 1024);
+    offers[length] = '\n';
+    CHECK(length > 0 && visdev_offer(other, options, offers + length + 1, 1024) > 0);
+    CHECK(visdev_options_set(options, "offers", offers) == VISDEV_OK && visdev_pick_open(list, options, &own) == VISDEV_OK);
+    CHECK(visdev_pick_ordinal(own) == 1 && visdev_pick_local_size(own) == 2);
+    SAME(visdev_pick_affinity(own), "5");
+    SAME(visdev_pick_boot(own), "");
+    visdev_pick_close(own), visdev_options_free(options), visdev_close(list), visdev_close(other);
+}
+
 int main(void) {
     bad_arguments();
     facts_and_look_ups();
     strings();
     notes_and_changes();
     placement();
+    plans();
     puts("ok");
     return 0;
 }

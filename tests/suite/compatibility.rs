@@ -90,7 +90,9 @@ fn json(lines: &mut BTreeSet<String>) {
         (Node::intel(1, 2), "ZE=1"),
     ];
     for (node, env) in nodes {
-        for arguments in ["list", "explain", "env --uuid", "topo", "string --grid 1", "pick", "capture"] {
+        for arguments in
+            ["list", "explain", "env --uuid", "topo", "string --grid 1", "pick", "plan --ranks 1", "capture"]
+        {
             let out = node.visdev(&format!("{arguments} --json"), &format!("{env}|{rank}")).finish().out;
             if arguments == "pick" {
                 add("check", visdev("check --json", "").feed(format!("{out}{out}{}", &out[..40]).as_bytes()).out);
@@ -98,6 +100,9 @@ fn json(lines: &mut BTreeSet<String>) {
             add(arguments.split(' ').next().unwrap(), out);
         }
     }
+    let node = Node::amd(2);
+    node.write("proc/sys/kernel/random/boot_id", "1");
+    add("pick", node.visdev("pick --json --devices-per-rank 2", "").finish().out);
     add(
         "verify",
         Node::nvidia(1)
@@ -185,13 +190,19 @@ fn the_rust_api_keeps_its_shape() {
         Pick::device => fn(&Pick) -> &Device, Pick::host => fn(&Pick) -> &str, Pick::launcher => fn(&Pick) -> Option<Launcher>,
         Pick::local_rank => fn(&Pick) -> u32, [Pick::local_size, Pick::rank, Pick::size] => [fn(&Pick) -> Option<u32>; 3],
         Pick::node_devices => fn(&Pick) -> usize, Pick::notes => fn(&Pick) -> &[Note],
+        Query::layer => fn(Query, Runtime) -> Query, List::offer => fn(&List, &PickOptions) -> Result<String>,
+        List::plan => fn(&List, u32, &PickOptions) -> Result<Plan>, Plan::picks => fn(&Plan) -> &[Pick], Plan::notes => fn(&Plan) -> &[Note],
+        |plan, rank| plan.nics(rank).collect() => fn(&Plan, usize) -> Vec<&str>,
+        PickOptions::devices_per_rank => fn(PickOptions, u32) -> PickOptions, PickOptions::bind => fn(PickOptions, Bind) -> PickOptions,
+        PickOptions::offers => fn(PickOptions, Vec<String>) -> PickOptions, Pick::devices => fn(&Pick) -> &[Device], Pick::memory => fn(&Pick) -> &[u32],
+        [Pick::cpus, Pick::affinity, Pick::boot] => [fn(&Pick) -> Option<&str>; 3],
         Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
         Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
         [Locality::distance, Locality::device_distance, Locality::nic_distance] => [Measure; 3],
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_fit] => [fn(&Nic) -> bool; 2],
     }
     fn shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Debug>() {}
-    shareable::<(List, Query, NodeFile, Pick, PickOptions, Locality, Change, Selector, Error)>();
+    shareable::<(List, Query, NodeFile, Pick, Plan, PickOptions, Locality, Change, Selector, Error)>();
 
     fn words<T: Copy + Eq + Hash + Debug + Display + FromStr<Err = Error>>(variants: &[T], names: &str) {
         assert_eq!(names.split(' ').map(|name| name.parse().unwrap()).collect::<Vec<T>>(), variants);
@@ -215,14 +226,17 @@ fn the_rust_api_keeps_its_shape() {
     words(&[Certainty::Exact, Certainty::Assumed, Certainty::Unknown], "exact assumed unknown");
     words(&[Startup::Ok, Startup::Fails], "ok fails");
     words(&[Severity::Info, Severity::Warning, Severity::Error], "info warning error");
-    words(&[Policy::RoundRobin, Policy::Block, Policy::Closest, Policy::Kokkos], "round-robin block closest kokkos");
-    words(&[Bind::Only, Bind::None], "only none");
+    words(
+        &[Policy::RoundRobin, Policy::Block, Policy::Closest, Policy::Kokkos, Policy::Spread],
+        "round-robin block closest kokkos spread",
+    );
+    words(&[Bind::Only, Bind::None, Bind::First, Bind::Rank], "only none first rank");
     words(&[Shell::Sh, Shell::Csh, Shell::Fish], "sh csh fish");
     words(&[Distance::Pix, Distance::Pxb, Distance::Phb, Distance::Node, Distance::Sys], "PIX PXB PHB NODE SYS");
     use Launcher::*;
     words(
-        &[Torchrun, OpenMpi, Mvapich2, Hydra, Jsrun, Pals, CrayPmi, Flux, Slurm],
-        "torchrun open-mpi mvapich2 hydra jsrun pals cray-pmi flux slurm",
+        &[Torchrun, OpenMpi, Mvapich2, Hydra, Jsrun, Pals, CrayPmi, Flux, Slurm, DeepSpeed],
+        "torchrun open-mpi mvapich2 hydra jsrun pals cray-pmi flux slurm deepspeed",
     );
     use ErrorKind::*;
     let _ = [Argument, Input, UnknownList, NotFound, Ambiguous, Refused, Unsupported];

@@ -76,6 +76,9 @@ impl Visit<'_> for Paths {
         syn::visit::visit_path(self, path);
     }
 
+    /// `pub(in crate::place)` uses nothing.
+    fn visit_vis_restricted(&mut self, _: &syn::VisRestricted) {}
+
     fn visit_item_mod(&mut self, module: &syn::ItemMod) {
         if module.ident != "tests" {
             syn::visit::visit_item_mod(self, module);

@@ -80,16 +80,16 @@ fn each_transport_gets_its_own_syntax() {
             .finish()
             .ok()
             .lines()
-            .skip(2)
+            .skip_while(|line| !line.contains("VISDEV_CPUS"))
+            .skip(1)
             .collect::<Vec<_>>()
             .join(" ")
     };
-    let verbs =
-        "export UCX_NET_DEVICES=mlx5_0:1; export NCCL_IB_HCA='=mlx5_0:1'; export FI_VERBS_DEVICE_NAME=mlx5_0; exec app";
+    let verbs = "export UCX_NET_DEVICES=mlx5_0:1; export NCCL_IB_HCA='=mlx5_0:1'; export FI_VERBS_DEVICE_NAME=mlx5_0; export VISDEV_NIC=mlx5_0; exec app";
     assert_eq!(exported(&Node::amd(1).with_nics(1)), verbs);
     let efa = Node::amd(1);
     add_at(&efa, "rdmap16s27", "pci0000:f0/0000:f0:1b.0", "efa", 0);
-    assert_eq!(exported(&efa), "export FI_EFA_IFACE=rdmap16s27; exec app");
+    assert_eq!(exported(&efa), "export FI_EFA_IFACE=rdmap16s27; export VISDEV_NIC=rdmap16s27; exec app");
 
     let slingshot = Node::amd(1);
     for (number, state, carrier) in [(0, "down", 0), (1, "unknown", 0), (2, "unknown", 1)] {
@@ -99,7 +99,7 @@ fn each_transport_gets_its_own_syntax() {
         slingshot.add(Device { kind: Kind::Nic, name, subsystem, netdev: Some(netdev), ..function(&place, 0) });
         slingshot.write(&format!("{net}/operstate"), state).write(&format!("{net}/carrier"), carrier);
     }
-    assert_eq!(exported(&slingshot), "export FI_CXI_DEVICE_NAME=cxi2; exec app");
+    assert_eq!(exported(&slingshot), "export FI_CXI_DEVICE_NAME=cxi2; export VISDEV_NIC=cxi2; exec app");
 }
 
 /// Two GPUs and two NICs, each alone in its domain below one VMBus folder.

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod advice;
+mod binding;
 #[path = "../builder/mod.rs"]
 mod builder;
 mod c_abi;
@@ -18,11 +19,14 @@ mod layout;
 mod limits;
 mod locality;
 mod masks;
+mod meeting;
 mod node_files;
 mod normal_form;
 mod options;
 mod passing_errors;
 mod placement;
+mod plan_properties;
+mod plans;
 mod probe;
 mod program;
 mod properties;
@@ -31,4 +35,5 @@ mod run;
 mod selectors;
 mod strings;
 mod support;
+mod surprises;
 mod sycl;

@@ -11,8 +11,10 @@ const FORMAT_1: &str = include_str!("../data/node-format-1.json");
 fn without_origin(mut answer: Value) -> Value {
     let object = answer.as_object_mut().unwrap();
     object.remove("source");
+    // A pick's line has room for few remarks, and the replay's own takes some of it.
+    let is_pick = object.contains_key("local_rank");
     if let Some(notes) = object.get_mut("notes").and_then(Value::as_array_mut) {
-        notes.retain(|note| note["code"] != "replay");
+        notes.retain(|note| note["code"] != "replay" && !(is_pick && note["severity"] == "info"));
     }
     answer
 }
@@ -30,8 +32,10 @@ fn every_command_gives_the_same_answer_on_a_capture() {
         (Node::intel(2, 2).with_nics(1), "HIERARCHY=COMPOSITE|ZE=0.1,1", "ZE=1,2"),
     ];
     for (node, captured, other) in nodes {
+        node.write("proc/sys/kernel/random/boot_id", "5b0c6e1a");
         node.write("node.json", node.visdev("capture", &format!("{captured}|{launcher}")).finish().ok());
-        for arguments in ["list", "explain", "env", "topo", "string --grid 2", "pick --policy closest --cpus 24"] {
+        let placements = ["pick --policy closest --cpus 24", "plan --ranks 3 --share"];
+        for arguments in ["list", "explain", "env", "topo", "string --grid 2"].into_iter().chain(placements) {
             for (on_node, on_replay) in [(captured, ""), (other, other)] {
                 let live =
                     node.visdev(&format!("{arguments} --json"), &format!("{on_node}|{launcher}")).finish().json();

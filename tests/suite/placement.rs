@@ -37,6 +37,19 @@ fn every_launcher_is_known_and_the_innermost_wins() {
         (&format!("{}|SLURM_LOCALID=1|SLURM_GTIDS=4,5", open_mpi(0, 1)), "slurm 1 2 - -"),
         (&format!("{}|{slurm}", open_mpi(0, 1)), "open-mpi 0 1 - -"),
         ("LOCAL_RANK=3", "- 0 - - -"),
+        ("LOCAL_RANK=2|LOCAL_SIZE=4|RANK=6|WORLD_SIZE=8", "deepspeed 2 4 6 8"),
+        // Slurm on a Cray.
+        (
+            "PALS_LOCAL_RANKID=1|PALS_RANKID=1|PMI_LOCAL_RANK=1|PMI_LOCAL_SIZE=4|PMI_RANK=1|PMI_SIZE=8|SLURM_LOCALID=1|SLURM_GTIDS=0,1,2,3",
+            "cray-pmi 1 4 1 8",
+        ),
+        // The shell of `srun -n 6 --pty`.
+        (
+            "SLURM_PTY_PORT=1|SLURM_LOCALID=0|SLURM_PROCID=0|SLURM_GTIDS=0,1,2,3,4,5|SLURM_STEP_NUM_TASKS=6",
+            "slurm 0 1 0 1",
+        ),
+        // The first of Flux's ranks, under a broker that Slurm started with others.
+        ("FLUX_TASK_LOCAL_ID=0|FLUX_TASK_RANK=0|FLUX_JOB_SIZE=4|SLURM_LOCALID=0|SLURM_GTIDS=0,1", "flux 0 - 0 4"),
     ];
     let node = Node::amd(4);
     for (env, expected) in rows {
@@ -77,7 +90,10 @@ fn a_bad_variable_is_named() {
 #[test]
 fn sharing_is_refused_only_where_it_is_certain() {
     let pick = |node: &Node, env: String| {
-        node.list(&env).pick(&PickOptions::new()).map(|pick| pick.notes().len()).map_err(|error| error.kind())
+        node.list(&env)
+            .pick(&PickOptions::new())
+            .map(|pick| pick.notes().iter().filter(|note| note.code() == "may-share").count())
+            .map_err(|error| error.kind())
     };
     let node = Node::amd(4);
     assert_eq!(pick(&node, open_mpi(0, 4)), Ok(0));
@@ -136,7 +152,7 @@ fn ranks_that_know_each_others_cpus_do_not_collide() {
     let sockets = ["0-15", "16-31", "0-15", "16-31"];
     assert_eq!(picks(&list, 4, |rank| near(sockets[rank as usize])), [0, 3, 0, 3]);
     assert_eq!(picks(&list, 4, |_| near(sockets.join(";"))), [0, 2, 1, 3]);
-    assert_eq!(picks(&list, 4, |_| near("0-15;0;1;2")), [1, 0, 2, 3]);
+    assert_eq!(picks(&list, 4, |_| near("0;16;17;18")), [0, 2, 3, 1]);
 }
 
 #[test]
@@ -151,6 +167,7 @@ fn kokkos_chooses_as_kokkos_does() {
         ("KOKKOS_DEVICE_ID=2|KOKKOS_MAP_DEVICE_ID_BY=random", 2),
         ("FLUX_TASK_LOCAL_ID=2", 0),
         ("SLURM_LOCALID=1|PMI_LOCAL_RANK=2", 1),
+        ("PALS_LOCAL_RANKID=3|PALS_LOCAL_SIZE=4", 3),
     ];
     for (env, ordinal) in rows {
         assert_eq!(pick(env).unwrap().device().ordinal(), ordinal, "{env}");

@@ -1,20 +1,14 @@
 //! Seeded random masks: each grammar against a plain model of it, and the laws that fixes and the normal form obey.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use visdev::{Certainty, List, NodeFile, Query, Runtime, Selector, Startup, keys_collide};
 
-use crate::support::{Node, changed, complaints, indices};
+use crate::support::{Node, changed, complaints, for_some, indices};
 
 type Variables = Vec<(String, String)>;
 
 fn for_all<S: Strategy>(strategy: S, test: impl Fn(S::Value)) {
-    let config = Config { cases: 900, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&strategy, |value| {
-        test(value);
-        Ok(())
-    });
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    for_some(900, strategy, test);
 }
 
 fn run(node: &NodeFile, runtime: Runtime, env: &Variables) -> List {

@@ -4,4 +4,5 @@ mod launches;
 mod locality;
 mod masks;
 mod mistakes;
+mod plans;
 mod runner;

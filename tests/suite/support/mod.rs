@@ -6,6 +6,10 @@ mod process;
 pub use node::*;
 pub use process::*;
 
+use std::collections::BTreeSet;
+
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use visdev::{List, Severity};
 
 /// Variables written as `NAME=value|NAME=value`, with short names for the long ones.
@@ -45,4 +49,23 @@ pub fn has_note(list: &List, code: &str) -> bool {
 pub fn changed(env: &[(String, String)], change: &visdev::Change) -> Vec<(String, String)> {
     let kept = env.iter().filter(|(name, _)| !change.unset().any(|gone| gone == name)).cloned();
     kept.chain(change.set().map(|(name, value)| (name.into(), value.into()))).collect()
+}
+
+/// The numbers in a list such as `0-7,64-71`.
+pub fn cpu_set(list: &str) -> BTreeSet<u32> {
+    let numbers = |span: &str| {
+        let (first, last) = span.split_once('-').unwrap_or((span, span));
+        first.parse().unwrap()..=last.parse().unwrap()
+    };
+    list.split(',').flat_map(numbers).collect()
+}
+
+/// Runs `test` on so many values, which are the same at every run.
+pub fn for_some<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let config = Config { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&strategy, |value| {
+        test(value);
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }

@@ -28,6 +28,11 @@ impl Node {
         Self { folder, tree }
     }
 
+    /// One of tests/machines.
+    pub fn named(name: &str) -> Self {
+        Self::of(&Machine::load(name).unwrap())
+    }
+
     /// A machine with no GPU.
     pub fn new() -> Self {
         let node = Self::of(&with_four_numa_nodes(Vec::new()));

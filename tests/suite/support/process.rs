@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
 use serde_json::Value;
@@ -51,20 +51,24 @@ pub trait Finish {
 
 impl Finish for Command {
     fn feed(&mut self, input: &[u8]) -> Outcome {
-        use std::os::unix::process::ExitStatusExt;
         let mut child = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
-        let output = std::thread::scope(|scope| {
+        std::thread::scope(|scope| {
             // A refusal may come before the input has been read.
             scope.spawn(move || stdin.write_all(input).is_ok());
-            child.wait_with_output().unwrap()
-        });
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Outcome {
-            status: output.status.code().unwrap_or_else(|| -output.status.signal().unwrap()),
-            out: text(&output.stdout),
-            err: text(&output.stderr),
-        }
+            outcome_of(child)
+        })
+    }
+}
+
+pub fn outcome_of(child: Child) -> Outcome {
+    use std::os::unix::process::ExitStatusExt;
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Outcome {
+        status: output.status.code().unwrap_or_else(|| -output.status.signal().unwrap()),
+        out: text(&output.stdout),
+        err: text(&output.stderr),
     }
 }
 

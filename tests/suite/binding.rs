@@ -1,0 +1,127 @@
+//! What `visdev run` binds: masks, CPUs, memory and the variables for scripts.
+
+use crate::support::{Finish, Node, PROGRAM, each};
+
+fn hydra(rank: usize, size: usize) -> String {
+    format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS={size}")
+}
+
+/// The indices that each rank's program sees, with the ranks parted by `|`.
+fn seen(node: &Node, flags: &str, size: usize, env: &str) -> String {
+    let of_rank = |rank| {
+        let mut run = node.visdev(&format!("run {flags} --"), &format!("{}|{env}", hydra(rank, size)));
+        each(&run.args([PROGRAM, "list", "--json"]).finish().json()["devices"], "index")
+    };
+    (0..size).map(of_rank).collect::<Vec<_>>().join("|")
+}
+
+/// What a shell makes of `words` after `run`.
+fn echo(node: &Node, flags: &str, env: &str, words: &str) -> String {
+    let mut run = node.visdev(&format!("run {flags} -- sh -c"), env);
+    run.arg(format!("echo {words}")).finish().ok().trim().into()
+}
+
+#[test]
+fn first_and_rank_keep_the_peers_visible() {
+    for (node, mask) in [(Node::nvidia(4), "CUDA=3,1,0"), (Node::amd(4), "HIP=3,1,0")] {
+        assert_eq!(seen(&node, "--bind first", 3, mask), "3 1 0|1 3 0|0 3 1");
+        assert_eq!(seen(&node, "--bind first --devices-per-rank 2", 2, ""), "0 1 2 3|2 3 0 1");
+        assert_eq!(seen(&node, "--bind rank --devices 3-0", 2, ""), "3 2|3 2");
+        assert_eq!(seen(&node, "--bind rank --policy closest --cpus 16;0;17", 3, ""), "2 0 3|2 0 3|2 0 3");
+        assert_eq!(seen(&node, "--bind rank --share", 4, mask), ["3 1 0"; 4].join("|"));
+        assert_eq!(echo(&node, "--bind rank --devices 3-0", &hydra(1, 2), "$VISDEV_ORDINAL"), "1");
+    }
+}
+
+#[test]
+fn an_order_that_no_mask_can_give_is_refused() {
+    let run = |node: &Node, flags: &str, env: &str| node.visdev(&format!("run {flags} -- echo started"), env).finish();
+    let (intel, amd) = (Node::intel(2, 1), Node::amd(2));
+    assert_eq!(seen(&intel, "--bind rank", 2, ""), "0 1|0 1");
+    run(&intel, "--bind first", &hydra(0, 2)).ok();
+    run(&intel, "--bind first", &hydra(1, 2)).fails(1, "no way to set an order");
+    run(&intel, "--bind rank --devices 1,0", &hydra(0, 2)).fails(1, "no way to set an order");
+    run(&amd, "--bind rank --share --policy block", &hydra(0, 4)).fails(1, "round robin");
+    run(&amd, "--bind rank", &(hydra(1, 2) + "|ROCR=1")).fails(1, "give all ranks one mask");
+}
+
+#[test]
+fn the_hip_layer_leaves_rocr_alone() {
+    let (node, masks) = (Node::amd(8), "$HIP_VISIBLE_DEVICES/${ROCR_VISIBLE_DEVICES-unset}");
+    assert_eq!(echo(&node, "--layer hip --local-rank 1", "HIP=2,3", masks), "3/unset");
+    assert_eq!(echo(&node, "--layer hip --local-rank 1", "ROCR=4,5,6|CUDA=2,0", masks), "0/4,5,6");
+    assert_eq!(seen(&node, "--layer hip --bind first", 2, "ROCR=4,5,6|CUDA=2,0"), "6 4|4 6");
+    assert_eq!(
+        node.visdev("env --json --layer hip --devices 7", "").finish().json()["set"]["HIP_VISIBLE_DEVICES"],
+        "7"
+    );
+}
+
+#[test]
+fn each_rank_gets_a_tile_under_composite() {
+    let node = Node::named("aurora-pvc");
+    let mask = |rank| {
+        let env = format!("HIERARCHY=COMPOSITE|PALS_LOCAL_RANKID={rank}|PALS_LOCAL_SIZE=12");
+        echo(&node, "", &env, "$ZE_AFFINITY_MASK")
+    };
+    assert_eq!((0..12).map(mask).collect::<Vec<_>>().join(" "), "0.0 0.1 1.0 1.1 2.0 2.1 3.0 3.1 4.0 4.1 5.0 5.1");
+    // The scheduler may have given each of these ranks a card.
+    assert_eq!(echo(&node, "", &(hydra(3, 6) + "|HIERARCHY=COMPOSITE|ZE=3"), "$ZE_AFFINITY_MASK"), "3");
+}
+
+#[test]
+fn scripts_get_the_binding_and_people_a_line() {
+    let node = Node::amd(4).with_nics(2);
+    let variables = "$VISDEV_LOCAL_RANK $VISDEV_INDEX $VISDEV_PCI $VISDEV_NUMA $VISDEV_CPUS $VISDEV_NIC $VISDEV_UUID";
+    assert_eq!(
+        echo(&node, "--nic", &hydra(3, 4), variables),
+        "3 3 0000:13:00.0 1 24-31,88-95 mlx5_1 GPU-a3a3a3a3a3a3a3a3"
+    );
+    assert_eq!(
+        echo(&node, "--nic --devices-per-rank 4", "", "$VISDEV_INDEX $VISDEV_NUMA $VISDEV_NIC"),
+        "0,1,2,3 0,1 mlx5_0,mlx5_1"
+    );
+    let said = node.visdev("run --nic --verbose -- true", &hydra(3, 4)).finish().err;
+    assert!(said.lines().count() == 1 && said.contains("local rank 3 of 4"), "{said}");
+    assert!(said.ends_with("; CPUs 24-31,88-95; memory 1; NICs mlx5_1\n"), "{said}");
+    let shown = node.visdev("run --bind-cpus --bind-memory=interleave --dry-run -- app", &hydra(3, 4)).finish().ok();
+    assert!(shown.ends_with("exec numactl --all --physcpubind=24-31,88-95 --interleave=1 -- app\n"), "{shown}");
+}
+
+/// A node with one GPU, near these CPUs of this NUMA node.
+fn node_near(cpus: &str, numa: u32) -> Node {
+    let node = Node::amd(1);
+    node.write(&format!("{}/local_cpulist", Node::card(0)), cpus).write(&format!("{}/numa_node", Node::card(0)), numa);
+    node.write("sys/devices/system/cpu/online", cpus).write("sys/devices/system/node/online", numa);
+    node.write(&format!("sys/devices/system/node/node{numa}/cpulist"), cpus);
+    node
+}
+
+#[test]
+fn cpus_and_memory_are_bound_by_the_kernel() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let last_of = |name: &str| {
+        let list = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        list.trim().rsplit([',', '-']).next().unwrap()
+    };
+    let (cpu, numa) = (last_of("Cpus_allowed_list:"), last_of("Mems_allowed_list:"));
+    let node = node_near(cpu, numa.parse().unwrap());
+    let allowed = node.visdev("run --bind-cpus -- grep Cpus_allowed_list /proc/self/status", "").finish().ok();
+    assert_eq!(allowed, format!("Cpus_allowed_list:\t{cpu}\n"));
+
+    for (flag, policy) in [("", "bind"), ("=preferred", "prefer"), ("=interleave", "interleave")] {
+        let outcome = node.visdev(&format!("run --bind-memory{flag} -- head -1 /proc/self/numa_maps"), "").finish();
+        if outcome.status == 2 && std::env::var_os("CI").is_none() {
+            return crate::support::announce(&format!("skipped: memory policies, since {}", outcome.err));
+        }
+        assert_eq!(outcome.ok().split(' ').nth(1).unwrap().trim(), format!("{policy}:{numa}"));
+    }
+}
+
+#[test]
+fn a_binding_that_the_kernel_refuses_starts_nothing() {
+    let node = node_near("60000-60001", 1000);
+    node.visdev("run --bind-cpus -- echo started", "").finish().fails(2, "refuses to bind to CPUs 60000-60001");
+    node.visdev("run --bind-memory -- echo started", "").finish().fails(2, "memory of NUMA node 1000");
+    node.visdev("run --bind-memory=local -- echo started", "").finish().fails(2, "local");
+}

@@ -1,0 +1,92 @@
+//! `plan` on each machine that follows a real node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::runner::{Env, Simulated, items};
+use crate::builder::machine::{MACHINES, Machine};
+use crate::support::cpu_set;
+
+fn cpus(of: &Value) -> &str {
+    of["cpus"].as_str().unwrap()
+}
+
+fn tally<'a>(values: impl IntoIterator<Item = &'a Value>, field: &str) -> BTreeMap<&'a str, usize> {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value[field].as_str().unwrap()).or_default() += 1;
+    }
+    counts
+}
+
+/// Whatever is asked, devices are shared evenly if at all, and each rank has CPUs of its own near its devices.
+fn plan(on: &Simulated, ranks: usize, flags: &[&str]) -> Vec<Value> {
+    let plan = on.ask(&[&["plan", "--ranks", &ranks.to_string()], flags].concat(), &Env::new());
+    let found = items(&plan["ranks"]);
+    assert!(found.iter().map(|rank| rank["local_rank"].as_u64().unwrap()).eq(0..ranks as u64));
+    let users = if flags.contains(&"--share") { 2 } else { 1 };
+    let loads = tally(found.iter().flat_map(|rank| items(&rank["devices"])), "key");
+    assert!(loads.values().all(|&load| load == users), "{flags:?}: {loads:?}");
+    let mut given = BTreeSet::new();
+    for rank in found {
+        let near: BTreeSet<u32> = items(&rank["devices"]).iter().flat_map(|device| cpu_set(cpus(device))).collect();
+        let own = cpu_set(cpus(rank));
+        assert!(!own.is_empty() && own.is_subset(&near) && own.is_disjoint(&given), "{flags:?}: {rank}");
+        given.extend(own);
+    }
+    found.to_vec()
+}
+
+fn firsts(ranks: &[Value]) -> impl Iterator<Item = &Value> {
+    ranks.iter().map(|rank| &rank["devices"][0])
+}
+
+fn check(on: &Simulated, published_cpus: &Value) {
+    let list = on.ask(&["list"], &Env::new());
+    let devices = items(&list["devices"]);
+    let (count, homes) = (devices.len(), tally(devices, "cpus"));
+    for rank in plan(on, count, &[]).iter().filter(|_| !published_cpus.is_null()) {
+        assert_eq!(rank["cpus"], published_cpus[rank["devices"][0]["pci"].as_str().unwrap()]);
+    }
+    plan(on, 2 * count, &["--share"]);
+    assert!(plan(on, count / 2, &["--devices-per-rank", "2"]).iter().all(|rank| items(&rank["devices"]).len() == 2));
+
+    let spread = plan(on, count / 2, &["--policy", "spread"]);
+    assert_eq!(tally(firsts(&spread), "pci").len(), tally(devices, "pci").len().min(count / 2));
+    if homes.values().min() == homes.values().max() {
+        let loads = tally(firsts(&spread), "cpus");
+        let loads = || homes.keys().map(|home| loads.get(home).copied().unwrap_or(0));
+        assert!(loads().max().unwrap() - loads().min().unwrap() <= 1);
+    }
+
+    let mut block: Vec<(&str, usize)> =
+        homes.iter().flat_map(|(&home, &sharers)| (0..sharers).map(move |at| (home, at))).collect();
+    block.sort_by_key(|&(home, _)| cpu_set(home));
+    let (mut reversed, mut alternating) = (block.clone(), block.clone());
+    reversed.reverse();
+    alternating.sort_by_key(|&(_, at)| at);
+    for order in [block, reversed, alternating] {
+        let wide: Vec<String> = order.iter().map(|&(home, _)| home.to_owned()).collect();
+        let narrow = order.iter().map(|&(home, at)| cpu_set(home).into_iter().nth(at).unwrap().to_string()).collect();
+        for bindings in [wide.clone(), narrow] {
+            let found = plan(on, count, &["--policy", "closest", "--cpus", &bindings.join(";")]);
+            assert_eq!(firsts(&found).map(cpus).collect::<Vec<_>>(), wide, "under {bindings:?}");
+        }
+    }
+}
+
+#[test]
+fn every_real_node() {
+    let mut checked = 0;
+    for path in Path::new(MACHINES).read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let description: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap_or_default();
+        if let Some(reference) = description.get("reference") {
+            println!("{}", path.display());
+            check(&Simulated::new(Machine::load(path.to_str().unwrap()).unwrap()), &reference["published_cpus"]);
+            checked += 1;
+        }
+    }
+    assert!(checked > 0);
+}

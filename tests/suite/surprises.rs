@@ -1,0 +1,64 @@
+//! The warnings for a placement that may not be what the user meant.
+
+use crate::support::{Finish, Node, each};
+
+/// The codes of the warnings that `run` prints, and all that it says. The program must start.
+fn warnings(node: &Node, flags: &str, env: &str) -> (String, String) {
+    let outcome = node.visdev(&format!("run {flags} -- true"), env).finish();
+    assert_eq!(outcome.status, 0, "{}", outcome.err);
+    let codes = outcome.err.lines().filter_map(|line| Some(line.strip_prefix("warning[")?.split_once(']')?.0));
+    (codes.collect::<Vec<_>>().join(" "), outcome.err)
+}
+
+#[test]
+fn what_can_be_seen_coming_is_said_and_the_program_starts() {
+    let (four, eight) = ("SLURM_LOCALID=1|SLURM_GTIDS=0,1,2,3", "SLURM_LOCALID=5|SLURM_GTIDS=0,1,2,3,4,5,6,7");
+    let rows = [
+        ("", format!("{eight}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "may-share", "4 devices that Slurm gave"),
+        ("--share", format!("{eight}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "", ""),
+        ("", format!("{eight}|CUDA=5|SLURM_GPUS_ON_NODE=8"), "", ""),
+        ("--devices 0,1,2,0", four.into(), "may-share", "local ranks 0 and 3"),
+        ("--devices 0,1,2,3,0", four.into(), "", ""),
+        ("", format!("{four}|CUDA=2,3|SLURM_GPUS_PER_TASK=2"), "devices-dropped", "--devices-per-rank 2"),
+        ("", format!("{four}|CUDA=2,3|SLURM_GPUS_ON_NODE=8"), "devices-dropped", "--devices-per-rank 2"),
+        ("--devices-per-rank 2", format!("{four}|CUDA=2,3|SLURM_GPUS_PER_TASK=2"), "", ""),
+        ("--bind none", format!("{four}|CUDA=2,3|SLURM_GPUS_PER_TASK=2"), "", ""),
+        ("", format!("{four}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "", ""),
+        ("", "PMIX_RANK=3".into(), "no-launcher", "PMIX_RANK is 3"),
+        ("", "LOCAL_RANK=2".into(), "no-launcher", "LOCAL_RANK is 2"),
+        ("", "PMI_RANK=3|SLURM_LOCALID=0|SLURM_GTIDS=0|SLURM_PROCID=0".into(), "no-launcher", "PMI_RANK is 3"),
+        ("", "PMIX_RANK=3|SLURM_LOCALID=0|SLURM_GTIDS=3|SLURM_PROCID=3".into(), "", ""),
+        ("", "PMIX_RANK=0".into(), "", ""),
+        ("--local-rank 3", "PMIX_RANK=3".into(), "", ""),
+        ("", "LOCAL_RANK=9|LOCAL_SIZE=12".into(), "may-share", "12 ranks would share"),
+    ];
+    let node = Node::nvidia(8);
+    for (flags, env, codes, words) in rows {
+        let (found, said) = warnings(&node, flags, &env);
+        assert!(found == codes && said.contains(words), "{flags} {env}: {said}");
+    }
+}
+
+#[test]
+fn hidden_peers_are_told_for_any_vendor_and_any_cause() {
+    let confined = Node::amd(2);
+    confined.remove("dev/dri/renderD128");
+    let rows = [
+        (Node::nvidia(2), "CUDA=1", "a mask"),
+        (Node::amd(2), "HIP=1", "a mask"),
+        (Node::intel(1, 2), "ZE=1", "a mask"),
+        (confined, "", "a cgroup"),
+    ];
+    for (node, mask, cause) in rows {
+        for command in ["explain --json", "pick --json"] {
+            let messages = |size: u32| {
+                let env = format!("MPI_LOCALRANKID=0|MPI_LOCALNRANKS={size}|{mask}");
+                each(&node.visdev(command, &env).finish().json()["notes"], "message")
+            };
+            assert!(messages(2).contains(&format!("{cause} ")) && messages(2).contains("--bind first"), "{mask}");
+            assert!(!messages(1).contains("other ranks' GPUs"), "{mask}");
+        }
+    }
+    let sharing_one_mask = Node::nvidia(4).visdev("explain", "MPI_LOCALRANKID=0|MPI_LOCALNRANKS=2|CUDA=0,1").finish();
+    assert!(!sharing_one_mask.ok().contains("peers-hidden"));
+}
