@@ -171,7 +171,7 @@ fn a_garbling_or_silent_host_fails_the_meeting() {
     let address = address_of(&first);
     first.kill().and_then(|()| first.wait()).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
-    for (answer, why) in [("offers\na\nb\n", "garbled"), ("failed\n\x1b[2J\n", "\\u{1b}[2J"), ("", "sent nothing")] {
+    for (answer, why) in [("offers\na\nb\n", "garbled"), ("failed\n\x1b[2J\n", "\\u{1b}[2J"), ("", "within 2 s")] {
         let guest = step.start(1, "");
         let (mut link, _) = listener.accept().unwrap();
         BufReader::new(&link).read_line(&mut String::new()).unwrap();

@@ -20,3 +20,12 @@ same_list() {
     expect "the tool under ${*:3}" "$2" field pci on "$1" "${@:3}" visdev list --json
     expect "a C program under ${*:3}" "$2" keys on "$1" "${@:3}" ./list
 }
+
+# bindings MACHINE FIRST SECOND: with its first two GPUs at these addresses, what the second of two ranks sees.
+bindings() {
+    local rank=(on "$1" visdev run --local-rank 1 --local-size 2 "${@:4}")
+    expect "--bind first ${*:4}" "$3 $2" leading 2 field pci "${rank[@]}" --bind first -- "${probe[@]}"
+    expect "--bind rank ${*:4}" "$3 $2" field pci "${rank[@]}" --bind rank --devices 1,0 -- "${probe[@]}"
+    expect "--devices-per-rank ${*:4}" "$2 $3" field pci "${rank[@]}" --devices-per-rank 2 --devices 2,3,0,1 -- "${probe[@]}"
+}
+leading() { "${@:2}" | cut -d' ' -f"1-$1"; }

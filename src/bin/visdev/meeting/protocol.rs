@@ -24,13 +24,17 @@ pub struct Guest {
 
 /// Every rank's offer, in order, or why the meeting failed.
 pub fn attend(name: &str, own: Guest, timeout: Duration) -> Result<Vec<String>, String> {
-    match socket::arrive(name, own.size, Instant::now() + timeout) {
-        Ok(Role::Host(listener)) => host(listener, own, timeout),
-        Ok(Role::Guest(link)) => {
-            visit(link, &own).unwrap_or_else(|error| Err(trouble("the first rank", &error, timeout)))
-        }
-        Err(error) if is_timeout(&error) => Err(trouble("the first rank", &error, timeout)),
-        Err(error) => Err(error.to_string()),
+    let outcome = match socket::arrive(name, own.size, Instant::now() + timeout) {
+        Ok(Role::Host(listener)) => return host(listener, own, timeout),
+        Ok(Role::Guest(link)) => visit(link, &own),
+        Err(error) if is_timeout(&error) => Err(error),
+        Err(error) => return Err(error.to_string()),
+    };
+    match outcome {
+        Ok(answer) => answer,
+        // The host knows who is missing, but its time may be up a moment after this rank's.
+        Err(error) if is_timeout(&error) => Err(format!("not every rank came within {} s", timeout.as_secs_f64())),
+        Err(error) => Err(trouble("the first rank", &error, timeout)),
     }
 }
 
