@@ -37,3 +37,4 @@ mod strings;
 mod support;
 mod surprises;
 mod sycl;
+mod wrappers;
