@@ -364,7 +364,7 @@ const char *visdev_plan_nic(const visdev_plan *plan, int local_rank, int positio
 // The list's notes, then those on the ranks and on their NICs; NULL after the last.
 const visdev_note *visdev_plan_note(const visdev_plan *plan, int position);
 
-// The name of the NIC that a device should use, such as "mlx5_1"; "" if none is up.
+// The name of the NIC that a device should use, such as "mlx5_1"; "" if none is fit.
 // The first call of this or any function below reads the node's NICs.
 const char *visdev_nic(const visdev_list *list, int ordinal);
 
@@ -380,7 +380,11 @@ const char *visdev_nic_pci(const visdev_list *list, int nic);
 // 1 if a port of the NIC is up, else 0.
 int visdev_nic_is_active(const visdev_list *list, int nic);
 
-// 1 if the NIC is fit for traffic, else 0: active, and of the commonest kind or matched by "nic-filter".
+// 1 if this process may open the NIC, else 0.
+int visdev_nic_is_accessible(const visdev_list *list, int nic);
+
+// 1 if the NIC is fit for traffic, else 0: active, accessible, and of the kind with the most bandwidth in all or
+// matched by "nic-filter".
 int visdev_nic_is_fit(const visdev_list *list, int nic);
 
 // 1 if the NIC ties for closest to the device among those fit for traffic, else 0.

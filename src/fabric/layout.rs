@@ -2,7 +2,7 @@
 
 use super::fitness::fitness;
 use super::nic::{Nic, Place};
-use crate::model::{Adapter, Code, Distance, Note, Overlay, PciAddress, Result, Route};
+use crate::model::{Adapter, Code, Distance, Note, Overlay, PciAddress, Result, Route, nccl};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
@@ -46,16 +46,22 @@ impl Layout {
         }
     }
 
-    /// A tree with no bridges says nothing, unless its root buses tell the NICs apart, as on AWS's p4d.
+    /// A tree with no bridges says nothing, unless its root buses tell the NICs apart, as on AWS's p4d. Real nodes also
+    /// give each device a root port of its own, so such a tree is flat only if it leaves a choice of NICs wide open.
     pub(crate) fn flat_note(&self) -> Option<Note> {
         let says_nothing = |card: &Place| {
-            let on_its_bus = self.nics.iter().filter(|nic| card.distance(&nic.place) == Distance::Phb).count();
-            card.by_kernel.hops.len() <= 1 && (on_its_bus == 0 || on_its_bus == self.nics.len())
+            let distances: Vec<Distance> = self.nics.iter().map(|nic| card.distance(&nic.place)).collect();
+            let all_tie = distances.windows(2).all(|pair| pair[0] == pair[1]);
+            match card.by_kernel.hops.len() {
+                0 | 1 => all_tie || !distances.contains(&Distance::Phb),
+                2 => all_tie && distances.len() > 1,
+                _ => false,
+            }
         };
         if self.nics.is_empty() || !self.cards.iter().filter(|card| card.pci.is_some()).all(says_nothing) {
             return None;
         }
-        let variable = Overlay::VARIABLE;
+        let variable = nccl::TOPOLOGY_FILE;
         let message = format!("the PCI tree is flat, as in a virtual machine; {variable} can supply the real one");
         Some(Note::info(Code::FLAT_TOPOLOGY, message))
     }

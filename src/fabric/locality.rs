@@ -2,14 +2,17 @@
 
 use super::layout::Layout;
 use super::nic::{Nic, Place};
-use crate::model::{Certainty, Code, Device, Distance, Node, Note, Unit};
+use crate::model::{Access, Certainty, Code, Device, Distance, Node, Note, Unit};
+
+const OF_ONE_DEVICE: [Code; 2] = [Code::NIC_DOWN, Code::NIC_DENIED];
 
 #[derive(Clone, Debug)]
 struct Row {
     place: Place,
     nearest: Vec<usize>,
-    nic: Option<usize>,
-    /// That a nearer NIC is down.
+    /// The device's own part of `nearest`.
+    share: Vec<usize>,
+    /// That a nearer NIC cannot be used.
     note: Option<Note>,
 }
 
@@ -63,8 +66,9 @@ impl Locality {
     }
 
     /// The NIC that a device should use. A tie is spread evenly over the node's devices, whatever the masks hide.
+    /// Where it has several NICs for each device this is the first of them, and a plan and a binding have them all.
     pub fn nic(&self, ordinal: usize) -> Option<&Nic> {
-        self.layout.nics.get(self.rows.get(ordinal)?.nic?)
+        self.layout.nics.get(*self.rows.get(ordinal)?.share.first()?)
     }
 
     /// The list's notes, then those on the NICs and on the PCI tree.
@@ -74,13 +78,15 @@ impl Locality {
 
     /// The NICs for one rank's devices, which may be parts of those in the list.
     pub(crate) fn allot(&self, devices: &[Device], node: &Node) -> Allotment<'_> {
-        let general =
-            self.notes[self.list_notes..].iter().filter(|note| ![Code::NIC_DOWN, Code::NO_NIC].contains(&note.code));
+        let general = self.notes[self.list_notes..].iter().filter(|note| !OF_ONE_DEVICE.contains(&note.code));
         let mut allotment = Allotment { nics: Vec::new(), notes: general.cloned().collect() };
         for device in devices {
             let row = Row::new(&device.unit, node, &self.layout, &self.ties);
-            let nic = row.nic.map(|nic| &self.layout.nics[nic]);
-            allotment.nics.extend(nic.filter(|nic| allotment.nics.iter().all(|known| known.name != nic.name)));
+            for nic in row.share.iter().map(|&nic| &self.layout.nics[nic]) {
+                if allotment.nics.iter().all(|known| known.name != nic.name) {
+                    allotment.nics.push(nic);
+                }
+            }
             allotment.notes.extend(row.note);
         }
         allotment
@@ -101,7 +107,7 @@ impl Locality {
         let mut notes = [list_notes, &own_notes].concat();
         notes.extend(rows.iter().filter_map(|row| row.note.clone()));
         if !layout.nics.iter().any(Nic::is_fit) {
-            notes.push(Note::info(Code::NO_NIC, "no RDMA or Slingshot NIC is up"));
+            notes.push(Note::info(Code::NO_NIC, why_none_is_fit(&layout.nics)));
         }
         Self { devices: devices.to_vec(), certainty, layout, ties, rows, notes, list_notes: list_notes.len() }
     }
@@ -115,19 +121,36 @@ impl Row {
             None => (Place::default(), layout.nearest(&Place::default())),
         };
         if nearest.is_empty() {
-            return Self { place, nearest, nic: None, note: None };
+            return Self { place, nearest, share: Vec::new(), note: None };
         }
-        let (position, _) = unit.position_among(node, |card| ties[card] == nearest);
-        let nic = nearest[position % nearest.len()];
-        Self { note: down_note(unit, &place, &layout.nics, &layout.nics[nic]), place, nearest, nic: Some(nic) }
+        let (position, sharers) = unit.position_among(node, |card| ties[card] == nearest);
+        let share: Vec<usize> = nearest[position % nearest.len()..].iter().copied().step_by(sharers).collect();
+        Self { note: detour_note(unit, &place, &layout.nics, &layout.nics[share[0]]), place, nearest, share }
     }
 }
 
-fn down_note(unit: &Unit, place: &Place, nics: &[Nic], chosen: &Nic) -> Option<Note> {
+fn detour_note(unit: &Unit, place: &Place, nics: &[Nic], chosen: &Nic) -> Option<Note> {
     let distance = |nic: &Nic| place.distance(&nic.place);
-    let down = nics.iter().filter(|nic| !nic.is_active() && nic.adapter.grade.driver == chosen.adapter.grade.driver);
-    let nearer = down.filter(|nic| distance(nic) < distance(chosen)).min_by_key(|nic| distance(nic))?.name();
-    let message =
-        format!("{nearer}, the nearest NIC to {unit}, is down, so it gets {} ({})", chosen.name(), distance(chosen));
-    Some(Note::warning(Code::NIC_DOWN, message))
+    let lost =
+        nics.iter().filter(|nic| !nic.adapter.is_usable() && nic.adapter.grade.driver == chosen.adapter.grade.driver);
+    let nearer = lost.filter(|nic| distance(nic) < distance(chosen)).min_by_key(|nic| distance(nic))?;
+    let (code, fate) =
+        if nearer.is_active() { (Code::NIC_DENIED, refusal(nearer)) } else { (Code::NIC_DOWN, "is down") };
+    let (nearer, chosen, distance) = (nearer.name(), chosen.name(), distance(chosen));
+    Some(Note::warning(code, format!("{nearer}, the nearest NIC to {unit}, {fate}, so it gets {chosen} ({distance})")))
+}
+
+fn why_none_is_fit(nics: &[Nic]) -> String {
+    match nics.iter().find(|nic| nic.is_active() && !nic.is_accessible()) {
+        Some(nic) => format!("this process can open no NIC that is fit for traffic ({} {})", nic.name(), refusal(nic)),
+        None => "no RDMA or Slingshot NIC is up".into(),
+    }
+}
+
+fn refusal(nic: &Nic) -> &'static str {
+    match nic.adapter.access {
+        Access::Denied => "is denied by a device cgroup",
+        Access::Forbidden => "is denied by its device node's permissions",
+        _ => "has no device node here, as in a container",
+    }
 }

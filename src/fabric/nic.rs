@@ -1,6 +1,6 @@
 //! A NIC, and its place in the PCI tree.
 
-use crate::model::{Adapter, Distance, PciAddress, Route};
+use crate::model::{Access, Adapter, Distance, PciAddress, Route};
 use crate::text::Text;
 
 /// An InfiniBand, RoCE, EFA or Slingshot NIC.
@@ -34,9 +34,26 @@ impl Nic {
         self.adapter.is_active()
     }
 
-    /// Whether it is fit for traffic: active, and of the node's commonest kind or matched by the NIC filter.
+    /// Whether this process may open it. A container or a device cgroup may withhold a NIC that sysfs still lists.
+    pub fn is_accessible(&self) -> bool {
+        self.adapter.access == Access::Granted
+    }
+
+    /// Whether it is fit for traffic: active, accessible, and of the kind with the most bandwidth in all or matched by
+    /// the NIC filter.
     pub fn is_fit(&self) -> bool {
         self.is_fit
+    }
+
+    /// In a word or two.
+    pub(crate) fn why_unfit(&self) -> Option<&'static str> {
+        if !self.is_active() {
+            Some("down")
+        } else if !self.is_accessible() {
+            Some("denied")
+        } else {
+            (!self.is_fit).then_some("not used")
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! The variables that point UCX, NCCL and libfabric at a NIC.
 
 use super::locality::Allotment;
+use super::nic::Nic;
 use crate::model::{Adapter, Change, Code, Env, Note, Transport};
+use crate::text::some_of;
 
 const UCX: &str = "UCX_NET_DEVICES";
-const NCCL: &str = "NCCL_IB_HCA";
+pub(crate) const NCCL: &str = "NCCL_IB_HCA";
 const VERBS: &str = "FI_VERBS_DEVICE_NAME";
 const EFA: &str = "FI_EFA_IFACE";
 const CXI: &str = "FI_CXI_DEVICE_NAME";
@@ -12,28 +14,47 @@ pub(crate) const VARIABLES: [&str; 5] = [UCX, NCCL, VERBS, EFA, CXI];
 /// For scripts.
 pub(crate) const NAMES: &str = "VISDEV_NIC";
 
-/// A transport's variable that `env` has already is kept.
-pub(crate) fn bind(Allotment { nics, notes }: Allotment, env: &Env) -> Change {
-    let mut change = Change { notes, ..Change::default() };
-    if nics.is_empty() {
-        let message = "no RDMA or Slingshot NIC is up, so no transport is pointed at one";
-        change.notes.push(Note::warning(Code::NO_NIC, message));
-    }
+/// `all` are the node's NICs. A transport's variable that `env` has already is kept, and so is NCCL's choice if
+/// `nccl_file` has made one.
+pub(crate) fn bind(Allotment { nics, notes }: Allotment, all: &[Nic], env: &Env, nccl_file: Option<&str>) -> Change {
+    let graver = |note: Note| {
+        let message = format!("{}, so no transport is pointed at one", note.message());
+        if note.code == Code::NO_NIC { Note::warning(Code::NO_NIC, message) } else { note }
+    };
+    let mut change = Change { notes: notes.into_iter().map(graver).collect(), ..Change::default() };
     for variable in VARIABLES {
         let entries: Vec<String> = nics.iter().filter_map(|nic| entry(variable, &nic.adapter)).collect();
         if entries.is_empty() {
             continue;
         }
-        if env.has(variable) {
-            let message = format!("{variable} is set already, and is kept");
+        let file = nccl_file.filter(|_| variable == NCCL);
+        if env.has(variable) || file.is_some() {
+            let place = file.map_or("already".into(), |file| format!("in {file}"));
+            let message = format!("{variable} is set {place}, and is kept");
             change.notes.push(Note::info(Code::KEPT_VARIABLE, message).about(variable));
-        } else {
-            // Without its `=`, NCCL would take mlx5_1 as a prefix of mlx5_10.
-            change =
-                change.with(variable, format_args!("{}{}", if variable == NCCL { "=" } else { "" }, entries.join(",")));
+            continue;
         }
+        // Without its `=`, NCCL would take mlx5_1 as a prefix of mlx5_10.
+        let exact = if variable == NCCL { "=" } else { "" };
+        change = change.with(variable, format_args!("{exact}{}", entries.join(",")));
+        change.notes.extend(inexact_note(variable, &entries, all));
     }
     change.with_list(NAMES, nics.iter().map(|nic| nic.name()))
+}
+
+/// libfabric has no way to ask for an exact name. Its verbs provider takes each entry as a prefix, and its Slingshot
+/// provider looks for a NIC's name anywhere in the value.
+fn inexact_note(variable: &str, entries: &[String], all: &[Nic]) -> Option<Note> {
+    let admits = |entry: &String, name: &String| match variable {
+        VERBS => name.starts_with(entry),
+        CXI => entry.contains(name),
+        _ => false,
+    };
+    let names = all.iter().filter(|nic| nic.is_accessible()).filter_map(|nic| entry(variable, &nic.adapter));
+    let others =
+        some_of(names.filter(|name| !entries.contains(name) && entries.iter().any(|entry| admits(entry, name))));
+    let message = format!("{variable}={} also admits {others}, since libfabric has no exact form", entries.join(","));
+    (!others.is_empty()).then(|| Note::warning(Code::NIC_NAME_INEXACT, message).about(variable))
 }
 
 /// How `variable` names the NIC, if it is for that kind.

@@ -28,7 +28,7 @@ fn distance(distance: Option<Distance>) -> *const c_char {
     word(distance.map(Distance::with_nul))
 }
 
-/// The name of the NIC that a device should use, such as "mlx5_1"; "" if none is up.
+/// The name of the NIC that a device should use, such as "mlx5_1"; "" if none is fit.
 /// The first call of this or any function below reads the node's NICs.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_nic(list: Option<&List>, ordinal: c_int) -> *const c_char {
@@ -59,7 +59,14 @@ pub extern "C" fn visdev_nic_is_active(list: Option<&List>, nic: c_int) -> c_int
     with_nic(list, nic, |nic| nic.is_active().into())
 }
 
-/// 1 if the NIC is fit for traffic, else 0: active, and of the commonest kind or matched by "nic-filter".
+/// 1 if this process may open the NIC, else 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_nic_is_accessible(list: Option<&List>, nic: c_int) -> c_int {
+    with_nic(list, nic, |nic| nic.is_accessible().into())
+}
+
+/// 1 if the NIC is fit for traffic, else 0: active, accessible, and of the kind with the most bandwidth in all or
+/// matched by "nic-filter".
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_nic_is_fit(list: Option<&List>, nic: c_int) -> c_int {
     with_nic(list, nic, |nic| nic.is_fit().into())

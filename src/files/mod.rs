@@ -5,6 +5,7 @@ pub(crate) mod drm;
 mod example;
 mod fault;
 mod live;
+pub(crate) mod nccl_settings;
 pub(crate) mod nic;
 pub(crate) mod pci;
 pub(crate) mod processors;

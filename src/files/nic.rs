@@ -3,12 +3,15 @@
 use super::fault::Fault;
 use super::pci;
 use super::reader::Reader;
-use crate::model::{Adapter, Code, Grade, Note, PciAddress, Route, Transport};
+use crate::model::{Access, Adapter, Code, Grade, Note, PciAddress, Route, Transport};
 use crate::text::decimal;
 
 const RDMA: &str = "/sys/class/infiniband";
+const VERBS: &str = "/sys/class/infiniband_verbs";
 const SLINGSHOT: &str = "/sys/class/cxi";
 const AMAZON: u16 = 0x1d0f;
+/// In Gb/s. The class shows no rate.
+const SLINGSHOT_RATE: u32 = 200;
 
 /// In the natural order of their names, which need not be that of their addresses.
 pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapter> {
@@ -30,7 +33,40 @@ pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapte
         names.sort_by_cached_key(|name| natural_key(name));
         adapters.extend(names.into_iter().map(|name| adapter(reader, class, name, notes)));
     }
+    if !adapters.is_empty() && reader.shows_nic_access() {
+        test_access(reader, &mut adapters);
+    }
     adapters
+}
+
+/// A container's sysfs lists every NIC, but a transport can use only those whose device nodes it may open.
+/// A passing error says nothing about a NIC, and the reader itself tells of it.
+fn test_access(reader: &mut Reader, adapters: &mut [Adapter]) {
+    let has_verbs = adapters.iter().any(|adapter| adapter.transport != Transport::Slingshot);
+    let verbs_nodes = if has_verbs { verbs_nodes(reader) } else { Ok(Vec::new()) };
+    for adapter in adapters {
+        let node = match (adapter.transport, &verbs_nodes) {
+            (Transport::Slingshot, _) => Some(format!("/dev/{}", adapter.name)),
+            (_, Ok(nodes)) => nodes.iter().find(|(name, _)| *name == adapter.name).map(|(_, node)| node.clone()),
+            // There is no such class until the module ib_uverbs is loaded.
+            (_, Err(Fault::Missing)) => None,
+            (_, Err(_)) => continue,
+        };
+        adapter.access = node.map_or(Access::Absent, |node| reader.access(&node).unwrap_or(Access::Granted));
+    }
+}
+
+/// The name of each RDMA NIC that has a device node, with that node's path.
+fn verbs_nodes(reader: &mut Reader) -> Result<Vec<(String, String)>, Fault> {
+    let mut nodes = Vec::new();
+    for number in reader.numbered(VERBS, "uverbs")? {
+        match word(reader, &format!("{VERBS}/uverbs{number}/ibdev")) {
+            Ok(name) => nodes.push((name, format!("/dev/infiniband/uverbs{number}"))),
+            Err(Fault::Missing) => {}
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(nodes)
 }
 
 /// Pads each run of digits, so that `mlx5_10` follows `mlx5_9`.
@@ -73,12 +109,12 @@ fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>
         route,
         transport: Transport::Slingshot,
         active_port: None,
+        access: Access::Granted,
         parent: None,
         grade: Grade::default(),
     };
     if class == SLINGSHOT {
-        // The class has one driver and shows no rate, so its NICs are all of one grade.
-        adapter.grade.driver = "cxi".into();
+        adapter.grade = Grade { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..Grade::default() };
         adapter.active_port = is_slingshot_up(reader, &folder).then_some(1);
         return adapter;
     }

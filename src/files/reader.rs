@@ -100,6 +100,19 @@ impl<'a> Reader<'a> {
         self.data(path, |path| live::read(path, limit))
     }
 
+    /// The same for a path that a setting names. A node file holds only those that were named when it was made.
+    pub(crate) fn read_named(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
+        match (self.read_ordinary(path, limit), path.strip_prefix(LOCAL)) {
+            (Err(Fault::Missing), Some(local)) if self.is_replay() => live::read(Path::new(local), limit),
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// The process's own file at `path`, which a recording keeps as `name`.
+    pub(crate) fn read_as(&mut self, name: &str, path: Option<&str>, limit: usize) -> Result<Vec<u8>, Fault> {
+        self.data(name, |_| live::read(Path::new(path.ok_or(Fault::Missing)?), limit))
+    }
+
     /// Eight bytes of a binary file.
     pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], Fault> {
         self.data(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| Fault::Garbled)
@@ -170,6 +183,11 @@ impl<'a> Reader<'a> {
     pub(crate) fn is_ordinary_user(&mut self) -> bool {
         let live = |_: &Path| if sys::is_root() { Err(Fault::Missing) } else { Ok(()) };
         self.look("process:ordinary-user", live, |_| Some(()), |_, ()| {}).is_ok()
+    }
+
+    /// Whether a NIC's device node is missing only if it really was. A node file of version 1.0 holds none at all.
+    pub(crate) fn shows_nic_access(&mut self) -> bool {
+        self.look("process:nic-access", |_| Ok(()), |_| Some(()), |_, ()| {}).is_ok()
     }
 }
 

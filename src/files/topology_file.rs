@@ -1,41 +1,34 @@
 //! NCCL's topology file, which gives a virtual machine the PCI switches that its kernel cannot see.
 
 use super::fault::{Fault, LOCAL};
-use super::reader::{Files, Reader};
-use crate::model::{Env, Error, Overlay, Result, limits};
+use super::nccl_settings;
+use super::reader::Reader;
+use crate::model::{Env, Error, ErrorKind, Overlay, Result, limits, nccl};
 use crate::text::visible;
 
-const CONFIGURATION: &str = "/etc/nccl.conf";
-
 /// Reads the file that NCCL would, if there is one. That is the one at `default` unless a setting names another.
+///
+/// # Errors
+/// `NotFound` for a file that cannot be opened, which NCCL does without, and `Input` for a broken one.
 pub(crate) fn read(reader: &mut Reader, env: &Env, default: Option<&str>) -> Result<Option<Overlay>> {
-    let named = match env.get(Overlay::VARIABLE).filter(|path| !path.is_empty()) {
-        Some(path) => Some([LOCAL, &String::from_utf8_lossy(path)].concat()),
-        None => configured(reader),
+    let named = match nccl_settings::read(reader, env, nccl::TOPOLOGY_FILE) {
+        Some(setting) if setting.value.is_empty() => return Ok(None),
+        setting => setting.map(|setting| setting.path()),
     };
     let Some(path) = named.as_deref().or(default) else { return Ok(None) };
-    let data = match reader.read_ordinary(path, limits::TOPOLOGY_FILE) {
-        // A node file holds only the topology file that was named when it was made.
-        Err(Fault::Missing) if path.starts_with(LOCAL) && reader.is_replay() => {
-            Reader::new(&Files::Live("".into())).read_ordinary(path, limits::TOPOLOGY_FILE)
-        }
+    let data = match reader.read_named(path, limits::TOPOLOGY_FILE) {
+        Ok(data) => data,
         Err(Fault::Missing) if named.is_none() => return Ok(None),
-        outcome => outcome,
+        Err(fault) => {
+            let kind = if fault == Fault::TooLarge { ErrorKind::Input } else { ErrorKind::NotFound };
+            return Err(Error::new(kind, format!("the topology file {}", fault.describe(path))));
+        }
     };
-    let data = data.map_err(|fault| Error::input(format!("the topology file {}", fault.describe(path))))?;
     let path = visible(path.strip_prefix(LOCAL).unwrap_or(path));
     match parse(&data) {
         Ok(overlay) => Ok(Some(Overlay { path, ..overlay })),
         Err(why) => Err(Error::input(format!("the topology file {path} cannot be used: {}", visible(why)))),
     }
-}
-
-/// Azure's images name the file there, where a launcher does not see it.
-fn configured(reader: &mut Reader) -> Option<String> {
-    let data = reader.read_ordinary(CONFIGURATION, limits::KERNEL_FILE).ok()?;
-    let text = String::from_utf8_lossy(&data);
-    let path = text.lines().find_map(|line| line.trim().strip_prefix(Overlay::VARIABLE)?.strip_prefix('='))?;
-    path.starts_with('/').then(|| path.to_owned())
 }
 
 #[cfg(not(feature = "topology-file"))]

@@ -2,7 +2,7 @@
 
 use super::List;
 use crate::fabric::transport;
-use crate::files::Reader;
+use crate::files::{Reader, nccl_settings};
 use crate::grammar::Naming;
 use crate::model::{Change, Device, Error, Result};
 use crate::place::{Bind, Pick, bind};
@@ -30,14 +30,17 @@ impl List {
     }
 
     /// The variables that point UCX, NCCL and libfabric at the NICs of the picked devices, and `VISDEV_NIC`. Those of
-    /// the transports that are already set are kept.
+    /// the transports that are already set, in the environment or in NCCL's files, are kept.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) for another list's pick, and those of [`List::locality`].
     #[doc(alias = "visdev_bind_nic")]
     pub fn bind_nic(&self, pick: &Pick) -> Result<Change> {
         self.lists(pick)?;
-        Ok(transport::bind(self.locality()?.allot(pick.devices(), &self.machine.node), &self.env))
+        let locality = self.locality()?;
+        let setting = nccl_settings::read(&mut Reader::new(&self.machine.files), &self.env, transport::NCCL);
+        let allotment = locality.allot(pick.devices(), &self.machine.node);
+        Ok(transport::bind(allotment, locality.nics(), &self.env, setting.and_then(|setting| setting.file).as_deref()))
     }
 
     /// Whether the picked devices are the list's own, and not its tiles or spares.

@@ -67,6 +67,8 @@ impl Code {
     pub(crate) const NO_MEETING: Self = Self(c"no-meeting");
     pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
     pub(crate) const NIC_DOWN: Self = Self(c"nic-down");
+    pub(crate) const NIC_DENIED: Self = Self(c"nic-denied");
+    pub(crate) const NIC_NAME_INEXACT: Self = Self(c"nic-name-inexact");
     pub(crate) const NO_NIC: Self = Self(c"no-nic");
     pub(crate) const KEPT_VARIABLE: Self = Self(c"kept-variable");
 

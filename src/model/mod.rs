@@ -29,7 +29,7 @@ pub use device::Device;
 pub(crate) use env::{Env, Environ};
 pub use error::{Error, ErrorKind, Result};
 pub use nic::Distance;
-pub(crate) use nic::{Adapter, Grade, Overlay, Route, Transport};
+pub(crate) use nic::{Adapter, Grade, Overlay, Route, Transport, nccl};
 pub(crate) use node::{Access, Blocker, Card, Facts, Gpu, Node, Site};
 pub(crate) use note::Doubt;
 pub use note::{Change, Note, Severity};

@@ -1,6 +1,7 @@
 //! NICs, and where devices sit in the PCI tree.
 
 use super::cpus::CpuSet;
+use super::node::Access;
 use super::pci::PciAddress;
 use super::word::words;
 
@@ -29,6 +30,8 @@ pub(crate) struct Adapter {
     pub transport: Transport,
     /// The first port that is up.
     pub active_port: Option<u32>,
+    /// What this process may do with its device node.
+    pub access: Access,
     /// The physical function, if this is a virtual one.
     pub parent: Option<PciAddress>,
     pub grade: Grade,
@@ -69,14 +72,22 @@ pub(crate) struct Overlay {
     pub cpus: Vec<(u32, CpuSet)>,
 }
 
-impl Overlay {
-    /// NCCL's setting that names the file.
-    pub(crate) const VARIABLE: &str = "NCCL_TOPO_FILE";
+/// The variables that lead to NCCL's files.
+pub(crate) mod nccl {
+    pub(crate) const TOPOLOGY_FILE: &str = "NCCL_TOPO_FILE";
+    pub(crate) const USER_FILE: &str = "NCCL_CONF_FILE";
+    pub(crate) const HOME: &str = "HOME";
+    pub(crate) const PATHS: [&str; 3] = [TOPOLOGY_FILE, USER_FILE, HOME];
 }
 
 impl Adapter {
     pub(crate) fn is_active(&self) -> bool {
         self.active_port.is_some()
+    }
+
+    /// Up, and open to this process.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.is_active() && self.access == Access::Granted
     }
 }
 

@@ -7,8 +7,9 @@ use super::discover::discover;
 use super::options::Query;
 use super::setup::Setup;
 use super::survey::Survey;
-use crate::files::{Reader, nic, processors, site, topology_file};
-use crate::model::{Env, Result, Runtime};
+use crate::fabric::transport;
+use crate::files::{Reader, nccl_settings, nic, processors, site, topology_file};
+use crate::model::{Env, Result, Runtime, nccl};
 use crate::report::NodeFile;
 use crate::vendor;
 
@@ -55,8 +56,11 @@ impl Query {
         for env in [&Env::default(), &setup.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.
             let _ = topology_file::read(&mut reader, env, vendor::topology_file());
+            nccl_settings::read(&mut reader, env, transport::NCCL);
         }
+        let mut env = setup.env.clone();
+        env.retain(|name| name != nccl::HOME);
         let files = Arc::new(reader.recording.unwrap_or_default());
-        Ok(NodeFile { files, env: setup.env.clone(), runtime: setup.runtime, replies, is_example: false })
+        Ok(NodeFile { files, env, runtime: setup.runtime, replies, is_example: false })
     }
 }

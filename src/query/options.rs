@@ -78,7 +78,8 @@ impl Query {
         Self { env: Some(env), ..self }
     }
 
-    /// A regular expression for the names of the NICs that are fit for traffic, in place of the commonest kind.
+    /// A regular expression for the names of the NICs that are fit for traffic, in place of the kind with the most
+    /// bandwidth in all.
     #[must_use]
     pub fn nic_filter(self, pattern: impl Into<String>) -> Self {
         Self { nic_filter: Some(pattern.into()), ..self }

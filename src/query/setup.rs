@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::options::Query;
 use crate::fabric::transport;
 use crate::files::{Files, under};
-use crate::model::{Env, Environ, Error, Note, Overlay, Result, Runtime, pattern};
+use crate::model::{Env, Environ, Error, Note, Result, Runtime, nccl, pattern};
 use crate::probe::{CHILD_MARK, Launch, Probe, Reply};
 use crate::text::{quoted, shown_path};
 use crate::vendor::names;
@@ -91,7 +91,7 @@ fn matters(name: &str) -> bool {
     names::is_gpu_variable(name)
         || place::is_placement_variable(name)
         || transport::VARIABLES.contains(&name)
-        || name == Overlay::VARIABLE
+        || nccl::PATHS.contains(&name)
 }
 
 impl<'a> Setup<'a> {
@@ -100,7 +100,7 @@ impl<'a> Setup<'a> {
             Surroundings { handed_in: query.env.as_ref(), own: sys::environ(), is_privileged: sys::is_privileged() };
         let mut env = Env::filtered(query.env.as_ref().unwrap_or(&surroundings.own), matters);
         if surroundings.is_privileged {
-            env.retain(|name| name != Overlay::VARIABLE);
+            env.retain(|name| !nccl::PATHS.contains(&name));
         }
         place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
 

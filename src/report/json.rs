@@ -89,7 +89,8 @@ object!(Plan, |plan, map| entries!(map,
 
 object!(
     Nic,
-    |nic, map| entries!(map, "name": nic.name(), "pci": nic.pci(), "active": nic.is_active(), "fit": nic.is_fit())
+    |nic, map| entries!(map, "name": nic.name(), "pci": nic.pci(), "active": nic.is_active(), "fit": nic.is_fit(),
+        "accessible": nic.is_accessible())
 );
 
 struct LocatedDevice<'a>(&'a Locality, &'a Device);

@@ -113,9 +113,7 @@ impl fmt::Display for Locality {
             let row = &mut rows[1 + gpus.len() + at];
             row.extend(gpus.clone().map(|gpu| cell(self.distance(gpu, at))));
             row.extend(nics.clone().map(|other| distance(other == at, self.nic_distance(at, other))));
-            if !nic.is_fit() {
-                row.push(if nic.is_active() { "(not used)" } else { "(down)" }.to_owned());
-            }
+            row.extend(nic.why_unfit().map(|why| format!("({why})")));
         }
         if rows.len() == 1 { Ok(()) } else { write!(f, "{}{LEGEND}", aligned(&rows)) }
     }

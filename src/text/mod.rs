@@ -1,14 +1,12 @@
 //! Strings: digits, sentences, other people's text made safe to show, and text that C can borrow.
 
 mod c_text;
-#[cfg(any(feature = "serde", feature = "topology-file"))]
 mod decode;
 mod digits;
 mod escape;
 mod sentence;
 
 pub(crate) use c_text::Text;
-#[cfg(any(feature = "serde", feature = "topology-file"))]
 pub(crate) use decode::decoded;
 pub(crate) use digits::{decimal, hex, is_digits};
 #[cfg(feature = "cli")]

@@ -145,6 +145,7 @@ static void placement(void) {
     SAME(visdev_nic_distance(list, 0, 1), "SYS");
     CHECK(visdev_nic_count(list) == 2 && visdev_nic_is_active(list, 1) == 1 && visdev_nic_is_fit(list, 1) == 1);
     CHECK(visdev_is_nearest(list, 0, 0) == 1 && visdev_is_nearest(list, 0, 1) == 0 && visdev_locality_note(list, 0) == NULL);
+    CHECK(visdev_nic_is_accessible(list, 1) == 1);
     FAILS(visdev_nic_name(list, 2), NULL, "no NIC 2");
     visdev_close(list);
 }

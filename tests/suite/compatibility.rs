@@ -199,7 +199,7 @@ fn the_rust_api_keeps_its_shape() {
         Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
         Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
         [Locality::distance, Locality::device_distance, Locality::nic_distance] => [Measure; 3],
-        Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_fit] => [fn(&Nic) -> bool; 2],
+        Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_accessible, Nic::is_fit] => [fn(&Nic) -> bool; 3],
     }
     fn shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Debug>() {}
     shareable::<(List, Query, NodeFile, Pick, Plan, PickOptions, Locality, Change, Selector, Error)>();

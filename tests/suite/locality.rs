@@ -1,9 +1,9 @@
 //! Distances, and the choice of a NIC.
 
-use visdev::{Distance, ErrorKind, List};
+use visdev::{Distance, ErrorKind, List, Query};
 
-use crate::builder::machine::{Device, Kind};
-use crate::support::{Finish, Node, each, function, rdma};
+use crate::builder::machine::Device;
+use crate::support::{Finish, Node, each, function, rdma, vars};
 
 fn nics(list: &List) -> String {
     list.iter()
@@ -66,40 +66,24 @@ fn storage_nics_and_dead_ports_are_passed_over() {
 }
 
 #[test]
+fn the_fabric_is_the_kind_with_the_most_bandwidth() {
+    let chosen = |rates: &[u32]| {
+        let node = Node::amd(1);
+        (0..).zip(rates).for_each(|(at, &rate)| node.add_nic(&format!("mlx5_{at}"), at, 0, "ACTIVE", rate));
+        nics(&node.list(""))
+    };
+    assert_eq!(chosen(&[25, 25, 200]), "mlx5_2");
+    assert_eq!(chosen(&[200, 100, 100, 100]), "mlx5_1");
+    assert_eq!(chosen(&[100, 100, 200]), "mlx5_2");
+}
+
+#[test]
 fn virtual_functions_yield_to_their_parent() {
     let node = Node::amd(2).with_nics(1);
     node.add_nic("mlx5_1", 1, 0, "ACTIVE", 200);
     std::os::unix::fs::symlink("../0000:a0:00.0", node.path("sys/class/infiniband/mlx5_1/device/physfn")).unwrap();
     assert_eq!(nics(&node.list("")), "mlx5_0 mlx5_0");
-}
-
-#[test]
-fn each_transport_gets_its_own_syntax() {
-    let exported = |node: &Node| {
-        node.visdev("run --nic --bind none --dry-run -- app", "")
-            .finish()
-            .ok()
-            .lines()
-            .skip_while(|line| !line.contains("VISDEV_CPUS"))
-            .skip(1)
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    let verbs = "export UCX_NET_DEVICES=mlx5_0:1; export NCCL_IB_HCA='=mlx5_0:1'; export FI_VERBS_DEVICE_NAME=mlx5_0; export VISDEV_NIC=mlx5_0; exec app";
-    assert_eq!(exported(&Node::amd(1).with_nics(1)), verbs);
-    let efa = Node::amd(1);
-    add_at(&efa, "rdmap16s27", "pci0000:f0/0000:f0:1b.0", "efa", 0);
-    assert_eq!(exported(&efa), "export FI_EFA_IFACE=rdmap16s27; export VISDEV_NIC=rdmap16s27; exec app");
-
-    let slingshot = Node::amd(1);
-    for (number, state, carrier) in [(0, "down", 0), (1, "unknown", 0), (2, "unknown", 1)] {
-        let (place, netdev) = (format!("pci0000:f0/0000:f0:1{number}.0"), format!("hsn{}", 2 - number));
-        let net = format!("sys/devices/{place}/net/{netdev}");
-        let (name, subsystem) = (format!("cxi{number}"), "cxi".into());
-        slingshot.add(Device { kind: Kind::Nic, name, subsystem, netdev: Some(netdev), ..function(&place, 0) });
-        slingshot.write(&format!("{net}/operstate"), state).write(&format!("{net}/carrier"), carrier);
-    }
-    assert_eq!(exported(&slingshot), "export FI_CXI_DEVICE_NAME=cxi2; export VISDEV_NIC=cxi2; exec app");
+    assert_eq!(nics(&node.remove("dev/infiniband/uverbs0").list("")), "mlx5_1 mlx5_1");
 }
 
 /// Two GPUs and two NICs, each alone in its domain below one VMBus folder.
@@ -156,5 +140,59 @@ fn a_broken_topology_file_is_named_and_nothing_starts() {
         node.write("topo.xml", text);
         run("topo.xml").fails(2, "topo.xml");
     }
-    run("absent.xml").fails(2, "absent.xml is missing");
+}
+
+#[test]
+fn a_topology_file_that_cannot_be_opened_is_a_warning() {
+    let node = virtual_machine();
+    node.write("secret.xml", CROSSED).make("folder.xml");
+    for file in ["absent.xml", "secret.xml", "folder.xml"] {
+        let env = format!("REFUSE=secret.xml:13|NCCL_TOPO_FILE={}", node.path(file).display());
+        let outcome = node.visdev("run --nic -- echo started", &env).finish();
+        assert!(outcome.err.starts_with("warning[flat-topology]") && outcome.err.contains(file), "{}", outcome.err);
+        assert_eq!(outcome.ok(), "started\n");
+    }
+}
+
+#[test]
+fn the_topology_file_is_named_in_nccls_order() {
+    let node = virtual_machine();
+    let straight = CROSSED.replace("0101:", "x").replace("0100:", "0101:").replace("\"x", "\"0100:");
+    node.write("crossed.xml", CROSSED).write("straight.xml", straight);
+    let setting = |file: &str| format!("NCCL_TOPO_FILE={}", node.path(file).display());
+    node.write("etc/nccl.conf", "NCCL_TOPO_FILE=/crossed.xml");
+    node.write(
+        "home/.nccl.conf",
+        format!("\u{feff}# mine\r\n{}\r\n{}\r", setting("straight.xml"), setting("crossed.xml")),
+    );
+    node.write("job.conf", setting("crossed.xml")).write("silent.conf", "NCCL_DEBUG=INFO");
+    let home = format!("HOME={}", node.path("home").display());
+    let named = |file: &str| format!("{home}|NCCL_CONF_FILE={}", node.path(file).display());
+    let (crossed, straight) = ("mlx5_1 mlx5_0", "mlx5_0 mlx5_1");
+    for (env, expected) in [
+        (String::new(), crossed),
+        (home.clone(), straight),
+        (named("job.conf"), crossed),
+        (named("silent.conf"), crossed),
+        (format!("{}|{}", named("job.conf"), setting("straight.xml")), straight),
+    ] {
+        assert_eq!(nics(&node.list(&env)), expected, "{env}");
+        let replay = Query::new().node(node.query(&env).capture().unwrap()).env(vars("")).run().unwrap();
+        assert_eq!(nics(&replay), expected, "a capture under {env}");
+    }
+}
+
+#[test]
+fn a_root_port_for_each_device_is_flat_too() {
+    let with_root_buses = |buses: [&str; 2]| {
+        let node = Node::new();
+        for (number, bus) in (0..).zip(buses) {
+            let path = vec![format!("pci0000:{bus}"), format!("0000:{bus}:02.{number}")];
+            node.add(Device { path, numa: 0, ..node.next_amd(number, Node::unique_id(number), 90010) });
+            let place = format!("pci0000:{bus}/0000:{bus}:03.{number}/0000:a{number}:00.0");
+            add_at(&node, &format!("mlx5_{number}"), &place, "mlx5_core", 0);
+        }
+        codes(&node.list(""))
+    };
+    assert_eq!((with_root_buses(["00", "00"]), with_root_buses(["00", "80"])), (vec!["flat-topology"], vec![]));
 }

@@ -37,4 +37,5 @@ mod strings;
 mod support;
 mod surprises;
 mod sycl;
+mod transports;
 mod wrappers;

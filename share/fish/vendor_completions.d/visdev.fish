@@ -157,7 +157,7 @@ always\t''
 never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -201,7 +201,7 @@ kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'For closest: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -273,10 +273,10 @@ hip\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-memory -d 'Take memory from the NUMA nodes of the rank\'s CPUs, by this policy [default: bind]' -r -f -a "bind\t''
 preferred\t''
 interleave\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the commonest kind' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Bind the program to the rank\'s share of the CPUs near its devices'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX, NCCL and libfabric at the nearest NIC'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX, NCCL and libfabric at the nearest NICs that the rank can open'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the rank\'s devices, CPUs, memory and NICs on standard error'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the binding, the variables and the command, and run nothing'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'

@@ -129,7 +129,7 @@ fn run(command: Command) -> Command {
                 .require_equals(true)
                 .default_missing_value("bind"),
         )
-        .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NIC"))
+        .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NICs that the rank can open"))
         .arg(nic_filter().requires("nic"))
         .arg(flag("verbose", "Print the rank's devices, CPUs, memory and NICs on standard error"))
         .arg(flag("dry-run", "Print the binding, the variables and the command, and run nothing"))
@@ -207,7 +207,7 @@ fn devices(help: &'static str) -> Arg {
 }
 
 fn nic_filter() -> Arg {
-    option("nic-filter", "REGEX", "Use the NICs whose names match, in place of the commonest kind")
+    option("nic-filter", "REGEX", "Use the NICs whose names match, in place of the kind with the most bandwidth")
 }
 
 fn query(command: Command) -> Command {
