@@ -119,7 +119,7 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //   root           a folder that stands for /                     default: VISDEV_ROOT
 //   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 //   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
-//   nic-filter     a regular expression for the NICs to use       default: the commonest kind
+//   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth
 //   layer          the runtime whose mask is written              default: the lowest layer
 //
 // For visdev_pick_open(), visdev_offer() and visdev_plan_open():

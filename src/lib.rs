@@ -115,9 +115,9 @@ pub mod __tool {
     pub use crate::place::parse_count;
     pub use crate::place::step::Step;
     pub use crate::query::parse_timeout;
-    pub use crate::report::check::{Verdict, check};
+    pub use crate::report::check::{Job, Rules, Verdict, judge};
     pub use crate::report::example_names;
-    pub use crate::report::pick_line::fit_to_line;
+    pub use crate::report::pick_line::pick_line;
     pub use crate::report::summary::{binding_summary, heading, pick_summary};
     pub use crate::report::verify::Verification;
     pub use crate::text::{join, one_of, readable, some_of};

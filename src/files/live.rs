@@ -18,7 +18,8 @@ pub(crate) fn under(root: &Path, path: &str) -> PathBuf {
 }
 
 pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Fault> {
-    read_rest(sys::open(path)?, Vec::new(), limit)
+    // Docker makes a folder where it is told to mount a file that is missing.
+    read_rest(sys::open(path)?, Vec::new(), limit).map_err(|fault| if path.is_dir() { Fault::Missing } else { fault })
 }
 
 pub(super) fn read_kernel_file(path: &Path) -> Result<Vec<u8>, Fault> {

@@ -2,39 +2,94 @@
 
 use std::cmp::Reverse;
 
-use crate::model::Note;
+use serde::Serialize;
+
+use super::check::line::are_apart;
+use crate::list::List;
+use crate::model::{Device, Error, Node, Note, Result};
 use crate::place::Pick;
 
 /// Slurm cuts a longer line into pieces, between which other ranks' output can land.
 const LONGEST_LINE: usize = 1000;
 
-/// The pick with as many of its notes as fit on its line, and the notes that do not.
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    pick: Pick,
+    /// In place of the pick's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keys: Option<Vec<Option<&'a str>>>,
+    /// In place of the lists of CPUs that would show it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    far: bool,
+}
+
+impl Line<'_> {
+    fn text(&self) -> String {
+        serde_json::to_string(self).expect("a pick is plain data") + "\n"
+    }
+
+    fn fits(&self) -> bool {
+        self.text().len() <= LONGEST_LINE
+    }
+}
+
+/// The line for a pick from `list`, with as much as fits, and the notes that do not.
 ///
 /// # Errors
-/// Those of `serde_json`, which a pick does not give.
-pub fn fit_to_line(pick: &Pick) -> serde_json::Result<(Pick, Vec<&Note>)> {
-    let mut fitted = Pick { notes: Vec::new(), ..pick.clone() };
-    // Each piece takes one more byte, for the line end or a comma.
-    let mut length = serde_json::to_string(&fitted)?.len() + 1;
-    if length > LONGEST_LINE {
-        // Some nodes number their CPUs so that a list of them has no ranges.
-        fitted.affinity = None;
-        length = serde_json::to_string(&fitted)?.len() + 1;
+/// [`Argument`](crate::ErrorKind::Argument) if the keys alone are too many.
+pub fn pick_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Note>)> {
+    let mut line = Line { pick: Pick { notes: Vec::new(), ..pick.clone() }, keys: None, far: false };
+    if !line.fits() && pick.devices().len() > 1 {
+        line.pick.devices.truncate(1);
+        line.keys = Some(folded_keys(pick.devices(), &list.machine.node));
     }
+    // Some nodes number their CPUs so that a list of them has no ranges.
+    if !line.fits() {
+        line.far = are_apart(pick.affinity(), pick.device().cpus());
+        line.pick.affinity = None;
+    }
+    if !line.fits() {
+        line.pick.devices[0].cpus = None;
+    }
+    if !line.fits() {
+        line.pick.devices[0].name = None;
+    }
+    if !line.fits() {
+        let count = pick.devices().len();
+        return Err(Error::argument(format!("{count} devices are too many for a pick's line of {LONGEST_LINE} bytes")));
+    }
+
     // The gravest go first, and among equals the pick's own, which follow the list's.
-    let mut by_urgency: Vec<(usize, &Note)> = pick.notes().iter().enumerate().collect();
-    by_urgency.sort_by_key(|&(position, note)| Reverse((note.severity(), position)));
+    let mut by_urgency: Vec<usize> = (0..pick.notes.len()).collect();
+    by_urgency.sort_by_key(|&position| Reverse((pick.notes[position].severity(), position)));
     let (mut kept, mut left_out) = (Vec::new(), Vec::new());
-    for (position, note) in by_urgency {
-        let with_it = length + serde_json::to_string(note)?.len() + 1;
-        if with_it <= LONGEST_LINE {
-            length = with_it;
-            kept.push(position);
+    for position in by_urgency {
+        let at = kept.partition_point(|&other| other < position);
+        line.pick.notes.insert(at, pick.notes[position].clone());
+        if line.fits() {
+            kept.insert(at, position);
         } else {
-            left_out.push(note);
+            line.pick.notes.remove(at);
+            left_out.push(&pick.notes[position]);
         }
     }
-    kept.sort_unstable();
-    fitted.notes = kept.into_iter().map(|position| pick.notes()[position].clone()).collect();
-    Ok((fitted, left_out))
+    Ok((line.text(), left_out))
+}
+
+/// The devices' keys, in which a card stands for its parts if they are all there. It collides with just what they do.
+fn folded_keys<'a>(devices: &'a [Device], node: &Node) -> Vec<Option<&'a str>> {
+    let has_whole_card = |device: &Device| {
+        let is_there =
+            |part: &u32| devices.iter().any(|other| other.pci() == device.pci() && other.part() == Some(*part));
+        device.part().is_some()
+            && device.unit.card(node).is_some_and(|card| node.cards[card].parts.iter().all(is_there))
+    };
+    let mut keys = Vec::new();
+    for key in devices.iter().map(|device| if has_whole_card(device) { device.pci() } else { device.key() }) {
+        if !keys.contains(&key) {
+            keys.push(key);
+        }
+    }
+    keys
 }

@@ -95,7 +95,8 @@ fn json(lines: &mut BTreeSet<String>) {
         {
             let out = node.visdev(&format!("{arguments} --json"), &format!("{env}|{rank}")).finish().out;
             if arguments == "pick" {
-                add("check", visdev("check --json", "").feed(format!("{out}{out}{}", &out[..40]).as_bytes()).out);
+                let other = out.replace("\"local_rank\":0", "\"local_rank\":1");
+                add("check", visdev("check --json", "").feed(format!("{out}{other}{}", &out[..40]).as_bytes()).out);
             }
             add(arguments.split(' ').next().unwrap(), out);
         }
@@ -103,6 +104,12 @@ fn json(lines: &mut BTreeSet<String>) {
     let node = Node::amd(2);
     node.write("proc/sys/kernel/random/boot_id", "1");
     add("pick", node.visdev("pick --json --devices-per-rank 2", "").finish().out);
+    node.write(&format!("{}/local_cpulist", Node::card(0)), "0");
+    let far: Vec<String> = (1..600).step_by(2).map(|cpu| cpu.to_string()).collect();
+    add("pick", node.visdev(&format!("pick --json --cpus {}", far.join(",")), "").finish().out);
+    let pick = Node::nvidia(1).visdev("pick --json", "").finish().out;
+    let twins = format!("{pick}{}", pick.replace("\"host\":\"", "\"host\":\"other"));
+    add("check", visdev("check --json", "").feed(twins.as_bytes()).out);
     add(
         "verify",
         Node::nvidia(1)

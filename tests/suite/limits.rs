@@ -49,7 +49,6 @@ fn endless_input_is_refused() {
         ("\"$V\" list --node \"$ROOT/huge\"", "16 MiB"),
         ("\"$V\" list --node /dev/zero", "16 MiB"),
         ("NCCL_TOPO_FILE=/dev/zero \"$V\" topo --root \"$ROOT\"", "size limit"),
-        ("\"$V\" check < /dev/zero", "1 MiB"),
         ("\"$V\" env --root \"$ROOT\" --devices 0-4000000000", "more than 65536"),
         ("\"$V\" env --root \"$ROOT\" --devices 0-65535,0-65535", "more than 65536"),
         ("\"$V\" pick --root \"$ROOT\" --policy closest --cpus 0-4000000000", "65535"),

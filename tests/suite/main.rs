@@ -8,6 +8,7 @@ mod builder;
 mod c_abi;
 mod cases;
 mod check;
+mod check_properties;
 mod child;
 mod compatibility;
 mod cuda;

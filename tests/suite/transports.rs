@@ -59,10 +59,7 @@ fn only_a_nic_that_can_be_opened_is_named() {
     let node = Node::amd(4).with_nics(2);
     let ucx = |env: &str| seen(&node, "UCX_NET_DEVICES", "", env);
     assert_eq!(silent(ucx("")), "mlx5_0:1");
-    assert_eq!(
-        warns(ucx("REFUSE=uverbs0:1"), "mlx5_0, the nearest NIC to GPU 0, is denied by a device cgroup"),
-        "mlx5_1:1"
-    );
+    assert_eq!(warns(ucx("REFUSE=uverbs0:1"), "is denied by a device cgroup, so it gets mlx5_1"), "mlx5_1:1");
     assert_eq!(warns(ucx("REFUSE=uverbs0:13"), "permissions"), "mlx5_1:1");
     node.remove("dev/infiniband/uverbs0");
     assert_eq!(warns(ucx(""), "no device node"), "mlx5_1:1");

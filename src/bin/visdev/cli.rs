@@ -22,7 +22,7 @@ const COMMANDS: [(&str, &str, Details); 11] = [
     ("plan", "Show each rank's devices, CPUs, memory and NICs before a job is submitted", plan),
     ("pick", "Choose this rank's devices", pick),
     ("run", "Bind this rank to its devices, then run a program in visdev's place", run),
-    ("check", "Check the picks of a whole job, read from standard input", check),
+    ("check", "Check the picks of a whole job, in its output or its logs", check),
 ];
 
 pub fn command() -> Command {
@@ -142,10 +142,20 @@ fn run(command: Command) -> Command {
 }
 
 fn check(command: Command) -> Command {
+    let files = Arg::new("files").value_name("FILE").help("The job's logs, or - [default: the standard input]");
     command
         .after_help(
             "Example: srun visdev pick --json | visdev check\n\
              Exits with 1 if ranks share a device, or if picks are missing or cut.",
+        )
+        .arg(flag("share", "Accept ranks that share devices evenly"))
+        .arg(flag("strict", "Also fail if a rank has no CPU near its device"))
+        .arg(
+            files
+                .num_args(1..)
+                .action(ArgAction::Append)
+                .value_hint(ValueHint::FilePath)
+                .value_parser(value_parser!(PathBuf)),
         )
         .arg(json())
 }

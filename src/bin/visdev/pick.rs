@@ -1,17 +1,18 @@
 //! `visdev pick`.
 
 use clap::ArgMatches;
-use visdev::__tool::{fit_to_line, pick_summary};
+use visdev::__tool::{pick_line, pick_summary};
 
 use crate::output::{self, Failure, Status};
 use crate::{arguments, meeting};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let options = arguments::pick_options(matches)?;
-    let pick = meeting::pick(matches, &arguments::query(matches)?.run()?, &options, false)?;
+    let list = arguments::query(matches)?.run()?;
+    let pick = meeting::pick(matches, &list, &options, false)?;
     if matches.get_flag("json") {
-        let (fitted, left_out) = fit_to_line(&pick).map_err(Failure::bad_input)?;
-        output::print_json(&fitted)?;
+        let (line, left_out) = pick_line(&list, &pick)?;
+        output::print(line)?;
         output::warn(left_out, &[]);
     } else {
         output::print(pick_summary(&pick) + "\n")?;

@@ -1,141 +1,139 @@
-//! Judges a job's picks. Nodes that are alike are folded into one group.
+//! Judges a job's picks.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 
-use serde::Serialize;
-
-use super::input::{Job, JobPick};
-use crate::place::keys_collide;
+use super::job::{Job, Rank, TextId, Texts};
+use super::layout::{colliding, is_even, layout};
+use super::missing;
+use super::verdict::{FarRank, Group, Layout, Remarks, SameUuid, Verdict};
 use crate::report::json;
-use crate::text::{dotted, readable};
 
-/// Of the missing ranks and damaged lines, only the first are named.
-const MOST_NAMED: usize = 16;
-
-/// Its `Display` is the text of `visdev check`.
-#[derive(Serialize)]
-pub struct Verdict {
-    format: u32,
-    /// Whether every rank has a device of its own.
-    pub ok: bool,
-    pub(super) picks: usize,
-    pub(super) size: Option<u32>,
-    pub(super) missing: usize,
-    pub(super) first_missing: Vec<u32>,
-    pub(super) damaged: usize,
-    pub(super) first_damaged: Vec<u64>,
-    /// The commonest first.
-    pub(super) groups: Vec<Group>,
+/// What a job may do, and what it may not, beyond the default.
+#[derive(Clone, Copy, Default)]
+pub struct Rules {
+    /// Ranks may share devices, if they do so evenly.
+    pub may_share: bool,
+    /// A rank must have a CPU near its device.
+    pub is_strict: bool,
 }
 
-#[derive(Serialize)]
-pub(super) struct Group {
-    pub(super) hosts: Vec<String>,
-    #[serde(flatten)]
-    pub(super) layout: Layout,
-}
+/// Whether the job passes, and why.
+pub fn judge(mut job: Job, Rules { may_share, is_strict }: Rules) -> Verdict {
+    let (missing_in_job, first_missing) = missing::in_job(&job.ranks, job.size);
+    // A local size can be that of a machine on which each rank has a sandbox, and so a boot id, of its own.
+    let is_complete = missing_in_job == 0 && job.size.is_some_and(|size| size as usize == job.ranks.len());
+    let (nodes, texts) = (nodes(&mut job.ranks, &job.texts), &job.texts);
+    let groups = groups(&nodes, texts, is_complete);
+    let (same_uuid, are_uuids_even) = same_uuid(&nodes, texts);
 
-/// What one node's ranks picked, without what differs between like nodes.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub(super) struct Layout {
-    pub(super) ranks: usize,
-    pub(super) node_devices: u32,
-    pub(super) idle: u32,
-    pub(super) names: Vec<String>,
-    /// Each as `index[.part]`, or as its key if it has no index.
-    pub(super) devices: Vec<String>,
-    pub(super) shared: Vec<Shared>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub(super) struct Shared {
-    pub(super) device: String,
-    pub(super) key: String,
-    pub(super) local_ranks: Vec<u32>,
-}
-
-pub(super) fn judge(mut job: Job) -> Verdict {
-    let (missing, first_missing) = missing_ranks(&job);
-    let mut picks = std::mem::take(&mut job.picks);
-    picks.sort_unstable_by_key(|pick| pick.host);
-    let words: Vec<String> = job.words.texts.iter().map(|word| readable(word.as_bytes())).collect();
-
-    let mut hosts_by_layout: HashMap<Layout, Vec<String>> = HashMap::new();
-    for node in picks.chunk_by_mut(|a, b| a.host == b.host) {
-        let host = readable(job.hosts.texts[node[0].host as usize].as_bytes());
-        hosts_by_layout.entry(layout(node, &words)).or_default().push(host);
-    }
-    let mut groups: Vec<Group> = hosts_by_layout.into_iter().map(|(layout, hosts)| Group { hosts, layout }).collect();
-    for group in &mut groups {
-        group.hosts.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
-    }
-    groups.sort_unstable_by(|a, b| (b.hosts.len(), &a.hosts[0]).cmp(&(a.hosts.len(), &b.hosts[0])));
-
-    let ok = !picks.is_empty()
-        && missing == 0
-        && job.damaged.is_empty()
-        && groups.iter().all(|group| group.layout.shared.is_empty());
-    let first_damaged = job.damaged.iter().copied().take(MOST_NAMED).collect();
+    let missing = missing_in_job.max(groups.iter().map(|group| group.hosts.len() * group.layout.missing).sum());
+    let far = nodes.iter().copied().flatten().filter(|rank| rank.is_far).count();
+    let is_placed_well = if may_share {
+        are_uuids_even && groups.iter().all(|group| group.layout.is_even)
+    } else {
+        same_uuid.is_empty() && groups.iter().all(|group| group.layout.shared.is_empty())
+    };
+    let (damaged_files, first_damaged) = job.first_damaged.into_iter().unzip();
+    let remarks = Remarks {
+        may_share,
+        are_uuids_even,
+        is_strict,
+        lacks_ranks: missing_in_job > 0,
+        damaged_files,
+        containers: containers(&nodes, texts),
+        far_ranks: far_ranks(&nodes, texts),
+    };
     Verdict {
         format: json::FORMAT,
-        ok,
-        picks: picks.len(),
+        ok: !nodes.is_empty() && is_placed_well && missing == 0 && job.damaged == 0 && !(is_strict && far > 0),
+        picks: nodes.iter().map(|node| node.len()).sum(),
         size: job.size,
         missing,
         first_missing,
-        damaged: job.damaged.len(),
+        damaged: job.damaged,
         first_damaged,
+        far,
         groups,
+        same_uuid,
+        remarks,
     }
 }
 
-/// A pick that does not say its rank stands for some rank, though not a known one.
-fn missing_ranks(job: &Job) -> (usize, Vec<u32>) {
-    let size = job.size.unwrap_or(0);
-    let mut ranks: Vec<u32> = job.picks.iter().filter_map(|pick| pick.rank).collect();
-    let unnumbered = job.picks.len() - ranks.len();
-    ranks.retain(|&rank| rank < size);
-    ranks.sort_unstable();
-    ranks.dedup();
-    let missing = (size as usize).saturating_sub(ranks.len() + unnumbered);
-    let named = if unnumbered == 0 { missing.min(MOST_NAMED) } else { 0 };
-    (missing, (0..size).filter(|rank| ranks.binary_search(rank).is_err()).take(named).collect())
+/// Puts `n9` before `n10`.
+fn host_order(host: &str) -> (usize, &str) {
+    (host.len(), host)
 }
 
-fn layout(node: &mut [JobPick], words: &[String]) -> Layout {
-    let key = |pick: &JobPick| words[pick.key as usize].as_str();
-    let label = |pick: &JobPick| match pick.index {
-        Some(index) => dotted(index, pick.part),
-        None => key(pick).to_owned(),
-    };
-    // A card sorts just before its parts, so all that collide with a pick follow it.
-    node.sort_unstable_by_key(|pick| (key(pick), pick.local_rank));
-    let (mut used, mut shared) = (Vec::new(), Vec::new());
-    let mut rest = &*node;
-    while let [first, ..] = rest {
-        let (users, after) = rest.split_at(rest.iter().take_while(|pick| keys_collide(key(first), key(pick))).count());
-        if users.len() > 1 {
-            shared.push(Shared {
-                device: label(first),
-                key: key(first).to_owned(),
-                local_ranks: users.iter().map(|pick| pick.local_rank).collect(),
-            });
+/// The ranks of each node, by host name and local rank. A pick with no boot id is on the node that has its host name.
+fn nodes<'a>(ranks: &'a mut [Rank], texts: &Texts) -> Vec<&'a [Rank]> {
+    let boots: HashMap<TextId, TextId> = ranks.iter().filter_map(|rank| Some((rank.host, rank.boot?))).collect();
+    for rank in ranks.iter_mut().filter(|rank| rank.boot.is_none()) {
+        rank.boot = boots.get(&rank.host).copied();
+    }
+    let node = |rank: &Rank| rank.boot.ok_or(rank.host);
+    ranks.sort_unstable_by_key(node);
+    let mut nodes = Vec::new();
+    for ranks in ranks.chunk_by_mut(|a, b| node(a) == node(b)) {
+        ranks.sort_unstable_by_key(|rank| (host_order(&texts[rank.host]), rank.local_rank));
+        nodes.push(&*ranks);
+    }
+    nodes.sort_unstable_by_key(|node| (host_order(&texts[node[0].host]), node[0].boot.map(|boot| &texts[boot])));
+    nodes
+}
+
+fn groups(nodes: &[&[Rank]], texts: &Texts, is_complete: bool) -> Vec<Group> {
+    let mut hosts_by_layout: HashMap<Layout, Vec<String>> = HashMap::new();
+    for node in nodes {
+        let missing = if is_complete { 0 } else { missing::on_node(node) };
+        hosts_by_layout.entry(layout(node, texts, missing)).or_default().push(texts[node[0].host].to_owned());
+    }
+    let mut groups: Vec<Group> = hosts_by_layout.into_iter().map(|(layout, hosts)| Group { hosts, layout }).collect();
+    fn order(group: &Group) -> impl Ord {
+        (Reverse(group.hosts.len()), host_order(&group.hosts[0]), &group.layout)
+    }
+    groups.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+    groups
+}
+
+/// The GPUs that are shared although the nodes or the addresses differ, and whether that sharing is even.
+fn same_uuid(nodes: &[&[Rank]], texts: &Texts) -> (Vec<SameUuid>, bool) {
+    let mut uses = Vec::new();
+    for (node, ranks) in nodes.iter().enumerate() {
+        uses.extend(ranks.iter().filter(|rank| rank.uuid.is_some()).map(|rank| (node, rank)));
+    }
+    // The parts of a card can have its UUID. What follows the address in their keys tells them apart.
+    let card_and_part =
+        |rank: &Rank| texts[rank.key].split_at(texts[rank.key].find('/').unwrap_or(texts[rank.key].len()));
+    uses.sort_unstable_by_key(|(_, rank)| rank.uuid.map(|uuid| uuid.bytes));
+    let (mut found, mut loads) = (Vec::new(), Vec::new());
+    for of_one_card in uses.chunk_by_mut(|(_, a), (_, b)| a.uuid == b.uuid) {
+        of_one_card.sort_unstable_by_key(|&(node, rank)| (card_and_part(rank).1, node, &texts[rank.host]));
+        for users in colliding(of_one_card, |(_, rank)| card_and_part(rank).1) {
+            let place = |&(node, rank): &(usize, &Rank)| (node, card_and_part(rank).0);
+            if let Some(uuid) = users[0].1.uuid.filter(|_| users.iter().any(|user| place(user) != place(&users[0]))) {
+                let hosts = users.iter().map(|(_, rank)| texts[rank.host].to_owned()).collect();
+                found.push(SameUuid { uuid: uuid.to_string(), hosts });
+            }
+            loads.push(users.len());
         }
-        used.push(first);
-        rest = after;
     }
-    used.sort_by_key(|pick| (pick.index, pick.part));
-    let mut names: Vec<&String> =
-        used.iter().map(|pick| &words[pick.name as usize]).filter(|name| !name.is_empty()).collect();
-    names.sort_unstable();
-    names.dedup();
-    let node_devices = node.iter().map(|pick| pick.node_devices).max().unwrap_or(0);
-    Layout {
-        ranks: node.len(),
-        node_devices,
-        idle: node_devices.saturating_sub(used.len() as u32),
-        names: names.into_iter().cloned().collect(),
-        devices: used.into_iter().map(label).collect(),
-        shared,
-    }
+    let is_even = found.is_empty() || is_even(loads.into_iter());
+    (found, is_even)
+}
+
+fn containers(nodes: &[&[Rank]], texts: &Texts) -> Vec<String> {
+    let node = nodes.iter().find(|node| node.iter().any(|rank| rank.host != node[0].host));
+    let hosts: BTreeSet<_> = node.into_iter().copied().flatten().map(|rank| host_order(&texts[rank.host])).collect();
+    hosts.into_iter().map(|(_, host)| host.to_owned()).collect()
+}
+
+fn far_ranks(nodes: &[&[Rank]], texts: &Texts) -> Vec<FarRank> {
+    let node = nodes.iter().find(|node| node.iter().any(|rank| rank.is_far));
+    let describe = |rank: &Rank| FarRank {
+        host: texts[rank.host].to_owned(),
+        local_rank: rank.local_rank,
+        cpus: rank.cpus.map(|lists| lists.map(|list| texts[list].to_owned())),
+    };
+    node.into_iter().copied().flatten().filter(|rank| rank.is_far).map(describe).collect()
 }

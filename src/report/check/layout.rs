@@ -1,0 +1,72 @@
+//! Which of one node's ranks have which of its devices.
+
+use super::job::{Rank, Texts};
+use super::verdict::{Layout, Shared};
+use crate::place::keys_collide;
+use crate::text::dotted;
+
+/// One rank's use of one device.
+struct Use<'a> {
+    key: &'a str,
+    local_rank: u32,
+    /// The index and the part.
+    number: Option<(u32, Option<u32>)>,
+}
+
+impl Use<'_> {
+    fn label(&self) -> String {
+        self.number.map_or_else(|| self.key.to_owned(), |(index, part)| dotted(index, part))
+    }
+}
+
+pub(super) fn layout(node: &[Rank], texts: &Texts, missing: usize) -> Layout {
+    let mut uses = Vec::new();
+    for rank in node {
+        let local_rank = rank.local_rank;
+        uses.push(Use { key: &texts[rank.key], local_rank, number: rank.index.map(|index| (index, rank.part)) });
+        uses.extend(rank.other_keys.iter().map(|&key| Use { key: &texts[key], local_rank, number: None }));
+    }
+    uses.sort_unstable_by_key(|one| (one.key, one.local_rank, one.number));
+    let mut devices = colliding(&uses, |one| one.key);
+    let shared = devices.iter().filter(|users| users.len() > 1).map(|users| Shared {
+        device: users[0].label(),
+        key: users[0].key.to_owned(),
+        local_ranks: users.iter().map(|one| one.local_rank).collect(),
+    });
+    let shared = shared.collect();
+    devices.sort_by_key(|users| (users[0].number.is_none(), users[0].number));
+
+    let mut names: Vec<&str> = node.iter().filter_map(|rank| Some(&texts[rank.name?])).collect();
+    names.sort_unstable();
+    names.dedup();
+    let node_devices = node.iter().map(|rank| rank.node_devices).max().unwrap_or(0);
+    // A folded card does not say how many devices it stands for.
+    let is_counted = node.iter().all(|rank| !rank.is_folded);
+    Layout {
+        ranks: node.len(),
+        node_devices,
+        idle: if is_counted { node_devices.saturating_sub(devices.len() as u32) } else { 0 },
+        names: names.into_iter().map(str::to_owned).collect(),
+        devices: devices.iter().map(|users| users[0].label()).collect(),
+        shared,
+        indices: devices.iter().filter(|users| users[0].number.is_some()).count(),
+        is_even: is_even(devices.iter().map(|users| users.len())),
+        missing,
+    }
+}
+
+/// The runs of `sorted` whose keys collide. A card sorts just before its parts, so all that collide with it follow it.
+pub(super) fn colliding<T>(sorted: &[T], key: impl Fn(&T) -> &str) -> Vec<&[T]> {
+    let (mut runs, mut rest) = (Vec::new(), sorted);
+    while let [first, ..] = rest {
+        let (run, after) = rest.split_at(rest.iter().take_while(|other| keys_collide(key(first), key(other))).count());
+        runs.push(run);
+        rest = after;
+    }
+    runs
+}
+
+/// Whether no device has two ranks more than another.
+pub(super) fn is_even(loads: impl Iterator<Item = usize> + Clone) -> bool {
+    loads.clone().max().unwrap_or(0) <= loads.min().unwrap_or(0) + 1
+}
