@@ -117,6 +117,7 @@ pub mod __tool {
     pub use crate::query::parse_timeout;
     pub use crate::report::check::{Job, Rules, Verdict, judge};
     pub use crate::report::example_names;
+    pub use crate::report::outline::{Domain, Kind, Member, Outline, Rank, Slot, outline};
     pub use crate::report::pick_line::pick_line;
     pub use crate::report::summary::{binding_summary, heading, pick_summary};
     pub use crate::report::verify::Verification;

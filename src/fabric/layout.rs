@@ -27,6 +27,15 @@ impl Layout {
         Ok(Self { cards: routes.into_iter().map(place).collect(), nics })
     }
 
+    /// Each card's route, and each NIC with its route.
+    #[cfg(feature = "cli")]
+    pub(crate) fn routes(&self) -> (impl Iterator<Item = &Route>, impl Iterator<Item = (&Nic, &Route)>) {
+        fn route(place: &Place) -> &Route {
+            place.by_file.as_ref().unwrap_or(&place.by_kernel)
+        }
+        (self.cards.iter().map(route), self.nics.iter().map(|nic| (nic, route(&nic.place))))
+    }
+
     /// Whether some card shares a switch with some NIC. If none does, a virtual machine may be hiding them.
     pub(crate) fn has_switches(&self) -> bool {
         self.cards.iter().any(|card| self.nics.iter().any(|nic| card.distance(&nic.place) < Distance::Phb))

@@ -40,7 +40,7 @@ impl List {
     }
 
     /// `routes` is as for `Layout::new`.
-    pub(super) fn read_layout(
+    pub(crate) fn read_layout(
         &self,
         reader: &mut Reader,
         routes: Vec<Option<(PciAddress, Route)>>,

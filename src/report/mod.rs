@@ -7,6 +7,8 @@ mod explain;
 mod json;
 mod node_file;
 #[cfg(feature = "cli")]
+pub(crate) mod outline;
+#[cfg(feature = "cli")]
 pub(crate) mod pick_line;
 #[cfg(feature = "cli")]
 pub(crate) mod summary;

@@ -76,7 +76,7 @@ fn capture(command: Command) -> Command {
 }
 
 fn topo(command: Command) -> Command {
-    query(command).arg(nic_filter()).arg(json())
+    query(command).arg(nic_filter()).arg(svg("Draw the node, as SVG")).arg(json())
 }
 
 fn string(command: Command) -> Command {
@@ -98,6 +98,7 @@ fn plan(command: Command) -> Command {
         .args(placement_arguments())
         .arg(option("cpus", "CPUS", cpus))
         .arg(nic_filter())
+        .arg(svg("Draw the ranks on the node, as SVG"))
         .arg(json())
 }
 
@@ -208,6 +209,10 @@ pub fn named_shell(path: &str) -> visdev::Result<Shell> {
 
 fn json() -> Arg {
     flag("json", "Print one line of JSON")
+}
+
+fn svg(help: &'static str) -> Arg {
+    flag("svg", help).conflicts_with("json")
 }
 
 fn devices(help: &'static str) -> Arg {

@@ -14,6 +14,7 @@ mod list;
 mod meeting;
 mod output;
 mod pick;
+mod picture;
 mod plan;
 mod run;
 mod string;

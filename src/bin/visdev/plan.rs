@@ -3,8 +3,8 @@
 use clap::ArgMatches;
 use visdev::__tool::heading;
 
-use crate::arguments;
 use crate::output::{self, Failure, Status};
+use crate::{arguments, picture};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let options = arguments::pick_options(matches)?;
@@ -13,7 +13,8 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     if matches.get_flag("json") {
         output::print_json(&plan)?;
     } else {
-        output::print(format_args!("{}\n{plan}", heading(&list)))?;
+        let is_svg = matches.get_flag("svg");
+        output::print(if is_svg { picture::draw(&list, Some(&plan))? } else { format!("{}\n{plan}", heading(&list)) })?;
         output::warn(plan.notes(), &["replay", "few-cpus", "flat-topology"]);
     }
     Ok(Status::Success)

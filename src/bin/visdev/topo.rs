@@ -3,8 +3,8 @@
 use clap::ArgMatches;
 use visdev::__tool::heading;
 
-use crate::arguments;
 use crate::output::{self, Failure, Status};
+use crate::{arguments, picture};
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let list = arguments::query(matches)?.run()?;
@@ -12,7 +12,8 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     if matches.get_flag("json") {
         output::print_json(locality)?;
     } else {
-        output::print(format_args!("{}\n{locality}", heading(&list)))?;
+        let is_svg = matches.get_flag("svg");
+        output::print(if is_svg { picture::draw(&list, None)? } else { format!("{}\n{locality}", heading(&list)) })?;
         output::warn(locality.notes(), &["replay", "flat-topology", "no-nic"]);
     }
     Ok(Status::Success)

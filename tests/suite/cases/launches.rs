@@ -102,7 +102,12 @@ fn placement_at_its_edges() {
             for (field, value) in &rank.fields {
                 assert_eq!(&pick[field], value, "{field}");
             }
-            pick["host"] = rank.host.as_deref().unwrap_or("n01").into();
+            // Another host has another kernel, and other cards.
+            let host = rank.host.as_deref().unwrap_or("n01");
+            if let Some(uuid) = pick["device"]["uuid"].as_str() {
+                pick["device"]["uuid"] = [&uuid[..uuid.len() - 2], &host[host.len() - 2..]].concat().into();
+            }
+            (pick["host"], pick["boot"]) = (host.into(), host.into());
             picks.push(pick);
         }
         if let Some(status) = case.check {

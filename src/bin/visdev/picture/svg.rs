@@ -1,0 +1,48 @@
+//! Writes placed frames as SVG. The page has a background of its own, so it reads the same on light and dark ones.
+
+use quick_xml::escape::escape;
+
+use super::arrange::{FONT_SIZE, LINE_HEIGHT, PADDING, Placed};
+use super::frame::Look;
+
+const FONTS: &str = "DejaVu Sans Mono, Menlo, Consolas, monospace";
+
+pub fn document(title: &str, page: &Placed) -> String {
+    let (width, height) = (page.width, page.height);
+    let mut svg = format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
+         font-family=\"{FONTS}\" font-size=\"{FONT_SIZE}\" fill=\"#1b1f24\">\n<title>{}</title>\n",
+        escape(title)
+    );
+    write(&mut svg, page, 0, 0);
+    svg + "</svg>\n"
+}
+
+/// `left` and `top` are those of the frame's parent.
+fn write(svg: &mut String, frame: &Placed, left: usize, top: usize) {
+    let (x, y, Placed { width, height, .. }) = (left + frame.x, top + frame.y, frame);
+    let paint = paint(frame.look);
+    *svg += &format!("<rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\" {paint}/>\n");
+    for (number, line) in frame.lines.iter().enumerate() {
+        let (x, baseline) = (x + PADDING, y + PADDING + number * LINE_HEIGHT + FONT_SIZE);
+        let weight = if line.is_bold { " font-weight=\"bold\"" } else { "" };
+        *svg += &format!("<text x=\"{x}\" y=\"{baseline}\"{weight}>{}</text>\n", escape(&line.text));
+    }
+    for child in &frame.children {
+        write(svg, child, x, y);
+    }
+}
+
+fn paint(look: Look) -> &'static str {
+    match look {
+        Look::Page => r##"fill="#ffffff""##,
+        Look::Numa => r##"fill="#eef1f5" stroke="#57606a" rx="4""##,
+        Look::Bridge => r##"fill="#ffffff" stroke="#8c959f" rx="4""##,
+        Look::Gpu => r##"fill="#cdebd3" stroke="#1a7f37""##,
+        Look::Part => r##"fill="#f0faf2" stroke="#1a7f37""##,
+        Look::Nic => r##"fill="#d3e7fd" stroke="#0a5bc4""##,
+        Look::Rank => r##"fill="#fff6cc" stroke="#8a6d00" rx="10""##,
+        Look::Unused => r##"fill="#e4e4e4" stroke="#57606a" stroke-dasharray="5 3""##,
+        Look::Trouble => r##"fill="#ffd9d4" stroke="#b3161f" stroke-width="4""##,
+    }
+}
