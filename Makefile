@@ -84,7 +84,7 @@ install: all
 	    $(FILL_IN) packaging/$$name.cmake.in | install -m 644 /dev/stdin "$(LIB)/cmake/visdev/$$name.cmake" || exit; done
 	@for file in $(SHARE); do install -D -m 644 share/$$file "$(ROOT)/share/$$file" || exit; done
 	install -m 644 README.md LICENSE-APACHE LICENSE-MIT "$(ROOT)/share/doc/visdev/"
-	install -m 644 docs/*.md "$(ROOT)/share/doc/visdev/docs/"
+	install -m 644 docs/*.md docs/*.svg "$(ROOT)/share/doc/visdev/docs/"
 
 uninstall:
 	rm -f "$(ROOT)/bin/visdev" "$(ROOT)/include/visdev.h" "$(ROOT)/include/visdev_mpi.h" "$(LIB)/pkgconfig/visdev.pc"
@@ -136,7 +136,7 @@ live-sycl: stage
 fuzz:
 	fuzz/run
 
-# Rewrites the committed header, man pages and completions.
+# Rewrites the committed header, man pages, completions and pictures.
 generated:
 	VISDEV_REGENERATE=1 $(CARGO) test --all-features --test generated
 

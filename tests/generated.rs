@@ -1,6 +1,7 @@
-//! The committed header, man pages and completions are what their generators give. `make generated` rewrites them.
+//! The committed header, man pages, completions and pictures are what their generators give. `make generated` rewrites them.
 
 use std::path::Path;
+use std::process::Command;
 
 use clap_complete::Shell;
 
@@ -48,5 +49,24 @@ fn the_completions() {
         let mut text = Vec::new();
         clap_complete::generate(shell, &mut cli::command(), "visdev", &mut text);
         compare(&format!("share/{path}"), &text);
+    }
+}
+
+#[test]
+fn the_pictures() {
+    let pictures = [
+        ("topo", "topo --node example:nvidia", Some("0,1,3")),
+        ("plan", "plan --node example:nvidia --ranks 5 --share --cpus 0-7;8-15;16-23;32-39;24-31", None),
+    ];
+    for (name, arguments, mask) in pictures {
+        let mut visdev = Command::new(env!("CARGO_BIN_EXE_visdev"));
+        visdev
+            .args(arguments.split(' '))
+            .arg("--svg")
+            .env_clear()
+            .envs(mask.map(|mask| ("CUDA_VISIBLE_DEVICES", mask)));
+        let output = visdev.output().unwrap();
+        assert!(output.status.success(), "{arguments}");
+        compare(&format!("docs/{name}.svg"), &output.stdout);
     }
 }

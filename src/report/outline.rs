@@ -5,7 +5,7 @@
 use super::check::line::are_apart;
 use crate::files::{Reader, nic, processors};
 use crate::list::List;
-use crate::model::{Access, Card, CpuSet, Device, Home, NumaNode, Result, Route};
+use crate::model::{Access, Card, Certainty, CpuSet, Device, Home, NumaNode, Result, Route};
 use crate::place::{Pick, Plan, keys_collide};
 use crate::sys;
 use crate::text::{dotted, join, visible};
@@ -164,7 +164,7 @@ fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<S
             })
         };
         if !devices.iter().any(covers) {
-            let (label, ordinal) = (part.map(|_| dotted(index, part)), Err(why_unseen(list, card, part, devices)));
+            let (label, ordinal) = (part.map(|_| dotted(index, part)), Err(why_unseen(list, card, part)));
             slots.push((part, Slot { label, ordinal, ranks: Vec::new(), far_ranks: Vec::new() }));
         }
     }
@@ -183,15 +183,16 @@ fn visible_slot(device: &Device, picks: &[Pick]) -> Slot {
     Slot { label, ordinal: Ok(device.ordinal()), ranks, far_ranks }
 }
 
-/// `shown` are the card's other devices.
-fn why_unseen(list: &List, card: &Card, part: Option<u32>, shown: &[&Device]) -> &'static str {
+fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
     if list.vendor().is_some_and(|vendor| vendor != card.vendor) {
         return "other vendor";
     }
-    // A plan's tiles keep their card's ordinal, and those that no rank takes are visible all the same.
-    let is_listed =
-        |device: &Device| device.pci() == shown[0].pci() && part.is_some_and(|part| device.tiles().contains(&part));
-    if !shown.is_empty() && list.iter().any(is_listed) {
+    if list.certainty() == Certainty::Unknown {
+        return "not known";
+    }
+    // Where a plan deals out the tiles of a visible card, some may be left over.
+    let tiles = list.iter().filter(|device| device.unit.pci == Some(card.pci)).flat_map(Device::tiles);
+    if tiles.copied().any(|tile| Some(tile) == part) {
         return "idle";
     }
     let gpus = &list.machine.node.gpus;

@@ -25,6 +25,7 @@ mod node_files;
 mod normal_form;
 mod options;
 mod passing_errors;
+mod pictures;
 mod placement;
 mod plan_properties;
 mod plans;

@@ -158,6 +158,7 @@ never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l svg -d 'Draw the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -203,6 +204,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank 
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'For closest: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l svg -d 'Draw the ranks on the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''

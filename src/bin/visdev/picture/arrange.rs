@@ -9,7 +9,7 @@ pub const PADDING: usize = 8;
 const CHARACTER: usize = 8;
 const GAP: usize = 8;
 /// Rows are broken to stay within this, which a laptop's screen shows at full size.
-const PAGE_WIDTH: usize = 1200;
+const PAGE_WIDTH: usize = 1360;
 /// Text is broken after this many characters, unless the boxes below it leave room for more.
 const SHORTEST_BREAK: usize = 24;
 const SHORTEST_BREAK_OF_PAGE: usize = 64;
@@ -90,15 +90,25 @@ impl Grid {
         self.columns.iter().map(|width| width + GAP).sum::<usize>() - GAP
     }
 
-    /// Puts the cells below `top`, each as wide as its column and as high as its row, and returns the new bottom.
+    /// Puts the cells below `top`, each as wide as its column, and returns the new bottom.
     fn place(mut self, mut top: usize, placed: &mut Vec<Placed>) -> usize {
         for row in self.cells.chunks_mut(self.columns.len()) {
-            let (mut x, y, height) = (PADDING, top + GAP, row.iter().map(|cell| cell.height).max().unwrap_or(0));
+            let highest = |row: &[Placed], is_empty: bool| {
+                row.iter()
+                    .filter(|cell| cell.children.is_empty() == is_empty)
+                    .map(|cell| cell.height)
+                    .max()
+                    .unwrap_or(0)
+            };
+            // Boxes of text alone line up with each other, but are not stretched to those that hold others.
+            let (of_text, of_boxes) = (highest(row, true), highest(row, false));
+            let mut x = PADDING;
             for (cell, &width) in row.iter_mut().zip(&self.columns) {
-                (cell.x, cell.y, cell.width, cell.height) = (x, y, width, height);
+                let height = if cell.children.is_empty() { of_text } else { of_boxes };
+                (cell.x, cell.y, cell.width, cell.height) = (x, top + GAP, width, height);
                 x += width + GAP;
             }
-            top = y + height;
+            top += GAP + of_text.max(of_boxes);
         }
         placed.append(&mut self.cells);
         top
