@@ -115,7 +115,7 @@ fn what_cannot_be_used_says_why() {
     let node = Node::amd(3).with_nics(2);
     node.add_nic("mlx5_2", 2, 0, "DOWN", 200);
     node.add_nic("storage", 3, 0, "ACTIVE", 25);
-    let shapes = drawn(&node, "topo", "ROCR=1|REFUSE=renderD128:13,uverbs1:1");
+    let shapes = drawn(&node, "topo", "ROCR=1|REFUSE=nodes/1/properties:1,uverbs1:1");
     for (title, word) in [
         ("GPU 0", "denied"),
         ("GPU 1", "hidden"),
