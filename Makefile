@@ -21,7 +21,7 @@ TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
 EXPORTS := $(shell sed -n 's/^ *\(visdev_[a-z0-9_]*\);/\1/p' packaging/exports.map)
-SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
+SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src/ -name '*.rs')
 
 # The library has features and a crate type of its own, so it is kept apart from what a plain `cargo build` makes.
 BUILD := $(TARGET_DIR)/c$(if $(TARGET),-$(TARGET))
@@ -68,13 +68,14 @@ $(BUILD)/$(SHARED): $(BUILD)/visdev.o packaging/exports.map
 
 ROOT = $(DESTDIR)$(PREFIX)
 LIB = $(ROOT)/$(LIBDIR)
+HEADERS := $(wildcard include/*)
 SHARE := $(shell cd share 2>/dev/null && find . -type f | sed 's|^\./||')
 
 install: all
 	@case '$(LIBDIR)' in /*) echo 'LIBDIR must be relative to PREFIX' >&2; exit 2;; esac
 	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(LIB)/pkgconfig" "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev/docs"
 	install -m 755 $(PROGRAM) "$(ROOT)/bin/"
-	install -m 644 include/visdev.h include/visdev_mpi.h "$(ROOT)/include/"
+	install -m 644 $(HEADERS) "$(ROOT)/include/"
 	install -m 755 $(BUILD)/$(SHARED) "$(LIB)/"
 	ln -sf $(SHARED) "$(LIB)/libvisdev.so.$(MAJOR)"
 	ln -sf libvisdev.so.$(MAJOR) "$(LIB)/libvisdev.so"
@@ -87,7 +88,7 @@ install: all
 	install -m 644 docs/*.md docs/*.svg "$(ROOT)/share/doc/visdev/docs/"
 
 uninstall:
-	rm -f "$(ROOT)/bin/visdev" "$(ROOT)/include/visdev.h" "$(ROOT)/include/visdev_mpi.h" "$(LIB)/pkgconfig/visdev.pc"
+	rm -f "$(ROOT)/bin/visdev" $(HEADERS:%="$(ROOT)/%") "$(LIB)/pkgconfig/visdev.pc"
 	rm -f "$(LIB)/$(SHARED)" "$(LIB)/libvisdev.so.$(MAJOR)" "$(LIB)/libvisdev.so" "$(LIB)/libvisdev.a"
 	rm -rf "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev"
 	@for file in $(SHARE); do rm -f "$(ROOT)/share/$$file"; done

@@ -1,4 +1,4 @@
-//! Which GPUs will CUDA, HIP, ROCr or Level Zero show this process, in which order, and why?
+//! Which GPUs will CUDA, HIP, ROCr, Level Zero or SYCL show this process, in which order, and why?
 //!
 //! visdev reads `CUDA_VISIBLE_DEVICES`, `HIP_VISIBLE_DEVICES`, `ROCR_VISIBLE_DEVICES` and `ZE_AFFINITY_MASK` as each
 //! vendor does, and applies them to the GPUs that the kernel's files show. It asks the real runtime, in a child

@@ -29,6 +29,8 @@ use crate::vendor;
 /// The devices that one runtime will show, in the order of its ordinals.
 ///
 /// A list derefs to a slice of [`Device`]. It never changes, and threads can share it.
+///
+#[doc = include_str!("../docs/rustdoc/list.md")]
 #[doc(alias = "visdev_list")]
 #[derive(Debug)]
 pub struct List {
@@ -111,6 +113,7 @@ impl List {
     ///
     /// # Errors
     /// As [`List::narrow`].
+    #[doc(alias = "visdev_normal_form")]
     pub fn normal_form(&self) -> Result<Change> {
         self.narrow(&(0..self.len()).collect::<Vec<_>>())
     }

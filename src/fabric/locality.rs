@@ -17,11 +17,12 @@ struct Row {
 }
 
 /// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
+///
+#[doc = include_str!("../../docs/rustdoc/locality.md")]
 #[derive(Clone, Debug)]
 pub struct Locality {
     pub(crate) devices: Vec<Device>,
-    #[cfg_attr(not(feature = "serde"), allow(dead_code))]
-    pub(crate) certainty: Certainty,
+    certainty: Certainty,
     layout: Layout,
     /// The nearest NICs of each of the node's cards.
     ties: Vec<Vec<usize>>,
@@ -69,6 +70,11 @@ impl Locality {
     /// Where it has several NICs for each device this is the first of them, and a plan and a binding have them all.
     pub fn nic(&self, ordinal: usize) -> Option<&Nic> {
         self.layout.nics.get(*self.rows.get(ordinal)?.share.first()?)
+    }
+
+    /// The list's certainty, which is at best `Assumed` if a system error hid a file about the NICs.
+    pub fn certainty(&self) -> Certainty {
+        self.certainty
     }
 
     /// The list's notes, then those on the NICs and on the PCI tree.

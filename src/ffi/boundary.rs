@@ -118,6 +118,10 @@ pub(super) fn item<'a, T>(items: &'a [T], position: c_int, noun: &str) -> Result
     found.ok_or_else(|| Error::argument(format!("there is no {noun} {position}: the count is {}", items.len())))
 }
 
+pub(super) fn natural(number: c_int, what: &str) -> Result<u32> {
+    number.try_into().map_err(|_| Error::argument(format!("the {what} is {number}, which is negative")))
+}
+
 pub(super) fn integer(fact: Option<impl TryInto<c_int>>) -> c_int {
     fact.map_or(VISDEV_NONE, |number| number.try_into().unwrap_or(c_int::MAX))
 }

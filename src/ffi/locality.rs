@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int};
 
 use super::boundary::{Outcome, integer, item, string, with, word};
+use super::list::certainty;
 use super::notes::note_at;
 use crate::fabric::{Locality, Nic};
 use crate::list::List;
@@ -102,6 +103,12 @@ pub extern "C" fn visdev_nic_distance(list: Option<&List>, nic: c_int, other: c_
     with_locality(list, |locality| {
         Ok(distance(locality.nic_distance(position(locality, nic)?, position(locality, other)?)))
     })
+}
+
+/// The list's certainty, which is at best VISDEV_ASSUMED if a system error hid a file about the NICs.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_locality_certainty(list: Option<&List>) -> c_int {
+    with_locality(list, |locality| Ok(certainty(locality.certainty())))
 }
 
 /// The list's notes, then those on the NICs and on the PCI tree; NULL after the last.

@@ -5,11 +5,14 @@
 
 mod boundary;
 mod changes;
+mod devices;
 mod errors;
 mod list;
 mod locality;
+mod lookup;
 mod notes;
 mod options;
 mod pick;
 mod plan;
 mod status;
+mod strings;

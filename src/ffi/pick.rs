@@ -3,13 +3,15 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use super::boundary::{array, c_string, copy_out, create, guard, integer, item, present, string, utf8, with, word};
+use super::boundary::{
+    Outcome, array, c_string, copy_out, create, guard, integer, item, present, string, utf8, with, word,
+};
 use super::notes::note_at;
 use super::options::Options;
 use super::status::VISDEV_OK;
 use crate::list::List;
 use crate::list::placement::affinity;
-use crate::model::{Change, Error, Note, Result};
+use crate::model::{Change, Device, Error, Note, Result};
 use crate::place::{Launcher, Pick, check_keys};
 
 /// Chooses this rank's devices among the visible ones. The pick stays valid after the list is closed.
@@ -52,16 +54,46 @@ pub extern "C" fn visdev_pick_count(pick: Option<&Pick>) -> c_int {
     with(pick, "pick", |pick| Ok(integer(Some(pick.devices().len()))))
 }
 
-/// The ordinal of the picked device at `position`.
-#[unsafe(no_mangle)]
-pub extern "C" fn visdev_pick_device(pick: Option<&Pick>, position: c_int) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(Some(item(pick.devices(), position, "device")?.ordinal()))))
+fn with_picked<T: Outcome>(pick: Option<&Pick>, position: c_int, fact: impl FnOnce(&Device) -> T) -> T {
+    with(pick, "pick", |pick| item(pick.devices(), position, "device").map(fact))
 }
 
-/// The key of the picked device at `position`. It differs from the list's where a tile of that device was picked.
+/// The ordinal of the picked device at `position`.
+/// Under the binding "only" that may be a tile of the list's device at this ordinal, or an instance whose ordinal
+/// is beyond the list. The next five functions describe the picked device itself.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_device(pick: Option<&Pick>, position: c_int) -> c_int {
+    with_picked(pick, position, |device| integer(Some(device.ordinal())))
+}
+
+/// As visdev_index().
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_index(pick: Option<&Pick>, position: c_int) -> c_int {
+    with_picked(pick, position, |device| integer(device.index()))
+}
+
+/// As visdev_part().
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_part(pick: Option<&Pick>, position: c_int) -> c_int {
+    with_picked(pick, position, |device| integer(device.part()))
+}
+
+/// As visdev_key().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_key(pick: Option<&Pick>, position: c_int) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(item(pick.devices(), position, "device")?.key.as_ref())))
+    with_picked(pick, position, |device| string(device.key.as_ref()))
+}
+
+/// As visdev_pci().
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_pci(pick: Option<&Pick>, position: c_int) -> *const c_char {
+    with_picked(pick, position, |device| string(device.pci.as_ref()))
+}
+
+/// As visdev_uuid().
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_uuid(pick: Option<&Pick>, position: c_int) -> *const c_char {
+    with_picked(pick, position, |device| string(device.uuid.as_ref()))
 }
 
 /// The rank's share of the CPUs near its devices, as in "48-55,112-119".

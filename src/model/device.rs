@@ -7,6 +7,8 @@ use super::uuid::Style;
 use crate::text::Text;
 
 /// A GPU, or a part of one, that the runtime will show. No getter makes a system call or allocates.
+///
+#[doc = include_str!("../../docs/rustdoc/device.md")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
     pub(crate) unit: Unit,

@@ -23,6 +23,8 @@ words! {
 /// A remark about a list or a pick: a mistake in a mask, an assumption, or a fact worth knowing.
 ///
 /// Its `Display` is one line, as in `warning[mask-range]: ...`.
+///
+#[doc = include_str!("../../docs/rustdoc/note.md")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     pub(crate) code: Code,

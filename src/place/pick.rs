@@ -8,6 +8,8 @@ use crate::model::{Device, Note};
 use crate::text::Text;
 
 /// A rank's devices, CPUs and memory, and the rank's place in its job.
+///
+#[doc = include_str!("../../docs/rustdoc/pick.md")]
 #[derive(Clone, Debug)]
 pub struct Pick {
     /// At least one.
@@ -29,6 +31,8 @@ pub struct Pick {
 }
 
 /// What each of a node's ranks would get. Its `Display` is the table of `visdev plan`.
+///
+#[doc = include_str!("../../docs/rustdoc/plan.md")]
 #[doc(alias = "visdev_plan")]
 #[derive(Clone, Debug)]
 pub struct Plan {

@@ -105,7 +105,7 @@ object!(LocatedDevice<'_>, |LocatedDevice(locality, device), map| {
 });
 
 object!(Locality, |locality, map| entries!(map,
-    "format": FORMAT, "certainty": locality.certainty,
+    "format": FORMAT, "certainty": locality.certainty(),
     "devices": locality.devices.iter().map(|device| LocatedDevice(locality, device)).collect::<Vec<_>>(),
     "nics": locality.nics(), "notes": locality.notes()));
 

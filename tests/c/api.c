@@ -145,7 +145,7 @@ static void placement(void) {
     SAME(visdev_nic_distance(list, 0, 1), "SYS");
     CHECK(visdev_nic_count(list) == 2 && visdev_nic_is_active(list, 1) == 1 && visdev_nic_is_fit(list, 1) == 1);
     CHECK(visdev_is_nearest(list, 0, 0) == 1 && visdev_is_nearest(list, 0, 1) == 0 && visdev_locality_note(list, 0) == NULL);
-    CHECK(visdev_nic_is_accessible(list, 1) == 1);
+    CHECK(visdev_nic_is_accessible(list, 1) == 1 && visdev_locality_certainty(list) == VISDEV_EXACT);
     FAILS(visdev_nic_name(list, 2), NULL, "no NIC 2");
     visdev_close(list);
 }
@@ -165,7 +165,10 @@ static void plans(void) {
     pick = visdev_plan_pick(plan, 0);
     CHECK(visdev_pick_count(pick) == 2 && visdev_pick_device(pick, 1) == 1 && visdev_plan_note(plan, 0) == NULL);
     CHECK(visdev_pick_memory(pick, 0) == 1 && visdev_pick_memory(pick, 1) == VISDEV_NONE);
+    CHECK(visdev_pick_index(pick, 1) == 2 && visdev_pick_part(pick, 1) == VISDEV_NONE);
     SAME(visdev_pick_key(pick, 1), "0000:12:00.0");
+    SAME(visdev_pick_pci(pick, 1), "0000:12:00.0");
+    SAME(visdev_pick_uuid(pick, 1), "GPU-a2a2a2a2a2a2a2a2");
     SAME(visdev_pick_cpus(pick), "16-31,80-95");
     SAME(visdev_plan_nic(plan, 0, 0), "mlx5_1");
     SAME(visdev_plan_nic(plan, 0, 1), "");
@@ -185,7 +188,14 @@ static void plans(void) {
     visdev_pick_close(own), visdev_options_free(options), visdev_close(list), visdev_close(other);
 }
 
+static void version(void) {
+    char text[32];
+    snprintf(text, sizeof text, "%d.%d.%d", VISDEV_VERSION_MAJOR, VISDEV_VERSION_MINOR, VISDEV_VERSION_PATCH);
+    SAME(visdev_version(), text);
+}
+
 int main(void) {
+    version();
     bad_arguments();
     facts_and_look_ups();
     strings();

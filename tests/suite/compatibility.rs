@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::binding_names;
 use crate::support::{Finish, Node, library_folder, standin_cuda, visdev};
 
 #[path = "../../src/bin/visdev/cli.rs"]
@@ -17,7 +18,9 @@ fn c_interface(lines: &mut BTreeSet<String>) {
         let mut declaration = String::new();
         for line in code {
             if let Some(constant) = line.strip_prefix("#define VISDEV_").filter(|rest| rest.contains(' ')) {
-                lines.insert(format!("constant VISDEV_{constant}"));
+                // Only the names of the version's numbers are promised.
+                let name = constant.split(' ').next().filter(|name| name.starts_with("VERSION_"));
+                lines.insert(format!("constant VISDEV_{}", name.unwrap_or(constant)));
             }
             if declaration.is_empty()
                 && (!line.starts_with(char::is_alphabetic) || !line.contains("visdev_") || line.starts_with("typedef"))
@@ -125,6 +128,9 @@ fn every_promised_name_is_there_and_every_name_is_promised() {
     c_interface(&mut lines);
     command_line(&mut lines);
     json(&mut lines);
+    binding_names::cxx(&mut lines);
+    binding_names::fortran(&mut lines);
+    binding_names::python(&mut lines);
     // A test of the layout ties this page to the library's codes.
     let codes =
         include_str!("../../docs/notes.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
@@ -204,7 +210,7 @@ fn the_rust_api_keeps_its_shape() {
         PickOptions::offers => fn(PickOptions, Vec<String>) -> PickOptions, Pick::devices => fn(&Pick) -> &[Device], Pick::memory => fn(&Pick) -> &[u32],
         [Pick::cpus, Pick::affinity, Pick::boot] => [fn(&Pick) -> Option<&str>; 3],
         Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
-        Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
+        Locality::certainty => fn(&Locality) -> Certainty, Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
         [Locality::distance, Locality::device_distance, Locality::nic_distance] => [Measure; 3],
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_accessible, Nic::is_fit] => [fn(&Nic) -> bool; 3],
     }

@@ -27,7 +27,7 @@ fn sources() -> BTreeMap<String, String> {
         for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
             if path.is_dir() {
                 folders.push(path);
-            } else {
+            } else if path.extension().is_some_and(|extension| extension == "rs") {
                 let name = path.strip_prefix(&root).unwrap().display().to_string();
                 found.insert(name, std::fs::read_to_string(path).unwrap());
             }

@@ -3,6 +3,7 @@
 
 mod advice;
 mod binding;
+mod binding_names;
 #[path = "../builder/mod.rs"]
 mod builder;
 mod c_abi;
@@ -16,6 +17,7 @@ mod discovery;
 mod explain;
 mod faults;
 mod hindsight;
+mod languages;
 mod layout;
 mod limits;
 mod locality;

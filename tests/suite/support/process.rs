@@ -131,13 +131,13 @@ pub fn library(source: &str, name: &str) -> PathBuf {
 /// A C99 or C++11 program linked to libvisdev.
 pub fn linked(source: &str) -> PathBuf {
     let (compiler, standard) = if source.ends_with(".cpp") { ("c++", "-std=c++11") } else { ("cc", "-std=c99") };
+    linked_as(Path::new(source).file_stem().unwrap().to_str().unwrap(), compiler, &[standard, source])
+}
+
+pub fn linked_as(name: &str, compiler: &str, arguments: &[&str]) -> PathBuf {
     let folder = library_folder().display().to_string();
-    let name = Path::new(source).file_stem().unwrap().to_str().unwrap();
-    build(
-        name,
-        compiler,
-        &[standard, "-pedantic", source, "-L", &folder, &format!("-Wl,-rpath,{folder}"), "-lvisdev", "-pthread"],
-    )
+    let linking = ["-pedantic", "-L", &folder, &format!("-Wl,-rpath,{folder}"), "-lvisdev", "-pthread"];
+    build(name, compiler, &[arguments, &linking].concat())
 }
 
 /// The variables that make a probe find the stand-in for CUDA, and for NVML too if `nvml`.

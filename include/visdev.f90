@@ -1,0 +1,534 @@
+! visdev for Fortran 2008: the GPUs that this process will see. Compile this file with your own, and link -lvisdev.
+! SPDX-License-Identifier: MIT OR Apache-2.0
+!
+!     call gpus%open()
+!     do ordinal = 0, gpus%count() - 1
+!         gpu = gpus%device(ordinal)
+!         print *, gpu%uuid
+!     end do
+!     call gpus%close()
+!
+! - As with `allocate`, a failure sets `stat` and `errmsg`. With no `stat`, it prints why and stops the program.
+! - Devices, notes and picks are plain values. A fact that is absent is "" or VISDEV_NONE.
+! - Copies of a list are the same list, and fail once it is closed. No thread may use a list while another opens one.
+! - Options are "key=value", with the keys of visdev_options_set() in visdev.h. Trailing blanks do not count.
+module visdev
+    use, intrinsic :: iso_c_binding
+    use, intrinsic :: iso_fortran_env, only: error_unit
+    implicit none
+    private
+
+    ! visdev.h describes these.
+    integer, parameter, public :: VISDEV_OK = 0
+    integer, parameter, public :: VISDEV_NONE = -1
+    integer, parameter, public :: VISDEV_ERROR_ARGUMENT = -2
+    integer, parameter, public :: VISDEV_ERROR_INPUT = -3
+    integer, parameter, public :: VISDEV_ERROR_UNKNOWN_LIST = -4
+    integer, parameter, public :: VISDEV_ERROR_NOT_FOUND = -5
+    integer, parameter, public :: VISDEV_ERROR_AMBIGUOUS = -6
+    integer, parameter, public :: VISDEV_ERROR_REFUSED = -7
+    integer, parameter, public :: VISDEV_ERROR_UNSUPPORTED = -8
+    integer, parameter, public :: VISDEV_ERROR_INTERNAL = -9
+    integer, parameter, public :: VISDEV_EXACT = 0
+    integer, parameter, public :: VISDEV_ASSUMED = 1
+    integer, parameter, public :: VISDEV_UNKNOWN = 2
+    integer, parameter, public :: VISDEV_SEVERITY_INFO = 0
+    integer, parameter, public :: VISDEV_SEVERITY_WARNING = 1
+    integer, parameter, public :: VISDEV_SEVERITY_ERROR = 2
+
+    ! A GPU, or a part of one. The ordinal counts from 0, and is the number that the runtime's API takes.
+    type, public :: visdev_device
+        integer :: ordinal = VISDEV_NONE, index = VISDEV_NONE, part = VISDEV_NONE, numa = VISDEV_NONE
+        character(:), allocatable :: key, pci, uuid, vendor, name, cpus
+    end type
+
+    ! A mistake in a mask, an assumption, or a fact worth knowing.
+    type, public :: visdev_note
+        integer :: severity = VISDEV_SEVERITY_INFO
+        character(:), allocatable :: code, message, variable
+    end type
+
+    ! A rank's devices and CPUs. `ordinal` is the first of `ordinals`.
+    type, public :: visdev_pick
+        integer :: ordinal = VISDEV_NONE, local_rank = VISDEV_NONE, local_size = VISDEV_NONE
+        integer, allocatable :: ordinals(:)
+        character(:), allocatable :: cpus
+        type(visdev_note), allocatable :: notes(:)
+    end type
+
+    ! The devices that one runtime will show. One that is not open is empty and unknown.
+    type, public :: visdev_list
+        integer, private :: slot = 0
+    contains
+        procedure :: open => list_open
+        procedure :: close => list_close
+        procedure :: count => list_count
+        procedure :: certainty => list_certainty
+        procedure :: notes => list_notes
+        procedure :: device => list_device
+        procedure :: find => list_find
+        procedure :: topology_string => list_topology_string
+        procedure :: quda_topology_string => list_quda_topology_string
+        procedure :: pick => list_pick
+    end type
+
+    ! Either topology string fits in this, with its NUL.
+    integer(c_size_t), parameter :: LONGEST_STRING = 256
+
+    ! Fortran copies objects freely, so a list holds a slot of this table and not a pointer. No slot is used twice.
+    type(c_ptr), allocatable, save :: handles(:)
+    integer, save :: slots = 0
+
+    ! Each is written out, since gfortran 12 loses VALUE in a procedure that takes its interface from another.
+    interface
+        type(c_ptr) function c_last_error() bind(c, name="visdev_last_error")
+            import
+        end function
+        type(c_ptr) function c_options_new() bind(c, name="visdev_options_new")
+            import
+        end function
+        integer(c_int) function c_options_set(options, key, value) bind(c, name="visdev_options_set")
+            import
+            type(c_ptr), value :: options
+            character(kind=c_char), intent(in) :: key(*), value(*)
+        end function
+        integer(c_int) function c_options_set_env(options, env) bind(c, name="visdev_options_set_env")
+            import
+            type(c_ptr), value :: options
+            type(c_ptr), intent(in) :: env(*)
+        end function
+        subroutine c_options_free(options) bind(c, name="visdev_options_free")
+            import
+            type(c_ptr), value :: options
+        end subroutine
+        integer(c_int) function c_open(options, out) bind(c, name="visdev_open")
+            import
+            type(c_ptr), value :: options
+            type(c_ptr), intent(out) :: out
+        end function
+        subroutine c_close(list) bind(c, name="visdev_close")
+            import
+            type(c_ptr), value :: list
+        end subroutine
+        integer(c_int) function c_find(list, selector) bind(c, name="visdev_find")
+            import
+            type(c_ptr), value :: list
+            character(kind=c_char), intent(in) :: selector(*)
+        end function
+        integer(c_int) function c_pick_open(list, options, out) bind(c, name="visdev_pick_open")
+            import
+            type(c_ptr), value :: list, options
+            type(c_ptr), intent(out) :: out
+        end function
+        subroutine c_pick_close(pick) bind(c, name="visdev_pick_close")
+            import
+            type(c_ptr), value :: pick
+        end subroutine
+        integer(c_int) function c_set_error(status, sentence) bind(c, name="visdev_set_error")
+            import
+            integer(c_int), value :: status
+            character(kind=c_char), intent(in) :: sentence(*)
+        end function
+        integer(c_int) function c_count(list) bind(c, name="visdev_count")
+            import
+            type(c_ptr), value :: list
+        end function
+        integer(c_int) function c_certainty(list) bind(c, name="visdev_certainty")
+            import
+            type(c_ptr), value :: list
+        end function
+        integer(c_int) function c_index(list, ordinal) bind(c, name="visdev_index")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        integer(c_int) function c_part(list, ordinal) bind(c, name="visdev_part")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        integer(c_int) function c_numa(list, ordinal) bind(c, name="visdev_numa")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_key(list, ordinal) bind(c, name="visdev_key")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_pci(list, ordinal) bind(c, name="visdev_pci")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_uuid(list, ordinal) bind(c, name="visdev_uuid")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_vendor(list, ordinal) bind(c, name="visdev_vendor")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_name(list, ordinal) bind(c, name="visdev_name")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_cpus(list, ordinal) bind(c, name="visdev_cpus")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        type(c_ptr) function c_list_note(list, position) bind(c, name="visdev_list_note")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: position
+        end function
+        integer(c_int) function c_note_severity(note) bind(c, name="visdev_note_severity")
+            import
+            type(c_ptr), value :: note
+        end function
+        type(c_ptr) function c_note_code(note) bind(c, name="visdev_note_code")
+            import
+            type(c_ptr), value :: note
+        end function
+        type(c_ptr) function c_note_message(note) bind(c, name="visdev_note_message")
+            import
+            type(c_ptr), value :: note
+        end function
+        type(c_ptr) function c_note_variable(note) bind(c, name="visdev_note_variable")
+            import
+            type(c_ptr), value :: note
+        end function
+        integer(c_int) function c_pick_count(pick) bind(c, name="visdev_pick_count")
+            import
+            type(c_ptr), value :: pick
+        end function
+        integer(c_int) function c_pick_local_rank(pick) bind(c, name="visdev_pick_local_rank")
+            import
+            type(c_ptr), value :: pick
+        end function
+        integer(c_int) function c_pick_local_size(pick) bind(c, name="visdev_pick_local_size")
+            import
+            type(c_ptr), value :: pick
+        end function
+        integer(c_int) function c_pick_device(pick, position) bind(c, name="visdev_pick_device")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
+        type(c_ptr) function c_pick_cpus(pick) bind(c, name="visdev_pick_cpus")
+            import
+            type(c_ptr), value :: pick
+        end function
+        type(c_ptr) function c_pick_note(pick, position) bind(c, name="visdev_pick_note")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
+        integer(c_int) function c_topology_string(list, grid, dimensions, buffer, size) &
+            bind(c, name="visdev_topology_string")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), intent(in) :: grid(*)
+            integer(c_int), value :: dimensions
+            character(kind=c_char), intent(out) :: buffer(*)
+            integer(c_size_t), value :: size
+        end function
+        integer(c_int) function c_quda_topology_string(list, grid, dimensions, buffer, size) &
+            bind(c, name="visdev_quda_topology_string")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), intent(in) :: grid(*)
+            integer(c_int), value :: dimensions
+            character(kind=c_char), intent(out) :: buffer(*)
+            integer(c_size_t), value :: size
+        end function
+        integer(c_size_t) function strlen(string) bind(c)
+            import
+            type(c_ptr), value :: string
+        end function
+    end interface
+
+contains
+
+    ! Makes the list, after closing any that this one held. `env` asks "what if": its entries of the form "NAME=value"
+    ! stand in place of the process's own. A node with no GPU, or a malformed mask, is no failure.
+    subroutine list_open(list, options, env, stat, errmsg)
+        class(visdev_list), intent(inout) :: list
+        character(*), intent(in), optional :: options(:), env(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_ptr) :: given, opened
+        type(c_ptr), allocatable :: full(:)
+        integer :: status
+
+        call list%close()
+        call convert(options, given, status)
+        if (status == VISDEV_OK .and. present(env)) status = set_env(given, env)
+        if (status == VISDEV_OK) status = c_open(given, opened)
+        call c_options_free(given)
+        call report(status, stat, errmsg)
+        if (status /= VISDEV_OK) return
+
+        if (.not. allocated(handles)) allocate (handles(8))
+        if (slots == size(handles)) then
+            call move_alloc(handles, full)
+            allocate (handles(2*slots))
+            handles(:slots) = full
+        end if
+        slots = slots + 1
+        handles(slots) = opened
+        list%slot = slots
+    end subroutine
+
+    subroutine list_close(list)
+        class(visdev_list), intent(inout) :: list
+
+        call c_close(handle(list))
+        if (list%slot > 0) handles(list%slot) = c_null_ptr
+    end subroutine
+
+    integer function list_count(list)
+        class(visdev_list), intent(in) :: list
+
+        list_count = max(0, c_count(handle(list)))
+    end function
+
+    ! VISDEV_EXACT, VISDEV_ASSUMED or VISDEV_UNKNOWN.
+    integer function list_certainty(list)
+        class(visdev_list), intent(in) :: list
+
+        list_certainty = c_certainty(handle(list))
+        if (list_certainty < 0) list_certainty = VISDEV_UNKNOWN
+    end function
+
+    ! The gravest come first.
+    function list_notes(list) result(notes)
+        class(visdev_list), intent(in) :: list
+        type(visdev_note), allocatable :: notes(:)
+
+        call read_notes(handle(list), .false., notes)
+    end function
+
+    type(visdev_device) function list_device(list, ordinal, stat, errmsg) result(device)
+        class(visdev_list), intent(in) :: list
+        integer, intent(in) :: ordinal
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(int(c_index(handle(list), int(ordinal, c_int))), stat, errmsg)
+        call read_device(handle(list), int(ordinal, c_int), device)
+    end function
+
+    ! The one device that `selector` names, as for visdev_find().
+    type(visdev_device) function list_find(list, selector, stat, errmsg) result(device)
+        class(visdev_list), intent(in) :: list
+        character(*), intent(in) :: selector
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        integer(c_int) :: ordinal
+
+        ordinal = c_find(handle(list), c_string(selector))
+        call report(int(ordinal), stat, errmsg)
+        call read_device(handle(list), ordinal, device)
+    end function
+
+    ! The process grid and the order of the devices, as in ",topo=1x1x2x2,order=3:1:0.1".
+    function list_topology_string(list, grid, stat, errmsg) result(string)
+        class(visdev_list), intent(in) :: list
+        integer, intent(in) :: grid(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: string
+        character(LONGEST_STRING, c_char) :: buffer
+        integer :: length
+
+        length = c_topology_string(handle(list), int(grid, c_int), size(grid, kind=c_int), buffer, LONGEST_STRING)
+        call report(length, stat, errmsg)
+        string = buffer(:max(0, length))
+    end function
+
+    ! QUDA's own string, byte for byte, as in ",topo=1122,order=102".
+    function list_quda_topology_string(list, grid, stat, errmsg) result(string)
+        class(visdev_list), intent(in) :: list
+        integer, intent(in) :: grid(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: string
+        character(LONGEST_STRING, c_char) :: buffer
+        integer :: length
+
+        length = c_quda_topology_string(handle(list), int(grid, c_int), size(grid, kind=c_int), buffer, LONGEST_STRING)
+        call report(length, stat, errmsg)
+        string = buffer(:max(0, length))
+    end function
+
+    ! Chooses this rank's devices.
+    type(visdev_pick) function list_pick(list, options, stat, errmsg) result(pick)
+        class(visdev_list), intent(in) :: list
+        character(*), intent(in), optional :: options(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_ptr) :: given, picked
+        integer :: status
+        integer(c_int) :: at
+
+        picked = c_null_ptr
+        call convert(options, given, status)
+        if (status == VISDEV_OK) status = c_pick_open(handle(list), given, picked)
+        call c_options_free(given)
+        call report(status, stat, errmsg)
+
+        allocate (pick%ordinals(max(0, c_pick_count(picked))))
+        do at = 1, int(size(pick%ordinals), c_int)
+            pick%ordinals(at) = c_pick_device(picked, at - 1_c_int)
+        end do
+        pick%ordinal = number(c_pick_device(picked, 0_c_int))
+        pick%local_rank = number(c_pick_local_rank(picked))
+        pick%local_size = number(c_pick_local_size(picked))
+        call read_text(c_pick_cpus(picked), pick%cpus)
+        call read_notes(picked, .true., pick%notes)
+        call c_pick_close(picked)
+    end function
+
+    type(c_ptr) function handle(list)
+        class(visdev_list), intent(in) :: list
+
+        handle = c_null_ptr
+        if (list%slot > 0) handle = handles(list%slot)
+    end function
+
+    subroutine report(status, stat, errmsg)
+        integer, intent(in) :: status
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: sentence
+
+        if (present(stat)) stat = merge(status, VISDEV_OK, status < VISDEV_NONE)
+        if (status >= VISDEV_NONE) return
+        call read_text(c_last_error(), sentence)
+        if (present(errmsg)) errmsg = sentence
+        if (present(stat)) return
+        write (error_unit, '(2a)') 'visdev: ', sentence
+        flush (error_unit)
+        error stop 1
+    end subroutine
+
+    ! `given` is the caller's to free, after a failure too.
+    subroutine convert(options, given, status)
+        character(*), intent(in), optional :: options(:)
+        type(c_ptr), intent(out) :: given
+        integer, intent(out) :: status
+        integer :: at, equals
+
+        given = c_options_new()
+        status = VISDEV_OK
+        if (.not. present(options)) return
+        do at = 1, size(options)
+            equals = index(options(at), '=')
+            if (equals > 0) then
+                status = c_options_set(given, c_string(options(at) (:equals - 1)), c_string(options(at) (equals + 1:)))
+            else if (options(at) /= '') then
+                status = c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string('an option is not key=value'))
+            end if
+            if (status /= VISDEV_OK) return
+        end do
+    end subroutine
+
+    integer function set_env(given, env)
+        type(c_ptr), intent(in) :: given
+        character(*), intent(in) :: env(:)
+        character(kind=c_char), allocatable, target :: entries(:, :)
+        type(c_ptr) :: pointers(size(env) + 1)
+        integer :: at, used
+
+        allocate (entries(len(env) + 1, size(env)))
+        pointers = c_null_ptr
+        used = 0
+        do at = 1, size(env)
+            if (env(at) == '') cycle
+            used = used + 1
+            entries(:len_trim(env(at)) + 1, at) = c_string(env(at))
+            pointers(used) = c_loc(entries(1, at))
+        end do
+        set_env = c_options_set_env(given, pointers)
+    end function
+
+    ! With a bad ordinal, every fact is absent.
+    subroutine read_device(list, ordinal, device)
+        type(c_ptr), intent(in) :: list
+        integer(c_int), intent(in) :: ordinal
+        type(visdev_device), intent(out) :: device
+
+        if (c_index(list, ordinal) >= VISDEV_NONE) device%ordinal = ordinal
+        device%index = number(c_index(list, ordinal))
+        device%part = number(c_part(list, ordinal))
+        device%numa = number(c_numa(list, ordinal))
+        call read_text(c_key(list, ordinal), device%key)
+        call read_text(c_pci(list, ordinal), device%pci)
+        call read_text(c_uuid(list, ordinal), device%uuid)
+        call read_text(c_vendor(list, ordinal), device%vendor)
+        call read_text(c_name(list, ordinal), device%name)
+        call read_text(c_cpus(list, ordinal), device%cpus)
+    end subroutine
+
+    subroutine read_notes(owner, is_pick, notes)
+        type(c_ptr), intent(in) :: owner
+        logical, intent(in) :: is_pick
+        type(visdev_note), allocatable, intent(out) :: notes(:)
+        type(c_ptr) :: note
+        integer(c_int) :: count, at
+
+        count = 0
+        do while (c_associated(note_at(count)))
+            count = count + 1_c_int
+        end do
+        allocate (notes(count))
+        do at = 1, count
+            note = note_at(at - 1_c_int)
+            notes(at)%severity = c_note_severity(note)
+            call read_text(c_note_code(note), notes(at)%code)
+            call read_text(c_note_message(note), notes(at)%message)
+            call read_text(c_note_variable(note), notes(at)%variable)
+        end do
+    contains
+        type(c_ptr) function note_at(position)
+            integer(c_int), intent(in) :: position
+
+            if (is_pick) then
+                note_at = c_pick_note(owner, position)
+            else
+                note_at = c_list_note(owner, position)
+            end if
+        end function
+    end subroutine
+
+    ! NULL gives "".
+    subroutine read_text(pointer, text)
+        type(c_ptr), intent(in) :: pointer
+        character(:), allocatable, intent(out) :: text
+        character(kind=c_char), pointer :: letters(:)
+
+        text = ''
+        if (.not. c_associated(pointer)) return
+        call c_f_pointer(pointer, letters, [strlen(pointer)])
+        text = transfer(letters, repeat(' ', size(letters)))
+    end subroutine
+
+    integer function number(fact)
+        integer(c_int), intent(in) :: fact
+
+        number = max(VISDEV_NONE, int(fact))
+    end function
+
+    function c_string(text)
+        character(*), intent(in) :: text
+        character(kind=c_char) :: c_string(len_trim(text) + 1)
+
+        c_string = transfer(trim(text)//c_null_char, c_string)
+    end function
+end module visdev

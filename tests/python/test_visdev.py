@@ -1,0 +1,132 @@
+"""The installed package. tests/system/python runs this, and names the simulated nodes in the environment."""
+
+import copy
+import ctypes
+import gc
+import json
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import visdev
+
+AMD, INTEL, MIXED = (os.environ[name] for name in ("AMD_NODE", "INTEL_NODE", "MIXED_NODE"))
+TOOL = Path(sys.prefix, "bin", "visdev")
+
+
+def tool(*arguments, **env):
+    return json.loads(subprocess.run([TOOL, *arguments, "--json"], env=env, capture_output=True, check=True).stdout)
+
+
+def as_json(device):
+    return {**vars(device), "tiles": list(device.tiles) or None}
+
+
+def uuids_in_child(_):
+    return [gpu.uuid for gpu in visdev.visible(root=AMD, env={})]
+
+
+class Lists(unittest.TestCase):
+    def test_it_says_what_the_tool_does(self):
+        composite = {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE", "ZE_AFFINITY_MASK": "0,2.1"}
+        for root, env in (AMD, {"HIP_VISIBLE_DEVICES": "3,1,0-2"}), (INTEL, composite):
+            gpus, listed = visdev.visible(root=Path(root), env=env), tool("list", "--root", root, **env)
+            self.assertEqual([as_json(gpu) for gpu in gpus], listed["devices"])
+            for name in "runtime", "source", "certainty", "startup":
+                self.assertEqual(getattr(gpus, name), listed[name])
+            self.assertEqual([{**vars(note), "fix": None} for note in gpus.notes],
+                             [{**note, "fix": None} for note in listed["notes"]])
+        self.assertIn(visdev.__version__, subprocess.check_output([TOOL, "--version"], text=True))
+
+    def test_a_list_is_a_sequence_that_answers_questions(self):
+        gpus = visdev.visible(root=AMD, env={"ROCR_VISIBLE_DEVICES": "3,1,2"})
+        self.assertEqual((len(gpus), gpus[-1].index, gpus[1:]), (3, 2, (gpus.find("index:1"), gpus.find("2"))))
+        self.assertEqual(len({*gpus, *gpus}), 3)
+        self.assertEqual(gpus.topology_string((1, 1, 2, 2)), ",topo=1x1x2x2,order=3:1:2")
+        self.assertEqual(gpus.quda_topology_string([1, 1, 2, 2]), ",topo=1122,order=312")
+        self.assertEqual(gpus.narrow(range(2)).set, {"ROCR_VISIBLE_DEVICES": "3,1"})
+        self.assertIn("ROCR_VISIBLE_DEVICES=3,1,2", gpus.explain())
+
+    def test_it_sees_changes_to_the_environment(self):
+        with mock.patch.dict(os.environ, VISDEV_ROOT=AMD, ROCR_VISIBLE_DEVICES="2,3", HIP_VISIBLE_DEVICES="2,3"):
+            note = visdev.visible().notes[0]
+            self.assertTrue(str(note).startswith("error[double-filter]: "))
+            note.fix.apply()
+            self.assertEqual([gpu.index for gpu in visdev.visible()], [2, 3])
+            ctypes.CDLL(None).setenv(b"ROCR_VISIBLE_DEVICES", b"5", 1)
+            self.assertEqual([gpu.index for gpu in visdev.visible()], [5])
+            self.assertEqual(len(visdev.visible(env={})), 8)
+
+    def test_results_outlive_their_list_and_can_be_copied(self):
+        gpus = visdev.visible(root=AMD, env={})
+        pick, twin, sent = gpus.plan(2).picks[1], copy.deepcopy(gpus), pickle.loads(pickle.dumps(gpus))
+        del gpus
+        gc.collect()
+        self.assertEqual(twin.bind(pick).set["ROCR_VISIBLE_DEVICES"], "1")
+        self.assertEqual((sent, sent.certainty, pickle.loads(pickle.dumps(pick))), (twin, "exact", pick))
+        self.assertRaises(visdev.Error, sent.explain)
+
+
+class Placement(unittest.TestCase):
+    def test_a_pick_and_its_binding(self):
+        env = {"MPI_LOCALRANKID": "1", "MPI_LOCALNRANKS": "2", "PMI_RANK": "5", "PMI_SIZE": "8"}
+        gpus = visdev.visible(root=AMD, env=env)
+        pick = gpus.pick(devices_per_rank=2, cpus="0-3")
+        picked = tool("pick", "--root", AMD, "--devices-per-rank", "2", "--cpus", "0-3", **env)
+        self.assertEqual((as_json(pick.device), [gpu.key for gpu in pick.devices]), (picked["device"], picked["keys"]))
+        for name in picked.keys() - {"format", "device", "keys", "notes"}:
+            self.assertEqual(getattr(pick, name), picked[name], name)
+        gpus.bind(pick, "first").apply(env)
+        gpus.bind_nic(pick).apply(env)
+        self.assertEqual((env["ROCR_VISIBLE_DEVICES"], env["FI_CXI_DEVICE_NAME"]), ("2,3,0,1,4,5,6,7", "cxi1"))
+
+    def test_a_plan_deals_out_tiles_as_the_tool_does(self):
+        env = {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"}
+        plan = visdev.visible(root=INTEL, env=env).plan(12)
+        ranks = [{"local_rank": pick.local_rank, "devices": [as_json(gpu) for gpu in pick.devices], "cpus": pick.cpus,
+                  "memory": list(pick.memory), "nics": list(plan.nics[pick.local_rank])} for pick in plan.picks]
+        self.assertEqual(ranks, tool("plan", "--root", INTEL, "--ranks", "12", **env)["ranks"])
+        self.assertEqual(plan.picks[11].device.part, 1)
+
+
+class Failures(unittest.TestCase):
+    def test_each_is_an_exception_with_a_sentence(self):
+        gpus = visdev.visible(root=AMD, env={})
+        for kind, words, call in [
+            ("argument", "`cudaa`", lambda: visdev.visible(runtime="cudaa")),
+            ("argument", "in-process", lambda: visdev.visible(probe="in-process")),
+            ("argument", "NUL", lambda: visdev.visible(env={"HIP_VISIBLE_DEVICES": "1\0,2"})),
+            ("input", "/no/such", lambda: visdev.visible(root="/no/such")),
+            ("argument", "local-rank", lambda: gpus.pick(local_rank=-1)),
+            ("argument", "no ordinal 8", lambda: gpus.narrow([8])),
+            ("argument", "too large", lambda: gpus.narrow([2**32])),
+            ("not-found", "GPU-ffffffff", lambda: gpus.find("GPU-ffffffff")),
+            ("ambiguous", "MI250X", lambda: gpus.find("name:MI250X")),
+            ("refused", "share", lambda: gpus.plan(9)),
+            ("unknown-list", "not known", lambda: visdev.visible(root=MIXED, env={}).pick()),
+        ]:
+            with self.subTest(words), self.assertRaisesRegex(visdev.Error, words) as caught:
+                call()
+            self.assertEqual(pickle.loads(pickle.dumps(caught.exception)).kind, kind)
+        self.assertRaisesRegex(IndexError, "there is no ordinal 8", lambda: gpus[8])
+        self.assertRaises(TypeError, gpus.topology_string, "1122")
+        self.assertEqual(len(gpus.plan(9, share=True).picks), 9)
+
+
+class Guest(unittest.TestCase):
+    def test_a_runtime_starts_only_in_a_child_that_is_found_without_a_path(self):
+        with mock.patch.dict(os.environ, VISDEV_PROBE="in-process", PATH="/nowhere"):
+            gpus = visdev.visible(root=MIXED)
+        self.assertEqual((gpus.source, gpus.certainty), ("runtime", "exact"), gpus.notes)
+        self.assertNotIn("libcuda", Path("/proc/self/maps").read_text())
+
+    def test_it_is_safe_before_a_fork(self):
+        expected = uuids_in_child(None)
+        self.assertEqual(len(os.listdir("/proc/self/task")), 1)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            self.assertEqual(pool.map(uuids_in_child, range(2)), [expected] * 2)
