@@ -12,6 +12,9 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
+    from typing import TypeVar
+
+    Item = TypeVar("Item")
 
 # A PyDLL keeps the interpreter's lock, so no other thread can change the environment or fork during a call.
 _LIBRARY = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "_libvisdev.abi3.so"))
@@ -105,7 +108,7 @@ def made(name: str, end: str, *arguments: object) -> Handle:
     return Handle(out.value, end)
 
 
-def c_string(value: str | os.PathLike[str]) -> bytes:
+def c_string(value: str) -> bytes:
     encoded = os.fsencode(value)
     if b"\0" in encoded:
         raise Error(f"{value!r} holds a NUL character")
@@ -131,8 +134,7 @@ def options(**given: object) -> Handle:
     handle = Handle(address if isinstance(address, int) else None, "options_free")
     for key, value in given.items():
         if value is not None:
-            value = int(value) if isinstance(value, bool) else value
-            spelt = value if isinstance(value, os.PathLike) else str(value)
+            spelt = str(int(value) if isinstance(value, bool) else value)
             checked("options_set", handle, c_string(key.replace("_", "-")), c_string(spelt))
     return handle
 
@@ -150,14 +152,12 @@ def set_env(handle: Handle, env: Mapping[str, str] | None) -> None:
 def _own_environment() -> list[bytes]:
     """As a runtime will read it. `os.environ` writes through to it, but misses what MPI or other C code has set."""
     environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.pythonapi, "environ")
-    entries = sequence(lambda position: environ[position] if environ else None)
-    return [entry for entry in entries if b"=" in entry]
 
+    def entry_at(position: int) -> bytes | None:
+        entry: bytes | None = environ[position] if environ else None
+        return entry
 
-if TYPE_CHECKING:
-    from typing import TypeVar
-
-    Item = TypeVar("Item")
+    return [entry for entry in sequence(entry_at) if b"=" in entry]
 
 
 def sequence(get: Callable[[int], Item | None]) -> tuple[Item, ...]:

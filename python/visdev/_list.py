@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
+
 from ._library import Error, Handle, c_int, c_ints, c_string, checked, made, options, set_env, text, written
 from ._results import Change, Device, Note, Pick, Plan, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import os
     from collections.abc import Iterable, Mapping
 
 _CERTAINTIES = ("exact", "assumed", "unknown")
@@ -119,8 +120,8 @@ def visible(
     """
     if probe == "in-process":
         raise Error("the probe mode in-process would start a runtime in this process; use auto")
-    given = options(runtime=runtime, root=root, probe=probe, probe_timeout=probe_timeout, nic_filter=nic_filter,
-                    layer=layer)
+    given = options(runtime=runtime, root=None if root is None else os.fsdecode(root), probe=probe,
+                    probe_timeout=probe_timeout, nic_filter=nic_filter, layer=layer)
     set_env(given, env)
     handle = made("open", "close", given)
     gpus = List(Device(handle, ordinal) for ordinal in range(checked("count", handle)))
