@@ -102,6 +102,7 @@ export NVIDIA_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/nvidia
 export AMD_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/amd
 export ZESIM_HOME ?= $(abspath $(TARGET_DIR))/oracles/intel
 export SYCL_ORACLE_DIR ?= $(abspath $(TARGET_DIR))/oracles/sycl
+VENV := $(abspath $(TARGET_DIR))/bench-python
 COMPARE := tests/live/compare $(STAGE)/bin/visdev
 
 stage: all
@@ -110,7 +111,11 @@ stage: all
 bench: stage
 	-tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"
 	-tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 550
-	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet .
+# What pip brings along would slow Python's own start, which is the baseline.
+	$(VENV)/bin/pip uninstall --quiet --yes setuptools pip
+	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so $(VENV)/bin/python
 
 live-nvidia: stage
 	tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 595 575 550 535
@@ -143,4 +148,4 @@ generated:
 
 clean:
 	$(CARGO) clean --target-dir $(TARGET_DIR)
-	rm -rf dist
+	rm -rf build dist python/*.egg-info

@@ -5,8 +5,9 @@ use visdev::{ErrorKind, NodeFile, Query};
 
 use crate::support::{CHECKOUT, Finish, Node, each, indices, vars, visdev};
 
-/// Never edit or remake this file: it stands for those that users have saved.
+/// Never edit or remake these files: they stand for those that users have saved.
 const FORMAT_1: &str = include_str!("../data/node-format-1.json");
+const RELEASE_1_1_0: &str = include_str!("../data/node-1.1.0.json");
 
 fn without_origin(mut answer: Value) -> Value {
     let object = answer.as_object_mut().unwrap();
@@ -109,6 +110,24 @@ fn the_first_format_opens_whole() {
     assert_eq!(each(&replay("topo --runtime hip")["devices"], "nic"), "mlx5_2");
     assert_eq!(replay("pick")["local_rank"], 1);
     assert_eq!(NodeFile::from_json(FORMAT_1.as_bytes()).unwrap().to_json(), FORMAT_1.trim_end());
+}
+
+#[test]
+fn a_file_of_release_1_1_0_opens_whole() {
+    let replay = |arguments: &str| {
+        visdev(arguments, "").args(["--node", "tests/data/node-1.1.0.json"]).current_dir(CHECKOUT).finish().json()
+    };
+    let (pick, plan) = (replay("pick --json"), replay("plan --ranks 2 --json"));
+    assert_eq!(pick["boot"], "5b0c6e1a-7d42-4c8e-9a31-0f6e2d7b8c54");
+    assert_eq!(pick["device"]["uuid"], "GPU-6dffe5a9-9577-b19b-e1dc-37b9fd0ad49e");
+    assert_eq!(each(&plan["ranks"], "cpus"), "2-3,10-11 0-1,8-9");
+    assert_eq!(each(&replay("topo --json")["nics"], "accessible"), "false true");
+
+    let file = NodeFile::from_json(RELEASE_1_1_0.as_bytes()).unwrap();
+    assert_eq!(file.to_json(), RELEASE_1_1_0.trim_end());
+    let list = Query::new().node(file).env(vars("")).run().unwrap();
+    let change = list.bind_nic(&list.pick(&visdev::PickOptions::new()).unwrap()).unwrap();
+    assert!(change.notes().iter().any(|note| note.message().contains("NCCL_IB_HCA is set in ~/.nccl.conf")));
 }
 
 #[test]
