@@ -190,6 +190,9 @@ fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
     if list.certainty() == Certainty::Unknown {
         return "not known";
     }
+    if list.machine.node.blocker.is_some() {
+        return "denied";
+    }
     // Where a plan deals out the tiles of a visible card, some may be left over.
     let tiles = list.iter().filter(|device| device.unit.pci == Some(card.pci)).flat_map(Device::tiles);
     if tiles.copied().any(|tile| Some(tile) == part) {

@@ -19,9 +19,9 @@ struct Line<'a> {
     /// In place of the pick's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     keys: Option<Vec<Option<&'a str>>>,
-    /// In place of the lists of CPUs that would show it.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    far: bool,
+    /// Whether the rank is far from its devices, where the line's lists of CPUs would not show that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    far: Option<bool>,
 }
 
 impl Line<'_> {
@@ -39,14 +39,17 @@ impl Line<'_> {
 /// # Errors
 /// [`Argument`](crate::ErrorKind::Argument) if the keys alone are too many.
 pub fn pick_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Note>)> {
-    let mut line = Line { pick: Pick { notes: Vec::new(), ..pick.clone() }, keys: None, far: false };
+    let is_far = pick.devices().iter().all(|device| are_apart(pick.affinity(), device.cpus()));
+    // The line has only the first device's CPUs.
+    let far = (are_apart(pick.affinity(), pick.device().cpus()) != is_far).then_some(is_far);
+    let mut line = Line { pick: Pick { notes: Vec::new(), ..pick.clone() }, keys: None, far };
     if !line.fits() && pick.devices().len() > 1 {
         line.pick.devices.truncate(1);
         line.keys = Some(folded_keys(pick.devices(), &list.machine.node));
     }
     // Some nodes number their CPUs so that a list of them has no ranges.
     if !line.fits() {
-        line.far = are_apart(pick.affinity(), pick.device().cpus());
+        line.far = is_far.then_some(true);
         line.pick.affinity = None;
     }
     if !line.fits() {

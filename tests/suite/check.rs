@@ -210,6 +210,10 @@ fn each_of_a_ranks_devices_counts() {
     let pair = |rank, env| picked(&node, rank, 2, "--devices-per-rank 2", env);
     assert!(check(&[pair(0, ""), pair(1, "")]).ok().contains("2 ranks on 4 of 4"));
     finding(&[pair(0, ""), picked(&node, 1, 2, "", "")], "local ranks 0, 1 share");
+    for (cpus, far) in [("0-3", 0), ("16-19", 0), ("32-35", 1)] {
+        let line = picked(&node, 0, 1, &format!("--devices-per-rank 4 --cpus {cpus}"), "");
+        assert_eq!(check_with("--json", &[line]).json()["far"], far, "{cpus}");
+    }
 }
 
 #[test]

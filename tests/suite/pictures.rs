@@ -130,6 +130,7 @@ fn what_cannot_be_used_says_why() {
     assert!(is_within(titled(&shapes, "GPU 2").area, titled(&shapes, "NUMA 1").area));
 
     assert!(titled(&drawn(&node, "topo", "ROCR="), "GPU 2").text().ends_with("hidden"));
+    assert!(titled(&drawn(&node, "topo", "REFUSE=dev/kfd:13"), "GPU 2").text().ends_with("denied"));
     let cgroup = drawn(&Node::named("mi250x-cgroup"), "topo", "REFUSE=");
     assert_eq!(cgroup.iter().filter(|shape| shape.text().ends_with("denied")).count(), 5);
 }

@@ -201,7 +201,7 @@ spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'For closest: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'For closest and --svg: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l svg -d 'Draw the ranks on the node, as SVG'
@@ -230,7 +230,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices -d 'Choos
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'For closest: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'For closest and check: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet -d 'Whether the node\'s ranks compare their devices and CPUs first; auto does for `run --policy closest` with no --cpus [default: auto]' -r -f -a "auto\t''
 always\t''
 never\t''"
@@ -261,7 +261,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices -d 'Choose
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'For closest: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'For closest and check: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet -d 'Whether the node\'s ranks compare their devices and CPUs first; auto does for `run --policy closest` with no --cpus [default: auto]' -r -f -a "auto\t''
 always\t''
 never\t''"

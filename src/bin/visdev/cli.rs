@@ -88,7 +88,8 @@ fn string(command: Command) -> Command {
 }
 
 fn plan(command: Command) -> Command {
-    let cpus = "For closest: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]";
+    let cpus =
+        "For closest and --svg: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]";
     query(command)
         .after_help(
             "Example: visdev plan --ranks 8 --node node.json\n\
@@ -273,8 +274,7 @@ fn placement_arguments() -> [Arg; 4] {
 }
 
 fn pick_arguments() -> impl Iterator<Item = Arg> {
-    let cpus =
-        "For closest: this rank's CPUs, as in 0-7,64-71, or all local ranks' parted by ; [default: its affinity]";
+    let cpus = "For closest and check: this rank's CPUs, as in 0-7,64-71, or all local ranks' parted by ; [default: its affinity]";
     let meet = "Whether the node's ranks compare their devices and CPUs first; auto does for `run --policy closest` \
                 with no --cpus [default: auto]";
     placement_arguments().into_iter().chain([

@@ -21,7 +21,7 @@ pub(super) struct Line<'a> {
     pub local_size: Option<u32>,
     pub node_devices: u32,
     pub affinity: Option<Word<'a>>,
-    /// Written only where the lists of CPUs do not fit on the line.
+    /// Written only where the lists of CPUs would not show it.
     far: Option<bool>,
     pub device: Device<'a>,
     keys: Option<Vec<Option<Word<'a>>>>,
