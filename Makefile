@@ -144,7 +144,7 @@ fuzz:
 
 # Rewrites the committed header, man pages, completions and pictures.
 generated:
-	VISDEV_REGENERATE=1 $(CARGO) test --all-features --test generated
+	VISDEV_REGENERATE=1 $(CARGO) test --all-features --lib --test generated
 
 clean:
 	$(CARGO) clean --target-dir $(TARGET_DIR)

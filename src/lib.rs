@@ -74,6 +74,8 @@
 
 mod advice;
 mod backend;
+#[cfg(feature = "cli")]
+mod cli;
 mod fabric;
 #[cfg(feature = "capi")]
 mod ffi;
@@ -101,33 +103,6 @@ pub use probe::Probe;
 pub use query::{Query, visible};
 pub use report::{Explanation, NodeFile};
 
-/// For the `visdev` program alone: answers, and never returns, if `arguments` are those of a probe's child.
-#[doc(hidden)]
-pub fn __serve_probe(arguments: &[std::ffi::OsString]) {
-    probe::serve(arguments, vendor::probe);
-}
-
-/// What the `visdev` program shares with the library. It is no part of the API, and may change in any release.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod __tool {
-    pub use crate::list::meeting::{pick_after, step};
-    pub use crate::place::parse_count;
-    pub use crate::place::step::Step;
-    pub use crate::query::parse_timeout;
-    pub use crate::report::check::{Job, Rules, Verdict, judge};
-    pub use crate::report::example_names;
-    pub use crate::report::outline::{Domain, Kind, Member, Outline, Rank, Slot, outline};
-    pub use crate::report::pick_line::pick_line;
-    pub use crate::report::summary::{binding_summary, heading, pick_summary};
-    pub use crate::report::verify::Verification;
-    pub use crate::text::{join, one_of, readable, some_of};
-    pub use crate::vendor::layers;
-
-    pub const RUNTIMES: &[&str] = crate::Runtime::NAMES;
-
-    /// The CPUs in a list that the library wrote.
-    pub fn cpu_numbers(list: &str) -> Vec<u32> {
-        crate::model::CpuSet::parse(list).unwrap_or_default().iter().collect()
-    }
-}
+pub use cli::main as __main;

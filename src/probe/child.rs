@@ -54,6 +54,7 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
 }
 
 /// If `arguments` are those of a child, answers with `probe` and ends the process.
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool is ever the child"))]
 pub(crate) fn serve(arguments: &[OsString], probe: fn(Request) -> Reply) {
     helper::IS_THIS_PROGRAM.store(true, std::sync::atomic::Ordering::Relaxed);
     let word = |at: usize| arguments.get(at).and_then(|word| word.to_str());

@@ -11,7 +11,9 @@ mod process;
 mod reply;
 mod request;
 
-pub(crate) use child::{ask_child, serve};
+pub(crate) use child::ask_child;
+#[cfg(feature = "cli")]
+pub(crate) use child::serve;
 pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
 pub(crate) use reply::{Listing, Probed, Reply};
 pub use request::Probe;

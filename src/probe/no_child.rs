@@ -10,4 +10,5 @@ pub(crate) fn ask_child(_: Request, _: &Launch) -> Result<Reply, Note> {
     Ok(Reply::not_on_linux())
 }
 
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool is ever the child"))]
 pub(crate) fn serve(_: &[OsString], _: fn(Request) -> Reply) {}

@@ -11,7 +11,7 @@ use crate::model::{Access, Change, Device, Effect, Gpu, Note, Reading, Selector,
 use crate::place::{Pick, Plan};
 use crate::text::visible;
 
-pub(super) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 /// Writes entries to a map.
 macro_rules! entries {

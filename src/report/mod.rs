@@ -1,22 +1,12 @@
-//! Results as people and programs read them: `explain`, tables, JSON, node files, `check` and `verify`.
+//! Results as people and programs read them: `explain`, tables, JSON and node files.
 
-#[cfg(feature = "cli")]
-pub(crate) mod check;
 mod explain;
 #[cfg(feature = "serde")]
-mod json;
+pub(crate) mod json;
 mod node_file;
-#[cfg(feature = "cli")]
-pub(crate) mod outline;
-#[cfg(feature = "cli")]
-pub(crate) mod pick_line;
-#[cfg(feature = "cli")]
-pub(crate) mod summary;
-mod table;
-#[cfg(feature = "cli")]
-pub(crate) mod verify;
+pub(crate) mod table;
 
 pub use explain::Explanation;
 pub use node_file::NodeFile;
 #[cfg(feature = "cli")]
-pub use node_file::example_names;
+pub(crate) use node_file::example_names;

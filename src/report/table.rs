@@ -20,7 +20,7 @@ pub(super) fn aligned(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-pub(super) fn cell(fact: Option<impl fmt::Display>) -> String {
+pub(crate) fn cell(fact: Option<impl fmt::Display>) -> String {
     fact.map_or("-".into(), |fact| fact.to_string())
 }
 

@@ -2,9 +2,8 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use visdev::__tool::{Job, Rules, judge};
 
-use crate::support::for_some;
+use crate::support::{Finish, for_some, visdev};
 
 #[derive(Clone, Debug)]
 struct Shape {
@@ -94,9 +93,9 @@ fn passes(shape: &Shape, ranks: &[Option<Rank>], printings: &[Vec<Printing>]) ->
     }
     pieces.sort();
     let log: String = pieces.into_iter().map(|(_, text)| text).collect();
-    let mut job = Job::default();
-    job.read(None, log.as_bytes()).unwrap();
-    judge(job, Rules { may_share: false, is_strict: true }).ok
+    let outcome = visdev("check --strict", "").feed(log.as_bytes());
+    assert!(outcome.status <= 1, "{}", outcome.err);
+    outcome.status == 0
 }
 
 #[test]

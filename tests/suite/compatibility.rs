@@ -7,9 +7,6 @@ use serde_json::Value;
 use crate::binding_names;
 use crate::support::{Finish, Node, library_folder, standin_cuda, visdev};
 
-#[path = "../../src/bin/visdev/cli.rs"]
-mod cli;
-
 const PROMISED: &str = include_str!("../data/interface.txt");
 
 fn c_interface(lines: &mut BTreeSet<String>) {
@@ -38,26 +35,6 @@ fn c_interface(lines: &mut BTreeSet<String>) {
     for word in include_str!("../../packaging/exports.map").split([' ', ';', '\n']) {
         node = if word.starts_with("VISDEV_") { word } else { node };
         lines.extend(word.starts_with("visdev_").then(|| format!("symbol {word}@{node}")));
-    }
-}
-
-fn command_line(lines: &mut BTreeSet<String>) {
-    let mut program = cli::command().disable_help_flag(true);
-    program.build();
-    for command in program.get_subcommands() {
-        for argument in command.get_arguments() {
-            let Some(flag) = argument.get_long() else { continue };
-            let flag = format!("flag {} --{flag}", command.get_name());
-            let takes_value = argument.get_action().takes_values();
-            lines.insert(if takes_value { format!("{flag} VALUE") } else { flag.clone() });
-            lines.extend(
-                argument
-                    .get_possible_values()
-                    .iter()
-                    .filter(|_| takes_value)
-                    .map(|value| format!("{flag} {}", value.get_name())),
-            );
-        }
     }
 }
 
@@ -126,7 +103,6 @@ fn json(lines: &mut BTreeSet<String>) {
 fn every_promised_name_is_there_and_every_name_is_promised() {
     let mut lines = BTreeSet::new();
     c_interface(&mut lines);
-    command_line(&mut lines);
     json(&mut lines);
     binding_names::cxx(&mut lines);
     binding_names::fortran(&mut lines);
@@ -136,8 +112,9 @@ fn every_promised_name_is_there_and_every_name_is_promised() {
         include_str!("../../docs/notes.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     lines.extend(codes.map(|code| format!("note {code}")));
 
-    let promised: BTreeSet<&str> =
-        PROMISED.lines().filter(|line| !line.starts_with('#')).map(|line| line.split_once(' ').unwrap().1).collect();
+    // The flags have a test beside their definition.
+    let names = PROMISED.lines().filter(|line| !line.starts_with('#')).map(|line| line.split_once(' ').unwrap().1);
+    let promised: BTreeSet<&str> = names.filter(|name| !name.starts_with("flag ")).collect();
     let broken: Vec<_> = promised.iter().filter(|line| !lines.contains(**line)).collect();
     assert!(broken.is_empty(), "released names have gone or changed: {broken:#?}");
     let new: Vec<_> = lines

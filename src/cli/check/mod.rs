@@ -1,0 +1,13 @@
+//! The picks of a whole job, as a launcher gathered them.
+
+mod job;
+mod judge;
+mod layout;
+pub(super) mod line;
+mod missing;
+mod scan;
+mod text;
+mod verdict;
+
+pub use job::Job;
+pub use judge::{Rules, judge};

@@ -1,0 +1,232 @@
+//! A whole node as plain data, with hidden devices too, for the tool to draw. Every text is printable ASCII.
+
+use crate::cli::check::line::are_apart;
+use crate::files::{Reader, nic, processors};
+use crate::list::List;
+use crate::model::{Access, Card, Certainty, CpuSet, Device, Home, NumaNode, Result, Route};
+use crate::place::{Pick, Plan, keys_collide};
+use crate::sys;
+use crate::text::{dotted, join, visible};
+
+pub struct Outline {
+    /// Known only for the node that this process runs on.
+    pub host: Option<String>,
+    pub domains: Vec<Domain>,
+}
+
+/// A NUMA node, or the place of all whose NUMA node is not known.
+#[derive(Default)]
+pub struct Domain {
+    pub numa: Option<u32>,
+    pub cpus: String,
+    /// Those that have most of their CPUs here.
+    pub ranks: Vec<Rank>,
+    pub members: Vec<Member>,
+}
+
+pub struct Rank {
+    pub number: usize,
+    pub cpus: String,
+    /// Each as `index[.part]`.
+    pub devices: Vec<String>,
+    pub is_far: bool,
+}
+
+/// A GPU or a NIC.
+pub struct Member {
+    /// The root bus, and then each bridge above it.
+    pub hops: Vec<String>,
+    pub pci: Option<String>,
+    pub name: Option<String>,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    /// It has at least one slot.
+    Gpu {
+        index: Option<u32>,
+        slots: Vec<Slot>,
+    },
+    Nic {
+        why_unfit: Option<&'static str>,
+        ranks: Vec<usize>,
+    },
+}
+
+/// What is, or could be, one device of a list.
+pub struct Slot {
+    /// `index.part`, or the tiles that make up the device. A whole card has none.
+    pub label: Option<String>,
+    /// Its ordinal, or in a word or two why it has none.
+    pub ordinal: std::result::Result<usize, &'static str>,
+    pub ranks: Vec<usize>,
+    /// Those of `ranks` that have no CPU near any of their devices.
+    pub far_ranks: Vec<usize>,
+}
+
+/// Reads what the list has left unread of its node.
+///
+/// # Errors
+/// Those of [`List::locality`].
+pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
+    let (node, mut reader) = (&list.machine.node, Reader::new(&list.machine.files));
+    let (mut sites, mut routes) = (Vec::new(), Vec::new());
+    for (at, card) in node.cards.iter().enumerate() {
+        let site = list.machine.site(&mut reader, at);
+        routes.push(Some((card.pci, nic::route(&mut reader, card.pci, site.numa))));
+        sites.push(site);
+    }
+    let layout = list.read_layout(&mut reader, routes, &mut Vec::new())?;
+    let homes: Vec<Home> = sites.iter().map(|site| Home { numa: site.numa, cpus: site.cpus.clone() }).collect();
+    let numa_nodes = processors::read(&mut reader, &homes).0.nodes;
+
+    let picks = plan.map_or(&[][..], Plan::picks);
+    let devices = shown_devices(list, picks);
+    let mut domains: Vec<Domain> = numa_nodes.iter().map(Domain::of).collect();
+    // The kernel gives no device a NUMA node where there is only one.
+    let only_node = numa_nodes.first().filter(|_| numa_nodes.len() == 1).map(|node| node.id);
+    let mut add = |route: &Route, pci: Option<&str>, name: Option<&str>, kind| {
+        let member = Member {
+            hops: route.hops.iter().map(visible).collect(),
+            pci: pci.map(visible),
+            name: name.map(visible),
+            kind,
+        };
+        domain_mut(&mut domains, route.numa.or(only_node)).members.push(member);
+    };
+    let (card_routes, nics) = layout.routes();
+    for (at, route) in card_routes.enumerate() {
+        let card = &node.cards[at];
+        let own: Vec<&Device> = devices.iter().copied().filter(|device| device.unit.card(node) == Some(at)).collect();
+        let by_driver = node.gpus.iter().find(|gpu| gpu.pci == Some(card.pci)).and_then(|gpu| gpu.name.as_deref());
+        let name = own.first().and_then(|device| device.name()).or(sites[at].name.as_deref()).or(by_driver);
+        let kind = Kind::Gpu { index: node.index(card.vendor, card.pci), slots: slots(list, card, &own, picks) };
+        add(route, Some(&card.pci.to_string()), name.or(Some(card.vendor.title())), kind);
+    }
+    for device in devices.iter().filter(|device| device.unit.card(node).is_none()) {
+        let kind = Kind::Gpu { index: None, slots: vec![visible_slot(device, picks)] };
+        add(&Route::default(), device.pci(), device.name(), kind);
+    }
+    for (nic, route) in nics {
+        let uses_it = |&rank: &usize| plan.is_some_and(|plan| plan.nics(rank).any(|name| name == nic.name()));
+        let kind = Kind::Nic { why_unfit: nic.why_unfit(), ranks: (0..picks.len()).filter(uses_it).collect() };
+        add(route, nic.pci(), Some(nic.name()), kind);
+    }
+    for (number, pick) in picks.iter().enumerate() {
+        let (numa, rank) = rank(number, pick, &numa_nodes);
+        domain_mut(&mut domains, numa).ranks.push(rank);
+    }
+    Ok(Outline { host: reader.is_own_node().then(|| visible(sys::host_name())), domains })
+}
+
+impl Domain {
+    fn of(node: &NumaNode) -> Self {
+        Self { numa: Some(node.id), cpus: node.cpus.to_string(), ..Self::default() }
+    }
+}
+
+/// It is added if it is new.
+fn domain_mut(domains: &mut Vec<Domain>, numa: Option<u32>) -> &mut Domain {
+    let at = domains.iter().position(|domain| domain.numa == numa).unwrap_or_else(|| {
+        domains.push(Domain { numa, ..Domain::default() });
+        domains.len() - 1
+    });
+    &mut domains[at]
+}
+
+fn is_same(one: &Device, other: &Device) -> bool {
+    one.key().zip(other.key()).map_or(one == other, |(one, other)| keys_collide(one, other))
+}
+
+/// Each once. A plan can deal out the tiles of a card that the list has whole, and those then stand for it.
+fn shown_devices<'a>(list: &'a List, picks: &'a [Pick]) -> Vec<&'a Device> {
+    let mut devices: Vec<&Device> = Vec::new();
+    for device in picks.iter().flat_map(Pick::devices).chain(list) {
+        if !devices.iter().any(|known| is_same(known, device)) {
+            devices.push(device);
+        }
+    }
+    devices
+}
+
+/// The card's `devices`, and the parts that none of them covers, in the order of the parts.
+fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<Slot> {
+    let first_part = |device: &Device| device.part().or(device.tiles().first().copied());
+    let mut slots: Vec<_> = devices.iter().map(|device| (first_part(device), visible_slot(device, picks))).collect();
+    let index = list.machine.node.index(card.vendor, card.pci).unwrap_or_default();
+    let parts = if card.parts.is_empty() { vec![None] } else { card.parts.iter().copied().map(Some).collect() };
+    for part in parts {
+        let covers = |device: &&Device| {
+            part.is_none_or(|part| {
+                first_part(device).is_none_or(|first| first == part) || device.tiles().contains(&part)
+            })
+        };
+        if !devices.iter().any(covers) {
+            let (label, ordinal) = (part.map(|_| dotted(index, part)), Err(why_unseen(list, card, part)));
+            slots.push((part, Slot { label, ordinal, ranks: Vec::new(), far_ranks: Vec::new() }));
+        }
+    }
+    slots.sort_by_key(|&(part, _)| part);
+    slots.into_iter().map(|(_, slot)| slot).collect()
+}
+
+fn visible_slot(device: &Device, picks: &[Pick]) -> Slot {
+    let label = match device.tiles() {
+        [] => device.part().and(device.unit.label()),
+        tiles => device.part().and(device.unit.label()).or(Some(format!("tiles {}", join(tiles, ",")))),
+    };
+    let has_it = |&rank: &usize| picks[rank].devices().iter().any(|its| is_same(its, device));
+    let ranks: Vec<usize> = (0..picks.len()).filter(has_it).collect();
+    let far_ranks = ranks.iter().copied().filter(|&rank| is_far(&picks[rank])).collect();
+    Slot { label, ordinal: Ok(device.ordinal()), ranks, far_ranks }
+}
+
+fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
+    if list.vendor().is_some_and(|vendor| vendor != card.vendor) {
+        return "other vendor";
+    }
+    if list.certainty() == Certainty::Unknown {
+        return "not known";
+    }
+    if list.machine.node.blocker.is_some() {
+        return "denied";
+    }
+    // Where a plan deals out the tiles of a visible card, some may be left over.
+    let tiles = list.iter().filter(|device| device.unit.pci == Some(card.pci)).flat_map(Device::tiles);
+    if tiles.copied().any(|tile| Some(tile) == part) {
+        return "idle";
+    }
+    let gpus = &list.machine.node.gpus;
+    let own = gpus.iter().find(|gpu| gpu.pci == Some(card.pci) && gpu.part.is_none_or(|its| Some(its) == part));
+    // A cgroup can hide a GPU's address too.
+    match own.or(gpus.iter().find(|gpu| gpu.pci.is_none() && !gpu.is_granted())).map(|gpu| gpu.access) {
+        None | Some(Access::Granted) => "hidden",
+        Some(Access::Excluded) => "excluded",
+        Some(Access::Denied | Access::Forbidden | Access::Absent) => "denied",
+    }
+}
+
+/// Where a rank runs: on the CPUs that it was said to be bound to, or else on those that the plan gives it.
+fn cpus_of(pick: &Pick) -> Option<&str> {
+    pick.affinity().or(pick.cpus())
+}
+
+fn is_far(pick: &Pick) -> bool {
+    pick.devices().iter().all(|device| are_apart(cpus_of(pick), device.cpus()))
+}
+
+fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, Rank) {
+    let cpus = cpus_of(pick).and_then(CpuSet::parse).unwrap_or_default();
+    let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.overlap(&cpus) > 0);
+    let numa = with_some.max_by_key(|node| node.cpus.overlap(&cpus)).map(|node| node.id).or(pick.device().numa());
+    let label = |device: &Device| device.unit.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
+    (
+        numa,
+        Rank {
+            number,
+            cpus: cpus.to_string(),
+            devices: pick.devices().iter().map(label).collect(),
+            is_far: is_far(pick),
+        },
+    )
+}
