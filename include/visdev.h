@@ -196,12 +196,13 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 // For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 //   policy         round-robin, block, closest, spread or kokkos  default: round-robin
 //   devices        selectors and ranges, parted by , or blanks    default: every visible device
-//   devices-per-rank  how many neighbouring devices a rank gets   default: 1
+//   devices-per-rank  how many neighbouring devices, from 0 up    default: 1
 //   share          1 lets ranks share a device                    default: 0
 //   local-rank     this rank's number on its node                 default: the launcher's
 //   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
-//   cpus           for closest, as in 0-7,64-71; or every local   default: the calling thread's affinity
-//                  rank's, in order and parted by semicolons
+//   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
+//                  local rank's, in order and parted by           and a share of the cgroup's CPUs
+//                  semicolons
 //   bind           how the pick will be bound. Under only, it     default: none for a pick, only for a plan
 //                  may be a tile or an instance that is not in
 //                  the list, and that only its new mask shows
@@ -314,6 +315,7 @@ void visdev_pick_close(visdev_pick *pick);
 int visdev_offer(const visdev_list *list, const visdev_options *options, char *buffer, size_t size);
 
 // The ordinal of the picked device, or of the first of several, for the runtime's API and for the list's getters.
+// VISDEV_NONE for a rank that asked for no device.
 int visdev_pick_ordinal(const visdev_pick *pick);
 
 // The number of picked devices.

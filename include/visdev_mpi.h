@@ -82,7 +82,8 @@ static inline int visdev_mpi_set_number_(visdev_options *options, const char *ke
 /* Picks devices for every rank, as visdev_pick_open() does, but with the local rank from MPI itself.
  *
  * The ranks of each node exchange their devices and CPUs, and are placed together whatever masks each was given.
- * Unless "share" is 1, sharing that cannot be avoided is VISDEV_ERROR_REFUSED.
+ * Unless "share" is 1, sharing that cannot be avoided is VISDEV_ERROR_REFUSED. If `comm` has only some of a node's
+ * ranks, each one's wish goes by its launcher's local rank, so that such groups keep apart.
  * If any rank of `comm` fails, all do, so none is left waiting. `options` may be NULL. */
 static inline int visdev_mpi_pick_open(MPI_Comm comm, const visdev_list *list, const visdev_options *options,
                                        visdev_pick **out) {

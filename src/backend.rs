@@ -3,7 +3,8 @@
 use crate::files::{Reader, Tree};
 use crate::grammar::Wanted;
 use crate::model::{
-    Aliases, Card, Change, Doubt, Env, Node, Note, Prediction, Result, Runtime, Spares, Stage, Unit, Variables, Vendor,
+    Aliases, Card, Change, Doubt, Env, Node, Note, PciAddress, Prediction, Result, Runtime, Spares, Stage, Unit,
+    Variables, Vendor,
 };
 use crate::probe::{Probed, Request};
 
@@ -50,6 +51,11 @@ pub(crate) trait Backend: Sync {
     /// Whether a GPU that `read` found is a discrete one, which `auto` prefers.
     fn has_discrete_gpu(&self, node: &Node) -> bool {
         self.may_have_discrete_gpu(&node.cards)
+    }
+
+    /// Whether its card at `pci` is the graphics of a desktop or laptop processor.
+    fn is_integrated(&self, _node: &Node, _pci: PciAddress) -> bool {
+        false
     }
 
     /// The file in a card's PCI folder that holds its product name.

@@ -76,7 +76,6 @@ mod advice;
 mod backend;
 #[cfg(feature = "cli")]
 mod cli;
-mod fabric;
 #[cfg(feature = "capi")]
 mod ffi;
 mod files;
@@ -89,19 +88,20 @@ mod query;
 mod report;
 mod sys;
 mod text;
+mod topology;
 mod vendor;
 
-pub use fabric::{Locality, Nic};
 pub use list::List;
 pub use list::placement::affinity;
 pub use model::{
     Certainty, Change, Device, Distance, Error, ErrorKind, Note, Result, Runtime, Selector, Severity, Shell, Source,
-    Startup, Vendor,
+    Startup, Vendor, keys_collide,
 };
-pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy, keys_collide};
+pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy};
 pub use probe::Probe;
 pub use query::{Query, visible};
 pub use report::{Explanation, NodeFile};
+pub use topology::{Locality, Nic};
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

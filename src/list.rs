@@ -2,13 +2,11 @@
 
 mod binding;
 pub(crate) mod machine;
-#[cfg(feature = "cli")]
-pub(crate) mod meeting;
-mod nics;
 pub(crate) mod placement;
-mod scene;
+mod topology;
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
@@ -16,7 +14,6 @@ use machine::Machine;
 
 use crate::advice::normal;
 use crate::backend::Situation;
-use crate::fabric::Locality;
 use crate::grammar::{Naming, Wanted};
 use crate::model::{
     Certainty, Change, Device, Env, Error, ErrorKind, Note, Prediction, Result, Runtime, Selector, Source, Spares,
@@ -24,6 +21,7 @@ use crate::model::{
 };
 use crate::place::{lookup, topology_string};
 use crate::text::join;
+use crate::topology::{Locality, Topology};
 use crate::vendor;
 
 /// The devices that one runtime will show, in the order of its ordinals.
@@ -47,7 +45,8 @@ pub struct List {
     pub(crate) spares: Option<Spares>,
     pub(crate) layer: Option<Runtime>,
     pub(crate) nic_filter: Option<String>,
-    pub(crate) locality: OnceBox<Result<Locality>>,
+    pub(crate) topology: OnceBox<Arc<Topology>>,
+    pub(crate) locality: OnceBox<Locality>,
 }
 
 impl List {

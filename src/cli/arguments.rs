@@ -66,10 +66,11 @@ pub fn selectors(matches: &ArgMatches) -> Result<Option<Vec<Selector>>> {
 }
 
 pub fn pick_options(matches: &ArgMatches) -> Result<PickOptions> {
-    let policy = word(matches, "policy")?.unwrap_or_default();
     // `pick` and `plan` show what `run` would do.
-    let bind = word(matches, "bind")?.unwrap_or_default();
-    let mut options = PickOptions::new().policy(policy).share(matches.get_flag("share")).bind(bind);
+    let mut options =
+        PickOptions::new().share(matches.get_flag("share")).bind(word(matches, "bind")?.unwrap_or_default());
+    (options.is_tool, options.policy) = (true, word(matches, "policy")?);
+    (options.binds_cpus, options.waits) = (matches.get_flag("bind-cpus"), value(matches, "wait") == Some(true));
     if let Some(count) = value(matches, "devices-per-rank") {
         options = options.devices_per_rank(count);
     }

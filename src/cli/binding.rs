@@ -7,12 +7,13 @@ use clap::ArgMatches;
 use crate::cli::arguments;
 use crate::cli::output::Failure;
 use crate::cli::sys::binding::{self, MemoryPolicy};
+use crate::model::CpuSet;
 use crate::place::Pick;
 use crate::text::join;
 
 /// What the process is to be bound to.
 pub struct Binding<'a> {
-    cpus: Option<&'a str>,
+    cpus: Option<&'a CpuSet>,
     memory: Option<(MemoryPolicy, &'a [u32])>,
 }
 
@@ -23,7 +24,8 @@ impl<'a> Binding<'a> {
         };
         let mut binding = Self { cpus: None, memory: None };
         if matches.get_flag("bind-cpus") {
-            binding.cpus = Some(pick.cpus().ok_or_else(|| unknown("--bind-cpus", "CPUs"))?);
+            binding.cpus =
+                Some(Some(&pick.cpus).filter(|cpus| !cpus.is_empty()).ok_or_else(|| unknown("--bind-cpus", "CPUs"))?);
         }
         if let Some(word) = arguments::keyword(matches, "bind-memory") {
             if pick.memory().is_empty() {
@@ -39,13 +41,9 @@ impl<'a> Binding<'a> {
         Ok(binding)
     }
 
-    pub fn moves_cpus(&self) -> bool {
-        self.cpus.is_some()
-    }
-
     pub fn apply(&self) -> Result<(), Failure> {
         if let Some(cpus) = self.cpus {
-            binding::set_affinity(&crate::model::CpuSet::parse(cpus).unwrap_or_default().iter().collect::<Vec<_>>())
+            binding::set_affinity(&Vec::from_iter(cpus.iter()))
                 .map_err(|error| refusal(&format!("CPUs {cpus}"), &error))?;
         }
         if let Some((policy, nodes)) = self.memory {

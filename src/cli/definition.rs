@@ -95,8 +95,7 @@ fn string(command: Command) -> Command {
 }
 
 fn plan(command: Command) -> Command {
-    let cpus =
-        "For closest and --svg: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]";
+    let cpus = "The CPUs of each rank, separated by ; as in 0-7;8-15, or one list for all [default: unbound]";
     query(command)
         .after_help(
             "Example: visdev plan --ranks 8 --node node.json\n\
@@ -112,14 +111,12 @@ fn plan(command: Command) -> Command {
 
 fn pick(command: Command) -> Command {
     query(command)
-        .after_help("Exits with 1 if there is no device to pick, or if ranks are sure to share one.")
+        .after_help("Exits with 1 if there is no device to pick, or if ranks would share one.")
         .args(pick_arguments())
         .arg(json())
 }
 
 fn run(command: Command) -> Command {
-    let bind = "Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r \
-                [default: only]";
     let memory = "Take memory from the NUMA nodes of the rank's CPUs, by this policy [default: bind]";
     let program =
         Arg::new("command").value_name("CMD").help("The program and its arguments").required(true).num_args(1..);
@@ -129,9 +126,8 @@ fn run(command: Command) -> Command {
              Exits with 127 if the program is not found, and 126 if it cannot be run.",
         )
         .args(pick_arguments())
-        .arg(choice::<Bind>("bind", "HOW", &["only", "none", "first", "rank"], bind))
+        .arg(flag("wait", "Wait until a device is free, if the process has no other local ranks"))
         .arg(layer())
-        .arg(flag("bind-cpus", "Bind the program to the rank's share of the CPUs near its devices"))
         .arg(
             keyword("bind-memory", "POLICY", &["bind", "preferred", "interleave"], memory)
                 .num_args(0..=1)
@@ -270,26 +266,34 @@ fn count(name: &'static str, help: &'static str) -> Arg {
     option(name, "N", help).value_parser(parse_count)
 }
 
-fn placement_arguments() -> [Arg; 4] {
+fn placement_arguments() -> [Arg; 6] {
     let policies = ["round-robin", "block", "closest", "spread", "kokkos"];
+    let policy = "How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]";
+    let each = "Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm \
+                gives each task]";
+    let bind = "Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r \
+                [default: only]";
     [
-        choice::<Policy>("policy", "POLICY", &policies, "How to choose [default: round-robin]"),
+        choice::<Policy>("policy", "POLICY", &policies, policy),
         devices("Choose among these visible devices: a map by local rank, or a single one"),
-        count("devices-per-rank", "Give each rank this many neighbouring devices [default: 1]"),
-        flag("share", "Let ranks share a device"),
+        count("devices-per-rank", each),
+        flag("share", "Let ranks and programs share a device"),
+        choice::<Bind>("bind", "HOW", &["only", "none", "first", "rank"], bind),
+        flag("bind-cpus", "Have `run` bind the program to the rank's share of the CPUs near its devices"),
     ]
 }
 
 fn pick_arguments() -> impl Iterator<Item = Arg> {
-    let cpus = "For closest and check: this rank's CPUs, as in 0-7,64-71, or all local ranks' parted by ; [default: its affinity]";
-    let meet = "Whether the node's ranks compare their devices and CPUs first; auto does for `run --policy closest` \
-                with no --cpus [default: auto]";
+    let cpus =
+        "This rank's CPUs, as in 0-7,64-71, or all local ranks' separated by ;. Ranks with the same list divide it";
+    let meet = "Whether the node's ranks are placed together; auto does so when a launcher has started several \
+                [default: auto]";
     placement_arguments().into_iter().chain([
         count("local-rank", "This rank's number on its node [default: the launcher's]"),
         count("local-size", "The number of ranks on this node [default: the launcher's]"),
         option("cpus", "CPUS", cpus),
         keyword("meet", "WHEN", &["auto", "always", "never"], meet),
-        option("meet-timeout", "SECONDS", "How long to wait for the other ranks [default: 10]")
+        option("meet-timeout", "SECONDS", "How long after the last arrival to wait for other ranks [default: 2]")
             .value_parser(parse_timeout),
     ])
 }

@@ -4,6 +4,7 @@
 mod arguments;
 mod binding;
 mod check;
+mod claims;
 mod commands;
 mod definition;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod meeting;
 mod output;
 mod pick_line;
 mod picture;
+mod placement;
 mod summary;
 mod sys;
 mod verification;

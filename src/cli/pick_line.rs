@@ -1,37 +1,22 @@
-//! A pick as the one line of JSON that `check` reads.
+//! Shortens a pick's line of JSON until a launcher leaves it whole.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use serde::Serialize;
-
-use super::check::line::are_apart;
 use crate::list::List;
 use crate::model::{Device, Error, Node, Note, Result};
 use crate::place::Pick;
+use crate::report::pick_line::{PickLine, Word};
 
 /// Slurm cuts a longer line into pieces, between which other ranks' output can land.
 const LONGEST_LINE: usize = 1000;
 
-#[derive(Serialize)]
-struct Line<'a> {
-    #[serde(flatten)]
-    pick: Pick,
-    /// In place of the pick's own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    keys: Option<Vec<Option<&'a str>>>,
-    /// Whether the rank is far from its devices, where the line's lists of CPUs would not show that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    far: Option<bool>,
+fn text(line: &PickLine<Device, &Note>) -> String {
+    serde_json::to_string(line).expect("a pick is plain data") + "\n"
 }
 
-impl Line<'_> {
-    fn text(&self) -> String {
-        serde_json::to_string(self).expect("a pick is plain data") + "\n"
-    }
-
-    fn fits(&self) -> bool {
-        self.text().len() <= LONGEST_LINE
-    }
+fn fits(line: &PickLine<Device, &Note>) -> bool {
+    text(line).len() <= LONGEST_LINE
 }
 
 /// The line for a pick from `list`, with as much as fits, and the notes that do not.
@@ -39,26 +24,22 @@ impl Line<'_> {
 /// # Errors
 /// [`Argument`](crate::ErrorKind::Argument) if the keys alone are too many.
 pub fn pick_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Note>)> {
-    let is_far = pick.devices().iter().all(|device| are_apart(pick.affinity(), device.cpus()));
-    // The line has only the first device's CPUs.
-    let far = (are_apart(pick.affinity(), pick.device().cpus()) != is_far).then_some(is_far);
-    let mut line = Line { pick: Pick { notes: Vec::new(), ..pick.clone() }, keys: None, far };
-    if !line.fits() && pick.devices().len() > 1 {
-        line.pick.devices.truncate(1);
-        line.keys = Some(folded_keys(pick.devices(), &list.machine.node));
+    let mut line = PickLine { notes: Some(Vec::new()), ..PickLine::of(pick) };
+    if !fits(&line) && line.keys.is_some() {
+        line.keys =
+            Some(folded_keys(pick.devices(), &list.machine.node).into_iter().map(|key| key.map(Word::from)).collect());
     }
     // Some nodes number their CPUs so that a list of them has no ranges.
-    if !line.fits() {
-        line.far = is_far.then_some(true);
-        line.pick.affinity = None;
+    if !fits(&line) {
+        line.affinity = None;
     }
-    if !line.fits() {
-        line.pick.devices[0].cpus = None;
+    if let (false, Some(device)) = (fits(&line), &mut line.device) {
+        device.cpus = None;
     }
-    if !line.fits() {
-        line.pick.devices[0].name = None;
+    if let (false, Some(device)) = (fits(&line), &mut line.device) {
+        device.name = None;
     }
-    if !line.fits() {
+    if !fits(&line) {
         let count = pick.devices().len();
         return Err(Error::argument(format!("{count} devices are too many for a pick's line of {LONGEST_LINE} bytes")));
     }
@@ -66,18 +47,18 @@ pub fn pick_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Not
     // The gravest go first, and among equals the pick's own, which follow the list's.
     let mut by_urgency: Vec<usize> = (0..pick.notes.len()).collect();
     by_urgency.sort_by_key(|&position| Reverse((pick.notes[position].severity(), position)));
-    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+    let notes_at = |positions: &BTreeSet<usize>| Some(positions.iter().map(|&at| &pick.notes[at]).collect());
+    let (mut kept, mut left_out) = (BTreeSet::new(), Vec::new());
     for position in by_urgency {
-        let at = kept.partition_point(|&other| other < position);
-        line.pick.notes.insert(at, pick.notes[position].clone());
-        if line.fits() {
-            kept.insert(at, position);
-        } else {
-            line.pick.notes.remove(at);
+        kept.insert(position);
+        line.notes = notes_at(&kept);
+        if !fits(&line) {
+            kept.remove(&position);
             left_out.push(&pick.notes[position]);
         }
     }
-    Ok((line.text(), left_out))
+    line.notes = notes_at(&kept);
+    Ok((text(&line), left_out))
 }
 
 /// The devices' keys, in which a card stands for its parts if they are all there. It collides with just what they do.

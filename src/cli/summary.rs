@@ -1,12 +1,12 @@
 //! The one-line summaries that the tool prints.
 
-use crate::fabric::transport;
 use crate::list::List;
 use crate::model::{Certainty, Change, Device, Startup};
 use crate::place::Pick;
 use crate::report::example_names;
 use crate::report::table::cell;
 use crate::text::{counted, join};
+use crate::topology::transport;
 
 /// What a list amounts to.
 pub fn heading(list: &List) -> String {
@@ -36,7 +36,8 @@ pub fn pick_summary(pick: &Pick) -> String {
         let facts = join([index.as_deref(), device.key(), device.uuid()].into_iter().flatten(), ", ");
         format!("ordinal {}: {facts}", device.ordinal())
     };
-    let devices = join(pick.devices().iter().map(describe), " and ");
+    let devices =
+        if pick.devices().is_empty() { "no device".into() } else { join(pick.devices().iter().map(describe), " and ") };
     format!("{}: local rank {}{size}{launcher} gets {devices}", pick.host(), pick.local_rank())
 }
 

@@ -5,9 +5,9 @@ use std::ffi::{c_char, c_int};
 use super::boundary::{Outcome, integer, item, string, with, word};
 use super::list::certainty;
 use super::notes::note_at;
-use crate::fabric::{Locality, Nic};
 use crate::list::List;
 use crate::model::{Distance, Note, Result};
+use crate::topology::{Locality, Nic};
 
 fn with_locality<T: Outcome>(list: Option<&List>, body: impl FnOnce(&Locality) -> Result<T>) -> T {
     with(list, "list", |list| body(list.locality()?))

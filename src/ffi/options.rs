@@ -94,12 +94,13 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 /// For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 ///   policy         round-robin, block, closest, spread or kokkos  default: round-robin
 ///   devices        selectors and ranges, parted by , or blanks    default: every visible device
-///   devices-per-rank  how many neighbouring devices a rank gets   default: 1
+///   devices-per-rank  how many neighbouring devices, from 0 up    default: 1
 ///   share          1 lets ranks share a device                    default: 0
 ///   local-rank     this rank's number on its node                 default: the launcher's
 ///   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
-///   cpus           for closest, as in 0-7,64-71; or every local   default: the calling thread's affinity
-///                  rank's, in order and parted by semicolons
+///   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
+///                  local rank's, in order and parted by           and a share of the cgroup's CPUs
+///                  semicolons
 ///   bind           how the pick will be bound. Under only, it     default: none for a pick, only for a plan
 ///                  may be a tile or an instance that is not in
 ///                  the list, and that only its new mask shows

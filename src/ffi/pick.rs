@@ -12,7 +12,8 @@ use super::status::VISDEV_OK;
 use crate::list::List;
 use crate::list::placement::affinity;
 use crate::model::{Change, Device, Error, Note, Result};
-use crate::place::{Launcher, Pick, check_keys};
+use crate::place::sharing::check_keys;
+use crate::place::{Launcher, Pick};
 
 /// Chooses this rank's devices among the visible ones. The pick stays valid after the list is closed.
 #[unsafe(no_mangle)]
@@ -43,9 +44,10 @@ pub unsafe extern "C" fn visdev_offer(
 }
 
 /// The ordinal of the picked device, or of the first of several, for the runtime's API and for the list's getters.
+/// VISDEV_NONE for a rank that asked for no device.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_ordinal(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(Some(pick.device().ordinal()))))
+    with(pick, "pick", |pick| Ok(integer(pick.devices().first().map(Device::ordinal))))
 }
 
 /// The number of picked devices.
@@ -99,7 +101,7 @@ pub extern "C" fn visdev_pick_uuid(pick: Option<&Pick>, position: c_int) -> *con
 /// The rank's share of the CPUs near its devices, as in "48-55,112-119".
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_cpus(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(pick.cpus.as_ref())))
+    with(pick, "pick", |pick| Ok(string(pick.cpu_list.as_ref())))
 }
 
 /// The NUMA node at `position` among those whose memory goes with these CPUs; VISDEV_NONE after the last.

@@ -43,7 +43,7 @@ pub extern "C" fn visdev_plan_pick(plan: Option<&Plan>, local_rank: c_int) -> *c
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_plan_nic(plan: Option<&Plan>, local_rank: c_int, position: c_int) -> *const c_char {
     with(plan, "plan", |plan| {
-        let nics = item(&plan.nics, local_rank, "local rank")?;
+        let nics = &item(plan.picks(), local_rank, "local rank")?.nics;
         Ok(string(usize::try_from(position).ok().and_then(|at| nics.get(at))))
     })
 }

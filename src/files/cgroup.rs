@@ -3,12 +3,12 @@
 use super::reader::Reader;
 use crate::model::{CpuSet, limits};
 
-pub(super) fn cpus(reader: &mut Reader) -> Option<CpuSet> {
+pub(crate) fn cpus(reader: &mut Reader) -> Option<CpuSet> {
     let groups = text(reader, "/proc/self/cgroup")?;
     files(&groups).iter().find_map(|path| reader.value(path, CpuSet::parse).ok().filter(|cpus| !cpus.is_empty()))
 }
 
-pub(super) fn memory(reader: &mut Reader) -> Option<CpuSet> {
+pub(crate) fn memory(reader: &mut Reader) -> Option<CpuSet> {
     let status = text(reader, "/proc/self/status")?;
     CpuSet::parse(status.lines().find_map(|line| line.strip_prefix("Mems_allowed_list:"))?.trim())
 }

@@ -1,6 +1,6 @@
 //! The only reader of /sys, /proc and /dev, and what back ends share of those files. It opens no device.
 
-mod cgroup;
+pub(crate) mod cgroup;
 pub(crate) mod drm;
 mod example;
 mod fault;

@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::pci;
 use super::reader::Reader;
-use crate::model::{Access, Adapter, Code, Grade, Note, PciAddress, Route, Transport};
+use crate::model::{Access, Adapter, Code, Grade, Location, Note, PciAddress, Transport};
 use crate::text::decimal;
 
 const RDMA: &str = "/sys/class/infiniband";
@@ -76,9 +76,9 @@ fn natural_key(name: &str) -> Vec<u8> {
     runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied())).collect()
 }
 
-/// The route to a card. Its link in /sys/bus/pci names every bridge on the way.
-pub(crate) fn route(reader: &mut Reader, pci: PciAddress, numa: Option<u32>) -> Route {
-    Route { hops: hops(&reader.link(&pci::folder(pci)).unwrap_or_default()).0, numa }
+/// The way to a PCI function. Its link in /sys/bus/pci names every bridge on it.
+pub(crate) fn hops_to(reader: &mut Reader, pci: PciAddress) -> Vec<String> {
+    hops(&reader.link(&pci::folder(pci)).unwrap_or_default()).0
 }
 
 /// The root bus and bridges in a sysfs path, and the function at its end.
@@ -96,17 +96,16 @@ fn hops(path: &str) -> (Vec<String>, Option<PciAddress>) {
 fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Adapter {
     let folder = format!("{class}/{name}");
     let numa = reader.value(&format!("{folder}/device/numa_node"), pci::parse_numa_node).ok().flatten();
-    let (route, pci) = match hops(&reader.link(&folder).unwrap_or_default()) {
-        (hops, Some(pci)) => (Route { hops, numa }, Some(pci)),
+    let (hops, pci) = match hops(&reader.link(&folder).unwrap_or_default()) {
+        (hops, Some(pci)) => (hops, Some(pci)),
         _ => {
             let pci = reader.link_name(&format!("{folder}/device")).and_then(|name| PciAddress::parse(&name));
-            (pci.map(|pci| route(reader, pci, numa)).unwrap_or_default(), pci)
+            (pci.map(|pci| hops_to(reader, pci)).unwrap_or_default(), pci)
         }
     };
     let mut adapter = Adapter {
         name,
-        pci,
-        route,
+        location: Location { pci, numa, hops, ..Location::default() },
         transport: Transport::Slingshot,
         active_port: None,
         access: Access::Granted,

@@ -1,8 +1,9 @@
-//! The NUMA nodes and the cores. Any of these files may be missing, and a plan then goes by what the cards tell.
+//! The NUMA nodes, sockets and cores. Any of these files may be missing, and a plan then goes by what the cards tell.
 
-use super::cgroup;
+use std::collections::BTreeMap;
+
 use super::reader::Reader;
-use crate::model::{Allowance, CpuSet, Home, NumaNode, Processors};
+use crate::model::{CpuSet, Location, NumaNode};
 use crate::text::{decimal, visible};
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -10,27 +11,13 @@ const NODES: &str = "/sys/devices/system/node";
 /// The most that a kernel can be built for.
 const MOST_NODES: usize = 1024;
 
-/// `homes` are those of the cards.
-pub(crate) fn read(reader: &mut Reader, homes: &[Home]) -> (Processors, Allowance) {
-    let nodes = numa_nodes(reader).unwrap_or_else(|| nodes_of_cards(homes));
-    let known = CpuSet::union(nodes.iter().map(|node| &node.cpus).chain(homes.iter().map(|home| &home.cpus)));
-    // A node file is for jobs other than the one that made it, so it holds no cgroup.
-    let is_bound = reader.is_own_node() && reader.recording.is_none();
-    let (cpus, memory) = if is_bound { (cgroup::cpus(reader), cgroup::memory(reader)) } else { (None, None) };
-    let allowance = Allowance {
-        cpus: cpus.or_else(|| list(reader, &format!("{CPUS}/online"))).unwrap_or(known),
-        memory: memory
-            .or_else(|| list(reader, &format!("{NODES}/has_memory")))
-            .unwrap_or_else(|| nodes.iter().map(|node| node.id).collect()),
-    };
-    let mut cores = Vec::new();
-    for node in &nodes {
-        cores.extend(cores_of(reader, &node.cpus).unwrap_or_else(|| node.cpus.guess_cores()));
-    }
-    if nodes.is_empty() {
-        cores = cores_of(reader, &allowance.cpus).unwrap_or_default();
-    }
-    (Processors { nodes, cores }, allowance)
+pub(crate) fn online(reader: &mut Reader) -> Option<CpuSet> {
+    list(reader, &format!("{CPUS}/online"))
+}
+
+/// The NUMA nodes that have memory.
+pub(crate) fn with_memory(reader: &mut Reader) -> Option<CpuSet> {
+    list(reader, &format!("{NODES}/has_memory"))
 }
 
 /// What tells this run of the kernel from every other, whatever a container calls its host.
@@ -43,38 +30,85 @@ fn list(reader: &mut Reader, path: &str) -> Option<CpuSet> {
     reader.value(path, CpuSet::parse).ok().filter(|set| !set.is_empty())
 }
 
-fn numa_nodes(reader: &mut Reader) -> Option<Vec<NumaNode>> {
+/// Where the kernel lists none, they are those that the `cards` are on.
+pub(crate) fn numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNode> {
+    let Some(ids) = list(reader, &format!("{NODES}/online")) else { return nodes_of_cards(cards) };
     let mut nodes = Vec::new();
-    for id in list(reader, &format!("{NODES}/online"))?.iter().take(MOST_NODES) {
+    for id in ids.iter().take(MOST_NODES) {
         let cpus = list(reader, &format!("{NODES}/node{id}/cpulist")).unwrap_or_default();
         let row = |text: &str| text.split_ascii_whitespace().map(decimal).collect();
         // Distances are measured from CPUs, and a GPU's own memory can make dozens of nodes that have none.
         let distances =
             if cpus.is_empty() { None } else { reader.value(&format!("{NODES}/node{id}/distance"), row).ok() };
-        nodes.push(NumaNode { id, cpus, distances: distances.unwrap_or_default() });
+        nodes.push(NumaNode { id, cpus, distances: distances.unwrap_or_default(), socket: None });
     }
-    Some(nodes)
+    read_sockets(reader, &mut nodes);
+    nodes
 }
 
-fn nodes_of_cards(homes: &[Home]) -> Vec<NumaNode> {
+fn nodes_of_cards(cards: &[Location]) -> Vec<NumaNode> {
     let mut nodes: Vec<NumaNode> = Vec::new();
-    for home in homes {
-        let Some(id) = home.numa else { continue };
+    for card in cards {
+        let Some(id) = card.numa else { continue };
         if let Err(at) = nodes.binary_search_by_key(&id, |node| node.id) {
-            nodes.insert(at, NumaNode { id, cpus: home.cpus.clone(), distances: Vec::new() });
+            nodes.insert(at, NumaNode { id, cpus: card.cpus.clone(), distances: Vec::new(), socket: None });
         }
     }
     nodes
 }
 
-/// `None` unless the kernel names the siblings of them all.
-fn cores_of(reader: &mut Reader, cpus: &CpuSet) -> Option<Vec<CpuSet>> {
-    let (mut cores, mut seen) = (Vec::new(), CpuSet::default());
-    for cpu in cpus.iter() {
-        if !seen.contains(cpu) {
-            let siblings = list(reader, &format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"))?;
-            let core: CpuSet = siblings.iter().filter(|&other| cpus.contains(other) && !seen.contains(other)).collect();
-            seen = CpuSet::union([&seen, &core]);
+/// One file for each socket. They are numbered as they are found.
+fn read_sockets(reader: &mut Reader, nodes: &mut [NumaNode]) {
+    let mut sockets: Vec<CpuSet> = Vec::new();
+    for node in nodes {
+        let Some(first) = node.cpus.iter().next() else { continue };
+        if !sockets.iter().any(|cpus| cpus.contains(first)) {
+            // The second is its name before Linux 5.3.
+            let names = ["package_cpus_list", "core_siblings_list"];
+            let found = names.iter().find_map(|name| list(reader, &format!("{CPUS}/cpu{first}/topology/{name}")));
+            let Some(cpus) = found else { return };
+            sockets.push(cpus);
+        }
+        node.socket = sockets.iter().position(|cpus| cpus.contains(first)).map(|at| at as u32);
+    }
+}
+
+/// The threads of each core, node by node.
+pub(crate) fn cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) -> Vec<CpuSet> {
+    let mut groups: Vec<&CpuSet> = nodes.iter().map(|node| &node.cpus).collect();
+    if groups.is_empty() {
+        groups.push(online);
+    }
+    let mut known = BTreeMap::new();
+    let mut siblings = |cpu: u32| {
+        let read = || list(reader, &format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
+        known.entry(cpu).or_insert_with(read).clone()
+    };
+    match like_the_first(&groups, &mut siblings).or_else(|| cut(&groups, siblings)) {
+        Some(cores) => cores,
+        None => groups.into_iter().flat_map(CpuSet::guess_cores).collect(),
+    }
+}
+
+/// Nearly every node numbers all its cores' threads alike, so the first core's file does for hundreds. The last one's
+/// tells of a processor with two kinds of core, and an offline thread keeps the pattern from coming out even.
+fn like_the_first(groups: &[&CpuSet], mut siblings: impl FnMut(u32) -> Option<CpuSet>) -> Option<Vec<CpuSet>> {
+    let first = groups.iter().find_map(|cpus| cpus.iter().next())?;
+    let pattern = siblings(first)?;
+    let cores = cut(groups, |cpu| pattern.iter().map(|thread| (thread + cpu).checked_sub(first)).collect())?;
+    let last = cores.last()?;
+    let are_whole = cores.iter().all(|core| core.len() == pattern.len());
+    (are_whole && siblings(last.iter().next()?)? == *last).then_some(cores)
+}
+
+/// Cuts each group into cores. `None` unless `siblings` knows them all.
+fn cut(groups: &[&CpuSet], mut siblings: impl FnMut(u32) -> Option<CpuSet>) -> Option<Vec<CpuSet>> {
+    let mut cores = Vec::new();
+    for &cpus in groups {
+        let mut rest = cpus.clone();
+        while let Some(cpu) = { rest.iter().next() } {
+            let core = Some(siblings(cpu)?.within(&rest)).filter(|core| core.contains(cpu))?;
+            rest = rest.without(&core);
             cores.push(core);
         }
     }

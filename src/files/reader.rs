@@ -26,6 +26,23 @@ pub(crate) struct Reader<'a> {
     mishaps: Vec<String>,
 }
 
+impl Files {
+    /// The same for every way to write the folder. A recording has none.
+    #[cfg(feature = "cli")]
+    pub(crate) fn root(&self) -> Option<PathBuf> {
+        match self {
+            Self::Live(root) if root.as_os_str().is_empty() => Some("/".into()),
+            Self::Live(root) => Some(root.canonicalize().unwrap_or_else(|_| root.clone())),
+            Self::Recorded(_) => None,
+        }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_recorded(&self) -> bool {
+        matches!(self, Self::Recorded(_))
+    }
+}
+
 impl<'a> Reader<'a> {
     pub(crate) fn new(files: &'a Files) -> Self {
         Self { files, recording: None, mishaps: Vec::new() }

@@ -38,7 +38,7 @@ fn parse(_: &[u8]) -> std::result::Result<Overlay, String> {
 
 #[cfg(feature = "topology-file")]
 fn parse(data: &[u8]) -> std::result::Result<Overlay, String> {
-    use crate::model::{CpuSet, PciAddress, Route};
+    use crate::model::{CpuSet, Location, PciAddress};
     use quick_xml::events::Event;
     const DEEPEST: usize = 32;
     const MOST_DEVICES: usize = 4096;
@@ -48,7 +48,7 @@ fn parse(data: &[u8]) -> std::result::Result<Overlay, String> {
     xml.config_mut().expand_empty_elements = true;
     let mut overlay = Overlay::default();
     // The route to each open element.
-    let mut open: Vec<Route> = Vec::new();
+    let mut open: Vec<Location> = Vec::new();
     let mut has_system = false;
     loop {
         let at = xml.buffer_position();
@@ -82,13 +82,13 @@ fn parse(data: &[u8]) -> std::result::Result<Overlay, String> {
                 let address = address.ok_or_else(|| fault(&"a <pci> element has no valid busid"))?;
                 // A switch is one level here and two in sysfs: add the port above this element, then the element.
                 route.hops.push(format!("above {at}"));
-                overlay.routes.push((address, route.clone()));
+                overlay.devices.push(Location { pci: Some(address), ..route.clone() });
                 route.hops.push(at.to_string());
             }
             _ => {}
         }
         open.push(route);
-        if open.len() > DEEPEST || overlay.routes.len() + overlay.cpus.len() > MOST_DEVICES {
+        if open.len() > DEEPEST || overlay.devices.len() + overlay.cpus.len() > MOST_DEVICES {
             return Err(format!("it is more than {DEEPEST} levels deep, or has more than {MOST_DEVICES} devices"));
         }
     }

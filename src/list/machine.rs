@@ -2,8 +2,8 @@
 
 use once_cell::race::OnceBox;
 
-use crate::files::{Files, Reader, site};
-use crate::model::{Card, Device, Node, Site};
+use crate::files::{Files, Reader, nic, site};
+use crate::model::{Card, Location, Node, Site};
 use crate::vendor;
 
 #[derive(Debug)]
@@ -29,22 +29,14 @@ impl Machine {
         self.sites[card].get_or_init(|| Box::new(site::read(reader, pci, vendor::of(vendor).name_file(), known_cpus)))
     }
 
-    /// `describe` of each card, hidden ones too. Those of vendors that have none of `devices` are left unread.
-    pub(super) fn for_each_card<T: Default>(
-        &self,
-        reader: &mut Reader,
-        devices: &[Device],
-        describe: impl Fn(&mut Reader, &Card, &Site) -> T,
-    ) -> Vec<T> {
-        let mut described = Vec::new();
+    /// Where the kernel has each card, hidden ones too.
+    pub(super) fn locations(&self, reader: &mut Reader) -> Vec<Location> {
+        let mut locations = Vec::new();
         for (at, card) in self.node.cards.iter().enumerate() {
-            if devices.iter().any(|device| device.vendor() == Some(card.vendor)) {
-                let site = self.site(reader, at);
-                described.push(describe(reader, card, site));
-            } else {
-                described.push(T::default());
-            }
+            let Site { numa, cpus, .. } = self.site(reader, at);
+            let hops = nic::hops_to(reader, card.pci);
+            locations.push(Location { pci: Some(card.pci), numa: *numa, cpus: cpus.clone(), hops, hops_by_file: None });
         }
-        described
+        locations
     }
 }

@@ -62,9 +62,13 @@ impl Code {
     pub(crate) const NO_NEAR_GPU: Self = Self(c"no-near-gpu");
     pub(crate) const PEERS_HIDDEN: Self = Self(c"peers-hidden");
     pub(crate) const DEVICES_DROPPED: Self = Self(c"devices-dropped");
+    pub(crate) const UNLIKE_MODELS: Self = Self(c"unlike-models");
     pub(crate) const FEW_CPUS: Self = Self(c"few-cpus");
     #[cfg(feature = "cli")]
     pub(crate) const NO_MEETING: Self = Self(c"no-meeting");
+    #[cfg(feature = "cli")]
+    pub(crate) const NO_CLAIMS: Self = Self(c"no-claims");
+    pub(crate) const NO_AFFINITY: Self = Self(c"no-affinity");
     pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
     pub(crate) const NIC_DOWN: Self = Self(c"nic-down");
     pub(crate) const NIC_DENIED: Self = Self(c"nic-denied");

@@ -6,10 +6,12 @@ use std::ops::Range;
 use crate::text::decimal;
 
 /// Ascending ranges that do not touch. The kernel writes sets of NUMA nodes in the same form.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct CpuSet(Vec<Range<u32>>);
 
 impl CpuSet {
+    pub(crate) const EMPTY: Self = Self(Vec::new());
+
     pub(crate) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
         ranges.retain(|range| !range.is_empty());
         ranges.sort_by_key(|range| range.start);
@@ -57,8 +59,23 @@ impl CpuSet {
         self.0.get(self.0.partition_point(|range| range.end <= cpu)).is_some_and(|range| range.contains(&cpu))
     }
 
+    /// The ranges that both sets have, ascending.
+    fn common(&self, other: &Self) -> impl Iterator<Item = Range<u32>> {
+        self.0.iter().flat_map(|ours| {
+            let first = other.0.partition_point(|theirs| theirs.end <= ours.start);
+            let touching = other.0[first..].iter().take_while(|theirs| theirs.start < ours.end);
+            touching.map(|theirs| theirs.start.max(ours.start)..theirs.end.min(ours.end))
+        })
+    }
+
     pub(crate) fn within(&self, other: &Self) -> Self {
-        self.iter().filter(|&cpu| other.contains(cpu)).collect()
+        Self(self.common(other).collect())
+    }
+
+    pub(crate) fn without(&self, other: &Self) -> Self {
+        let starts = [0].into_iter().chain(other.0.iter().map(|range| range.end));
+        let ends = other.0.iter().map(|range| range.start).chain([u32::MAX]);
+        self.within(&Self(starts.zip(ends).map(|(start, end)| start..end).collect()))
     }
 
     pub(crate) fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -86,29 +103,16 @@ impl CpuSet {
 
     /// How many CPUs are in both sets.
     pub(crate) fn overlap(&self, other: &Self) -> usize {
-        let within = |range: &Range<u32>| -> usize {
-            let first = other.0.partition_point(|theirs| theirs.end <= range.start);
-            let touching = other.0[first..].iter().take_while(|theirs| theirs.start < range.end);
-            touching.map(|theirs| (theirs.start.max(range.start)..theirs.end.min(range.end)).len()).sum()
-        };
-        self.0.iter().map(within).sum()
+        self.common(other).map(|range| range.len()).sum()
     }
 
-    /// Piece `position` when each range is cut into `pieces`, which keeps a core's threads together.
-    /// Ranges too short to cut, as in `0,2,4,6`, are dealt out as one sequence.
-    pub(crate) fn share(&self, position: usize, pieces: usize) -> Self {
-        let cut = |length: usize| length * position / pieces..length * (position + 1) / pieces;
-        let (mut ranges, mut loose) = (Vec::new(), Vec::new());
-        for range in &self.0 {
-            if range.len() < pieces {
-                loose.extend(range.clone());
-            } else {
-                let piece = cut(range.len());
-                ranges.push(range.start + piece.start as u32..range.start + piece.end as u32);
-            }
-        }
-        ranges.extend(loose[cut(loose.len())].iter().map(|&cpu| cpu..cpu + 1));
-        Self::from_ranges(ranges)
+    /// Whether both sets are known, and have nothing in common.
+    pub(crate) fn is_apart_from(&self, other: &Self) -> bool {
+        !self.is_empty() && !other.is_empty() && !self.overlaps(other)
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.common(other).next().is_some()
     }
 }
 
@@ -147,9 +151,9 @@ mod tests {
     }
 
     #[test]
-    fn shares_keep_threads_together() {
-        assert_eq!(set("48-63,112-127").share(1, 2).to_string(), "56-63,120-127");
-        assert_eq!(set("0,2,4,6").share(0, 2).to_string(), "0,2");
+    fn sets_are_intersected_and_subtracted() {
+        assert_eq!(set("0-7,16-23").within(&set("6-17,23,40")).to_string(), "6-7,16-17,23");
+        assert_eq!(set("0-7,16-23").without(&set("0,6-17,23,40")).to_string(), "1-5,18-22");
     }
 
     #[test]

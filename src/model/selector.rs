@@ -93,6 +93,10 @@ impl Selector {
         Ok(selectors)
     }
 
+    pub(crate) fn is_ordinal(&self) -> bool {
+        matches!(self.0, Form::Ordinal(_))
+    }
+
     pub(crate) fn is_uuid(&self) -> bool {
         matches!(self.0, Form::Uuid(..))
     }

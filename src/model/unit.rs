@@ -62,21 +62,6 @@ impl Unit {
     pub(crate) fn card(&self, node: &Node) -> Option<usize> {
         node.card(self.vendor?, self.pci?)
     }
-
-    /// Its position, in index order, among the devices on those of its vendor's cards that `is_peer` accepts, and how
-    /// many those devices are. Parts count singly if the unit is one.
-    pub(crate) fn position_among(&self, node: &Node, is_peer: impl Fn(usize) -> bool) -> (usize, usize) {
-        let (Some(own), Some(vendor)) = (self.card(node), self.vendor) else { return (0, 1) };
-        let (mut position, mut count) = (0, 0);
-        for at in node.span_of(vendor).filter(|&at| at == own || is_peer(at)) {
-            let card = &node.cards[at];
-            if at == own {
-                position = count + card.parts.partition_point(|&part| Some(part) < self.part);
-            }
-            count += if self.tiles.is_empty() { card.devices() } else { 1 };
-        }
-        (position, count.max(position + 1))
-    }
 }
 
 /// For use in a sentence: `index 3.1 (0000:18:00.0)`.

@@ -1,15 +1,21 @@
 //! The environment that ties a program to its rank's devices.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use super::kokkos;
+use super::offer::Offer;
 use super::options::{Bind, Policy};
 use super::pick::Pick;
-use crate::model::{Change, Choice, Chosen, Device, Env, Error, ErrorKind, Result, Runtime};
+use super::plan::Assignment;
+use crate::model::{Change, Choice, Chosen, Device, Env, Error, ErrorKind, Key, Result, Runtime};
 use crate::vendor;
 
 /// The ordinals of `list` that a binding shows, in their new order.
 pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) -> Result<Vec<usize>> {
     let own: Vec<usize> = pick.devices().iter().map(Device::ordinal).collect();
     let order = match bind {
+        _ if own.is_empty() => return Ok(own),
         Bind::Only => return Ok(own),
         Bind::None => return Ok((0..list.len()).collect()),
         Bind::First => own.iter().copied().chain((0..list.len()).filter(|ordinal| !own.contains(ordinal))).collect(),
@@ -22,14 +28,32 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
     Ok(order)
 }
 
+/// The ordinals in `listed` of every local rank's devices in turn, with `None` for one that it lacks. It goes up to the
+/// last rank with a device, or for `ranks` ranks. One that is missing, or has no device, gets the first that are left.
+pub(super) fn lineup(offers: &[Offer], plan: &[Assignment], listed: &[Device], ranks: usize) -> Arc<[Option<usize>]> {
+    let ordinals: BTreeMap<Key, usize> = listed.iter().map(|device| (Key::of(device), device.ordinal())).collect();
+    let (mut by_rank, mut taken) = (BTreeMap::new(), BTreeSet::new());
+    for (offer, assignment) in offers.iter().zip(plan).filter(|(offer, _)| offer.terms.count > 0) {
+        let own: Vec<Option<usize>> = offer.keys(&assignment.devices).map(|key| ordinals.get(key).copied()).collect();
+        taken.extend(own.iter().flatten().copied());
+        by_rank.insert(offer.position, own);
+    }
+    let offered = offers.iter().flat_map(|offer| &*offer.devices).filter_map(|device| ordinals.get(&device.key));
+    let mut left = offered.copied().chain(0..listed.len()).filter(|&ordinal| taken.insert(ordinal)).fuse();
+    let (known, count) = by_rank.last_key_value().map_or((0, 0), |(last, own)| (last + 1, own.len()));
+    let own_or_left = |rank| by_rank.remove(&rank).unwrap_or_else(|| (0..count).map(|_| left.next()).collect());
+    (0..known.max(ranks)).flat_map(own_or_left).collect()
+}
+
 /// A mask cannot repeat a device. So ranks can share only if they go round, as programs do that count modulo.
 fn by_rank(pick: &Pick, visible: usize) -> Result<Vec<usize>> {
     let lineup: Option<Vec<usize>> = pick.lineup.iter().map(|ordinal| ordinal.filter(|&at| at < visible)).collect();
-    let lineup = lineup.ok_or_else(|| refusal(Bind::Rank, "this rank cannot see every other rank's device"))?;
+    let unseen = || refusal(Bind::Rank, "this rank does not see a device for each rank; give all ranks one mask");
+    let lineup = lineup.ok_or_else(unseen)?;
     let mut seen = Chosen::among(visible);
     let order: Vec<usize> = lineup.iter().copied().take_while(|&at| seen.insert(Choice::whole(at))).collect();
     if order.len() < lineup.len() && !pick.may_share {
-        return Err(refusal(Bind::Rank, "this rank does not see a device for each rank; give all ranks one mask"));
+        return Err(unseen());
     }
     if !order.iter().cycle().take(lineup.len()).eq(&lineup) {
         return Err(refusal(Bind::Rank, "a mask cannot repeat a device, so ranks that share must go round robin"));
@@ -50,7 +74,7 @@ pub(crate) fn complete(pick: &Pick, bind: Bind, order: &[usize], masks: Change, 
     // A list of facts is all or nothing, so that its entries stay in step with the others'.
     let facts =
         |fact: fn(&Device) -> Option<String>| devices.iter().map(fact).collect::<Option<Vec<_>>>().unwrap_or_default();
-    let mut change = masks
+    masks
         .without(kokkos::VARIABLES.into_iter().filter(is_spent))
         .with_list("VISDEV_ORDINAL", ordinals)
         .with("VISDEV_LOCAL_RANK", pick.local_rank())
@@ -58,9 +82,5 @@ pub(crate) fn complete(pick: &Pick, bind: Bind, order: &[usize], masks: Change, 
         .with_list("VISDEV_UUID", facts(|device| device.uuid().map(str::to_owned)))
         .with_list("VISDEV_PCI", facts(|device| device.pci().map(str::to_owned)))
         .with_list("VISDEV_NUMA", pick.memory())
-        .with_list("VISDEV_CPUS", pick.cpus());
-    if bind == Bind::Only {
-        change.notes.extend(pick.dropped.clone());
-    }
-    change
+        .with_list("VISDEV_CPUS", pick.cpus())
 }

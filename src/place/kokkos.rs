@@ -1,7 +1,7 @@
 //! The device that Kokkos would choose (`Kokkos::Impl::get_gpu`, as of 5.1).
 
 use super::launcher;
-use super::launcher::{Launcher, Ranks};
+use super::launcher::{Launcher, Rank};
 use crate::grammar::stream_integers;
 use crate::model::{Code, Env, Error, Note, Result};
 use crate::text::quoted;
@@ -12,12 +12,12 @@ const MAP_BY: &str = "KOKKOS_MAP_DEVICE_ID_BY";
 pub(super) const VARIABLES: [&str; 3] = [VISIBLE, DEVICE_ID, MAP_BY];
 
 /// Kokkos takes the first of these that is there, and knows no others. PALS is new in 5.1.
-pub(super) fn ranks(env: &Env) -> Result<Option<Ranks>> {
+pub(super) fn rank(env: &Env) -> Result<Option<Rank>> {
     let known =
         [Launcher::OpenMpi, Launcher::Mvapich2, Launcher::Hydra, Launcher::Slurm, Launcher::CrayPmi, Launcher::Pals];
     for launcher in known {
-        if let Some(ranks) = launcher::read(env, launcher)? {
-            return Ok(Some(ranks));
+        if let Some(rank) = launcher::read(env, launcher)? {
+            return Ok(Some(rank));
         }
     }
     Ok(None)

@@ -1,6 +1,6 @@
 //! A rank's place in its job, from the variables of the launcher that started it.
 
-use super::{slurm, stray};
+use super::slurm;
 use crate::model::{Code, Env, Error, Note, Result, words};
 use crate::text::{decimal, quoted};
 
@@ -27,12 +27,17 @@ words! {
         Slurm = "slurm",
         /// DeepSpeed's own launcher.
         DeepSpeed = "deepspeed",
+        /// MVAPICH 3's `mpirun_rsh`.
+        Mvapich = "mvapich",
     }
 }
 
+/// A process's place in its job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Ranks {
+pub(crate) struct Rank {
     pub launcher: Option<Launcher>,
+    /// A launcher or the caller gave the local rank.
+    pub is_numbered: bool,
     pub local_rank: u32,
     pub local_size: Option<u32>,
     pub rank: Option<u32>,
@@ -40,7 +45,7 @@ pub(crate) struct Ranks {
 }
 
 /// Local rank, local size, rank and size; "" where the launcher has none. The innermost launchers come first.
-const LAUNCHERS: [(Launcher, [&str; 4]); 10] = [
+const LAUNCHERS: [(Launcher, [&str; 4]); 11] = [
     (Launcher::Torchrun, ["LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANK", "WORLD_SIZE"]),
     (Launcher::DeepSpeed, ["LOCAL_RANK", "LOCAL_SIZE", "RANK", "WORLD_SIZE"]),
     (
@@ -50,6 +55,10 @@ const LAUNCHERS: [(Launcher, [&str; 4]); 10] = [
     (
         Launcher::Mvapich2,
         ["MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
+    ),
+    (
+        Launcher::Mvapich,
+        ["MVP_COMM_WORLD_LOCAL_RANK", "MVP_COMM_WORLD_LOCAL_SIZE", "MVP_COMM_WORLD_RANK", "MVP_COMM_WORLD_SIZE"],
     ),
     (Launcher::Hydra, ["MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE"]),
     (
@@ -62,35 +71,48 @@ const LAUNCHERS: [(Launcher, [&str; 4]); 10] = [
     (Launcher::Slurm, ["SLURM_LOCALID", "", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"]),
 ];
 
+pub(super) const FLUX_JOB: &str = "FLUX_JOB_ID";
+const FLUX_NODES: &str = "FLUX_JOB_NNODES";
+/// The schedulers' names for a job. Flux often runs inside one of the others.
+pub(super) const JOBS: [&str; 4] = [FLUX_JOB, slurm::JOB, "PBS_JOBID", "LSB_JOBID"];
+
+/// Variables that hold a rank: the generic ones of PMIx, PMI and PyTorch, and then those of launchers whose local rank
+/// is not there, or is not known to visdev.
+const OTHER_RANKS: [&str; 14] = [
+    "PMIX_RANK", "PMI_RANK", "PMI_ID", "LOCAL_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK",
+    "JSM_NAMESPACE_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "ALPS_APP_PE", "MPT_LRANK", "MP_CHILD",
+    "HOROVOD_LOCAL_RANK",
+];
+
 pub(crate) fn is_launcher_variable(name: &str) -> bool {
     let is_in_table = !name.is_empty() && LAUNCHERS.iter().any(|(_, names)| names.contains(&name));
-    is_in_table || slurm::VARIABLES.contains(&name) || stray::VARIABLES.contains(&name)
+    is_in_table || [&slurm::VARIABLES[..], &OTHER_RANKS, &JOBS, &[FLUX_NODES]].iter().any(|names| names.contains(&name))
 }
 
-pub(super) fn variables(launcher: Launcher) -> [&'static str; 4] {
+pub(crate) fn variables(launcher: Launcher) -> [&'static str; 4] {
     LAUNCHERS.iter().find(|(known, _)| *known == launcher).map_or([""; 4], |&(_, names)| names)
 }
 
 /// No fixed order is always right, since a launcher started by a lone rank inherits that rank's "0 of 1".
 /// So a launcher with one rank on the node yields to one with more.
-pub(super) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Ranks> {
-    let mut lone: Vec<Ranks> = Vec::new();
+pub(crate) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
+    let mut lone: Vec<Rank> = Vec::new();
     for (at, &(launcher, _)) in LAUNCHERS.iter().enumerate() {
-        let Some(ranks) = read(env, launcher)?.filter(|ranks| !ranks.is_echo(env)) else { continue };
-        if ranks.is_alone() {
-            lone.push(ranks);
+        let Some(rank) = read(env, launcher)?.filter(|rank| !rank.is_echo(env)) else { continue };
+        if rank.is_alone() {
+            lone.push(rank);
             continue;
         }
         // An outer launcher's variables are only compared, so a fault in them is no error.
         let mut outer_ones = LAUNCHERS[at + 1..].iter().filter_map(|&(outer, _)| read(env, outer).ok()?);
-        if let Some(outer) = outer_ones.find(|outer| !outer.is_alone() && !outer.agrees_with(&ranks)) {
-            let message = format!("{ranks}, but {outer}; the first is taken for the inner launcher");
+        if let Some(outer) = outer_ones.find(|outer| !outer.is_alone() && !outer.agrees_with(&rank)) {
+            let message = format!("{rank}, but {outer}; the first is taken for the inner launcher");
             notes.push(Note::warning(Code::LAUNCHERS_DISAGREE, message));
         }
-        return Ok(ranks);
+        return Ok(rank);
     }
     let is_explained = |rank| lone.iter().any(|known| known.rank == Some(rank));
-    if let Some(warning) = stray::warning(env, is_explained) {
+    if let Some(warning) = unknown_launcher(env, is_explained) {
         notes.push(warning);
     } else if lone.is_empty() {
         let message = "no launcher's variables are set, so the local rank is taken to be 0";
@@ -99,21 +121,35 @@ pub(super) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Ranks> {
     Ok(lone.first().copied().unwrap_or_default())
 }
 
-/// The launchers that give these local numbers, the innermost first.
+/// The warning for a rank that seems to be alone on its node, though some variable makes it a later one. `is_explained`
+/// says that a known launcher accounts for that number.
+fn unknown_launcher(env: &Env, is_explained: impl Fn(u32) -> bool) -> Option<Note> {
+    let later = |&name: &&'static str| {
+        Some((name, number(env, name).ok()??)).filter(|&(_, rank)| rank > 0 && !is_explained(rank))
+    };
+    let (name, rank) = OTHER_RANKS.iter().find_map(later)?;
+    let message = format!(
+        "{name} is {rank}, but no known launcher gives a local rank, so it is taken to be 0 and the node's ranks may \
+         share a device; pass --local-rank and --local-size"
+    );
+    Some(Note::warning(Code::NO_LAUNCHER, message).about(name))
+}
+
+/// The outermost launcher that gives the very numbers of `rank`, as it does if a script has copied them.
 #[cfg(feature = "cli")]
-pub(super) fn agreeing_with(ranks: Ranks, env: &Env) -> impl Iterator<Item = Launcher> {
-    let agrees = move |&launcher: &Launcher| matches!(read(env, launcher), Ok(Some(its)) if its.agrees_with(&ranks));
-    LAUNCHERS.iter().map(|&(launcher, _)| launcher).filter(agrees)
+pub(crate) fn source_of(rank: Rank, env: &Env) -> Option<Launcher> {
+    let is_source = |its: &Rank| its.is_same_rank(&rank) && its.local_size == rank.local_size;
+    LAUNCHERS.iter().rev().find_map(|&(launcher, _)| read(env, launcher).ok()?.filter(is_source)?.launcher)
 }
 
 /// What one launcher says, if it is there.
-pub(super) fn read(env: &Env, launcher: Launcher) -> Result<Option<Ranks>> {
+pub(super) fn read(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
     match launcher {
         // Too many scripts set a LOCAL_RANK of their own for it to be trusted alone.
         Launcher::Torchrun | Launcher::DeepSpeed if !env.has(variables(launcher)[1]) => Ok(None),
         // LOCAL_SIZE may be any program's variable, so nonsense in it is no error.
         Launcher::DeepSpeed => Ok(read_variables(env, launcher).unwrap_or(None)),
-        Launcher::Slurm => Ok(read_variables(env, launcher)?.map(|ranks| ranks.without_dead_tasks(env))),
+        Launcher::Slurm => Ok(read_variables(env, launcher)?.map(|rank| rank.without_dead_tasks(env))),
         // Slurm's plug-in for a Cray copies its numbers into these, so they count the dead tasks too.
         Launcher::CrayPmi => {
             let (own, slurms) = (read_variables(env, launcher)?, read_variables(env, Launcher::Slurm).unwrap_or(None));
@@ -125,11 +161,14 @@ pub(super) fn read(env: &Env, launcher: Launcher) -> Result<Option<Ranks>> {
     }
 }
 
-fn read_variables(env: &Env, launcher: Launcher) -> Result<Option<Ranks>> {
+fn read_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
     let names = variables(launcher);
     let Some(local_rank) = number(env, names[0])? else { return Ok(None) };
-    let (size_name, local_size) =
-        if launcher == Launcher::Slurm { slurm::local_size(env, number)? } else { (names[1], number(env, names[1])?) };
+    let (size_name, local_size) = match launcher {
+        Launcher::Slurm => slurm::local_size(env, number)?,
+        Launcher::Flux if number(env, FLUX_NODES)? == Some(1) => (names[3], number(env, names[3])?),
+        _ => (names[1], number(env, names[1])?),
+    };
     let (rank, size) = (number(env, names[2])?, number(env, names[3])?);
     for (rank, size, rank_name, size_name) in
         [(Some(local_rank), local_size, names[0], size_name), (rank, size, names[2], names[3])]
@@ -138,7 +177,7 @@ fn read_variables(env: &Env, launcher: Launcher) -> Result<Option<Ranks>> {
             return Err(Error::input(format!("{rank_name} is {rank}, but {size_name} allows only {size} ranks")));
         }
     }
-    Ok(Some(Ranks { launcher: Some(launcher), local_rank, local_size, rank, size }))
+    Ok(Some(Rank { launcher: Some(launcher), is_numbered: true, local_rank, local_size, rank, size }))
 }
 
 pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
@@ -151,20 +190,26 @@ pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
     Err(Error::input(format!("{name} is {shown}, but must be a whole number from 0 up")))
 }
 
-impl Ranks {
+impl Rank {
     /// A launcher that gives no local size may have any number of ranks here, unless its whole job has one.
-    fn is_alone(&self) -> bool {
+    pub(super) fn is_alone(&self) -> bool {
         let is_batch_script = self.launcher == Some(Launcher::Slurm) && self.size.is_none();
         self.local_rank == 0 && self.local_size.or(self.size).map_or(is_batch_script, |size| size == 1)
     }
 
-    /// On a Cray, Slurm sets PALS's rank but not its size, which Cray PMI's variables or its own then have.
+    /// Whether the ranks are the tasks of a Slurm step. A batch script has a task's variables too.
+    pub(super) fn is_slurm_task(&self, env: &Env) -> bool {
+        let is_in_step = slurm::job_and_step(env).is_some() || self.local_size > Some(1);
+        let is_slurms = matches!(read(env, Launcher::Slurm), Ok(Some(its)) if its.agrees_with(self));
+        matches!(self.launcher, Some(Launcher::Slurm | Launcher::CrayPmi)) && is_in_step && is_slurms
+    }
+
+    /// Whether its local rank is only a copy of another launcher's, which has the local size too. Job scripts make such
+    /// copies for an MPI library, and on a Cray Slurm makes one for PALS. Flux never has a variable for the size.
     fn is_echo(&self, env: &Env) -> bool {
-        let says_more =
-            |other| matches!(read(env, other), Ok(Some(its)) if its.local_size.is_some() && its.is_same_rank(self));
-        self.launcher == Some(Launcher::Pals)
-            && self.local_size.is_none()
-            && [Launcher::CrayPmi, Launcher::Slurm].into_iter().any(says_more)
+        let fewest = if self.launcher == Some(Launcher::Pals) { 1 } else { 2 };
+        let says_more = |&(other, _): &(Launcher, _)| matches!(read(env, other), Ok(Some(its)) if its.local_size >= Some(fewest) && its.is_same_rank(self));
+        self.local_size.is_none() && self.launcher != Some(Launcher::Flux) && LAUNCHERS.iter().any(says_more)
     }
 
     fn is_same_rank(&self, other: &Self) -> bool {
@@ -184,7 +229,7 @@ impl Ranks {
     }
 }
 
-impl std::fmt::Display for Ranks {
+impl std::fmt::Display for Rank {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} gives local rank {}", self.launcher.map_or("the caller", Launcher::as_str), self.local_rank)?;
         match self.local_size {

@@ -5,18 +5,31 @@ use crate::text::{counted_or_no, dotted, quoted, some_of};
 use crate::vendor;
 
 pub(crate) fn by_selector<'a>(devices: &'a [Device], selector: &Selector) -> Result<&'a Device> {
-    let ordinals = selector.positions(devices.iter().map(|device| &device.unit), vendor::aliases);
-    only(devices, |device| ordinals.binary_search(&device.ordinal()).is_ok(), || quoted(selector.to_string()))
+    only(devices, matching(devices, selector), || quoted(selector.to_string()))
+}
+
+/// The same for an entry of a rank's map, where a name stands for every device that it matches.
+pub(super) fn for_map<'a>(devices: &'a [Device], selector: &Selector) -> Result<Vec<&'a Device>> {
+    let found = matching(devices, selector);
+    if selector.is_pattern() && !found.is_empty() {
+        return Ok(found);
+    }
+    Ok(vec![only(devices, found, || quoted(selector.to_string()))?])
+}
+
+fn matching<'a>(devices: &'a [Device], selector: &Selector) -> Vec<&'a Device> {
+    let positions = selector.positions(devices.iter().map(|device| &device.unit), vendor::aliases);
+    positions.into_iter().map(|at| &devices[at]).collect()
 }
 
 pub(crate) fn by_index(devices: &[Device], index: u32, part: Option<u32>) -> Result<&Device> {
-    let matches = |device: &Device| device.index() == Some(index) && (part.is_none() || device.part() == part);
-    only(devices, matches, || format!("index {}", dotted(index, part)))
+    let matches = |device: &&Device| device.index() == Some(index) && (part.is_none() || device.part() == part);
+    only(devices, devices.iter().filter(matches).collect(), || format!("index {}", dotted(index, part)))
 }
 
 pub(crate) fn by_uuid_bytes<'a>(devices: &'a [Device], bytes: &[u8; 16]) -> Result<&'a Device> {
     let name = || format!("the UUID {:032x}", u128::from_be_bytes(*bytes));
-    only(devices, |device| device.uuid_bytes() == Some(bytes), name)
+    only(devices, devices.iter().filter(|device| device.uuid_bytes() == Some(bytes)).collect(), name)
 }
 
 /// The units at `ordinals`, none of which may be repeated.
@@ -36,8 +49,7 @@ pub(crate) fn distinct_units<'a>(devices: &'a [Device], ordinals: &[usize]) -> R
     Ok(units)
 }
 
-fn only(devices: &[Device], matches: impl Fn(&Device) -> bool, name: impl Fn() -> String) -> Result<&Device> {
-    let found: Vec<&Device> = devices.iter().filter(|device| matches(device)).collect();
+fn only<'a>(devices: &[Device], found: Vec<&'a Device>, name: impl Fn() -> String) -> Result<&'a Device> {
     match found[..] {
         [device] => Ok(device),
         [] => {

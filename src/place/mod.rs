@@ -1,43 +1,42 @@
 //! Ranks' places among some devices: launchers, the plan, bindings, look-ups and topology strings.
 //!
-//! All of it is pure. The devices, the environment and the facts about the process are handed in. Every placement is
-//! made by `plan`, from one offer for each rank. `together` has real offers, and `alone` has to invent the others'.
+//! All of it is pure. A topology and a rank make an offer, `plan` turns offers and claims into each rank's devices,
+//! CPUs, memory and NICs, and `placer` gathers or imagines the offers and makes picks of the result.
 
-mod alone;
 pub(crate) mod bind;
+mod choices;
+mod cpus;
+mod devices;
+mod division;
 mod kokkos;
-mod launcher;
+pub(crate) mod launcher;
 pub(crate) mod lookup;
-mod menu;
-mod offer;
+pub(crate) mod offer;
 mod options;
 pub(crate) mod peers;
 mod pick;
+mod placer;
 mod plan;
-mod ranks;
-mod scene;
-mod sharing;
+mod rank;
+mod remarks;
+pub(crate) mod sharing;
 pub(crate) mod slurm;
-#[cfg(feature = "cli")]
-pub(crate) mod step;
-mod stray;
-pub(crate) mod together;
+mod solver;
 pub(crate) mod topology_string;
+mod wishes;
 
-pub(crate) use alone::choose as choose_alone;
 pub use launcher::Launcher;
-pub(crate) use launcher::is_launcher_variable;
-pub use offer::keys_collide;
+pub(crate) use launcher::{Rank, is_launcher_variable};
+#[cfg(feature = "cli")]
+pub(crate) use offer::Claim;
 #[cfg(any(feature = "capi", feature = "cli"))]
-pub use options::parse_count;
+pub(crate) use options::parse_count;
 #[cfg(feature = "capi")]
 pub(crate) use options::parse_cpus;
 pub use options::{Bind, PickOptions, Policy};
 pub use pick::{Pick, Plan};
-pub(crate) use ranks::Rank;
-pub(crate) use scene::{Process, Scene, homes_by_file};
-#[cfg(feature = "capi")]
-pub(crate) use sharing::check_keys;
+pub(crate) use placer::Placer;
+pub(crate) use rank::Process;
 
 /// Whether `name` bears on a pick.
 pub(crate) fn is_placement_variable(name: &str) -> bool {

@@ -1,125 +1,206 @@
-//! What one rank brings to a plan, and the line of text that carries it to the others.
+//! What a plan is made from: each rank's offer, and the claims of running programs.
+//!
+//! An offer travels as one line. Its terms come first, and then each device after a tab:
 //!
 //! ```text
-//! offer1;closest;1;0;0;0-19;0-79;0-1 0000:06:00.0;0;;0;0-19,40-59;0 0000:07:00.0;1;;0;0-19,40-59;0
+//! offer2;1;4;closest;1;0;0000000;0-19;0-79;0-1;;7215;2   0000:06:00.0;0000:06:00.0;A100;0   0000:07:00.0;...
 //! ```
-//! The first word has the terms, the affinity and the allowance, and each further word a device.
 
 use std::fmt;
 use std::rc::Rc;
 
 use super::options::Policy;
-use crate::model::{Allowance, CpuSet, Home, limits};
-use crate::text::{decimal, is_printable};
+use crate::model::{CpuSet, Error, Key, PciAddress, Result, limits};
+use crate::text::{decimal, is_printable, join};
 
-const VERSION: &str = "offer1";
+const VERSION: &str = "offer2";
 
 #[derive(Clone)]
-pub(super) struct Offer {
-    /// The devices that it can take, in its own order. A map may repeat one.
-    pub spots: Rc<[Spot]>,
-    pub terms: Terms,
-    /// The CPUs that it is bound to; none if that is not known.
-    pub affinity: CpuSet,
-    pub allowance: Allowance,
+pub(crate) struct Offer {
+    /// Where it stands among the offers that were gathered, counting those that are missing.
+    pub(super) position: usize,
+    /// The local rank and size that its wish goes by.
+    pub(super) rank: usize,
+    pub(super) size: Option<usize>,
+    pub(super) terms: Terms,
+    /// What it may take, in its own order and each once. Ranks with the same devices hold the same slice.
+    pub(super) devices: Rc<[Candidate]>,
+    /// Positions in `devices`, where a map that repeats some has decided what it wishes for.
+    pub(super) wish: Vec<usize>,
+    /// The CPUs that it runs on.
+    pub(super) affinity: CpuSet,
+    /// The CPUs and the NUMA nodes that its own may come from.
+    pub(super) pool: CpuSet,
+    pub(super) memory: CpuSet,
+    /// The fingerprint of its topology.
+    pub(super) topology: u64,
 }
 
-/// A device, as every rank can know it.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Spot {
-    pub key: String,
-    pub index: Option<u32>,
-    pub part: Option<u32>,
-    pub home: Home,
-    /// A tile of an offered card, which is taken only if that keeps ranks from sharing.
-    pub is_reserve: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(super) struct Terms {
     pub policy: Policy,
     /// How many devices it takes.
     pub count: usize,
+    pub cores: Option<usize>,
     /// The user gave the devices and their order.
     pub is_map: bool,
     pub may_share: bool,
+    /// It goes by `closest` if round robin would leave it far from its devices.
+    pub prefers_near: bool,
+    /// The program may choose by itself, so a claim must not move it.
+    pub is_pinned: bool,
+    /// Its pool is a list that the user gave.
+    pub has_cpu_list: bool,
+    /// It will be bound to the CPUs that it gets.
+    pub binds_cpus: bool,
+    pub no_smt: bool,
 }
 
-/// Whether two [keys](crate::Device::key) from one host are the same device, or a card and a part of it.
-///
-/// ```
-/// assert!(visdev::keys_collide("0000:18:00.0", "0000:18:00.0/1"));
-/// assert!(!visdev::keys_collide("0000:18:00.0/0", "0000:18:00.0/1"));
-/// ```
-pub fn keys_collide(one: &str, other: &str) -> bool {
-    let (shorter, longer) = if one.len() <= other.len() { (one, other) } else { (other, one) };
-    longer.strip_prefix(shorter).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// A device, as every rank can know it.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Candidate {
+    pub key: Key,
+    pub pci: Option<PciAddress>,
+    /// Printable, and empty if it is not known.
+    pub model: String,
+    /// A tile of an offered card, which is dealt out only if ranks outnumber the cards.
+    pub is_reserve: bool,
 }
 
-/// Two of these ranks whose keys collide, and the first one's key.
-pub(super) fn first_collision(mut users: Vec<(&str, usize)>) -> Option<(usize, usize, &str)> {
-    // A card sorts just before its parts.
-    users.sort_unstable();
-    let pair = users.windows(2).find(|pair| keys_collide(pair[0].0, pair[1].0))?;
-    Some((pair[0].1, pair[1].1, pair[0].0))
-}
-
-impl Spot {
-    /// The key of its card.
-    pub(super) fn card(&self) -> &str {
-        self.key.split('/').next().unwrap_or_default()
-    }
-
-    pub(super) fn is_whole(&self) -> bool {
-        !self.key.contains('/')
-    }
-
-    fn parse(word: &str) -> Option<Self> {
-        let [key, index, part, numa, cpus, is_reserve] = fields(word)?;
-        let number = |text: &str| if text.is_empty() { Some(None) } else { decimal(text).map(Some) };
-        let home = Home { numa: number(numa)?, cpus: CpuSet::parse(cpus)? };
-        let key = (!key.is_empty() && is_printable(key.as_bytes())).then(|| key.to_owned())?;
-        Some(Self { key, index: number(index)?, part: number(part)?, home, is_reserve: flag(is_reserve)? })
-    }
+/// A running program's hold on a device.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Claim {
+    pub key: Key,
+    /// There is none for a process of another PID namespace.
+    pub holder: Option<u32>,
 }
 
 impl Offer {
-    pub(super) fn parse(line: &str) -> Option<Self> {
-        let mut words = line.split(' ');
-        let [version, policy, count, is_map, may_share, affinity, cpus, memory] = fields(words.next()?)?;
-        let terms = Terms {
-            policy: policy.parse().ok()?,
-            count: decimal(count)?,
-            is_map: flag(is_map)?,
-            may_share: flag(may_share)?,
-        };
-        let allowance = Allowance { cpus: CpuSet::parse(cpus)?, memory: CpuSet::parse(memory)? };
-        let spots: Vec<Spot> = words.take(limits::SELECTION).map(Spot::parse).collect::<Option<_>>()?;
-        let offered = spots.iter().filter(|spot| !spot.is_reserve).count();
-        let offer = Self { spots: spots.into(), terms, affinity: CpuSet::parse(affinity)?, allowance };
-        (version == VERSION && (1..=offered).contains(&terms.count)).then_some(offer)
+    pub(super) fn keys<'a>(&'a self, positions: &'a [usize]) -> impl Iterator<Item = &'a Key> {
+        positions.iter().map(|&at| &self.devices[at].key)
     }
 }
 
-fn fields<const N: usize>(word: &str) -> Option<[&str; N]> {
-    word.splitn(N + 1, ';').collect::<Vec<_>>().try_into().ok()
+/// Whether every rank of the node is among `offers`.
+pub(super) fn are_complete(offers: &[Offer]) -> bool {
+    offers.iter().all(|offer| offer.size == Some(offers.len()))
+}
+
+impl fmt::Display for Offer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rank, size, terms, devices, wish, affinity, pool, memory, topology, .. } = self;
+        let Terms { policy, count, cores, .. } = *terms;
+        let Terms { is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, .. } = *terms;
+        let flags =
+            join([is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt].map(u8::from), "");
+        write!(f, "{VERSION};{rank};{};{policy};{count};{};{flags}", size.unwrap_or(0), cores.unwrap_or(0))?;
+        write!(f, ";{affinity};{pool};{memory};{};{topology};{}", join(wish, ","), devices.len())?;
+        for Candidate { key, pci, model, is_reserve } in devices.iter() {
+            write!(f, "\t{key};{};{model};{}", join(pci, ""), u8::from(*is_reserve))?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads the lines of ranks in turn. An empty one is that of a rank with no offer.
+pub(crate) fn read(lines: &[String]) -> Result<Vec<Offer>> {
+    let (mut offers, mut known) = (Vec::<Offer>::new(), Vec::<(&str, Rc<[Candidate]>)>::new());
+    for (position, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
+        let garbled =
+            || Error::input(format!("the offer of local rank {position} is garbled, or from another version"));
+        let (terms, text) = line.split_once('\t').unwrap_or((line, ""));
+        let devices = if let Some(number) = text.strip_prefix('=') {
+            decimal(number).and_then(|number: usize| known.get(number)).ok_or_else(garbled)?.1.clone()
+        } else if let Some((_, devices)) = known.iter().find(|(other, _)| *other == text) {
+            devices.clone()
+        } else {
+            let devices = text.split_terminator('\t').map(candidate).collect::<Option<Rc<_>>>().ok_or_else(garbled)?;
+            known.push((text, devices.clone()));
+            devices
+        };
+        let offer = parse(position, terms, devices).ok_or_else(garbled)?;
+        offers.push(Offer { size: offer.size.or(Some(lines.len().max(offer.rank + 1))), ..offer });
+    }
+    check_limit(offers.iter().map(|offer| offer.terms.count.max(1)).sum(), 1)?;
+    Ok(offers)
+}
+
+/// Puts `=N` in the place of devices that are the Nth different ones again, as those of most ranks are.
+#[cfg(feature = "cli")]
+pub(crate) fn abridge(lines: &[String]) -> Vec<String> {
+    let (mut short, mut known) = (Vec::new(), Vec::new());
+    for line in lines {
+        let (terms, devices) = line.split_once('\t').unwrap_or((line, ""));
+        match known.iter().position(|&other| other == devices) {
+            _ if line.is_empty() => short.push(String::new()),
+            Some(number) => short.push(format!("{terms}\t={number}")),
+            None => {
+                known.push(devices);
+                short.push(line.clone());
+            }
+        }
+    }
+    short
+}
+
+fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer> {
+    let [version, rank, size, policy, count, cores, flags, affinity, pool, memory, wish, topology, length] =
+        fields(text)?;
+    let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
+    let [is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt] = flags.try_into().ok()?;
+    let number = |text| decimal(text).filter(|&number| number <= limits::RANKS);
+    let unless_zero = |number: usize| (number > 0).then_some(number);
+    let (policy, count, cores) = (policy.parse().ok()?, number(count)?, unless_zero(decimal(cores)?));
+    let offer = Offer {
+        position,
+        rank: number(rank)?,
+        size: unless_zero(number(size)?),
+        terms: Terms {
+            policy,
+            count,
+            cores,
+            is_map,
+            may_share,
+            prefers_near,
+            is_pinned,
+            has_cpu_list,
+            binds_cpus,
+            no_smt,
+        },
+        wish: wish
+            .split_terminator(',')
+            .map(|at| decimal(at).filter(|&at| at < devices.len()))
+            .collect::<Option<_>>()?,
+        affinity: CpuSet::parse(affinity)?,
+        pool: CpuSet::parse(pool)?,
+        memory: CpuSet::parse(memory)?,
+        topology: decimal(topology)?,
+        devices,
+    };
+    let is_whole = version == VERSION && decimal(length) == Some(offer.devices.len());
+    let has_enough = count <= offer.devices.iter().filter(|device| !device.is_reserve).count();
+    (is_whole && has_enough && offer.size.is_none_or(|size| offer.rank < size)).then_some(offer)
+}
+
+fn candidate(text: &str) -> Option<Candidate> {
+    let [key, pci, model, is_reserve] = fields(text)?;
+    let pci = if pci.is_empty() { None } else { Some(PciAddress::parse(pci)?) };
+    let model = is_printable(model).then(|| model.to_owned())?;
+    Some(Candidate { key: Key::parse(key)?, pci, model, is_reserve: flag(is_reserve)? })
+}
+
+fn fields<const N: usize>(text: &str) -> Option<[&str; N]> {
+    text.splitn(N + 1, ';').collect::<Vec<_>>().try_into().ok()
 }
 
 fn flag(text: &str) -> Option<bool> {
     matches!(text, "0" | "1").then(|| text == "1")
 }
 
-/// The inverse of `parse`.
-impl fmt::Display for Offer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Terms { policy, count, is_map, may_share } = self.terms;
-        write!(f, "{VERSION};{policy};{count};{};{}", u8::from(is_map), u8::from(may_share))?;
-        write!(f, ";{};{};{}", self.affinity, self.allowance.cpus, self.allowance.memory)?;
-        for Spot { key, index, part, home, is_reserve } in &*self.spots {
-            let [index, part, numa] =
-                [index, part, &home.numa].map(|fact| fact.map_or(String::new(), |n| n.to_string()));
-            write!(f, " {key};{index};{part};{numa};{};{}", home.cpus, u8::from(*is_reserve))?;
-        }
-        Ok(())
+pub(super) fn check_limit(ranks: usize, devices_each: usize) -> Result<()> {
+    if ranks.saturating_mul(devices_each.max(1)) <= limits::RANKS {
+        return Ok(());
     }
+    let each = if devices_each > 1 { format!(" of {devices_each} devices each") } else { String::new() };
+    Err(Error::argument(format!("{ranks} ranks{each} are over the limit of {} for one node", limits::RANKS)))
 }

@@ -16,8 +16,16 @@ words! {
         Closest = "closest",
         /// The device that Kokkos would choose from its `KOKKOS_` variables.
         Kokkos = "kokkos",
-        /// With fewer ranks than devices, as even as possible over the NUMA nodes and then the cards. Needs the local size.
+        /// With fewer ranks than devices, as even as possible over the sockets, the NUMA nodes and the cards. Needs the
+        /// local size.
         Spread = "spread",
+    }
+}
+
+impl Policy {
+    /// Which of so many `turns` a local rank wishes for, by its number alone.
+    pub(super) fn turn(self, rank: usize, size: Option<usize>, turns: usize) -> usize {
+        if self == Self::Block { rank * turns / size.unwrap_or(rank + 1).max(turns) } else { rank % turns }
     }
 }
 
@@ -40,17 +48,25 @@ words! {
 /// How [`List::pick`](crate::List::pick) and [`List::plan`](crate::List::plan) choose.
 #[derive(Clone, Debug, Default)]
 pub struct PickOptions {
-    pub(crate) policy: Policy,
+    pub(crate) policy: Option<Policy>,
     pub(super) devices: Option<Vec<Selector>>,
     pub(super) share: bool,
     pub(super) local_rank: Option<u32>,
     pub(super) local_size: Option<u32>,
     pub(super) cpus: Option<String>,
-    pub(super) devices_per_rank: Option<u32>,
+    pub(crate) devices_per_rank: Option<u32>,
+    pub(crate) cores_per_rank: Option<u32>,
+    pub(crate) no_smt: bool,
     pub(crate) bind: Option<Bind>,
     pub(crate) offers: Option<Vec<String>>,
-    /// Sharing that the offers force is a warning, unless a rank alone would refuse it.
-    pub(crate) refuses_only_as_alone: bool,
+    /// The tool has defaults of its own: near devices for bound ranks, and all that the scheduler gives each task.
+    pub(crate) is_tool: bool,
+    /// The rank will be bound to the CPUs that it gets.
+    pub(crate) binds_cpus: bool,
+    /// It is one of a queue of programs.
+    pub(crate) waits: bool,
+    /// Offers are being gathered, and their number will tell the local size.
+    pub(crate) is_for_offer: bool,
 }
 
 impl PickOptions {
@@ -62,10 +78,11 @@ impl PickOptions {
     /// The rule for choosing.
     #[must_use]
     pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+        Self { policy: Some(policy), ..self }
     }
 
-    /// Chooses among these visible devices, in this order: an explicit map, or a single device.
+    /// Chooses among these visible devices, in this order: an explicit map, or a single device. A selector by name
+    /// stands for every device that it matches.
     #[must_use]
     pub fn devices(self, selectors: impl IntoIterator<Item = Selector>) -> Self {
         Self { devices: Some(selectors.into_iter().collect()), ..self }
@@ -89,7 +106,8 @@ impl PickOptions {
         Self { local_size: Some(size), ..self }
     }
 
-    /// The CPUs for [`Policy::Closest`], as in `0-7,64-71`, in place of the calling thread's affinity.
+    /// The rank's CPUs, as in `0-7,64-71`. [`Policy::Closest`] goes by them in place of the calling thread's affinity,
+    /// and the rank keeps them, or divides them with the ranks that have the same list.
     ///
     /// Give every local rank's, in order and parted by `;`, and the ranks are placed together, without collisions.
     #[must_use]
@@ -97,7 +115,7 @@ impl PickOptions {
         Self { cpus: Some(cpus.into()), ..self }
     }
 
-    /// Gives each rank this many neighbouring devices, in place of one.
+    /// Gives each rank this many neighbouring devices, in place of one. A rank that needs no GPU may ask for 0.
     #[must_use]
     pub fn devices_per_rank(self, count: u32) -> Self {
         Self { devices_per_rank: Some(count), ..self }
@@ -119,11 +137,6 @@ impl PickOptions {
     pub fn offers(self, offers: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { offers: Some(offers.into_iter().map(Into::into).collect()), ..self }
     }
-
-    /// How many devices each rank takes.
-    pub(crate) fn count(&self) -> usize {
-        self.devices_per_rank.map_or(1, |count| count as usize)
-    }
 }
 
 /// Reads the value of [`PickOptions::cpus`].
@@ -143,7 +156,7 @@ pub(crate) fn parse_cpus(text: &str) -> Result<Vec<CpuSet>> {
 /// # Errors
 /// [`Argument`](crate::ErrorKind::Argument) unless it fits in a C int and is not negative.
 #[cfg(any(feature = "capi", feature = "cli"))]
-pub fn parse_count(text: &str) -> Result<u32> {
+pub(crate) fn parse_count(text: &str) -> Result<u32> {
     let count = text.trim().parse::<i32>().ok().and_then(|count| count.try_into().ok());
     count.ok_or_else(|| Error::argument(format!("{} is not a whole number from 0 up", quoted(text))))
 }

@@ -1,32 +1,51 @@
 //! Whether a rank can see the other ranks' GPUs, which transfers between them may need.
 
-use super::launcher::{self, Ranks};
-use super::scene::node_devices;
+use super::launcher::{self, Rank};
 use super::slurm;
 use crate::backend::Situation;
-use crate::model::{Code, Device, Env, Node, Note};
+use crate::model::{Card, Code, Device, Note};
 
 /// For `explain`, which has no pick.
 pub(crate) fn of_list(situation: Situation, devices: &[Device]) -> Option<Note> {
-    let Situation { backend, node, env, prediction, .. } = situation;
-    let ranks = launcher::detect(env, &mut Vec::new()).ok()?;
-    guess(node, devices, node_devices(node, backend.vendor(), devices, prediction.counts_cards), ranks, env)
+    guess(situation, devices, launcher::detect(situation.env, &mut Vec::new()).ok()?)
 }
 
 /// Some of the node's devices are hidden, and the other ranks seem to have those.
-pub(super) fn guess(node: &Node, visible: &[Device], node_devices: usize, ranks: Ranks, env: &Env) -> Option<Note> {
-    let size = ranks.local_size.unwrap_or(ranks.local_rank + 1) as usize;
+pub(super) fn guess(situation: Situation, visible: &[Device], rank: Rank) -> Option<Note> {
     // With no local size, the first of a job's ranks may well have neighbours.
-    let size = if ranks.local_size.is_none() && ranks.size > Some(1) { size.max(2) } else { size };
-    let in_use = slurm::gpus_on_node(env).unwrap_or(size);
-    (size > 1 && (1..in_use.min(node_devices)).contains(&visible.len())).then(|| note(node))
+    let size = if rank.local_size.is_none() && rank.size > Some(1) { rank.at_least().max(2) } else { rank.at_least() };
+    let in_use = slurm::gpus_on_node(situation.env).unwrap_or(size).min(node_devices(situation, visible, false));
+    (size > 1 && (1..in_use).contains(&visible.len())).then(|| note(situation))
 }
 
-pub(super) fn note(node: &Node) -> Note {
-    let (cause, cure) = if node.gpus.iter().all(|gpu| gpu.is_granted()) {
-        ("a mask", "leave the masks to `visdev run --bind first`, as with Slurm's --gpu-bind=none")
+pub(super) fn note(situation: Situation) -> Note {
+    let binding = if situation.backend.keeps_order() {
+        "`visdev run --bind first`"
     } else {
-        ("a cgroup or a container", "ask for GPUs by the node and not by the task, and use `visdev run --bind first`")
+        "`visdev run --bind none` with VISDEV_ORDINAL"
     };
-    Note::info(Code::PEERS_HIDDEN, format!("{cause} hides other ranks' GPUs, which can break GPU IPC; {cure}"))
+    let (cause, cure) = if situation.node.gpus.iter().all(|gpu| gpu.is_granted()) {
+        ("a mask", "give every rank all of the job's GPUs, as with Slurm's --gpu-bind=none")
+    } else {
+        ("a cgroup or a container", "ask for GPUs by the node and not by the task")
+    };
+    let message = format!("{cause} hides other ranks' GPUs, which can break GPU IPC; {cure}, and use {binding}");
+    Note::info(Code::PEERS_HIDDEN, message)
+}
+
+/// How many devices of the kind that `visible` holds the whole node has. Where the runtime counts cards and no mask
+/// has split one, a card is one device, unless they are counted `by_tiles`. An integrated GPU does not count beside a
+/// discrete one.
+pub(super) fn node_devices(situation: Situation, visible: &[Device], by_tiles: bool) -> usize {
+    let Situation { backend, node, prediction, .. } = situation;
+    let is_whole = |device: &Device| {
+        let tiles = device.unit.card(node).map_or(0, |card| node.cards[card].parts.len());
+        device.part().is_none() && device.tiles().len() == tiles
+    };
+    let counts_cards = prediction.counts_cards && !by_tiles && visible.iter().all(is_whole);
+    let devices = |card: &Card| if counts_cards { 1 } else { card.devices() };
+    let cards = backend.vendor().map_or(&[][..], |vendor| node.cards_of(vendor));
+    let all = cards.iter().map(devices).sum::<usize>().max(visible.len());
+    let integrated = cards.iter().filter(|card| backend.is_integrated(node, card.pci)).count();
+    if integrated < all { all - integrated } else { all }
 }

@@ -2,31 +2,36 @@
 
 use std::sync::Arc;
 
-use super::launcher::{Launcher, Ranks};
+use super::launcher::{Launcher, Rank};
 use super::options::Policy;
-use crate::model::{Device, Note};
+use crate::model::{CpuSet, Device, Note};
 use crate::text::Text;
 
 /// A rank's devices, CPUs and memory, and the rank's place in its job.
 ///
 #[doc = include_str!("../../docs/rustdoc/pick.md")]
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some fields are for the tool and for JSON"))]
 pub struct Pick {
-    /// At least one.
     pub(crate) devices: Vec<Device>,
-    pub(crate) cpus: Option<Text>,
+    /// If they are not the list's own, only a mask of their own can show them.
+    pub(crate) is_listed: bool,
+    pub(crate) cpus: CpuSet,
+    /// The same, for getters to lend.
+    pub(crate) cpu_list: Option<Text>,
     pub(crate) memory: Vec<u32>,
+    pub(crate) nics: Vec<Text>,
+    pub(crate) is_far: bool,
     pub(crate) affinity: Option<Text>,
     pub(crate) host: Text,
     pub(crate) boot: Option<Text>,
-    pub(crate) ranks: Ranks,
+    pub(crate) job: Option<String>,
+    pub(crate) rank: Rank,
     pub(crate) node_devices: usize,
     pub(crate) policy: Policy,
     pub(crate) may_share: bool,
     /// The ordinals of every local rank's devices in turn, with `None` for one that the list lacks.
     pub(crate) lineup: Arc<[Option<usize>]>,
-    /// The warning for a binding that hides the other devices.
-    pub(crate) dropped: Option<Note>,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -37,8 +42,6 @@ pub struct Pick {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) picks: Vec<Pick>,
-    /// The names of each rank's NICs.
-    pub(crate) nics: Vec<Vec<Text>>,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -50,7 +53,7 @@ impl Plan {
 
     /// The names of the NICs that a rank's devices should use.
     pub fn nics(&self, local_rank: usize) -> impl Iterator<Item = &str> {
-        self.nics.get(local_rank).into_iter().flatten().map(Text::as_str)
+        self.picks.get(local_rank).into_iter().flat_map(|pick| &pick.nics).map(Text::as_str)
     }
 
     /// The list's notes, then those on the ranks and on their NICs.
@@ -61,6 +64,9 @@ impl Plan {
 
 impl Pick {
     /// The device, or the first of several. Its ordinal is the one to give the runtime.
+    ///
+    /// # Panics
+    /// If the options asked for no device.
     pub fn device(&self) -> &Device {
         &self.devices[0]
     }
@@ -70,9 +76,14 @@ impl Pick {
         &self.devices
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn keys(&self) -> Vec<crate::model::Key> {
+        self.devices.iter().map(crate::model::Key::of).collect()
+    }
+
     /// The rank's share of the CPUs near its devices, as in `48-55,112-119`.
     pub fn cpus(&self) -> Option<&str> {
-        self.cpus.as_ref().map(Text::as_str)
+        self.cpu_list.as_ref().map(Text::as_str)
     }
 
     /// The NUMA nodes whose memory goes with those CPUs, ascending.
@@ -97,27 +108,27 @@ impl Pick {
 
     /// Where the local rank came from. `None` if the caller gave it, or if there is no launcher.
     pub fn launcher(&self) -> Option<Launcher> {
-        self.ranks.launcher
+        self.rank.launcher
     }
 
     /// The rank's number on its node.
     pub fn local_rank(&self) -> u32 {
-        self.ranks.local_rank
+        self.rank.local_rank
     }
 
     /// The number of ranks on the node.
     pub fn local_size(&self) -> Option<u32> {
-        self.ranks.local_size
+        self.rank.local_size
     }
 
     /// The rank's number in the job.
     pub fn rank(&self) -> Option<u32> {
-        self.ranks.rank
+        self.rank.rank
     }
 
     /// The number of ranks in the job.
     pub fn size(&self) -> Option<u32> {
-        self.ranks.size
+        self.rank.size
     }
 
     /// How many such devices the whole node has, hidden ones too.

@@ -1,134 +1,169 @@
-//! What a rank can tell, by itself, about sharing a device and about wasting one.
+//! Who is refused, so that no device is shared unasked.
 
-use super::launcher::{Launcher, Ranks};
-use super::menu::Menu;
-use super::options::PickOptions;
-use super::ranks::Rank;
-use super::scene::Scene;
+use super::choices::Choices;
+use super::devices;
+use super::launcher::Rank;
+use super::offer::{Claim, Offer};
+use super::options::Policy;
+use super::plan::Assignment;
 use super::slurm;
-use crate::model::{Code, Device, Error, ErrorKind, Note, Result};
-use crate::text::{counted, quoted};
+use crate::model::{Code, Env, Error, ErrorKind, Key, Note, Result};
+use crate::text::{counted, quoted, some_of};
 
-/// A node's ranks, against the devices that they have.
-pub(super) struct Crowd<'a> {
-    /// Of cards, or of their tiles if the ranks would surely share cards and need not share tiles.
-    pub menu: Menu<'a>,
-    /// How many such devices the node has.
-    pub node_devices: usize,
-    /// How many the ranks take, at least.
-    needed: usize,
-    is_split: bool,
+/// For ranks that know each other's offers: all are refused if the plan gives one of them a device that is not its own.
+pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], claims: &[Claim]) -> Result<()> {
+    for (offer, assignment) in offers.iter().zip(plan) {
+        check_free(offer, assignment, claims)?;
+    }
+    for (key, ranks) in devices::shared(offers, plan.iter().map(|assignment| &assignment.devices)) {
+        let Some(&unwilling) = ranks.iter().find(|&&rank| !offers[rank].terms.may_share) else { continue };
+        let (one, other) = (offers[ranks[0]].position, offers[ranks[1]].position);
+        let seen = offers[unwilling].devices.iter().filter(|device| !device.is_reserve).count();
+        let crowd = format!("with {} on {}", counted(offers.len(), "rank"), counted(seen, "device"));
+        let held = holders(offers[unwilling].devices.iter().map(|device| &device.key), claims);
+        let held = if held.is_empty() { held } else { format!(", since {held}") };
+        return Err(too_many(&format!("{crowd}, {}{held}", clause(one, other, key.as_str()))));
+    }
+    Ok(())
 }
 
-impl<'a> Crowd<'a> {
-    pub(super) fn new(scene: &Scene, menu: &Menu<'a>, rank: &Rank) -> Self {
-        let needed = rank.at_least() * menu.terms.count;
-        let cards = Self { menu: menu.cards(), node_devices: scene.node_devices(), needed, is_split: false };
-        // With no local size, the lower ranks have taken whole cards.
-        if rank.size.is_none() || cards.menu.devices.len() == menu.devices.len() || !cards.is_sure_to_share(scene) {
-            return cards;
+/// Refuses a rank whose device a running program holds.
+pub(super) fn check_free(offer: &Offer, assignment: &Assignment, claims: &[Claim]) -> Result<()> {
+    if offer.terms.may_share || claims_on(offer.keys(&assignment.devices), claims).next().is_none() {
+        return Ok(());
+    }
+    if offer.terms.is_pinned {
+        return Err(cannot_move(offer.keys(&assignment.devices), claims));
+    }
+    let held = holders(offer.devices.iter().map(|device| &device.key), claims);
+    let lack = if offer.terms.count == 1 { "no device is" } else { "too few devices are" };
+    Err(Error::new(
+        ErrorKind::Refused,
+        format!("{lack} free for local rank {}: {held}; free one, or pass --share", offer.position),
+    ))
+}
+
+pub(super) fn cannot_move<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> Error {
+    let held = holders(keys, claims);
+    Error::new(
+        ErrorKind::Refused,
+        format!("{held}, and another device would mislead the program; free it, or pass --share"),
+    )
+}
+
+/// The devices of all the ranks in turn.
+pub(super) fn keys_of<'a>(offers: &'a [Offer], plan: &'a [Assignment]) -> Vec<&'a Key> {
+    offers.iter().zip(plan).flat_map(|(offer, assignment)| offer.keys(&assignment.devices)).collect()
+}
+
+/// For a caller that has gathered only some of the node's offers. Wishes keep such groups apart while there is a
+/// device for each rank.
+pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note> {
+    let Offer { size, terms, devices, .. } = &offers[own];
+    let (size, seen) =
+        (size.filter(|&size| size > offers.len())?, devices.iter().filter(|device| !device.is_reserve).count());
+    let message = format!(
+        "only {} of this node's {size} ranks pick together, and this one sees {}, so another group may pick the same",
+        offers.len(),
+        counted(seen, "device")
+    );
+    (!terms.may_share && seen > terms.count && size * terms.count > seen)
+        .then(|| Note::warning(Code::MAY_SHARE, message))
+}
+
+/// For a rank alone that does not go by its number.
+pub(super) fn by_own_choice(offer: &Offer) -> Option<Note> {
+    let basis = match offer.terms.policy {
+        Policy::Closest if offer.devices.len() > offer.terms.count => "its own CPUs",
+        Policy::Kokkos => "Kokkos's variables",
+        _ => return None,
+    };
+    let message = format!("this rank chose by {basis} alone, so another may choose the same; a meeting prevents that");
+    Some(Note::info(Code::MAY_SHARE, message))
+}
+
+/// The claims that are in the way of some of `keys`.
+pub(crate) fn claims_on<'a, 'b>(
+    keys: impl IntoIterator<Item = &'b Key>,
+    claims: &'a [Claim],
+) -> impl Iterator<Item = &'a Claim> {
+    let keys: Vec<&Key> = keys.into_iter().collect();
+    claims.iter().filter(move |claim| keys.iter().any(|key| key.collides(&claim.key)))
+}
+
+fn holders<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> String {
+    some_of(claims_on(keys, claims).map(|Claim { key, holder }| match holder {
+        Some(process) => format!("process {process} holds {}", quoted(key.as_str())),
+        None => format!("a process in another container holds {}", quoted(key.as_str())),
+    }))
+}
+
+/// For a rank that has not met the others, and may not share. It is refused if the local ranks outnumber the node's
+/// devices, or if it would have to choose blind. But where it `will_claim` its devices the claim decides, and that is
+/// only a warning.
+pub(super) fn check_alone(
+    rank: &Rank,
+    count: usize,
+    choices: &Choices,
+    node_devices: usize,
+    will_claim: bool,
+    env: &Env,
+) -> Result<Option<Note>> {
+    let needed = rank.at_least() * count;
+    let bound = if rank.ranks_on_node().is_some() { "" } else { "at least " };
+    let each = if count == 1 { String::new() } else { format!(" of {count} devices each") };
+    let ranks = format!("{bound}{} ranks{each}", rank.at_least());
+    if needed > node_devices {
+        return Err(too_many(&format!("{ranks} would share this node's {}", counted(node_devices, "device"))));
+    }
+    let crowd = format!("this node has {ranks} and this one sees {}", counted(choices.whole(), "device"));
+    let taken = &choices.map[..needed.min(choices.map.len())];
+    let repeated = (0..taken.len()).find_map(|at| Some((taken[..at].iter().position(|&its| its == taken[at])?, at)));
+    let doubt = match repeated {
+        Some((one, other)) => {
+            let key = choices.candidates[taken[one]].key.as_str();
+            format!("the map repeats a device, so {}", clause(one / count, other / count, key))
         }
-        let tiles = Self { menu: menu.tiles(), node_devices: scene.node_tiles(), needed, is_split: true };
-        if tiles.is_sure_to_share(scene) { cards } else { tiles }
-    }
-
-    /// Whether the ranks outnumber this one's devices, and must not share, so that others must have other devices.
-    pub(super) fn may_have_others(&self) -> bool {
-        self.needed > self.menu.distinct() && !self.menu.terms.may_share
-    }
-
-    fn is_sure_to_share(&self, scene: &Scene) -> bool {
-        self.may_have_others() && self.needed > self.granted(scene).unwrap_or(usize::MAX).min(self.node_devices)
-    }
-
-    /// How many devices Slurm has given the step here. Where it counts cards, each may be several devices.
-    fn granted(&self, scene: &Scene) -> Option<usize> {
-        Some(slurm::gpus_on_node(scene.env)? * devices_on_a_card(scene, self.menu.devices[0]))
-    }
-
-    /// Refuses where the whole node has too few devices. Where some are hidden, the scheduler may have given each rank
-    /// its own.
-    pub(super) fn verdict(&self, scene: &Scene, rank: &Rank) -> Result<Option<Note>> {
-        if !self.may_have_others() {
+        None if needed <= choices.by_tiles() || slurm::are_its_own(env, rank.at_least(), choices.whole()) => {
             return Ok(None);
         }
-        let bound = if rank.ranks.local_size.is_some() { "" } else { "at least " };
-        let each = match self.menu.terms.count {
-            1 => String::new(),
-            count => format!(" of {count} devices each"),
-        };
-        let ranks = format!("{bound}{} ranks{each}", rank.at_least());
-        if self.needed > self.node_devices {
-            let clause = format!("{ranks} would share this node's {}", counted(self.node_devices, "device"));
-            // Version 1.0 did not know DeepSpeed and so started such a job, and what it started must still start.
-            if rank.ranks.launcher == Some(Launcher::DeepSpeed) {
-                return Ok(Some(Note::warning(Code::MAY_SHARE, clause)));
-            }
-            return Err(refusal(&clause));
+        None if choices.whole() > count => format!("{crowd}, so it cannot know which are its own"),
+        None if will_claim => return Ok(None),
+        None => {
+            let message = format!("{crowd}, so they share unless each was given its own; `visdev check` tells");
+            return Ok(Some(Note::info(Code::MAY_SHARE, message)));
         }
-        if let Some(granted) = self.granted(scene).filter(|&granted| granted < self.needed) {
-            let message = format!(
-                "{ranks} will share the {} that Slurm gave them on this node; ask for more, or pass --share",
-                counted(granted, "device")
-            );
-            return Ok(Some(Note::warning(Code::MAY_SHARE, message).about(slurm::GPUS_ON_NODE)));
-        }
-        let seen = counted(self.menu.distinct(), if self.is_split { "tile" } else { "device" });
-        let message = format!("this node has {ranks} and this one sees {seen}");
-        Ok(Some(if self.is_split {
-            Note::warning(
-                Code::MAY_SHARE,
-                format!("{message}, so it guesses which is free; `--meet always` makes sure"),
-            )
-        } else {
-            Note::info(
-                Code::MAY_SHARE,
-                format!("{message}, so they share unless each was given its own; `visdev check` tells"),
-            )
-        }))
+    };
+    if will_claim {
+        return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{doubt}; it takes only what is free"))));
     }
+    Err(Error::new(ErrorKind::Refused, format!("{doubt}; let the ranks meet, or ask to share")))
 }
 
-/// Schedulers count the instances that have UUIDs of their own singly, but may count a card of tiles as one.
-fn devices_on_a_card(scene: &Scene, device: &Device) -> usize {
-    let is_tile = device.part().is_some() && device.unit.instance.is_none();
-    device.unit.card(scene.node).filter(|_| is_tile).map_or(1, |card| scene.node.cards[card].devices().max(1))
-}
-
-pub(super) fn clause(one: usize, other: usize, key: &str) -> String {
+fn clause(one: usize, other: usize, key: &str) -> String {
     format!("local ranks {one} and {other} share {}", quoted(key))
 }
 
-pub(super) fn refusal(clause: &str) -> Error {
+fn too_many(clause: &str) -> Error {
     Error::new(ErrorKind::Refused, format!("{clause}; run fewer, or ask to share"))
 }
 
-/// The warning for a binding that hides devices which Slurm gave this rank alone, where no option has asked for that.
-pub(super) fn dropped(scene: &Scene, ranks: Ranks, options: &PickOptions) -> Option<Note> {
-    let (seen, size) = (scene.devices.len(), ranks.local_size? as usize);
-    if options.devices.is_some() || options.devices_per_rank.is_some() || seen == 1 {
-        return None;
-    }
-    let on_node = slurm::gpus_on_node(scene.env);
-    let given = match slurm::gpus_per_task(scene.env) {
-        // Another launcher's ranks divide what one task was given.
-        Some(per_task) if ranks.launcher != Some(Launcher::Slurm) => per_task.min(seen / size),
-        Some(per_task) => per_task.min(seen),
-        None if ranks.launcher == Some(Launcher::Slurm) && on_node? >= size * seen => seen,
-        None => 1,
-    };
-    let message = format!("Slurm gave this rank {given} devices, and it keeps one; pass --devices-per-rank {given}");
-    (given > 1).then(|| Note::warning(Code::DEVICES_DROPPED, message))
+pub(crate) fn no_device(rank: usize) -> Error {
+    Error::new(ErrorKind::Refused, format!("local rank {rank} got no device"))
 }
 
 /// Checks the keys that one node's ranks have picked, by local rank. An empty key is that of a rank with no device.
 #[cfg(feature = "capi")]
 pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
     if let Some(rank) = keys.iter().position(|key| key.is_empty()) {
-        return Err(Error::new(ErrorKind::Refused, format!("local rank {rank} got no device")));
+        return Err(no_device(rank));
     }
-    match super::offer::first_collision(keys.iter().copied().zip(0..).collect()) {
-        Some((one, other, key)) if !may_share => Err(Error::new(ErrorKind::Refused, clause(one, other, key))),
+    let mut users: Vec<(&str, usize)> = keys.iter().copied().zip(0..).collect();
+    users.sort_unstable();
+    match crate::model::colliding(&users, |(key, _)| key).into_iter().find(|run| run.len() > 1) {
+        Some(&[(key, one), (_, other), ..]) if !may_share => {
+            Err(Error::new(ErrorKind::Refused, clause(one, other, key)))
+        }
         _ => Ok(()),
     }
 }

@@ -1,16 +1,29 @@
 //! What Slurm's variables say beyond a rank's number.
 
+use std::collections::BTreeSet;
+
 use crate::model::{Env, Error, Result};
-use crate::text::{decimal, quoted};
+use crate::text::{decimal, hex, quoted};
 
 const TASKS: &str = "SLURM_GTIDS";
 const TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
 const NODE: &str = "SLURM_NODEID";
 const PTY: &str = "SLURM_PTY_PORT";
 const TASK_PROCESS: &str = "SLURM_TASK_PID";
-pub(super) const GPUS_ON_NODE: &str = "SLURM_GPUS_ON_NODE";
+pub(crate) const JOB: &str = "SLURM_JOB_ID";
+pub(crate) const STEP: &str = "SLURM_STEP_ID";
+const GPUS_ON_NODE: &str = "SLURM_GPUS_ON_NODE";
+/// Only sbatch and salloc set it, and what srun was asked shows in the next two.
 const GPUS_PER_TASK: &str = "SLURM_GPUS_PER_TASK";
-pub(super) const VARIABLES: [&str; 7] = [TASKS, TASKS_PER_NODE, NODE, PTY, TASK_PROCESS, GPUS_ON_NODE, GPUS_PER_TASK];
+const RESOURCES_PER_TASK: &str = "SLURM_TRES_PER_TASK";
+const BINDING: &str = "SLURMD_TRES_BIND";
+const TASKS_PER_GPU: [&str; 2] = ["SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES"];
+const SHARDS: &str = "SLURM_SHARDS_ON_NODE";
+const MPS_SHARE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
+pub(super) const VARIABLES: [&str; 14] = [
+    TASKS, TASKS_PER_NODE, NODE, PTY, TASK_PROCESS, STEP, GPUS_ON_NODE, GPUS_PER_TASK, RESOURCES_PER_TASK, BINDING,
+    TASKS_PER_GPU[0], TASKS_PER_GPU[1], SHARDS, MPS_SHARE,
+];
 
 /// A step that is started from the shell of `srun --pty` inherits that variable, but its tasks have no terminal.
 pub(crate) fn forget_inherited_pty(env: &mut Env, lacks_terminal: fn(process: u32) -> bool) {
@@ -29,13 +42,74 @@ pub(super) fn gpus_on_node(env: &Env) -> Option<usize> {
     count(env, GPUS_ON_NODE).filter(|&gpus| gpus > 0).map(|gpus| gpus as usize)
 }
 
-pub(super) fn gpus_per_task(env: &Env) -> Option<usize> {
-    count(env, GPUS_PER_TASK).map(|gpus| gpus as usize)
+/// As in `11.0`. The shell of salloc has a step number beyond any int, and a batch script has none.
+pub(super) fn job_and_step(env: &Env) -> Option<String> {
+    Some(format!("{}.{}", text(env, JOB)?, decimal::<i32>(text(env, STEP)?)?))
 }
 
-/// A number that only leads to advice, so a garbled one is no error. A type may come first, as in `a100:2`.
+/// How many GPUs Slurm was asked to give each task.
+pub(super) fn gpus_per_task(env: &Env) -> Option<usize> {
+    let by_binding = gpu_binding(env).and_then(|binding| decimal(binding.strip_prefix("per_task:")?));
+    // As in `cpu=4,gres/gpu:a100=2`. Older versions write `gres:gpu:a100:2`.
+    let by_resources = || {
+        let gpus = text(env, RESOURCES_PER_TASK)?.split(',').filter_map(gpu_request);
+        gpus.map(|request| decimal::<u16>(request.rsplit([':', '=']).next()?).map(u32::from)).sum::<Option<u32>>()
+    };
+    let gpus = by_binding.or_else(|| by_resources().filter(|&gpus| gpus > 0)).or_else(|| count(env, GPUS_PER_TASK));
+    gpus.filter(|&gpus| gpus > 0).map(|gpus| gpus as usize)
+}
+
+/// Whether the counts show that the `seen` devices of one of so many `ranks` are its own.
+pub(super) fn are_its_own(env: &Env, ranks: usize, seen: usize) -> bool {
+    gpus_on_node(env).is_some_and(|gpus| gpus >= ranks * seen)
+}
+
+/// Whether the job has asked Slurm to put several of this node's `ranks`, or several jobs, on one GPU.
+pub(super) fn was_asked_to_share(env: &Env, ranks: usize) -> bool {
+    let binds_several = |binding: &str| match binding.split_once(':') {
+        Some(("single", tasks)) => decimal::<u32>(tasks) > Some(1),
+        Some(("map_gpu" | "map", list)) => repeats(list, ranks, |_| true),
+        // Tasks that have a mask of several GPUs are meant to divide them.
+        Some(("mask_gpu" | "mask", list)) => repeats(list, ranks, u64::is_power_of_two),
+        _ => false,
+    };
+    gpu_binding(env).is_some_and(|binding| binds_several(&binding))
+        || TASKS_PER_GPU.iter().any(|name| count(env, name) > Some(1))
+        || count(env, SHARDS) > Some(0)
+        || env.has(MPS_SHARE) && env.has(JOB)
+}
+
+/// Whether two tasks get the same entry of a list such as `0*2,0x1`, which Slurm goes round.
+fn repeats(list: &str, tasks: usize, is_one_gpu: fn(u64) -> bool) -> bool {
+    let entry = |text: &str| {
+        let (value, times) = text.split_once('*').unwrap_or((text, "1"));
+        let value = value.strip_prefix("0x").map_or_else(|| decimal(value), hex)?;
+        Some(std::iter::repeat_n(value, decimal::<usize>(times)?.max(1)))
+    };
+    let entries: Vec<_> = list.split(',').map(entry).collect::<Option<_>>().unwrap_or_default();
+    let mut seen = BTreeSet::new();
+    entries.into_iter().flatten().cycle().take(tasks).any(|value| is_one_gpu(value) && !seen.insert(value))
+}
+
+/// The step's `--gpu-bind`, in lower case, from a value such as `gres/gpu:verbose,single:2+gres/nic:closest`.
+fn gpu_binding(env: &Env) -> Option<String> {
+    let binding = text(env, BINDING)?.split('+').find_map(gpu_request)?.strip_prefix(':')?.to_ascii_lowercase();
+    Some(binding.trim_start_matches("verbose,").into())
+}
+
+/// What follows the name, if the request is for GPUs. Versions differ in what comes before it.
+fn gpu_request(request: &str) -> Option<&str> {
+    let name = request.strip_prefix("gres/").or(request.strip_prefix("gres:")).unwrap_or(request);
+    name.strip_prefix("gpu").filter(|rest| rest.starts_with([':', '=']))
+}
+
+fn text<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    Some(std::str::from_utf8(env.get(name)?).ok()?.trim())
+}
+
+/// A garbled one counts as unset. A type may come first, as in `a100:2`.
 fn count(env: &Env, name: &str) -> Option<u32> {
-    decimal(std::str::from_utf8(env.get(name)?).ok()?.rsplit(':').next()?.trim())
+    decimal(text(env, name)?.rsplit(':').next()?)
 }
 
 /// Slurm has no variable for it: count the node's tasks, or look the node up in a list such as `4(x2),3`.

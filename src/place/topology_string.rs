@@ -2,7 +2,7 @@
 
 use crate::grammar::stream_integers;
 use crate::model::{Device, Env, Error, Result};
-use crate::text::{is_printable, join, quoted};
+use crate::text::{fnv1a, is_printable, join, quoted};
 
 /// QUDA appends the string, unchecked, to a 256-byte field that holds more.
 const LONGEST: usize = 96;
@@ -16,7 +16,8 @@ pub(crate) fn own(grid: &[u32], devices: &[Device]) -> Result<String> {
         // A device that is not on PCI has no index.
         let order = join(devices.iter().map(|device| device.unit.label().unwrap_or("x".into())), ":");
         string += ",order=";
-        string += &if string.len() + order.len() <= LONGEST { order } else { format!("h{:016x}", fnv1a(&order)) };
+        string +=
+            &if string.len() + order.len() <= LONGEST { order } else { format!("h{:016x}", fnv1a(order.as_bytes())) };
     }
     if string.len() > LONGEST {
         return Err(Error::argument(format!("a grid of {} sizes does not fit in {LONGEST} bytes", grid.len())));
@@ -53,8 +54,4 @@ pub(crate) fn check_grid(grid: &[u32]) -> Result<()> {
         return Err(Error::argument("the grid needs one or more sizes, each at least 1"));
     }
     Ok(())
-}
-
-fn fnv1a(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }

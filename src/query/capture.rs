@@ -7,10 +7,10 @@ use super::discover::discover;
 use super::options::Query;
 use super::setup::Setup;
 use super::survey::Survey;
-use crate::fabric::transport;
 use crate::files::{Reader, nccl_settings, nic, processors, site, topology_file};
 use crate::model::{Env, Result, Runtime, nccl};
 use crate::report::NodeFile;
+use crate::topology::transport;
 use crate::vendor;
 
 impl Query {
@@ -48,10 +48,12 @@ impl Query {
         cards.dedup_by_key(|card| (card.vendor, card.pci));
         for card in &cards {
             site::read(&mut reader, card.pci, vendor::of(card.vendor).name_file(), |_| None);
-            nic::route(&mut reader, card.pci, None);
+            nic::hops_to(&mut reader, card.pci);
         }
         nic::adapters(&mut reader, &mut Vec::new());
-        processors::read(&mut reader, &[]);
+        let (numa_nodes, online) = (processors::numa_nodes(&mut reader, &[]), processors::online(&mut reader));
+        processors::cores(&mut reader, &numa_nodes, &online.unwrap_or_default());
+        processors::with_memory(&mut reader);
         processors::boot_id(&mut reader);
         for env in [&Env::default(), &setup.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.

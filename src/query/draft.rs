@@ -177,6 +177,7 @@ impl Draft {
             spares: self.spares,
             layer: setup.layer,
             nic_filter: setup.nic_filter.map(str::to_owned),
+            topology: OnceBox::new(),
             locality: OnceBox::new(),
         }
     }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::options::Query;
-use crate::fabric::transport;
 use crate::files::{Files, under};
 use crate::model::{Env, Environ, Error, Note, Result, Runtime, nccl, pattern};
 use crate::probe::{CHILD_MARK, Launch, Probe, Reply};
 use crate::text::{quoted, shown_path};
+use crate::topology::transport;
 use crate::vendor::names;
 use crate::{place, sys, vendor};
 

@@ -5,11 +5,11 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::explain::Explanation;
 use crate::advice::fate;
-use crate::fabric::{Locality, Nic};
 use crate::list::List;
 use crate::model::{Access, Change, Device, Effect, Gpu, Note, Reading, Selector, Stage, Token};
 use crate::place::{Pick, Plan};
 use crate::text::visible;
+use crate::topology::{Locality, Nic};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -65,22 +65,11 @@ object!(Note, |note, map| entries!(map,
 object!(Change, |change, map| entries!(map,
     "set": Pairs(change.set().collect()), "unset": change.unset().collect::<Vec<_>>()));
 
-object!(Pick, |pick, map| {
-    entries!(map,
-        "format": FORMAT, "host": pick.host(), "launcher": pick.launcher(), "rank": pick.rank(), "size": pick.size(),
-        "local_rank": pick.local_rank(), "local_size": pick.local_size(), "node_devices": pick.node_devices(),
-        "boot": pick.boot(), "affinity": pick.affinity(), "device": pick.device());
-    if pick.devices().len() > 1 {
-        entries!(map, "keys": pick.devices().iter().map(Device::key).collect::<Vec<_>>());
-    }
-    entries!(map, "notes": pick.notes());
-});
-
 struct PlannedRank<'a>(&'a Plan, usize, &'a Pick);
 
 object!(PlannedRank<'_>, |&PlannedRank(plan, rank, pick), map| entries!(map,
     "local_rank": rank, "devices": pick.devices(), "cpus": pick.cpus(), "memory": pick.memory(),
-    "nics": plan.nics(rank).collect::<Vec<_>>()));
+    "nics": plan.nics(rank).collect::<Vec<_>>(), "far": pick.is_far));
 
 object!(Plan, |plan, map| entries!(map,
     "format": FORMAT,

@@ -4,6 +4,8 @@ mod explain;
 #[cfg(feature = "serde")]
 pub(crate) mod json;
 mod node_file;
+#[cfg(feature = "serde")]
+pub(crate) mod pick_line;
 pub(crate) mod table;
 
 pub use explain::Explanation;

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::fabric::Locality;
 use crate::list::List;
 use crate::model::{Device, Distance};
 use crate::place::Plan;
 use crate::text::join;
+use crate::topology::Locality;
 
 /// Cells are ASCII, so their lengths are their widths.
 pub(super) fn aligned(rows: &[Vec<String>]) -> String {
@@ -61,7 +61,7 @@ impl fmt::Display for Plan {
         let titles = ["RANK", "ORDINAL", "INDEX", "PCI", "CPUS", "MEMORY", "NICS"];
         let mut rows = vec![titles.map(String::from).to_vec()];
         for (rank, pick) in self.picks().iter().enumerate() {
-            let each = |fact: fn(&Device) -> String| join(pick.devices().iter().map(fact), ",");
+            let each = |fact: fn(&Device) -> String| list(join(pick.devices().iter().map(fact), ","));
             rows.push(vec![
                 rank.to_string(),
                 each(|device| device.ordinal().to_string()),

@@ -58,24 +58,28 @@ pub(crate) fn is_privileged() -> bool {
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
-pub(crate) fn is_root() -> bool {
+pub(crate) fn user() -> u32 {
     // SAFETY: takes nothing, and cannot fail.
-    unsafe { libc::geteuid() == 0 }
+    unsafe { libc::geteuid() }
+}
+
+pub(crate) fn is_root() -> bool {
+    user() == 0
 }
 
 /// The CPUs that the calling thread may run on.
-pub(crate) fn affinity() -> Option<CpuSet> {
+pub(crate) fn affinity() -> io::Result<CpuSet> {
     // cpu_set_t stops at 1024 CPUs, and kernels are built for more.
     let mut words: Vec<c_ulong> = vec![0; 65536 / c_ulong::BITS as usize];
     // SAFETY: the size given is that of the buffer.
     if unsafe { libc::sched_getaffinity(0, size_of_val(&words[..]), words.as_mut_ptr().cast()) } != 0 {
-        return None;
+        return Err(io::Error::last_os_error());
     }
     let mut cpus = Vec::new();
     for (first, word) in (0..).step_by(c_ulong::BITS as usize).zip(words).filter(|&(_, word)| word != 0) {
         cpus.extend((0..c_ulong::BITS).filter(|bit| word >> bit & 1 == 1).map(|bit| first + bit));
     }
-    Some(cpus.into_iter().collect())
+    Ok(cpus.into_iter().collect())
 }
 
 pub(crate) fn host_name() -> Vec<u8> {

@@ -26,8 +26,8 @@ pub(crate) fn is_privileged() -> bool {
     false
 }
 
-pub(crate) fn affinity() -> Option<CpuSet> {
-    None
+pub(crate) fn affinity() -> io::Result<CpuSet> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub(crate) fn host_name() -> Vec<u8> {

@@ -8,7 +8,7 @@ mod sentence;
 
 pub(crate) use c_text::Text;
 pub(crate) use decode::decoded;
-pub(crate) use digits::{decimal, hex, is_digits};
+pub(crate) use digits::{decimal, fnv1a, hex, is_digits};
 #[cfg(feature = "cli")]
 pub use escape::readable;
 pub(crate) use escape::{is_printable, quoted, shown_path, visible};

@@ -1,15 +1,11 @@
 //! What `visdev run` binds: masks, CPUs, memory and the variables for scripts.
 
-use crate::support::{Finish, Node, PROGRAM, each};
-
-fn hydra(rank: usize, size: usize) -> String {
-    format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS={size}")
-}
+use crate::support::{Finish, Node, PROGRAM, each, hydra};
 
 /// The indices that each rank's program sees, with the ranks parted by `|`.
 fn seen(node: &Node, flags: &str, size: usize, env: &str) -> String {
     let of_rank = |rank| {
-        let mut run = node.visdev(&format!("run {flags} --"), &format!("{}|{env}", hydra(rank, size)));
+        let mut run = node.visdev(&format!("run --meet never {flags} --"), &format!("{}|{env}", hydra(rank, size)));
         each(&run.args([PROGRAM, "list", "--json"]).finish().json()["devices"], "index")
     };
     (0..size).map(of_rank).collect::<Vec<_>>().join("|")
@@ -17,8 +13,7 @@ fn seen(node: &Node, flags: &str, size: usize, env: &str) -> String {
 
 /// What a shell makes of `words` after `run`.
 fn echo(node: &Node, flags: &str, env: &str, words: &str) -> String {
-    let mut run = node.visdev(&format!("run {flags} -- sh -c"), env);
-    run.arg(format!("echo {words}")).finish().ok().trim().into()
+    node.run(&format!("--meet never {flags}"), &format!("echo {words}"), env).finish().ok().trim().into()
 }
 
 #[test]
@@ -35,7 +30,8 @@ fn first_and_rank_keep_the_peers_visible() {
 
 #[test]
 fn an_order_that_no_mask_can_give_is_refused() {
-    let run = |node: &Node, flags: &str, env: &str| node.visdev(&format!("run {flags} -- echo started"), env).finish();
+    let run =
+        |node: &Node, flags: &str, env: &str| node.run(&format!("--meet never {flags}"), "echo started", env).finish();
     let (intel, amd) = (Node::intel(2, 1), Node::amd(2));
     assert_eq!(seen(&intel, "--bind rank", 2, ""), "0 1|0 1");
     run(&intel, "--bind first", &hydra(0, 2)).ok();
@@ -81,10 +77,13 @@ fn scripts_get_the_binding_and_people_a_line() {
         echo(&node, "--nic --devices-per-rank 4", "", "$VISDEV_INDEX $VISDEV_NUMA $VISDEV_NIC"),
         "0,1,2,3 0,1 mlx5_0,mlx5_1"
     );
-    let said = node.visdev("run --nic --verbose -- true", &hydra(3, 4)).finish().err;
+    let said = node.visdev("run --meet never --nic --verbose -- true", &hydra(3, 4)).finish().err;
     assert!(said.lines().count() == 1 && said.contains("local rank 3 of 4"), "{said}");
     assert!(said.ends_with("; CPUs 24-31,88-95; memory 1; NICs mlx5_1\n"), "{said}");
-    let shown = node.visdev("run --bind-cpus --bind-memory=interleave --dry-run -- app", &hydra(3, 4)).finish().ok();
+    let shown = node
+        .visdev("run --meet never --bind-cpus --bind-memory=interleave --dry-run -- app", &hydra(3, 4))
+        .finish()
+        .ok();
     assert!(shown.ends_with("exec numactl --all --physcpubind=24-31,88-95 --interleave=1 -- app\n"), "{shown}");
 }
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Finish, Node, Outcome, PROGRAM, command, visdev};
+use crate::builder::machine::{MACHINES, Machine};
+use crate::support::{Finish, Node, Outcome, PROGRAM, command, each, visdev};
 
 fn pick(host: &str, rank: u32, size: u32, key: &str) -> String {
     let (local, index) = (rank % 2, &key[6..7]);
@@ -27,7 +28,7 @@ fn check_with(flags: &str, lines: &[String]) -> Outcome {
 /// What `pick` prints for a rank of so many on the node.
 fn picked(node: &Node, rank: u32, size: u32, flags: &str, env: &str) -> String {
     let env = format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS={size}|{env}");
-    let line = node.visdev(&format!("pick --json {flags}"), &env).finish().ok();
+    let line = node.visdev(&format!("pick --json --meet never {flags}"), &env).finish().ok();
     assert!(line.len() <= 1000, "{line}");
     line.trim_end().into()
 }
@@ -137,6 +138,39 @@ fn a_node_is_told_by_its_boot_id() {
 }
 
 #[test]
+fn jobs_are_told_apart() {
+    let node = Node::nvidia(2);
+    let of_job = |job: u32, mask: u32| {
+        let env =
+            format!("SLURM_JOB_ID={job}|SLURM_STEP_ID=0|SLURM_LOCALID=0|SLURM_PROCID=0|SLURM_GTIDS=0|CUDA={mask}");
+        node.visdev("pick --json", &format!("{env}|SLURM_STEP_NUM_TASKS=1")).finish().ok()
+    };
+    assert!(of_job(11, 0).contains(r#""job":"11.0""#));
+    finding(&[of_job(11, 0), of_job(12, 0)], "share index 0");
+    assert!(check(&[of_job(11, 0), of_job(12, 1)]).ok().starts_with("2 ranks"));
+    assert!(check(&[of_job(11, 0), of_job(11, 0)]).ok().starts_with("1 rank "));
+}
+
+#[test]
+fn a_rank_with_no_device_counts_as_present() {
+    let node = Node::amd(2);
+    let lines = [picked(&node, 0, 2, "", ""), picked(&node, 1, 2, "--devices-per-rank 0", "")];
+    assert!(lines[1].contains(r#""device":null"#));
+    assert!(check(&lines).ok().starts_with("2 ranks on 1 node"));
+}
+
+#[test]
+fn far_goes_by_the_topology_file_as_the_plan_does() {
+    let mut machine = Machine::load("azure-ndv4-a100").unwrap();
+    machine.devices.iter_mut().for_each(|device| (device.numa, device.cpus) = (0, Some("0-23".into())));
+    let (node, env) = (Node::of(&machine), format!("NCCL_TOPO_FILE={MACHINES}/azure-ndv4-a100.xml"));
+    let planned = each(&node.visdev("plan --json --ranks 8", &env).finish().json()["ranks"], "cpus");
+    let on_its_cpus = |(rank, cpus)| picked(&node, rank, 8, &format!("--cpus {cpus}"), &env);
+    let report = check_with("--json", &Vec::from_iter((0..).zip(planned.split(' ')).map(on_its_cpus))).json();
+    assert_eq!((&report["picks"], &report["far"]), (&json!(8), &json!(0)));
+}
+
+#[test]
 fn an_nvidia_uuid_collides_whatever_the_hosts() {
     let on = |node: &Node, host: &str, env| edited(&picked(node, 0, 1, "", env), json!({"host": host, "boot": host}));
     let (nvidia, amd) = (Node::nvidia(2), Node::amd(1));
@@ -179,7 +213,7 @@ fn far_ranks_are_reported_with_a_cure_and_fail_if_strict() {
         let bound = |rank| picked(&node, rank, 8, &format!("--cpus {}-{} {flags}", 8 * rank + 1, 8 * rank + 7), "");
         (0..8).map(bound).collect()
     };
-    let in_order = job("");
+    let in_order = job("--policy round-robin");
     assert_eq!(check_with("--json", &in_order).json()["far"], 6);
     let out = check(&in_order).ok();
     assert!(
@@ -226,6 +260,7 @@ fn a_line_stays_short_and_loses_no_finding() {
     let node = Node::amd(1);
     let every_other = |first: u32| (first..600).step_by(2).map(|cpu| cpu.to_string()).collect::<Vec<_>>().join(",");
     node.write(&format!("{}/local_cpulist", Node::card(0)), every_other(0));
+    node.write("sys/devices/system/cpu/online", "0-599");
     for (first, far) in [(0, 0), (1, 1)] {
         let line = picked(&node, 0, 1, &format!("--cpus {}", every_other(first)), "");
         assert_eq!(check_with("--json", &[line]).json()["far"], far);
@@ -235,7 +270,7 @@ fn a_line_stays_short_and_loses_no_finding() {
 #[test]
 fn an_echo_is_the_same_pick_and_other_json_may_be_cut() {
     let node = Node::nvidia(8);
-    let lines = [0, 1].map(|rank| picked(&node, rank, 2, "", &format!("CUDA={rank}")));
+    let lines = [0, 1].map(|rank| picked(&node, rank, 2, "", &format!("CUDA={rank}")).replace("A100", "Ada's"));
     assert!(lines[0].contains('\''), "the echo must have something to quote");
     let script = r#"exec 2>&1; set -x; for line; do pick=$line; echo $pick; echo "$pick"; done"#;
     let mut log = vec![command("bash", "").args(["-c", script, "bash"]).args(&lines).finish().ok()];

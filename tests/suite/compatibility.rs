@@ -63,18 +63,19 @@ fn fields(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
 
 fn json(lines: &mut BTreeSet<String>) {
     let mut add = |name: &str, out: String| fields(name, &serde_json::from_str(&out).unwrap(), lines);
-    let rank = "MPI_LOCALRANKID=0|MPI_LOCALNRANKS=2|PMI_RANK=0|PMI_SIZE=9";
+    let rank = "MPI_LOCALRANKID=0|MPI_LOCALNRANKS=2|PMI_RANK=0|PMI_SIZE=9|PBS_JOBID=7";
     let nodes = [
         (Node::intel(2, 2).with_nics(1), "HIERARCHY=COMPOSITE|ZE=0,1.1,1-1|HIP=0"),
         (Node::partitioned_amd(), "ROCR=1,0"),
         (Node::intel(1, 2), "ZE=1"),
     ];
     for (node, env) in nodes {
-        for arguments in
-            ["list", "explain", "env --uuid", "topo", "string --grid 1", "pick", "plan --ranks 1", "capture"]
-        {
+        for arguments in [
+            "list", "explain", "env --uuid", "topo", "string --grid 1", "pick --meet never", "plan --ranks 1",
+            "capture",
+        ] {
             let out = node.visdev(&format!("{arguments} --json"), &format!("{env}|{rank}")).finish().out;
-            if arguments == "pick" {
+            if arguments.starts_with("pick") {
                 let other = out.replace("\"local_rank\":0", "\"local_rank\":1");
                 add("check", visdev("check --json", "").feed(format!("{out}{other}{}", &out[..40]).as_bytes()).out);
             }
@@ -84,7 +85,7 @@ fn json(lines: &mut BTreeSet<String>) {
     let node = Node::amd(2);
     node.write("proc/sys/kernel/random/boot_id", "1");
     add("pick", node.visdev("pick --json --devices-per-rank 2", "").finish().out);
-    node.write(&format!("{}/local_cpulist", Node::card(0)), "0");
+    node.write(&format!("{}/local_cpulist", Node::card(0)), "0").write("sys/devices/system/cpu/online", "0-599");
     let far: Vec<String> = (1..600).step_by(2).map(|cpu| cpu.to_string()).collect();
     add("pick", node.visdev(&format!("pick --json --cpus {}", far.join(",")), "").finish().out);
     let pick = Node::nvidia(1).visdev("pick --json", "").finish().out;
@@ -225,8 +226,8 @@ fn the_rust_api_keeps_its_shape() {
     words(&[Distance::Pix, Distance::Pxb, Distance::Phb, Distance::Node, Distance::Sys], "PIX PXB PHB NODE SYS");
     use Launcher::*;
     words(
-        &[Torchrun, OpenMpi, Mvapich2, Hydra, Jsrun, Pals, CrayPmi, Flux, Slurm, DeepSpeed],
-        "torchrun open-mpi mvapich2 hydra jsrun pals cray-pmi flux slurm deepspeed",
+        &[Torchrun, OpenMpi, Mvapich2, Hydra, Jsrun, Pals, CrayPmi, Flux, Slurm, DeepSpeed, Mvapich],
+        "torchrun open-mpi mvapich2 hydra jsrun pals cray-pmi flux slurm deepspeed mvapich",
     );
     use ErrorKind::*;
     let _ = [Argument, Input, UnknownList, NotFound, Ambiguous, Refused, Unsupported];

@@ -14,7 +14,7 @@ const ROWS: [&[&str]; 7] = [
     &["files", "grammar", "probe"],
     &["backend"],
     &["vendor"],
-    &["advice", "fabric", "place"],
+    &["advice", "topology", "place"],
     &["query", "list", "report"],
     &["ffi", "cli", "lib", "main"],
 ];
@@ -168,7 +168,9 @@ fn a_vendors_folder_is_reached_only_through_the_list_of_back_ends() {
 
 #[test]
 fn advice_nics_and_placement_are_pure() {
-    let is_pure = |file: &str| ["text", "model", "grammar", "advice", "fabric", "place"].contains(&top(file));
+    let is_pure = |file: &str| {
+        ["text", "model", "grammar", "advice", "topology", "place"].contains(&top(file)) && file != "topology/read.rs"
+    };
     for (file, used) in imports().into_iter().filter(|(file, _)| is_pure(file)) {
         assert!(!used.iter().any(|other| ["sys", "files", "probe"].contains(&top(other))), "{file} uses {used:?}");
     }

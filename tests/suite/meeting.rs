@@ -3,12 +3,15 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Child;
 
-use crate::support::{Finish, Node, Outcome, PROGRAM, announce, command, outcome_of};
+use crate::support::{
+    Finish, Node, Outcome, PROGRAM, announce, command, eventually, has_tool, hydra, outcome_of, printed, start,
+};
 
-/// One step's ranks. Its name keeps it apart from the other tests'.
+const INDEX: &str = "echo $VISDEV_INDEX";
+
+/// One step's ranks. Its node keeps it apart from the other tests'.
 struct Step {
     node: Node,
     size: usize,
@@ -21,27 +24,24 @@ impl Step {
     }
 
     fn start(&self, rank: usize, env: &str) -> Child {
-        let env = format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS={}|{env}", self.size);
-        let mut rank = self.node.visdev(&format!("run {} -- printenv VISDEV_INDEX", self.flags), &env);
-        rank.env("VISDEV_MEETING", self.node.root()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-    }
-
-    fn run(&self, envs: &[&str]) -> Vec<Outcome> {
-        let ranks: Vec<Child> = envs.iter().enumerate().map(|(rank, env)| self.start(rank, env)).collect();
-        ranks.into_iter().map(outcome_of).collect()
+        start(&mut self.node.run(self.flags, INDEX, &format!("{}|{env}", hydra(rank, self.size))))
     }
 }
 
-fn indices(outcomes: Vec<Outcome>) -> String {
-    assert!(outcomes.iter().all(|outcome| outcome.err.is_empty()), "{}", outcomes[0].err);
-    outcomes.into_iter().map(Outcome::ok).collect::<String>().trim().replace('\n', " ")
-}
-
+/// The rank has started on this device, after a warning that says why the meeting was not whole.
 #[track_caller]
-fn went_alone(rank: Child, index: &str, why: &str) {
+fn warned(rank: Child, index: &str, why: &str) {
     let outcome = outcome_of(rank);
     assert!(outcome.err.contains("warning[no-meeting]") && outcome.err.contains(why), "{}", outcome.err);
     assert_eq!(outcome.ok().trim(), index);
+}
+
+fn finished<const N: usize>(ranks: [Child; N]) -> String {
+    printed(ranks.map(outcome_of).into())
+}
+
+fn signal(process: &Child, name: &str) {
+    command("sh", "").args(["-c", &format!("kill -{name} {}", process.id())]).finish().ok();
 }
 
 /// The sockets that a process holds, as their lines in /proc/net/unix.
@@ -54,159 +54,233 @@ fn sockets_of(process: &Child) -> Vec<String> {
     table.lines().filter(is_held).map(str::to_owned).collect()
 }
 
-fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(20), "it never happened");
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
 /// Waits until the first rank listens.
 fn address_of(host: &Child) -> SocketAddr {
     let listening = |line: &String| Some(line.split_once(" 00010000 ")?.1.split_once('@')?.1.to_owned());
     SocketAddr::from_abstract_name(eventually(|| sockets_of(host).iter().find_map(listening))).unwrap()
 }
 
+/// Waits until the first rank has taken so many guests' calls.
+fn await_guests(host: &Child, guests: usize) {
+    eventually(|| (sockets_of(host).len() == 1 + guests).then_some(()));
+}
+
 #[test]
 fn ranks_with_different_masks_get_a_device_each() {
-    let step = Step::new(4, "--meet always");
-    assert_eq!(indices(step.run(&["ROCR=0,1", "ROCR=2,3", "ROCR=0,1", "ROCR=2,3"])), "0 3 1 2");
+    let node = Node::amd(4);
+    assert_eq!(printed(node.job("", INDEX, &["ROCR=0,1", "ROCR=2,3", "ROCR=0,1", "ROCR=2,3"])), "0 3 1 2");
     // The same name serves again at once.
-    assert_eq!(indices(step.run(&["ROCR=0,1", "ROCR=1,2", "ROCR=2,3", "ROCR=0"])), "1 2 3 0");
+    assert_eq!(printed(node.job("", INDEX, &["ROCR=0,1", "ROCR=1,2", "ROCR=2,3", "ROCR=0"])), "1 2 3 0");
 }
 
 #[test]
-fn unavoidable_sharing_is_refused_by_all_or_warned_of() {
-    let masks = ["ROCR=0,1"; 4];
-    for outcome in Step::new(4, "--meet always").run(&masks) {
-        outcome.fails(1, "share");
-    }
-    assert_eq!(indices(Step::new(4, "--meet always --share").run(&masks)), "0 1 0 1");
-    for outcome in Step::new(4, "--policy closest").run(&masks) {
-        assert!(outcome.status == 0 && outcome.err.contains("warning[may-share]"), "{}", outcome.err);
-    }
-    for outcome in Step::new(5, "--policy closest").run(&[""; 5]) {
-        outcome.fails(1, "5 ranks would share");
-    }
+fn only_a_launchers_ranks_meet_unasked() {
+    let node = Node::amd(4);
+    let tries = |flags: &str, env: &str| {
+        let outcome = node.run(&format!("--meet-timeout 0.05 {flags}"), "true", env).finish();
+        assert_eq!(outcome.status, 0, "{}", outcome.err);
+        outcome.err.contains("no-meeting")
+    };
+    let by_flags = "--local-rank 0 --local-size 2";
+    assert!(tries("", &hydra(0, 2)) && tries(&format!("{by_flags} --meet always"), ""));
+    assert!(!tries("--meet never", &hydra(0, 2)) && !tries(by_flags, "") && !tries("", "FLUX_TASK_LOCAL_ID=1"));
+    assert!(node.visdev("pick --meet-timeout 0.05", &hydra(0, 2)).finish().err.contains("no-meeting"));
+    let sizeless = node.run("--meet always", "true", "FLUX_TASK_LOCAL_ID=1").finish();
+    assert!(sizeless.status == 0 && sizeless.err.contains("--local-size"), "{}", sizeless.err);
 }
 
 #[test]
-fn only_run_with_closest_and_no_cpus_meets_unasked() {
-    for flags in ["", "--policy closest --cpus 0", "--policy closest --meet never"] {
-        assert!(!outcome_of(Step::new(2, flags).start(0, "")).err.contains("no-meeting"), "{flags}");
+fn those_who_came_are_planned_together_and_one_of_them_warns() {
+    let step = Step::new(5, "--meet-timeout 2");
+    let (first, second) = (step.start(1, "ROCR=0,1"), step.start(3, "ROCR=1"));
+    let first = outcome_of(first);
+    for words in ["local ranks 0, 2, 4 made no offer within 2 s", "--devices-per-rank 0", "--meet never"] {
+        assert!(first.err.contains(words), "{}", first.err);
     }
-    went_alone(Step::new(2, "--policy closest --meet-timeout 0.05").start(0, "ROCR=1"), "1", "rank 1 did not come");
+    assert_eq!((first.ok(), finished([second])), ("0\n".into(), "1".into()));
 }
 
 #[test]
-fn a_missing_rank_and_a_late_one_cost_the_timeout() {
-    let step = Step::new(3, "--meet always --meet-timeout 0.3");
-    let (first, second) = (step.start(0, ""), step.start(1, ""));
-    went_alone(first, "0", "within 0.3 s");
-    went_alone(second, "1", "within 0.3 s");
-    went_alone(step.start(2, ""), "2", "local rank 0, 1 did not come");
-}
-
-#[test]
-fn with_no_local_size_there_is_no_wait() {
-    let outcome = Node::amd(2).visdev("run --meet always -- true", "FLUX_TASK_LOCAL_ID=1").finish();
-    assert!(outcome.status == 0 && outcome.err.contains("--local-size"), "{}", outcome.err);
+fn a_rank_that_is_late_goes_by_its_number_and_writes_the_same_mask() {
+    let node = Node::amd(4);
+    for rank in 0..3 {
+        let flags = "--meet-timeout 0.05 --bind rank --devices 3-0";
+        let seen = node.run(flags, "echo $VISDEV_INDEX $ROCR_VISIBLE_DEVICES", &hydra(rank, 3)).finish().ok();
+        assert_eq!(seen, format!("{} 3,2,1\n", 3 - rank));
+    }
 }
 
 #[test]
 fn a_killed_host_leaves_nothing_behind_and_holds_nobody_up() {
-    let step = Step::new(3, "--meet always --meet-timeout 600");
-    let mut host = step.start(0, "");
+    let step = Step::new(3, "--meet-timeout 2");
+    let mut host = start(&mut step.node.run("--meet-timeout 600", INDEX, &hydra(0, 3)));
     let address = address_of(&host);
     let guest = step.start(1, "");
-    eventually(|| (sockets_of(&host).len() == 2).then_some(()));
+    await_guests(&host, 1);
     host.kill().and_then(|()| host.wait()).unwrap();
-    went_alone(guest, "1", "went away");
+    warned(guest, "1", "");
     assert!(UnixStream::connect_addr(&address).is_err());
-    assert_eq!(indices(step.run(&[""; 3])), "0 1 2");
+    assert_eq!(printed(step.node.job("", INDEX, &[""; 3])), "0 1 2");
 }
 
 #[test]
-fn a_guest_that_dies_is_noticed() {
-    let step = Step::new(3, "--meet always --meet-timeout 600");
+fn a_guest_that_dies_counts_as_missing() {
+    let step = Step::new(3, "--meet-timeout 5");
     let host = step.start(0, "");
     address_of(&host);
     let mut guest = step.start(1, "");
-    eventually(|| (sockets_of(&host).len() == 2).then_some(()));
+    await_guests(&host, 1);
     guest.kill().and_then(|()| guest.wait()).unwrap();
-    let mut last = step.start(2, "");
-    went_alone(host, "0", "went away");
-    // If the host gave up before the last rank came, that one is now a host itself.
-    last.kill().and_then(|()| last.wait()).unwrap();
+    let last = step.start(2, "");
+    warned(host, "0", "local rank 1 made no offer");
+    assert_eq!(finished([last]), "2");
 }
 
 #[test]
-fn a_garbling_or_silent_guest_fails_the_meeting() {
-    let rows: [(&[u8], &str); 6] = [
-        (b"\xff\x1b[2J\n", "garbled"),
-        (b"visdev-meeting-1 7 2 offer\n", "garbled"),
-        (b"visdev-meeting-1 1 2 offer1;nonsense\n", "garbled"),
-        (b"visdev-meeting-1 0 2 offer\n", "another step's"),
-        (&[b'x'; 2 << 20], "garbled"),
-        (b"visdev-meeting-1 1", "sent nothing within 2 s"),
+fn a_stopped_host_or_guest_holds_nobody_up() {
+    let step = Step::new(2, "--meet-timeout 1");
+    let host = start(&mut step.node.run("--meet-timeout 3", INDEX, &hydra(0, 2)));
+    address_of(&host);
+    signal(&host, "STOP");
+    warned(step.start(1, ""), "1", "the first rank was silent");
+    signal(&host, "CONT");
+    assert_eq!(outcome_of(host).ok(), "0\n");
+
+    let step = Step::new(3, "--meet-timeout 5");
+    let host = step.start(0, "");
+    address_of(&host);
+    let guest = step.start(1, "");
+    await_guests(&host, 1);
+    signal(&guest, "STOP");
+    let others = [outcome_of(step.start(2, "")), outcome_of(host)].map(Outcome::ok);
+    signal(&guest, "CONT");
+    assert_eq!((others.concat(), outcome_of(guest).ok()), ("2\n0\n".into(), "1\n".into()));
+}
+
+#[test]
+fn a_garbling_or_silent_guest_is_left_out() {
+    let messages: [&[u8]; 6] = [
+        b"\xff\x1b[2J\n",
+        b"visdev-meeting-1 1 2 offer1\n",
+        b"visdev-meeting-2 7 2  \n",
+        b"visdev-meeting-2 1 2  offer2;nonsense\n",
+        &[b'x'; 2 << 20],
+        b"visdev-meeting-2 1",
     ];
-    for (message, why) in rows {
-        let step = Step::new(2, "--meet always --meet-timeout 2");
+    for message in messages {
+        let step = Step::new(2, "--meet-timeout 60");
         let host = step.start(0, "");
         let mut link = UnixStream::connect_addr(&address_of(&host)).unwrap();
         // The host stops reading at the limit of a line.
         let _ = link.write_all(message);
-        went_alone(host, "0", why);
+        assert_eq!(finished([host, step.start(1, "")]), "0 1");
     }
+}
+
+#[test]
+fn a_rank_of_another_job_is_turned_away() {
+    let step = Step::new(2, "--meet-timeout 60");
+    let host = step.start(0, "");
+    address_of(&host);
+    warned(step.start(0, "ROCR=3"), "3", "another process came with its local rank");
+    assert_eq!(finished([host, step.start(1, "")]), "0 1");
 }
 
 #[test]
 fn a_garbling_or_silent_host_fails_the_meeting() {
-    let step = Step::new(2, "--meet always --meet-timeout 2");
-    let mut first = step.start(0, "");
+    let step = Step::new(2, "--meet-timeout 1");
+    let mut first = start(&mut step.node.run("--meet-timeout 600", INDEX, &hydra(0, 2)));
     let address = address_of(&first);
     first.kill().and_then(|()| first.wait()).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
-    for (answer, why) in [("offers\na\nb\n", "garbled"), ("failed\n\x1b[2J\n", "\\u{1b}[2J"), ("", "within 2 s")] {
+    for (answer, why) in [(".offers\n\na\nb\n", "garbled"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "silent for 2 s")] {
         let guest = step.start(1, "");
         let (mut link, _) = listener.accept().unwrap();
         BufReader::new(&link).read_line(&mut String::new()).unwrap();
         link.write_all(answer.as_bytes()).unwrap();
-        went_alone(guest, "1", why);
+        warned(guest, "1", why);
     }
 }
 
 #[test]
-fn a_rank_with_no_device_still_comes() {
-    let step = Step::new(2, "--meet always --meet-timeout 600");
+fn a_rank_that_has_failed_still_comes() {
+    let step = Step::new(2, "--meet-timeout 600");
     let (sound, blind) = (step.start(0, ""), step.start(1, "ROCR="));
-    went_alone(sound, "0", "local rank 1 got no device");
+    warned(sound, "0", "local rank 1 made no offer");
     outcome_of(blind).fails(1, "no GPU is visible");
+}
+
+fn is_root(purpose: &str) -> bool {
+    let is_root = command("id", "").arg("-u").finish().ok() == "0\n";
+    assert!(is_root || std::env::var_os("CI").is_none(), "CI runs as root");
+    if !is_root {
+        announce(&format!("skipped: {purpose}, which needs root\n"));
+    }
+    is_root
 }
 
 #[test]
 fn another_user_is_turned_away() {
-    if command("id", "").arg("-u").finish().ok() != "0\n" {
-        assert!(std::env::var_os("CI").is_none(), "CI runs as root");
-        return announce("skipped: a meeting with another user, which needs root\n");
+    if !is_root("a meeting with another user") || !has_tool("/usr/bin/python3") {
+        return;
     }
-    let step = Step::new(2, "--meet always --meet-timeout 600");
+    let step = Step::new(2, "--meet-timeout 600");
     let host = step.start(0, "");
     let name = String::from_utf8(address_of(&host).as_abstract_name().unwrap().to_vec()).unwrap();
     let knock = "import socket, sys\n\
                  link = socket.socket(socket.AF_UNIX)\n\
                  link.connect('\\0' + sys.argv[1])\n\
                  print(link.recv(99))";
-    if crate::support::has_tool("/usr/bin/python3") {
-        let mut stranger = command("/usr/bin/python3", "");
-        std::os::unix::process::CommandExt::uid(&mut stranger, 65534);
-        assert_eq!(stranger.args(["-c", knock, &name]).finish().ok(), "b''\n");
+    let mut stranger = command("/usr/bin/python3", "");
+    std::os::unix::process::CommandExt::uid(&mut stranger, 65534);
+    assert_eq!(stranger.args(["-c", knock, &name]).finish().ok(), "b''\n");
+    assert_eq!(finished([host, step.start(1, "")]), "0 1");
+}
+
+/// Two ranks that are kept apart only if they meet.
+const MASKS: [&str; 2] = ["ROCR=1,0", "ROCR=1"];
+
+#[test]
+fn ranks_in_pid_namespaces_of_their_own_meet() {
+    if !is_root("a meeting across PID namespaces") || !has_tool("unshare") {
+        return;
     }
-    assert_eq!(indices(vec![outcome_of(step.start(1, "")), outcome_of(host)]), "1 0");
+    let node = Node::amd(2);
+    let contained = |rank: usize| {
+        let env = format!("OMPI_COMM_WORLD_LOCAL_RANK={rank}|OMPI_COMM_WORLD_LOCAL_SIZE=2|PMIX_NAMESPACE=7");
+        let mut unshare = command("unshare", &format!("{env}|{}", MASKS[rank]));
+        unshare.args(["-Urpf", PROGRAM, "run", "--meet-timeout", "60", "printenv", "VISDEV_INDEX"]);
+        start(unshare.env("VISDEV_ROOT", node.root()))
+    };
+    assert_eq!(finished([0, 1].map(contained)), "0 1");
+}
+
+#[test]
+fn the_innermost_launcher_alone_names_the_step() {
+    let outer = [
+        "FLUX_JOB_ID=f1|FLUX_URI=local:///none|FLUX_TASK_LOCAL_ID=0|FLUX_TASK_RANK=0|FLUX_JOB_SIZE=1|FLUX_JOB_NNODES=1",
+        "PALS_APID=9|PALS_LOCAL_RANKID=0|SLURM_JOB_ID=1|SLURM_STEP_ID=0|SLURM_LOCALID=0|SLURM_GTIDS=0",
+    ];
+    for outer in outer {
+        let node = Node::amd(2);
+        let under_torchrun = |rank: usize| {
+            let env = format!("{outer}|LOCAL_RANK={rank}|LOCAL_WORLD_SIZE=2|RANK={rank}|WORLD_SIZE=2|{}", MASKS[rank]);
+            start(&mut node.run("--meet-timeout 60", INDEX, &env))
+        };
+        assert_eq!([0, 1].map(under_torchrun).map(|rank| outcome_of(rank).ok()), ["0\n", "1\n"]);
+    }
+}
+
+#[test]
+fn a_loops_ranks_meet_if_asked_even_behind_a_wrapper() {
+    let node = Node::amd(2);
+    let behind_timeout = |rank: usize| {
+        let mut timeout = command("timeout", MASKS[rank]);
+        let line =
+            format!("run --meet always --meet-timeout 60 --local-rank {rank} --local-size 2 printenv VISDEV_INDEX");
+        start(timeout.args(["90", PROGRAM]).args(line.split(' ')).env("VISDEV_ROOT", node.root()))
+    };
+    assert_eq!(finished([0, 1].map(behind_timeout)), "0 1");
 }
 
 #[test]
@@ -214,18 +288,17 @@ fn steps_are_told_apart_by_their_ids_or_by_their_launchers_process() {
     let node = Node::amd(4);
     // Each rank has a wrapper of its own between it and the launcher.
     let launcher = r#"for rank in 0 1; do
-        env $RANK=$rank sh -c '"$V" run --meet always -- printenv VISDEV_INDEX; true' & sleep 0.1
+        env $RANK=$rank sh -c '"$V" run --meet-timeout 60 -- printenv VISDEV_INDEX; true' & sleep 0.1
     done; wait"#;
     let job = format!("SLURM_JOB_ID={}|RANK=SLURM_LOCALID|SLURM_GTIDS=0,1", std::process::id());
     let hydra = "RANK=MPI_LOCALRANKID|MPI_LOCALNRANKS=2";
     for steps in [[format!("{job}|SLURM_STEP_ID=0"), format!("{job}|SLURM_STEP_ID=1")], [hydra.into(), hydra.into()]] {
-        let start = |step: &str, mask: &str| {
+        let launch = |step: &str, mask: &str| {
             let mut shell = command("sh", &format!("{step}|V={PROGRAM}|ROCR={mask}"));
-            shell.env("VISDEV_ROOT", node.root()).args(["-c", launcher]);
-            shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+            start(shell.env("VISDEV_ROOT", node.root()).args(["-c", launcher]))
         };
-        let (one, other) = (start(&steps[0], "0,1"), start(&steps[1], "2,3"));
-        assert!(["0 1", "1 0"].contains(&&*indices(vec![outcome_of(one)])));
-        assert!(["2 3", "3 2"].contains(&&*indices(vec![outcome_of(other)])));
+        let (one, other) = (launch(&steps[0], "0,1"), launch(&steps[1], "2,3"));
+        assert!(["0 1", "1 0"].contains(&&*finished([one])));
+        assert!(["2 3", "3 2"].contains(&&*finished([other])));
     }
 }

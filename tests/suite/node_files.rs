@@ -35,7 +35,7 @@ fn every_command_gives_the_same_answer_on_a_capture() {
     for (node, captured, other) in nodes {
         node.write("proc/sys/kernel/random/boot_id", "5b0c6e1a");
         node.write("node.json", node.visdev("capture", &format!("{captured}|{launcher}")).finish().ok());
-        let placements = ["pick --policy closest --cpus 24", "plan --ranks 3 --share"];
+        let placements = ["pick --meet never --policy closest --cpus 1", "plan --ranks 3 --share"];
         for arguments in ["list", "explain", "env", "topo", "string --grid 2"].into_iter().chain(placements) {
             for (on_node, on_replay) in [(captured, ""), (other, other)] {
                 let live =

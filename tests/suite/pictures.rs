@@ -147,7 +147,7 @@ fn tiles_are_drawn_as_the_runtime_or_the_plan_has_them() {
 
 #[test]
 fn far_and_shared_gpus_are_marked_in_words() {
-    let shapes = drawn(&Node::amd(3), "plan --ranks 4 --share --cpus 0-3;16-19;20-23;4-7", "");
+    let shapes = drawn(&Node::amd(3), "plan --ranks 4 --share --policy round-robin --cpus 0-3;16-19;20-23;4-7", "");
     assert!(titled(&shapes, "GPU 0").text().ends_with("ranks 0,3|SHARED"));
     assert!(titled(&shapes, "GPU 1").text().ends_with("rank 1|FAR from its rank"));
     assert!(titled(&shapes, "GPU 2").text().ends_with("rank 2"));

@@ -24,6 +24,8 @@ fn every_launcher_is_known_and_the_innermost_wins() {
             "OMPI_COMM_WORLD_LOCAL_RANK=2|OMPI_COMM_WORLD_LOCAL_SIZE=4|OMPI_COMM_WORLD_RANK=6|OMPI_COMM_WORLD_SIZE=8",
             "open-mpi 2 4 6 8",
         ),
+        ("MVP_COMM_WORLD_LOCAL_RANK=2|MVP_COMM_WORLD_LOCAL_SIZE=4", "mvapich 2 4 - -"),
+        ("FLUX_TASK_LOCAL_ID=1|FLUX_TASK_RANK=1|FLUX_JOB_SIZE=4|FLUX_JOB_NNODES=1", "flux 1 4 1 4"),
         ("MV2_COMM_WORLD_LOCAL_RANK=2|MV2_COMM_WORLD_LOCAL_SIZE=4", "mvapich2 2 4 - -"),
         (&format!("MPI_LOCALRANKID=2|MPI_LOCALNRANKS=4|PMI_RANK=6|PMI_SIZE=8|{slurm}"), "hydra 2 4 6 8"),
         ("JSM_NAMESPACE_LOCAL_RANK=2|JSM_NAMESPACE_LOCAL_SIZE=4", "jsrun 2 4 - -"),
@@ -88,7 +90,7 @@ fn a_bad_variable_is_named() {
 }
 
 #[test]
-fn sharing_is_refused_only_where_it_is_certain() {
+fn a_pick_alone_is_refused_where_ranks_must_share_or_it_would_choose_blind() {
     let pick = |node: &Node, env: String| {
         node.list(&env)
             .pick(&PickOptions::new())
@@ -99,6 +101,7 @@ fn sharing_is_refused_only_where_it_is_certain() {
     assert_eq!(pick(&node, open_mpi(0, 4)), Ok(0));
     assert_eq!(pick(&node, open_mpi(0, 5)), Err(ErrorKind::Refused));
     assert_eq!(pick(&node, open_mpi(3, 4) + "|ROCR=2"), Ok(1));
+    assert_eq!(pick(&node, open_mpi(2, 4) + "|ROCR=0,1"), Err(ErrorKind::Refused));
     assert_eq!(pick(&node, open_mpi(3, 5) + "|ROCR=2"), Err(ErrorKind::Refused));
     assert_eq!(pick(&node, "FLUX_TASK_LOCAL_ID=4".into()), Err(ErrorKind::Refused));
     assert_eq!(pick(&node, "ROCR=".into()), Err(ErrorKind::Refused));
@@ -128,7 +131,7 @@ fn round_robin_block_and_explicit_maps() {
 }
 
 fn near(cpus: impl Into<String>) -> PickOptions {
-    PickOptions::new().policy(Policy::Closest).cpus(cpus)
+    PickOptions::new().policy(Policy::Closest).cpus(cpus).share(true)
 }
 
 #[test]
@@ -158,7 +161,9 @@ fn ranks_that_know_each_others_cpus_do_not_collide() {
 #[test]
 fn kokkos_chooses_as_kokkos_does() {
     let node = Node::amd(6);
-    let pick = |env: &str| node.list(&format!("ROCR=5,4,3,2|{env}")).pick(&PickOptions::new().policy(Policy::Kokkos));
+    let pick = |env: &str| {
+        node.list(&format!("ROCR=5,4,3,2|{env}")).pick(&PickOptions::new().policy(Policy::Kokkos).share(true))
+    };
     let rows = [
         ("", 0),
         ("SLURM_LOCALID=3", 3),
@@ -190,12 +195,12 @@ fn a_second_filter_gets_a_warning() {
 fn a_picks_line_is_short_enough_for_slurm_to_leave_whole() {
     let slurm = "CUDA=1|ROCR=1|ZE=1|GPU_DEVICE_ORDINAL=1|NVIDIA_VISIBLE_DEVICES=all|SLURM_LOCALID=1|SLURM_GTIDS=0,1";
     let node = Node::nvidia(2);
-    let line = node.visdev("pick --json", &format!("{slurm}|KOKKOS_VISIBLE_DEVICES=0")).finish().ok();
+    let line = node.visdev("pick --json --meet never", &format!("{slurm}|KOKKOS_VISIBLE_DEVICES=0")).finish().ok();
     assert!(line.len() <= 1000 && line.contains("filters-again") && line.contains("may-share"), "{line}");
 
     let typos: String =
         ('A'..='I').map(|letter| format!("|CUDA_VISIBLE_DEVICES{letter}=0")).collect::<Vec<_>>().concat();
-    let crowded = node.visdev("pick --json", &format!("{slurm}{typos}")).finish();
+    let crowded = node.visdev("pick --json --meet never", &format!("{slurm}{typos}")).finish();
     assert_eq!((crowded.out.clone() + &crowded.err).matches("misspelt-variable").count(), 9);
     assert!(crowded.out.len() <= 1000 && crowded.json()["device"]["index"] == 1);
 }

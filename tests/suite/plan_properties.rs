@@ -7,7 +7,7 @@ use visdev::{List, NodeFile, PickOptions, Policy, Query};
 
 use crate::builder::machine::{Device, Machine, NumaNode};
 use crate::plans::together;
-use crate::support::{Node, cpu_set, for_some, function};
+use crate::support::{Node, for_some, function};
 
 const NUMA_NODES: usize = 4;
 
@@ -105,13 +105,9 @@ fn a_plan_is_as_good_as_the_best_of_all_assignments() {
         let cards: Vec<usize> = picks.iter().map(|pick| pick.device().index().unwrap() as usize).collect();
         assert_eq!((cards.len(), job.score(&cards)), (lists.len(), best.clone()));
 
-        let mut given = BTreeSet::new();
-        for (pick, list) in picks.iter().zip(&lists) {
+        for ((pick, list), (_, cpu)) in picks.iter().zip(&lists).zip(&job.ranks) {
             assert_eq!(&list[pick.device().ordinal()], pick.device());
-            let cpus = cpu_set(pick.cpus().unwrap());
-            assert!(cpus.is_subset(&cpu_set(pick.device().cpus().unwrap())) && cpus.is_disjoint(&given));
-            assert_eq!(pick.memory(), [pick.device().numa().unwrap()]);
-            given.extend(cpus);
+            assert_eq!((pick.cpus(), pick.memory()), (Some(&*cpu.to_string()), &[*cpu as u32 / 8][..]));
         }
         for (rank, pick) in together(&lists, |rank| job.options(rank)).into_iter().enumerate() {
             let index = pick.ok().map(|pick| pick.device().index().unwrap() as usize);

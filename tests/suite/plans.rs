@@ -3,14 +3,14 @@
 use serde_json::Value;
 use visdev::{Bind, ErrorKind, List, Pick, PickOptions, Policy, Result};
 
-use crate::support::{CHECKOUT, Finish, Node, each};
+use crate::support::{CHECKOUT, Finish, Node, each, hydra};
 
-fn ranks(node: &Node, flags: &str, env: &str) -> Value {
+pub fn ranks(node: &Node, flags: &str, env: &str) -> Value {
     node.visdev(&format!("plan --json {flags}"), env).finish().json()["ranks"].take()
 }
 
 /// Each rank's devices as `index[.part]`, parted by commas, and the ranks by blanks.
-fn devices(node: &Node, flags: &str, env: &str) -> String {
+pub fn devices(node: &Node, flags: &str, env: &str) -> String {
     let name = |device: &Value| format!("{}.{}", device["index"], device["part"]).replace(".null", "");
     let of_rank = |rank: &Value| rank["devices"].as_array().unwrap().iter().map(name).collect::<Vec<_>>().join(",");
     ranks(node, flags, env).as_array().unwrap().iter().map(of_rank).collect::<Vec<_>>().join(" ")
@@ -66,7 +66,7 @@ fn closest_takes_cores_that_are_packed_at_the_start_of_each_socket() {
     let cpus = "4-7;8-11;12-15;16-19;20-23;24-27;56-59;60-63;64-67;68-71;72-75;76-79";
     assert_eq!(
         devices(&Node::named("aurora-pvc"), &format!("--ranks 12 --policy closest --cpus {cpus}"), ""),
-        "0.0 0.1 1.0 1.1 2.0 2.1 3.0 3.1 4.0 4.1 5.0 5.1"
+        "0.0 0.1 1.1 1.0 2.0 2.1 3.0 3.1 4.1 4.0 5.0 5.1"
     );
 }
 
@@ -85,11 +85,11 @@ fn a_ranks_devices_are_neighbours_whatever_the_masks_order() {
 }
 
 #[test]
-fn composite_cards_are_split_only_where_that_avoids_sharing() {
+fn composite_cards_are_split_where_ranks_outnumber_them() {
     let (node, env) = (Node::intel(2, 2), "HIERARCHY=COMPOSITE");
     assert_eq!(devices(&node, "--ranks 2", env), "0 1");
     assert_eq!(devices(&node, "--ranks 4", env), "0.0 0.1 1.0 1.1");
-    assert_eq!(devices(&node, "--ranks 4 --share", env), "0 1 0 1");
+    assert_eq!(devices(&node, "--ranks 6 --share", env), "0.0 0.1 1.0 1.1 0.0 0.1");
     node.visdev("plan --ranks 5", env).finish().fails(1, "share");
 
     let (first, second) = ("HIERARCHY=COMPOSITE|ZE=0", "HIERARCHY=COMPOSITE|ZE=1");
@@ -106,6 +106,17 @@ fn overlapping_masks_share_nothing() {
     assert_eq!(keys(&Node::intel(2, 2), &["HIERARCHY=COMPOSITE", "ZE=1"]), ["11:00.0", "10:00.0/1"]);
     assert_eq!(keys(&Node::amd(3), &["ROCR=0,1", "ROCR=1,0", "ROCR=0"]), ["refused"; 3]);
     assert_eq!(keys(&Node::amd(3), &["ROCR=0", "ROCR="]), ["refused"; 2]);
+}
+
+#[test]
+fn groups_that_pick_apart_go_by_the_launchers_numbers() {
+    let node = Node::amd(4);
+    let half = |ranks: [usize; 2]| {
+        let lists = ranks.map(|rank| node.list(&hydra(rank, 4)));
+        let picks = together(&lists, |_| PickOptions::new().local_size(2));
+        picks.into_iter().map(|pick| pick.unwrap().device().ordinal()).collect::<Vec<_>>()
+    };
+    assert_eq!([half([0, 1]), half([2, 3])], [[0, 1], [2, 3]]);
 }
 
 #[test]
@@ -126,7 +137,7 @@ fn cpus_are_dealt_in_whole_cores_by_the_order_of_the_devices() {
     assert_eq!(each(&ranks(&node, "--ranks 2", "ROCR=1,0"), "cpus"), "8-15,72-79 0-7,64-71");
     assert_eq!(each(&ranks(&node, "--ranks 3 --share", ""), "cpus"), "0-5,64-69 11-15,75-79 6-10,70-74");
     assert_eq!(each(&ranks(&node, "--ranks 1", ""), "cpus"), "0-15,64-79");
-    for cpu in (0..16).chain(64..80) {
+    for cpu in 0..128 {
         let siblings = format!("{}-{}", cpu & !1, cpu | 1);
         node.write(&format!("sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"), siblings);
     }
@@ -162,7 +173,7 @@ fn bad_input_is_named() {
         ("--ranks 4097 --share", 2, "limit of 4096"),
         ("--ranks 3", 1, "3 ranks on 2 devices"),
         ("--ranks 1 --devices-per-rank 3", 2, "cannot have 3 devices"),
-        ("--ranks 1 --devices-per-rank 0", 2, "cannot have 0 devices"),
+        ("--ranks 1 --cpus 120-130", 2, "names `128-130`, but this node has only `0-127`"),
         ("--ranks 2 --policy closest --cpus 0-3;7-4", 2, "`7-4` is no list of CPUs"),
         ("--ranks 2 --policy closest --cpus 0;1;2", 2, "for 3 ranks"),
     ];

@@ -142,7 +142,8 @@ fn the_script_for_mps_starts_one_daemon_for_each_gpu() {
     let daemon = helper(&node, "echo daemon \"$CUDA_VISIBLE_DEVICES\"; touch \"$CUDA_MPS_PIPE_DIRECTORY/control\"");
     std::fs::rename(daemon, node.path("nvidia-cuda-mps-control")).unwrap();
     for rank in 0..4 {
-        let mut run = node.visdev("run --share -- sh -c", &format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS=4"));
+        let mut run =
+            node.visdev("run --share --meet never -- sh -c", &format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS=4"));
         run.env("TMPDIR", node.root()).env("PATH", format!("{}:/usr/bin:/bin", node.root().display()));
         let uuid = Node::nvidia_uuid(rank % 2);
         let started = if rank < 2 { format!("daemon {uuid}\n") } else { String::new() };

@@ -20,3 +20,14 @@ refusal() { ! "${@:2}" >said 2>&1 && grep -q "$1" said && echo refused; }
 placed() { "$@" 2>&1 | sort -V | cut -d' ' -f2- | xargs; }
 # shellcheck disable=SC2016,SC2034  # the ranks' shells expand it
 index=(sh -c 'echo "$VISDEV_LOCAL_RANK $VISDEV_INDEX"')
+
+# by-rank 'A B ...' CMD...: runs CMD with each @ replaced by this rank's word. It stays as its parent, as wrappers do.
+cat >by-rank <<'SCRIPT'
+#!/bin/bash
+read -ra words <<<"$1"
+rank=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-$SLURM_LOCALID}}
+shift
+"${@//@/${words[rank]}}"
+exit $?
+SCRIPT
+chmod +x by-rank

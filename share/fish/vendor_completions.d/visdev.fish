@@ -194,16 +194,21 @@ never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l ranks -d 'The number of ranks on the node' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
 block\t''
 closest\t''
 spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'For closest and --svg: the CPUs that each rank is bound to, parted by ; as in 0-7;8-15 [default: unbound]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -d 'Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
+none\t''
+first\t''
+rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'The CPUs of each rank, separated by ; as in 0-7;8-15, or one list for all [default: unbound]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks and programs share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l svg -d 'Draw the ranks on the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -221,21 +226,26 @@ always\t''
 never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
 block\t''
 closest\t''
 spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices-per-rank -d 'Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
+none\t''
+first\t''
+rank\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'For closest and check: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet -d 'Whether the node\'s ranks compare their devices and CPUs first; auto does for `run --policy closest` with no --cpus [default: auto]' -r -f -a "auto\t''
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet -d 'Whether the node\'s ranks are placed together; auto does so when a launcher has started several [default: auto]' -r -f -a "auto\t''
 always\t''
 never\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet-timeout -d 'How long to wait for the other ranks [default: 10]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks and programs share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -252,32 +262,33 @@ always\t''
 never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l policy -d 'How to choose [default: round-robin]' -r -f -a "round-robin\t''
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
 block\t''
 closest\t''
 spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices-per-rank -d 'Give each rank this many neighbouring devices [default: 1]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'For closest and check: this rank\'s CPUs, as in 0-7,64-71, or all local ranks\' parted by ; [default: its affinity]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet -d 'Whether the node\'s ranks compare their devices and CPUs first; auto does for `run --policy closest` with no --cpus [default: auto]' -r -f -a "auto\t''
-always\t''
-never\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet-timeout -d 'How long to wait for the other ranks [default: 10]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices-per-rank -d 'Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
 none\t''
 first\t''
 rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet -d 'Whether the node\'s ranks are placed together; auto does so when a launcher has started several [default: auto]' -r -f -a "auto\t''
+always\t''
+never\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr]' -r -f -a "rocr\t''
 hip\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-memory -d 'Take memory from the NUMA nodes of the rank\'s CPUs, by this policy [default: bind]' -r -f -a "bind\t''
 preferred\t''
 interleave\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks share a device'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Bind the program to the rank\'s share of the CPUs near its devices'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks and programs share a device'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l wait -d 'Wait until a device is free, if the process has no other local ranks'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX, NCCL and libfabric at the nearest NICs that the rank can open'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the rank\'s devices, CPUs, memory and NICs on standard error'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the binding, the variables and the command, and run nothing'

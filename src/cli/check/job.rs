@@ -1,6 +1,6 @@
 //! A job's picks, kept small enough that a million fit in memory.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::BuildHasher;
 use std::io::BufRead;
 use std::ops::Index;
@@ -9,8 +9,7 @@ use std::rc::Rc;
 use super::line::Line;
 use super::scan::{Found, scan};
 use super::verdict::MOST_NAMED;
-use crate::model::{Error, Result, Style, Uuid};
-use crate::place::keys_collide;
+use crate::model::{Error, Result, Style, Uuid, keys_collide};
 use crate::text::{is_digits, readable};
 
 /// The picks in any number of logs.
@@ -18,7 +17,8 @@ use crate::text::{is_digits, readable};
 pub struct Job {
     pub(super) ranks: Vec<Rank>,
     pub(super) texts: Texts,
-    pub(super) size: Option<u32>,
+    /// The number of ranks in each of the scheduler's jobs, of which there is one as a rule.
+    pub(super) sizes: BTreeMap<Option<TextId>, Option<u32>>,
     /// How many lines hold a pick that cannot be read, and the first of them with their files.
     pub(super) damaged: usize,
     pub(super) first_damaged: Vec<(Option<String>, u64)>,
@@ -29,12 +29,13 @@ pub struct Job {
 pub(super) struct Rank {
     pub host: TextId,
     pub boot: Option<TextId>,
+    pub job: Option<TextId>,
     pub rank: Option<u32>,
     pub local_rank: u32,
     pub local_size: Option<u32>,
     pub node_devices: u32,
     /// The first device's key, index, part and name. The line says no more of the others than their keys.
-    pub key: TextId,
+    pub key: Option<TextId>,
     pub index: Option<u32>,
     pub part: Option<u32>,
     pub name: Option<TextId>,
@@ -100,34 +101,36 @@ impl Job {
         if line.format != 1 {
             return Err(format!("has a pick of format {}, and this visdev reads format 1", line.format));
         }
-        let keys = line.keys().ok_or("has a pick of a device with no key, which cannot be told from others")?;
+        let keys = line.all_keys().ok_or("has a pick of a device with no key, which cannot be told from others")?;
         // The same line twice is one pick, unless a launcher's labels are all that can tell two ranks apart.
         let label = if line.is_unnumbered() { rank_label(before) } else { None };
         if !self.seen.insert(self.seen.hasher().hash_one((line, label))) {
             return Ok(());
         }
-        let (device, texts, is_far) = (&line.device, &mut self.texts, line.is_far());
-        let own = device.key.as_deref().unwrap_or_default();
-        let key = keys.iter().copied().find(|key| keys_collide(key, own)).unwrap_or(own);
-        let cpus = line.affinity.as_deref().zip(device.cpus.as_deref()).filter(|_| is_far);
-        let uuid = device.uuid.as_deref().and_then(Uuid::parse);
-        self.size = self.size.max(line.size);
+        let (device, texts, is_far) = (line.device.as_ref(), &mut self.texts, line.is_far());
+        let own = device.and_then(|device| device.key.as_deref());
+        let key = own.map(|own| keys.iter().copied().find(|key| keys_collide(key, own)).unwrap_or(own));
+        let uuid = device.and_then(|device| Uuid::parse(device.uuid.as_deref()?));
+        let job = line.job.as_deref().map(|job| texts.id(job));
+        let size = self.sizes.entry(job).or_default();
+        *size = line.size.max(*size);
         self.ranks.push(Rank {
             host: texts.id(&line.host),
             boot: line.boot.as_deref().map(|boot| texts.id(boot)),
+            job,
             rank: line.rank,
             local_rank: line.local_rank,
             local_size: line.local_size,
             node_devices: line.node_devices,
-            key: texts.id(key),
-            index: device.index,
-            part: device.part.filter(|_| key == own),
-            name: device.name.as_deref().map(|name| texts.id(name)),
-            other_keys: keys.iter().filter(|&&other| other != key).map(|other| texts.id(other)).collect(),
+            key: key.map(|key| texts.id(key)),
+            index: device.and_then(|device| device.index),
+            part: device.and_then(|device| device.part).filter(|_| key == own),
+            name: device.and_then(|device| Some(texts.id(device.name.as_deref()?))),
+            other_keys: keys.iter().filter(|&&other| Some(other) != key).map(|other| texts.id(other)).collect(),
             is_folded: key != own,
             uuid: uuid.filter(|uuid| matches!(uuid.style, Style::Card | Style::Instance)),
             is_far,
-            cpus: cpus.map(|(own, near)| [texts.id(own), texts.id(near)]),
+            cpus: line.cpus().filter(|_| is_far).map(|(own, near)| [texts.id(own), texts.id(near)]),
         });
         Ok(())
     }

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use super::job::{Job, Rank, TextId, Texts};
-use super::layout::{colliding, is_even, layout};
+use super::layout::{is_even, layout};
 use super::missing;
 use super::verdict::{FarRank, Group, Layout, Remarks, SameUuid, Verdict};
+use crate::model::colliding;
 use crate::report::json;
 
 /// What a job may do, and what it may not, beyond the default.
@@ -20,9 +21,10 @@ pub struct Rules {
 
 /// Whether the job passes, and why.
 pub fn judge(mut job: Job, Rules { may_share, is_strict }: Rules) -> Verdict {
-    let (missing_in_job, first_missing) = missing::in_job(&job.ranks, job.size);
+    let (missing_in_job, first_missing) = missing::in_jobs(&mut job.ranks, &job.sizes);
+    let size = job.sizes.values().try_fold(0u32, |sum, &size| Some(sum.saturating_add(size?))).filter(|&size| size > 0);
     // A local size can be that of a machine on which each rank has a sandbox, and so a boot id, of its own.
-    let is_complete = missing_in_job == 0 && job.size.is_some_and(|size| size as usize == job.ranks.len());
+    let is_complete = missing_in_job == 0 && size.is_some_and(|size| size as usize == job.ranks.len());
     let (nodes, texts) = (nodes(&mut job.ranks, &job.texts), &job.texts);
     let groups = groups(&nodes, texts, is_complete);
     let (same_uuid, are_uuids_even) = same_uuid(&nodes, texts);
@@ -48,7 +50,8 @@ pub fn judge(mut job: Job, Rules { may_share, is_strict }: Rules) -> Verdict {
         format: json::FORMAT,
         ok: !nodes.is_empty() && is_placed_well && missing == 0 && job.damaged == 0 && !(is_strict && far > 0),
         picks: nodes.iter().map(|node| node.len()).sum(),
-        size: job.size,
+        size,
+        jobs: job.sizes.keys().flatten().map(|&name| texts[name].to_owned()).collect(),
         missing,
         first_missing,
         damaged: job.damaged,
@@ -103,8 +106,10 @@ fn same_uuid(nodes: &[&[Rank]], texts: &Texts) -> (Vec<SameUuid>, bool) {
         uses.extend(ranks.iter().filter(|rank| rank.uuid.is_some()).map(|rank| (node, rank)));
     }
     // The parts of a card can have its UUID. What follows the address in their keys tells them apart.
-    let card_and_part =
-        |rank: &Rank| texts[rank.key].split_at(texts[rank.key].find('/').unwrap_or(texts[rank.key].len()));
+    let card_and_part = |rank: &Rank| {
+        let key = rank.key.map_or("", |key| &texts[key]);
+        key.split_at(key.find('/').unwrap_or(key.len()))
+    };
     uses.sort_unstable_by_key(|(_, rank)| rank.uuid.map(|uuid| uuid.bytes));
     let (mut found, mut loads) = (Vec::new(), Vec::new());
     for of_one_card in uses.chunk_by_mut(|(_, a), (_, b)| a.uuid == b.uuid) {

@@ -2,7 +2,7 @@
 
 use super::job::{Rank, Texts};
 use super::verdict::{Layout, Shared};
-use crate::place::keys_collide;
+use crate::model::colliding;
 use crate::text::dotted;
 
 /// One rank's use of one device.
@@ -23,7 +23,8 @@ pub(super) fn layout(node: &[Rank], texts: &Texts, missing: usize) -> Layout {
     let mut uses = Vec::new();
     for rank in node {
         let local_rank = rank.local_rank;
-        uses.push(Use { key: &texts[rank.key], local_rank, number: rank.index.map(|index| (index, rank.part)) });
+        let number = rank.index.map(|index| (index, rank.part));
+        uses.extend(rank.key.map(|key| Use { key: &texts[key], local_rank, number }));
         uses.extend(rank.other_keys.iter().map(|&key| Use { key: &texts[key], local_rank, number: None }));
     }
     uses.sort_unstable_by_key(|one| (one.key, one.local_rank, one.number));
@@ -53,17 +54,6 @@ pub(super) fn layout(node: &[Rank], texts: &Texts, missing: usize) -> Layout {
         is_even: is_even(devices.iter().map(|users| users.len())),
         missing,
     }
-}
-
-/// The runs of `sorted` whose keys collide. A card sorts just before its parts, so all that collide with it follow it.
-pub(super) fn colliding<T>(sorted: &[T], key: impl Fn(&T) -> &str) -> Vec<&[T]> {
-    let (mut runs, mut rest) = (Vec::new(), sorted);
-    while let [first, ..] = rest {
-        let (run, after) = rest.split_at(rest.iter().take_while(|other| keys_collide(key(first), key(other))).count());
-        runs.push(run);
-        rest = after;
-    }
-    runs
 }
 
 /// Whether no device has two ranks more than another.

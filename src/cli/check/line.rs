@@ -1,32 +1,12 @@
-//! What `check` reads of a pick's line. Those of version 1.0 have no `boot`, `affinity` or `keys`.
-
-use std::borrow::Cow;
-use std::ops::Deref;
+//! What `check` reads of a pick's line.
 
 use serde::Deserialize;
 
-use crate::model::{Code, CpuSet};
-use crate::place::keys_collide;
+use crate::model::{Code, CpuSet, keys_collide};
+use crate::report::pick_line::{PickLine, Word};
 
 /// Its hash leaves out the sentences, which a shell's echo may have quoted word by word.
-#[derive(Deserialize, Hash)]
-#[serde(bound(deserialize = "'de: 'a"))]
-pub(super) struct Line<'a> {
-    pub format: u32,
-    pub host: Word<'a>,
-    pub boot: Option<Word<'a>>,
-    pub rank: Option<u32>,
-    pub size: Option<u32>,
-    pub local_rank: u32,
-    pub local_size: Option<u32>,
-    pub node_devices: u32,
-    pub affinity: Option<Word<'a>>,
-    /// Written only where the lists of CPUs would not show it.
-    far: Option<bool>,
-    pub device: Device<'a>,
-    keys: Option<Vec<Option<Word<'a>>>>,
-    notes: Option<Vec<Note<'a>>>,
-}
+pub(super) type Line<'a> = PickLine<'a, Device<'a>, Note<'a>>;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -40,21 +20,9 @@ pub(super) struct Device<'a> {
 }
 
 #[derive(Deserialize, Hash)]
-struct Note<'a> {
+pub(super) struct Note<'a> {
     #[serde(borrow)]
     code: Option<Word<'a>>,
-}
-
-/// Serde borrows a `Cow` only where it is a field itself.
-#[derive(Deserialize, Hash)]
-pub(super) struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl Deref for Word<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
 }
 
 impl std::hash::Hash for Device<'_> {
@@ -65,8 +33,9 @@ impl std::hash::Hash for Device<'_> {
 
 impl Line<'_> {
     /// The keys of the rank's devices, or `None` if one has none. A card may stand for all its parts.
-    pub(super) fn keys(&self) -> Option<Vec<&str>> {
-        let own = self.device.key.as_deref()?;
+    pub(super) fn all_keys(&self) -> Option<Vec<&str>> {
+        let Some(device) = &self.device else { return Some(Vec::new()) };
+        let own = device.key.as_deref()?;
         let mut keys: Vec<&str> = self.keys.iter().flatten().map(Option::as_deref).collect::<Option<_>>()?;
         if !keys.iter().any(|key| keys_collide(key, own)) {
             keys.push(own);
@@ -76,18 +45,19 @@ impl Line<'_> {
         Some(keys)
     }
 
+    /// The rank's CPUs and its device's, if the line had room for them.
+    pub(super) fn cpus(&self) -> Option<(&str, &str)> {
+        self.affinity.as_deref().zip(self.device.as_ref()?.cpus.as_deref())
+    }
+
+    /// The lines of 1.1 say so only where their lists of CPUs would not show it.
     pub(super) fn is_far(&self) -> bool {
-        self.far.unwrap_or_else(|| are_apart(self.affinity.as_deref(), self.device.cpus.as_deref()))
+        let set = |list: &str| CpuSet::parse(list).unwrap_or_default();
+        self.far.unwrap_or_else(|| self.cpus().is_some_and(|(own, near)| set(own).is_apart_from(&set(near))))
     }
 
     /// Whether the rank did not know its number, so that another's line may be just the same.
     pub(super) fn is_unnumbered(&self) -> bool {
         self.notes.iter().flatten().any(|note| note.code.as_deref() == Some(Code::NO_LAUNCHER.as_str()))
     }
-}
-
-/// Whether both lists of CPUs are known, and have none in common.
-pub(in crate::cli) fn are_apart(one: Option<&str>, other: Option<&str>) -> bool {
-    let set = |list: Option<&str>| CpuSet::parse(list?).filter(|set| !set.is_empty());
-    set(one).zip(set(other)).is_some_and(|(one, other)| one.overlap(&other) == 0)
 }

@@ -1,11 +1,25 @@
 //! The ranks that should have a pick and have none.
 
-use super::job::Rank;
+use std::collections::BTreeMap;
+
+use super::job::{Rank, TextId};
 use super::verdict::MOST_NAMED;
 
-/// How many the job lacks, and the first of them. With no `size`, the highest rank shows how many there are at least.
+/// How many the jobs lack, and the first of them. Each job counts its ranks from 0.
+pub(super) fn in_jobs(picks: &mut [Rank], sizes: &BTreeMap<Option<TextId>, Option<u32>>) -> (usize, Vec<u32>) {
+    picks.sort_unstable_by_key(|pick| pick.job);
+    let (mut count, mut first) = (0, Vec::new());
+    for of_one_job in picks.chunk_by(|a, b| a.job == b.job) {
+        let (missing, named) = in_job(of_one_job, sizes[&of_one_job[0].job]);
+        count += missing;
+        first.extend(named.into_iter().take(MOST_NAMED - first.len()));
+    }
+    (count, first)
+}
+
+/// How many one job lacks, and the first of them. With no `size`, the highest rank shows how many there are at least.
 /// A pick that does not say its rank stands for some rank, though not a known one.
-pub(super) fn in_job(picks: &[Rank], size: Option<u32>) -> (usize, Vec<u32>) {
+fn in_job(picks: &[Rank], size: Option<u32>) -> (usize, Vec<u32>) {
     let mut ranks: Vec<u32> = picks.iter().filter_map(|pick| pick.rank).collect();
     let unnumbered = picks.len() - ranks.len();
     ranks.sort_unstable();

@@ -3,7 +3,7 @@
 mod job;
 mod judge;
 mod layout;
-pub(super) mod line;
+mod line;
 mod missing;
 mod scan;
 mod text;

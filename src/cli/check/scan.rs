@@ -19,8 +19,10 @@ const MOST_TRIES: usize = 16;
 
 const START: &str = r#"{"format":1,"host""#;
 /// Nothing but a pick has these, as visdev or as Python's `json` writes it.
-const PIECES: [&str; 5] =
-    [START, r#"{"format": 1, "host""#, r#""device":{"ordinal""#, r#""device": {"ordinal""#, r#""tiles":null},"notes""#];
+const PIECES: [&str; 6] = [
+    START, r#"{"format": 1, "host""#, r#""device":{"ordinal""#, r#""device": {"ordinal""#, r#""tiles":null},"notes""#,
+    r#""device":null,"notes""#,
+];
 /// Other programs print these too, but not beside the mark.
 const BESIDE_MARK: [&str; 3] = [r#""local_rank""#, r#""local_size""#, r#""boot""#];
 

@@ -42,6 +42,10 @@ impl Verdict {
         if self.groups.len() > MOST_SHOWN {
             writeln!(f, "  and {} of node", counted(self.groups.len() - MOST_SHOWN, "more kind"))?;
         }
+        if self.jobs.len() > 1 {
+            let jobs = listed(&self.jobs, self.jobs.len(), ", ");
+            writeln!(f, "note: the picks are of the jobs or steps {jobs}, which are taken to run at the same time")?;
+        }
         if !self.remarks.containers.is_empty() {
             writeln!(f, "note: {} have one boot id, and so are one node", host_list(&self.remarks.containers))?;
         }
@@ -121,6 +125,7 @@ impl Display for Layout {
             write!(f, " {}", self.names.join(" and "))?;
         }
         match self.indices {
+            _ if used == 0 => {}
             0 => write!(f, " ({})", listed(&self.devices, used, ","))?,
             indices => write!(f, " (index {})", listed(&self.devices[..indices], used, ","))?,
         }

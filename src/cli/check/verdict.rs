@@ -13,6 +13,8 @@ pub struct Verdict {
     pub ok: bool,
     pub(super) picks: usize,
     pub(super) size: Option<u32>,
+    /// The scheduler's names for the jobs and steps that the picks are of.
+    pub(super) jobs: Vec<String>,
     pub(super) missing: usize,
     pub(super) first_missing: Vec<u32>,
     pub(super) damaged: usize,

@@ -6,16 +6,16 @@ use clap::ArgMatches;
 
 use crate::cli::binding::Binding;
 use crate::cli::output::{self, Failure, Status};
+use crate::cli::placement::{self, Purpose};
 use crate::cli::summary::binding_summary;
-use crate::cli::{arguments, meeting, sys};
+use crate::cli::{arguments, sys};
 use crate::model::Shell;
-use crate::place::Policy;
 
 pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let options = arguments::pick_options(matches)?;
     let list = arguments::query(matches)?.run()?;
-    let needs_meeting = arguments::word(matches, "policy")? == Some(Policy::Closest) && !matches.contains_id("cpus");
-    let pick = meeting::pick(matches, &list, &options, needs_meeting)?;
+    let purpose = if matches.get_flag("dry-run") { Purpose::DryRun } else { Purpose::Run };
+    let pick = placement::pick(matches, &list, &options, purpose)?;
     let mut change = list.bind(&pick, arguments::word(matches, "bind")?.unwrap_or_default())?;
     if matches.get_flag("nic") {
         change = change.then(list.bind_nic(&pick)?);
@@ -23,10 +23,9 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     let binding = Binding::new(matches, &pick)?;
     let command: Vec<&OsString> = matches.get_many("command").into_iter().flatten().collect();
 
-    // A rank that is moved to its GPU is no longer far from it, and only then do its CPUs matter.
-    let (moot, mut remarks) = if binding.moves_cpus() { ("no-near-gpu", vec!["few-cpus"]) } else { ("", Vec::new()) };
-    let notes = pick.notes().iter().chain(change.notes()).filter(|note| note.code() != moot);
-    if matches.get_flag("dry-run") {
+    let mut remarks = if options.binds_cpus { vec!["few-cpus"] } else { Vec::new() };
+    let notes = pick.notes().iter().chain(change.notes());
+    if purpose == Purpose::DryRun {
         let quoted = command.iter().map(|word| shell_word(word.as_encoded_bytes()));
         let words: Vec<String> = binding.as_numactl().into_iter().chain(quoted).collect();
         let (summary, script) = (binding_summary(&pick, &change), change.script(Shell::Sh));

@@ -11,46 +11,96 @@ use std::time::Duration;
 
 use clap::ArgMatches;
 
-use crate::cli::arguments;
+use super::arguments;
+use super::claims::Claims;
 use crate::list::List;
-use crate::list::meeting::{pick_after, step};
-use crate::model::Result;
-use crate::place::step::Step;
-use crate::place::{Pick, PickOptions};
+use crate::model::{Code, Note, limits};
+use crate::place::offer::{self, Offer};
+use crate::place::{Claim, PickOptions, Rank};
+use crate::text::{some_of, visible};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// This rank's pick, after a meeting if `--meet` asks for one. Under `auto` there is one if `is_needed`.
-pub fn pick(matches: &ArgMatches, list: &List, options: &PickOptions, is_needed: bool) -> Result<Pick> {
-    let mode = arguments::keyword(matches, "meet").unwrap_or("auto".into());
-    // A node file's ranks are not running here.
-    let is_wanted = mode == "always" || mode == "auto" && is_needed && !matches.contains_id("node");
-    if !is_wanted {
-        return list.pick(options);
-    }
-    let step = step(list, options)?;
-    let offers = match step.local_size {
-        Some(1) => return list.pick(options),
-        None => Err("no launcher gives the local size; pass --local-size".into()),
-        Some(size) => {
-            // A rank that has failed still comes, so that the others need not wait for it.
-            let offer = list.offer(options);
-            let timeout = arguments::value(matches, "meet-timeout").unwrap_or(DEFAULT_TIMEOUT);
-            let offers = exchange(&step, size, offer.as_deref().unwrap_or_default(), timeout);
-            offer?;
-            offers
-        }
-    };
-    pick_after(list, options, offers, mode == "always")
+/// What all who came have learnt.
+pub struct Meeting {
+    pub offers: Vec<Offer>,
+    /// As they were at its end.
+    pub claims: Vec<Claim>,
 }
 
+/// `None` if there is no meeting to go to, or if it fails, which adds a warning to `notes`.
+pub fn attend(
+    matches: &ArgMatches,
+    list: &List,
+    options: &PickOptions,
+    offer: impl FnOnce() -> Option<String>,
+    claims: Option<&Claims>,
+    notes: &mut Vec<Note>,
+) -> Option<Meeting> {
+    let mode = arguments::keyword(matches, "meet").unwrap_or("auto".into());
+    let rank = Rank::new(options, &list.env, &mut Vec::new()).ok()?;
+    // A node file's ranks are not running here.
+    let is_wanted = mode == "always" || mode == "auto" && rank.launcher.is_some() && !list.machine.files.is_recorded();
+    if !is_wanted || rank.ranks_on_node().is_some_and(|size| size == 1 || size > limits::RANKS) {
+        return None;
+    }
+    let timeout = arguments::value(matches, "meet-timeout").unwrap_or(DEFAULT_TIMEOUT);
+    let outcome = match rank.local_size {
+        None if mode == "auto" => return None,
+        None => Err("no launcher gives the local size; pass --local-size".into()),
+        Some(_) => exchange(list, rank, mode == "always", offer, claims, timeout)?,
+    };
+    let read = |(lines, claims): (Vec<String>, _)| {
+        let offers = offer::read(&lines).map_err(|error| error.to_string())?;
+        notes.extend(absence_note(&lines, rank.number(), timeout));
+        Ok::<_, String>(Meeting { offers, claims })
+    };
+    match outcome.and_then(read) {
+        Ok(meeting) => Some(meeting),
+        Err(why) => {
+            let message = format!("the ranks could not meet, so this one decides alone: {}", visible(why));
+            notes.push(Note::warning(Code::NO_MEETING, message));
+            None
+        }
+    }
+}
+
+/// Only the lowest rank that came gives it.
+fn absence_note(lines: &[String], own: usize, timeout: Duration) -> Option<Note> {
+    let missing: Vec<usize> = (0..lines.len()).filter(|&rank| lines[rank].is_empty()).collect();
+    let message = format!(
+        "local {} {} made no offer within {} s, so the others are placed without that; start ranks that need no GPU \
+         with `visdev run --devices-per-rank 0`, and pass `--meet never` where ranks work at their own pace",
+        if missing.len() == 1 { "rank" } else { "ranks" },
+        some_of(&missing),
+        timeout.as_secs_f64()
+    );
+    (!missing.is_empty() && lines[..own].iter().all(String::is_empty)).then(|| Note::warning(Code::NO_MEETING, message))
+}
+
+/// Each rank's offer and the claims, or why there are none.
+type Outcome = Result<(Vec<String>, Vec<Claim>), String>;
+
+/// `None` if the step cannot be told for sure, unless the user `insists`.
 #[cfg(target_os = "linux")]
-fn exchange(step: &Step, size: u32, offer: &str, timeout: Duration) -> std::result::Result<Vec<String>, String> {
-    let own = protocol::Guest { rank: step.local_rank as usize, size: size as usize, offer: offer.to_owned() };
-    crate::cli::sys::process::surviving_closed_pipes(|| protocol::attend(&name::of(step), own, timeout))
+fn exchange(
+    list: &List,
+    rank: Rank,
+    insists: bool,
+    offer: impl FnOnce() -> Option<String>,
+    claims: Option<&Claims>,
+    timeout: Duration,
+) -> Option<Outcome> {
+    let name = name::of(list, rank, insists)?;
+    // Whoever cannot read the claims now hears of that when it makes its own.
+    let locks = || claims.and_then(|claims| claims.read().ok()).unwrap_or_default();
+    let inherited = locks().iter().filter(|lock| lock.is_inherited).map(|lock| lock.start).collect();
+    let own =
+        protocol::Guest { rank: rank.number(), size: rank.at_least(), inherited, offer: offer().unwrap_or_default() };
+    Some(super::sys::process::surviving_closed_pipes(|| protocol::attend(&name, own, locks, timeout)))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn exchange(_: &Step, _: u32, _: &str, _: Duration) -> std::result::Result<Vec<String>, String> {
-    Err("ranks meet on Linux only".into())
+fn exchange(_: &List, _: Rank, insists: bool, _: impl Sized, _: Option<&Claims>, _: Duration) -> Option<Outcome> {
+    insists.then(|| Err("ranks meet on Linux only".into()))
 }

@@ -4,43 +4,60 @@ use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{env, fs};
 
-use crate::place::step::Step;
+use crate::cli::sys::process::ancestors;
+use crate::list::List;
+use crate::place::{Launcher, Rank, launcher, slurm};
 
-pub fn of(step: &Step) -> String {
-    let mut hasher = DefaultHasher::new();
-    match env::var_os("VISDEV_MEETING").filter(|name| !name.is_empty()) {
-        Some(name) => name.hash(&mut hasher),
-        None => (marks(step), step.local_size).hash(&mut hasher),
-    }
-    format!("visdev-{}-{:016x}", rustix::process::geteuid().as_raw(), hasher.finish())
-}
-
-/// The launcher's own name for the step, or else the launcher's process.
-fn marks(step: &Step) -> Vec<OsString> {
-    let values = |names: &&[&str]| names.iter().map(env::var_os).collect::<Option<Vec<_>>>();
-    step.names.iter().find_map(values).unwrap_or_else(|| {
-        let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
-        vec![namespace.into(), launcher_process(&step.own).to_string().into()]
-    })
-}
-
-/// The nearest ancestor that did not start with this rank's variables. Those before it are the rank's own wrappers.
-fn launcher_process(variables: &[&str]) -> u32 {
-    let entry = |name: &&str| Some([name.as_bytes(), b"=", env::var_os(name)?.as_encoded_bytes()].concat());
-    let entries: Vec<Vec<u8>> = variables.iter().filter_map(entry).collect();
-    let is_wrapper = |process: u32| {
-        let environ = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
-        !entries.is_empty() && entries.iter().all(|entry| environ.split(|&byte| byte == 0).any(|its| its == entry))
+/// `None` if the step cannot be told for sure, unless the user `insists` on a meeting.
+pub fn of(list: &List, rank: Rank, insists: bool) -> Option<String> {
+    let marks = match env::var_os("VISDEV_MEETING").filter(|name| !name.is_empty()) {
+        Some(name) => vec![name],
+        None => marks(list, rank).or(insists.then(Vec::new))?,
     };
-    let mut process = std::os::unix::process::parent_id();
-    while is_wrapper(process) {
-        let Some(parent) = parent_of(process) else { break };
-        process = parent;
-    }
-    process
+    let mut hasher = DefaultHasher::new();
+    (marks, rank.local_size, list.machine.files.root()).hash(&mut hasher);
+    Some(format!("visdev-{}-{:016x}", crate::sys::user(), hasher.finish()))
 }
 
-fn parent_of(process: u32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+/// The innermost launcher's own name for the step, or else its process.
+fn marks(list: &List, rank: Rank) -> Option<Vec<OsString>> {
+    // Job scripts copy their launcher's numbers into flags, and into PyTorch's variables.
+    let may_be_copy = matches!(rank.launcher, None | Some(Launcher::Torchrun | Launcher::DeepSpeed))
+        && env::var_os("TORCHELASTIC_RUN_ID").is_none();
+    let Some(launcher) = launcher::source_of(rank, &list.env).filter(|_| may_be_copy).or(rank.launcher) else {
+        let arguments: Vec<Vec<u8>> = own("cmdline")?.into_iter().skip(1).collect();
+        return first_ancestor("cmdline", |its| !its.ends_with(&arguments));
+    };
+    let names: &[&str] = match launcher {
+        Launcher::Slurm => &[slurm::JOB, slurm::STEP],
+        Launcher::OpenMpi | Launcher::Jsrun => &["PMIX_NAMESPACE"],
+        Launcher::Pals | Launcher::CrayPmi => &["PALS_APID"],
+        Launcher::Flux => &["FLUX_JOB_ID", "FLUX_URI"],
+        Launcher::Torchrun | Launcher::DeepSpeed | Launcher::Mvapich | Launcher::Mvapich2 | Launcher::Hydra => &[],
+    };
+    if let Some(values) = names.iter().map(env::var_os).collect::<Option<Vec<_>>>().filter(|_| !names.is_empty()) {
+        return Some(values);
+    }
+    let entry = |name: &&str| Some([name.as_bytes(), b"=", list.env.get(name)?].concat());
+    let entries: Vec<Vec<u8>> = launcher::variables(launcher).iter().filter_map(entry).collect();
+    first_ancestor("environ", |its| !entries.iter().all(|entry| its.contains(entry)))
+}
+
+/// The nearest ancestor whose `file` in /proc shows that it is the launcher. Those before it are this rank's own
+/// wrappers. `None` if one cannot be seen, as from a container.
+fn first_ancestor(file: &str, is_launcher: impl Fn(&[Vec<u8>]) -> bool) -> Option<Vec<OsString>> {
+    for ancestor in ancestors() {
+        if is_launcher(&entries(&format!("/proc/{}/{file}", ancestor.id))?) {
+            return Some(vec![format!("{} {}", ancestor.id, ancestor.start_time).into()]);
+        }
+    }
+    None
+}
+
+fn own(file: &str) -> Option<Vec<Vec<u8>>> {
+    entries(&format!("/proc/self/{file}"))
+}
+
+fn entries(path: &str) -> Option<Vec<Vec<u8>>> {
+    Some(fs::read(path).ok()?.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect())
 }

@@ -1,110 +1,170 @@
 //! What is said in a meeting. Each guest sends the host one line:
 //!
 //! ```text
-//! visdev-meeting-1 RANK SIZE OFFER
+//! visdev-meeting-2 RANK SIZE INHERITED OFFER
 //! ```
-//! Once all are there, the host answers each with `offers` and a line for every rank, or with `failed` and a line that
-//! says why. So either all ranks get the same offers, or none does.
+//! `INHERITED` names the locks of its ancestors. The host sends a dot when it has heard a guest, and more while it
+//! waits, so that guests can tell a long meeting from a host that has been stopped. Then it answers with `offers`, a
+//! line of claims and a line for every rank, which is empty for one that made no offer. Or it says why not.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
-use super::socket::{self, Link, Listener, Role};
-use crate::text::some_of;
+use super::socket::{self, Role};
+use crate::cli::claims::Lock;
+use crate::cli::sys::process::with_most_descriptors;
+use crate::model::Key;
+use crate::place::{Claim, offer};
+use crate::text::{decimal, join};
 
-const GREETING: &str = "visdev-meeting-1";
+const GREETING: &str = "visdev-meeting-2";
 const LONGEST_LINE: u64 = 1 << 20;
+const PULSE: Duration = Duration::from_millis(500);
+/// How much longer than its timeout a guest bears the host's silence.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Guest {
     pub rank: usize,
     pub size: usize,
+    pub inherited: Vec<u64>,
     pub offer: String,
 }
 
-/// Every rank's offer, in order, or why the meeting failed.
-pub fn attend(name: &str, own: Guest, timeout: Duration) -> Result<Vec<String>, String> {
-    let outcome = match socket::arrive(name, own.size, Instant::now() + timeout) {
-        Ok(Role::Host(listener)) => return host(listener, own, timeout),
-        Ok(Role::Guest(link)) => visit(link, &own),
-        Err(error) if is_timeout(&error) => Err(error),
-        Err(error) => return Err(error.to_string()),
+/// Each rank's offer, and the claims.
+type Answer = (Vec<String>, Vec<Claim>);
+
+/// The meeting ends when all have come, or `timeout` after the last arrival. Its host then reads the `locks`.
+pub fn attend(name: &str, own: Guest, locks: impl Fn() -> Vec<Lock>, timeout: Duration) -> Result<Answer, String> {
+    let (patience, deadline) = (timeout + GRACE, Instant::now() + timeout + GRACE);
+    let trouble = |error: io::Error| match error.kind() {
+        ErrorKind::TimedOut | ErrorKind::WouldBlock => {
+            format!("the first rank was silent for {} s", patience.as_secs_f64())
+        }
+        ErrorKind::InvalidData => "the first rank sent a garbled message".into(),
+        _ if is_hang_up(&error) => "the first rank went away".into(),
+        _ => error.to_string(),
     };
-    match outcome {
-        Ok(answer) => answer,
-        // The host knows who is missing, but its time may be up a moment after this rank's.
-        Err(error) if is_timeout(&error) => Err(format!("not every rank came within {} s", timeout.as_secs_f64())),
-        Err(error) => Err(trouble("the first rank", &error, timeout)),
+    loop {
+        match socket::arrive(name, own.size, deadline).map_err(trouble)? {
+            Role::Host(listener) => {
+                return with_most_descriptors(|| host(listener, own, locks, timeout)).map_err(trouble);
+            }
+            Role::Guest(link) => match greet(&link, &own, patience) {
+                Ok(answer) => return read_answer(answer, &own).map_err(trouble)?,
+                // That meeting ended just as this rank came, and the next is for those who are late.
+                Err(error) if is_hang_up(&error) => {}
+                Err(error) => return Err(trouble(error)),
+            },
+        }
     }
 }
 
-fn host(listener: Listener, own: Guest, timeout: Duration) -> Result<Vec<String>, String> {
-    let mut links = Vec::new();
-    let outcome = gather(&listener, own, &mut links, timeout);
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
+}
+
+fn host(listener: UnixListener, own: Guest, locks: impl Fn() -> Vec<Lock>, timeout: Duration) -> io::Result<Answer> {
+    let mut guests = gather(&listener, &own, timeout)?;
     // The name is free before any guest goes on, perhaps to another meeting.
     drop(listener);
-    let answer = match &outcome {
-        Ok(offers) => format!("offers\n{}\n", offers.join("\n")),
-        Err(why) => format!("failed\n{why}\n"),
-    };
-    for (_, link) in &mut links {
-        // A guest that does not get it decides alone, and says so.
-        let _ = link.write_all(answer.as_bytes());
+    guests.retain(|(_, link)| socket::is_waiting(link));
+
+    let (mut offers, mut inherited) = (vec![String::new(); own.size], BTreeSet::new());
+    let (guests, links): (Vec<Guest>, Vec<UnixStream>) = guests.into_iter().unzip();
+    for guest in guests.into_iter().chain([own]) {
+        offers[guest.rank] = guest.offer;
+        inherited.extend(guest.inherited);
     }
-    outcome
+    let offers = offer::abridge(&offers);
+    let claims: Vec<Claim> =
+        locks().into_iter().filter(|lock| !inherited.contains(&lock.start)).map(|lock| lock.claim).collect();
+    let written = claims.iter().map(|Claim { key, holder }| format!("{} {key}", holder.unwrap_or(0)));
+    let answer = format!("offers\n{}\n{}\n", join(written, "\t"), offers.join("\n"));
+
+    // A guest that does not get it all decides alone, and says so. One that is stopped holds the others up only once.
+    let mut patience = Some(PULSE);
+    for mut link in links {
+        let sent = link.set_nonblocking(patience.is_none()).and(link.set_write_timeout(patience));
+        if sent.and_then(|()| link.write_all(answer.as_bytes())).is_err_and(|error| !is_hang_up(&error)) {
+            patience = None;
+        }
+    }
+    Ok((offers, claims))
 }
 
-/// Adds each guest's rank and link to `links`.
-fn gather(
-    listener: &Listener,
-    own: Guest,
-    links: &mut Vec<(usize, Link)>,
-    timeout: Duration,
-) -> Result<Vec<String>, String> {
-    let mut offers = vec![None; own.size];
-    offers[own.rank] = Some(own.offer);
-    while links.len() + 1 < own.size {
-        let missing = |error: io::Error| {
-            if !is_timeout(&error) {
-                return error.to_string();
+/// The guests who have come, each rank once.
+fn gather(listener: &UnixListener, own: &Guest, timeout: Duration) -> io::Result<Vec<(Guest, UnixStream)>> {
+    let (mut guests, mut speaking) = (Vec::<(Guest, UnixStream)>::new(), Vec::<(Vec<u8>, UnixStream)>::new());
+    let mut ranks = BTreeSet::from([own.rank]);
+    let (mut last_arrival, mut last_pulse) = (Instant::now(), Instant::now());
+    while ranks.len() < own.size && last_arrival.elapsed() < timeout {
+        let pause = timeout.saturating_sub(last_arrival.elapsed()).min(PULSE);
+        socket::wait(listener, speaking.iter().map(|(_, link)| link), pause)?;
+        speaking.extend(socket::accept(listener)?.into_iter().map(|link| (Vec::new(), link)));
+        for (mut heard, mut link) in std::mem::take(&mut speaking) {
+            let end = (&link).take(LONGEST_LINE.saturating_sub(heard.len() as u64)).read_to_end(&mut heard);
+            if !heard.ends_with(b"\n") && end.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+                speaking.push((heard, link));
+                continue;
             }
-            let ranks = some_of((0..own.size).filter(|&rank| offers[rank].is_none()));
-            format!("local rank {ranks} did not come within {} s", timeout.as_secs_f64())
-        };
-        let mut link = listener.accept().map_err(missing)?;
-        let guest =
-            line(&mut BufReader::new(&mut link)).and_then(|line| parse(&line).ok_or(ErrorKind::InvalidData.into()));
-        let Guest { rank, size, offer } = guest.map_err(|error| trouble("a rank", &error, timeout))?;
-        links.push((rank, link));
-        if size != own.size || offers[rank].replace(offer).is_some() {
-            return Err(format!(
-                "another step's local rank {rank} of {size} came too; set VISDEV_MEETING for each step"
-            ));
+            // Whoever does not hear from the host has gone, and is noticed at the end.
+            let _ = match parse(&heard).filter(|guest| guest.size == own.size) {
+                None => link.write_all(b".the first rank is of another version, or could not read this one's offer\n"),
+                Some(guest) if !ranks.insert(guest.rank) => link.write_all(
+                    b".another process came with its local rank; VISDEV_MEETING can name each step's meeting\n",
+                ),
+                Some(guest) => {
+                    last_arrival = Instant::now();
+                    let sent = link.write_all(b".");
+                    guests.push((guest, link));
+                    sent
+                }
+            };
+        }
+        if last_pulse.elapsed() >= PULSE {
+            guests.retain_mut(|(_, link)| !link.write_all(b".").is_err_and(|error| is_hang_up(&error)));
+            last_pulse = Instant::now();
         }
     }
-    match links.iter().find(|(_, link)| !link.is_waiting()) {
-        Some((rank, _)) => Err(format!("local rank {rank} went away")),
-        None => Ok(offers.into_iter().flatten().collect()),
-    }
+    Ok(guests)
 }
 
-fn parse(line: &str) -> Option<Guest> {
-    let mut words = line.strip_prefix(GREETING)?.strip_prefix(' ')?.splitn(3, ' ');
-    let (rank, size) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-    (rank < size).then_some(Guest { rank, size, offer: words.next()?.to_owned() })
+fn parse(line: &[u8]) -> Option<Guest> {
+    let mut words =
+        std::str::from_utf8(line).ok()?.strip_suffix('\n')?.strip_prefix(GREETING)?.strip_prefix(' ')?.splitn(4, ' ');
+    let (rank, size) = (decimal(words.next()?)?, decimal(words.next()?)?);
+    let inherited = words.next()?.split_terminator(',').map(decimal).collect::<Option<_>>()?;
+    let offer = words.next().filter(|offer| !offer.contains('\n'))?.to_owned();
+    (rank < size && offer::read(std::slice::from_ref(&offer)).is_ok()).then_some(Guest { rank, size, inherited, offer })
 }
 
-/// The host's answer.
-fn visit(mut link: Link, own: &Guest) -> io::Result<Result<Vec<String>, String>> {
-    link.write_all(format!("{GREETING} {} {} {}\n", own.rank, own.size, own.offer).as_bytes())?;
+/// Returns once the host has heard this rank.
+fn greet<'a>(mut link: &'a UnixStream, own: &Guest, patience: Duration) -> io::Result<BufReader<&'a UnixStream>> {
+    link.set_write_timeout(Some(patience))?;
+    link.set_read_timeout(Some(patience))?;
+    let Guest { rank, size, inherited, offer } = own;
+    link.write_all(format!("{GREETING} {rank} {size} {} {offer}\n", join(inherited, ",")).as_bytes())?;
     let mut answer = BufReader::new(link);
-    match line(&mut answer)?.as_str() {
-        "failed" => Ok(Err(line(&mut answer)?)),
-        "offers" => {
-            let offers = (0..own.size).map(|_| line(&mut answer)).collect::<io::Result<Vec<_>>>()?;
-            if offers[own.rank] == own.offer { Ok(Ok(offers)) } else { Err(ErrorKind::InvalidData.into()) }
-        }
-        _ => Err(ErrorKind::InvalidData.into()),
+    answer.read_exact(&mut [0])?;
+    Ok(answer)
+}
+
+fn read_answer(mut answer: impl BufRead, own: &Guest) -> io::Result<Result<Answer, String>> {
+    let verdict = line(&mut answer)?;
+    let verdict = verdict.trim_start_matches('.');
+    if verdict != "offers" {
+        return Ok(Err(verdict.to_owned()));
     }
+    let claim = |text: &str| {
+        let (holder, key) = text.split_once(' ')?;
+        Some(Claim { key: Key::parse(key)?, holder: Some(decimal(holder)?).filter(|&id| id > 0) })
+    };
+    let claims = line(&mut answer)?.split_terminator('\t').map(claim).collect::<Option<_>>();
+    let offers = (0..own.size).map(|_| line(&mut answer)).collect::<io::Result<Vec<_>>>()?;
+    let has_own = offers[own.rank].split('\t').next() == own.offer.split('\t').next();
+    Ok(Ok((offers, claims.filter(|_| has_own).ok_or(ErrorKind::InvalidData)?)))
 }
 
 /// One whole line, without its end.
@@ -113,19 +173,7 @@ fn line(from: &mut impl BufRead) -> io::Result<String> {
     from.take(LONGEST_LINE).read_line(&mut line)?;
     match line.pop() {
         Some('\n') => Ok(line),
-        Some(_) => Err(ErrorKind::InvalidData.into()),
-        None => Err(ErrorKind::UnexpectedEof.into()),
-    }
-}
-
-fn is_timeout(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock)
-}
-
-fn trouble(who: &str, error: &io::Error, timeout: Duration) -> String {
-    match error.kind() {
-        _ if is_timeout(error) => format!("{who} sent nothing within {} s", timeout.as_secs_f64()),
-        ErrorKind::InvalidData => format!("{who} sent a garbled message"),
-        _ => format!("{who} went away"),
+        _ if line.len() as u64 + 1 >= LONGEST_LINE => Err(ErrorKind::InvalidData.into()),
+        _ => Err(ErrorKind::UnexpectedEof.into()),
     }
 }

@@ -32,7 +32,8 @@ fn domain(Domain { numa, cpus, ranks, members }: &Domain) -> Frame {
 }
 
 fn rank(Rank { number, cpus, devices, is_far }: &Rank) -> Frame {
-    Frame::new(if *is_far { Look::Trouble } else { Look::Rank }, format!("rank {number} -> GPU {}", devices.join(",")))
+    let gpus = if devices.is_empty() { "no GPU".into() } else { format!("GPU {}", devices.join(",")) };
+    Frame::new(if *is_far { Look::Trouble } else { Look::Rank }, format!("rank {number} -> {gpus}"))
         .plain((!cpus.is_empty()).then(|| format!("CPUs {cpus}")))
         .bold(is_far.then_some("FAR from its GPU"))
 }

@@ -1,10 +1,9 @@
 //! A whole node as plain data, with hidden devices too, for the tool to draw. Every text is printable ASCII.
 
-use crate::cli::check::line::are_apart;
-use crate::files::{Reader, nic, processors};
+use crate::files::Reader;
 use crate::list::List;
-use crate::model::{Access, Card, Certainty, CpuSet, Device, Home, NumaNode, Result, Route};
-use crate::place::{Pick, Plan, keys_collide};
+use crate::model::{Access, Card, Certainty, CpuSet, Device, Location, NumaNode, Result, keys_collide};
+use crate::place::{Pick, Plan};
 use crate::sys;
 use crate::text::{dotted, join, visible};
 
@@ -69,51 +68,45 @@ pub struct Slot {
 /// # Errors
 /// Those of [`List::locality`].
 pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
-    let (node, mut reader) = (&list.machine.node, Reader::new(&list.machine.files));
-    let (mut sites, mut routes) = (Vec::new(), Vec::new());
-    for (at, card) in node.cards.iter().enumerate() {
-        let site = list.machine.site(&mut reader, at);
-        routes.push(Some((card.pci, nic::route(&mut reader, card.pci, site.numa))));
-        sites.push(site);
-    }
-    let layout = list.read_layout(&mut reader, routes, &mut Vec::new())?;
-    let homes: Vec<Home> = sites.iter().map(|site| Home { numa: site.numa, cpus: site.cpus.clone() }).collect();
-    let numa_nodes = processors::read(&mut reader, &homes).0.nodes;
-
+    let (node, topology) = (&list.machine.node, list.topology_with_nics()?);
+    let (numa_nodes, mut reader) = (&topology.numa_nodes, Reader::new(&list.machine.files));
     let picks = plan.map_or(&[][..], Plan::picks);
     let devices = shown_devices(list, picks);
     let mut domains: Vec<Domain> = numa_nodes.iter().map(Domain::of).collect();
     // The kernel gives no device a NUMA node where there is only one.
     let only_node = numa_nodes.first().filter(|_| numa_nodes.len() == 1).map(|node| node.id);
-    let mut add = |route: &Route, pci: Option<&str>, name: Option<&str>, kind| {
+    let mut add = |location: &Location, pci: Option<&str>, name: Option<&str>, kind| {
         let member = Member {
-            hops: route.hops.iter().map(visible).collect(),
+            hops: location.hops_by_file.as_ref().unwrap_or(&location.hops).iter().map(visible).collect(),
             pci: pci.map(visible),
             name: name.map(visible),
             kind,
         };
-        domain_mut(&mut domains, route.numa.or(only_node)).members.push(member);
+        domain_mut(&mut domains, location.numa.or(only_node)).members.push(member);
     };
-    let (card_routes, nics) = layout.routes();
-    for (at, route) in card_routes.enumerate() {
+    for (at, location) in topology.cards.iter().enumerate() {
         let card = &node.cards[at];
         let own: Vec<&Device> = devices.iter().copied().filter(|device| device.unit.card(node) == Some(at)).collect();
         let by_driver = node.gpus.iter().find(|gpu| gpu.pci == Some(card.pci)).and_then(|gpu| gpu.name.as_deref());
-        let name = own.first().and_then(|device| device.name()).or(sites[at].name.as_deref()).or(by_driver);
+        let name = own
+            .first()
+            .and_then(|device| device.name())
+            .or(list.machine.site(&mut reader, at).name.as_deref())
+            .or(by_driver);
         let kind = Kind::Gpu { index: node.index(card.vendor, card.pci), slots: slots(list, card, &own, picks) };
-        add(route, Some(&card.pci.to_string()), name.or(Some(card.vendor.title())), kind);
+        add(location, Some(&card.pci.to_string()), name.or(Some(card.vendor.title())), kind);
     }
     for device in devices.iter().filter(|device| device.unit.card(node).is_none()) {
         let kind = Kind::Gpu { index: None, slots: vec![visible_slot(device, picks)] };
-        add(&Route::default(), device.pci(), device.name(), kind);
+        add(Location::UNKNOWN, device.pci(), device.name(), kind);
     }
-    for (nic, route) in nics {
+    for nic in &topology.nics {
         let uses_it = |&rank: &usize| plan.is_some_and(|plan| plan.nics(rank).any(|name| name == nic.name()));
         let kind = Kind::Nic { why_unfit: nic.why_unfit(), ranks: (0..picks.len()).filter(uses_it).collect() };
-        add(route, nic.pci(), Some(nic.name()), kind);
+        add(nic.location(), nic.pci(), Some(nic.name()), kind);
     }
     for (number, pick) in picks.iter().enumerate() {
-        let (numa, rank) = rank(number, pick, &numa_nodes);
+        let (numa, rank) = rank(number, pick, numa_nodes);
         domain_mut(&mut domains, numa).ranks.push(rank);
     }
     Ok(Outline { host: reader.is_own_node().then(|| visible(sys::host_name())), domains })
@@ -177,7 +170,7 @@ fn visible_slot(device: &Device, picks: &[Pick]) -> Slot {
     };
     let has_it = |&rank: &usize| picks[rank].devices().iter().any(|its| is_same(its, device));
     let ranks: Vec<usize> = (0..picks.len()).filter(has_it).collect();
-    let far_ranks = ranks.iter().copied().filter(|&rank| is_far(&picks[rank])).collect();
+    let far_ranks = ranks.iter().copied().filter(|&rank| picks[rank].is_far).collect();
     Slot { label, ordinal: Ok(device.ordinal()), ranks, far_ranks }
 }
 
@@ -211,14 +204,13 @@ fn cpus_of(pick: &Pick) -> Option<&str> {
     pick.affinity().or(pick.cpus())
 }
 
-fn is_far(pick: &Pick) -> bool {
-    pick.devices().iter().all(|device| are_apart(cpus_of(pick), device.cpus()))
-}
-
 fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, Rank) {
     let cpus = cpus_of(pick).and_then(CpuSet::parse).unwrap_or_default();
     let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.overlap(&cpus) > 0);
-    let numa = with_some.max_by_key(|node| node.cpus.overlap(&cpus)).map(|node| node.id).or(pick.device().numa());
+    let numa = with_some
+        .max_by_key(|node| node.cpus.overlap(&cpus))
+        .map(|node| node.id)
+        .or(pick.devices().first().and_then(Device::numa));
     let label = |device: &Device| device.unit.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
     (
         numa,
@@ -226,7 +218,7 @@ fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, Ra
             number,
             cpus: cpus.to_string(),
             devices: pick.devices().iter().map(label).collect(),
-            is_far: is_far(pick),
+            is_far: pick.is_far,
         },
     )
 }

@@ -1,5 +1,6 @@
-//! The process itself: SIGPIPE, its CPUs and memory, and becoming another program.
+//! The process itself: SIGPIPE, its CPUs and memory, its locks, its ancestors, and becoming another program.
 #![allow(unsafe_code)]
 
 pub mod binding;
+pub mod locks;
 pub mod process;

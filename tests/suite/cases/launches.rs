@@ -69,7 +69,7 @@ fn real_launchers() {
         for (rank, (env, expected)) in launch.ranks.iter().zip(&launch.expect).enumerate() {
             let accessible = launch.accessible.as_ref().and_then(|ranks| ranks[rank].as_deref());
             let on = accessible.map_or_else(|| machines.get(MACHINE), confined_to);
-            let outcome = on.visdev(&["pick", "--share", "--json"], env).finish();
+            let outcome = on.visdev(&["pick", "--share", "--json", "--meet=never"], env).finish();
             let Some(Place { local_rank, device }) = *expected else {
                 assert_eq!(outcome.status, 1, "rank {rank} has no GPU");
                 continue;
@@ -92,7 +92,7 @@ fn placement_at_its_edges() {
         let on = machines.get(&case.machine);
         let mut picks = Vec::new();
         for rank in &case.ranks {
-            let outcome = on.visdev(&["pick", "--json"], &rank.env).args(&case.args).finish();
+            let outcome = on.visdev(&["pick", "--json", "--meet=never"], &rank.env).args(&case.args).finish();
             let Some(device) = &rank.device else {
                 assert_eq!(outcome.status, 1, "{}", outcome.out);
                 continue;

@@ -1,8 +1,10 @@
 //! What the tests share: simulated nodes, and ways to run the program and C code on them.
 
+mod job;
 mod node;
 mod process;
 
+pub use job::*;
 pub use node::*;
 pub use process::*;
 

@@ -9,37 +9,39 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// Far above the sum of all the costs of wishes.
-const CROWDING: i64 = 1 << 32;
+const CROWDING: i64 = 1 << 48;
+/// Keeps the costs within 64 bits.
+const HIGHEST_LOAD: usize = 1 << 12;
 
 #[derive(PartialEq, Eq)]
 pub(super) struct Demand {
     /// The devices that a rank can take, each once, with what it costs.
-    pub options: Vec<(usize, u8)>,
+    pub options: Vec<(usize, i64)>,
     /// How many of them it takes; at most all.
     pub count: usize,
 }
 
-/// For each demand, ascending positions in its options. Among the best assignments, each rank in turn gets the cheapest
-/// device that it can, then the one dealt least often so far, then its earliest.
-pub(super) fn solve(demands: &[Demand], devices: usize) -> Vec<Vec<usize>> {
-    let (mut network, sources) = Network::new(demands, devices);
+/// For each demand, the devices that it gets. `loads` has those that each device bears already. Among the best
+/// assignments, each rank in turn gets the cheapest device that it can, then the one dealt least often, then its earliest.
+pub(super) fn solve(demands: &[Demand], loads: &[usize]) -> Vec<Vec<usize>> {
+    let (mut network, sources) = Network::new(demands, loads);
     for (demand, &source) in demands.iter().zip(&sources) {
         for _ in 0..demand.count {
             network.send_from(source);
         }
     }
-    let mut dealt = vec![0; devices];
+    let mut dealt = vec![0; loads.len()];
     let mut result = Vec::new();
     for (demand, &source) in demands.iter().zip(&sources) {
-        let mut is_taken = vec![false; demand.options.len()];
+        let mut taken = Vec::new();
         for _ in 0..demand.count {
             let preference = |at: usize| (demand.options[at].1, dealt[demand.options[at].0], at);
             if let Some(at) = network.settle(source, preference) {
                 dealt[demand.options[at].0] += 1;
-                is_taken[at] = true;
+                taken.push(demand.options[at].0);
             }
         }
-        result.push((0..is_taken.len()).filter(|&at| is_taken[at]).collect());
+        result.push(taken);
     }
     result
 }
@@ -66,10 +68,12 @@ const SINK: usize = 0;
 
 impl Network {
     /// Returns each demand's source too. Equal demands for one device share a source, which keeps the network small.
-    fn new(demands: &[Demand], devices: usize) -> (Self, Vec<usize>) {
+    fn new(demands: &[Demand], loads: &[usize]) -> (Self, Vec<usize>) {
+        let devices = loads.len();
         let mut network = Self { edges: Vec::new(), exits: vec![Vec::new(); 1 + devices], potentials: Vec::new() };
-        for device in 1..=devices {
-            network.connect(device, SINK, usize::MAX, CROWDING, CROWDING);
+        for (device, &load) in loads.iter().enumerate() {
+            let first_cost = CROWDING * (1 + load.min(HIGHEST_LOAD) as i64);
+            network.connect(1 + device, SINK, usize::MAX, first_cost, CROWDING);
         }
         let (mut kinds, mut sources) = (Vec::<&Demand>::new(), Vec::new());
         for demand in demands {
@@ -80,7 +84,7 @@ impl Network {
                 network.exits.push(Vec::new());
                 let room = if demand.count == 1 { usize::MAX } else { 1 };
                 for &(device, cost) in &demand.options {
-                    network.connect(source, 1 + device, room, cost.into(), 0);
+                    network.connect(source, 1 + device, room, cost, 0);
                 }
             }
             sources.push(source);

@@ -1,6 +1,6 @@
-//! A NIC, and its place in the PCI tree.
+//! One of the node's NICs.
 
-use crate::model::{Access, Adapter, Distance, PciAddress, Route};
+use crate::model::{Access, Adapter, Location};
 use crate::text::Text;
 
 /// An InfiniBand, RoCE, EFA or Slingshot NIC.
@@ -10,13 +10,15 @@ pub struct Nic {
     pub(crate) name: Text,
     pub(crate) pci: Option<Text>,
     is_fit: bool,
-    pub(super) place: Place,
 }
 
 impl Nic {
     pub(super) fn new(adapter: Adapter, is_fit: bool) -> Self {
-        let place = Place::new(adapter.pci, adapter.route.clone());
-        Self { name: Text::new(&adapter.name), pci: adapter.pci.map(Text::new), is_fit, place, adapter }
+        Self { name: Text::new(&adapter.name), pci: adapter.location.pci.map(Text::new), is_fit, adapter }
+    }
+
+    pub(crate) fn location(&self) -> &Location {
+        &self.adapter.location
     }
 
     /// Its name, such as `mlx5_0` or `cxi2`.
@@ -53,27 +55,6 @@ impl Nic {
             Some("denied")
         } else {
             (!self.is_fit).then_some("not used")
-        }
-    }
-}
-
-/// A device's route by the kernel, and by the topology file if that lists it.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Place {
-    pub pci: Option<PciAddress>,
-    pub by_kernel: Route,
-    pub by_file: Option<Route>,
-}
-
-impl Place {
-    pub(super) fn new(pci: Option<PciAddress>, by_kernel: Route) -> Self {
-        Self { pci, by_kernel, by_file: None }
-    }
-
-    pub(super) fn distance(&self, other: &Self) -> Distance {
-        match (&self.by_file, &other.by_file) {
-            (Some(ours), Some(theirs)) => ours.distance(theirs),
-            _ => self.by_kernel.distance(&other.by_kernel),
         }
     }
 }

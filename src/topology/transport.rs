@@ -1,6 +1,5 @@
 //! The variables that point UCX, NCCL and libfabric at a NIC.
 
-use super::locality::Allotment;
 use super::nic::Nic;
 use crate::model::{Adapter, Change, Code, Env, Note, Transport};
 use crate::text::some_of;
@@ -14,9 +13,10 @@ pub(crate) const VARIABLES: [&str; 5] = [UCX, NCCL, VERBS, EFA, CXI];
 /// For scripts.
 pub(crate) const NAMES: &str = "VISDEV_NIC";
 
-/// `all` are the node's NICs. A transport's variable that `env` has already is kept, and so is NCCL's choice if
+/// `nics` are the rank's, with the `notes` on them, and `all` the node's.
+/// A transport's variable that `env` has already is kept, and so is NCCL's choice if
 /// `nccl_file` has made one.
-pub(crate) fn bind(Allotment { nics, notes }: Allotment, all: &[Nic], env: &Env, nccl_file: Option<&str>) -> Change {
+pub(crate) fn bind(nics: &[&Nic], notes: Vec<Note>, all: &[Nic], env: &Env, nccl_file: Option<&str>) -> Change {
     let graver = |note: Note| {
         let message = format!("{}, so no transport is pointed at one", note.message());
         if note.code == Code::NO_NIC { Note::warning(Code::NO_NIC, message) } else { note }

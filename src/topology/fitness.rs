@@ -27,7 +27,7 @@ fn by_name(adapters: &[Adapter], filter: &str) -> Result<Vec<bool>> {
 /// Storage and management NICs can be as near as the fabric's, and as many. Since sysfs gives no role, the fabric is
 /// taken to be the kind with the most bandwidth in all.
 fn by_kind(adapters: &[Adapter]) -> Vec<bool> {
-    let is_usable_at = |pci| adapters.iter().any(|adapter| adapter.is_usable() && adapter.pci == Some(pci));
+    let is_usable_at = |pci| adapters.iter().any(|adapter| adapter.is_usable() && adapter.location.pci == Some(pci));
     // Virtual functions would outvote their parents. A virtual machine or a container may have no parent to use.
     let counts = |adapter: &Adapter| adapter.is_usable() && !adapter.parent.is_some_and(is_usable_at);
     let mut grades: Vec<&Grade> =

@@ -1,0 +1,66 @@
+//! What tells a device from every other on its node, and when two are in each other's way.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::device::Device;
+use crate::text::{decimal, is_printable};
+
+/// A device's [key](Device::key): its card, then `/part`, then `/compute instance`. A card sorts just before its parts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key(Arc<str>);
+
+impl Key {
+    /// Nothing but its ordinal tells a device with no key from another.
+    pub(crate) fn of(device: &Device) -> Self {
+        Self(device.key().map_or_else(|| format!("ordinal-{}", device.ordinal()).into(), Arc::from))
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        (!text.is_empty() && is_printable(text)).then(|| Self(text.into()))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn card(&self) -> &str {
+        self.0.split('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn part(&self) -> Option<u32> {
+        decimal(self.0.split('/').nth(1)?)
+    }
+
+    pub(crate) fn collides(&self, other: &Self) -> bool {
+        keys_collide(&self.0, &other.0)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Whether two [keys](crate::Device::key) from one host are the same device, or a card and a part of it.
+///
+/// ```
+/// assert!(visdev::keys_collide("0000:18:00.0", "0000:18:00.0/1"));
+/// assert!(!visdev::keys_collide("0000:18:00.0/0", "0000:18:00.0/1"));
+/// ```
+pub fn keys_collide(one: &str, other: &str) -> bool {
+    let (shorter, longer) = if one.len() <= other.len() { (one, other) } else { (other, one) };
+    longer.strip_prefix(shorter).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Cuts `sorted`, which is in the order of its keys, into runs in which every key collides with the first.
+pub(crate) fn colliding<T>(sorted: &[T], key: impl Fn(&T) -> &str) -> Vec<&[T]> {
+    let (mut runs, mut rest) = (Vec::new(), sorted);
+    while let [first, ..] = rest {
+        let (run, after) = rest.split_at(rest.iter().take_while(|other| keys_collide(key(first), key(other))).count());
+        runs.push(run);
+        rest = after;
+    }
+    runs
+}

@@ -1,0 +1,119 @@
+//! The devices that a rank chooses among, by its list and its options.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::offer::Candidate;
+use super::options::{PickOptions, Policy};
+use super::{kokkos, lookup};
+use crate::backend::Situation;
+use crate::model::{Device, Error, ErrorKind, Key, Result, Selector, limits};
+use crate::text::visible;
+
+pub(super) struct Choices {
+    /// Each once. The tiles that are in reserve follow their card.
+    pub devices: Vec<Device>,
+    /// The same, as a plan knows them.
+    pub candidates: Rc<[Candidate]>,
+    /// Positions in those, in the order that the user gave, who may have repeated some.
+    pub map: Vec<usize>,
+}
+
+impl Choices {
+    pub(super) fn none() -> Self {
+        Self { devices: Vec::new(), candidates: Rc::new([]), map: Vec::new() }
+    }
+
+    /// `seen` are the devices by ordinal, and `tiles` those that a mask could cut them into, each with the ordinal of
+    /// its card. A selector may name a tile, and with `has_reserve` a card's tiles may be dealt out in its place.
+    pub(super) fn new(
+        situation: Situation,
+        options: &PickOptions,
+        seen: &[Device],
+        tiles: &[Device],
+        has_reserve: bool,
+    ) -> Result<Self> {
+        let named = named(situation, options, seen, tiles)?;
+        let named_keys: BTreeSet<Option<&str>> = named.iter().map(|device| device.key()).collect();
+        let (mut devices, mut candidates, mut map) = (Vec::<&Device>::new(), Vec::new(), Vec::new());
+        for device in named {
+            let known = devices.iter().position(|&known| std::ptr::eq(known, device));
+            map.push(known.unwrap_or(devices.len()));
+            if known.is_none() {
+                let is_its_own = |tile: &&Device| tile.ordinal() == device.ordinal() && !device.tiles().is_empty();
+                let reserve =
+                    tiles.iter().filter(|tile| has_reserve && is_its_own(tile) && !named_keys.contains(&tile.key()));
+                for (device, is_reserve) in [(device, false)].into_iter().chain(reserve.map(|tile| (tile, true))) {
+                    let model = visible(device.name().unwrap_or_default()).replace(';', ",");
+                    candidates.push(Candidate { key: Key::of(device), pci: device.unit.pci, model, is_reserve });
+                    devices.push(device);
+                }
+            }
+        }
+        Ok(Self { devices: devices.into_iter().cloned().collect(), candidates: candidates.into(), map })
+    }
+
+    /// How many different devices it has, with each card whole.
+    pub(super) fn whole(&self) -> usize {
+        self.candidates.iter().filter(|device| !device.is_reserve).count()
+    }
+
+    /// How many it has once the tiles in reserve are dealt out.
+    pub(super) fn by_tiles(&self) -> usize {
+        let split = self.candidates.windows(2).filter(|pair| !pair[0].is_reserve && pair[1].is_reserve).count();
+        self.candidates.len() - split
+    }
+
+    pub(super) fn device(&self, key: &Key) -> Option<&Device> {
+        Some(&self.devices[self.candidates.iter().position(|device| device.key == *key)?])
+    }
+
+    /// Just the devices at `positions`, with their tiles in reserve.
+    pub(super) fn only(&self, positions: &[usize]) -> Rc<[Candidate]> {
+        let with_tiles = |&at: &usize| {
+            let tiles = self.candidates[at + 1..].iter().take_while(|tile| tile.is_reserve);
+            [&self.candidates[at]].into_iter().chain(tiles).cloned()
+        };
+        positions.iter().flat_map(with_tiles).collect()
+    }
+}
+
+/// At least one, perhaps with repeats.
+fn named<'a>(
+    situation: Situation,
+    options: &PickOptions,
+    seen: &'a [Device],
+    tiles: &'a [Device],
+) -> Result<Vec<&'a Device>> {
+    let is_kokkos = options.policy == Some(Policy::Kokkos);
+    match &options.devices {
+        Some(_) if is_kokkos => {
+            Err(Error::argument(format!("the kokkos policy takes its devices from {}", kokkos::VISIBLE)))
+        }
+        None if is_kokkos => {
+            Ok(kokkos::candidates(situation.env, seen.len())?.into_iter().map(|at| &seen[at]).collect())
+        }
+        Some(selectors) if selectors.is_empty() => Err(Error::argument("the list of devices to pick from is empty")),
+        Some(selectors) => {
+            let mut devices = Vec::new();
+            for selector in selectors {
+                devices.extend(selected(selector, seen, tiles)?);
+                devices.truncate(limits::SELECTION);
+            }
+            Ok(devices)
+        }
+        None => {
+            let is_integrated = |pci| situation.backend.is_integrated(situation.node, pci);
+            let discrete: Vec<&Device> =
+                seen.iter().filter(|device| !device.unit.pci.is_some_and(is_integrated)).collect();
+            Ok(if discrete.is_empty() { seen.iter().collect() } else { discrete })
+        }
+    }
+}
+
+fn selected<'a>(selector: &Selector, seen: &'a [Device], tiles: &'a [Device]) -> Result<Vec<&'a Device>> {
+    lookup::for_map(seen, selector).or_else(|error| {
+        let may_be_tile = error.kind() == ErrorKind::NotFound && !selector.is_ordinal();
+        if may_be_tile { lookup::for_map(tiles, selector).or(Err(error)) } else { Err(error) }
+    })
+}

@@ -1,0 +1,94 @@
+//! The distances between a list's devices and the NICs, and the NIC that each device gets.
+
+use std::sync::Arc;
+
+use super::layout::Topology;
+use super::nic::Nic;
+use crate::model::{Certainty, Code, Device, Distance, Location, Note};
+
+/// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
+///
+#[doc = include_str!("../../docs/rustdoc/locality.md")]
+#[derive(Clone, Debug)]
+pub struct Locality {
+    pub(crate) devices: Vec<Device>,
+    certainty: Certainty,
+    topology: Arc<Topology>,
+    /// One for each device.
+    rows: Vec<Row>,
+    notes: Vec<Note>,
+}
+
+#[derive(Clone, Debug)]
+struct Row {
+    card: Option<usize>,
+    nearest: Vec<usize>,
+    nic: Option<usize>,
+}
+
+impl Locality {
+    /// `devices`, `notes` and `certainty` are the list's.
+    pub(crate) fn new(topology: Arc<Topology>, devices: &[Device], notes: &[Note], certainty: Certainty) -> Self {
+        let row = |device: &Device| {
+            let card = topology.card_at(device.unit.pci);
+            let nic = topology.nics_of(card, device.part()).first().copied();
+            Row { card, nearest: topology.nics_nearest_to(topology.location(card)), nic }
+        };
+        let on_nics = topology.notes_on_nics(devices.iter().map(|device| &device.unit));
+        let has_lost_files = topology.warnings.iter().any(|note| note.code == Code::BAD_KERNEL_FILE);
+        Self {
+            devices: devices.to_vec(),
+            certainty: if has_lost_files { certainty.weakest(Certainty::Assumed) } else { certainty },
+            rows: devices.iter().map(row).collect(),
+            notes: [notes, &topology.warnings, &on_nics].concat(),
+            topology,
+        }
+    }
+
+    fn location(&self, ordinal: usize) -> Option<&Location> {
+        Some(self.topology.location(self.rows.get(ordinal)?.card))
+    }
+
+    /// Every RDMA and Slingshot NIC, by name. Methods name one by its position here.
+    pub fn nics(&self) -> &[Nic] {
+        &self.topology.nics
+    }
+
+    /// What lies between a device and a NIC.
+    pub fn distance(&self, ordinal: usize, nic: usize) -> Option<Distance> {
+        Some(self.location(ordinal)?.distance(self.nics().get(nic)?.location()))
+    }
+
+    /// What lies between two devices on PCI. Links such as NVLink are not counted.
+    pub fn device_distance(&self, ordinal: usize, other: usize) -> Option<Distance> {
+        let (ours, theirs) = (self.location(ordinal)?, self.location(other)?);
+        let is_one_card = self.devices[ordinal].pci.is_some() && self.devices[ordinal].pci == self.devices[other].pci;
+        Some(if is_one_card { Distance::Pix } else { ours.distance(theirs) })
+    }
+
+    /// What lies between two NICs.
+    pub fn nic_distance(&self, nic: usize, other: usize) -> Option<Distance> {
+        Some(self.nics().get(nic)?.location().distance(self.nics().get(other)?.location()))
+    }
+
+    /// The NICs that tie for closest to a device, among those fit for traffic.
+    pub fn nearest(&self, ordinal: usize) -> &[usize] {
+        self.rows.get(ordinal).map_or(&[], |row| &row.nearest)
+    }
+
+    /// The NIC that a device should use. A tie is spread evenly over the node's devices, whatever the masks hide.
+    /// Where it has several NICs for each device this is the first of them, and a plan and a binding have them all.
+    pub fn nic(&self, ordinal: usize) -> Option<&Nic> {
+        self.nics().get(self.rows.get(ordinal)?.nic?)
+    }
+
+    /// The list's certainty, which is at best `Assumed` if a system error hid a file about the NICs.
+    pub fn certainty(&self) -> Certainty {
+        self.certainty
+    }
+
+    /// The list's notes, then those on the NICs and on the PCI tree.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+}

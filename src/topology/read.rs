@@ -1,0 +1,120 @@
+//! Reads a topology from the kernel's files, and from NCCL's topology file where a virtual machine hides its switches.
+
+use super::fitness::fitness;
+use super::layout::Topology;
+use super::nic::Nic;
+use crate::backend::Situation;
+use crate::files::{Reader, nic, processors, topology_file};
+use crate::model::{Code, CpuSet, Distance, ErrorKind, Location, Note, Overlay, nccl};
+use crate::vendor;
+
+/// `cards` has the kernel's location of each of the node's cards.
+pub(crate) fn read(reader: &mut Reader, situation: Situation, cards: Vec<Location>, filter: Option<&str>) -> Topology {
+    let mut topology = Topology { devices: devices(situation), cards, ..Topology::default() };
+    read_cpus(reader, &mut topology);
+
+    let adapters = nic::adapters(reader, &mut topology.nic_notes);
+    let fit = fitness(&adapters, filter).unwrap_or_else(|error| {
+        topology.nic_error = Some(error);
+        vec![false; adapters.len()]
+    });
+    topology.nics = adapters.into_iter().zip(fit).map(|(adapter, is_fit)| Nic::new(adapter, is_fit)).collect();
+
+    if !topology.devices.is_empty() && !has_switches(&topology) {
+        match topology_file::read(reader, situation.env, vendor::topology_file()) {
+            Ok(Some(overlay)) => apply(&mut topology, &overlay),
+            Ok(None) => topology.nic_notes.extend(flat_note(&topology)),
+            Err(error) => {
+                let message = format!("{error}, so distances come from the kernel");
+                topology.warnings.push(Note::warning(Code::FLAT_TOPOLOGY, message));
+                // NCCL goes on without a file that it cannot open, but stops at a broken one.
+                if error.kind() != ErrorKind::NotFound {
+                    topology.nic_error.get_or_insert(error);
+                }
+            }
+        }
+    }
+    topology.nearest_nics = topology.cards.iter().map(|card| topology.nics_nearest_to(card)).collect();
+    topology.warnings.extend(reader.mishap_note());
+    topology
+}
+
+/// An integrated GPU does not count beside a discrete one.
+fn devices(Situation { backend, node, .. }: Situation) -> Vec<(usize, Option<u32>)> {
+    let own = |&at: &usize| backend.vendor().is_none_or(|vendor| node.cards[at].vendor == vendor);
+    let mut cards: Vec<usize> = (0..node.cards.len()).filter(own).filter(|&at| !node.cards[at].excluded).collect();
+    let is_discrete = |&at: &usize| !backend.is_integrated(node, node.cards[at].pci);
+    if cards.iter().any(is_discrete) {
+        cards.retain(is_discrete);
+    }
+    let mut devices = Vec::new();
+    for card in cards {
+        match &node.cards[card].parts[..] {
+            [] => devices.push((card, None)),
+            parts => devices.extend(parts.iter().map(|&part| (card, Some(part)))),
+        }
+    }
+    devices
+}
+
+fn read_cpus(reader: &mut Reader, topology: &mut Topology) {
+    let nodes = processors::numa_nodes(reader, &topology.cards);
+    let known = CpuSet::union(nodes.iter().map(|node| &node.cpus).chain(topology.cards.iter().map(|card| &card.cpus)));
+    topology.online = processors::online(reader).unwrap_or(known);
+    topology.memory = processors::with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
+    topology.cores = processors::cores(reader, &nodes, &topology.online);
+    topology.numa_nodes = nodes;
+}
+
+fn gpus(topology: &Topology) -> impl Iterator<Item = &Location> {
+    topology.devices.iter().map(|&(card, _)| &topology.cards[card])
+}
+
+/// Whether some GPU shares a switch with some NIC. If none does, a virtual machine may be hiding them.
+fn has_switches(topology: &Topology) -> bool {
+    gpus(topology).any(|gpu| topology.nics.iter().any(|nic| gpu.distance(nic.location()) < Distance::Phb))
+}
+
+/// Moves each card and NIC that the file lists to where the file has it, and says so.
+fn apply(topology: &mut Topology, overlay: &Overlay) {
+    for location in topology.cards.iter_mut().chain(topology.nics.iter_mut().map(|nic| &mut nic.adapter.location)) {
+        let Some(listed) = overlay.devices.iter().find(|listed| listed.pci == location.pci) else { continue };
+        location.hops_by_file = Some(listed.hops.clone());
+        let Some(numa) = listed.numa else { continue };
+        // Some files repeat one mask for all their NUMA nodes, which says nothing.
+        let is_its_own = |cpus: &CpuSet| overlay.cpus.iter().all(|(other, its)| *other == numa || its != cpus);
+        let by_file = overlay.cpus.iter().find(|(id, cpus)| *id == numa && is_its_own(cpus)).map(|(_, cpus)| cpus);
+        let by_kernel = topology.numa_nodes.iter().find(|node| node.id == numa).map(|node| &node.cpus);
+        location.numa = Some(numa);
+        if let Some(cpus) = by_file.into_iter().chain(by_kernel).find(|cpus| !cpus.is_empty()) {
+            location.cpus = cpus.clone();
+        }
+    }
+    let path = &overlay.path;
+    let note = if gpus(topology).any(|gpu| gpu.hops_by_file.is_some()) {
+        Note::info(Code::FLAT_TOPOLOGY, format!("the PCI tree is flat, so distances come from {path}"))
+    } else {
+        Note::warning(Code::FLAT_TOPOLOGY, format!("the PCI tree is flat, and {path} lists none of these GPUs"))
+    };
+    topology.nic_notes.push(note);
+}
+
+/// A tree with no bridges says nothing, unless its root buses tell the NICs apart, as on AWS's p4d. Real nodes also
+/// give each device a root port of its own, so such a tree is flat only if it leaves a choice of NICs wide open.
+fn flat_note(topology: &Topology) -> Option<Note> {
+    let says_nothing = |gpu: &Location| {
+        let distances: Vec<Distance> = topology.nics.iter().map(|nic| gpu.distance(nic.location())).collect();
+        let all_tie = distances.windows(2).all(|pair| pair[0] == pair[1]);
+        match gpu.hops.len() {
+            0 | 1 => all_tie || !distances.contains(&Distance::Phb),
+            2 => all_tie && distances.len() > 1,
+            _ => false,
+        }
+    };
+    if topology.nics.is_empty() || !gpus(topology).all(says_nothing) {
+        return None;
+    }
+    let variable = nccl::TOPOLOGY_FILE;
+    let message = format!("the PCI tree is flat, as in a virtual machine; {variable} can supply the real one");
+    Some(Note::info(Code::FLAT_TOPOLOGY, message))
+}
