@@ -74,7 +74,7 @@ SHARE := $(shell cd share 2>/dev/null && find . -type f | sed 's|^\./||')
 install: all
 	@case '$(LIBDIR)' in /*) echo 'LIBDIR must be relative to PREFIX' >&2; exit 2;; esac
 	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(LIB)/pkgconfig" "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev/docs"
-	install -m 755 $(PROGRAM) "$(ROOT)/bin/"
+	install -m 755 $(PROGRAM) bin/visdev-mps "$(ROOT)/bin/"
 	install -m 644 $(HEADERS) "$(ROOT)/include/"
 	install -m 755 $(BUILD)/$(SHARED) "$(LIB)/"
 	ln -sf $(SHARED) "$(LIB)/libvisdev.so.$(MAJOR)"
@@ -88,7 +88,7 @@ install: all
 	install -m 644 docs/*.md docs/*.svg "$(ROOT)/share/doc/visdev/docs/"
 
 uninstall:
-	rm -f "$(ROOT)/bin/visdev" $(HEADERS:%="$(ROOT)/%") "$(LIB)/pkgconfig/visdev.pc"
+	rm -f "$(ROOT)/bin/visdev" "$(ROOT)/bin/visdev-mps" $(HEADERS:%="$(ROOT)/%") "$(LIB)/pkgconfig/visdev.pc"
 	rm -f "$(LIB)/$(SHARED)" "$(LIB)/libvisdev.so.$(MAJOR)" "$(LIB)/libvisdev.so" "$(LIB)/libvisdev.a"
 	rm -rf "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev"
 	@for file in $(SHARE); do rm -f "$(ROOT)/share/$$file"; done

@@ -191,7 +191,8 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 //   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 //   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth
-//   layer          the runtime whose mask is written              default: the lowest layer
+//   layer          the runtime whose mask is written              default: the lowest layer, but for a
+//                                                                 binding the one whose mask is set
 //
 // For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 //   policy         round-robin, block, closest, spread or kokkos  default: round-robin
@@ -203,6 +204,10 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
 //                  local rank's, in order and parted by           and a share of the cgroup's CPUs
 //                  semicolons
+//   cores-per-rank how many cores of its share a rank keeps       default: all
+//   no-smt         1 keeps one hardware thread of each core       default: 0
+//   hbm            1 gives the memory of the nearest NUMA node    default: 0
+//                  with no CPUs
 //   bind           how the pick will be bound. Under only, it     default: none for a pick, only for a plan
 //                  may be a tile or an instance that is not in
 //                  the list, and that only its new mask shows

@@ -58,6 +58,11 @@ pub(crate) trait Backend: Sync {
         false
     }
 
+    /// The warning that so many ranks are too many for one card of this model.
+    fn crowding_note(&self, _model: &str, _ranks: usize) -> Option<Note> {
+        None
+    }
+
     /// The file in a card's PCI folder that holds its product name.
     fn name_file(&self) -> Option<&'static str> {
         None

@@ -125,7 +125,7 @@ impl List {
     /// [`Unsupported`](ErrorKind::Unsupported) if no mask can name the devices.
     #[doc(alias = "visdev_narrow")]
     pub fn narrow(&self, ordinals: &[usize]) -> Result<Change> {
-        self.write_mask(self.units_at(ordinals)?, Naming::Plainest)
+        normal::write(self.situation(), &self.wanted(self.units_at(ordinals)?, Naming::Plainest))
     }
 
     /// As [`List::narrow`], but naming the devices by UUID where the runtime takes one.
@@ -134,7 +134,7 @@ impl List {
     /// As [`List::narrow`].
     #[doc(alias = "visdev_narrow_by_uuid")]
     pub fn narrow_by_uuid(&self, ordinals: &[usize]) -> Result<Change> {
-        self.write_mask(self.units_at(ordinals)?, Naming::Uuids)
+        normal::write(self.situation(), &self.wanted(self.units_at(ordinals)?, Naming::Uuids))
     }
 
     fn units_at(&self, ordinals: &[usize]) -> Result<Vec<&Unit>> {
@@ -148,13 +148,10 @@ impl List {
         lookup::distinct_units(self, ordinals)
     }
 
-    fn write_mask(&self, units: Vec<&Unit>, naming: Naming) -> Result<Change> {
+    fn wanted<'a>(&self, units: Vec<&'a Unit>, naming: Naming) -> Wanted<'a> {
         let is_confirmed = Unit::are_same(self.iter().map(|device| &device.unit), &self.prediction.visible);
         let trusts_numbers = self.machine.node.is_settled() || is_confirmed;
-        normal::write(
-            self.situation(),
-            &Wanted { runtime: self.runtime, units, naming, layer: self.layer, trusts_numbers },
-        )
+        Wanted { runtime: self.runtime, units, naming, layer: self.layer, is_binding: false, trusts_numbers }
     }
 
     /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.

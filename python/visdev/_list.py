@@ -69,13 +69,17 @@ class List(tuple[Device, ...]):
         local_size: int | None = None,
         cpus: str | None = None,
         bind: str | None = None,
+        cores_per_rank: int | None = None,
+        no_smt: bool = False,
+        hbm: bool = False,
     ) -> Pick:
         """Chooses this rank's devices. The options are the flags of `visdev run`.
 
         With `bind="only"` the rank may get a tile or an instance that only its own mask will show.
         """
         given = options(policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
-                        local_rank=local_rank, local_size=local_size, cpus=cpus, bind=bind)
+                        local_rank=local_rank, local_size=local_size, cpus=cpus, bind=bind,
+                        cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
         return Pick(self._handle, made("pick_open", "pick_close", self._handle, given))
 
     def plan(
@@ -88,10 +92,13 @@ class List(tuple[Device, ...]):
         share: bool = False,
         cpus: str | None = None,
         bind: str | None = None,
+        cores_per_rank: int | None = None,
+        no_smt: bool = False,
+        hbm: bool = False,
     ) -> Plan:
         """What each of so many ranks would get if all saw this list. The options are those of `pick`."""
         given = options(policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share, cpus=cpus,
-                        bind=bind)
+                        bind=bind, cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
         return Plan(self._handle, made("plan_open", "plan_close", self._handle, given, c_int(ranks)))
 
     def bind(self, pick: Pick, how: str = "only") -> Change:

@@ -74,6 +74,10 @@ pub fn pick_options(matches: &ArgMatches) -> Result<PickOptions> {
     if let Some(count) = value(matches, "devices-per-rank") {
         options = options.devices_per_rank(count);
     }
+    options = options.no_smt(matches.get_flag("no-smt")).hbm(matches.get_flag("hbm"));
+    if let Some(count) = value(matches, "cores-per-rank") {
+        options = options.cores_per_rank(count);
+    }
     if let Some(selectors) = selectors(matches)? {
         options = options.devices(selectors);
     }

@@ -1,15 +1,28 @@
 //! `--bind-cpus` and `--bind-memory`.
 
-use std::io;
+use std::{env, fmt, io};
 
 use clap::ArgMatches;
 
 use crate::cli::arguments;
 use crate::cli::output::Failure;
 use crate::cli::sys::binding::{self, MemoryPolicy};
-use crate::model::CpuSet;
+use crate::model::{Change, CpuSet};
 use crate::place::Pick;
+use crate::report::table::cell;
 use crate::text::join;
+
+/// GCC's, Intel's and LLVM's, the standard's, and that of NVIDIA's compilers.
+const OPENMP: [&str; 4] = ["GOMP_CPU_AFFINITY", "KMP_AFFINITY", "OMP_PLACES", "MP_BLIST"];
+
+/// Settings such as `OMP_PLACES=cores` and `KMP_AFFINITY=compact` count within the process's own CPUs.
+fn names_cpus(variable: &str, value: &str) -> bool {
+    match variable {
+        "KMP_AFFINITY" => ["proclist", "norespect"].iter().any(|word| value.to_ascii_lowercase().contains(word)),
+        "OMP_PLACES" => !value.trim_start().starts_with(char::is_alphabetic),
+        _ => true,
+    }
+}
 
 /// What the process is to be bound to.
 pub struct Binding<'a> {
@@ -41,6 +54,13 @@ impl<'a> Binding<'a> {
         Ok(binding)
     }
 
+    /// Unsets what would have an OpenMP runtime move the program's threads off its CPUs.
+    pub fn openmp_change(&self) -> Change {
+        let is_in_the_way =
+            |name: &&str| env::var_os(name).is_some_and(|value| names_cpus(name, &value.to_string_lossy()));
+        Change::default().without(OPENMP.into_iter().filter(|_| self.cpus.is_some()).filter(is_in_the_way))
+    }
+
     pub fn apply(&self) -> Result<(), Failure> {
         if let Some(cpus) = self.cpus {
             binding::set_affinity(&Vec::from_iter(cpus.iter()))
@@ -70,6 +90,22 @@ impl<'a> Binding<'a> {
             words
         } else {
             [vec!["numactl".into(), "--all".into()], words, vec!["--".into()]].concat()
+        }
+    }
+}
+
+/// What the program runs with, which is what this process has inherited where nothing is bound.
+impl fmt::Display for Binding<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.cpus {
+            Some(cpus) => write!(f, "CPUs {cpus}")?,
+            None => write!(f, "CPUs {} (inherited)", cell(crate::affinity()))?,
+        }
+        match self.memory {
+            Some((MemoryPolicy::Bind, nodes)) => write!(f, "; memory {}", join(nodes, ",")),
+            Some((MemoryPolicy::Preferred, nodes)) => write!(f, "; memory {} (preferred)", join(nodes, ",")),
+            Some((MemoryPolicy::Interleave, nodes)) => write!(f, "; memory {} (interleaved)", join(nodes, ",")),
+            None => write!(f, "; memory {} (inherited)", cell(binding::memory_policy())),
         }
     }
 }

@@ -117,7 +117,7 @@ fn pick(command: Command) -> Command {
 }
 
 fn run(command: Command) -> Command {
-    let memory = "Take memory from the NUMA nodes of the rank's CPUs, by this policy [default: bind]";
+    let memory = "Take memory from the rank's NUMA nodes, by this policy [default: bind]";
     let program =
         Arg::new("command").value_name("CMD").help("The program and its arguments").required(true).num_args(1..);
     query(command)
@@ -134,9 +134,9 @@ fn run(command: Command) -> Command {
                 .require_equals(true)
                 .default_missing_value("bind"),
         )
-        .arg(flag("nic", "Also point UCX, NCCL and libfabric at the nearest NICs that the rank can open"))
+        .arg(flag("nic", "Also point UCX at the rank's nearest NICs, and NCCL at all that are fit for traffic"))
         .arg(nic_filter().requires("nic"))
-        .arg(flag("verbose", "Print the rank's devices, CPUs, memory and NICs on standard error"))
+        .arg(flag("verbose", "Print the devices, CPUs, memory and NICs that are in force on standard error"))
         .arg(flag("dry-run", "Print the binding, the variables and the command, and run nothing"))
         .arg(
             program
@@ -258,7 +258,8 @@ fn query_arguments(runtimes: &[&'static str]) -> [Arg; 5] {
 }
 
 fn layer() -> Arg {
-    let help = "On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr]";
+    let help =
+        "On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr, but for `run` hip if that mask is set]";
     keyword("layer", "LAYER", &layers().collect::<Vec<_>>(), help)
 }
 
@@ -266,7 +267,7 @@ fn count(name: &'static str, help: &'static str) -> Arg {
     option(name, "N", help).value_parser(parse_count)
 }
 
-fn placement_arguments() -> [Arg; 6] {
+fn placement_arguments() -> [Arg; 9] {
     let policies = ["round-robin", "block", "closest", "spread", "kokkos"];
     let policy = "How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]";
     let each = "Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm \
@@ -280,6 +281,9 @@ fn placement_arguments() -> [Arg; 6] {
         flag("share", "Let ranks and programs share a device"),
         choice::<Bind>("bind", "HOW", &["only", "none", "first", "rank"], bind),
         flag("bind-cpus", "Have `run` bind the program to the rank's share of the CPUs near its devices"),
+        count("cores-per-rank", "Give each rank only the first N cores of its share"),
+        flag("no-smt", "Keep one hardware thread of each core"),
+        flag("hbm", "Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`"),
     ]
 }
 

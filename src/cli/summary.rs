@@ -1,5 +1,6 @@
 //! The one-line summaries that the tool prints.
 
+use super::binding::Binding;
 use crate::list::List;
 use crate::model::{Certainty, Change, Device, Startup};
 use crate::place::Pick;
@@ -41,9 +42,9 @@ pub fn pick_summary(pick: &Pick) -> String {
     format!("{}: local rank {}{size}{launcher} gets {devices}", pick.host(), pick.local_rank())
 }
 
-/// The same with its CPUs and memory, and the NICs that `change` names.
-pub fn binding_summary(pick: &Pick, change: &Change) -> String {
-    let memory = (!pick.memory().is_empty()).then(|| join(pick.memory(), ","));
+/// The same with the CPUs and memory that are in force, and the NICs that `change` names.
+pub fn binding_summary(pick: &Pick, binding: &Binding, change: &Change) -> String {
     let nics = change.set().find(|&(name, _)| name == transport::NAMES).map(|(_, names)| names);
-    format!("{}; CPUs {}; memory {}; NICs {}", pick_summary(pick), cell(pick.cpus()), cell(memory), cell(nics))
+    let dropped = join(binding.openmp_change().unset().map(|name| format!("; {name} unset")), "");
+    format!("{}; {binding}; NICs {}{dropped}", pick_summary(pick), cell(nics))
 }

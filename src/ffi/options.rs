@@ -10,9 +10,9 @@ use crate::query::{Query, parse_timeout};
 use crate::text::quoted;
 use crate::{sys, vendor};
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 18] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
-    "local-size", "cpus", "layer", "devices-per-rank", "bind", "offers",
+    "local-size", "cpus", "layer", "devices-per-rank", "bind", "offers", "cores-per-rank", "no-smt", "hbm",
 ];
 
 #[derive(Clone, Default)]
@@ -45,6 +45,7 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
     let text = utf8(value)?;
     let refusal = |wanted: &str| Error::argument(format!("the option {key} is {}, but must be {wanted}", quoted(text)));
     let number = || parse_count(text).map_err(|_| refusal("a whole number from 0 up"));
+    let flag = || matches!(text.trim(), "0" | "1").then(|| text.trim() == "1").ok_or_else(|| refusal("0 or 1"));
     Ok(match key {
         "runtime" => (query.runtime(text.parse()?), pick),
         "probe" => (query.probe(text.parse()?), pick),
@@ -56,8 +57,10 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
         "offers" => (query, pick.offers(text.split('\n'))),
         "policy" => (query, pick.policy(text.parse()?)),
         "devices" => (query, pick.devices(Selector::parse_list(text)?)),
-        "share" if matches!(text.trim(), "0" | "1") => (query, pick.share(text.trim() == "1")),
-        "share" => return Err(refusal("0 or 1")),
+        "share" => (query, pick.share(flag()?)),
+        "cores-per-rank" => (query, pick.cores_per_rank(number()?)),
+        "no-smt" => (query, pick.no_smt(flag()?)),
+        "hbm" => (query, pick.hbm(flag()?)),
         "local-rank" => (query, pick.local_rank(number()?)),
         "local-size" => (query, pick.local_size(number()?)),
         _ => (query, parse_cpus(text).map(|_| pick.cpus(text))?),
@@ -89,7 +92,8 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 ///   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 ///   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth
-///   layer          the runtime whose mask is written              default: the lowest layer
+///   layer          the runtime whose mask is written              default: the lowest layer, but for a
+///                                                                 binding the one whose mask is set
 ///
 /// For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 ///   policy         round-robin, block, closest, spread or kokkos  default: round-robin
@@ -101,6 +105,10 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
 ///                  local rank's, in order and parted by           and a share of the cgroup's CPUs
 ///                  semicolons
+///   cores-per-rank how many cores of its share a rank keeps       default: all
+///   no-smt         1 keeps one hardware thread of each core       default: 0
+///   hbm            1 gives the memory of the nearest NUMA node    default: 0
+///                  with no CPUs
 ///   bind           how the pick will be bound. Under only, it     default: none for a pick, only for a plan
 ///                  may be a tile or an instance that is not in
 ///                  the list, and that only its new mask shows

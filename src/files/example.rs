@@ -8,6 +8,9 @@ use super::pci;
 use super::tree::{Entry, Tree};
 use crate::model::PciAddress;
 
+/// On each socket.
+const CORES: u32 = 32;
+
 #[derive(Default)]
 pub(crate) struct Example(Tree);
 
@@ -27,13 +30,14 @@ impl Slot {
 impl Example {
     /// Adds `count` cards that are bound to `driver`, and has `describe` write each one's own files.
     pub(crate) fn with_cards(mut self, count: u32, driver: &str, describe: fn(&mut Self, &Slot)) -> Tree {
+        self.add_cpus();
         for number in 0..count {
             let (switch, socket) = (number / 2, number * 2 / count);
             let (place, pci) = place(switch, 1 + number % 2);
             self.add(&pci::folder(pci)).link = Some(place);
             self.add(&format!("{}/{driver}/{pci}", pci::DRIVERS));
             self.write(&pci::file(pci, "numa_node"), socket);
-            self.write(&pci::file(pci, "local_cpulist"), format_args!("{}-{}", 32 * socket, 32 * socket + 31));
+            self.write(&pci::file(pci, "local_cpulist"), cpus_of(socket));
             describe(&mut self, &Slot { number, pci });
             if number % 2 == 0 {
                 self.add_nic(switch, socket);
@@ -56,6 +60,18 @@ impl Example {
         self.add(path).data = Some(format!("{text}\n").into_bytes());
     }
 
+    fn add_cpus(&mut self) {
+        self.write("/sys/devices/system/node/online", "0-1");
+        for socket in 0..2 {
+            self.write(&format!("/sys/devices/system/node/node{socket}/cpulist"), cpus_of(socket));
+            for cpu in CORES * socket..CORES * (socket + 1) {
+                let folder = format!("/sys/devices/system/cpu/cpu{cpu}/topology");
+                self.write(&format!("{folder}/package_cpus_list"), cpus_of(socket));
+                self.write(&format!("{folder}/thread_siblings_list"), cpu);
+            }
+        }
+    }
+
     fn add_nic(&mut self, switch: u32, socket: u32) {
         let folder = format!("/sys/class/infiniband/mlx5_{switch}");
         self.add(&folder).link = Some(format!("{}/infiniband/mlx5_{switch}", place(switch, 3).0));
@@ -64,6 +80,10 @@ impl Example {
             self.write(&format!("{folder}/ports/1/{file}"), text);
         }
     }
+}
+
+fn cpus_of(socket: u32) -> String {
+    format!("{}-{}", CORES * socket, CORES * (socket + 1) - 1)
 }
 
 /// The sysfs path and the address of what is plugged into a port of a switch.

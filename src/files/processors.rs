@@ -20,6 +20,14 @@ pub(crate) fn with_memory(reader: &mut Reader) -> Option<CpuSet> {
     list(reader, &format!("{NODES}/has_memory"))
 }
 
+/// Those of `nodes` that stand for a device, which ACPI calls a generic initiator.
+pub(crate) fn of_devices(reader: &mut Reader, nodes: &[NumaNode]) -> CpuSet {
+    if nodes.iter().all(|node| !node.cpus.is_empty()) {
+        return CpuSet::EMPTY;
+    }
+    list(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default()
+}
+
 /// What tells this run of the kernel from every other, whatever a container calls its host.
 pub(crate) fn boot_id(reader: &mut Reader) -> Option<String> {
     let parse = |text: &str| (1..=64).contains(&text.len()).then(|| visible(text));
@@ -74,7 +82,7 @@ fn read_sockets(reader: &mut Reader, nodes: &mut [NumaNode]) {
 }
 
 /// The threads of each core, node by node.
-pub(crate) fn cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) -> Vec<CpuSet> {
+pub(crate) fn cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) -> Option<Vec<CpuSet>> {
     let mut groups: Vec<&CpuSet> = nodes.iter().map(|node| &node.cpus).collect();
     if groups.is_empty() {
         groups.push(online);
@@ -84,10 +92,7 @@ pub(crate) fn cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) ->
         let read = || list(reader, &format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
         known.entry(cpu).or_insert_with(read).clone()
     };
-    match like_the_first(&groups, &mut siblings).or_else(|| cut(&groups, siblings)) {
-        Some(cores) => cores,
-        None => groups.into_iter().flat_map(CpuSet::guess_cores).collect(),
-    }
+    like_the_first(&groups, &mut siblings).or_else(|| cut(&groups, siblings))
 }
 
 /// Nearly every node numbers all its cores' threads alike, so the first core's file does for hundreds. The last one's

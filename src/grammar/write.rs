@@ -22,6 +22,8 @@ pub(crate) struct Wanted<'a> {
     pub naming: Naming,
     /// Whose mask to write, if the caller has chosen. A back end that has no such layer ignores it.
     pub layer: Option<Runtime>,
+    /// It is for a program that is about to start, which may insist on the layer that its user has set.
+    pub is_binding: bool,
     /// The kernel's files or the real runtime have confirmed the predicted numbering.
     pub trusts_numbers: bool,
 }

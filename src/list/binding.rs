@@ -1,9 +1,10 @@
 //! The variables that bind a rank to its pick.
 
 use super::List;
+use crate::advice::normal;
 use crate::files::{Reader, nccl_settings};
-use crate::grammar::Naming;
-use crate::model::{Change, Error, Result};
+use crate::grammar::{Naming, Wanted};
+use crate::model::{Change, Code, Error, Note, Result};
 use crate::place::{Bind, Pick, bind};
 use crate::topology::transport;
 
@@ -20,18 +21,22 @@ impl List {
             return Err(bind::refusal(bind, "the pick has a device that only a mask of its own can show"));
         }
         let order = bind::order(pick, bind, self, self.runtime)?;
+        let masks = |units| {
+            normal::write(self.situation(), &Wanted { is_binding: true, ..self.wanted(units, Naming::Plainest) })
+        };
         let masks = match bind {
             _ if bind == Bind::Only || pick.devices().is_empty() => {
-                self.write_mask(pick.devices().iter().map(|device| &device.unit).collect(), Naming::Plainest)?
+                masks(pick.devices().iter().map(|device| &device.unit).collect())?
             }
             Bind::None => Change::default(),
-            _ => self.narrow(&order)?,
+            _ => masks(self.units_at(&order)?)?,
         };
         Ok(bind::complete(pick, bind, &order, masks, &self.env))
     }
 
-    /// The variables that point UCX, NCCL and libfabric at the NICs of the picked devices, and `VISDEV_NIC`. Those of
-    /// the transports that are already set, in the environment or in NCCL's files, are kept.
+    /// The variables that point UCX at the NICs of the picked devices, and NCCL at all the node's that are fit for
+    /// traffic, and `VISDEV_NIC`. Those of the transports that are already set, in the environment or in NCCL's files,
+    /// are kept.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) for another list's pick, and those of [`List::locality`].
@@ -39,17 +44,18 @@ impl List {
     pub fn bind_nic(&self, pick: &Pick) -> Result<Change> {
         self.check_own(pick)?;
         let topology = self.topology_with_nics()?;
-        let setting = nccl_settings::read(&mut Reader::new(&self.machine.files), &self.env, transport::NCCL);
+        let mut reader = Reader::new(&self.machine.files);
+        let file = nccl_settings::read(&mut reader, &self.env, transport::NCCL).and_then(|setting| setting.file);
+        let by_file = file.map(|file| transport::kept(transport::NCCL, &format!("in {file}")));
+        // A file that could not be read just now may hold the site's choice, which NCCL will find.
+        let nccl_note = by_file.or_else(|| {
+            let message = format!("{}, so {} is not set", reader.mishap_note()?.message(), transport::NCCL);
+            Some(Note::warning(Code::BAD_KERNEL_FILE, message))
+        });
         let nics: Vec<_> =
             pick.nics.iter().filter_map(|name| topology.nics.iter().find(|nic| nic.name == *name)).collect();
         let notes = topology.notes_on_nics(pick.devices().iter().map(|device| &device.unit));
-        Ok(transport::bind(
-            &nics,
-            notes,
-            &topology.nics,
-            &self.env,
-            setting.and_then(|setting| setting.file).as_deref(),
-        ))
+        Ok(transport::bind(&nics, notes, &topology.nics, &self.env, nccl_note))
     }
 
     fn check_own(&self, pick: &Pick) -> Result<()> {

@@ -63,6 +63,7 @@ impl Code {
     pub(crate) const PEERS_HIDDEN: Self = Self(c"peers-hidden");
     pub(crate) const DEVICES_DROPPED: Self = Self(c"devices-dropped");
     pub(crate) const UNLIKE_MODELS: Self = Self(c"unlike-models");
+    pub(crate) const CORES_UNKNOWN: Self = Self(c"cores-unknown");
     pub(crate) const FEW_CPUS: Self = Self(c"few-cpus");
     #[cfg(feature = "cli")]
     pub(crate) const NO_MEETING: Self = Self(c"no-meeting");

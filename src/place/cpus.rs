@@ -1,4 +1,4 @@
-//! Which CPUs and which memory each rank gets. `docs/placement.md` has the rules.
+//! Which CPUs each rank gets. `docs/cpus.md` has the rules.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,11 +9,12 @@ use crate::model::{CpuSet, Error, Location, Result};
 use crate::text::{counted, quoted};
 use crate::topology::Topology;
 
-/// For each of the topology's devices, its share of the whole node's CPUs. It is the same for every job.
+/// For each of the topology's devices, its share of the whole node's CPUs, even of those that are near none. It is the
+/// same for every job.
 pub(super) fn shares(topology: &Topology) -> Vec<CpuSet> {
     let pool = &topology.all_cpus();
     let request = |&(card, _): &(usize, _)| Request { location: &topology.cards[card], pool };
-    divide(topology, &topology.devices.iter().map(request).collect::<Vec<_>>(), &CpuSet::EMPTY)
+    divide(topology, &topology.devices.iter().map(request).collect::<Vec<_>>(), pool)
 }
 
 pub(super) fn share_of(topology: &Topology, shares: &[CpuSet], device: &Candidate) -> CpuSet {
@@ -221,10 +222,4 @@ pub(super) fn on_shared_cores(topology: &Topology, given: &[CpuSet]) -> Vec<bool
     let is_shared = |core: &&CpuSet| given.iter().filter(|cpus| cpus.overlaps(core)).nth(1).is_some();
     let shared = CpuSet::union(topology.cores.iter().filter(is_shared));
     given.iter().map(|cpus| cpus.overlaps(&shared)).collect()
-}
-
-/// The NUMA nodes of `cpus`. For one whose memory is not allowed, or that has none, the nearest that is stands in.
-pub(super) fn memory(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Vec<u32> {
-    let nearest = |node| offer.memory.iter().min_by_key(|&other| topology.distance(&[node], Some(other)));
-    topology.nodes_of(cpus).into_iter().filter_map(nearest).collect::<CpuSet>().iter().collect()
 }

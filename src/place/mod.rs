@@ -11,6 +11,7 @@ mod division;
 mod kokkos;
 pub(crate) mod launcher;
 pub(crate) mod lookup;
+mod memory;
 pub(crate) mod offer;
 mod options;
 pub(crate) mod peers;

@@ -3,7 +3,7 @@
 //! An offer travels as one line. Its terms come first, and then each device after a tab:
 //!
 //! ```text
-//! offer2;1;4;closest;1;0;0000000;0-19;0-79;0-1;;7215;2   0000:06:00.0;0000:06:00.0;A100;0   0000:07:00.0;...
+//! offer2;1;4;closest;1;0;00000000;0-19;0-79;0-1;;7215;2   0000:06:00.0;0000:06:00.0;A100;0   0000:07:00.0;...
 //! ```
 
 use std::fmt;
@@ -54,6 +54,7 @@ pub(super) struct Terms {
     /// It will be bound to the CPUs that it gets.
     pub binds_cpus: bool,
     pub no_smt: bool,
+    pub hbm: bool,
 }
 
 /// A device, as every rank can know it.
@@ -90,9 +91,9 @@ impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rank, size, terms, devices, wish, affinity, pool, memory, topology, .. } = self;
         let Terms { policy, count, cores, .. } = *terms;
-        let Terms { is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, .. } = *terms;
-        let flags =
-            join([is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt].map(u8::from), "");
+        let Terms { is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, hbm, .. } = *terms;
+        let flags = [is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, hbm];
+        let flags = join(flags.map(u8::from), "");
         write!(f, "{VERSION};{rank};{};{policy};{count};{};{flags}", size.unwrap_or(0), cores.unwrap_or(0))?;
         write!(f, ";{affinity};{pool};{memory};{};{topology};{}", join(wish, ","), devices.len())?;
         for Candidate { key, pci, model, is_reserve } in devices.iter() {
@@ -147,7 +148,7 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
     let [version, rank, size, policy, count, cores, flags, affinity, pool, memory, wish, topology, length] =
         fields(text)?;
     let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
-    let [is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt] = flags.try_into().ok()?;
+    let [is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
     let number = |text| decimal(text).filter(|&number| number <= limits::RANKS);
     let unless_zero = |number: usize| (number > 0).then_some(number);
     let (policy, count, cores) = (policy.parse().ok()?, number(count)?, unless_zero(decimal(cores)?));
@@ -166,6 +167,7 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
             has_cpu_list,
             binds_cpus,
             no_smt,
+            hbm,
         },
         wish: wish
             .split_terminator(',')

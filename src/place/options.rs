@@ -55,8 +55,9 @@ pub struct PickOptions {
     pub(super) local_size: Option<u32>,
     pub(super) cpus: Option<String>,
     pub(crate) devices_per_rank: Option<u32>,
-    pub(crate) cores_per_rank: Option<u32>,
-    pub(crate) no_smt: bool,
+    pub(super) cores_per_rank: Option<u32>,
+    pub(super) no_smt: bool,
+    pub(super) hbm: bool,
     pub(crate) bind: Option<Bind>,
     pub(crate) offers: Option<Vec<String>>,
     /// The tool has defaults of its own: near devices for bound ranks, and all that the scheduler gives each task.
@@ -119,6 +120,25 @@ impl PickOptions {
     #[must_use]
     pub fn devices_per_rank(self, count: u32) -> Self {
         Self { devices_per_rank: Some(count), ..self }
+    }
+
+    /// Gives each rank only the first so many cores of its share. A share with fewer is an error.
+    #[must_use]
+    pub fn cores_per_rank(self, count: u32) -> Self {
+        Self { cores_per_rank: Some(count), ..self }
+    }
+
+    /// Keeps one hardware thread of each core.
+    #[must_use]
+    pub fn no_smt(self, no_smt: bool) -> Self {
+        Self { no_smt, ..self }
+    }
+
+    /// Gives each rank the high-bandwidth memory: that of the nearest NUMA node with no CPUs, and never a GPU's own.
+    /// A node that has none is an error.
+    #[must_use]
+    pub fn hbm(self, hbm: bool) -> Self {
+        Self { hbm, ..self }
     }
 
     /// How the pick will be [bound](crate::List::bind). The default is [`Bind::None`] for a pick, and [`Bind::Only`]

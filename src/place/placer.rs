@@ -9,7 +9,7 @@ use super::options::{Bind, PickOptions, Policy, parse_cpus};
 use super::pick::{Pick, Plan};
 use super::plan::{Assignment, plan};
 use super::rank::Process;
-use super::{bind, cpus, kokkos, peers, remarks, sharing, slurm};
+use super::{bind, kokkos, peers, remarks, sharing, slurm};
 use crate::backend::Situation;
 use crate::model::{Code, CpuSet, Device, Error, Key, Note, Result, Severity};
 use crate::text::{Text, counted, quoted, visible};
@@ -93,6 +93,7 @@ impl<'a> Placer<'a> {
             has_cpu_list: !lists.is_empty(),
             binds_cpus: options.binds_cpus,
             no_smt: options.no_smt,
+            hbm: options.hbm,
         };
 
         // A filter above the runtime's makes the picked ordinal mean another device, which a list only remarks on.
@@ -101,6 +102,7 @@ impl<'a> Placer<'a> {
             vendor::filters_above(situation.runtime, env).map(|note| Note { severity: Severity::Warning, ..note }),
         );
         notes.extend(kokkos::filter_warning(env).filter(|_| policy != Policy::Kokkos));
+        notes.extend(remarks::guessed_cores(topology, terms));
         Ok(Self { situation, topology, options, listed, choices, process, rank, terms, lists, notes })
     }
 
@@ -192,10 +194,7 @@ impl<'a> Placer<'a> {
         let own = self.position_in(offers)?;
         let plan = plan(self.topology, offers, claims);
         sharing::check_together(offers, &plan, claims)?;
-        offers
-            .iter()
-            .zip(&plan)
-            .try_for_each(|(offer, assignment)| cpus::check(self.topology, offer, &assignment.cpus))?;
+        offers.iter().zip(&plan).try_for_each(|(offer, assignment)| assignment.check(self.topology, offer))?;
         let mut notes = Vec::from_iter(sharing::beside_missing_ranks(offers, own).filter(|_| !self.options.is_tool));
         // Ranks that are late keep their places in the mask.
         let with_room = self.rank.at_least().min(self.choices.whole() / self.terms.count.max(1));
@@ -215,7 +214,7 @@ impl<'a> Placer<'a> {
         }
         let (own, plan) = (self.position_in(offers)?, plan(self.topology, offers, claims));
         sharing::check_free(&offers[own], &plan[own], claims)?;
-        cpus::check(self.topology, &offers[own], &plan[own].cpus)?;
+        plan[own].check(self.topology, &offers[own])?;
         Ok(self.finish(offers, &plan, own, lost.lineup.clone(), Vec::new()))
     }
 
@@ -252,7 +251,7 @@ impl<'a> Placer<'a> {
             assignments = plan(self.topology, &offers, &foreign);
         }
         sharing::check_free(&offers[own], &assignments[own], claims)?;
-        cpus::check(self.topology, &offers[own], &assignments[own].cpus)?;
+        assignments[own].check(self.topology, &offers[own])?;
 
         // A line of JSON that is too long keeps the later notes.
         notes.splice(..0, peers::guess(self.situation, self.listed, self.rank));
@@ -314,10 +313,7 @@ impl<'a> Placer<'a> {
         let offers = (0..size).map(|number| self.offer_of(number, Some(size), fixed)).collect::<Result<Vec<_>>>()?;
         let plan = plan(self.topology, &offers, &[]);
         sharing::check_together(&offers, &plan, &[])?;
-        offers
-            .iter()
-            .zip(&plan)
-            .try_for_each(|(offer, assignment)| cpus::check(self.topology, offer, &assignment.cpus))?;
+        offers.iter().zip(&plan).try_for_each(|(offer, assignment)| assignment.check(self.topology, offer))?;
 
         let (lineup, mut picks) = (bind::lineup(&offers, &plan, self.listed, 0), Vec::new());
         for (number, (offer, assignment)) in offers.iter().zip(&plan).enumerate() {

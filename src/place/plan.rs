@@ -2,8 +2,8 @@
 //! plan on every rank, and nothing alters it afterwards.
 
 use super::offer::{Claim, Offer};
-use super::{cpus, devices};
-use crate::model::CpuSet;
+use super::{cpus, devices, memory};
+use crate::model::{CpuSet, Result};
 use crate::topology::Topology;
 
 /// What one rank gets.
@@ -20,6 +20,14 @@ pub(super) struct Assignment {
     pub has_far_cpus: bool,
     /// Another rank has a thread of one of its cores.
     pub shares_cores: bool,
+}
+
+impl Assignment {
+    /// Refuses a rank that gets less than the cores or the memory that it asks for.
+    pub(super) fn check(&self, topology: &Topology, offer: &Offer) -> Result<()> {
+        cpus::check(topology, offer, &self.cpus)?;
+        memory::check(topology, offer, &self.cpus)
+    }
 }
 
 /// One assignment for each offer. Where ranks cannot be kept apart they share evenly, and the caller judges that.
@@ -45,7 +53,7 @@ pub(super) fn plan(topology: &Topology, offers: &[Offer], claims: &[Claim]) -> V
             }
         }
         assignments.push(Assignment {
-            memory: cpus::memory(topology, offer, &cpus),
+            memory: memory::give(topology, offer, &cpus),
             is_far: if offer.terms.binds_cpus { &cpus } else { &offer.affinity }.is_apart_from(&near_cpus),
             has_far_cpus: !offer.terms.has_cpu_list && cpus.is_apart_from(&near_cpus),
             devices,

@@ -1,16 +1,17 @@
 //! The notes on a plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::launcher::Rank;
-use super::offer::Offer;
+use super::offer::{Offer, Terms};
 use super::options::{Bind, PickOptions, Policy};
 use super::plan::Assignment;
 use super::slurm;
 use crate::backend::Situation;
 use crate::model::{Code, Env, Note};
 use crate::text::{quoted, some_of};
+use crate::topology::Topology;
 
 /// What has gone amiss for the ranks at these positions.
 pub(super) fn on_ranks(offers: &[Offer], plan: &[Assignment], ranks: Range<usize>) -> Vec<Note> {
@@ -36,8 +37,23 @@ pub(super) fn on_ranks(offers: &[Offer], plan: &[Assignment], ranks: Range<usize
     notes
 }
 
-pub(super) fn on_job(offers: &[Offer], plan: &[Assignment], _situation: Situation) -> Vec<Note> {
-    Vec::from_iter(unlike_models(offers, plan))
+pub(super) fn on_job(offers: &[Offer], plan: &[Assignment], situation: Situation) -> Vec<Note> {
+    let mut ranks_by_card = BTreeMap::new();
+    for (offer, assignment) in offers.iter().zip(plan) {
+        for device in assignment.devices.iter().map(|&at| &offer.devices[at]) {
+            ranks_by_card.entry(device.key.card()).or_insert((0, &device.model)).0 += 1;
+        }
+    }
+    let crowding = ranks_by_card.into_values().find_map(|(ranks, model)| situation.backend.crowding_note(model, ranks));
+    unlike_models(offers, plan).into_iter().chain(crowding).collect()
+}
+
+/// For a rank that counts cores where the node does not name them.
+pub(super) fn guessed_cores(topology: &Topology, terms: Terms) -> Option<Note> {
+    let message = "this node's files do not tell which CPUs share a core, so two ranges of equal length are taken for \
+                   each other's threads, and any other CPU for a core";
+    (topology.are_cores_guessed && (terms.no_smt || terms.cores.is_some()))
+        .then(|| Note::warning(Code::CORES_UNKNOWN, message))
 }
 
 /// For a rank whose new mask hides devices that Slurm gave it alone, where no option has asked for that.

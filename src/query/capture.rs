@@ -54,6 +54,7 @@ impl Query {
         let (numa_nodes, online) = (processors::numa_nodes(&mut reader, &[]), processors::online(&mut reader));
         processors::cores(&mut reader, &numa_nodes, &online.unwrap_or_default());
         processors::with_memory(&mut reader);
+        processors::of_devices(&mut reader, &numa_nodes);
         processors::boot_id(&mut reader);
         for env in [&Env::default(), &setup.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.

@@ -17,15 +17,19 @@ pub(crate) struct Topology {
     /// The threads of each core, node by node.
     pub cores: Vec<CpuSet>,
     pub online: CpuSet,
+    /// The kernel's files do not name the cores, so they are inferred from the CPUs' numbers.
+    pub are_cores_guessed: bool,
     /// The NUMA nodes that have memory.
     pub memory: CpuSet,
+    /// The NUMA nodes that the firmware has made for devices such as GPUs.
+    pub of_devices: CpuSet,
     /// One for each of the node's cards.
     pub cards: Vec<Location>,
     /// The devices that ranks may take, hidden ones too, in the order of their indices: a card's position, and a part.
     pub devices: Vec<(usize, Option<u32>)>,
     pub nics: Vec<Nic>,
-    /// For each card, the fit NICs that tie for closest to it.
-    pub nearest_nics: Vec<Vec<usize>>,
+    /// For each card, the NICs that it takes its share of.
+    pub nic_pools: Vec<Vec<usize>>,
     /// What could not be read. It bears on every placement.
     pub warnings: Vec<Note>,
     /// The notes on the NICs and on the PCI tree.

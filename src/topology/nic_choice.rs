@@ -14,13 +14,29 @@ impl Topology {
         distances.into_iter().filter(|&(_, distance)| Some(distance) == least).map(|(at, _)| at).collect()
     }
 
+    /// For each card, its nearest NICs. Of those it keeps to the ones in its own PCI domain, unless that would crowd the
+    /// domain's cards on fewer NICs than the whole tie has for them.
+    pub(super) fn find_nic_pools(&self) -> Vec<Vec<usize>> {
+        let ties: Vec<Vec<usize>> = self.cards.iter().map(|card| self.nics_nearest_to(card)).collect();
+        let domain = |location: &Location| location.pci.map(|pci| pci.domain);
+        let pool = |(card, tie): (&Location, &Vec<usize>)| {
+            let own: Vec<usize> =
+                tie.iter().copied().filter(|&nic| domain(self.nics[nic].location()) == domain(card)).collect();
+            let rivals = || self.cards.iter().zip(&ties).filter(|&(_, its)| its == tie);
+            let (all, in_domain) =
+                (rivals().count(), rivals().filter(|(other, _)| domain(other) == domain(card)).count());
+            if own.len() * all >= tie.len().min(all) * in_domain { own } else { tie.clone() }
+        };
+        self.cards.iter().zip(&ties).map(pool).collect()
+    }
+
     /// A device's share of the NICs that are nearest to it. Hidden devices count too, so that ranks with different
     /// masks spread over the NICs alike. Parts count singly if the device is one.
     pub(crate) fn nics_of(&self, card: Option<usize>, part: Option<u32>) -> Vec<usize> {
         let Some(card) = card else { return self.nics_nearest_to(Location::UNKNOWN) };
-        let nearest = &self.nearest_nics[card];
+        let nearest = &self.nic_pools[card];
         let mut sharers = self.devices.clone();
-        sharers.retain(|&(other, _)| self.nearest_nics[other] == *nearest);
+        sharers.retain(|&(other, _)| self.nic_pools[other] == *nearest);
         if part.is_none() && sharers.iter().any(|&(other, its_part)| other == card && its_part.is_some()) {
             sharers.dedup_by_key(|&mut (other, _)| other);
         }

@@ -34,7 +34,7 @@ pub(crate) fn read(reader: &mut Reader, situation: Situation, cards: Vec<Locatio
             }
         }
     }
-    topology.nearest_nics = topology.cards.iter().map(|card| topology.nics_nearest_to(card)).collect();
+    topology.nic_pools = topology.find_nic_pools();
     topology.warnings.extend(reader.mishap_note());
     topology
 }
@@ -62,7 +62,10 @@ fn read_cpus(reader: &mut Reader, topology: &mut Topology) {
     let known = CpuSet::union(nodes.iter().map(|node| &node.cpus).chain(topology.cards.iter().map(|card| &card.cpus)));
     topology.online = processors::online(reader).unwrap_or(known);
     topology.memory = processors::with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
-    topology.cores = processors::cores(reader, &nodes, &topology.online);
+    topology.of_devices = processors::of_devices(reader, &nodes);
+    let cores = processors::cores(reader, &nodes, &topology.online);
+    topology.are_cores_guessed = cores.is_none();
+    topology.cores = cores.unwrap_or_else(|| nodes.iter().flat_map(|node| node.cpus.guess_cores()).collect());
     topology.numa_nodes = nodes;
 }
 

@@ -1,67 +1,74 @@
-//! The variables that point UCX, NCCL and libfabric at a NIC.
+//! The variables that point UCX, NCCL and libfabric at NICs.
+//!
+//! Only UCX's differs from rank to rank. NCCL numbers a NIC by its place in the process's own list, and then fuses the
+//! local ranks' topologies, so all must have one list. Under aws-ofi-nccl that list is libfabric's.
 
 use super::nic::Nic;
-use crate::model::{Adapter, Change, Code, Env, Note, Transport};
-use crate::text::some_of;
+use crate::model::{Change, Code, Env, Note, Transport};
+use crate::text::{join, some_of};
 
 const UCX: &str = "UCX_NET_DEVICES";
 pub(crate) const NCCL: &str = "NCCL_IB_HCA";
-const VERBS: &str = "FI_VERBS_DEVICE_NAME";
 const EFA: &str = "FI_EFA_IFACE";
 const CXI: &str = "FI_CXI_DEVICE_NAME";
-pub(crate) const VARIABLES: [&str; 5] = [UCX, NCCL, VERBS, EFA, CXI];
+pub(crate) const VARIABLES: [&str; 4] = [UCX, NCCL, EFA, CXI];
 /// For scripts.
 pub(crate) const NAMES: &str = "VISDEV_NIC";
 
-/// `nics` are the rank's, with the `notes` on them, and `all` the node's.
-/// A transport's variable that `env` has already is kept, and so is NCCL's choice if
-/// `nccl_file` has made one.
-pub(crate) fn bind(nics: &[&Nic], notes: Vec<Note>, all: &[Nic], env: &Env, nccl_file: Option<&str>) -> Change {
+/// `own` are the rank's NICs, with the `notes` on them, and `all` the node's. A transport's variable that `env` has
+/// already is kept. If NCCL's is not ours to set for another reason, `nccl_note` gives that.
+pub(crate) fn bind(own: &[&Nic], notes: Vec<Note>, all: &[Nic], env: &Env, nccl_note: Option<Note>) -> Change {
     let graver = |note: Note| {
         let message = format!("{}, so no transport is pointed at one", note.message());
         if note.code == Code::NO_NIC { Note::warning(Code::NO_NIC, message) } else { note }
     };
     let mut change = Change { notes: notes.into_iter().map(graver).collect(), ..Change::default() };
-    for variable in VARIABLES {
-        let entries: Vec<String> = nics.iter().filter_map(|nic| entry(variable, &nic.adapter)).collect();
-        if entries.is_empty() {
-            continue;
-        }
-        let file = nccl_file.filter(|_| variable == NCCL);
-        if env.has(variable) || file.is_some() {
-            let place = file.map_or("already".into(), |file| format!("in {file}"));
-            let message = format!("{variable} is set {place}, and is kept");
-            change.notes.push(Note::info(Code::KEPT_VARIABLE, message).about(variable));
-            continue;
-        }
+    let values = [
+        (UCX, ports(own.iter().copied())),
         // Without its `=`, NCCL would take mlx5_1 as a prefix of mlx5_10.
-        let exact = if variable == NCCL { "=" } else { "" };
-        change = change.with(variable, format_args!("{exact}{}", entries.join(",")));
-        change.notes.extend(inexact_note(variable, &entries, all));
+        (NCCL, ports(all.iter().filter(|nic| nic.is_fit())).map(|list| format!("={list}"))),
+        (EFA, narrowed(all, Transport::Efa)),
+        (CXI, narrowed(all, Transport::Slingshot)),
+    ];
+    for (variable, value) in values {
+        let Some(value) = value else { continue };
+        if env.has(variable) {
+            change.notes.push(kept(variable, "already"));
+        } else if variable == NCCL && nccl_note.is_some() {
+            change.notes.extend(nccl_note.clone());
+        } else {
+            change.notes.extend(inexact_note(&value, all).filter(|_| variable == CXI));
+            change = change.with(variable, value);
+        }
     }
-    change.with_list(NAMES, nics.iter().map(|nic| nic.name()))
+    change.with_list(NAMES, own.iter().map(|nic| nic.name()))
 }
 
-/// libfabric has no way to ask for an exact name. Its verbs provider takes each entry as a prefix, and its Slingshot
-/// provider looks for a NIC's name anywhere in the value.
-fn inexact_note(variable: &str, entries: &[String], all: &[Nic]) -> Option<Note> {
-    let admits = |entry: &String, name: &String| match variable {
-        VERBS => name.starts_with(entry),
-        CXI => entry.contains(name),
-        _ => false,
-    };
-    let names = all.iter().filter(|nic| nic.is_accessible()).filter_map(|nic| entry(variable, &nic.adapter));
-    let others =
-        some_of(names.filter(|name| !entries.contains(name) && entries.iter().any(|entry| admits(entry, name))));
-    let message = format!("{variable}={} also admits {others}, since libfabric has no exact form", entries.join(","));
-    (!others.is_empty()).then(|| Note::warning(Code::NIC_NAME_INEXACT, message).about(variable))
+pub(crate) fn kept(variable: &str, place: &str) -> Note {
+    Note::info(Code::KEPT_VARIABLE, format!("{variable} is set {place}, and is kept")).about(variable)
 }
 
-/// How `variable` names the NIC, if it is for that kind.
-fn entry(variable: &str, adapter: &Adapter) -> Option<String> {
-    match (variable, adapter.transport) {
-        (UCX | NCCL, Transport::Verbs) => Some(format!("{}:{}", adapter.name, adapter.active_port.unwrap_or(1))),
-        (VERBS, Transport::Verbs) | (EFA, Transport::Efa) | (CXI, Transport::Slingshot) => Some(adapter.name.clone()),
-        _ => None,
-    }
+/// The InfiniBand and RoCE ones, as in `mlx5_0:1,mlx5_1:1`.
+fn ports<'a>(nics: impl Iterator<Item = &'a Nic>) -> Option<String> {
+    let verbs = nics.filter(|nic| nic.adapter.transport == Transport::Verbs);
+    let list = join(verbs.map(|nic| format!("{}:{}", nic.name(), nic.adapter.active_port.unwrap_or(1))), ",");
+    Some(list).filter(|list| !list.is_empty())
+}
+
+fn usable(all: &[Nic], transport: Transport) -> impl Iterator<Item = &Nic> {
+    all.iter().filter(move |nic| nic.adapter.transport == transport && nic.adapter.is_usable())
+}
+
+/// The fit NICs of a kind, if libfabric would use others too.
+fn narrowed(all: &[Nic], transport: Transport) -> Option<String> {
+    let (fit, others): (Vec<&Nic>, Vec<&Nic>) = usable(all, transport).partition(|nic| nic.is_fit());
+    (!fit.is_empty() && !others.is_empty()).then(|| join(fit.iter().map(|nic| nic.name()), ","))
+}
+
+/// libfabric's Slingshot provider looks for a NIC's name anywhere in the value.
+fn inexact_note(value: &str, all: &[Nic]) -> Option<Note> {
+    let admitted = usable(all, Transport::Slingshot).filter(|nic| !nic.is_fit() && value.contains(nic.name()));
+    let others = some_of(admitted.map(Nic::name));
+    let message = format!("{CXI}={value} also admits {others}, since libfabric has no exact form");
+    (!others.is_empty()).then(|| Note::warning(Code::NIC_NAME_INEXACT, message).about(CXI))
 }

@@ -25,8 +25,45 @@ pub fn write_numa_nodes(tree: &Tree, nodes: &[NumaNode]) -> String {
     let every_cpu = format!("0-{}", nodes.iter().flat_map(|node| numbers(&node.cpus)).max().unwrap());
     let online: Vec<String> = nodes.iter().map(|node| node.node.to_string()).collect();
     tree.write_in("sys/devices/system", &[("cpu/online", &every_cpu), ("node/online", &online.join(","))]);
-    for NumaNode { node, cpus } in nodes {
-        tree.write_in(&format!("sys/devices/system/node/node{node}"), &[("cpulist", cpus), ("cpumap", &mask(cpus))]);
+    for numa @ NumaNode { node, cpus, .. } in nodes {
+        let folder = format!("sys/devices/system/node/node{node}");
+        tree.write_in(&folder, &[("cpulist", cpus), ("cpumap", &mask(cpus))]);
+        if let Some(distances) = &numa.distances {
+            tree.write(&format!("{folder}/distance"), distances);
+        }
+        let Some(socket) = numa.socket else { continue };
+        let on_socket = nodes.iter().filter(|other| other.socket == numa.socket).flat_map(|other| numbers(&other.cpus));
+        let package = list(on_socket.collect());
+        for core in cores(numa) {
+            let siblings = list(core.clone());
+            for cpu in core {
+                tree.write_in(
+                    &format!("sys/devices/system/cpu/cpu{cpu}/topology"),
+                    &[
+                        ("physical_package_id", &socket),
+                        ("package_cpus_list", &package),
+                        ("thread_siblings_list", &siblings),
+                    ],
+                );
+            }
+        }
     }
     every_cpu
+}
+
+fn cores(node: &NumaNode) -> Vec<Vec<usize>> {
+    match node.cpus.split_once(',') {
+        Some((first, second)) => numbers(first).zip(numbers(second)).map(|(one, other)| vec![one, other]).collect(),
+        None => numbers(&node.cpus).collect::<Vec<_>>().chunks(node.threads.unwrap_or(1)).map(<[_]>::to_vec).collect(),
+    }
+}
+
+/// As the kernel writes one.
+fn list(mut cpus: Vec<usize>) -> String {
+    cpus.sort_unstable();
+    let span = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    cpus.chunk_by(|a, b| a + 1 == *b).map(span).collect::<Vec<_>>().join(",")
 }

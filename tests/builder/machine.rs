@@ -17,10 +17,17 @@ pub struct Machine {
     pub files: BTreeMap<String, Option<String>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
 pub struct NumaNode {
     pub node: i32,
     pub cpus: String,
+    /// With this, each of its CPUs gets its topology files.
+    pub socket: Option<u32>,
+    /// How many neighbouring CPUs make a core. By default a second range has the second threads.
+    pub threads: Option<usize>,
+    /// To each NUMA node, as the kernel lists them.
+    pub distances: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -121,7 +128,8 @@ impl Machine {
             return self.numa.clone();
         }
         let last = self.devices.iter().map(|device| device.numa).fold(0, i32::max);
-        (0..=last).map(|node| NumaNode { node, cpus: format!("{}-{}", 16 * node, 16 * node + 15) }).collect()
+        let cpus = |node| format!("{}-{}", 16 * node, 16 * node + 15);
+        (0..=last).map(|node| NumaNode { node, cpus: cpus(node), ..NumaNode::default() }).collect()
     }
 
     pub fn devices_of(&self, vendor: &str) -> Vec<&Device> {

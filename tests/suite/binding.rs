@@ -54,6 +54,49 @@ fn the_hip_layer_leaves_rocr_alone() {
 }
 
 #[test]
+fn hips_mask_stays_the_one_in_use_where_the_user_set_it() {
+    let (node, masks) = (Node::amd(4), "${HIP_VISIBLE_DEVICES-unset}/${ROCR_VISIBLE_DEVICES-unset}");
+    assert_eq!(echo(&node, "--local-rank 1", "HIP=2,3", masks), "3/unset");
+    assert_eq!(echo(&node, "--local-rank 1 --bind first", "ROCR=1,2,3|HIP=0,2", masks), "2,0/1,2,3");
+    assert_eq!(echo(&node, "--local-rank 1 --runtime rocr", "HIP=2,3", masks), "0/1");
+    assert_eq!(echo(&node, "--local-rank 1 --layer rocr", "HIP=2,3", masks), "unset/3");
+    assert_eq!(echo(&node, "--local-rank 1", "ROCR=2,3", masks), "unset/3");
+}
+
+#[test]
+fn openmp_settings_that_name_cpus_yield_to_a_binding() {
+    let node = Node::amd(1);
+    let is_kept = |flags: &str, setting: &str| {
+        node.run(flags, "env", &format!("BOUND=0|{setting}")).finish().ok().contains(setting)
+    };
+    for setting in [
+        "GOMP_CPU_AFFINITY=0-3", "KMP_AFFINITY=explicit,PROCLIST=[0]", "KMP_AFFINITY=norespect,compact",
+        "OMP_PLACES= {0}:4", "OMP_PLACES=0,1",
+    ] {
+        assert!(!is_kept("--bind-cpus", setting) && is_kept("", setting), "{setting}");
+    }
+    for setting in ["OMP_PLACES=cores", "OMP_PROC_BIND=spread", "KMP_AFFINITY=granularity=fine,compact"] {
+        assert!(is_kept("--bind-cpus", setting), "{setting}");
+    }
+    let said = node.run("--bind-cpus --verbose", "true", "BOUND=0|GOMP_CPU_AFFINITY=0").finish().err;
+    assert!(said.ends_with("; GOMP_CPU_AFFINITY unset\n"), "{said}");
+}
+
+#[test]
+fn more_ranks_on_a_gpu_than_mps_serves_are_warned_of() {
+    for (model, limit) in
+        [("Tesla P100-SXM2-16GB", 16), ("GeForce GTX 1080", 16), ("GeForce GTX 1650", 48), ("Tesla V100", 48)]
+    {
+        let node = Node::nvidia(0);
+        (0..2).for_each(|card| node.add_nvidia(card, model, 0x20b0));
+        let warns =
+            |ranks: u32| node.visdev(&format!("plan --share --ranks {ranks}"), "").finish().err.contains("[mps-limit]");
+        assert!(!warns(2 * limit) && warns(2 * limit + 1), "{model}");
+    }
+    assert!(!Node::amd(1).visdev("plan --share --ranks 64", "").finish().err.contains("MPS"));
+}
+
+#[test]
 fn each_rank_gets_a_tile_under_composite() {
     let node = Node::named("aurora-pvc");
     let mask = |rank| {
@@ -79,7 +122,12 @@ fn scripts_get_the_binding_and_people_a_line() {
     );
     let said = node.visdev("run --meet never --nic --verbose -- true", &hydra(3, 4)).finish().err;
     assert!(said.lines().count() == 1 && said.contains("local rank 3 of 4"), "{said}");
-    assert!(said.ends_with("; CPUs 24-31,88-95; memory 1; NICs mlx5_1\n"), "{said}");
+    assert!(said.ends_with(" (inherited); NICs mlx5_1\n"), "{said}");
+    let logged = |flags: &str| {
+        node.run(&format!("--devices 3 --verbose {flags}"), "true", "MPI_LOCALRANKID=0|BOUND=5").finish().err
+    };
+    assert!(logged("").contains("; CPUs 5 (inherited); memory "), "{}", logged(""));
+    assert!(logged("--bind-cpus --bind-memory").ends_with("; CPUs 24-31,88-95; memory 1; NICs -\n"));
     let shown = node
         .visdev("run --meet never --bind-cpus --bind-memory=interleave --dry-run -- app", &hydra(3, 4))
         .finish()

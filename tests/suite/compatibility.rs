@@ -186,6 +186,7 @@ fn the_rust_api_keeps_its_shape() {
         |plan, rank| plan.nics(rank).collect() => fn(&Plan, usize) -> Vec<&str>,
         PickOptions::devices_per_rank => fn(PickOptions, u32) -> PickOptions, PickOptions::bind => fn(PickOptions, Bind) -> PickOptions,
         PickOptions::offers => fn(PickOptions, Vec<String>) -> PickOptions, Pick::devices => fn(&Pick) -> &[Device], Pick::memory => fn(&Pick) -> &[u32],
+        PickOptions::cores_per_rank => fn(PickOptions, u32) -> PickOptions, [PickOptions::no_smt, PickOptions::hbm] => [fn(PickOptions, bool) -> PickOptions; 2],
         [Pick::cpus, Pick::affinity, Pick::boot] => [fn(&Pick) -> Option<&str>; 3],
         Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
         Locality::certainty => fn(&Locality) -> Certainty, Locality::nic => fn(&Locality, usize) -> Option<&Nic>,

@@ -14,6 +14,7 @@ mod child;
 mod claim_properties;
 mod claims;
 mod compatibility;
+mod cpus;
 mod cuda;
 mod defaults;
 mod discovery;

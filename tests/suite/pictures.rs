@@ -152,7 +152,27 @@ fn far_and_shared_gpus_are_marked_in_words() {
     assert!(titled(&shapes, "GPU 1").text().ends_with("rank 1|FAR from its rank"));
     assert!(titled(&shapes, "GPU 2").text().ends_with("rank 2"));
     let far = titled(&shapes, "rank 1 -> GPU 1");
-    assert!(far.text().ends_with("CPUs 16-19|FAR from its GPU") && is_within(far.area, titled(&shapes, "NUMA 1").area));
+    assert!(
+        far.text().ends_with("CPUs 16-19|memory 1|FAR from its GPU")
+            && is_within(far.area, titled(&shapes, "NUMA 1").area)
+    );
+}
+
+#[test]
+fn a_plan_shows_sockets_memory_and_what_no_rank_gets() {
+    let dgx = drawn(&Node::named("dgx-a100"), "plan --ranks 2 --cores-per-rank 4", "");
+    for (numa, socket) in [("NUMA 0", "socket 0"), ("NUMA 3", "socket 0"), ("NUMA 4", "socket 1")] {
+        assert!(is_within(titled(&dgx, numa).area, titled(&dgx, socket).area));
+    }
+    assert!(titled(&dgx, "NUMA 4").is_dashed && titled(&dgx, "NUMA 4").text().ends_with("idle"));
+    assert!(!titled(&dgx, "NUMA 3").is_dashed && titled(&dgx, "rank 1 -> GPU 1").text().ends_with("memory 3"));
+
+    let aurora = Node::named("aurora-pvc");
+    let with_hbm = drawn(&aurora, "plan --ranks 6 --cores-per-rank 8 --hbm", "");
+    assert!(is_within(titled(&with_hbm, "4 cores idle").area, titled(&with_hbm, "NUMA 0").area));
+    assert_eq!(titled(&with_hbm, "NUMA 2").text(), "NUMA 2|no CPUs|memory of ranks 0-5");
+    assert_eq!(titled(&with_hbm, "NUMA 3").text(), "NUMA 3|no CPUs|idle");
+    assert!(drawn(&aurora, "topo", "").iter().all(|shape| !shape.text().contains("idle")));
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Job {
     }
 
     fn node(&self) -> NodeFile {
-        let numa = |node| NumaNode { node, cpus: format!("{}-{}", 8 * node, 8 * node + 7) };
+        let numa = |node| NumaNode { node, cpus: format!("{}-{}", 8 * node, 8 * node + 7), ..NumaNode::default() };
         let card = |(card, &home): (usize, &usize)| Device {
             kind: crate::builder::machine::Kind::Gpu,
             vendor: "nvidia".into(),

@@ -1,7 +1,9 @@
 //! What `run --nic` tells the transports.
 
-use crate::builder::machine::{Device, Kind};
-use crate::support::{Finish, Node, Outcome, each, function, rdma, visdev};
+use std::collections::BTreeSet;
+
+use crate::builder::machine::{Device, Kind, Machine};
+use crate::support::{Finish, Node, Outcome, each, function, printed, rdma, visdev};
 
 /// Prints one variable as the program sees it, or nothing.
 fn seen(node: &Node, variable: &str, flags: &str, env: &str) -> Outcome {
@@ -37,11 +39,15 @@ fn each_transport_gets_its_own_syntax() {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    let verbs = "export UCX_NET_DEVICES=mlx5_0:1; export NCCL_IB_HCA='=mlx5_0:1'; export FI_VERBS_DEVICE_NAME=mlx5_0; export VISDEV_NIC=mlx5_0; exec app";
+    let verbs = "export UCX_NET_DEVICES=mlx5_0:1; export NCCL_IB_HCA='=mlx5_0:1'; export VISDEV_NIC=mlx5_0; exec app";
     assert_eq!(exported(&Node::amd(1).with_nics(1)), verbs);
     let efa = Node::amd(1);
     let place = function("pci0000:f0/0000:f0:1b.0", 0);
     efa.add(Device { driver: Some("efa".into()), ..rdma("rdmap16s27", "ACTIVE", 200, place) });
+    assert_eq!(exported(&efa), "export VISDEV_NIC=rdmap16s27; exec app");
+
+    let slow = function("pci0000:f0/0000:f0:1c.0", 0);
+    efa.add(Device { driver: Some("efa".into()), ..rdma("rdmap17s0", "ACTIVE", 25, slow) });
     assert_eq!(exported(&efa), "export FI_EFA_IFACE=rdmap16s27; export VISDEV_NIC=rdmap16s27; exec app");
 
     let cray = Node::amd(1);
@@ -51,7 +57,7 @@ fn each_transport_gets_its_own_syntax() {
         cray.add(Device { netdev: Some(netdev), ..slingshot(number) });
         cray.write(&format!("{net}/operstate"), state).write(&format!("{net}/carrier"), carrier);
     }
-    assert_eq!(exported(&cray), "export FI_CXI_DEVICE_NAME=cxi2; export VISDEV_NIC=cxi2; exec app");
+    assert_eq!(exported(&cray), "export VISDEV_NIC=cxi2; exec app");
 }
 
 #[test]
@@ -69,7 +75,7 @@ fn only_a_nic_that_can_be_opened_is_named() {
 
     let cray = Node::amd(1);
     (0..2).for_each(|number| cray.add(slingshot(number)));
-    assert_eq!(seen(cray.remove("dev/cxi0"), "FI_CXI_DEVICE_NAME", "", "").ok(), "cxi1");
+    assert_eq!(seen(cray.remove("dev/cxi0"), "VISDEV_NIC", "", "").ok(), "cxi1");
 }
 
 #[test]
@@ -106,21 +112,13 @@ fn a_rank_gets_its_whole_share_for_each_of_its_devices() {
     let shares = [0, 1, 2, 3].map(|rank| seen(&node, "VISDEV_NIC", &format!("--local-rank {rank}"), "").ok());
     assert_eq!(shares, ["efa_0,efa_2", "efa_1,efa_3", "efa_4,efa_6", "efa_5,efa_7"]);
     assert_eq!(nics("--local-rank 1 --devices-per-rank 2"), "efa_4,efa_6,efa_5,efa_7");
-    assert_eq!(seen(&node, "NCCL_IB_HCA", "", "").ok(), "=efa_0:1,efa_2:1");
+    assert_eq!(seen(&node, "UCX_NET_DEVICES", "", "").ok(), "efa_0:1,efa_2:1");
     let plan = node.visdev("plan --ranks 4 --json", "").finish().json();
     assert_eq!(plan["ranks"][3]["nics"], serde_json::json!(["efa_5", "efa_7"]));
 }
 
 #[test]
 fn a_name_that_admits_another_nic_is_warned_of() {
-    let node = Node::amd(4);
-    node.add_nic("mlx5_1", 0, 0, "ACTIVE", 200);
-    node.add_nic("mlx5_10", 1, 1, "ACTIVE", 200);
-    let verbs = |env| seen(&node, "FI_VERBS_DEVICE_NAME", "", env);
-    assert_eq!(warns(verbs(""), "FI_VERBS_DEVICE_NAME=mlx5_1 also admits mlx5_10"), "mlx5_1");
-    assert_eq!(silent(verbs("ROCR=2")), "mlx5_10");
-    assert_eq!(silent(verbs("REFUSE=uverbs1:1")), "mlx5_1");
-
     let cray = Node::amd(1);
     [1, 10].into_iter().for_each(|number| cray.add(slingshot(number)));
     assert_eq!(warns(seen(&cray, "FI_CXI_DEVICE_NAME", "--nic-filter 10", ""), "also admits cxi1"), "cxi10");
@@ -136,4 +134,49 @@ fn a_choice_in_nccls_files_is_kept() {
     node.write("etc/nccl.conf", "NCCL_IB_HCA=^mlx5_2");
     assert_eq!((nccl(""), nccl("NCCL_IB_HCA=mine")), (String::new(), "mine".into()));
     assert_eq!(seen(&node, "UCX_NET_DEVICES", "", "").ok(), "mlx5_0:1");
+}
+
+#[test]
+fn all_ranks_have_one_list_for_nccl_and_libfabric() {
+    let script = "echo $NCCL_IB_HCA/$FI_VERBS_DEVICE_NAME/$FI_EFA_IFACE/$FI_CXI_DEVICE_NAME";
+    let lists = |machine: &str, flags: &str| {
+        let given = printed(Node::named(machine).job(&format!("--nic {flags}"), script, &[""; 4]));
+        given.split(' ').map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
+    };
+    assert_eq!(lists("dgx1-v100", "--devices-per-rank 2"), ["=mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1///"]);
+    assert_eq!(lists("aws-p4d-a100", ""), ["///"]);
+    assert_eq!(lists("tioga-mi250x", ""), ["///"]);
+    assert_eq!(lists("tioga-mi250x", "--nic-filter [03]"), ["///cxi0,cxi3"]);
+}
+
+#[test]
+fn a_passing_error_on_nccls_file_leaves_the_choice_to_nccl() {
+    let node = Node::amd(1).with_nics(1);
+    node.write("etc/nccl.conf", "NCCL_IB_HCA=mlx5_3");
+    assert_eq!(warns(seen(&node, "NCCL_IB_HCA", "", "REFUSE=etc/nccl.conf:5"), "so NCCL_IB_HCA is not set"), "");
+}
+
+#[test]
+fn among_equally_near_nics_a_gpu_takes_those_of_its_pci_domain() {
+    // Each device has a root bus of its own.
+    let nics = |gpu_domains: [u32; 2], nic_domains: [u32; 4]| {
+        let at = |domain: u32, bus: u32| function(&format!("pci{domain:04x}:{bus:02x}/{domain:04x}:{bus:02x}:00.0"), 0);
+        let gpu = |(domain, card): (u32, u32)| Device {
+            kind: Kind::Gpu,
+            vendor: "nvidia".into(),
+            uuid: Node::nvidia_uuid(card),
+            minor: card,
+            pci_vendor: None,
+            model: "A100".into(),
+            ..at(domain, 4 + card)
+        };
+        let nic = |(domain, number): (u32, u32)| rdma(&format!("r{number}"), "ACTIVE", 400, at(domain, 0x40 + number));
+        let devices = gpu_domains.into_iter().zip(0..).map(gpu).chain(nic_domains.into_iter().zip(0..).map(nic));
+        let node = Node::of(&Machine { devices: devices.collect(), ..Machine::default() });
+        printed(node.job("--nic", "echo $VISDEV_NIC", &[""; 2]))
+    };
+    assert_eq!(nics([1, 2], [1, 1, 2, 2]), "r0,r1 r2,r3");
+    assert_eq!(nics([1, 2], [3, 2, 1, 3]), "r2 r1");
+    // But not if both would then be on one.
+    assert_eq!(nics([0, 0], [0, 1, 1, 1]), "r0,r2 r1,r3");
 }

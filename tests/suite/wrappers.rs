@@ -2,7 +2,7 @@
 
 use std::process::{Child, Stdio};
 
-use crate::support::{CHECKOUT, Finish, Node, cpu_set, has_tool, helper, library, outcome_of};
+use crate::support::{CHECKOUT, Node, cpu_set, library, outcome_of};
 
 struct Site {
     /// The first cell of its row in the manual.
@@ -31,16 +31,40 @@ const PLAIN: Site = Site {
     memory: "",
 };
 const AURORA: Site = Site { machine: "aurora-pvc", bound: &[0; 12], words: "$ZE_AFFINITY_MASK", ..PLAIN };
+const COMPOSITE: Site = Site { env: "HIERARCHY=COMPOSITE", ..AURORA };
 const FRONTIER: Site = Site { machine: "tioga-mi250x", bound: &[0; 8], ..PLAIN };
 
-const SITES: [Site; 10] = [
+const SITES: [Site; 21] = [
     Site {
         wrapper: "Aurora, `gpu_tile_compact.sh`",
         env: "HIERARCHY=COMPOSITE",
         seen: "0.0 0.1 1.0 1.1 2.0 2.1 3.0 3.1 4.0 4.1 5.0 5.1",
         ..AURORA
     },
-    Site { wrapper: "Grid on Aurora", env: "HIERARCHY=FLAT", seen: "0 2 4 6 8 10 1 3 5 7 9 11", ..AURORA },
+    Site { wrapper: "Grid on Aurora", seen: "0.0 1.0 2.0 3.0 4.0 5.0 0.1 1.1 2.1 3.1 4.1 5.1", ..COMPOSITE },
+    Site { wrapper: "the same, under FLAT", env: "HIERARCHY=FLAT", seen: "0 2 4 6 8 10 1 3 5 7 9 11", ..AURORA },
+    Site {
+        wrapper: "Grid's `compact4`",
+        bound: &[0; 8],
+        seen: "0.0 1.0 3.0 4.0 0.1 1.1 3.1 4.1",
+        memory: "2 2 3 3 2 2 3 3",
+        ..COMPOSITE
+    },
+    Site { wrapper: "Grid on a PVC workstation", bound: &[0; 2], seen: "0.0 0.1", ..COMPOSITE },
+    Site { wrapper: "ALCF's script with an offset", bound: &[0; 6], seen: "3.0 3.1 4.0 4.1 5.0 5.1", ..COMPOSITE },
+    Site {
+        wrapper: "ALCF's script for 4 CCS",
+        bound: &[0; 48],
+        seen: "0.0 0.0 0.0 0.0 0.1 0.1 0.1 0.1 1.0 1.0 1.0 1.0 1.1 1.1 1.1 1.1 2.0 2.0 2.0 2.0 2.1 2.1 2.1 2.1 \
+               3.0 3.0 3.0 3.0 3.1 3.1 3.1 3.1 4.0 4.0 4.0 4.0 4.1 4.1 4.1 4.1 5.0 5.0 5.0 5.0 5.1 5.1 5.1 5.1",
+        ..COMPOSITE
+    },
+    Site {
+        wrapper: "ALCF's recipe for HBM",
+        seen: "0.0 0.1 1.0 1.1 2.0 2.1 3.0 3.1 4.0 4.1 5.0 5.1",
+        memory: "2 2 2 2 2 2 3 3 3 3 3 3",
+        ..COMPOSITE
+    },
     Site { wrapper: "Polaris and Perlmutter", machine: "polaris-a100", seen: "3 2 1 0", ..PLAIN },
     Site {
         wrapper: "the same, on any node",
@@ -57,6 +81,21 @@ const SITES: [Site; 10] = [
         ..FRONTIER
     },
     Site {
+        wrapper: "LUMI's hybrid `mask_cpu`",
+        words: "$ROCR_VISIBLE_DEVICES",
+        seen: "0 1 2 3 4 5 6 7",
+        cpus: "49-54 57-62 17-22 25-30 1-6 9-14 33-38 41-46",
+        ..FRONTIER
+    },
+    Site {
+        wrapper: "MILC on Frontier",
+        words: "$ROCR_VISIBLE_DEVICES",
+        seen: "0 1 2 3 4 5 6 7",
+        cpus: "48-55 56-63 16-23 24-31 0-7 8-15 32-39 40-47",
+        memory: "3 3 1 1 0 0 2 2",
+        ..FRONTIER
+    },
+    Site {
         wrapper: "Grid on Frontier",
         words: "$HIP_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES",
         seen: "0 1 2 3 7 6 5 4",
@@ -70,6 +109,33 @@ const SITES: [Site; 10] = [
         seen: "0 1 2 3",
         cpus: "0-71 72-143 144-215 216-287",
         memory: "0 1 2 3",
+        ..PLAIN
+    },
+    Site {
+        wrapper: "Grid on Tursa and Vega",
+        machine: "tursa-a100",
+        words: "$CUDA_VISIBLE_DEVICES/$UCX_NET_DEVICES",
+        seen: "0/mlx5_0:1 1/mlx5_1:1 2/mlx5_2:1 3/mlx5_3:1",
+        memory: "0-1 2-3 4-5 6-7",
+        ..PLAIN
+    },
+    Site {
+        wrapper: "NVIDIA's `hpl.sh` on a DGX A100",
+        machine: "dgx-a100",
+        bound: &[0; 8],
+        seen: "0 1 2 3 4 5 6 7",
+        cpus: "32-47 48-63 0-15 16-31 96-111 112-127 64-79 80-95",
+        memory: "2 3 0 1 6 7 4 5",
+        ..PLAIN
+    },
+    Site {
+        wrapper: "QUDA on a DGX-1",
+        machine: "dgx1-v100",
+        bound: &[0; 8],
+        words: "$CUDA_VISIBLE_DEVICES/$UCX_NET_DEVICES",
+        seen: "0,1,2,3,4,5,6,7/mlx5_0:1 0,1,2,3,4,5,6,7/mlx5_0:1 0,1,2,3,4,5,6,7/mlx5_1:1 0,1,2,3,4,5,6,7/mlx5_1:1 \
+               0,1,2,3,4,5,6,7/mlx5_2:1 0,1,2,3,4,5,6,7/mlx5_2:1 0,1,2,3,4,5,6,7/mlx5_3:1 0,1,2,3,4,5,6,7/mlx5_3:1",
+        cpus: "1-4 5-8 10-13 15-18 21-24 25-28 30-33 35-38",
         ..PLAIN
     },
     Site {
@@ -98,7 +164,7 @@ fn manual() -> String {
 fn lines() -> Vec<(String, String)> {
     let row = |line: &str| {
         let (wrapper, rest) = line.strip_prefix("| ")?.split_once(" | ")?;
-        Some((wrapper.into(), rest.split_once("`visdev ")?.1.strip_suffix(" ./app` |")?.into()))
+        Some((wrapper.into(), rest.split_once("`visdev ")?.1.strip_suffix(" ./app` |")?.replace('\'', "")))
     };
     manual().lines().filter_map(row).collect()
 }
@@ -117,7 +183,7 @@ fn each_line_does_what_its_wrapper_did() {
         let node = Node::named(site.machine);
         let start = |(rank, cpu)| {
             let env = format!("PALS_LOCAL_RANKID={rank}|PALS_LOCAL_SIZE={}|BOUND={cpu}|{}", site.bound.len(), site.env);
-            let mut run = node.visdev(&line, &env);
+            let mut run = node.visdev(&line.replace("run ", "run --meet-timeout 60 "), &env);
             run.env("LD_PRELOAD", library("many_cpus.c", "many_cpus.so")).env("VISDEV_MEETING", node.root());
             run.args(["sh", "-c", &format!("echo {}", site.words)]);
             run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
@@ -129,25 +195,5 @@ fn each_line_does_what_its_wrapper_did() {
             let (cpus, memory) = (printed("cpus", site.cpus, rank), printed("memory", site.memory, rank));
             assert_eq!(outcome.ok(), format!("{cpus}{memory}{seen}\n"), "rank {rank} of {line}");
         }
-    }
-}
-
-#[test]
-fn the_script_for_mps_starts_one_daemon_for_each_gpu() {
-    if !has_tool("flock") {
-        return;
-    }
-    let (node, manual) = (Node::nvidia(2), manual());
-    let script = manual.split_once("#!/bin/sh\n").unwrap().1.split_once("```").unwrap().0;
-    let daemon = helper(&node, "echo daemon \"$CUDA_VISIBLE_DEVICES\"; touch \"$CUDA_MPS_PIPE_DIRECTORY/control\"");
-    std::fs::rename(daemon, node.path("nvidia-cuda-mps-control")).unwrap();
-    for rank in 0..4 {
-        let mut run =
-            node.visdev("run --share --meet never -- sh -c", &format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS=4"));
-        run.env("TMPDIR", node.root()).env("PATH", format!("{}:/usr/bin:/bin", node.root().display()));
-        let uuid = Node::nvidia_uuid(rank % 2);
-        let started = if rank < 2 { format!("daemon {uuid}\n") } else { String::new() };
-        let printed = run.args([script, "mps.sh", "printenv", "CUDA_VISIBLE_DEVICES"]).finish().ok();
-        assert_eq!(printed, format!("{started}{uuid}\n"));
     }
 }

@@ -114,7 +114,7 @@ never\t''
 in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l devices -d 'Keep only these visible devices, in this order' -r
-complete -c visdev -n "__fish_visdev_using_subcommand env" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr]' -r -f -a "rocr\t''
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr, but for `run` hip if that mask is set]' -r -f -a "rocr\t''
 hip\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l shell -d 'The shell to print for, by its name or its path [default: sh]' -r -f -a "sh\t''
 bash\t''
@@ -205,10 +205,13 @@ complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind -d 'Show onl
 none\t''
 first\t''
 rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'The CPUs of each rank, separated by ; as in 0-7;8-15, or one list for all [default: unbound]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks and programs share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l no-smt -d 'Keep one hardware thread of each core'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l svg -d 'Draw the ranks on the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -237,6 +240,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind -d 'Show onl
 none\t''
 first\t''
 rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
@@ -246,6 +250,8 @@ never\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks and programs share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l no-smt -d 'Keep one hardware thread of each core'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -273,6 +279,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Show only
 none\t''
 first\t''
 rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
@@ -280,17 +287,19 @@ complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet -d 'Whether t
 always\t''
 never\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr]' -r -f -a "rocr\t''
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr, but for `run` hip if that mask is set]' -r -f -a "rocr\t''
 hip\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-memory -d 'Take memory from the NUMA nodes of the rank\'s CPUs, by this policy [default: bind]' -r -f -a "bind\t''
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-memory -d 'Take memory from the rank\'s NUMA nodes, by this policy [default: bind]' -r -f -a "bind\t''
 preferred\t''
 interleave\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks and programs share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l no-smt -d 'Keep one hardware thread of each core'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l wait -d 'Wait until a device is free, if the process has no other local ranks'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX, NCCL and libfabric at the nearest NICs that the rank can open'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the rank\'s devices, CPUs, memory and NICs on standard error'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX at the rank\'s nearest NICs, and NCCL at all that are fit for traffic'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the devices, CPUs, memory and NICs that are in force on standard error'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the binding, the variables and the command, and run nothing'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -l share -d 'Accept ranks that share devices evenly'

@@ -21,6 +21,7 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
         change = change.then(list.bind_nic(&pick)?);
     }
     let binding = Binding::new(matches, &pick)?;
+    let change = change.then(binding.openmp_change());
     let command: Vec<&OsString> = matches.get_many("command").into_iter().flatten().collect();
 
     let mut remarks = if options.binds_cpus { vec!["few-cpus"] } else { Vec::new() };
@@ -28,7 +29,7 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     if purpose == Purpose::DryRun {
         let quoted = command.iter().map(|word| shell_word(word.as_encoded_bytes()));
         let words: Vec<String> = binding.as_numactl().into_iter().chain(quoted).collect();
-        let (summary, script) = (binding_summary(&pick, &change), change.script(Shell::Sh));
+        let (summary, script) = (binding_summary(&pick, &binding, &change), change.script(Shell::Sh));
         output::print(format_args!("# {summary}\n{script}exec {}\n", words.join(" ")))?;
         remarks.extend(["no-launcher", "may-share", "peers-hidden", "kept-variable", "flat-topology"]);
         output::warn(notes, &remarks);
@@ -37,7 +38,7 @@ pub fn main(matches: &ArgMatches) -> Result<Status, Failure> {
     output::warn(notes, &remarks);
     binding.apply()?;
     if matches.get_flag("verbose") {
-        output::to_stderr(&format!("visdev: {}\n", binding_summary(&pick, &change)));
+        output::to_stderr(&format!("visdev: {}\n", binding_summary(&pick, &binding, &change)));
     }
     let error = sys::process::exec(&command, &change);
     let status = if error.kind() == std::io::ErrorKind::NotFound { Status::NotFound } else { Status::CannotRun };

@@ -2,7 +2,8 @@
 
 use super::frame::{Frame, Look};
 use crate::cli::picture::outline::{Domain, Kind, Member, Outline, Rank, Slot};
-use crate::text::join;
+use crate::model::CpuSet;
+use crate::text::{counted, join};
 
 pub fn page(outline: &Outline, heading: &str, has_plan: bool) -> Frame {
     let title = outline.host.as_ref().map_or(heading.into(), |host| format!("{host} - {heading}"));
@@ -12,29 +13,57 @@ pub fn page(outline: &Outline, heading: &str, has_plan: bool) -> Frame {
         "GPUs go by index, and the runtime by ordinal. Only PCI is drawn."
     };
     // A GPU's own memory can make dozens of NUMA nodes that hold nothing else.
-    let (busy, bare): (Vec<_>, Vec<_>) =
-        outline.domains.iter().partition(|one| !one.members.is_empty() || !one.ranks.is_empty());
-    let (with_cpus, memory): (Vec<&Domain>, Vec<_>) = bare.into_iter().partition(|one| !one.cpus.is_empty());
-    let mut others: Vec<Frame> = with_cpus.into_iter().map(domain).collect();
-    if !memory.is_empty() {
-        let numbers = spans(memory.iter().filter_map(|one| Some(one.numa? as usize)));
-        others.push(Frame::new(Look::Numa, format!("NUMA {numbers}")).plain(["no CPUs"]));
+    let is_bare = |one: &&Domain| one.cpus.is_empty() && one.members.is_empty() && one.ranks.is_empty();
+    let (memory, mut domains): (Vec<&Domain>, Vec<_>) = outline.domains.iter().partition(is_bare);
+    domains.sort_by_key(|one| (one.socket.is_none(), one.socket));
+    let mut page = Frame::new(Look::Page, title).plain([legend]);
+    let (mut sockets, mut loose) = (Vec::new(), Vec::new());
+    for alike in domains.chunk_by(|a, b| a.socket == b.socket) {
+        // Boxes with little in them would leave gaps between the full ones.
+        let (busy, quiet): (Vec<_>, Vec<_>) = alike.iter().partition(|one| !one.members.is_empty());
+        let groups = [busy, quiet].map(|group| group.into_iter().map(|&one| domain(one)).collect());
+        match alike[0].socket {
+            Some(socket) => {
+                sockets
+                    .push(groups.into_iter().fold(Frame::new(Look::Socket, format!("socket {socket}")), Frame::group));
+            }
+            None => loose.extend(groups),
+        }
     }
-    Frame::new(Look::Page, title).plain([legend]).group(busy.into_iter().map(domain).collect()).group(others)
+    page = loose.into_iter().fold(page.group(sockets), Frame::group);
+    page.group(memory_only(memory))
 }
 
-fn domain(Domain { numa, cpus, ranks, members }: &Domain) -> Frame {
+/// One box for each NUMA node whose memory some rank gets, and one for all the others.
+fn memory_only(domains: Vec<&Domain>) -> Vec<Frame> {
+    let (used, rest): (Vec<&Domain>, Vec<_>) = domains.into_iter().partition(|one| !one.memory_of.is_empty());
+    let frame = |numbers: String| Frame::new(Look::Numa, format!("NUMA {numbers}")).plain(["no CPUs"]);
+    let used = used
+        .into_iter()
+        .map(|one| frame(join(one.numa, "")).bold(users(&one.memory_of).map(|users| format!("memory of {users}"))));
+    let numbers = spans(rest.iter().filter_map(|one| Some(one.numa? as usize)));
+    used.chain(rest.first().map(|one| marked_if_idle(frame(numbers), one))).collect()
+}
+
+fn marked_if_idle(frame: Frame, domain: &Domain) -> Frame {
+    if domain.is_idle { Frame { look: Look::Unused, ..frame.bold(["idle"]) } } else { frame }
+}
+
+fn domain(domain @ Domain { numa, cpus, idle_cores, ranks, members, .. }: &Domain) -> Frame {
     let title = numa.map_or("NUMA node not known".into(), |numa| format!("NUMA {numa}"));
-    Frame::new(Look::Numa, title)
-        .plain((!cpus.is_empty()).then(|| format!("CPUs {cpus}")))
-        .group(ranks.iter().map(rank).collect())
+    let idle = Frame::new(Look::Unused, format!("{} idle", counted(idle_cores.len(), "core")))
+        .plain([format!("CPUs {}", CpuSet::union(idle_cores))]);
+    let idle = (!idle_cores.is_empty() && !domain.is_idle).then_some(idle);
+    marked_if_idle(Frame::new(Look::Numa, title).plain((!cpus.is_empty()).then(|| format!("CPUs {cpus}"))), domain)
+        .group(ranks.iter().map(rank).chain(idle).collect())
         .group(branches(members.iter().collect(), 0))
 }
 
-fn rank(Rank { number, cpus, devices, is_far }: &Rank) -> Frame {
+fn rank(Rank { number, cpus, memory, devices, is_far }: &Rank) -> Frame {
     let gpus = if devices.is_empty() { "no GPU".into() } else { format!("GPU {}", devices.join(",")) };
     Frame::new(if *is_far { Look::Trouble } else { Look::Rank }, format!("rank {number} -> {gpus}"))
         .plain((!cpus.is_empty()).then(|| format!("CPUs {cpus}")))
+        .plain((!memory.is_empty()).then(|| format!("memory {}", join(memory, ","))))
         .bold(is_far.then_some("FAR from its GPU"))
 }
 

@@ -11,6 +11,7 @@ pub struct Frame {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Look {
     Page,
+    Socket,
     Numa,
     Bridge,
     Gpu,

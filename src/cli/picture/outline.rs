@@ -6,6 +6,7 @@ use crate::model::{Access, Card, Certainty, CpuSet, Device, Location, NumaNode, 
 use crate::place::{Pick, Plan};
 use crate::sys;
 use crate::text::{dotted, join, visible};
+use crate::topology::Topology;
 
 pub struct Outline {
     /// Known only for the node that this process runs on.
@@ -17,7 +18,14 @@ pub struct Outline {
 #[derive(Default)]
 pub struct Domain {
     pub numa: Option<u32>,
+    pub socket: Option<u32>,
     pub cpus: String,
+    /// Under a plan, the cores of which no rank gets a thread.
+    pub idle_cores: Vec<CpuSet>,
+    /// The ranks that get its memory.
+    pub memory_of: Vec<usize>,
+    /// It has no CPU and no memory that a rank gets, under a plan.
+    pub is_idle: bool,
     /// Those that have most of their CPUs here.
     pub ranks: Vec<Rank>,
     pub members: Vec<Member>,
@@ -26,6 +34,7 @@ pub struct Domain {
 pub struct Rank {
     pub number: usize,
     pub cpus: String,
+    pub memory: Vec<u32>,
     /// Each as `index[.part]`.
     pub devices: Vec<String>,
     pub is_far: bool,
@@ -72,7 +81,7 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
     let (numa_nodes, mut reader) = (&topology.numa_nodes, Reader::new(&list.machine.files));
     let picks = plan.map_or(&[][..], Plan::picks);
     let devices = shown_devices(list, picks);
-    let mut domains: Vec<Domain> = numa_nodes.iter().map(Domain::of).collect();
+    let mut domains: Vec<Domain> = numa_nodes.iter().map(|node| Domain::of(node, topology, picks)).collect();
     // The kernel gives no device a NUMA node where there is only one.
     let only_node = numa_nodes.first().filter(|_| numa_nodes.len() == 1).map(|node| node.id);
     let mut add = |location: &Location, pci: Option<&str>, name: Option<&str>, kind| {
@@ -113,8 +122,20 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
 }
 
 impl Domain {
-    fn of(node: &NumaNode) -> Self {
-        Self { numa: Some(node.id), cpus: node.cpus.to_string(), ..Self::default() }
+    fn of(node: &NumaNode, topology: &Topology, picks: &[Pick]) -> Self {
+        let (has_plan, given) = (!picks.is_empty(), CpuSet::union(picks.iter().map(|pick| &pick.cpus)));
+        let memory_of: Vec<usize> = (0..picks.len()).filter(|&rank| picks[rank].memory().contains(&node.id)).collect();
+        let mut idle_cores = topology.cores_of(&node.cpus);
+        idle_cores.retain(|core| has_plan && !core.overlaps(&given));
+        Self {
+            numa: Some(node.id),
+            socket: node.socket,
+            cpus: node.cpus.to_string(),
+            is_idle: has_plan && memory_of.is_empty() && !node.cpus.overlaps(&given),
+            idle_cores,
+            memory_of,
+            ..Self::default()
+        }
     }
 }
 
@@ -199,16 +220,11 @@ fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
     }
 }
 
-/// Where a rank runs: on the CPUs that it was said to be bound to, or else on those that the plan gives it.
-fn cpus_of(pick: &Pick) -> Option<&str> {
-    pick.affinity().or(pick.cpus())
-}
-
 fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, Rank) {
-    let cpus = cpus_of(pick).and_then(CpuSet::parse).unwrap_or_default();
-    let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.overlap(&cpus) > 0);
+    let cpus = &pick.cpus;
+    let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.overlap(cpus) > 0);
     let numa = with_some
-        .max_by_key(|node| node.cpus.overlap(&cpus))
+        .max_by_key(|node| node.cpus.overlap(cpus))
         .map(|node| node.id)
         .or(pick.devices().first().and_then(Device::numa));
     let label = |device: &Device| device.unit.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
@@ -217,6 +233,7 @@ fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, Ra
         Rank {
             number,
             cpus: cpus.to_string(),
+            memory: pick.memory().to_vec(),
             devices: pick.devices().iter().map(label).collect(),
             is_far: pick.is_far,
         },

@@ -36,6 +36,7 @@ fn write(svg: &mut String, frame: &Placed, left: usize, top: usize) {
 fn paint(look: Look) -> &'static str {
     match look {
         Look::Page => r##"fill="#ffffff""##,
+        Look::Socket => r##"fill="#ffffff" stroke="#1b1f24" stroke-width="2" rx="6""##,
         Look::Numa => r##"fill="#eef1f5" stroke="#57606a" rx="4""##,
         Look::Bridge => r##"fill="#ffffff" stroke="#8c959f" rx="4""##,
         Look::Gpu => r##"fill="#cdebd3" stroke="#1a7f37""##,

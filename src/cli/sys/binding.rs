@@ -1,6 +1,7 @@
 //! The CPU affinity and the memory policy, which a program inherits through `exec`.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 
 pub use platform::*;
 
@@ -9,6 +10,13 @@ pub enum MemoryPolicy {
     Bind,
     Preferred,
     Interleave,
+}
+
+/// As the kernel words it, such as `default` or `bind:0-1`.
+pub fn memory_policy() -> Option<String> {
+    let first_mapping = BufReader::new(File::open("/proc/self/numa_maps").ok()?).split(b'\n').next()?.ok()?;
+    let line = String::from_utf8_lossy(&first_mapping);
+    Some(line.split_once(' ')?.1.split(" file=").next()?.to_owned())
 }
 
 #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::runner::{Env, Simulated, items};
-use crate::builder::machine::{MACHINES, Machine};
+use crate::builder::machine::{Kind, MACHINES, Machine};
 use crate::support::cpu_set;
 
 fn cpus(of: &Value) -> &str {
@@ -21,6 +21,15 @@ fn tally<'a>(values: impl IntoIterator<Item = &'a Value>, field: &str) -> BTreeM
     counts
 }
 
+/// The device's own CPUs, and those of the NUMA nodes on its socket that have no GPU.
+fn near(on: &Simulated, device: &Value) -> BTreeSet<u32> {
+    let Machine { numa, devices, .. } = &on.machine;
+    let socket = numa.iter().find(|node| device["numa"] == node.node).and_then(|node| node.socket);
+    let has_gpu = |node| devices.iter().any(|other| other.kind == Kind::Gpu && other.numa == node);
+    let spare = numa.iter().filter(|node| socket.is_some() && node.socket == socket && !has_gpu(node.node));
+    spare.flat_map(|node| cpu_set(&node.cpus)).chain(cpu_set(cpus(device))).collect()
+}
+
 /// Whatever is asked, devices are shared evenly if at all, and each rank has CPUs of its own near its devices.
 fn plan(on: &Simulated, ranks: usize, flags: &[&str]) -> Vec<Value> {
     let plan = on.ask(&[&["plan", "--ranks", &ranks.to_string()], flags].concat(), &Env::new());
@@ -31,7 +40,7 @@ fn plan(on: &Simulated, ranks: usize, flags: &[&str]) -> Vec<Value> {
     assert!(loads.values().all(|&load| load == users), "{flags:?}: {loads:?}");
     let mut given = BTreeSet::new();
     for rank in found {
-        let near: BTreeSet<u32> = items(&rank["devices"]).iter().flat_map(|device| cpu_set(cpus(device))).collect();
+        let near: BTreeSet<u32> = items(&rank["devices"]).iter().flat_map(|device| near(on, device)).collect();
         let own = cpu_set(cpus(rank));
         assert!(!own.is_empty() && own.is_subset(&near) && own.is_disjoint(&given), "{flags:?}: {rank}");
         given.extend(own);

@@ -183,7 +183,7 @@ impl Node {
 
 fn with_four_numa_nodes(devices: Vec<Device>) -> Machine {
     let cpus = |first: i32| format!("{first}-{},{}-{}", first + 15, first + 64, first + 79);
-    let numa = (0..4).map(|node| NumaNode { node, cpus: cpus(16 * node) }).collect();
+    let numa = (0..4).map(|node| NumaNode { node, cpus: cpus(16 * node), ..NumaNode::default() }).collect();
     Machine { devices, numa, ..Machine::default() }
 }
 

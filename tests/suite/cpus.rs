@@ -1,0 +1,215 @@
+//! Which CPUs and memory ranks get.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use visdev::{Pick, PickOptions, Query};
+
+use crate::builder::machine::{Device, Kind, Machine, NumaNode};
+use crate::plans::{devices, ranks};
+use crate::support::{CHECKOUT, Finish, Node, cpu_set, each, for_some, function, printed, visdev};
+
+fn cpus(node: &Node, flags: &str, env: &str) -> String {
+    each(&ranks(node, flags, env), "cpus")
+}
+
+fn memory(node: &Node, flags: &str) -> String {
+    each(&ranks(node, flags, ""), "memory").replace(['[', ']'], "")
+}
+
+#[test]
+fn numa_nodes_with_no_gpu_go_to_the_ranks_of_their_socket() {
+    let node = Node::named("dgx-a100");
+    assert_eq!(memory(&node, "--ranks 8"), "2 3 0 1 6 7 4 5");
+    assert_eq!(cpus(&node, "--ranks 1", "CUDA=0"), "32-47,160-175");
+    assert_eq!(memory(&node, "--ranks 2 --devices-per-rank 4"), "0,1,2,3 4,5,6,7");
+}
+
+#[test]
+fn spread_goes_by_sockets_first() {
+    let node = Shape { sockets: 2, nodes_each: 2, cores_each: 4, has_smt: false, homes: vec![0, 1, 2, 3] }.node();
+    assert_eq!(devices(&node, "--ranks 2 --policy spread", ""), "0 2");
+}
+
+#[test]
+fn cores_and_threads_can_be_chosen() {
+    let node = Node::named("tioga-mi250x");
+    assert_eq!(cpus(&node, "--ranks 2 --no-smt", ""), "48-55 56-63");
+    assert_eq!(cpus(&node, "--ranks 2 --cores-per-rank 2", ""), "48-49,112-113 56-57,120-121");
+    assert_eq!(cpus(&node, "--ranks 2 --cpus 3,70;9-10", ""), "3,70 9-10");
+    assert_eq!(cpus(&Node::named("lassen-power9-v100"), "--ranks 1 --no-smt --cores-per-rank 3", ""), "0,4,8");
+    let pick = node.list("").pick(&PickOptions::new().cores_per_rank(3).no_smt(true)).unwrap();
+    assert_eq!(pick.cpus(), Some("48-50"));
+}
+
+#[test]
+fn what_the_node_cannot_give_is_an_error_that_starts_nothing() {
+    let node = Node::named("tioga-mi250x");
+    for (flags, cause) in [
+        ("--cores-per-rank 17", "asks for 17 cores, but its share has only 16"),
+        ("--cores-per-rank 0", "at least one core"),
+        ("--cpus 120-129", "names `128-129`, but this node has only `0-127`"),
+        ("--hbm", "every NUMA node here has CPUs"),
+    ] {
+        node.run(flags, "echo started", "").finish().fails(2, cause);
+        node.visdev(&format!("plan --ranks 1 {flags}"), "").finish().fails(2, cause);
+    }
+    for outcome in node.job("--cores-per-rank 9", "echo started", &[""; 3]) {
+        outcome.fails(2, "local rank 0 asks for 9 cores");
+    }
+}
+
+#[test]
+fn a_small_job_keeps_all_its_cores() {
+    let node = Node::named("dgx1-v100");
+    node.write("sys/devices/system/cpu/online", "0-9,40-49");
+    assert_eq!(node.run("", "echo $VISDEV_CPUS", "CUDA=0").finish().ok(), "0-9,40-49\n");
+}
+
+#[test]
+fn ranks_that_share_a_gpu_get_cpus_of_their_own() {
+    let node = Node::named("tioga-mi250x");
+    let given = printed(node.job("--share", "echo $VISDEV_CPUS", &["ROCR=0", "ROCR=0", "ROCR=1", "ROCR=1"]));
+    assert_eq!(given, "48-51,112-115 52-55,116-119 56-59,120-123 60-63,124-127");
+    let threads = cpus(&node, "--ranks 128 --share", "");
+    assert_eq!(threads.split(' ').map(|cpu| cpu.parse::<u32>().unwrap()).collect::<BTreeSet<_>>().len(), 128);
+}
+
+#[test]
+fn high_bandwidth_memory_is_the_nearest_and_never_a_gpus() {
+    let aurora = Node::named("aurora-pvc");
+    assert_eq!(memory(&aurora, "--ranks 12 --hbm"), "2 2 2 2 2 2 3 3 3 3 3 3");
+    assert_eq!(aurora.list("").pick(&PickOptions::new().hbm(true)).unwrap().memory(), [2]);
+    let refused = |node: &Node, cause| node.visdev("plan --ranks 1 --hbm", "").finish().fails(2, cause);
+    refused(&Node::named("alps-gh200"), "GPUs' own");
+    refused(aurora.write("sys/devices/system/node/has_generic_initiator", "2-3"), "GPUs' own");
+    refused(aurora.remove("sys/devices/system/node/node0/distance"), "do not tell the NUMA distances");
+}
+
+#[test]
+fn what_an_old_node_file_lacks_is_not_made_up() {
+    for file in ["node-format-1.json", "node-1.1.0.json"] {
+        let plan =
+            |flags: &str| visdev(&format!("plan --ranks 1 {flags} --node {CHECKOUT}/tests/data/{file}"), "").finish();
+        assert!(!plan("--svg").ok().contains("socket"));
+        assert!(plan("--no-smt").err.contains("warning[cores-unknown]"));
+        plan("--hbm").fails(2, "no high-bandwidth memory");
+    }
+    // With no sockets, a NUMA node that has no GPU is near none.
+    let node = Node::named("dgx-a100");
+    let mut capture = node.visdev("capture", "").finish().json();
+    let replayed = |capture: &serde_json::Value| {
+        let file = node.write("node.json", capture).path("node.json");
+        each(&visdev("plan --json --ranks 4 --node", "").arg(file).finish().json()["ranks"], "memory")
+    };
+    assert_eq!(replayed(&capture), "[2] [3] [0] [1]");
+    capture["files"].as_object_mut().unwrap().retain(|path, _| !path.ends_with("package_cpus_list"));
+    assert_eq!(replayed(&capture), "[3] [3] [1] [1]");
+}
+
+#[derive(Debug)]
+struct Shape {
+    sockets: u32,
+    nodes_each: u32,
+    cores_each: u32,
+    has_smt: bool,
+    /// The NUMA node of each GPU.
+    homes: Vec<u32>,
+}
+
+impl Shape {
+    fn cores(&self) -> u32 {
+        self.sockets * self.nodes_each * self.cores_each
+    }
+
+    fn node(&self) -> Node {
+        let (nodes, socket) = (0..self.sockets * self.nodes_each, |node| node / self.nodes_each);
+        let numa = |node: u32| {
+            let range =
+                |offset| format!("{}-{}", offset + node * self.cores_each, offset + (node + 1) * self.cores_each - 1);
+            let distance = |to| {
+                if to == node {
+                    "10"
+                } else if socket(to) == socket(node) {
+                    "12"
+                } else {
+                    "32"
+                }
+            };
+            NumaNode {
+                node: node as i32,
+                cpus: if self.has_smt { format!("{},{}", range(0), range(self.cores())) } else { range(0) },
+                socket: Some(socket(node)),
+                distances: Some(nodes.clone().map(distance).collect::<Vec<_>>().join(" ")),
+                threads: None,
+            }
+        };
+        let gpu = |(&home, card): (&u32, u32)| Device {
+            kind: Kind::Gpu,
+            vendor: "nvidia".into(),
+            uuid: Node::nvidia_uuid(card),
+            minor: card,
+            pci_vendor: None,
+            model: "A100".into(),
+            ..function(&format!("pci0000:00/{}", Node::pci(card)), home as i32)
+        };
+        let devices = self.homes.iter().zip(0..).map(gpu).collect();
+        Node::of(&Machine { devices, numa: nodes.clone().map(numa).collect(), ..Machine::default() })
+    }
+}
+
+fn shapes() -> impl Strategy<Value = Shape> {
+    (1..3u32, 1..4u32, 2..6u32, any::<bool>()).prop_flat_map(|(sockets, nodes_each, cores_each, has_smt)| {
+        let homes = prop::collection::vec(0..sockets * nodes_each, 1..6);
+        homes.prop_map(move |homes| Shape { sockets, nodes_each, cores_each, has_smt, homes })
+    })
+}
+
+/// The CPUs of each rank of a step that has these cards.
+fn step(node: &Node, cards: &[usize], ranks: u32) -> Vec<BTreeSet<u32>> {
+    let mask = cards.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+    let list = Query::new().root(node.root()).env([("CUDA_VISIBLE_DEVICES", mask)]).run().unwrap();
+    let plan = list.plan(ranks, &PickOptions::new().share(true)).unwrap();
+    plan.picks().iter().map(|pick: &Pick| cpu_set(pick.cpus().unwrap())).collect()
+}
+
+#[test]
+fn no_cpu_is_given_twice_while_one_is_left_and_none_lies_outside_the_job() {
+    for_some(400, (shapes(), any::<u64>(), any::<u8>(), 1..14u32), |(shape, allowed, seen, ranks)| {
+        let (node, threads) = (shape.node(), shape.cores() * (1 + u32::from(shape.has_smt)));
+        let mut job: BTreeSet<u32> = (0..threads).filter(|cpu| allowed >> cpu & 1 == 1).collect();
+        if job.is_empty() || allowed >> 62 == 0 {
+            job = (0..threads).collect();
+        }
+        // On a root the online CPUs stand for the cgroup's.
+        node.write("sys/devices/system/cpu/online", job.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+        let cards: Vec<usize> = (0..shape.homes.len()).filter(|card| *card == 0 || seen >> card & 1 == 1).collect();
+
+        let given = step(&node, &cards, ranks);
+        let all: BTreeSet<u32> = given.iter().flatten().copied().collect();
+        assert!(all.is_subset(&job), "{given:?}");
+        if given.iter().map(BTreeSet::len).sum::<usize>() > all.len() {
+            assert!(ranks as usize > all.len(), "{given:?}");
+            // On a whole node, the GPUs that the step lacks keep their shares.
+            let owns_all = cards.len() == shape.homes.len() || job.len() < threads as usize;
+            assert!(!owns_all || ranks as usize > job.len(), "{given:?}");
+        }
+    });
+}
+
+#[test]
+fn two_steps_on_different_gpus_get_different_cores() {
+    for_some(300, (shapes(), any::<u8>(), [1..6u32, 1..6u32]), |(shape, split, ranks)| {
+        let (one, other): (Vec<usize>, Vec<usize>) = (0..shape.homes.len()).partition(|card| split >> card & 1 == 1);
+        let is_crowded = |home| shape.homes.iter().filter(|its| *its == home).count() > shape.cores_each as usize;
+        if one.is_empty() || other.is_empty() || shape.homes.iter().any(is_crowded) {
+            return;
+        }
+        let node = shape.node();
+        let cores = |cards: &[usize], ranks| -> BTreeSet<u32> {
+            step(&node, cards, ranks).iter().flatten().map(|cpu| cpu % shape.cores()).collect()
+        };
+        let (first, second) = (cores(&one, ranks[0]), cores(&other, ranks[1]));
+        assert!(first.is_disjoint(&second), "{first:?} {second:?}");
+    });
+}
