@@ -39,8 +39,13 @@ FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
 
+# The program starts once for every rank, so a native one has the unwinder linked in too.
 $(PROGRAM): $(SOURCES)
+ifeq ($(TARGET)$(UNWINDER),-static-libgcc)
+	$(CARGO) rustc $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR) -- -l static:-bundle=gcc_eh
+else
 	$(CARGO) $(CARGO_BUILD) $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR)
+endif
 	@touch $@
 
 $(RAW_ARCHIVE): $(SOURCES) Makefile

@@ -125,7 +125,7 @@ class Pick(_Value):
 
     @property
     def device(self) -> Device:
-        """The device, or the first of several."""
+        """The device, or the first of several. A rank that asked for none gets an `IndexError`."""
         return self.devices[0]
 
 

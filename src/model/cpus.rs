@@ -112,7 +112,8 @@ impl CpuSet {
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.common(other).next().is_some()
+        let next_after = |cpu: u32| other.0.get(other.0.partition_point(|theirs| theirs.end <= cpu));
+        self.0.iter().any(|ours| next_after(ours.start).is_some_and(|theirs| theirs.start < ours.end))
     }
 }
 

@@ -102,19 +102,21 @@ pub(super) fn nearest(topology: &Topology, location: &Location, pool: &CpuSet) -
 fn stretches(topology: &Topology, groups: &[Group], extra: &CpuSet) -> Vec<(Fit, Vec<usize>, Vec<CpuSet>)> {
     let mut stretches: Vec<(Fit, Vec<usize>, Vec<CpuSet>)> = Vec::new();
     for core in topology.cores_of(&CpuSet::union(groups.iter().map(|group| group.request.pool))) {
+        let nodes = topology.nodes_of(&core);
         let fit = |Group { request, local_cpus, near_cpus, .. }: &Group| {
             if core.overlaps(local_cpus) {
                 Some(Fit::Local)
             } else if core.overlaps(near_cpus) {
                 Some(Fit::Spare)
             } else if core.overlaps(extra) && core.overlaps(request.pool) {
-                Some(Fit::Extra(topology.distance(&topology.nodes_of(&core), request.location.numa)))
+                Some(Fit::Extra(topology.distance(&nodes, request.location.numa)))
             } else {
                 None
             }
         };
-        let Some(best) = groups.iter().filter_map(fit).min() else { continue };
-        let claimants: Vec<usize> = (0..groups.len()).filter(|&at| fit(&groups[at]) == Some(best)).collect();
+        let fits: Vec<Option<Fit>> = groups.iter().map(fit).collect();
+        let Some(&best) = fits.iter().flatten().min() else { continue };
+        let claimants: Vec<usize> = (0..groups.len()).filter(|&at| fits[at] == Some(best)).collect();
         match stretches.iter_mut().find(|(fit, known, _)| *fit == best && *known == claimants) {
             Some((_, _, cores)) => cores.push(core),
             None => {

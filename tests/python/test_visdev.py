@@ -79,17 +79,30 @@ class Placement(unittest.TestCase):
         pick = gpus.pick(devices_per_rank=2, cpus="0-3")
         picked = tool("pick", "--root", AMD, "--devices-per-rank", "2", "--cpus", "0-3", **env)
         self.assertEqual((as_json(pick.device), [gpu.key for gpu in pick.devices]), (picked["device"], picked["keys"]))
-        for name in picked.keys() - {"format", "device", "keys", "notes"}:
+        for name in picked.keys() - {"format", "device", "keys", "notes", "job", "far"}:
             self.assertEqual(getattr(pick, name), picked[name], name)
         gpus.bind(pick, "first").apply(env)
         gpus.bind_nic(pick).apply(env)
-        self.assertEqual((env["ROCR_VISIBLE_DEVICES"], env["FI_CXI_DEVICE_NAME"]), ("2,3,0,1,4,5,6,7", "cxi1"))
+        self.assertEqual((env["ROCR_VISIBLE_DEVICES"], env["VISDEV_NIC"]), ("2,3,0,1,4,5,6,7", "cxi1"))
+
+    def test_cores_and_memory_can_be_chosen(self):
+        gpus = visdev.visible(root=INTEL, env={})
+        options = {"cores_per_rank": 2, "no_smt": True, "hbm": True}
+        for pick in gpus.pick(**options), gpus.plan(1, **options).picks[0]:
+            self.assertEqual((pick.cpus, pick.memory), ("0-1", (2,)))
+
+    def test_a_rank_may_need_no_gpu(self):
+        gpus, env = visdev.visible(root=AMD, env={}), {}
+        pick = gpus.pick(devices_per_rank=0)
+        gpus.bind(pick).apply(env)
+        self.assertEqual((pick.devices, len(visdev.visible(root=AMD, env=env))), ((), 0))
 
     def test_a_plan_deals_out_tiles_as_the_tool_does(self):
         env = {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"}
         plan = visdev.visible(root=INTEL, env=env).plan(12)
         ranks = [{"local_rank": pick.local_rank, "devices": [as_json(gpu) for gpu in pick.devices], "cpus": pick.cpus,
-                  "memory": list(pick.memory), "nics": list(plan.nics[pick.local_rank])} for pick in plan.picks]
+                  "memory": list(pick.memory), "nics": list(plan.nics[pick.local_rank]), "far": False}
+                 for pick in plan.picks]
         self.assertEqual(ranks, tool("plan", "--root", INTEL, "--ranks", "12", **env)["ranks"])
         self.assertEqual(plan.picks[11].device.part, 1)
 

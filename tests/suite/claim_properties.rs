@@ -75,7 +75,8 @@ fn no_two_live_programs_have_one_device() {
 fn ranks_that_meet_get_what_the_plan_shows() {
     let node = Node::amd(CARDS as u32).with_nics(3);
     let policies = select(vec!["", "--policy round-robin", "--policy closest", "--policy block", "--policy spread"]);
-    let others = subsequence(vec!["--share", "--devices-per-rank 2", "--bind first"], 0..=2);
+    let others =
+        subsequence(vec!["--share", "--devices-per-rank 2", "--bind first", "--no-smt", "--cores-per-rank 3"], 0..=3);
     let cpus = prop::option::of(prop::collection::vec(select(vec!["0-3", "4-7", "16-31", "32-35", "0-63"]), 5));
     for_some(60, (masks(), 1..6usize, policies, others, cpus), |(mask, ranks, policy, others, cpus)| {
         let cpus = cpus.map_or(String::new(), |lists| format!("--cpus {}", lists[..ranks].join(";")));

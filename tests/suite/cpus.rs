@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use visdev::{Pick, PickOptions, Query};
 
-use crate::builder::machine::{Device, Kind, Machine, NumaNode};
+use crate::builder::machine::{Machine, NumaNode};
 use crate::plans::{devices, ranks};
-use crate::support::{CHECKOUT, Finish, Node, cpu_set, each, for_some, function, printed, visdev};
+use crate::support::{CHECKOUT, Finish, Node, a100, cpu_set, each, for_some, function, printed, visdev};
 
 fn cpus(node: &Node, flags: &str, env: &str) -> String {
     each(&ranks(node, flags, env), "cpus")
@@ -144,15 +144,8 @@ impl Shape {
                 threads: None,
             }
         };
-        let gpu = |(&home, card): (&u32, u32)| Device {
-            kind: Kind::Gpu,
-            vendor: "nvidia".into(),
-            uuid: Node::nvidia_uuid(card),
-            minor: card,
-            pci_vendor: None,
-            model: "A100".into(),
-            ..function(&format!("pci0000:00/{}", Node::pci(card)), home as i32)
-        };
+        let gpu =
+            |(&home, card): (&u32, u32)| a100(card, function(&format!("pci0000:00/{}", Node::pci(card)), home as i32));
         let devices = self.homes.iter().zip(0..).map(gpu).collect();
         Node::of(&Machine { devices, numa: nodes.clone().map(numa).collect(), ..Machine::default() })
     }

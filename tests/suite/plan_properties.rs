@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use visdev::{List, NodeFile, PickOptions, Policy, Query};
 
-use crate::builder::machine::{Device, Machine, NumaNode};
+use crate::builder::machine::{Machine, NumaNode};
 use crate::plans::together;
-use crate::support::{Node, for_some, function};
+use crate::support::{Node, a100, for_some, function};
 
 const NUMA_NODES: usize = 4;
 
@@ -45,17 +45,11 @@ impl Job {
 
     fn node(&self) -> NodeFile {
         let numa = |node| NumaNode { node, cpus: format!("{}-{}", 8 * node, 8 * node + 7), ..NumaNode::default() };
-        let card = |(card, &home): (usize, &usize)| Device {
-            kind: crate::builder::machine::Kind::Gpu,
-            vendor: "nvidia".into(),
-            uuid: Node::nvidia_uuid(card as u32),
-            minor: card as u32,
-            pci_vendor: None,
-            model: "A100".into(),
-            ..function(&format!("pci0000:00/{}", Node::pci(card as u32)), home as i32)
+        let card = |(&home, card): (&usize, u32)| {
+            a100(card, function(&format!("pci0000:00/{}", Node::pci(card)), home as i32))
         };
         let node = Node::of(&Machine {
-            devices: self.homes.iter().enumerate().map(card).collect(),
+            devices: self.homes.iter().zip(0..).map(card).collect(),
             numa: (0..NUMA_NODES as i32).map(numa).collect(),
             ..Machine::default()
         });

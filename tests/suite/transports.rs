@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::builder::machine::{Device, Kind, Machine};
-use crate::support::{Finish, Node, Outcome, each, function, printed, rdma, visdev};
+use crate::support::{Finish, Node, Outcome, a100, each, function, printed, rdma, visdev};
 
 /// Prints one variable as the program sees it, or nothing.
 fn seen(node: &Node, variable: &str, flags: &str, env: &str) -> Outcome {
@@ -161,15 +161,7 @@ fn among_equally_near_nics_a_gpu_takes_those_of_its_pci_domain() {
     // Each device has a root bus of its own.
     let nics = |gpu_domains: [u32; 2], nic_domains: [u32; 4]| {
         let at = |domain: u32, bus: u32| function(&format!("pci{domain:04x}:{bus:02x}/{domain:04x}:{bus:02x}:00.0"), 0);
-        let gpu = |(domain, card): (u32, u32)| Device {
-            kind: Kind::Gpu,
-            vendor: "nvidia".into(),
-            uuid: Node::nvidia_uuid(card),
-            minor: card,
-            pci_vendor: None,
-            model: "A100".into(),
-            ..at(domain, 4 + card)
-        };
+        let gpu = |(domain, card): (u32, u32)| a100(card, at(domain, 4 + card));
         let nic = |(domain, number): (u32, u32)| rdma(&format!("r{number}"), "ACTIVE", 400, at(domain, 0x40 + number));
         let devices = gpu_domains.into_iter().zip(0..).map(gpu).chain(nic_domains.into_iter().zip(0..).map(nic));
         let node = Node::of(&Machine { devices: devices.collect(), ..Machine::default() });

@@ -216,6 +216,11 @@ pub fn intel(card: u32, pci: &str, product: u16, driver: &str, tiles: u32) -> De
 }
 
 /// Makes the function at `place` an InfiniBand NIC with one port.
+pub fn a100(card: u32, place: Device) -> Device {
+    let (vendor, model, uuid) = ("nvidia".into(), "A100".into(), Node::nvidia_uuid(card));
+    Device { kind: Kind::Gpu, vendor, model, uuid, minor: card, pci_vendor: None, ..place }
+}
+
 pub fn rdma(name: &str, state: &str, rate: u32, place: Device) -> Device {
     let rate = format!("{rate} Gb/sec (4X HDR)");
     Device {
