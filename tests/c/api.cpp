@@ -70,14 +70,14 @@ static void parts_keep_their_list_alive() {
 }
 
 static void picks_and_plans(const char *intel) {
-    const auto gpus = under({{"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "2"}, {"HIP_VISIBLE_DEVICES", "0,1,2,3"}});
+    const auto gpus = under({{"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "2"}, {"CUDA_VISIBLE_DEVICES", "0,1,2,3"}});
     const auto pick = gpus.pick({{"devices-per-rank", "2"}});
     CHECK(pick.device().ordinal() == 2 && pick.devices().at(1).uuid() == "GPU-a3a3a3a3a3a3a3a3");
     CHECK(pick.cpus() == "16-31,80-95" && pick.memory() == std::vector<int>{1} && pick.notes().empty());
     CHECK(pick.launcher() == "hydra" && pick.local_rank() == 1 && pick.local_size() == 2 && !pick.rank() && !pick.size());
     const auto variables = gpus.bind(pick).variables();
     const std::map<std::string, std::optional<std::string>> bound(variables.begin(), variables.end());
-    CHECK(bound.at("ROCR_VISIBLE_DEVICES") == "2,3" && !bound.at("HIP_VISIBLE_DEVICES"));
+    CHECK(bound.at("ROCR_VISIBLE_DEVICES") == "2,3" && !bound.at("CUDA_VISIBLE_DEVICES"));
     CHECK(gpus.bind_nic(pick).variables().at(0).second == "mlx5_1:1" && gpus.bind_nic(pick).notes().empty());
 
     const auto plan = gpus.plan(2, {{"policy", "spread"}});

@@ -36,7 +36,7 @@ fn a_users_transport_setting_is_kept_and_spent_kokkos_ones_are_not() {
     let env = format!("{RANK}|UCX_NET_DEVICES=all|KOKKOS_VISIBLE_DEVICES=0,3");
     let out = Node::amd(4).with_nics(2).visdev("run --nic --policy kokkos -- env", &env).finish().ok();
     assert!(
-        ["UCX_NET_DEVICES=all", "NCCL_IB_HCA==mlx5_1:1", "ROCR_VISIBLE_DEVICES=3"]
+        ["UCX_NET_DEVICES=all", "NCCL_IB_HCA==mlx5_0:1,mlx5_1:1", "ROCR_VISIBLE_DEVICES=3"]
             .iter()
             .all(|line| out.lines().any(|ours| ours == *line))
     );
