@@ -21,11 +21,11 @@ endif()
 # make runs among links to the sources. It then writes nothing beside them, and meets no path with a blank in it.
 set(work "${PROJECT_BINARY_DIR}/work")
 file(MAKE_DIRECTORY "${work}")
-foreach(name Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs
-             docs include packaging share src tests)
+foreach(name CHANGELOG.md Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs
+             bin docs include packaging share src tests)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${name}" "${work}/${name}" SYMBOLIC)
 endforeach()
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/* include/* packaging/*)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS bin/* src/* include/* packaging/*)
 
 # It installs into a prefix in the build tree, where the library finds the probe's helper as it does in any prefix.
 set(prefix "${work}/prefix")
