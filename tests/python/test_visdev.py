@@ -77,7 +77,7 @@ class Placement(unittest.TestCase):
         env = {"MPI_LOCALRANKID": "1", "MPI_LOCALNRANKS": "2", "PMI_RANK": "5", "PMI_SIZE": "8"}
         gpus = visdev.visible(root=AMD, env=env)
         pick = gpus.pick(devices_per_rank=2, cpus="0-3")
-        picked = tool("pick", "--root", AMD, "--devices-per-rank", "2", "--cpus", "0-3", **env)
+        picked = tool("pick", "--meet", "never", "--root", AMD, "--devices-per-rank", "2", "--cpus", "0-3", **env)
         self.assertEqual((as_json(pick.device), [gpu.key for gpu in pick.devices]), (picked["device"], picked["keys"]))
         for name in picked.keys() - {"format", "device", "keys", "notes", "job", "far"}:
             self.assertEqual(getattr(pick, name), picked[name], name)
