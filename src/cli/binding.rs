@@ -37,8 +37,10 @@ impl<'a> Binding<'a> {
         };
         let mut binding = Self { cpus: None, memory: None };
         if matches.get_flag("bind-cpus") {
-            binding.cpus =
-                Some(Some(&pick.cpus).filter(|cpus| !cpus.is_empty()).ok_or_else(|| unknown("--bind-cpus", "CPUs"))?);
+            if pick.cpus.is_empty() {
+                return Err(unknown("--bind-cpus", "CPUs"));
+            }
+            binding.cpus = Some(&pick.cpus);
         }
         if let Some(word) = arguments::keyword(matches, "bind-memory") {
             if pick.memory().is_empty() {

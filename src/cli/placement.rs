@@ -10,7 +10,7 @@ use super::meeting::{self, Meeting};
 use super::output;
 use crate::list::List;
 use crate::model::{Code, Error, ErrorKind, Note, Result};
-use crate::place::sharing::claims_on;
+use crate::place::offer::claims_on;
 use crate::place::{Claim, Pick, PickOptions, Placer};
 
 /// Each lost race means that another process has made its claim, and no node has so many.

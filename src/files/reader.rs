@@ -37,7 +37,6 @@ impl Files {
         }
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn is_recorded(&self) -> bool {
         matches!(self, Self::Recorded(_))
     }
@@ -68,7 +67,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn is_replay(&self) -> bool {
-        matches!(self.files, Files::Recorded(_))
+        self.files.is_recorded()
     }
 
     /// Whether the files are those of the node that this process runs on.

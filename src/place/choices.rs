@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::offer::Candidate;
+use super::offer::{self, Candidate};
 use super::options::{PickOptions, Policy};
 use super::{kokkos, lookup};
 use crate::backend::Situation;
@@ -55,7 +55,7 @@ impl Choices {
 
     /// How many different devices it has, with each card whole.
     pub(super) fn whole(&self) -> usize {
-        self.candidates.iter().filter(|device| !device.is_reserve).count()
+        offer::whole(&self.candidates)
     }
 
     /// How many it has once the tiles in reserve are dealt out.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::division::{Request, divide, nearest};
-use super::offer::{self, Candidate, Claim, Offer};
+use super::offer::{self, Candidate, Claim, Offer, claims_on};
 use crate::model::{CpuSet, Error, Location, Result};
 use crate::text::{counted, quoted};
 use crate::topology::Topology;
@@ -54,7 +54,7 @@ fn uses(
         }
     }
     let mut uses = vec![Use::Foreign; topology.devices.len()];
-    for device in by_key.into_values().filter(|device| !claims.iter().any(|claim| claim.key.collides(&device.key))) {
+    for device in by_key.into_values().filter(|device| claims_on([&device.key], claims).next().is_none()) {
         covered(topology, device).for_each(|at| uses[at] = Use::Idle);
     }
     for (offer, positions) in offers.iter().zip(chosen) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::offer::{Candidate, Claim, Offer};
+use super::offer::{Candidate, Claim, Offer, claims_on};
 use super::options::Policy;
 use super::solver::{self, Demand};
 use super::wishes::Wishes;
@@ -69,8 +69,8 @@ impl<'a> Table<'a> {
                 None => offer.devices.iter().map(number).collect(),
             });
         }
-        let claims_on = |device: &&Candidate| claims.iter().filter(|claim| claim.key.collides(&device.key)).count();
-        let (claimed, wishes) = (devices.iter().map(claims_on).collect(), Wishes::new(topology, offers, &devices));
+        let load = |device: &&Candidate| claims_on([&device.key], claims).count();
+        let (claimed, wishes) = (devices.iter().map(load).collect(), Wishes::new(topology, offers, &devices));
         Self { offers, numbers, devices, claimed, wishes }
     }
 

@@ -32,10 +32,12 @@ fn high_bandwidth(topology: &Topology, node: &NumaNode) -> CpuSet {
 
 /// Refuses a rank that asks for high-bandwidth memory, unless each of its NUMA nodes has some.
 pub(super) fn check(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Result<()> {
+    if !offer.terms.hbm {
+        return Ok(());
+    }
     let nodes = topology.nodes_of(cpus);
     let lacks = |node: &&&NumaNode| !high_bandwidth(topology, node).overlaps(&offer.memory);
     let why = match nodes.iter().find(lacks) {
-        _ if !offer.terms.hbm => return Ok(()),
         None if !nodes.is_empty() => return Ok(()),
         None => "the kernel's files do not tell this node's NUMA nodes".into(),
         Some(_) if topology.numa_nodes.iter().all(|node| !node.cpus.is_empty()) => {

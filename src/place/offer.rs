@@ -82,6 +82,20 @@ impl Offer {
     }
 }
 
+/// The claims that are in the way of some of `keys`.
+pub(crate) fn claims_on<'a, 'b>(
+    keys: impl IntoIterator<Item = &'b Key>,
+    claims: &'a [Claim],
+) -> impl Iterator<Item = &'a Claim> {
+    let keys: Vec<&Key> = keys.into_iter().collect();
+    claims.iter().filter(move |claim| keys.iter().any(|key| key.collides(&claim.key)))
+}
+
+/// How many different devices these are, with each card whole.
+pub(super) fn whole(devices: &[Candidate]) -> usize {
+    devices.iter().filter(|device| !device.is_reserve).count()
+}
+
 /// Whether every rank of the node is among `offers`.
 pub(super) fn are_complete(offers: &[Offer]) -> bool {
     offers.iter().all(|offer| offer.size == Some(offers.len()))
@@ -180,7 +194,7 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
         devices,
     };
     let is_whole = version == VERSION && decimal(length) == Some(offer.devices.len());
-    let has_enough = count <= offer.devices.iter().filter(|device| !device.is_reserve).count();
+    let has_enough = count <= whole(&offer.devices);
     (is_whole && has_enough && offer.size.is_none_or(|size| offer.rank < size)).then_some(offer)
 }
 

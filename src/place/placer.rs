@@ -192,9 +192,7 @@ impl<'a> Placer<'a> {
     /// The pick of a rank that has the others' offers. All are refused if the plan cannot avoid sharing.
     pub(crate) fn together(&self, offers: &[Offer], claims: &[Claim]) -> Result<Pick> {
         let own = self.position_in(offers)?;
-        let plan = plan(self.topology, offers, claims);
-        sharing::check_together(offers, &plan, claims)?;
-        offers.iter().zip(&plan).try_for_each(|(offer, assignment)| assignment.check(self.topology, offer))?;
+        let plan = self.plan_for_all(offers, claims)?;
         let mut notes = Vec::from_iter(sharing::beside_missing_ranks(offers, own).filter(|_| !self.options.is_tool));
         // Ranks that are late keep their places in the mask.
         let with_room = self.rank.at_least().min(self.choices.whole() / self.terms.count.max(1));
@@ -206,7 +204,15 @@ impl<'a> Placer<'a> {
         Ok(self.finish(offers, &plan, own, lineup, notes))
     }
 
-    /// The same rank's pick from what is free, once a device of `lost` has been taken.
+    /// The plan, unless it refuses one of the ranks.
+    fn plan_for_all(&self, offers: &[Offer], claims: &[Claim]) -> Result<Vec<Assignment>> {
+        let plan = plan(self.topology, offers, claims);
+        sharing::check_together(offers, &plan, claims)?;
+        offers.iter().zip(&plan).try_for_each(|(offer, assignment)| assignment.check(self.topology, offer))?;
+        Ok(plan)
+    }
+
+    /// A rank's new pick from what is free, once a device of `lost` has been taken.
     #[cfg(feature = "cli")]
     pub(crate) fn again(&self, offers: &[Offer], lost: &Pick, claims: &[Claim]) -> Result<Pick> {
         if self.terms.is_pinned || self.options.bind == Some(Bind::Rank) {
@@ -243,7 +249,7 @@ impl<'a> Placer<'a> {
         let planned = sharing::keys_of(&offers, &assignments);
         let has_room = offers[own].keys(&assignments[own].devices).all(|key| {
             let ranks = if may_share { planned.iter().filter(|other| other.collides(key)).count() } else { 1 };
-            sharing::claims_on([key], claims).count() < ranks
+            offer::claims_on([key], claims).count() < ranks
         });
         let is_foreign = |claim: &&Claim| !has_room || !planned.iter().any(|key| key.collides(&claim.key));
         let foreign: Vec<Claim> = claims.iter().filter(is_foreign).cloned().collect();
@@ -311,9 +317,7 @@ impl<'a> Placer<'a> {
             _ => None,
         };
         let offers = (0..size).map(|number| self.offer_of(number, Some(size), fixed)).collect::<Result<Vec<_>>>()?;
-        let plan = plan(self.topology, &offers, &[]);
-        sharing::check_together(&offers, &plan, &[])?;
-        offers.iter().zip(&plan).try_for_each(|(offer, assignment)| assignment.check(self.topology, offer))?;
+        let plan = self.plan_for_all(&offers, &[])?;
 
         let (lineup, mut picks) = (bind::lineup(&offers, &plan, self.listed, 0), Vec::new());
         for (number, (offer, assignment)) in offers.iter().zip(&plan).enumerate() {

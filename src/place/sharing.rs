@@ -3,7 +3,7 @@
 use super::choices::Choices;
 use super::devices;
 use super::launcher::Rank;
-use super::offer::{Claim, Offer};
+use super::offer::{self, Claim, Offer, claims_on};
 use super::options::Policy;
 use super::plan::Assignment;
 use super::slurm;
@@ -18,7 +18,7 @@ pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], claims: &[Cl
     for (key, ranks) in devices::shared(offers, plan.iter().map(|assignment| &assignment.devices)) {
         let Some(&unwilling) = ranks.iter().find(|&&rank| !offers[rank].terms.may_share) else { continue };
         let (one, other) = (offers[ranks[0]].position, offers[ranks[1]].position);
-        let seen = offers[unwilling].devices.iter().filter(|device| !device.is_reserve).count();
+        let seen = offer::whole(&offers[unwilling].devices);
         let crowd = format!("with {} on {}", counted(offers.len(), "rank"), counted(seen, "device"));
         let held = holders(offers[unwilling].devices.iter().map(|device| &device.key), claims);
         let held = if held.is_empty() { held } else { format!(", since {held}") };
@@ -60,8 +60,7 @@ pub(super) fn keys_of<'a>(offers: &'a [Offer], plan: &'a [Assignment]) -> Vec<&'
 /// device for each rank.
 pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note> {
     let Offer { size, terms, devices, .. } = &offers[own];
-    let (size, seen) =
-        (size.filter(|&size| size > offers.len())?, devices.iter().filter(|device| !device.is_reserve).count());
+    let (size, seen) = (size.filter(|&size| size > offers.len())?, offer::whole(devices));
     let message = format!(
         "only {} of this node's {size} ranks pick together, and this one sees {}, so another group may pick the same",
         offers.len(),
@@ -80,15 +79,6 @@ pub(super) fn by_own_choice(offer: &Offer) -> Option<Note> {
     };
     let message = format!("this rank chose by {basis} alone, so another may choose the same; a meeting prevents that");
     Some(Note::info(Code::MAY_SHARE, message))
-}
-
-/// The claims that are in the way of some of `keys`.
-pub(crate) fn claims_on<'a, 'b>(
-    keys: impl IntoIterator<Item = &'b Key>,
-    claims: &'a [Claim],
-) -> impl Iterator<Item = &'a Claim> {
-    let keys: Vec<&Key> = keys.into_iter().collect();
-    claims.iter().filter(move |claim| keys.iter().any(|key| key.collides(&claim.key)))
 }
 
 fn holders<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> String {

@@ -88,11 +88,3 @@ pub(crate) fn host_name() -> Vec<u8> {
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     name.into_iter().take_while(|&byte| byte != 0).collect()
 }
-
-/// Whether a process is known to have no controlling terminal.
-pub(crate) fn lacks_terminal(process: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
-    // The program's name may hold anything, so the fields are counted from its closing bracket.
-    let fields = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    fields.trim_ascii().split(|&byte| byte == b' ').nth(4) == Some(b"0")
-}

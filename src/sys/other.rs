@@ -33,7 +33,3 @@ pub(crate) fn affinity() -> io::Result<CpuSet> {
 pub(crate) fn host_name() -> Vec<u8> {
     b"localhost".to_vec()
 }
-
-pub(crate) fn lacks_terminal(_: u32) -> bool {
-    false
-}

@@ -20,11 +20,8 @@ pub fn ancestors() -> impl Iterator<Item = Ancestor> {
 }
 
 fn parent_and_start_time(process: &str) -> Option<(u32, u64)> {
-    let status = std::fs::read(format!("/proc/{process}/stat")).ok()?;
-    // The program's name may hold anything, so the fields are counted from its closing bracket.
-    let status = String::from_utf8_lossy(status.rsplit(|&byte| byte == b')').next()?);
-    let mut fields = status.split_ascii_whitespace();
-    Some((fields.nth(1)?.parse().ok()?, fields.nth(17)?.parse().ok()?))
+    let fields = crate::sys::process_status(process);
+    Some((fields.get(1)?.parse().ok()?, fields.get(19)?.parse().ok()?))
 }
 
 /// In the numbers of this process's own PID namespace. There are none if /proc is another's.
