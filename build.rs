@@ -12,7 +12,7 @@ fn write_header() {
     const SECTIONS: [(&str, &[&str]); 11] = [
         ("Opening a list", &["list"]),
         ("Devices", &["devices"]),
-        ("Errors, and the version", &["status", "errors"]),
+        ("Errors, and the version", &["status"]),
         ("Options", &["options"]),
         ("Notes", &["notes"]),
         ("Finding a device", &["lookup"]),

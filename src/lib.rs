@@ -79,30 +79,29 @@ mod cli;
 #[cfg(feature = "capi")]
 mod ffi;
 mod files;
-mod grammar;
 mod list;
+mod mask;
 mod model;
+mod output;
 mod place;
 mod probe;
 mod query;
-mod report;
 mod sys;
 mod text;
 mod topology;
-mod vendor;
-
-pub use list::List;
-pub use list::placement::affinity;
-pub use model::{
-    Certainty, Change, Device, Distance, Error, ErrorKind, Note, Result, Runtime, Selector, Severity, Shell, Source,
-    Startup, Vendor, keys_collide,
-};
-pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy};
-pub use probe::Probe;
-pub use query::{Query, visible};
-pub use report::{Explanation, NodeFile};
-pub use topology::{Locality, Nic};
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as __main;
+pub use files::NodeFile;
+pub use list::List;
+pub use list::placement::affinity;
+pub use model::{
+    Certainty, Change, Device, Distance, Error, ErrorKind, Nic, Note, Result, Runtime, Selector, Severity, Shell,
+    Source, Startup, Vendor, keys_collide,
+};
+pub use output::Explanation;
+pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy};
+pub use probe::Probe;
+pub use query::{Query, visible};
+pub use topology::Locality;

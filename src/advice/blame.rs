@@ -1,16 +1,15 @@
 //! Words the note about a mask that has gone wrong: its kind, its cause and the bytes at fault.
 
-use super::case::Case;
 use super::fate::numbers_left;
 use super::intent::{Intent, Item};
+use super::masks::MaskCheck;
 use super::meaning::{Counting, Meaning};
 use super::{fate, intent};
-use crate::backend::Situation;
-use crate::model::{Code, Effect, Note, Reading, Selector, Token, Unit};
+use crate::backend::Context;
+use crate::model::{Code, DeviceInfo, Effect, Note, Reading, Selector, Token};
 use crate::text::{counted_or_no, quoted, some_of};
-use crate::vendor;
 
-impl<'a> Case<'a> {
+impl<'a> MaskCheck<'a> {
     pub(super) fn double_filter(self) -> Note {
         let below = self.stage_below().map_or("another mask", |below| below.variable);
         let cause = format!("{below} has already renumbered the GPUs, and {} filters them again", self.stage.variable);
@@ -28,7 +27,7 @@ impl<'a> Case<'a> {
         let cause = format!(
             "{} holds {whose} numbers, but {} counts from 0 among the {} that this process may use",
             self.stage.variable,
-            self.stage.layer.title(),
+            self.stage.grammar.title(),
             counted_or_no(self.stage.input.len(), "GPU"),
         );
         let span = self.culprit().map_or(0..self.stage.value.len(), |token| token.span.clone());
@@ -39,7 +38,7 @@ impl<'a> Case<'a> {
     fn culprit(self) -> Option<&'a Token> {
         let tokens = self.stage.tokens();
         let is_odd = |token: &&Token| !self.is_plain(self.stage.text(token));
-        let is_failed = |token: &&Token| token.effect != Effect::Keeps && self.situation.node.is_settled();
+        let is_failed = |token: &&Token| token.effect != Effect::Keeps && self.context.node.is_settled();
         let crash = tokens.iter().find(|token| token.effect == Effect::Crashes);
         crash.or_else(|| tokens.iter().find(|token| is_failed(token) || is_odd(token)))
     }
@@ -53,15 +52,15 @@ impl<'a> Case<'a> {
             },
             [b'0', b'0'..=b'9', ..] => false,
             number => {
-                let belongs = |&byte: &u8| byte.is_ascii_digit() || byte == b'.' && self.stage.layer.has_tiles;
+                let belongs = |&byte: &u8| byte.is_ascii_digit() || byte == b'.' && self.stage.grammar.has_tiles;
                 number.len() < 10 && number.iter().all(belongs)
             }
         }
     }
 
-    fn matching(self, selector: &Selector) -> Vec<&'a Unit> {
-        let units = self.units();
-        selector.positions(units.iter().copied(), vendor::aliases).into_iter().map(|at| units[at]).collect()
+    fn matching(self, selector: &Selector) -> Vec<&'a DeviceInfo> {
+        let devices = self.devices();
+        selector.positions(devices.iter().copied()).into_iter().map(|at| devices[at]).collect()
     }
 
     pub(super) fn blame(self, meaning: Option<&Meaning>) -> Note {
@@ -72,14 +71,14 @@ impl<'a> Case<'a> {
         let (code, cause) = self.cause(token, meaning);
         let is_crash = token.effect == Effect::Crashes && code != Code::REPEATED_DEVICE;
         let code = if is_crash { Code::RUNTIME_CRASH } else { code };
-        let is_known = self.situation.node.is_settled() || token.effect == Effect::Crashes;
+        let is_known = self.context.node.is_settled() || token.effect == Effect::Crashes;
         let label =
-            if is_known { fate::describe(self.stage, token, &self.situation.prediction.base) } else { String::new() };
+            if is_known { fate::describe(self.stage, token, &self.context.prediction.base) } else { String::new() };
         let note = self.note(code, &format!("{}: {cause}", self.stage.variable));
-        // Point at the stray character itself, unless the entry as a whole is what was misread.
-        let span = match stray_character(self.stage.text(token)) {
-            Some((stray, _)) if [Code::MASK_SYNTAX, Code::RUNTIME_CRASH].contains(&code) => {
-                token.span.start + stray.start..token.span.start + stray.end
+        // Point at the odd character itself, unless the entry as a whole is what was misread.
+        let span = match odd_character(self.stage.text(token)) {
+            Some((odd, _)) if [Code::MASK_SYNTAX, Code::RUNTIME_CRASH].contains(&code) => {
+                token.span.start + odd.start..token.span.start + odd.end
             }
             _ => token.span.clone(),
         };
@@ -88,10 +87,10 @@ impl<'a> Case<'a> {
 
     fn cause(self, token: &Token, meaning: Option<&Meaning>) -> (Code, String) {
         let text = self.stage.text(token);
-        let (entry, reader) = (quoted(text), self.stage.layer.title());
+        let (entry, reader) = (quoted(text), self.stage.grammar.title());
         let intent = intent::read(text);
         let item = intent.only_item();
-        let stray = stray_character(text).map(|(_, name)| name);
+        let odd = odd_character(text).map(|(_, name)| name);
         match (token.reading, item) {
             (Reading::Empty, _) => (Code::MASK_SYNTAX, format!("{reader} does not take an empty entry")),
             (Reading::OtherKind, _) => {
@@ -101,11 +100,11 @@ impl<'a> Case<'a> {
                 (Code::REPEATED_DEVICE, format!("{reader} reads {entry} as a GPU that was named before"))
             }
             (_, Some(Item::Range(..))) => (Code::MASK_RANGE, format!("{reader} has no ranges such as {entry}")),
-            (_, Some(Item::Named(selector))) if stray.is_none() || !selector.is_uuid() => {
+            (_, Some(Item::Named(selector))) if odd.is_none() || !selector.is_uuid() => {
                 self.identifier(selector, &entry)
             }
-            _ if stray.is_some() => {
-                (Code::MASK_SYNTAX, format!("{reader} does not understand {}", stray.unwrap_or_default()))
+            _ if odd.is_some() => {
+                (Code::MASK_SYNTAX, format!("{reader} does not understand {}", odd.unwrap_or_default()))
             }
             (Reading::Repeat(_), Some(Item::Number(_))) => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
@@ -113,9 +112,12 @@ impl<'a> Case<'a> {
             (Reading::Negative, _) if meaning.is_some_and(|meaning| meaning.is_cut) => {
                 (Code::ENTRIES_DROPPED, format!("{reader} drops every entry after {entry}"))
             }
-            (Reading::Peculiar(mistake), _) => (mistake.code, format!("{entry} {}", mistake.cause)),
+            (Reading::TileUnderFlat, _) => (
+                Code::TILE_UNDER_FLAT,
+                format!("{entry} is card.tile, which Level Zero skips unless ZE_FLAT_DEVICE_HIERARCHY is COMPOSITE"),
+            ),
             (Reading::NoSuchTile, _) => (Code::OUT_OF_RANGE, format!("there is no tile {entry}")),
-            (Reading::Repeat(_), Some(Item::Dotted(..))) if self.stage.layer.has_tiles => {
+            (Reading::Repeat(_), Some(Item::Dotted(..))) if self.stage.grammar.has_tiles => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a tile a second time"))
             }
             (Reading::OutOfRange(_) | Reading::Unread, Some(Item::Number(_) | Item::Dotted(..)))
@@ -141,29 +143,34 @@ impl<'a> Case<'a> {
     }
 
     fn identifier(self, selector: &Selector, entry: &str) -> (Code, String) {
-        let reader = self.stage.layer.title();
+        let reader = self.stage.grammar.title();
         let is_repeat = self.culprit().is_some_and(|token| matches!(token.reading, Reading::Repeat(_)));
         match self.matching(selector)[..] {
             [] => (Code::UNKNOWN_DEVICE, self.why_unknown(selector, entry)),
             ref several @ [_, _, ..] if selector.is_uuid() => {
                 (Code::AMBIGUOUS_UUID, format!("{entry} could be any of {}", some_of(several)))
             }
-            [unit, ..] if is_repeat => (Code::REPEATED_DEVICE, format!("{entry} names {unit} a second time")),
-            ref several @ [first, _, ..] if several.iter().all(|unit| unit.pci == first.pci) => {
+            [device, ..] if is_repeat => (Code::REPEATED_DEVICE, format!("{entry} names {device} a second time")),
+            ref several @ [first, _, ..] if several.iter().all(|device| device.pci == first.pci) => {
                 (Code::FOREIGN_IDENTIFIER, format!("{entry} is a card's address, which {reader} does not take"))
             }
-            [unit, ..] => {
-                (Code::FOREIGN_IDENTIFIER, format!("{entry} is {unit} in a spelling that {reader} does not take"))
+            [device, ..] => {
+                (Code::FOREIGN_IDENTIFIER, format!("{entry} is {device} in a spelling that {reader} does not take"))
             }
         }
     }
 
     fn why_unknown(self, selector: &Selector, entry: &str) -> String {
-        let Situation { backend, node, prediction, .. } = self.situation;
-        let is_among = |units: &[Unit]| !selector.positions(units, vendor::aliases).is_empty();
+        let Context { backend, node, prediction, .. } = self.context;
+        let is_among = |devices: &[DeviceInfo]| !selector.positions(devices).is_empty();
         let denied = node.gpus.iter().filter(|gpu| !gpu.is_granted());
-        let denied: Vec<Unit> = denied
-            .map(|gpu| Unit { vendor: backend.vendor(), pci: gpu.pci, uuid: gpu.uuid, ..Unit::default() })
+        let denied: Vec<DeviceInfo> = denied
+            .map(|gpu| DeviceInfo {
+                vendor: backend.descriptor().vendor,
+                pci: gpu.pci,
+                uuid: gpu.uuid,
+                ..DeviceInfo::default()
+            })
             .collect();
         match self.stage_below() {
             Some(below) if is_among(&prediction.base) => {
@@ -176,9 +183,9 @@ impl<'a> Case<'a> {
 }
 
 /// The place and the name of the first character that has no business in any entry.
-fn stray_character(entry: &[u8]) -> Option<(std::ops::Range<usize>, &'static str)> {
-    let is_stray = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-+.:/_*".contains(byte);
-    let start = entry.iter().position(is_stray)?;
+fn odd_character(entry: &[u8]) -> Option<(std::ops::Range<usize>, &'static str)> {
+    let is_odd = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-+.:/_*".contains(byte);
+    let start = entry.iter().position(is_odd)?;
     let name = match entry[start..] {
         [b'\r', ..] => "a carriage return, as left by a script with Windows line ends",
         [b' ' | b'\t', ..] => "a blank in this place",

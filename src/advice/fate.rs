@@ -1,19 +1,19 @@
 //! Words for what became of a token.
 
-use crate::model::{Choice, Effect, Reading, Stage, Token, Unit};
+use crate::model::{Choice, DeviceInfo, Effect, Reading, Stage, Token};
 
 /// What the runtime makes of the token, and what that does to the list.
-pub(crate) fn describe(stage: &Stage, token: &Token, base: &[Unit]) -> String {
+pub(crate) fn describe(stage: &Stage, token: &Token, base: &[DeviceInfo]) -> String {
     let cause = reading(stage, token, base);
     match (token.effect, token.reading) {
         (Effect::Keeps, Reading::Device(choice)) if !is_as_typed(stage.text(token), choice) => {
             format!("read as {choice}: {cause}")
         }
-        (Effect::Keeps, _) | (_, Reading::Unread) | (Effect::Skipped, Reading::Told) => cause,
+        (Effect::Keeps, _) | (_, Reading::Unread) | (Effect::Skipped, Reading::Described) => cause,
         (Effect::Skipped, _) => format!("{cause}: skipped"),
         (Effect::EndsList, _) => format!("{cause}: the list ends here"),
         (Effect::HidesAll, _) => format!("{cause}: every GPU is hidden"),
-        (Effect::Crashes, _) => format!("{cause}: {} breaks here", stage.layer.title()),
+        (Effect::Crashes, _) => format!("{cause}: {} breaks here", stage.grammar.title()),
     }
 }
 
@@ -21,12 +21,12 @@ fn is_as_typed(entry: &[u8], choice: Choice) -> bool {
     entry == choice.to_string().as_bytes() || entry.trim_ascii().first().is_some_and(u8::is_ascii_alphabetic)
 }
 
-fn reading(stage: &Stage, token: &Token, base: &[Unit]) -> String {
+fn reading(stage: &Stage, token: &Token, base: &[DeviceInfo]) -> String {
     let entry = stage.text(token);
     match token.reading {
         Reading::Device(choice) => match (&base[stage.input[choice.at]], choice.tile) {
-            (unit, Some(tile)) => format!("keeps tile {tile} of {unit}"),
-            (unit, None) => format!("keeps {unit}"),
+            (device, Some(tile)) => format!("keeps tile {tile} of {device}"),
+            (device, None) => format!("keeps {device}"),
         },
         Reading::Repeat(choice) => format!("repeats {}", base[stage.input[choice.at]]),
         Reading::OutOfRange(number) if entry == number.to_string().as_bytes() => numbers_left(stage.input.len()),
@@ -35,14 +35,14 @@ fn reading(stage: &Stage, token: &Token, base: &[Unit]) -> String {
         Reading::Negative => "read as a number, which overflows".into(),
         Reading::NoSuchTile => "the card has no such tile".into(),
         Reading::Empty => "an empty entry".into(),
-        Reading::Invalid => format!("not an entry that {} can read", stage.layer.title()),
+        Reading::Invalid => format!("not an entry that {} can read", stage.grammar.title()),
         Reading::UnknownUuid => "matches no GPU's UUID".into(),
         Reading::AmbiguousUuid => "matches several UUIDs".into(),
         Reading::OtherKind => "not of the first entry's kind".into(),
-        Reading::Peculiar(mistake) => mistake.fate.into(),
+        Reading::TileUnderFlat => "card.tile needs the COMPOSITE hierarchy".into(),
         Reading::TooManyFields => "more fields than card.tile".into(),
         Reading::Unread => "never read".into(),
-        Reading::Told => token.remark.clone(),
+        Reading::Described => token.remark.clone(),
     }
 }
 

@@ -1,9 +1,8 @@
 //! A mask as the person who typed it would read it. No runtime reads masks this way.
 
-use crate::grammar::plain;
+use crate::mask::plain;
 use crate::model::Selector;
 use crate::text::{decimal, hex, is_digits};
-use crate::vendor;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Intent {
@@ -46,9 +45,10 @@ pub(super) fn read(value: &[u8]) -> Intent {
 }
 
 fn item(word: &str) -> Item {
-    const LABELS: [&str; 5] = ["device=", "=", "/device:gpu:", "/gpu:", "gpu:"];
-    let word =
-        without_prefix(word, LABELS.into_iter().chain(framework_prefixes().filter(|prefix| prefix.ends_with(':'))));
+    // What Docker and the frameworks put before a device. People copy these into masks.
+    const LABELS: [&str; 10] =
+        ["device=", "=", "/device:gpu:", "/gpu:", "gpu:", "cuda:", "hip:", "rocm:", "xpu:", "level_zero:"];
+    let word = without_prefix(word, &LABELS);
     let word = word.strip_suffix('.').unwrap_or(word);
     // Eight digits start a UUID.
     let short = |text: &str| if text.len() < 8 { decimal::<u64>(text) } else { None };
@@ -72,19 +72,12 @@ fn item(word: &str) -> Item {
     }
 }
 
-fn framework_prefixes() -> impl Iterator<Item = &'static str> {
-    vendor::ALL.iter().flat_map(|backend| backend.framework_prefixes()).copied()
-}
-
-fn without_prefix(word: &str, mut prefixes: impl Iterator<Item = &'static str>) -> &str {
-    prefixes.find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word)
+fn without_prefix<'a>(word: &'a str, prefixes: &[&str]) -> &'a str {
+    prefixes.iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word)
 }
 
 fn number(word: &str) -> Option<u64> {
-    let word = without_prefix(
-        word,
-        ["+", "gpu"].into_iter().chain(framework_prefixes().filter(|prefix| !prefix.ends_with(':'))),
-    );
+    let word = without_prefix(word, &["+", "gpu", "cuda"]);
     match word.split_at_checked(2) {
         Some(("-0", "")) => Some(0),
         // Longer hex is a UUID.

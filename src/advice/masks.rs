@@ -1,31 +1,59 @@
-//! Finds the first mask that does not do what it says, and the step that mends it.
+//! Finds the first mask that does not do what it says, and the step that fixes it.
 
-use super::case::Case;
 use super::intent::{Intent, Item};
 use super::meaning::{Counting, Meaning};
 use super::{intent, meaning};
-use crate::backend::Situation;
-use crate::grammar::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
-use crate::model::{Change, Choice, Code, Note, Stage, TakesUuids, Uuid};
-use crate::text::join;
+use crate::backend::Context;
+use crate::mask::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
+use crate::model::{Change, Choice, Code, DeviceInfo, Note, Severity, Stage, TakesUuids, Uuid};
+use crate::text::{counted, join};
 
 /// Later layers are not judged, since they were given the wrong devices.
-pub(super) fn finding(situation: Situation) -> Option<Note> {
-    let Situation { node, prediction, .. } = situation;
+pub(super) fn finding(context: Context) -> Option<Note> {
+    let Context { node, prediction, .. } = context;
     // With no GPU to be had, no mask is to blame.
     if node.blocker.is_some() || prediction.base.is_empty() && node.is_settled() {
         return None;
     }
-    prediction.stages.iter().find_map(|stage| Case { situation, stage }.judge())
+    prediction.stages.iter().find_map(|stage| MaskCheck { context, stage }.judge())
 }
 
-impl Case<'_> {
+/// One mask under judgement.
+#[derive(Clone, Copy)]
+pub(super) struct MaskCheck<'a> {
+    pub context: Context<'a>,
+    pub stage: &'a Stage,
+}
+
+impl<'a> MaskCheck<'a> {
+    /// The devices that the mask chooses among.
+    pub(super) fn devices(self) -> Vec<&'a DeviceInfo> {
+        self.stage.input.iter().map(|&at| &self.context.prediction.base[at]).collect()
+    }
+
+    /// The mask that renumbered those devices, if one did.
+    pub(super) fn stage_below(self) -> Option<&'a Stage> {
+        self.context.prediction.stage_below(self.stage)
+    }
+
+    /// A note on the mask, whose severity and last words follow from what the list is left with.
+    pub(super) fn note(self, code: Code, cause: &str) -> Note {
+        let Context { node, prediction, .. } = self.context;
+        let (severity, outcome) = match prediction.visible.len() {
+            _ if self.stage.crashes() => (Severity::Error, "; the program will fail or crash at start-up".into()),
+            _ if !node.is_settled() => (Severity::Warning, String::new()),
+            0 => (Severity::Error, "; no GPU is visible".into()),
+            count => (Severity::Warning, format!("; this leaves {} visible", counted(count, "GPU"))),
+        };
+        Note::new(severity, code, format_args!("{cause}{outcome}")).about(self.stage.variable)
+    }
+
     fn judge(self) -> Option<Note> {
         let intent = intent::read(&self.stage.value);
         if self.stage.tokens.is_none() {
             return self.ignored(&intent);
         }
-        if !self.situation.node.is_settled() {
+        if !self.context.node.is_settled() {
             return self.judge_spelling(&intent);
         }
         let kept = self.stage.kept();
@@ -62,7 +90,7 @@ impl Case<'_> {
         let entry = |item: &Item| match *item {
             Item::Number(number) => Some(number.to_string()),
             Item::Range(first, last) if first <= last && last < MOST_DEVICES => Some(join(first..=last, ",")),
-            Item::Named(ref selector) if self.stage.layer.takes_uuids != TakesUuids::Never => {
+            Item::Named(ref selector) if self.stage.grammar.takes_uuids != TakesUuids::Never => {
                 Some(selector.to_string()).filter(|text| Uuid::has_prefix(text.as_bytes()))
             }
             _ => None,
@@ -89,19 +117,19 @@ impl Case<'_> {
             Intent::Nothing => Some(self.set(NO_DEVICE)),
             Intent::Items(items) => self.rewrite(items, &meaning::of(self, items)),
         };
-        let why = (self.stage.layer.describe_ignored)(*intent == Intent::Nothing);
-        let cause = format!("{} takes a mask that is {why} for no mask at all", self.stage.layer.title());
+        let why = (self.stage.grammar.describe_ignored)(*intent == Intent::Nothing);
+        let cause = format!("{} takes a mask that is {why} for no mask at all", self.stage.grammar.title());
         Some(
             self.note(Code::MASK_IGNORED, &cause).marked(0..self.stage.value.len(), "this hides nothing").fixed_by(fix),
         )
     }
 
     fn set(self, mask: &str) -> Change {
-        Change::default().with(self.situation.backend.variable_to_mend(self.situation, self.stage), mask)
+        self.context.backend.set_mask(self.context, self.stage, Some(mask))
     }
 
     fn keep_everything(self) -> Change {
-        self.situation.backend.remove_layer(self.situation, self.stage)
+        self.context.backend.set_mask(self.context, self.stage, None)
     }
 
     fn rewrite(self, items: &[Item], meaning: &Meaning) -> Option<Change> {
@@ -109,16 +137,16 @@ impl Case<'_> {
             return None;
         }
         let mut choices = meaning.choices.clone();
-        if self.stage.layer.is_set {
+        if self.stage.grammar.is_set {
             choices.sort_unstable();
         }
         // Someone who named GPUs did not want to depend on their order.
         let has_names = items.iter().any(|item| matches!(item, Item::Named(_)));
-        if has_names && self.stage.layer.takes_uuids == TakesUuids::Always {
-            let base = &self.situation.prediction.base;
+        if has_names && self.stage.grammar.takes_uuids == TakesUuids::Always {
+            let base = &self.context.prediction.base;
             let uuid = |choice: &Choice| own_uuid(base, &base[self.stage.input[choice.at]]);
             let uuids: Option<Vec<Uuid>> = choices.iter().map(uuid).collect();
-            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, base, self.stage.layer.longest)) {
+            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, base, self.stage.grammar.longest)) {
                 return Some(self.set(&mask));
             }
         }

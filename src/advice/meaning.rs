@@ -1,9 +1,8 @@
 //! The devices that a person's reading of a mask stands for, among those that one stage is given.
 
-use super::case::Case;
 use super::intent::Item;
-use crate::model::{Choice, Chosen, Selector, Stage, Unit, limits};
-use crate::vendor;
+use super::masks::MaskCheck;
+use crate::model::{Choice, Chosen, DeviceInfo, Selector, Stage, limits};
 
 /// What the numbers in a mask were taken to count.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,8 +30,9 @@ pub(super) struct Meaning {
 }
 
 /// Takes the numbers as the runtime counts, unless another count explains more of them.
-pub(super) fn of(case: Case, items: &[Item]) -> Meaning {
-    let devices = Devices { stage: case.stage, units: case.units(), are_cards: case.situation.prediction.counts_cards };
+pub(super) fn of(check: MaskCheck, items: &[Item]) -> Meaning {
+    let devices =
+        Devices { stage: check.stage, devices: check.devices(), are_cards: check.context.prediction.counts_cards };
     let mut best = devices.resolve(items, Counting::Own);
     for counting in [Counting::LayerBelow, Counting::Host, Counting::Index] {
         if best.lost == 0 {
@@ -48,7 +48,7 @@ pub(super) fn of(case: Case, items: &[Item]) -> Meaning {
 
 struct Devices<'a> {
     stage: &'a Stage,
-    units: Vec<&'a Unit>,
+    devices: Vec<&'a DeviceInfo>,
     /// They are whole cards, whose tiles a mask names after a dot.
     are_cards: bool,
 }
@@ -57,12 +57,12 @@ impl Devices<'_> {
     /// For each number, the position of the device that has it.
     fn numbering(&self, counting: Counting) -> Vec<Option<usize>> {
         let mut positions = Vec::new();
-        for (at, unit) in self.units.iter().enumerate() {
+        for (at, device) in self.devices.iter().enumerate() {
             let number = match counting {
                 Counting::Own => at,
                 Counting::LayerBelow => self.stage.input[at],
-                Counting::Host => unit.host_number,
-                Counting::Index => match (unit.index, unit.part) {
+                Counting::Host => device.host_number,
+                Counting::Index => match (device.index, device.part) {
                     (Some(index), None) => index as usize,
                     _ => continue,
                 },
@@ -78,7 +78,7 @@ impl Devices<'_> {
         let numbered = |number: u64| numbering.get(usize::try_from(number).ok()?).copied().flatten().map(Choice::whole);
         let mut meaning =
             Meaning { choices: Vec::new(), counting, lost: 0, has_repeats: false, is_unclear: false, is_cut: false };
-        let (mut seen, mut named) = (Chosen::among(self.units.len()), 0);
+        let (mut seen, mut named) = (Chosen::among(self.devices.len()), 0);
         for (position, item) in items.iter().enumerate() {
             let found: Vec<Option<Choice>> = match *item {
                 Item::Number(number) => vec![numbered(number)],
@@ -93,7 +93,7 @@ impl Devices<'_> {
                 }
                 Item::Dotted(card, tile) => self.dotted(card, tile, numbered),
                 // In a list, a negative number is the documented way to end it.
-                Item::Negative if self.stage.layer.is_set => Vec::new(),
+                Item::Negative if self.stage.grammar.is_set => Vec::new(),
                 Item::Negative => {
                     meaning.is_cut = items[position..].iter().any(|item| *item != Item::Negative);
                     break;
@@ -125,24 +125,24 @@ impl Devices<'_> {
 
     fn dotted(&self, card: u64, tile: u32, numbered: impl Fn(u64) -> Option<Choice>) -> Vec<Option<Choice>> {
         if self.are_cards {
-            let has_tile = |choice: &Choice| (tile as usize) < self.units[choice.at].tiles.len().max(1);
+            let has_tile = |choice: &Choice| (tile as usize) < self.devices[choice.at].tiles.len().max(1);
             return vec![numbered(card).filter(has_tile).map(|choice| Choice { tile: Some(tile), ..choice })];
         }
-        if !self.stage.layer.has_tiles && self.units.iter().all(|unit| unit.part.is_none()) {
+        if !self.stage.grammar.has_tiles && self.devices.iter().all(|device| device.part.is_none()) {
             // With no tiles or partitions about, the dot is a mistyped comma.
             return vec![numbered(card), numbered(tile.into())];
         }
-        let card = self.units.chunk_by(|a, b| a.pci == b.pci).nth(card as usize).map(|parts| parts[0].pci);
-        let is_meant = |unit: &&Unit| Some(unit.pci) == card && unit.part.unwrap_or(0) == tile;
-        vec![self.units.iter().position(is_meant).map(Choice::whole)]
+        let card = self.devices.chunk_by(|a, b| a.pci == b.pci).nth(card as usize).map(|parts| parts[0].pci);
+        let is_meant = |device: &&DeviceInfo| Some(device.pci) == card && device.part.unwrap_or(0) == tile;
+        vec![self.devices.iter().position(is_meant).map(Choice::whole)]
     }
 
     /// An address stands for all the parts of its card. `None` for a UUID that is ambiguous.
     fn named(&self, selector: &Selector) -> Option<Vec<Option<Choice>>> {
-        let matches = selector.positions(self.units.iter().copied(), vendor::aliases);
+        let matches = selector.positions(self.devices.iter().copied());
         match matches[..] {
             [] => Some(vec![None]),
-            [first, .., last] if selector.is_uuid() || self.units[first].pci != self.units[last].pci => None,
+            [first, .., last] if selector.is_uuid() || self.devices[first].pci != self.devices[last].pci => None,
             _ => Some(matches.into_iter().map(|at| Some(Choice::whole(at))).collect()),
         }
     }

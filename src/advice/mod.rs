@@ -1,62 +1,74 @@
 //! Notes, fixes and the normal form. Pure: it reads the records of the mask rules, and asks those rules "what if".
 
-mod access;
 mod blame;
-mod case;
 pub(crate) mod fate;
 mod intent;
 mod masks;
 mod meaning;
-pub(crate) mod normal;
+mod node;
 mod variables;
 
-use crate::backend::Situation;
-use crate::model::{Change, Env, Note};
-use crate::vendor;
+pub(crate) use node::gpu_noun;
 
-pub(crate) use access::gpu_noun;
+use crate::backend;
+use crate::backend::{Context, sycl};
+use crate::mask::MaskRequest;
+use crate::model::{Change, DeviceInfo, Env, Note, Result};
 
 /// Everything worth saying about the environment and the node, doubts aside.
-pub(crate) fn notes(situation: Situation) -> Vec<Note> {
-    let mut notes = findings(situation);
+pub(crate) fn notes(context: Context) -> Vec<Note> {
+    let mut notes = findings(context);
     if notes.iter().any(|note| note.fix.is_some()) {
-        let repair = repair(situation, &notes).map(Box::new);
+        let repair = repair(context, &notes).map(Box::new);
         for note in notes.iter_mut().filter(|note| note.fix.is_some()) {
             note.fix = repair.clone();
         }
     }
-    notes.extend(access::notes(situation));
-    notes.extend(vendor::filters_above(situation.runtime, situation.env));
+    notes.extend(node::notes(context));
+    notes.extend(sycl::filter_note(context.runtime, context.env));
     notes
 }
 
-/// What is wrong with the variables, in the order in which to mend it. Each fix here is a single step.
-fn findings(situation: Situation) -> Vec<Note> {
-    let mut notes = situation.backend.check_modifiers(situation);
-    notes.extend(variables::findings(situation));
-    let mistake = masks::finding(situation);
+/// The plainest environment that shows the wanted devices. It clears misspelt variables and the masks that no other
+/// vendor's GPUs need, and has the back end write its own.
+pub(crate) fn normal_form(context: Context, wanted: &MaskRequest) -> Result<Change> {
+    let env = context.env;
+    let masks =
+        backend::variables::masks().into_iter().filter(|name| env.has(name) && context.other_reader(name).is_none());
+    let misspelt = env.iter().map(|(name, _)| name).filter(|name| backend::variables::meant_name(name).is_some());
+    let mut cleared = Change::default().without(masks).without(misspelt);
+    if !DeviceInfo::are_same(wanted.devices.iter().copied(), &context.prediction.visible) {
+        cleared = cleared.then(sycl::refit_to_other(context.runtime, env));
+    }
+    context.backend.normal_form(context, wanted, cleared)
+}
+
+/// What is wrong with the variables, in the order in which to fix it. Each fix here is a single step.
+fn findings(context: Context) -> Vec<Note> {
+    let mut notes = context.backend.check_modifiers(context);
+    notes.extend(variables::findings(context));
+    let mistake = masks::finding(context);
     let are_masks_sound = mistake.is_none();
     notes.extend(mistake);
-    notes.extend(situation.backend.advise(situation, are_masks_sound));
+    notes.extend(context.backend.advise(context, are_masks_sound));
     notes
 }
 
-/// Takes steps until no warning is left, since mending one layer can uncover the next. `None` if one has no cure.
-fn repair(situation: Situation, first: &[Note]) -> Option<Change> {
+/// Takes steps until no warning is left, since fixing one layer can uncover the next. `None` if one has no cure.
+fn repair(context: Context, first: &[Note]) -> Option<Change> {
     const MOST_STEPS: usize = 24;
-    let mut env = situation.env.clone();
-    let mut complaint = first.iter().find(|note| note.is_complaint()).cloned();
+    let mut env = context.env.clone();
+    let mut problem = first.iter().find(|note| note.is_problem()).cloned();
     for _ in 0..MOST_STEPS {
-        env = env.changed(complaint?.fix()?);
-        let prediction = vendor::predict(situation.node, situation.runtime, &env);
-        complaint = findings(Situation { env: &env, prediction: &prediction, ..situation })
-            .into_iter()
-            .find(Note::is_complaint);
-        if complaint.is_none() {
-            // An override that only the runtime understands is a warning that no step can mend.
+        env = env.changed(problem?.fix()?);
+        let prediction = backend::predict(context.node, context.runtime, &env);
+        problem =
+            findings(Context { env: &env, prediction: &prediction, ..context }).into_iter().find(Note::is_problem);
+        if problem.is_none() {
+            // An override that only the runtime understands is a warning that no step can fix.
             let is_open =
-                prediction.doubts.iter().any(|doubt| doubt.note.is_complaint() && doubt.note.variable.is_some());
-            return (!is_open).then(|| difference(situation.env, &env));
+                prediction.doubts.iter().any(|doubt| doubt.note.is_problem() && doubt.note.variable.is_some());
+            return (!is_open).then(|| difference(context.env, &env));
         }
     }
     None

@@ -2,14 +2,13 @@
 
 use std::{env, fmt, io};
 
-use clap::ArgMatches;
-
-use crate::cli::arguments;
-use crate::cli::output::Failure;
-use crate::cli::sys::binding::{self, MemoryPolicy};
+use crate::cli::print::Failure;
+use crate::cli::sys::binding::{
+    MemoryPolicy, {self},
+};
 use crate::model::{Change, CpuSet};
+use crate::output::table::cell;
 use crate::place::Pick;
-use crate::report::table::cell;
 use crate::text::join;
 
 /// GCC's, Intel's and LLVM's, the standard's, and that of NVIDIA's compilers.
@@ -31,26 +30,21 @@ pub struct Binding<'a> {
 }
 
 impl<'a> Binding<'a> {
-    pub fn new(matches: &ArgMatches, pick: &'a Pick) -> Result<Self, Failure> {
+    pub fn new(pick: &'a Pick, binds_cpus: bool, memory: Option<MemoryPolicy>) -> Result<Self, Failure> {
         let unknown = |flag: &str, what: &str| {
             Failure::bad_input(format!("{flag} cannot be done: the kernel's files do not tell this node's {what}"))
         };
         let mut binding = Self { cpus: None, memory: None };
-        if matches.get_flag("bind-cpus") {
+        if binds_cpus {
             if pick.cpus.is_empty() {
                 return Err(unknown("--bind-cpus", "CPUs"));
             }
             binding.cpus = Some(&pick.cpus);
         }
-        if let Some(word) = arguments::keyword(matches, "bind-memory") {
+        if let Some(policy) = memory {
             if pick.memory().is_empty() {
                 return Err(unknown("--bind-memory", "NUMA nodes"));
             }
-            let policy = match word.as_str() {
-                "preferred" => MemoryPolicy::Preferred,
-                "interleave" => MemoryPolicy::Interleave,
-                _ => MemoryPolicy::Bind,
-            };
             binding.memory = Some((policy, pick.memory()));
         }
         Ok(binding)

@@ -48,9 +48,9 @@ pub fn obstacles(locks: &[Lock]) -> Vec<Claim> {
 impl Claims {
     /// `None` for a node file, and where no claim has ever been made unless this process `will_claim`.
     pub fn open(list: &List, will_claim: bool) -> io::Result<Option<Self>> {
-        let Some(root) = list.machine.files.root() else { return Ok(None) };
+        let Some(root) = list.files.root() else { return Ok(None) };
         let Some(file) = LockFile::open(will_claim)? else { return Ok(None) };
-        let mut cards: BTreeSet<String> = list.machine.node.cards.iter().map(|card| card.pci.to_string()).collect();
+        let mut cards: BTreeSet<String> = list.node.cards.iter().map(|card| card.pci.to_string()).collect();
         cards.extend(list.iter().chain(&list.unlisted_devices()).map(|device| Key::of(device).card().to_owned()));
         let start =
             |card: &str| (fnv1a(&[root.as_os_str().as_encoded_bytes(), b"\0", card.as_bytes()].concat()) >> 31) * CARD;

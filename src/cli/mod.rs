@@ -1,38 +1,59 @@
 //! The `visdev` program. It does what the library, as a guest, may not: it prints, meets other ranks, claims devices,
 //! binds its process and runs a program.
 
-mod arguments;
+mod args;
+#[cfg(test)]
+mod args_tests;
 mod binding;
 mod check;
 mod claims;
 mod commands;
-mod definition;
-#[cfg(test)]
-mod definition_tests;
 mod meeting;
-mod output;
+mod options;
 mod pick_line;
 mod picture;
 mod placement;
+mod print;
+mod run;
 mod summary;
 mod sys;
 mod verification;
+mod words;
 
 use std::ffi::OsString;
 
-use crate::{probe, vendor};
-use output::{Failure, Status};
+use args::{Cli, Command};
+use clap::Parser;
+use print::{Failure, Status};
+
+use crate::{backend, probe};
 
 /// Runs the program with these arguments, and returns its exit status. It is no part of the API.
 pub fn main(words: Vec<OsString>) -> u8 {
-    probe::serve(&words, vendor::probe);
-    let outcome = match definition::command().try_get_matches_from(words) {
-        Ok(matches) => commands::dispatch(&matches),
+    probe::serve(&words, backend::probe);
+    let outcome = match Cli::try_parse_from(words) {
+        Ok(cli) => dispatch(cli.command.unwrap_or(Command::List(cli.list))),
         Err(error) if error.use_stderr() => {
-            output::to_stderr(&error.to_string());
+            print::to_stderr(&error.to_string());
             Ok(Status::BadInput)
         }
-        Err(help) => output::print(help).map(|()| Status::Success),
+        Err(help) => print::print(help).map(|()| Status::Success),
     };
     outcome.unwrap_or_else(Failure::report) as u8
+}
+
+fn dispatch(command: Command) -> Result<Status, Failure> {
+    match command {
+        Command::List(args) => commands::list(args),
+        Command::Explain(args) => commands::explain(args),
+        Command::Verify(args) => commands::verify(args),
+        Command::Env(args) => commands::env(args),
+        Command::Capture(args) => commands::capture(args),
+        Command::Topo(args) => commands::topo(args),
+        Command::String(args) => commands::string(args),
+        Command::Plan(args) => commands::plan(args),
+        Command::Pick(args) => commands::pick(args),
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => commands::check(args),
+    }
 }

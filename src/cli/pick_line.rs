@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use crate::list::List;
 use crate::model::{Device, Error, Node, Note, Result};
+use crate::output::pick_line::{PickLine, Word};
 use crate::place::Pick;
-use crate::report::pick_line::{PickLine, Word};
 
 /// Slurm cuts a longer line into pieces, between which other ranks' output can land.
 const LONGEST_LINE: usize = 1000;
@@ -26,8 +26,7 @@ fn fits(line: &PickLine<Device, &Note>) -> bool {
 pub fn pick_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Note>)> {
     let mut line = PickLine { notes: Some(Vec::new()), ..PickLine::of(pick) };
     if !fits(&line) && line.keys.is_some() {
-        line.keys =
-            Some(folded_keys(pick.devices(), &list.machine.node).into_iter().map(|key| key.map(Word::from)).collect());
+        line.keys = Some(folded_keys(pick.devices(), &list.node).into_iter().map(|key| key.map(Word::from)).collect());
     }
     // Some nodes number their CPUs so that a list of them has no ranges.
     if !fits(&line) {
@@ -44,7 +43,7 @@ pub fn pick_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Not
         return Err(Error::argument(format!("{count} devices are too many for a pick's line of {LONGEST_LINE} bytes")));
     }
 
-    // The gravest go first, and among equals the pick's own, which follow the list's.
+    // The most severe go first, and among equals the pick's own, which follow the list's.
     let mut by_urgency: Vec<usize> = (0..pick.notes.len()).collect();
     by_urgency.sort_by_key(|&position| Reverse((pick.notes[position].severity(), position)));
     let notes_at = |positions: &BTreeSet<usize>| Some(positions.iter().map(|&at| &pick.notes[at]).collect());
@@ -67,7 +66,7 @@ fn folded_keys<'a>(devices: &'a [Device], node: &Node) -> Vec<Option<&'a str>> {
         let is_there =
             |part: &u32| devices.iter().any(|other| other.pci() == device.pci() && other.part() == Some(*part));
         device.part().is_some()
-            && device.unit.card(node).is_some_and(|card| node.cards[card].parts.iter().all(is_there))
+            && device.info.card(node).is_some_and(|card| node.cards[card].parts.iter().all(is_there))
     };
     let mut keys = Vec::new();
     for key in devices.iter().map(|device| if has_whole_card(device) { device.pci() } else { device.key() }) {

@@ -1,13 +1,16 @@
 //! How `pick` and `run` place a rank: it meets the others, plans with them, and claims its devices.
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::time::Duration;
 
-use clap::ArgMatches;
-
 use super::claims::{Claims, obstacles};
-use super::meeting::{self, Meeting};
-use super::output;
+use super::meeting::{
+    Meeting, {self},
+};
+use super::options::RankArgs;
+use super::print;
 use crate::list::List;
 use crate::model::{Code, Error, ErrorKind, Note, Result};
 use crate::place::offer::claims_on;
@@ -24,16 +27,16 @@ pub enum Purpose {
     Run,
 }
 
-pub fn pick(matches: &ArgMatches, list: &List, options: &PickOptions, purpose: Purpose) -> Result<Pick> {
+pub fn pick(args: &RankArgs, list: &List, options: &PickOptions, purpose: Purpose) -> Result<Pick> {
     let (placer, claims) = (list.placer(options), Claims::open(list, purpose == Purpose::Run));
     let mut notes = Vec::new();
     // A rank that has failed still comes, so that the others need not wait for it.
     let offer = || placer.as_ref().ok()?.offer_line().ok();
     let meeting =
-        meeting::attend(matches, list, options, offer, claims.as_ref().ok().and_then(Option::as_ref), &mut notes);
+        meeting::attend(args, list, options, offer, claims.as_ref().ok().and_then(Option::as_ref), &mut notes);
     let (placer, meeting) = (placer?, meeting.as_ref());
 
-    let will_claim = purpose != Purpose::Pick && !list.machine.files.is_recorded();
+    let will_claim = purpose != Purpose::Pick && !list.files.is_recorded();
     let outcome = claims.and_then(|claims| match claims {
         Some(claims) if purpose == Purpose::Run => claim(&placer, meeting, claims, options.waits),
         Some(claims) => Ok(plan(&placer, meeting, &obstacles(&claims.read()?), will_claim)),
@@ -47,9 +50,9 @@ pub fn pick(matches: &ArgMatches, list: &List, options: &PickOptions, purpose: P
             (plan(&placer, meeting, &[], false), false)
         }
     };
-    let mut pick = outcome.inspect_err(|_| output::warn(&notes, &[]))?;
+    let mut pick = outcome.inspect_err(|_| print::warn(&notes, &[]))?;
     // Claims keep the ranks of an unknown launcher apart.
-    pick.notes.retain(|note| !(is_claimed && note.code == Code::NO_LAUNCHER && note.is_complaint()));
+    pick.notes.retain(|note| !(is_claimed && note.code == Code::NO_LAUNCHER && note.is_problem()));
     pick.notes.append(&mut notes);
     Ok(pick)
 }
@@ -85,7 +88,7 @@ fn claim(placer: &Placer, meeting: Option<&Meeting>, file: Claims, waits: bool) 
             }
             Err(_) => {
                 if !std::mem::replace(&mut has_waited, true) && io::stderr().is_terminal() {
-                    output::to_stderr("visdev: waiting for a free device\n");
+                    print::to_stderr("visdev: waiting for a free device\n");
                 }
                 while obstacles(&file.read()?) == claims {
                     std::thread::sleep(PAUSE);

@@ -1,11 +1,11 @@
 //! The one-line summaries that the tool prints.
 
 use super::binding::Binding;
+use crate::files::example_names;
 use crate::list::List;
 use crate::model::{Certainty, Change, Device, Startup};
+use crate::output::table::cell;
 use crate::place::Pick;
-use crate::report::example_names;
-use crate::report::table::cell;
 use crate::text::{counted, join};
 use crate::topology::transport;
 
@@ -33,7 +33,7 @@ pub fn pick_summary(pick: &Pick) -> String {
     let size = pick.local_size().map_or(String::new(), |size| format!(" of {size}"));
     let launcher = pick.launcher().map_or(String::new(), |launcher| format!(" ({launcher})"));
     let describe = |device: &Device| {
-        let index = device.unit.label().map(|label| format!("index {label}"));
+        let index = device.info.label().map(|label| format!("index {label}"));
         let facts = join([index.as_deref(), device.key(), device.uuid()].into_iter().flatten(), ", ");
         format!("ordinal {}: {facts}", device.ordinal())
     };

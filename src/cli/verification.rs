@@ -5,7 +5,7 @@ use std::fmt;
 use super::summary::heading;
 use crate::list::List;
 use crate::model::{Certainty, Code, Device, Error, Note, Result, Source};
-use crate::report::json;
+use crate::output::json;
 use crate::text::join;
 
 /// Its `Display` is the text of `visdev verify`.

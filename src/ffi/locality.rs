@@ -6,8 +6,8 @@ use super::boundary::{Outcome, integer, item, string, with, word};
 use super::list::certainty;
 use super::notes::note_at;
 use crate::list::List;
-use crate::model::{Distance, Note, Result};
-use crate::topology::{Locality, Nic};
+use crate::model::{Distance, Nic, Note, Result};
+use crate::topology::Locality;
 
 fn with_locality<T: Outcome>(list: Option<&List>, body: impl FnOnce(&Locality) -> Result<T>) -> T {
     with(list, "list", |list| body(list.locality()?))

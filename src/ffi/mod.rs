@@ -6,7 +6,6 @@
 mod boundary;
 mod changes;
 mod devices;
-mod errors;
 mod list;
 mod locality;
 mod lookup;

@@ -18,7 +18,7 @@ pub(super) fn note_at(notes: &[Note], position: c_int) -> *const Note {
     usize::try_from(position).ok().and_then(|position| notes.get(position)).map_or(std::ptr::null(), std::ptr::from_ref)
 }
 
-/// The list's note at `position`, the gravest first; NULL after the last.
+/// The list's note at `position`, the most severe first; NULL after the last.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_list_note(list: Option<&List>, position: c_int) -> *const Note {
     with(list, "list", |list| Ok(note_at(list.notes(), position)))
@@ -27,7 +27,7 @@ pub extern "C" fn visdev_list_note(list: Option<&List>, position: c_int) -> *con
 /// The kind of note, such as "double-filter". Codes are stable.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_note_code(note: Option<&Note>) -> *const c_char {
-    with(note, "note", |note| Ok(note.code.0.as_ptr()))
+    with(note, "note", |note| Ok(note.code.as_c_str().as_ptr()))
 }
 
 /// One of the VISDEV_SEVERITY_ constants.

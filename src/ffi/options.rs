@@ -8,7 +8,7 @@ use crate::model::{Environ, Error, Result, Selector, pattern};
 use crate::place::{PickOptions, parse_count, parse_cpus};
 use crate::query::{Query, parse_timeout};
 use crate::text::quoted;
-use crate::{sys, vendor};
+use crate::{backend, sys};
 
 const KEYS: [&str; 18] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
@@ -51,7 +51,7 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
         "probe" => (query.probe(text.parse()?), pick),
         "probe-timeout" => (query.probe_timeout(parse_timeout(text)?), pick),
         "nic-filter" => (pattern::compile(text, false).map(|_| query.nic_filter(text))?, pick),
-        "layer" => (text.parse().and_then(|layer| vendor::check_layer(layer).map(|()| query.layer(layer)))?, pick),
+        "layer" => (text.parse().and_then(|layer| backend::check_layer(layer).map(|()| query.layer(layer)))?, pick),
         "devices-per-rank" => (query, pick.devices_per_rank(number()?)),
         "bind" => (query, pick.bind(text.parse()?)),
         "offers" => (query, pick.offers(text.split('\n'))),
@@ -97,13 +97,13 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///
 /// For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 ///   policy         round-robin, block, closest, spread or kokkos  default: round-robin
-///   devices        selectors and ranges, parted by , or blanks    default: every visible device
+///   devices        selectors and ranges, separated by , or spaces    default: every visible device
 ///   devices-per-rank  how many neighbouring devices, from 0 up    default: 1
 ///   share          1 lets ranks share a device                    default: 0
 ///   local-rank     this rank's number on its node                 default: the launcher's
 ///   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
 ///   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
-///                  local rank's, in order and parted by           and a share of the cgroup's CPUs
+///                  local rank's, in order and separated by           and a share of the cgroup's CPUs
 ///                  semicolons
 ///   cores-per-rank how many cores of its share a rank keeps       default: all
 ///   no-smt         1 keeps one hardware thread of each core       default: 0
@@ -113,7 +113,7 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///                  may be a tile or an instance that is not in
 ///                  the list, and that only its new mask shows
 ///   offers         every local rank's visdev_offer(), in order    default: the rank decides alone
-///                  and parted by line ends; "" for a failed one
+///                  and separated by line ends; "" for a failed one
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_options_set(
     options: Option<&mut Options>,

@@ -1,35 +1,88 @@
 //! Invented nodes, so that visdev can be tried on a machine with no GPU.
 //!
-//! Each has two sockets, and a PCIe switch for every two cards and their NIC. A back end adds its own files.
+//! Each has two sockets, and a PCIe switch for every two cards and their NIC.
 
 use std::fmt::Display;
 
-use super::pci;
-use super::tree::{Entry, Tree};
-use crate::model::PciAddress;
+use super::reader::Recording;
+use super::{Entry, pci};
+use crate::model::{PciAddress, Style, Uuid, Vendor};
 
 /// On each socket.
 const CORES: u32 = 32;
 
+const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+/// Four A100s, the eight GPUs of four MI250Xs, or four Data Center GPU Max cards of two tiles.
+pub(crate) fn files(vendor: Vendor) -> Recording {
+    let mut files = Example::default();
+    match vendor {
+        Vendor::Nvidia => files.with_cards(4, "nvidia", describe_nvidia),
+        Vendor::Amd => {
+            files.write(&format!("{KFD_NODES}/0/properties"), "cpu_cores_count 64\nsimd_count 0");
+            files.add("/dev/kfd");
+            files.with_cards(8, "amdgpu", describe_amd)
+        }
+        Vendor::Intel => files.with_cards(4, "i915", describe_intel),
+    }
+}
+
+fn describe_nvidia(files: &mut Example, slot: &Slot) {
+    let Slot { number, pci } = *slot;
+    let bytes = (u128::from(slot.serial(0)) << 64 | u128::from(slot.serial(8))).to_be_bytes();
+    let uuid = Uuid { style: Style::Nvidia, bytes };
+    let information =
+        format!("Model: NVIDIA A100-SXM4-80GB\nGPU UUID: {uuid}\nDevice Minor: {number}\nGPU Excluded: No");
+    files.write(&format!("/proc/driver/nvidia/gpus/{pci}/information"), information);
+    files.write("/sys/module/nvidia/version", "570.133.20");
+    for (file, id) in [("device", "0x20b2"), ("subsystem_device", "0x1463"), ("revision", "0xa1")] {
+        files.write(&pci::file(pci, file), id);
+    }
+    files.add(&format!("/proc/driver/nvidia/capabilities/gpu{number}/mig")).names = Some(Vec::new());
+    for path in [&format!("/dev/nvidia{number}"), "/dev/nvidiactl", "/dev/nvidia-uvm"] {
+        files.add(path);
+    }
+}
+
+fn describe_amd(files: &mut Example, slot: &Slot) {
+    let (location, minor, id) = (u32::from(slot.pci.bus) << 8, 128 + slot.number, slot.serial(0));
+    let properties = format!(
+        "simd_count 440\ngfx_target_version 90010\ndevice_id 29704\nlocation_id {location}\ndomain 0\n\
+         drm_render_minor {minor}\nunique_id {id}"
+    );
+    files.write(&format!("{KFD_NODES}/{}/properties", slot.number + 1), properties);
+    files.write(&pci::file(slot.pci, "product_name"), "AMD Instinct MI250X");
+    files.add(&pci::render_node(minor));
+}
+
+fn describe_intel(files: &mut Example, &Slot { number, pci }: &Slot) {
+    files.write(&pci::file(pci, "device"), "0x0bd6");
+    files.write(&pci::file(pci, "revision"), "0x2f");
+    files.add(&format!("{}/pci-{pci}-render", pci::BY_PATH));
+    for tile in 0..2 {
+        files.add(&pci::file(pci, &format!("drm/card{number}/gt/gt{tile}")));
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Example(Tree);
+struct Example(Recording);
 
 /// The place of one card.
-pub(crate) struct Slot {
-    pub number: u32,
-    pub pci: PciAddress,
+struct Slot {
+    number: u32,
+    pci: PciAddress,
 }
 
 impl Slot {
     /// Digits that look like a serial number. Each `salt` gives others.
-    pub(crate) fn serial(&self, salt: u32) -> u64 {
+    fn serial(&self, salt: u32) -> u64 {
         (u64::from(self.number + salt) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 }
 
 impl Example {
     /// Adds `count` cards that are bound to `driver`, and has `describe` write each one's own files.
-    pub(crate) fn with_cards(mut self, count: u32, driver: &str, describe: fn(&mut Self, &Slot)) -> Tree {
+    fn with_cards(mut self, count: u32, driver: &str, describe: fn(&mut Self, &Slot)) -> Recording {
         self.add_cpus();
         for number in 0..count {
             let (switch, socket) = (number / 2, number * 2 / count);
@@ -47,7 +100,7 @@ impl Example {
     }
 
     /// Adds the path, and its name to each folder above it.
-    pub(crate) fn add(&mut self, path: &str) -> &mut Entry {
+    fn add(&mut self, path: &str) -> &mut Entry {
         if !self.0.contains_key(path) {
             if let Some((folder, name)) = path.rsplit_once('/') {
                 self.add(folder).names.get_or_insert_default().push(name.to_owned());
@@ -56,7 +109,7 @@ impl Example {
         self.0.entry(path.to_owned()).or_default()
     }
 
-    pub(crate) fn write(&mut self, path: &str, text: impl Display) {
+    fn write(&mut self, path: &str, text: impl Display) {
         self.add(path).data = Some(format!("{text}\n").into_bytes());
     }
 

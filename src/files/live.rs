@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{
+    Read, Seek, SeekFrom, {self},
+};
 use std::path::{Path, PathBuf};
 
-use super::fault::Fault;
+use super::error::ReadError;
 use crate::model::limits;
 use crate::sys;
 
@@ -17,12 +19,13 @@ pub(crate) fn under(root: &Path, path: &str) -> PathBuf {
     full.into()
 }
 
-pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Fault> {
+pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, ReadError> {
     // Docker makes a folder where it is told to mount a file that is missing.
-    read_rest(sys::open(path)?, Vec::new(), limit).map_err(|fault| if path.is_dir() { Fault::Missing } else { fault })
+    read_rest(sys::open(path)?, Vec::new(), limit)
+        .map_err(|error| if path.is_dir() { ReadError::Missing } else { error })
 }
 
-pub(super) fn read_kernel_file(path: &Path) -> Result<Vec<u8>, Fault> {
+pub(super) fn read_kernel_file(path: &Path) -> Result<Vec<u8>, ReadError> {
     const USUAL_SIZE: usize = 1024;
     let (mut file, mut data) = (sys::open(path)?, [0; USUAL_SIZE]);
     let start = match file.read(&mut data) {
@@ -35,13 +38,13 @@ pub(super) fn read_kernel_file(path: &Path) -> Result<Vec<u8>, Fault> {
     read_rest(file, start, limits::KERNEL_FILE)
 }
 
-fn read_rest(file: File, mut data: Vec<u8>, limit: usize) -> Result<Vec<u8>, Fault> {
+fn read_rest(file: File, mut data: Vec<u8>, limit: usize) -> Result<Vec<u8>, ReadError> {
     file.take((limit + 1 - data.len()) as u64).read_to_end(&mut data)?;
-    if data.len() > limit { Err(Fault::TooLarge) } else { Ok(data) }
+    if data.len() > limit { Err(ReadError::TooLarge) } else { Ok(data) }
 }
 
 /// At most `length` bytes from `offset` on.
-pub(super) fn read_at(path: &Path, offset: u64, length: u64) -> Result<Vec<u8>, Fault> {
+pub(super) fn read_at(path: &Path, offset: u64, length: u64) -> Result<Vec<u8>, ReadError> {
     let (mut file, mut data) = (sys::open(path)?, Vec::new());
     file.seek(SeekFrom::Start(offset))?;
     file.take(length).read_to_end(&mut data)?;
@@ -49,29 +52,29 @@ pub(super) fn read_at(path: &Path, offset: u64, length: u64) -> Result<Vec<u8>, 
 }
 
 /// A name that is not UTF-8 is given as an empty one.
-pub(super) fn list(path: &Path) -> Result<Vec<String>, Fault> {
+pub(super) fn list(path: &Path) -> Result<Vec<String>, ReadError> {
     let mut names = Vec::new();
     for entry in path.read_dir()? {
         if names.len() == limits::FOLDER {
-            return Err(Fault::TooLarge);
+            return Err(ReadError::TooLarge);
         }
         names.push(entry?.file_name().into_string().unwrap_or_default());
     }
     Ok(names)
 }
 
-pub(super) fn link(path: &Path) -> Result<String, Fault> {
+pub(super) fn link(path: &Path) -> Result<String, ReadError> {
     match path.read_link() {
-        Ok(target) => target.into_os_string().into_string().map_err(|_| Fault::Garbled),
+        Ok(target) => target.into_os_string().into_string().map_err(|_| ReadError::Garbled),
         // A copied tree can have a folder where the kernel has a link.
         Err(error) if error.kind() == io::ErrorKind::InvalidInput && !path.symlink_metadata()?.is_symlink() => {
-            Err(Fault::Missing)
+            Err(ReadError::Missing)
         }
         Err(error) => Err(error.into()),
     }
 }
 
-pub(super) fn usable(path: &Path) -> Result<(), Fault> {
+pub(super) fn usable(path: &Path) -> Result<(), ReadError> {
     match sys::may_read_and_write(path) {
         // This is never said of a device node, only of its stand-in in a root on a read-only mount.
         Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(sys::may_read(path)?),
@@ -80,15 +83,15 @@ pub(super) fn usable(path: &Path) -> Result<(), Fault> {
 }
 
 /// A plain file, as stands for a device node in a root, has none.
-pub(super) fn minor(path: &Path) -> Result<u32, Fault> {
-    sys::device_minor(&path.metadata()?).ok_or(Fault::Missing)
+pub(super) fn minor(path: &Path) -> Result<u32, ReadError> {
+    sys::device_minor(&path.metadata()?).ok_or(ReadError::Missing)
 }
 
-pub(super) fn exists(path: &Path) -> Result<(), Fault> {
-    match sys::exists(path).map_err(Fault::from) {
+pub(super) fn exists(path: &Path) -> Result<(), ReadError> {
+    match sys::exists(path).map_err(ReadError::from) {
         // Under cgroup v2 even this test of a denied device fails, with EPERM.
-        Ok(()) | Err(Fault::Denied) => Ok(()),
-        Err(Fault::Unreadable) => Err(Fault::Unreadable),
-        Err(_) => Err(Fault::Missing),
+        Ok(()) | Err(ReadError::Denied) => Ok(()),
+        Err(ReadError::Unreadable) => Err(ReadError::Unreadable),
+        Err(_) => Err(ReadError::Missing),
     }
 }

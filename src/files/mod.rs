@@ -1,23 +1,21 @@
-//! The only reader of /sys, /proc and /dev, and what back ends share of those files. It opens no device.
+//! The only reader of /sys, /proc and /dev, what back ends share of those files, and node files. It opens no device.
 
-pub(crate) mod cgroup;
-pub(crate) mod drm;
-mod example;
-mod fault;
+pub(crate) mod cpus;
+mod error;
+pub(crate) mod example;
 mod live;
-pub(crate) mod nccl_settings;
+pub(crate) mod nccl;
 pub(crate) mod nic;
+mod node_file;
 pub(crate) mod pci;
-pub(crate) mod processors;
+pub(crate) mod process;
 mod reader;
-pub(crate) mod site;
 pub(crate) mod topology_file;
-mod tree;
 
-pub(crate) use example::{Example, Slot};
-pub(crate) use fault::{Fault, LOCAL};
+pub(crate) use error::{LOCAL, ReadError};
 pub(crate) use live::under;
-pub(crate) use reader::{Files, Reader, number_after};
-#[cfg(feature = "serde")]
-pub(crate) use tree::Entry;
-pub(crate) use tree::Tree;
+pub use node_file::NodeFile;
+#[cfg(feature = "cli")]
+pub(crate) use node_file::example_names;
+pub(crate) use process::Process;
+pub(crate) use reader::{Entry, Files, Reader, number_after};

@@ -1,10 +1,10 @@
 //! RDMA and Slingshot NICs, and the PCI routes to them and to the GPUs.
 
-use super::fault::Fault;
+use super::error::ReadError;
 use super::pci;
 use super::reader::Reader;
-use crate::model::{Access, Adapter, Code, Grade, Location, Note, PciAddress, Transport};
-use crate::text::decimal;
+use crate::model::{Access, Code, Grade, Location, Nic, Note, PciAddress, Transport};
+use crate::text::{Text, decimal};
 
 const RDMA: &str = "/sys/class/infiniband";
 const VERBS: &str = "/sys/class/infiniband_verbs";
@@ -14,15 +14,15 @@ const AMAZON: u16 = 0x1d0f;
 const SLINGSHOT_RATE: u32 = 200;
 
 /// In the natural order of their names, which need not be that of their addresses.
-pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapter> {
-    let mut adapters = Vec::new();
+pub(crate) fn read(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Nic> {
+    let mut nics = Vec::new();
     for class in [RDMA, SLINGSHOT] {
         let mut names = match reader.list(class) {
             Ok(names) => names,
-            // The reader itself tells of a mishap.
-            Err(Fault::Missing | Fault::Unreadable) => continue,
-            Err(fault) => {
-                notes.push(Note::warning(Code::BAD_KERNEL_FILE, fault.describe(class)));
+            // The reader itself tells of an I/O error.
+            Err(ReadError::Missing | ReadError::Unreadable) => continue,
+            Err(error) => {
+                notes.push(Note::warning(Code::BAD_KERNEL_FILE, error.describe(class)));
                 continue;
             }
         };
@@ -31,39 +31,39 @@ pub(crate) fn adapters(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Adapte
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         });
         names.sort_by_cached_key(|name| natural_key(name));
-        adapters.extend(names.into_iter().map(|name| adapter(reader, class, name, notes)));
+        nics.extend(names.into_iter().map(|name| read_one(reader, class, name, notes)));
     }
-    if !adapters.is_empty() && reader.shows_nic_access() {
-        test_access(reader, &mut adapters);
+    if !nics.is_empty() && reader.shows_nic_access() {
+        test_access(reader, &mut nics);
     }
-    adapters
+    nics
 }
 
 /// A container's sysfs lists every NIC, but a transport can use only those whose device nodes it may open.
 /// A passing error says nothing about a NIC, and the reader itself tells of it.
-fn test_access(reader: &mut Reader, adapters: &mut [Adapter]) {
-    let has_verbs = adapters.iter().any(|adapter| adapter.transport != Transport::Slingshot);
+fn test_access(reader: &mut Reader, nics: &mut [Nic]) {
+    let has_verbs = nics.iter().any(|nic| nic.transport != Transport::Slingshot);
     let verbs_nodes = if has_verbs { verbs_nodes(reader) } else { Ok(Vec::new()) };
-    for adapter in adapters {
-        let node = match (adapter.transport, &verbs_nodes) {
-            (Transport::Slingshot, _) => Some(format!("/dev/{}", adapter.name)),
-            (_, Ok(nodes)) => nodes.iter().find(|(name, _)| *name == adapter.name).map(|(_, node)| node.clone()),
+    for nic in nics {
+        let node = match (nic.transport, &verbs_nodes) {
+            (Transport::Slingshot, _) => Some(format!("/dev/{}", nic.name())),
+            (_, Ok(nodes)) => nodes.iter().find(|(name, _)| *name == nic.name()).map(|(_, node)| node.clone()),
             // There is no such class until the module ib_uverbs is loaded.
-            (_, Err(Fault::Missing)) => None,
+            (_, Err(ReadError::Missing)) => None,
             (_, Err(_)) => continue,
         };
-        adapter.access = node.map_or(Access::Absent, |node| reader.access(&node).unwrap_or(Access::Granted));
+        nic.access = node.map_or(Access::Absent, |node| reader.access(&node).unwrap_or(Access::Granted));
     }
 }
 
 /// The name of each RDMA NIC that has a device node, with that node's path.
-fn verbs_nodes(reader: &mut Reader) -> Result<Vec<(String, String)>, Fault> {
+fn verbs_nodes(reader: &mut Reader) -> Result<Vec<(String, String)>, ReadError> {
     let mut nodes = Vec::new();
     for number in reader.numbered(VERBS, "uverbs")? {
         match word(reader, &format!("{VERBS}/uverbs{number}/ibdev")) {
             Ok(name) => nodes.push((name, format!("/dev/infiniband/uverbs{number}"))),
-            Err(Fault::Missing) => {}
-            Err(fault) => return Err(fault),
+            Err(ReadError::Missing) => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(nodes)
@@ -93,7 +93,7 @@ fn hops(path: &str) -> (Vec<String>, Option<PciAddress>) {
     (hops, function)
 }
 
-fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Adapter {
+fn read_one(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Nic {
     let folder = format!("{class}/{name}");
     let numa = reader.value(&format!("{folder}/device/numa_node"), pci::parse_numa_node).ok().flatten();
     let (hops, pci) = match hops(&reader.link(&folder).unwrap_or_default()) {
@@ -103,8 +103,10 @@ fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>
             (pci.map(|pci| hops_to(reader, pci)).unwrap_or_default(), pci)
         }
     };
-    let mut adapter = Adapter {
-        name,
+    let mut nic = Nic {
+        name: Text::new(name),
+        pci: pci.map(Text::new),
+        is_fit: false,
         location: Location { pci, numa, hops, ..Location::default() },
         transport: Transport::Slingshot,
         active_port: None,
@@ -113,40 +115,40 @@ fn adapter(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>
         grade: Grade::default(),
     };
     if class == SLINGSHOT {
-        adapter.grade = Grade { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..Grade::default() };
-        adapter.active_port = is_slingshot_up(reader, &folder).then_some(1);
-        return adapter;
+        nic.grade = Grade { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..Grade::default() };
+        nic.active_port = is_slingshot_up(reader, &folder).then_some(1);
+        return nic;
     }
-    adapter.grade.driver = reader.link_name(&format!("{folder}/device/driver")).unwrap_or_default();
-    adapter.parent = reader.link_name(&format!("{folder}/device/physfn")).and_then(|name| PciAddress::parse(&name));
-    let is_efa = match adapter.grade.driver.as_str() {
+    nic.grade.driver = reader.link_name(&format!("{folder}/device/driver")).unwrap_or_default();
+    nic.parent = reader.link_name(&format!("{folder}/device/physfn")).and_then(|name| PciAddress::parse(&name));
+    let is_efa = match nic.grade.driver.as_str() {
         "efa" => true,
         "mlx5_core" => false,
         _ => pci::id(reader, &format!("{folder}/device/vendor")) == Ok(AMAZON),
     };
-    adapter.transport = if is_efa { Transport::Efa } else { Transport::Verbs };
-    match active_port(reader, &folder, &mut adapter.grade) {
-        Ok(port) => adapter.active_port = port,
+    nic.transport = if is_efa { Transport::Efa } else { Transport::Verbs };
+    match active_port(reader, &folder, &mut nic.grade) {
+        Ok(port) => nic.active_port = port,
         Err(why) => {
-            notes.push(Note::warning(Code::BAD_KERNEL_FILE, format!("{why}, so {} is taken to be down", adapter.name)))
+            notes.push(Note::warning(Code::BAD_KERNEL_FILE, format!("{why}, so {} is taken to be down", nic.name())))
         }
     }
-    adapter
+    nic
 }
 
 /// Unlike `Reader::text`, this takes a file with no final line end.
-fn word(reader: &mut Reader, path: &str) -> Result<String, Fault> {
+fn word(reader: &mut Reader, path: &str) -> Result<String, ReadError> {
     reader.read(path).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
 }
 
 fn active_port(reader: &mut Reader, folder: &str, grade: &mut Grade) -> Result<Option<u32>, String> {
     let ports = format!("{folder}/ports");
-    for port in reader.numbered(&ports, "").map_err(|fault| fault.describe(&ports))? {
+    for port in reader.numbered(&ports, "").map_err(|error| error.describe(&ports))? {
         let path = format!("{ports}/{port}/state");
         let state = word(reader, &path)
-            .and_then(|text| decimal::<u8>(text.split_once(": ").unwrap_or_default().0).ok_or(Fault::Garbled));
+            .and_then(|text| decimal::<u8>(text.split_once(": ").unwrap_or_default().0).ok_or(ReadError::Garbled));
         const ACTIVE: u8 = 4;
-        if state.map_err(|fault| fault.describe(&path))? == ACTIVE {
+        if state.map_err(|error| error.describe(&path))? == ACTIVE {
             let rate = word(reader, &format!("{ports}/{port}/rate")).unwrap_or_default();
             grade.rate = rate.split([' ', '.']).next().and_then(decimal).unwrap_or(0);
             grade.link_layer = word(reader, &format!("{ports}/{port}/link_layer")).unwrap_or_default();

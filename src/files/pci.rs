@@ -1,8 +1,10 @@
-//! Files that every PCI function has.
+//! A PCI function's files, and its render node.
 
-use super::fault::Fault;
+use std::sync::Arc;
+
+use super::error::ReadError;
 use super::reader::Reader;
-use crate::model::PciAddress;
+use crate::model::{CpuSet, Doubt, Location, PciAddress};
 use crate::text::{decimal, hex};
 
 pub(crate) const DEVICES: &str = "/sys/bus/pci/devices";
@@ -10,15 +12,15 @@ pub(crate) const DRIVERS: &str = "/sys/bus/pci/drivers";
 
 /// The path of one of a function's files.
 pub(crate) fn file(pci: PciAddress, name: &str) -> String {
-    format!("/sys/bus/pci/devices/{pci}/{name}")
+    format!("{DEVICES}/{pci}/{name}")
 }
 
 pub(crate) fn folder(pci: PciAddress) -> String {
-    format!("/sys/bus/pci/devices/{pci}")
+    format!("{DEVICES}/{pci}")
 }
 
 /// A file such as `device`, which holds `0x0bd6`.
-pub(crate) fn id(reader: &mut Reader, path: &str) -> Result<u16, Fault> {
+pub(crate) fn id(reader: &mut Reader, path: &str) -> Result<u16, ReadError> {
     reader.value(path, |text| hex(text.strip_prefix("0x")?)?.try_into().ok())
 }
 
@@ -35,4 +37,60 @@ pub(super) fn parse_numa_node(text: &str) -> Option<Option<u32>> {
 /// Whether a product name from a kernel file is fit to show.
 pub(crate) fn is_name(text: &str) -> bool {
     text.len() <= 256 && !text.bytes().any(|byte| byte.is_ascii_control())
+}
+
+pub(crate) const DRI: &str = "/dev/dri";
+pub(crate) const BY_PATH: &str = "/dev/dri/by-path";
+
+pub(crate) fn render_node(minor: u32) -> String {
+    format!("/dev/dri/renderD{minor}")
+}
+
+/// The address in a name such as `pci-0000:18:00.0-render`.
+pub(crate) fn render_link_address(name: &str) -> Option<PciAddress> {
+    PciAddress::parse(name.strip_suffix("-render")?.rsplit('-').next()?)
+}
+
+/// A card's NUMA node and CPUs. The kernel derives the CPUs from the NUMA node, so they are read only for a node that
+/// no `known` location is on.
+pub(crate) fn locate<'a>(
+    reader: &mut Reader,
+    pci: PciAddress,
+    mut known: impl Iterator<Item = &'a Location>,
+    doubts: &mut Vec<Doubt>,
+) -> Location {
+    let (numa_file, cpu_file) = (file(pci, "numa_node"), file(pci, "local_cpulist"));
+    let numa = detail(reader, &numa_file, parse_numa_node, "that card's NUMA node is left out", doubts).flatten();
+    let cpus = match known.find(|other| numa.is_some() && other.numa == numa && !other.cpus.is_empty()) {
+        Some(neighbour) => neighbour.cpus.clone(),
+        None => detail(reader, &cpu_file, CpuSet::parse, "that card's CPUs are left out", doubts).unwrap_or_default(),
+    };
+    Location { pci: Some(pci), numa, cpus, ..Location::default() }
+}
+
+pub(crate) fn product_name(
+    reader: &mut Reader,
+    pci: PciAddress,
+    name_file: &str,
+    doubts: &mut Vec<Doubt>,
+) -> Option<Arc<str>> {
+    let parse = |text: &str| is_name(text).then(|| Arc::<str>::from(text));
+    detail(reader, &file(pci, name_file), parse, "that card's product name is left out", doubts)
+        .filter(|name| !name.is_empty())
+}
+
+/// A file that a list can do without. Kernels without NUMA, and most cards, lack one or another.
+fn detail<T>(
+    reader: &mut Reader,
+    path: &str,
+    parse: fn(&str) -> Option<T>,
+    lost: &str,
+    doubts: &mut Vec<Doubt>,
+) -> Option<T> {
+    match reader.value(path, parse) {
+        Ok(value) => return Some(value),
+        Err(ReadError::Missing) => {}
+        Err(error) => doubts.push(error.assumed(path, lost)),
+    }
+    None
 }

@@ -1,29 +1,42 @@
 //! Reads from the live kernel, from a root folder or from a recording of either, and can record what it reads.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::fault::{Fault, LOCAL};
+use super::error::{LOCAL, ReadError};
 use super::live;
 use super::live::under;
-use super::tree::{Entry, Tree};
 use crate::model::{Access, Doubt, Note};
 use crate::sys;
 use crate::text::decimal;
+
+/// What was seen at each path. A path that is not here did not exist.
+pub(crate) type Recording = BTreeMap<String, Entry>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub data: Option<Vec<u8>>,
+    pub names: Option<Vec<String>>,
+    pub link: Option<String>,
+    /// A device node's minor number.
+    pub minor: Option<u32>,
+    pub error: Option<ReadError>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Files {
     /// The folder that stands for `/`; empty for `/` itself.
     Live(PathBuf),
-    Recorded(Arc<Tree>),
+    Recorded(Arc<Recording>),
 }
 
 pub(crate) struct Reader<'a> {
     files: &'a Files,
     /// All that has been seen, when a node file is being made.
-    pub recording: Option<Tree>,
+    pub recording: Option<Recording>,
     /// The paths at which a call failed with an error that is no fact about the node.
-    mishaps: Vec<String>,
+    io_errors: Vec<String>,
 }
 
 impl Files {
@@ -44,25 +57,24 @@ impl Files {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(files: &'a Files) -> Self {
-        Self { files, recording: None, mishaps: Vec::new() }
+        Self { files, recording: None, io_errors: Vec::new() }
     }
 
-    /// Adds a doubt if there has been a mishap since the last call, and returns whether there has.
+    /// Adds a doubt if there has been an I/O error since the last call, and returns whether there has.
     /// So a caller may take any failure for "not there", and its list will still not be called exact.
     /// Where `doubts` tells of a path already, the caller has judged what its loss means.
-    pub(crate) fn doubt_mishaps(&mut self, doubts: &mut Vec<Doubt>) -> bool {
-        let paths = std::mem::take(&mut self.mishaps);
-        let is_told = |doubt: &Doubt| doubts.iter().any(|told| told.note.message().starts_with(doubt.note.message()));
+    pub(crate) fn doubt_io_errors(&mut self, doubts: &mut Vec<Doubt>) -> bool {
+        let paths = std::mem::take(&mut self.io_errors);
         // One is enough, where a lack of descriptors has failed every call.
-        let untold = paths.iter().map(|path| Fault::Unreadable.unsettles(path)).find(|doubt| !is_told(doubt));
-        doubts.extend(untold);
+        let untold = paths.iter().find(|&path| doubts.iter().all(|doubt| doubt.path.as_ref() != Some(path)));
+        doubts.extend(untold.map(|path| ReadError::Unreadable.unknown(path)));
         !paths.is_empty()
     }
 
     /// The warning that a system error hid something that was read after the list was made.
-    pub(crate) fn mishap_note(&mut self) -> Option<Note> {
+    pub(crate) fn io_error_note(&mut self) -> Option<Note> {
         let mut doubts = Vec::new();
-        self.doubt_mishaps(&mut doubts);
+        self.doubt_io_errors(&mut doubts);
         doubts.pop().map(|doubt| doubt.note)
     }
 
@@ -79,82 +91,86 @@ impl<'a> Reader<'a> {
     fn look<T>(
         &mut self,
         path: &str,
-        live: impl FnOnce(&Path) -> Result<T, Fault>,
+        live: impl FnOnce(&Path) -> Result<T, ReadError>,
         recorded: impl FnOnce(&Entry) -> Option<T>,
         record: impl FnOnce(&mut Entry, &T),
-    ) -> Result<T, Fault> {
+    ) -> Result<T, ReadError> {
         let outcome = match (self.files, path.strip_prefix(LOCAL)) {
             (Files::Live(_), Some(local)) => live(Path::new(local)),
             (Files::Live(root), None) => live(&under(root, path)),
-            (Files::Recorded(tree), _) => {
-                let entry = tree.get(path).ok_or(Fault::Missing)?;
-                recorded(entry).ok_or(entry.fault.unwrap_or(Fault::Missing))
+            (Files::Recorded(recording), _) => {
+                let entry = recording.get(path).ok_or(ReadError::Missing)?;
+                recorded(entry).ok_or(entry.error.unwrap_or(ReadError::Missing))
             }
         };
-        if let Err(Fault::Unreadable) = outcome {
-            self.mishaps.push(path.to_owned());
+        if let Err(ReadError::Unreadable) = outcome {
+            self.io_errors.push(path.to_owned());
         }
         match (&mut self.recording, &outcome) {
-            (None, _) | (_, Err(Fault::Missing)) => {}
-            (Some(tree), Ok(value)) => record(tree.entry(path.to_owned()).or_default(), value),
-            (Some(tree), Err(fault)) => tree.entry(path.to_owned()).or_default().fault = Some(*fault),
+            (None, _) | (_, Err(ReadError::Missing)) => {}
+            (Some(recording), Ok(value)) => record(recording.entry(path.to_owned()).or_default(), value),
+            (Some(recording), Err(error)) => recording.entry(path.to_owned()).or_default().error = Some(*error),
         }
         outcome
     }
 
-    fn data(&mut self, path: &str, live: impl FnOnce(&Path) -> Result<Vec<u8>, Fault>) -> Result<Vec<u8>, Fault> {
+    fn data(
+        &mut self,
+        path: &str,
+        live: impl FnOnce(&Path) -> Result<Vec<u8>, ReadError>,
+    ) -> Result<Vec<u8>, ReadError> {
         self.look(path, live, |entry| entry.data.clone(), |entry, data| entry.data = Some(data.clone()))
     }
 
     /// A whole kernel file.
-    pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, ReadError> {
         self.data(path, live::read_kernel_file)
     }
 
     /// An ordinary file, of at most `limit` bytes.
-    pub(crate) fn read_ordinary(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn read_ordinary(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
         self.data(path, |path| live::read(path, limit))
     }
 
     /// The same for a path that a setting names. A node file holds only those that were named when it was made.
-    pub(crate) fn read_named(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn read_named(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
         match (self.read_ordinary(path, limit), path.strip_prefix(LOCAL)) {
-            (Err(Fault::Missing), Some(local)) if self.is_replay() => live::read(Path::new(local), limit),
+            (Err(ReadError::Missing), Some(local)) if self.is_replay() => live::read(Path::new(local), limit),
             (outcome, _) => outcome,
         }
     }
 
     /// The process's own file at `path`, which a recording keeps as `name`.
-    pub(crate) fn read_as(&mut self, name: &str, path: Option<&str>, limit: usize) -> Result<Vec<u8>, Fault> {
-        self.data(name, |_| live::read(Path::new(path.ok_or(Fault::Missing)?), limit))
+    pub(crate) fn read_as(&mut self, name: &str, path: Option<&str>, limit: usize) -> Result<Vec<u8>, ReadError> {
+        self.data(name, |_| live::read(Path::new(path.ok_or(ReadError::Missing)?), limit))
     }
 
     /// Eight bytes of a binary file.
-    pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], Fault> {
-        self.data(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| Fault::Garbled)
+    pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], ReadError> {
+        self.data(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| ReadError::Garbled)
     }
 
     /// A kernel file of ASCII lines, without its last line end. A file that has none was cut short.
-    pub(crate) fn text(&mut self, path: &str) -> Result<String, Fault> {
+    pub(crate) fn text(&mut self, path: &str) -> Result<String, ReadError> {
         let mut data = self.read(path)?;
         if data.pop() != Some(b'\n') || !data.is_ascii() {
-            return Err(Fault::Garbled);
+            return Err(ReadError::Garbled);
         }
-        String::from_utf8(data).map_err(|_| Fault::Garbled)
+        String::from_utf8(data).map_err(|_| ReadError::Garbled)
     }
 
     /// A kernel file that holds one value.
-    pub(crate) fn value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Fault> {
-        parse(self.text(path)?.trim_ascii()).ok_or(Fault::Garbled)
+    pub(crate) fn value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, ReadError> {
+        parse(self.text(path)?.trim_ascii()).ok_or(ReadError::Garbled)
     }
 
     /// The names in a folder, in the kernel's order.
-    pub(crate) fn list(&mut self, path: &str) -> Result<Vec<String>, Fault> {
+    pub(crate) fn list(&mut self, path: &str) -> Result<Vec<String>, ReadError> {
         self.look(path, live::list, |entry| entry.names.clone(), |entry, names| entry.names = Some(names.clone()))
     }
 
     /// The numbers N of the entries `<prefix>N` in a folder, ascending.
-    pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, Fault> {
+    pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, ReadError> {
         let mut numbers: Vec<u32> = self.list(path)?.iter().filter_map(|name| number_after(prefix, name)).collect();
         numbers.sort_unstable();
         Ok(numbers)
@@ -170,23 +186,23 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether this process could open a device node for reading and writing.
-    pub(crate) fn usable(&mut self, path: &str) -> Result<(), Fault> {
-        self.look(path, live::usable, |entry| entry.fault.is_none().then_some(()), |_, ()| {})
+    pub(crate) fn usable(&mut self, path: &str) -> Result<(), ReadError> {
+        self.look(path, live::usable, |entry| entry.error.is_none().then_some(()), |_, ()| {})
     }
 
-    /// What this process may do with a device node, or the fault if the test does not say.
-    pub(crate) fn access(&mut self, path: &str) -> Result<Access, Fault> {
+    /// What this process may do with a device node, or the error if the test does not say.
+    pub(crate) fn access(&mut self, path: &str) -> Result<Access, ReadError> {
         match self.usable(path) {
             Ok(()) => Ok(Access::Granted),
-            Err(Fault::Denied) => Ok(Access::Denied),
-            Err(Fault::Forbidden) => Ok(Access::Forbidden),
-            Err(Fault::Missing) => Ok(Access::Absent),
+            Err(ReadError::Denied) => Ok(Access::Denied),
+            Err(ReadError::Forbidden) => Ok(Access::Forbidden),
+            Err(ReadError::Missing) => Ok(Access::Absent),
             Err(other) => Err(other),
         }
     }
 
     pub(crate) fn exists(&mut self, path: &str) -> bool {
-        let recorded = |entry: &Entry| (entry.fault != Some(Fault::Unreadable)).then_some(());
+        let recorded = |entry: &Entry| (entry.error != Some(ReadError::Unreadable)).then_some(());
         self.look(path, live::exists, recorded, |_, ()| {}).is_ok()
     }
 
@@ -197,7 +213,7 @@ impl<'a> Reader<'a> {
 
     /// Whether the process is known not to be root's. A recording keeps this as a path that exists.
     pub(crate) fn is_ordinary_user(&mut self) -> bool {
-        let live = |_: &Path| if sys::is_root() { Err(Fault::Missing) } else { Ok(()) };
+        let live = |_: &Path| if sys::is_root() { Err(ReadError::Missing) } else { Ok(()) };
         self.look("process:ordinary-user", live, |_| Some(()), |_, ()| {}).is_ok()
     }
 

@@ -1,9 +1,9 @@
 //! The variables that bind a rank to its pick.
 
 use super::List;
-use crate::advice::normal;
-use crate::files::{Reader, nccl_settings};
-use crate::grammar::{Naming, Wanted};
+use crate::advice;
+use crate::files::{Reader, nccl};
+use crate::mask::MaskRequest;
 use crate::model::{Change, Code, Error, Note, Result};
 use crate::place::{Bind, Pick, bind};
 use crate::topology::transport;
@@ -21,15 +21,15 @@ impl List {
             return Err(bind::refusal(bind, "the pick has a device that only a mask of its own can show"));
         }
         let order = bind::order(pick, bind, self, self.runtime)?;
-        let masks = |units| {
-            normal::write(self.situation(), &Wanted { is_binding: true, ..self.wanted(units, Naming::Plainest) })
+        let masks = |devices| {
+            advice::normal_form(self.context(), &MaskRequest { is_binding: true, ..self.wanted(devices, false) })
         };
         let masks = match bind {
             _ if bind == Bind::Only || pick.devices().is_empty() => {
-                masks(pick.devices().iter().map(|device| &device.unit).collect())?
+                masks(pick.devices().iter().map(|device| &device.info).collect())?
             }
             Bind::None => Change::default(),
-            _ => masks(self.units_at(&order)?)?,
+            _ => masks(self.devices_at(&order)?)?,
         };
         Ok(bind::complete(pick, bind, &order, masks, &self.env))
     }
@@ -44,17 +44,17 @@ impl List {
     pub fn bind_nic(&self, pick: &Pick) -> Result<Change> {
         self.check_own(pick)?;
         let topology = self.topology_with_nics()?;
-        let mut reader = Reader::new(&self.machine.files);
-        let file = nccl_settings::read(&mut reader, &self.env, transport::NCCL).and_then(|setting| setting.file);
+        let mut reader = Reader::new(&self.files);
+        let file = nccl::setting(&mut reader, &self.env, transport::NCCL).and_then(|setting| setting.file);
         let by_file = file.map(|file| transport::kept(transport::NCCL, &format!("in {file}")));
         // A file that could not be read just now may hold the site's choice, which NCCL will find.
         let nccl_note = by_file.or_else(|| {
-            let message = format!("{}, so {} is not set", reader.mishap_note()?.message(), transport::NCCL);
+            let message = format!("{}, so {} is not set", reader.io_error_note()?.message(), transport::NCCL);
             Some(Note::warning(Code::BAD_KERNEL_FILE, message))
         });
         let nics: Vec<_> =
             pick.nics.iter().filter_map(|name| topology.nics.iter().find(|nic| nic.name == *name)).collect();
-        let notes = topology.notes_on_nics(pick.devices().iter().map(|device| &device.unit));
+        let notes = topology.notes_on_nics(pick.devices().iter().map(|device| &device.info));
         Ok(transport::bind(&nics, notes, &topology.nics, &self.env, nccl_note))
     }
 

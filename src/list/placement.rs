@@ -4,10 +4,13 @@ use std::io;
 use std::path::PathBuf;
 
 use super::List;
-use crate::files::{Files, Reader, cgroup, processors};
-use crate::model::{Code, CpuSet, Device, Env, Error, ErrorKind, Note, Result, Unit};
-use crate::place::{self, Bind, Pick, PickOptions, Placer, Plan, Process, Rank, offer, sharing};
-use crate::{sys, vendor};
+use crate::backend::Context;
+use crate::files::{Files, Reader, cpus, process};
+use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, ErrorKind, Note, Result};
+use crate::place::{
+    Bind, Pick, PickOptions, Placer, Plan, Rank, Resources, offer, sharing, {self},
+};
+use crate::sys;
 
 /// The CPUs that the calling thread may run on, as [`PickOptions::cpus`] takes them. `None` off Linux.
 pub fn affinity() -> Option<String> {
@@ -86,22 +89,22 @@ impl List {
         let (options, mut env) = (options.clone().bind(options.bind.unwrap_or(Bind::Only)), self.env.clone());
         env.retain(|name| !place::is_launcher_variable(name));
         let (rank, mut notes) = (Rank { is_numbered: true, local_size: Some(ranks), ..Rank::default() }, Vec::new());
-        let process = self.unbound_process(&mut notes);
-        self.placer_for(&options, &env, (rank, process), notes)?.imagine()
+        let resources = self.unbound_resources(&mut notes);
+        self.placer_for(&options, &env, (rank, resources), notes)?.imagine()
     }
 
     pub(crate) fn placer<'a>(&'a self, options: &'a PickOptions) -> Result<Placer<'a>> {
         let mut notes = Vec::new();
         let rank = Rank::new(options, &self.env, &mut notes)?;
-        let process = self.process(&mut notes);
-        self.placer_for(options, &self.env, (rank, process), notes)
+        let resources = self.resources(&mut notes);
+        self.placer_for(options, &self.env, (rank, resources), notes)
     }
 
     fn placer_for<'a>(
         &'a self,
         options: &'a PickOptions,
         env: &'a Env,
-        (rank, process): (Rank, Process),
+        (rank, resources): (Rank, Resources),
         own_notes: Vec<Note>,
     ) -> Result<Placer<'a>> {
         let mut notes = Vec::new();
@@ -114,42 +117,45 @@ impl List {
         }
         let unlisted = if options.bind == Some(Bind::Only) { self.unlisted_devices() } else { Vec::new() };
         // That the runtime leaves instances unused is no fault once ranks are dealt one each.
-        if let Some(spares) = self.spares.as_ref().filter(|_| !unlisted.is_empty() && rank.at_least() > 1) {
-            notes.retain(|note| note.code != spares.warning || !note.is_complaint());
+        if !self.spares.is_empty() && !unlisted.is_empty() && rank.at_least() > 1 {
+            notes.retain(|note| note.code != Code::MIG_ENABLED || !note.is_problem());
         }
         let topology = self.topology();
         notes.extend(topology.warnings.iter().cloned().chain(own_notes));
-        let situation = vendor::situation(&self.machine.node, self.runtime, env, &self.prediction);
-        Placer::new(situation, topology, options, (self, unlisted), (rank, process), notes)
+        let context = Context::new(&self.node, self.runtime, env, &self.prediction);
+        Placer::new(context, topology, options, (self, unlisted), (rank, resources), notes)
     }
 
     /// What only a new mask can show: the tiles of cards that are one device each, with their cards' ordinals, and the
     /// instances that the runtime leaves unused, with the ordinals that follow the list's.
     pub(crate) fn unlisted_devices(&self) -> Vec<Device> {
-        let (node, mut reader) = (&self.machine.node, Reader::new(&self.machine.files));
-        let mut units: Vec<(Unit, usize)> = Vec::new();
-        for card in self {
-            units.extend(
-                self.situation().backend.parts(node, &card.unit).into_iter().map(|tile| (tile, card.ordinal())),
-            );
-        }
-        units.extend(self.spares.iter().flat_map(|spares| spares.units.clone()).zip(self.len()..));
-        let device = |(unit, ordinal): (Unit, usize)| {
-            let site = unit.card(node).map(|card| self.machine.site(&mut reader, card));
-            Device::new(ordinal, unit, site)
+        let topology = self.topology();
+        let device = |(info, ordinal): (DeviceInfo, usize)| {
+            let card = info.card(&self.node);
+            let location = card.and_then(|card| self.node.cards[card].location.as_ref());
+            Device::new(ordinal, info, location.unwrap_or(topology.location(card)))
         };
-        units.into_iter().map(device).collect()
+        let mut unlisted = Vec::new();
+        for card in self {
+            let tiles = self.context().backend.tiles(&self.node, &card.info);
+            unlisted.extend(tiles.into_iter().map(|tile| (tile, card.ordinal())));
+        }
+        unlisted.extend(self.spares.iter().cloned().zip(self.len()..));
+        unlisted.into_iter().map(device).collect()
     }
 
     /// A root and a node file stand for another node, on which this process's cgroup means nothing.
-    fn unbound_process(&self, notes: &mut Vec<Note>) -> Process {
-        let (topology, mut reader) = (self.topology(), Reader::new(&self.machine.files));
+    fn unbound_resources(&self, notes: &mut Vec<Note>) -> Resources {
+        let (topology, mut reader) = (self.topology(), Reader::new(&self.files));
         let is_here = reader.is_own_node();
-        let (cpus, memory) =
-            if is_here { (cgroup::cpus(&mut reader), cgroup::memory(&mut reader)) } else { (None, None) };
-        let boot = processors::boot_id(&mut reader);
-        notes.extend(reader.mishap_note());
-        Process {
+        let (cpus, memory) = if is_here {
+            (process::cgroup_cpus(&mut reader), process::cgroup_memory(&mut reader))
+        } else {
+            (None, None)
+        };
+        let boot = cpus::boot_id(&mut reader);
+        notes.extend(reader.io_error_note());
+        Resources {
             id: std::process::id(),
             host: sys::host_name(),
             boot,
@@ -160,8 +166,8 @@ impl List {
         }
     }
 
-    fn process(&self, notes: &mut Vec<Note>) -> Process {
-        let process = self.unbound_process(notes);
+    fn resources(&self, notes: &mut Vec<Note>) -> Resources {
+        let resources = self.unbound_resources(notes);
         let affinity = sys::affinity().unwrap_or_else(|error| {
             if error.kind() != io::ErrorKind::Unsupported {
                 let message =
@@ -171,15 +177,15 @@ impl List {
             CpuSet::default()
         });
         // Even on another node, it is the real cgroup that tells whether the process is bound.
-        let allowed = if Reader::new(&self.machine.files).is_own_node() {
-            process.cpus.clone()
+        let allowed = if Reader::new(&self.files).is_own_node() {
+            resources.cpus.clone()
         } else {
             let own_files = Files::Live(PathBuf::new());
             let mut reader = Reader::new(&own_files);
-            let allowed = cgroup::cpus(&mut reader).or_else(|| processors::online(&mut reader));
-            notes.extend(reader.mishap_note());
+            let allowed = process::cgroup_cpus(&mut reader).or_else(|| cpus::online(&mut reader));
+            notes.extend(reader.io_error_note());
             allowed.unwrap_or_default()
         };
-        Process { is_bound: !affinity.is_empty() && !allowed.without(&affinity).is_empty(), affinity, ..process }
+        Resources { is_bound: !affinity.is_empty() && !allowed.without(&affinity).is_empty(), affinity, ..resources }
     }
 }

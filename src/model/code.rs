@@ -2,9 +2,8 @@
 
 use std::ffi::CStr;
 
-/// A code that only one back end raises is declared in that back end's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Code(pub &'static CStr);
+pub(crate) struct Code(&'static CStr);
 
 impl Code {
     // The node
@@ -46,6 +45,19 @@ impl Code {
     pub(crate) const FILTERS_AGAIN: Self = Self(c"filters-again");
     pub(crate) const UUID_NOT_USED: Self = Self(c"uuid-not-used");
 
+    // CUDA
+    pub(crate) const MIG_ENABLED: Self = Self(c"mig-enabled");
+    pub(crate) const MPS_DAEMON: Self = Self(c"mps-daemon");
+    pub(crate) const MPS_LIMIT: Self = Self(c"mps-limit");
+    pub(crate) const UUID_UNREAD: Self = Self(c"uuid-unread");
+    pub(crate) const ORDER_ASSUMED: Self = Self(c"order-assumed");
+
+    // Level Zero and SYCL
+    pub(crate) const ORDER_IGNORED: Self = Self(c"order-ignored");
+    pub(crate) const GROUPED_BY_FAMILY: Self = Self(c"grouped-by-family");
+    pub(crate) const HIERARCHY_ASSUMED: Self = Self(c"hierarchy-assumed");
+    pub(crate) const TILE_UNDER_FLAT: Self = Self(c"tile-under-flat");
+
     // The probe
     pub(crate) const PROBED: Self = Self(c"probed");
     pub(crate) const NO_HELPER: Self = Self(c"no-helper");
@@ -80,6 +92,11 @@ impl Code {
     /// Why a runtime was not asked, or gave no answer.
     pub(crate) const PROBE_TROUBLES: [Self; 5] =
         [Self::NO_HELPER, Self::NO_RUNTIME, Self::PROBE_FAILED, Self::PROBE_UNSAFE, Self::RUNTIME_FAILED];
+
+    #[cfg(feature = "capi")]
+    pub(crate) fn as_c_str(self) -> &'static CStr {
+        self.0
+    }
 
     pub(crate) fn as_str(self) -> &'static str {
         self.0.to_str().unwrap_or_default()

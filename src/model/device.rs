@@ -1,17 +1,21 @@
-//! One device of a list.
+//! A device of a list, and what is known of a device before it has its place in one.
 
-use super::node::Site;
+use std::fmt;
+use std::sync::Arc;
+
+use super::Location;
+use super::node::{Gpu, Node};
+use super::pci::PciAddress;
 use super::runtime::Vendor;
-use super::unit::Unit;
-use super::uuid::Style;
-use crate::text::Text;
+use super::uuid::{Style, Uuid};
+use crate::text::{Text, dotted};
 
 /// A GPU, or a part of one, that the runtime will show. No getter makes a system call or allocates.
 ///
 #[doc = include_str!("../../docs/rustdoc/device.md")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
-    pub(crate) unit: Unit,
+    pub(crate) info: DeviceInfo,
     ordinal: usize,
     numa: Option<u32>,
     pub(crate) key: Option<Text>,
@@ -22,19 +26,17 @@ pub struct Device {
 }
 
 impl Device {
-    pub(crate) fn new(ordinal: usize, mut unit: Unit, site: Option<&Site>) -> Self {
-        // The card's own product name says more than an architecture does.
-        unit.name = site.and_then(|site| site.name.clone()).or(unit.name);
-        let pci = unit.pci.map(Text::new);
+    pub(crate) fn new(ordinal: usize, info: DeviceInfo, location: &Location) -> Self {
+        let pci = info.pci.map(Text::new);
         Self {
             ordinal,
-            numa: site.and_then(|site| site.numa),
-            key: key(&unit, pci.as_ref().map(Text::as_str)),
+            numa: location.numa,
+            key: key(&info, pci.as_ref().map(Text::as_str)),
             pci,
-            uuid: unit.uuid.map(Text::new),
-            name: unit.name.as_ref().map(Text::new),
-            cpus: site.filter(|site| !site.cpus.is_empty()).map(|site| Text::new(&site.cpus)),
-            unit,
+            uuid: info.uuid.map(Text::new),
+            name: info.name.as_ref().map(Text::new),
+            cpus: (!location.cpus.is_empty()).then(|| Text::new(&location.cpus)),
+            info,
         }
     }
 
@@ -46,13 +48,13 @@ impl Device {
     /// Its card's position, by PCI address, among the vendor's cards. No mask or cgroup changes it.
     #[doc(alias = "visdev_index")]
     pub fn index(&self) -> Option<u32> {
-        self.unit.index
+        self.info.index
     }
 
     /// The tile, partition or GPU instance. A whole card has none.
     #[doc(alias = "visdev_part")]
     pub fn part(&self) -> Option<u32> {
-        self.unit.part
+        self.info.part
     }
 
     /// Its identity on the node: the PCI address, then `/part`, and `/compute instance` if a part is split again.
@@ -77,13 +79,13 @@ impl Device {
     /// Its UUID as the runtime's API returns it. For a UUID of 16 hex digits, these are those digits in ASCII.
     #[doc(alias = "visdev_uuid_bytes")]
     pub fn uuid_bytes(&self) -> Option<&[u8; 16]> {
-        self.unit.uuid.as_ref().map(|uuid| &uuid.bytes)
+        self.info.uuid.as_ref().map(|uuid| &uuid.bytes)
     }
 
     /// Its maker, if that is one that visdev knows.
     #[doc(alias = "visdev_vendor")]
     pub fn vendor(&self) -> Option<Vendor> {
-        self.unit.vendor
+        self.info.vendor
     }
 
     /// Its product name, or failing that its architecture.
@@ -107,18 +109,85 @@ impl Device {
     /// The tiles kept when the runtime shows a card of several as one device; otherwise empty.
     #[doc(alias = "visdev_tile")]
     pub fn tiles(&self) -> &[u32] {
-        &self.unit.tiles
+        &self.info.tiles
     }
 }
 
 /// `pci` is its address in writing.
-fn key(unit: &Unit, pci: Option<&str>) -> Option<Text> {
+fn key(info: &DeviceInfo, pci: Option<&str>) -> Option<Text> {
     // An instance whose place on the card is unknown must not pass for the card.
-    let is_unplaced = unit.part.is_none() && unit.uuid.is_some_and(|uuid| uuid.style == Style::Instance);
-    match (pci, unit.part, unit.instance) {
+    let is_unplaced = info.part.is_none() && info.uuid.is_some_and(|uuid| uuid.style == Style::Mig);
+    match (pci, info.part, info.instance) {
         (Some(pci), Some(part), Some(instance)) => Some(Text::new(format_args!("{pci}/{part}/{instance}"))),
         (Some(pci), Some(part), None) => Some(Text::new(format_args!("{pci}/{part}"))),
         (Some(pci), None, _) if !is_unplaced => Some(Text::new(pci)),
-        _ => unit.uuid.map(Text::new),
+        _ => info.uuid.map(Text::new),
+    }
+}
+
+/// Something that a runtime shows as one device: a card, or a part of one. Masks choose among these.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct DeviceInfo {
+    pub vendor: Option<Vendor>,
+    pub pci: Option<PciAddress>,
+    pub index: Option<u32>,
+    pub part: Option<u32>,
+    /// The compute instance, where a part is split again.
+    pub instance: Option<u32>,
+    /// The tiles kept, when a card of several is one device.
+    pub tiles: Vec<u32>,
+    pub uuid: Option<Uuid>,
+    pub name: Option<Arc<str>>,
+    /// The PCI device id, or 0.
+    pub product: u16,
+    /// The number that a mask would need for it with no cgroup or container in the way.
+    pub host_number: usize,
+}
+
+impl DeviceInfo {
+    pub(crate) fn of(node: &Node, vendor: Vendor, gpu: &Gpu) -> Self {
+        let Gpu { pci, part, uuid, product, .. } = *gpu;
+        let (index, name) = (pci.and_then(|pci| node.index(vendor, pci)), gpu.name.clone());
+        Self { vendor: Some(vendor), pci, index, part, uuid, name, product, ..Self::default() }
+    }
+
+    /// A device for each GPU that this process may use.
+    pub(crate) fn granted(node: &Node, vendor: Vendor) -> Vec<Self> {
+        let mut devices = Vec::with_capacity(node.gpus.len());
+        for (host_number, gpu) in node.gpus.iter().enumerate().filter(|(_, gpu)| gpu.is_granted()) {
+            devices.push(Self { host_number, ..Self::of(node, vendor, gpu) });
+        }
+        devices
+    }
+
+    /// What tells it from every other device. UUIDs cannot: partitions can share one, and some vary with the mask.
+    pub(crate) fn identity(&self) -> (Option<PciAddress>, Option<u32>, &[u32]) {
+        (self.pci, self.part, &self.tiles)
+    }
+
+    /// Whether two sequences hold the same devices in the same order.
+    pub(crate) fn are_same<'a>(one: impl IntoIterator<Item = &'a Self>, other: &'a [Self]) -> bool {
+        one.into_iter().map(Self::identity).eq(other.iter().map(Self::identity))
+    }
+
+    /// `index[.part]`, as tables and topology strings write it.
+    pub(crate) fn label(&self) -> Option<String> {
+        self.index.map(|index| dotted(index, self.part))
+    }
+
+    /// Its card's position in `node.cards`.
+    pub(crate) fn card(&self, node: &Node) -> Option<usize> {
+        node.card(self.vendor?, self.pci?)
+    }
+}
+
+/// For use in a sentence: `index 3.1 (0000:18:00.0)`.
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.label(), self.pci, self.uuid) {
+            (Some(label), Some(pci), _) => write!(f, "index {label} ({pci})"),
+            (_, _, Some(uuid)) => write!(f, "{uuid}"),
+            (_, _, None) => f.write_str(self.name.as_deref().unwrap_or("an unnamed device")),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::error::{Error, Result};
 use super::limits;
 use super::note::Change;
-use crate::text::visible;
+use crate::text::escaped;
 
 /// A whole environment. As with `getenv`, the first variable of a name counts.
 pub(crate) type Environ = Vec<(OsString, OsString)>;
@@ -30,11 +30,11 @@ impl Env {
     pub(crate) fn check(&self) -> Result<()> {
         for (name, value) in self.iter() {
             if value.len() > limits::VARIABLE {
-                let (name, size, most) = (visible(name), value.len(), limits::VARIABLE);
+                let (name, size, most) = (escaped(name), value.len(), limits::VARIABLE);
                 return Err(Error::input(format!("{name} is {size} bytes long, and the limit is {most}")));
             }
             if value.contains(&0) || name.contains(['\0', '=']) {
-                return Err(Error::input(format!("{} holds a byte that no variable can", visible(name))));
+                return Err(Error::input(format!("{} holds a byte that no variable can", escaped(name))));
             }
         }
         Ok(())

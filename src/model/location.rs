@@ -42,16 +42,6 @@ pub(crate) struct NumaNode {
     pub socket: Option<u32>,
 }
 
-/// What a topology file says, where the kernel of a virtual machine sees no switches.
-#[derive(Default)]
-pub(crate) struct Overlay {
-    /// The file's path, fit to show.
-    pub path: String,
-    pub devices: Vec<Location>,
-    /// The CPUs that it gives for its NUMA nodes.
-    pub cpus: Vec<(u32, CpuSet)>,
-}
-
 impl Location {
     pub(crate) const UNKNOWN: &Self =
         &Self { pci: None, numa: None, cpus: CpuSet::EMPTY, hops: Vec::new(), hops_by_file: None };

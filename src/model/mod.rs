@@ -1,9 +1,9 @@
-//! Plain data. Nothing here reads a file or the environment, or holds a vendor's rules.
+//! Plain data. Nothing here reads a file or the environment.
 
+mod certainty;
 mod code;
 mod cpus;
 mod device;
-mod entries;
 mod env;
 mod error;
 mod key;
@@ -18,35 +18,30 @@ mod prediction;
 mod runtime;
 mod selector;
 mod shell;
-mod unit;
 mod uuid;
-mod variables;
-mod verdict;
 mod word;
 
+pub use certainty::{Certainty, Source, Startup};
 pub(crate) use code::Code;
 pub(crate) use cpus::CpuSet;
 pub use device::Device;
+pub(crate) use device::DeviceInfo;
 pub(crate) use env::{Env, Environ};
 pub use error::{Error, ErrorKind, Result};
 pub use key::keys_collide;
 pub(crate) use key::{Key, colliding};
 pub use location::Distance;
-pub(crate) use location::{Location, NumaNode, Overlay};
-pub(crate) use nic::{Adapter, Grade, Transport, nccl};
-pub(crate) use node::{Access, Blocker, Card, Facts, Gpu, Node, Site};
+pub(crate) use location::{Location, NumaNode};
+pub use nic::Nic;
+pub(crate) use nic::{Grade, Transport};
+pub(crate) use node::{Access, AmdGpu, Blocker, Card, Gpu, IntelGpu, Node, NvidiaGpu, Serial};
 pub(crate) use note::Doubt;
 pub use note::{Change, Note, Severity};
 pub(crate) use pci::PciAddress;
-pub(crate) use prediction::{
-    Choice, Chosen, Effect, Layer, Peculiarity, Prediction, Reading, Spares, Stage, TakesUuids, Token,
-};
+pub(crate) use prediction::{Choice, Chosen, Effect, Grammar, Prediction, Reading, Stage, TakesUuids, Token};
 pub use runtime::{Runtime, Vendor};
-pub(crate) use selector::Aliases;
 pub use selector::Selector;
+pub(crate) use selector::lookup;
 pub use shell::Shell;
-pub(crate) use unit::Unit;
 pub(crate) use uuid::{Style, Uuid};
-pub(crate) use variables::{Mask, Spelling, Variables};
-pub use verdict::{Certainty, Source, Startup};
 pub(crate) use word::words;

@@ -1,21 +1,26 @@
-//! What the kernel's files say about a NIC.
+//! One of the node's NICs.
 
 use super::location::Location;
 use super::node::Access;
 use super::pci::PciAddress;
+use crate::text::Text;
 
+/// An InfiniBand, RoCE, EFA or Slingshot NIC.
 #[derive(Clone, Debug)]
-pub(crate) struct Adapter {
-    pub name: String,
-    pub location: Location,
-    pub transport: Transport,
+pub struct Nic {
+    pub(crate) name: Text,
+    /// The address in `location`, for getters to lend.
+    pub(crate) pci: Option<Text>,
+    pub(crate) location: Location,
+    pub(crate) transport: Transport,
     /// The first port that is up.
-    pub active_port: Option<u32>,
+    pub(crate) active_port: Option<u32>,
     /// What this process may do with its device node.
-    pub access: Access,
+    pub(crate) access: Access,
     /// The physical function, if this is a virtual one.
-    pub parent: Option<PciAddress>,
-    pub grade: Grade,
+    pub(crate) parent: Option<PciAddress>,
+    pub(crate) grade: Grade,
+    pub(crate) is_fit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,21 +40,46 @@ pub(crate) struct Grade {
     pub driver: String,
 }
 
-/// The variables that lead to NCCL's files.
-pub(crate) mod nccl {
-    pub(crate) const TOPOLOGY_FILE: &str = "NCCL_TOPO_FILE";
-    pub(crate) const USER_FILE: &str = "NCCL_CONF_FILE";
-    pub(crate) const HOME: &str = "HOME";
-    pub(crate) const PATHS: [&str; 3] = [TOPOLOGY_FILE, USER_FILE, HOME];
-}
+impl Nic {
+    /// Its name, such as `mlx5_0` or `cxi2`.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
 
-impl Adapter {
-    pub(crate) fn is_active(&self) -> bool {
+    /// Its PCI address.
+    pub fn pci(&self) -> Option<&str> {
+        self.pci.as_ref().map(Text::as_str)
+    }
+
+    /// Whether a port of it is up.
+    pub fn is_active(&self) -> bool {
         self.active_port.is_some()
+    }
+
+    /// Whether this process may open it. A container or a device cgroup may withhold a NIC that sysfs still lists.
+    pub fn is_accessible(&self) -> bool {
+        self.access == Access::Granted
+    }
+
+    /// Whether it is fit for traffic: active, accessible, and of the kind with the most bandwidth in all or matched by
+    /// the NIC filter.
+    pub fn is_fit(&self) -> bool {
+        self.is_fit
     }
 
     /// Up, and open to this process.
     pub(crate) fn is_usable(&self) -> bool {
-        self.is_active() && self.access == Access::Granted
+        self.is_active() && self.is_accessible()
+    }
+
+    /// In a word or two.
+    pub(crate) fn why_unfit(&self) -> Option<&'static str> {
+        if !self.is_active() {
+            Some("down")
+        } else if !self.is_accessible() {
+            Some("denied")
+        } else {
+            (!self.is_fit).then_some("not used")
+        }
     }
 }

@@ -1,16 +1,14 @@
 //! What the kernel's files say about a node.
 
-use std::any::Any;
 use std::ops::Range;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use super::cpus::CpuSet;
+use super::Location;
+use super::certainty::{Certainty, Startup};
 use super::note::{Doubt, Note};
 use super::pci::PciAddress;
 use super::runtime::Vendor;
 use super::uuid::Uuid;
-use super::verdict::{Certainty, Startup};
 
 /// Every vendor's cards, and one vendor's GPUs in full.
 #[derive(Debug, Default)]
@@ -22,10 +20,16 @@ pub(crate) struct Node {
     /// The chosen vendor's GPUs, in the order in which its runtime finds them. Denied ones are included.
     pub gpus: Vec<Gpu>,
     pub blocker: Option<Blocker>,
-    pub facts: Facts,
     pub doubts: Vec<Doubt>,
     /// A system error hid some of its files.
-    pub had_mishap: bool,
+    pub had_io_error: bool,
+    /// The first number of the version of NVIDIA's driver. It is read only if the order depends on it.
+    pub nvidia_driver: Option<u32>,
+    pub has_mps_daemon: bool,
+    /// Level Zero reads a file in place of its mask.
+    pub has_mask_file: bool,
+    /// Level Zero finds the GPUs in the order of a folder listing, which nobody promises.
+    pub is_in_listed_order: bool,
 }
 
 /// Why the runtime can reach no GPU, whatever the masks are.
@@ -47,6 +51,10 @@ pub(crate) struct Card {
     pub parts: Vec<u32>,
     /// No process can use it.
     pub excluded: bool,
+    /// A list reads this, and the name, only for the cards that it shows.
+    pub location: Option<Location>,
+    /// The product name in its own PCI folder, which only AMD's have.
+    pub name: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -62,11 +70,14 @@ pub(crate) struct Gpu {
     pub access: Access,
     /// The path of its device node.
     pub device_node: Option<String>,
-    /// There are none where the files do not show the GPU to this process.
-    pub facts: Facts,
+    // What only its vendor's files say. There is none where they do not show the GPU to this process.
+    pub nvidia: Option<NvidiaGpu>,
+    pub amd: Option<AmdGpu>,
+    pub intel: Option<IntelGpu>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "lowercase"))]
 pub(crate) enum Access {
     Granted,
     /// By a device cgroup (EPERM).
@@ -79,41 +90,55 @@ pub(crate) enum Access {
     Excluded,
 }
 
-/// What a back end has read for its own later use, in a type that only it knows.
-#[derive(Debug, Default)]
-pub(crate) struct Facts(Option<Box<dyn Any + Send + Sync>>);
-
-// Back ends keep plain data here, and programs rely on a list being unwind safe.
-impl UnwindSafe for Facts {}
-impl RefUnwindSafe for Facts {}
-
-/// Where a card sits. It is read apart from the rest, since only visible cards need it.
-#[derive(Debug, Default)]
-pub(crate) struct Site {
-    pub numa: Option<u32>,
-    pub cpus: CpuSet,
-    pub name: Option<Arc<str>>,
-    pub doubts: Vec<Doubt>,
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NvidiaGpu {
+    /// The N of /dev/nvidiaN. It is the lowest that was free when the card was found, and so no ordinal.
+    pub minor: u32,
+    /// Device, subsystem and revision ids, where there are files for them. They are read only if the order depends on
+    /// them.
+    pub model: Option<[Option<u16>; 3]>,
+    /// The driver's list of MIG instances could be read.
+    pub is_mig_listed: bool,
 }
 
-impl Facts {
-    pub(crate) fn new(facts: impl Any + Send + Sync) -> Self {
-        Self(Some(Box::new(facts)))
-    }
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AmdGpu {
+    /// The address that the runtimes report, with the partition in its function bits.
+    pub location: PciAddress,
+    /// KFD's `gfx_target_version`.
+    pub gfx_version: u32,
+}
 
-    pub(crate) fn get<T: Any>(&self) -> Option<&T> {
-        self.0.as_ref()?.downcast_ref()
-    }
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IntelGpu {
+    pub tiles: u32,
+    pub revision: Option<u16>,
+    /// Takes the place of the PCI facts in the UUID.
+    pub serial: Option<Serial>,
+}
 
-    pub(crate) fn get_mut<T: Any>(&mut self) -> Option<&mut T> {
-        self.0.as_mut()?.downcast_mut()
-    }
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Serial {
+    pub bytes: [u8; 8],
+    /// It is used only while the card has fewer sub-device objects than this.
+    pub sources: usize,
 }
 
 impl Gpu {
     /// A GPU of which nothing else is known.
     pub(crate) fn new(pci: Option<PciAddress>, access: Access) -> Self {
-        Self { pci, part: None, uuid: None, name: None, product: 0, access, device_node: None, facts: Facts::default() }
+        Self {
+            pci,
+            part: None,
+            uuid: None,
+            name: None,
+            product: 0,
+            access,
+            device_node: None,
+            nvidia: None,
+            amd: None,
+            intel: None,
+        }
     }
 
     pub(crate) fn is_granted(&self) -> bool {
@@ -160,6 +185,11 @@ impl Node {
         &mut self.cards[at]
     }
 
+    /// Those of the cards that have been read.
+    pub(crate) fn locations(&self) -> impl Iterator<Item = &Location> {
+        self.cards.iter().filter_map(|card| card.location.as_ref())
+    }
+
     /// Whether the files settle which GPUs there are before any mask.
     pub(crate) fn is_settled(&self) -> bool {
         self.doubts.iter().all(|doubt| doubt.certainty != Certainty::Unknown)
@@ -168,7 +198,7 @@ impl Node {
 
 impl Card {
     pub(crate) fn new(vendor: Vendor, pci: PciAddress, driver: Option<&'static str>) -> Self {
-        Self { vendor, pci, driver, parts: Vec::new(), excluded: false }
+        Self { vendor, pci, driver, parts: Vec::new(), excluded: false, location: None, name: None }
     }
 
     pub(crate) fn add_part(&mut self, part: u32) {

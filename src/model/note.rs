@@ -1,11 +1,12 @@
 //! Notes on a result, and changes to the environment. Each can hold the other: a note its fix, a change its notes.
 
-use std::{fmt, ops::Range};
+use std::fmt;
+use std::ops::Range;
 
+use super::certainty::Certainty;
 use super::code::Code;
-use super::verdict::Certainty;
 use super::word::words;
-use crate::text::{Text, join, visible};
+use crate::text::{Text, escaped, join};
 
 words! {
     /// How much a note matters.
@@ -85,7 +86,7 @@ impl Note {
     }
 
     pub(crate) fn about(mut self, variable: &str) -> Self {
-        self.variable = Some(Text::new(visible(variable)));
+        self.variable = Some(Text::new(escaped(variable)));
         self
     }
 
@@ -99,7 +100,7 @@ impl Note {
         self
     }
 
-    pub(crate) fn is_complaint(&self) -> bool {
+    pub(crate) fn is_problem(&self) -> bool {
         self.severity != Severity::Info
     }
 }
@@ -155,16 +156,21 @@ impl Change {
         self
     }
 
+    pub(crate) fn with_or_without(mut self, name: &str, value: Option<impl fmt::Display>) -> Self {
+        self.put(name, value.map(Text::new));
+        self
+    }
+
     /// This change, but for what it does to one variable.
     pub(crate) fn leaving(mut self, name: &str) -> Self {
         self.entries.retain(|(known, _)| known.as_str() != name);
         self
     }
 
-    /// Sets the variable to the values parted by commas, or unsets it if there are none.
+    /// Sets the variable to the values separated by commas, or unsets it if there are none.
     pub(crate) fn with_list<T: fmt::Display>(self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
         let list = join(values, ",");
-        if list.is_empty() { self.without([name]) } else { self.with(name, list) }
+        self.with_or_without(name, Some(list).filter(|list| !list.is_empty()))
     }
 
     /// This change, and then `next`.
@@ -188,18 +194,31 @@ impl Change {
 pub(crate) struct Doubt {
     pub certainty: Certainty,
     pub note: Note,
+    /// The file that it tells of, if an I/O error hid that.
+    pub path: Option<String>,
+    /// No probe settles it, as with SYCL, which cannot be asked.
+    pub is_lasting: bool,
 }
 
 impl Doubt {
+    pub(crate) fn new(certainty: Certainty, note: Note) -> Self {
+        Self { certainty, note, path: None, is_lasting: false }
+    }
+
     pub(crate) fn assumed(code: Code, message: impl fmt::Display) -> Self {
-        Self { certainty: Certainty::Assumed, note: Note::info(code, message) }
+        Self::new(Certainty::Assumed, Note::info(code, message))
     }
 
     pub(crate) fn unknown(code: Code, message: impl fmt::Display) -> Self {
-        Self { certainty: Certainty::Unknown, note: Note::warning(code, message) }
+        Self::new(Certainty::Unknown, Note::warning(code, message))
     }
 
     pub(crate) fn about(self, variable: &str) -> Self {
         Self { note: self.note.about(variable), ..self }
+    }
+
+    /// The certainty that `doubts` leave.
+    pub(crate) fn certainty<'a>(doubts: impl IntoIterator<Item = &'a Self>) -> Certainty {
+        doubts.into_iter().map(|doubt| doubt.certainty).fold(Certainty::Exact, Certainty::weakest)
     }
 }

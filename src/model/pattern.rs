@@ -4,11 +4,11 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::error::{Error, Result};
 use super::limits;
-use crate::text::{quoted, visible};
+use crate::text::{escaped, quoted};
 
 pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
     let refusal =
-        |why: &str| Error::argument(format!("the pattern {} cannot be used: {}", quoted(pattern), visible(why)));
+        |why: &str| Error::argument(format!("the pattern {} cannot be used: {}", quoted(pattern), escaped(why)));
     if pattern.len() > limits::PATTERN {
         return Err(refusal(&format!("it is longer than {} bytes", limits::PATTERN)));
     }

@@ -3,56 +3,48 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::code::Code;
-use super::limits;
+use super::certainty::Startup;
 use super::node::Node;
 use super::note::Doubt;
 use super::runtime::Runtime;
-use super::unit::Unit;
-use super::verdict::Startup;
+use super::{Certainty, DeviceInfo, limits};
 use crate::text::dotted;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Prediction {
     /// What access leaves, numbered as the first mask counts.
-    pub base: Vec<Unit>,
+    pub base: Vec<DeviceInfo>,
     /// One for each mask in force, lowest layer first.
     pub stages: Vec<Stage>,
-    /// A filter on top of the masks, which the back end judges by itself.
+    /// SYCL's selector, on top of the masks. Intel's back end judges it by itself.
     pub filter: Option<Stage>,
     /// What the last stage leaves, in the order of the ordinals.
-    pub visible: Vec<Unit>,
+    pub visible: Vec<DeviceInfo>,
     /// A card with several tiles is one device, and a mask names a tile as `card.tile`.
     pub counts_cards: bool,
-    /// A variable other than a mask keeps the runtime from starting.
+    /// Level Zero's hierarchy, which decides that.
+    pub hierarchy: Option<&'static str>,
+    /// A bad `CUDA_DEVICE_ORDER` keeps CUDA from starting.
     pub is_refused: bool,
     pub doubts: Vec<Doubt>,
 }
 
-/// Devices that the runtime leaves unused, each of which it would show if a mask named no other.
-#[derive(Clone, Debug)]
-pub(crate) struct Spares {
-    pub units: Vec<Unit>,
-    /// The code of the list's warning about them, which is moot once ranks are dealt one each.
-    pub warning: Code,
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
-    pub layer: &'static Layer,
+    pub grammar: &'static Grammar,
     pub variable: &'static str,
     pub value: Vec<u8>,
     /// What the mask's numbers count, as positions in `base`.
     pub input: Vec<usize>,
     /// `None` if the runtime takes the value for no mask at all.
     pub tokens: Option<Vec<Token>>,
-    /// What it does as a whole, where its tokens are [`Reading::Told`] and so do not say.
+    /// What it does as a whole, where its tokens are [`Reading::Described`] and so do not say.
     pub summary: Option<String>,
 }
 
 /// What advice must know of a grammar. Two layers can read one variable, each by its own rules.
 #[derive(Debug)]
-pub(crate) struct Layer {
+pub(crate) struct Grammar {
     /// Whose grammar it is.
     pub runtime: Runtime,
     /// The mask is a set: its order does not count, and a negative number does not end it.
@@ -80,7 +72,7 @@ pub(crate) struct Token {
     pub span: Range<usize>,
     pub reading: Reading,
     pub effect: Effect,
-    /// The back end's own words, for [`Reading::Told`].
+    /// The back end's own words, for [`Reading::Described`].
     pub remark: String,
 }
 
@@ -106,20 +98,11 @@ pub(crate) enum Reading {
     /// An index in a list of UUIDs, or the reverse.
     OtherKind,
     TooManyFields,
-    /// A mistake that only this layer's grammar allows.
-    Peculiar(&'static Peculiarity),
+    /// `card.tile`, where Level Zero counts tiles.
+    TileUnderFlat,
     Unread,
     /// Only the token's remark says.
-    Told,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Peculiarity {
-    pub code: Code,
-    /// What the note says of the entry, after quoting it.
-    pub cause: &'static str,
-    /// What `explain` says beside the entry.
-    pub fate: &'static str,
+    Described,
 }
 
 /// What the token does to the list.
@@ -162,7 +145,7 @@ impl fmt::Display for Choice {
     }
 }
 
-impl Layer {
+impl Grammar {
     /// An ordered list of numbers or UUIDs, which is never ignored.
     pub(crate) const fn plain(runtime: Runtime) -> Self {
         Self {
@@ -189,6 +172,15 @@ impl Prediction {
         }
     }
 
+    /// The node's doubts, and then its own.
+    pub(crate) fn all_doubts<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Doubt> {
+        node.doubts.iter().chain(&self.doubts)
+    }
+
+    pub(crate) fn certainty(&self, node: &Node) -> Certainty {
+        Doubt::certainty(self.all_doubts(node))
+    }
+
     pub(crate) fn all_stages(&self) -> impl Iterator<Item = &Stage> {
         self.stages.iter().chain(&self.filter)
     }
@@ -204,20 +196,20 @@ impl Token {
         Self { span, reading, effect, remark: String::new() }
     }
 
-    pub(crate) fn told(span: Range<usize>, effect: Effect, remark: impl Into<String>) -> Self {
-        Self { span, reading: Reading::Told, effect, remark: remark.into() }
+    pub(crate) fn described(span: Range<usize>, effect: Effect, remark: impl Into<String>) -> Self {
+        Self { span, reading: Reading::Described, effect, remark: remark.into() }
     }
 }
 
 impl Stage {
     pub(crate) fn new(
-        layer: &'static Layer,
+        grammar: &'static Grammar,
         variable: &'static str,
         value: &[u8],
         input: Vec<usize>,
         tokens: Option<Vec<Token>>,
     ) -> Self {
-        Self { layer, variable, value: value.to_vec(), input, tokens, summary: None }
+        Self { grammar, variable, value: value.to_vec(), input, tokens, summary: None }
     }
 
     pub(crate) fn tokens(&self) -> &[Token] {

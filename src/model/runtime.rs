@@ -1,4 +1,4 @@
-//! The names of the vendors and of their runtimes. All else that concerns one is in its folder under `vendor`.
+//! The names of the vendors and of their runtimes. All else that concerns one is in its folder under `backend`.
 
 use super::word::words;
 

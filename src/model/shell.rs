@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::note::Change;
 use super::word::words;
-use crate::text::visible;
+use crate::text::join;
 
 words! {
     /// The syntax of [`Change::script`].
@@ -35,9 +35,9 @@ impl fmt::Display for Change {
 
 fn commands(change: &Change, shell: Shell) -> Vec<String> {
     let set = change.set().map(|(name, value)| match shell {
-        Shell::Sh => format!("export {name}={}", shell_word(value, shell)),
-        Shell::Csh => format!("setenv {name} {}", shell_word(value, shell)),
-        Shell::Fish => format!("set -gx {name} {}", shell_word(value, shell)),
+        Shell::Sh => format!("export {name}={}", shell.quote(value.as_bytes())),
+        Shell::Csh => format!("setenv {name} {}", shell.quote(value.as_bytes())),
+        Shell::Fish => format!("set -gx {name} {}", shell.quote(value.as_bytes())),
     });
     // A misspelt name can be one that shells cannot spell, and `unset` would then end the script.
     let is_nameable = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -50,19 +50,44 @@ fn commands(change: &Change, shell: Shell) -> Vec<String> {
     if shell == Shell::Fish { unset.chain(set).collect() } else { set.chain(unset).collect() }
 }
 
-fn shell_word(value: &str, shell: Shell) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.,:/+".contains(&byte);
-    if !value.is_empty() && value.bytes().all(is_plain) {
-        return value.to_owned();
+impl Shell {
+    /// A word that the shell reads back as these bytes, and that holds nothing for a terminal to obey.
+    pub(crate) fn quote(self, word: &[u8]) -> String {
+        // fish expands `%self`.
+        let is_plain = |&byte: &u8| {
+            byte.is_ascii_alphanumeric() || b"_-.,:/+@".contains(&byte) || byte == b'%' && self != Self::Fish
+        };
+        if word.is_empty() {
+            return "''".into();
+        }
+        if word.iter().all(is_plain) {
+            return String::from_utf8_lossy(word).into_owned();
+        }
+        let is_text = |&byte: &u8| matches!(byte, b' '..=b'~') || byte == b'\n' && self != Self::Csh;
+        let runs = word.chunk_by(|a, b| is_text(a) == is_text(b));
+        runs.map(
+            |run| if is_text(&run[0]) { self.quote_text(&String::from_utf8_lossy(run)) } else { self.print_bytes(run) },
+        )
+        .collect()
     }
-    let text = visible(value);
-    let inside = match shell {
-        Shell::Sh => text.replace('\'', "'\\''"),
-        // csh expands history even between single quotes.
-        Shell::Csh => text.replace('\'', "'\\''").replace('!', "\\!"),
-        Shell::Fish => text.replace('\\', "\\\\").replace('\'', "\\'"),
-    };
-    format!("'{inside}'")
+
+    fn quote_text(self, text: &str) -> String {
+        let inside = match self {
+            Self::Sh => text.replace('\'', "'\\''"),
+            // csh expands history even between single quotes.
+            Self::Csh => text.replace('\'', "'\\''").replace('!', "\\!"),
+            Self::Fish => text.replace('\\', "\\\\").replace('\'', "\\'"),
+        };
+        format!("'{inside}'")
+    }
+
+    fn print_bytes(self, bytes: &[u8]) -> String {
+        let octal = join(bytes.iter().map(|byte| format!("\\{byte:03o}")), "");
+        match self {
+            Self::Sh | Self::Fish => format!("\"$(printf '{octal}')\""),
+            Self::Csh => format!("\"`printf '{octal}'`\""),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -8,13 +8,13 @@ use crate::text::hex;
 /// How the 16 bytes are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Style {
-    /// A prefix that says "GPU", and 8-4-4-4-12 digits.
-    Card,
-    /// A prefix that says "an instance on a GPU", and 8-4-4-4-12 digits.
-    Instance,
-    /// The prefix of a card and a 64-bit number. The bytes are that number's 16 hex digits in ASCII.
-    Number,
-    /// 8-4-4-4-12 digits alone.
+    /// NVIDIA's for a GPU: `GPU-` and 8-4-4-4-12 digits.
+    Nvidia,
+    /// NVIDIA's for a MIG instance: `MIG-` and 8-4-4-4-12 digits.
+    Mig,
+    /// AMD's: `GPU-` and a 64-bit number. The bytes are that number's 16 hex digits in ASCII.
+    Amd,
+    /// 8-4-4-4-12 digits alone, as Intel and OpenCL have it.
     Plain,
 }
 
@@ -30,8 +30,8 @@ const GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 impl Style {
     pub(crate) const fn prefix(self) -> &'static str {
         match self {
-            Self::Card | Self::Number => "GPU-",
-            Self::Instance => "MIG-",
+            Self::Nvidia | Self::Amd => "GPU-",
+            Self::Mig => "MIG-",
             Self::Plain => "",
         }
     }
@@ -39,11 +39,11 @@ impl Style {
 
 impl Uuid {
     /// What a UUID starts with in a mask.
-    pub(crate) const PREFIXES: [&str; 2] = [Style::Card.prefix(), Style::Instance.prefix()];
+    pub(crate) const PREFIXES: [&str; 2] = [Style::Nvidia.prefix(), Style::Mig.prefix()];
 
     /// `None` for bytes that stand for "no UUID".
     pub(crate) fn new(style: Style, bytes: [u8; 16]) -> Option<Self> {
-        let is_real = if style == Style::Number {
+        let is_real = if style == Style::Amd {
             bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
         } else {
             bytes != [0; 16]
@@ -54,7 +54,7 @@ impl Uuid {
     /// 0 stands for "no UUID".
     pub(crate) fn from_number(number: u64) -> Option<Self> {
         let bytes = format!("{number:016x}").into_bytes().try_into().ok()?;
-        (number != 0).then_some(Self { style: Style::Number, bytes })
+        (number != 0).then_some(Self { style: Style::Amd, bytes })
     }
 
     pub(crate) fn has_prefix(text: &[u8]) -> bool {
@@ -63,9 +63,9 @@ impl Uuid {
 
     /// The inverse of `Display`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let styles = [Style::Card, Style::Instance, Style::Plain];
+        let styles = [Style::Nvidia, Style::Mig, Style::Plain];
         let (style, digits) = styles.into_iter().find_map(|style| Some((style, text.strip_prefix(style.prefix())?)))?;
-        if style == Style::Card && digits.len() == 16 {
+        if style == Style::Nvidia && digits.len() == 16 {
             return Self::from_number(hex(digits)?);
         }
         if !digits.split('-').map(str::len).eq(GROUPS) {
@@ -83,9 +83,19 @@ impl Uuid {
         format!("{:032x}", u128::from_be_bytes(self.bytes))
     }
 
+    /// The digits of an AMD UUID as clinfo and amd-smi print it. `product` is the GPU's PCI device id.
+    pub(crate) fn other_spellings(&self, product: u16) -> Vec<String> {
+        if self.style != Style::Amd {
+            return Vec::new();
+        }
+        let digits = self.digits();
+        // clinfo prints in hex the bytes that HIP returns, though they are hex digits already.
+        vec![self.bytes_in_hex(), format!("{}ff{product:04x}0000100080{}", &digits[..2], &digits[2..])]
+    }
+
     /// Its own digits, with no prefix and no dash.
     pub(crate) fn digits(&self) -> Cow<'_, str> {
-        if self.style == Style::Number { String::from_utf8_lossy(&self.bytes) } else { self.bytes_in_hex().into() }
+        if self.style == Style::Amd { String::from_utf8_lossy(&self.bytes) } else { self.bytes_in_hex().into() }
     }
 }
 
@@ -93,7 +103,7 @@ impl Uuid {
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (prefix, all) = (self.style.prefix(), self.digits());
-        if self.style == Style::Number {
+        if self.style == Style::Amd {
             return write!(f, "{prefix}{all}");
         }
         write!(f, "{prefix}{}-{}-{}-{}-{}", &all[..8], &all[8..12], &all[12..16], &all[16..20], &all[20..])
@@ -107,7 +117,7 @@ mod tests {
     #[test]
     fn every_style_reads_back() {
         let digits = "8932f937-d72c-4106-c12f-20bd9faed9f6";
-        let grouped = [Style::Card, Style::Instance, Style::Plain].map(|style| format!("{}{digits}", style.prefix()));
+        let grouped = [Style::Nvidia, Style::Mig, Style::Plain].map(|style| format!("{}{digits}", style.prefix()));
         for text in grouped.into_iter().chain(["GPU-00a74de452e6b438".into()]) {
             assert_eq!(Uuid::parse(&text).unwrap().to_string(), text);
         }

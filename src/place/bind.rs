@@ -8,8 +8,8 @@ use super::offer::Offer;
 use super::options::{Bind, Policy};
 use super::pick::Pick;
 use super::plan::Assignment;
+use crate::backend;
 use crate::model::{Change, Choice, Chosen, Device, Env, Error, ErrorKind, Key, Result, Runtime};
-use crate::vendor;
 
 /// The ordinals of `list` that a binding shows, in their new order.
 pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) -> Result<Vec<usize>> {
@@ -21,7 +21,7 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
         Bind::First => own.iter().copied().chain((0..list.len()).filter(|ordinal| !own.contains(ordinal))).collect(),
         Bind::Rank => by_rank(pick, list.len())?,
     };
-    if !vendor::of_runtime(runtime).keeps_order() && !order.is_sorted() {
+    if !backend::of_runtime(runtime).descriptor().keeps_order && !order.is_sorted() {
         let title = runtime.title();
         return Err(refusal(bind, &format!("{title} has no way to set an order; bind none, and read VISDEV_ORDINAL")));
     }

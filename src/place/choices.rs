@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::offer::{self, Candidate};
+use super::kokkos;
+use super::offer::{
+    Candidate, {self},
+};
 use super::options::{PickOptions, Policy};
-use super::{kokkos, lookup};
-use crate::backend::Situation;
-use crate::model::{Device, Error, ErrorKind, Key, Result, Selector, limits};
-use crate::text::visible;
+use crate::backend::Context;
+use crate::model::{Device, Error, ErrorKind, Key, Result, Selector, limits, lookup};
+use crate::text::escaped;
 
 pub(super) struct Choices {
     /// Each once. The tiles that are in reserve follow their card.
@@ -27,13 +29,13 @@ impl Choices {
     /// `seen` are the devices by ordinal, and `tiles` those that a mask could cut them into, each with the ordinal of
     /// its card. A selector may name a tile, and with `has_reserve` a card's tiles may be dealt out in its place.
     pub(super) fn new(
-        situation: Situation,
+        context: Context,
         options: &PickOptions,
         seen: &[Device],
         tiles: &[Device],
         has_reserve: bool,
     ) -> Result<Self> {
-        let named = named(situation, options, seen, tiles)?;
+        let named = named(context, options, seen, tiles)?;
         let named_keys: BTreeSet<Option<&str>> = named.iter().map(|device| device.key()).collect();
         let (mut devices, mut candidates, mut map) = (Vec::<&Device>::new(), Vec::new(), Vec::new());
         for device in named {
@@ -44,8 +46,8 @@ impl Choices {
                 let reserve =
                     tiles.iter().filter(|tile| has_reserve && is_its_own(tile) && !named_keys.contains(&tile.key()));
                 for (device, is_reserve) in [(device, false)].into_iter().chain(reserve.map(|tile| (tile, true))) {
-                    let model = visible(device.name().unwrap_or_default()).replace(';', ",");
-                    candidates.push(Candidate { key: Key::of(device), pci: device.unit.pci, model, is_reserve });
+                    let model = escaped(device.name().unwrap_or_default()).replace(';', ",");
+                    candidates.push(Candidate { key: Key::of(device), pci: device.info.pci, model, is_reserve });
                     devices.push(device);
                 }
             }
@@ -80,7 +82,7 @@ impl Choices {
 
 /// At least one, perhaps with repeats.
 fn named<'a>(
-    situation: Situation,
+    context: Context,
     options: &PickOptions,
     seen: &'a [Device],
     tiles: &'a [Device],
@@ -90,9 +92,7 @@ fn named<'a>(
         Some(_) if is_kokkos => {
             Err(Error::argument(format!("the kokkos policy takes its devices from {}", kokkos::VISIBLE)))
         }
-        None if is_kokkos => {
-            Ok(kokkos::candidates(situation.env, seen.len())?.into_iter().map(|at| &seen[at]).collect())
-        }
+        None if is_kokkos => Ok(kokkos::candidates(context.env, seen.len())?.into_iter().map(|at| &seen[at]).collect()),
         Some(selectors) if selectors.is_empty() => Err(Error::argument("the list of devices to pick from is empty")),
         Some(selectors) => {
             let mut devices = Vec::new();
@@ -103,9 +103,9 @@ fn named<'a>(
             Ok(devices)
         }
         None => {
-            let is_integrated = |pci| situation.backend.is_integrated(situation.node, pci);
+            let is_integrated = |pci| context.backend.is_integrated(context.node, pci);
             let discrete: Vec<&Device> =
-                seen.iter().filter(|device| !device.unit.pci.is_some_and(is_integrated)).collect();
+                seen.iter().filter(|device| !device.info.pci.is_some_and(is_integrated)).collect();
             Ok(if discrete.is_empty() { seen.iter().collect() } else { discrete })
         }
     }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::division::{Request, divide, nearest};
-use super::offer::{self, Candidate, Claim, Offer, claims_on};
+use super::division::{CpuRequest, divide, nearest};
+use super::offer::{
+    Candidate, Claim, Offer, claims_on, {self},
+};
 use crate::model::{CpuSet, Error, Location, Result};
 use crate::text::{counted, quoted};
 use crate::topology::Topology;
@@ -13,7 +15,7 @@ use crate::topology::Topology;
 /// same for every job.
 pub(super) fn shares(topology: &Topology) -> Vec<CpuSet> {
     let pool = &topology.all_cpus();
-    let request = |&(card, _): &(usize, _)| Request { location: &topology.cards[card], pool };
+    let request = |&(card, _): &(usize, _)| CpuRequest { location: &topology.cards[card], pool };
     divide(topology, &topology.devices.iter().map(request).collect::<Vec<_>>(), pool)
 }
 
@@ -97,7 +99,7 @@ pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>],
     let pool = |offer: &Offer| Some(offer.pool.without(&taken)).filter(|rest| !rest.is_empty());
     let pools: Vec<CpuSet> = offers.iter().map(|offer| pool(offer).unwrap_or_else(|| offer.pool.clone())).collect();
 
-    let mut ranks = Ranks { topology, offers, chosen, pools, given: vec![CpuSet::default(); offers.len()] };
+    let mut ranks = Allotment { topology, offers, chosen, pools, given: vec![CpuSet::default(); offers.len()] };
     let (with_devices, without): (Vec<usize>, Vec<usize>) = others.iter().partition(|&&rank| !chosen[rank].is_empty());
     ranks.divide_near(&with_devices, &extra);
     ranks.fill(&with_devices, &others);
@@ -118,7 +120,7 @@ pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>],
 }
 
 /// The CPUs that each rank may have, and those that it has so far.
-struct Ranks<'a> {
+struct Allotment<'a> {
     topology: &'a Topology,
     offers: &'a [Offer],
     chosen: &'a [Vec<usize>],
@@ -126,7 +128,7 @@ struct Ranks<'a> {
     given: Vec<CpuSet>,
 }
 
-impl<'a> Ranks<'a> {
+impl<'a> Allotment<'a> {
     fn locations(&self, rank: usize) -> impl Iterator<Item = &'a Location> + use<'a> {
         let (topology, offer) = (self.topology, &self.offers[rank]);
         self.chosen[rank].iter().map(move |&at| topology.location(topology.card_at(offer.devices[at].pci)))
@@ -146,7 +148,7 @@ impl<'a> Ranks<'a> {
         }
         asking.sort_unstable_by_key(|&(pci, part, rank, _)| (pci, part, rank));
         let requests: Vec<_> =
-            asking.iter().map(|&(_, _, rank, location)| Request { location, pool: &self.pools[rank] }).collect();
+            asking.iter().map(|&(_, _, rank, location)| CpuRequest { location, pool: &self.pools[rank] }).collect();
         for (&(_, _, rank, _), part) in asking.iter().zip(divide(self.topology, &requests, extra)) {
             self.given[rank] = CpuSet::union([&self.given[rank], &part]);
         }
@@ -156,7 +158,7 @@ impl<'a> Ranks<'a> {
     fn divide_the_rest(&mut self, ranks: &[usize]) {
         let taken = CpuSet::union(&self.given);
         let left: Vec<CpuSet> = ranks.iter().map(|&rank| self.pools[rank].without(&taken)).collect();
-        let requests: Vec<_> = left.iter().map(|pool| Request { location: Location::UNKNOWN, pool }).collect();
+        let requests: Vec<_> = left.iter().map(|pool| CpuRequest { location: Location::UNKNOWN, pool }).collect();
         for (&rank, part) in ranks.iter().zip(divide(self.topology, &requests, &CpuSet::EMPTY)) {
             self.given[rank] = part;
         }

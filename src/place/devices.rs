@@ -5,8 +5,10 @@ use std::rc::Rc;
 
 use super::offer::{Candidate, Claim, Offer, claims_on};
 use super::options::Policy;
-use super::solver::{self, Demand};
-use super::wishes::Wishes;
+use super::preferences::Preferences;
+use super::solver::{
+    Demand, {self},
+};
 use crate::model::{Key, colliding};
 use crate::topology::Topology;
 
@@ -51,7 +53,7 @@ struct Table<'a> {
     devices: Vec<&'a Candidate>,
     /// By number, how many claims are in each device's way.
     claimed: Vec<usize>,
-    wishes: Wishes<'a>,
+    preferences: Preferences<'a>,
 }
 
 impl<'a> Table<'a> {
@@ -70,15 +72,15 @@ impl<'a> Table<'a> {
             });
         }
         let load = |device: &&Candidate| claims_on([&device.key], claims).count();
-        let (claimed, wishes) = (devices.iter().map(load).collect(), Wishes::new(topology, offers, &devices));
-        Self { offers, numbers, devices, claimed, wishes }
+        let (claimed, preferences) = (devices.iter().map(load).collect(), Preferences::new(topology, offers, &devices));
+        Self { offers, numbers, devices, claimed, preferences }
     }
 
     /// How many of the ranks that prefer near devices have none.
     fn far_ranks(&self, chosen: &Chosen) -> usize {
         let is_far = |&rank: &usize| {
             let offer = &self.offers[rank];
-            let is_far_from = |&at: &usize| self.wishes.is_far(offer, self.numbers[rank][at]);
+            let is_far_from = |&at: &usize| self.preferences.is_far(offer, self.numbers[rank][at]);
             offer.terms.prefers_near && offer.terms.count > 0 && chosen[rank].iter().all(is_far_from)
         };
         (0..chosen.len()).filter(is_far).count()
@@ -156,7 +158,7 @@ impl<'a> Table<'a> {
             let policy = if go_near && offer.terms.prefers_near { Policy::Closest } else { offer.terms.policy };
             let open: Vec<usize> = open.into_iter().map(|at| numbers[at]).collect();
             let mut options: Vec<(usize, i64)> =
-                open.iter().copied().zip(self.wishes.costs(offer, policy, &open)).collect();
+                open.iter().copied().zip(self.preferences.costs(offer, policy, &open)).collect();
             let is_free = |&(number, _): &(usize, i64)| self.claimed[number] == 0;
             if !offer.terms.may_share && options.iter().copied().filter(is_free).count() >= count {
                 options.retain(is_free);

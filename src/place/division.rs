@@ -4,7 +4,7 @@ use crate::model::{CpuSet, Location};
 use crate::topology::Topology;
 
 /// A wish for an even part of the CPUs in `pool` that are near `location`.
-pub(super) struct Request<'a> {
+pub(super) struct CpuRequest<'a> {
     pub location: &'a Location,
     pub pool: &'a CpuSet,
 }
@@ -22,7 +22,7 @@ enum Fit {
 
 /// Equal requests, and the cores that they have between them.
 struct Group<'a> {
-    request: &'a Request<'a>,
+    request: &'a CpuRequest<'a>,
     /// Positions in the requests.
     members: Vec<usize>,
     local_cpus: CpuSet,
@@ -35,7 +35,7 @@ struct Group<'a> {
 /// The CPUs for each request, in whole cores and in the order of the requests. Where those outnumber the cores they
 /// get threads, and some get nothing if there are too few of these too. The CPUs in `extra` go to the nearest request
 /// even if they are near none.
-pub(super) fn divide(topology: &Topology, requests: &[Request], extra: &CpuSet) -> Vec<CpuSet> {
+pub(super) fn divide(topology: &Topology, requests: &[CpuRequest], extra: &CpuSet) -> Vec<CpuSet> {
     let mut groups = groups(topology, requests);
     for (fit, claimants, cores) in stretches(topology, &groups, extra) {
         // Each core counts for the group that is poorest so far, and then they are handed out in runs.
@@ -68,10 +68,10 @@ pub(super) fn divide(topology: &Topology, requests: &[Request], extra: &CpuSet) 
 }
 
 /// In the order of their NUMA nodes.
-fn groups<'a>(topology: &Topology, requests: &'a [Request]) -> Vec<Group<'a>> {
+fn groups<'a>(topology: &Topology, requests: &'a [CpuRequest]) -> Vec<Group<'a>> {
     let mut groups: Vec<Group> = Vec::new();
-    for (at, request @ Request { location, pool }) in requests.iter().enumerate() {
-        let is_like = |other: &Request| {
+    for (at, request @ CpuRequest { location, pool }) in requests.iter().enumerate() {
+        let is_like = |other: &CpuRequest| {
             other.location.numa == location.numa && other.location.cpus == location.cpus && other.pool == *pool
         };
         if let Some(group) = groups.iter_mut().find(|group| is_like(group.request)) {

@@ -2,7 +2,7 @@
 
 use super::launcher;
 use super::launcher::{Launcher, Rank};
-use crate::grammar::stream_integers;
+use crate::mask::stream_integers;
 use crate::model::{Code, Env, Error, Note, Result};
 use crate::text::quoted;
 

@@ -1,4 +1,4 @@
-//! Ranks' places among some devices: launchers, the plan, bindings, look-ups and topology strings.
+//! Ranks' places among some devices: launchers, the plan and bindings.
 //!
 //! All of it is pure. A topology and a rank make an offer, `plan` turns offers and claims into each rank's devices,
 //! CPUs, memory and NICs, and `placer` gathers or imagines the offers and makes picks of the result.
@@ -10,21 +10,19 @@ mod devices;
 mod division;
 mod kokkos;
 pub(crate) mod launcher;
-pub(crate) mod lookup;
 mod memory;
+mod notes;
 pub(crate) mod offer;
 mod options;
 pub(crate) mod peers;
 mod pick;
 mod placer;
 mod plan;
+mod preferences;
 mod rank;
-mod remarks;
 pub(crate) mod sharing;
 pub(crate) mod slurm;
 mod solver;
-pub(crate) mod topology_string;
-mod wishes;
 
 pub use launcher::Launcher;
 pub(crate) use launcher::{Rank, is_launcher_variable};
@@ -37,7 +35,7 @@ pub(crate) use options::parse_cpus;
 pub use options::{Bind, PickOptions, Policy};
 pub use pick::{Pick, Plan};
 pub(crate) use placer::Placer;
-pub(crate) use rank::Process;
+pub(crate) use rank::Resources;
 
 /// Whether `name` bears on a pick.
 pub(crate) fn is_placement_variable(name: &str) -> bool {

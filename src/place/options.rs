@@ -49,15 +49,15 @@ words! {
 #[derive(Clone, Debug, Default)]
 pub struct PickOptions {
     pub(crate) policy: Option<Policy>,
-    pub(super) devices: Option<Vec<Selector>>,
-    pub(super) share: bool,
-    pub(super) local_rank: Option<u32>,
-    pub(super) local_size: Option<u32>,
-    pub(super) cpus: Option<String>,
+    pub(crate) devices: Option<Vec<Selector>>,
+    pub(crate) share: bool,
+    pub(crate) local_rank: Option<u32>,
+    pub(crate) local_size: Option<u32>,
+    pub(crate) cpus: Option<String>,
     pub(crate) devices_per_rank: Option<u32>,
-    pub(super) cores_per_rank: Option<u32>,
-    pub(super) no_smt: bool,
-    pub(super) hbm: bool,
+    pub(crate) cores_per_rank: Option<u32>,
+    pub(crate) no_smt: bool,
+    pub(crate) hbm: bool,
     pub(crate) bind: Option<Bind>,
     pub(crate) offers: Option<Vec<String>>,
     /// The tool has defaults of its own: near devices for bound ranks, and all that the scheduler gives each task.
@@ -110,7 +110,7 @@ impl PickOptions {
     /// The rank's CPUs, as in `0-7,64-71`. [`Policy::Closest`] goes by them in place of the calling thread's affinity,
     /// and the rank keeps them, or divides them with the ranks that have the same list.
     ///
-    /// Give every local rank's, in order and parted by `;`, and the ranks are placed together, without collisions.
+    /// Give every local rank's, in order and separated by `;`, and the ranks are placed together, without collisions.
     #[must_use]
     pub fn cpus(self, cpus: impl Into<String>) -> Self {
         Self { cpus: Some(cpus.into()), ..self }

@@ -1,30 +1,32 @@
 //! Whether a rank can see the other ranks' GPUs, which transfers between them may need.
 
-use super::launcher::{self, Rank};
+use super::launcher::{
+    Rank, {self},
+};
 use super::slurm;
-use crate::backend::Situation;
+use crate::backend::Context;
 use crate::model::{Card, Code, Device, Note};
 
 /// For `explain`, which has no pick.
-pub(crate) fn of_list(situation: Situation, devices: &[Device]) -> Option<Note> {
-    guess(situation, devices, launcher::detect(situation.env, &mut Vec::new()).ok()?)
+pub(crate) fn of_list(context: Context, devices: &[Device]) -> Option<Note> {
+    guess(context, devices, launcher::detect(context.env, &mut Vec::new()).ok()?)
 }
 
 /// Some of the node's devices are hidden, and the other ranks seem to have those.
-pub(super) fn guess(situation: Situation, visible: &[Device], rank: Rank) -> Option<Note> {
+pub(super) fn guess(context: Context, visible: &[Device], rank: Rank) -> Option<Note> {
     // With no local size, the first of a job's ranks may well have neighbours.
     let size = if rank.local_size.is_none() && rank.size > Some(1) { rank.at_least().max(2) } else { rank.at_least() };
-    let in_use = slurm::gpus_on_node(situation.env).unwrap_or(size).min(node_devices(situation, visible, false));
-    (size > 1 && (1..in_use).contains(&visible.len())).then(|| note(situation))
+    let in_use = slurm::gpus_on_node(context.env).unwrap_or(size).min(node_devices(context, visible, false));
+    (size > 1 && (1..in_use).contains(&visible.len())).then(|| note(context))
 }
 
-pub(super) fn note(situation: Situation) -> Note {
-    let binding = if situation.backend.keeps_order() {
+pub(super) fn note(context: Context) -> Note {
+    let binding = if context.descriptor().keeps_order {
         "`visdev run --bind first`"
     } else {
         "`visdev run --bind none` with VISDEV_ORDINAL"
     };
-    let (cause, cure) = if situation.node.gpus.iter().all(|gpu| gpu.is_granted()) {
+    let (cause, cure) = if context.node.gpus.iter().all(|gpu| gpu.is_granted()) {
         ("a mask", "give every rank all of the job's GPUs, as with Slurm's --gpu-bind=none")
     } else {
         ("a cgroup or a container", "ask for GPUs by the node and not by the task")
@@ -36,15 +38,15 @@ pub(super) fn note(situation: Situation) -> Note {
 /// How many devices of the kind that `visible` holds the whole node has. Where the runtime counts cards and no mask
 /// has split one, a card is one device, unless they are counted `by_tiles`. An integrated GPU does not count beside a
 /// discrete one.
-pub(super) fn node_devices(situation: Situation, visible: &[Device], by_tiles: bool) -> usize {
-    let Situation { backend, node, prediction, .. } = situation;
+pub(super) fn node_devices(context: Context, visible: &[Device], by_tiles: bool) -> usize {
+    let Context { backend, node, prediction, .. } = context;
     let is_whole = |device: &Device| {
-        let tiles = device.unit.card(node).map_or(0, |card| node.cards[card].parts.len());
+        let tiles = device.info.card(node).map_or(0, |card| node.cards[card].parts.len());
         device.part().is_none() && device.tiles().len() == tiles
     };
     let counts_cards = prediction.counts_cards && !by_tiles && visible.iter().all(is_whole);
     let devices = |card: &Card| if counts_cards { 1 } else { card.devices() };
-    let cards = backend.vendor().map_or(&[][..], |vendor| node.cards_of(vendor));
+    let cards = backend.descriptor().vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
     let all = cards.iter().map(devices).sum::<usize>().max(visible.len());
     let integrated = cards.iter().filter(|card| backend.is_integrated(node, card.pci)).count();
     if integrated < all { all - integrated } else { all }

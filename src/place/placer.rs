@@ -4,26 +4,27 @@ use std::sync::Arc;
 
 use super::choices::Choices;
 use super::launcher::Rank;
-use super::offer::{self, Claim, Offer, Terms};
+use super::offer::{
+    Claim, Offer, Terms, {self},
+};
 use super::options::{Bind, PickOptions, Policy, parse_cpus};
 use super::pick::{Pick, Plan};
 use super::plan::{Assignment, plan};
-use super::rank::Process;
-use super::{bind, kokkos, peers, remarks, sharing, slurm};
-use crate::backend::Situation;
+use super::rank::Resources;
+use super::{bind, kokkos, notes, peers, sharing, slurm};
+use crate::backend::{Context, sycl};
 use crate::model::{Code, CpuSet, Device, Error, Key, Note, Result, Severity};
-use crate::text::{Text, counted, quoted, visible};
+use crate::text::{Text, counted, escaped, quoted};
 use crate::topology::Topology;
-use crate::vendor;
 
 /// All that a rank knows when it is placed.
 pub(crate) struct Placer<'a> {
-    situation: Situation<'a>,
+    context: Context<'a>,
     topology: &'a Topology,
     options: &'a PickOptions,
     listed: &'a [Device],
     choices: Choices,
-    process: Process,
+    resources: Resources,
     rank: Rank,
     terms: Terms,
     /// The option `cpus`: none, one, or one for each local rank.
@@ -36,14 +37,14 @@ impl<'a> Placer<'a> {
     /// `unlisted` are the devices that only a new mask can show: tiles, with their cards' ordinals, and instances, with
     /// ordinals that follow those of the `listed` ones.
     pub(crate) fn new(
-        situation: Situation<'a>,
+        context: Context<'a>,
         topology: &'a Topology,
         options: &'a PickOptions,
         (listed, unlisted): (&'a [Device], Vec<Device>),
-        (rank, process): (Rank, Process),
+        (rank, resources): (Rank, Resources),
         mut notes: Vec<Note>,
     ) -> Result<Self> {
-        let (env, policy) = (situation.env, options.policy.unwrap_or_default());
+        let (env, policy) = (context.env, options.policy.unwrap_or_default());
         let count = rank.device_count(options, listed.len(), env);
         let lists = options.cpus.as_deref().map(parse_cpus).transpose()?.unwrap_or_default();
         offer::check_limit(rank.at_least().max(lists.len()), count)?;
@@ -64,8 +65,8 @@ impl<'a> Placer<'a> {
         let has_reserve = rank.ranks_on_node().is_some() || options.is_for_offer;
         let choices = match count {
             0 => Choices::none(),
-            1 => Choices::new(situation, options, &[listed, &spares].concat(), &tiles, has_reserve)?,
-            _ => Choices::new(situation, options, listed, &tiles, false)?,
+            1 => Choices::new(context, options, &[listed, &spares].concat(), &tiles, has_reserve)?,
+            _ => Choices::new(context, options, listed, &tiles, false)?,
         };
         if count > choices.whole() {
             let offered = counted(choices.whole(), "device");
@@ -78,8 +79,8 @@ impl<'a> Placer<'a> {
         // A mask must be able to show the result, and ranks that share under `rank` must go round robin.
         let may_reorder = match options.bind {
             Some(Bind::Only) => true,
-            Some(Bind::First) => situation.backend.keeps_order(),
-            Some(Bind::Rank) => situation.backend.keeps_order() && !may_share,
+            Some(Bind::First) => context.descriptor().keeps_order,
+            Some(Bind::Rank) => context.descriptor().keeps_order && !may_share,
             Some(Bind::None) | None => false,
         };
         let terms = Terms {
@@ -98,25 +99,23 @@ impl<'a> Placer<'a> {
 
         // A filter above the runtime's makes the picked ordinal mean another device, which a list only remarks on.
         notes.retain(|note| note.code != Code::FILTERS_AGAIN);
-        notes.extend(
-            vendor::filters_above(situation.runtime, env).map(|note| Note { severity: Severity::Warning, ..note }),
-        );
+        notes.extend(sycl::filter_note(context.runtime, env).map(|note| Note { severity: Severity::Warning, ..note }));
         notes.extend(kokkos::filter_warning(env).filter(|_| policy != Policy::Kokkos));
-        notes.extend(remarks::guessed_cores(topology, terms));
-        Ok(Self { situation, topology, options, listed, choices, process, rank, terms, lists, notes })
+        notes.extend(notes::guessed_cores(topology, terms));
+        Ok(Self { context, topology, options, listed, choices, resources, rank, terms, lists, notes })
     }
 
     /// What this rank tells the others.
     pub(crate) fn offer(&self) -> Result<Offer> {
-        let (number, size) = self.rank.on_whole_node(self.options, self.situation.env);
+        let (number, size) = self.rank.on_whole_node(self.options, self.context.env);
         let mut offer = self.offer_of(number, size, self.kokkos_choice()?)?;
         offer.position = self.rank.number();
-        let Process { affinity, is_bound, cpus, .. } = &self.process;
+        let Resources { affinity, is_bound, cpus, .. } = &self.resources;
         if let Some(list) = self.list_of(self.rank.number()) {
             self.check_allowed(list)?;
             (offer.affinity, offer.pool) = (list.clone(), list.clone());
         } else if *is_bound && affinity.overlaps(cpus) {
-            let marks_job = self.rank.has_cpus_by_binding(self.situation.env);
+            let marks_job = self.rank.has_cpus_by_binding(self.context.env);
             offer.affinity = affinity.clone();
             offer.pool = if marks_job { affinity.within(cpus) } else { cpus.clone() };
             offer.terms.prefers_near = self.terms.prefers_near && (marks_job || !self.terms.binds_cpus);
@@ -137,7 +136,7 @@ impl<'a> Placer<'a> {
             let turn = kokkos_choice.unwrap_or_else(|| policy.turn(number, size, map.len() / count));
             let own = &map[turn * count..][..count];
             if let Some(at) = (1..count).find(|&at| own[..at].contains(&own[at])) {
-                let device = &self.choices.devices[own[at]].unit;
+                let device = &self.choices.devices[own[at]].info;
                 return Err(Error::argument(format!("the map gives local rank {number} {device} twice")));
             }
             // Kokkos's choice is not ours to move, and neither is sharing that the user has laid out.
@@ -147,7 +146,7 @@ impl<'a> Placer<'a> {
                 wish = own.to_vec();
             }
         }
-        let cpus = self.list_of(number).unwrap_or(&self.process.cpus);
+        let cpus = self.list_of(number).unwrap_or(&self.resources.cpus);
         Ok(Offer {
             position: number,
             rank: number,
@@ -158,7 +157,7 @@ impl<'a> Placer<'a> {
             wish,
             affinity: cpus.clone(),
             pool: cpus.clone(),
-            memory: self.process.memory.clone(),
+            memory: self.resources.memory.clone(),
             topology: 0,
         })
     }
@@ -168,7 +167,7 @@ impl<'a> Placer<'a> {
     }
 
     fn check_allowed(&self, list: &CpuSet) -> Result<()> {
-        let (lacking, allowed) = (list.without(&self.process.cpus), &self.process.cpus);
+        let (lacking, allowed) = (list.without(&self.resources.cpus), &self.resources.cpus);
         if lacking.is_empty() || allowed.is_empty() {
             return Ok(());
         }
@@ -181,7 +180,7 @@ impl<'a> Placer<'a> {
         if self.terms.policy != Policy::Kokkos || self.terms.count == 0 {
             return Ok(None);
         }
-        kokkos::fixed_choice(self.situation.env, self.choices.map.len(), self.process.id)
+        kokkos::fixed_choice(self.context.env, self.choices.map.len(), self.resources.id)
     }
 
     /// The line for a meeting, or for the option `offers`.
@@ -199,7 +198,7 @@ impl<'a> Placer<'a> {
         let lineup = bind::lineup(offers, &plan, self.listed, if offer::are_complete(offers) { 0 } else { with_room });
         let seen: Vec<Key> = self.listed.iter().chain(&self.choices.devices).map(Key::of).collect();
         if sharing::keys_of(offers, &plan).iter().any(|key| !seen.iter().any(|its| its.collides(key))) {
-            notes.push(peers::note(self.situation));
+            notes.push(peers::note(self.context));
         }
         Ok(self.finish(offers, &plan, own, lineup, notes))
     }
@@ -232,11 +231,11 @@ impl<'a> Placer<'a> {
 
     /// The pick of a rank that has not met the others. `will_claim` says that it is going to claim its devices.
     pub(crate) fn alone(&self, claims: &[Claim], will_claim: bool) -> Result<Pick> {
-        let (env, Terms { count, may_share, .. }) = (self.situation.env, self.terms);
+        let (env, Terms { count, may_share, .. }) = (self.context.env, self.terms);
         let mut notes = Vec::new();
         if !may_share && count > 0 {
             let has_tiles = self.choices.devices.iter().any(|device| !self.is_listed(device));
-            let on_node = peers::node_devices(self.situation, self.listed, has_tiles).max(self.choices.by_tiles());
+            let on_node = peers::node_devices(self.context, self.listed, has_tiles).max(self.choices.by_tiles());
             notes.extend(sharing::check_alone(&self.rank, count, &self.choices, on_node, will_claim, env)?);
         }
         let (offers, own) = self.with_imagined_others()?;
@@ -260,7 +259,7 @@ impl<'a> Placer<'a> {
         assignments[own].check(self.topology, &offers[own])?;
 
         // A line of JSON that is too long keeps the later notes.
-        notes.splice(..0, peers::guess(self.situation, self.listed, self.rank));
+        notes.splice(..0, peers::guess(self.context, self.listed, self.rank));
         let unknown_size = self.rank.at_least().max(self.listed.len() / count.max(1));
         let lineup =
             bind::lineup(&offers, &assignments, self.listed, self.rank.ranks_on_node().unwrap_or(unknown_size));
@@ -280,7 +279,7 @@ impl<'a> Placer<'a> {
 
         let seen = self.choices.whole();
         let are_enough = seen > count && (may_share || ranks * count <= self.choices.by_tiles());
-        let sees_all = seen >= peers::node_devices(self.situation, self.listed, false);
+        let sees_all = seen >= peers::node_devices(self.context, self.listed, false);
         let is_foreseeable = (policy != Policy::Closest || knows_bindings) && self.kokkos_choice()?.is_none();
         if ranks == 1 || !(are_enough || sees_all) || !is_foreseeable {
             return Ok((vec![own], 0));
@@ -312,7 +311,7 @@ impl<'a> Placer<'a> {
         self.lists.iter().try_for_each(|list| self.check_allowed(list))?;
         let fixed = match self.terms.policy {
             Policy::Kokkos if self.terms.count > 0 => {
-                kokkos::foreseen_choice(self.situation.env, self.choices.map.len())?
+                kokkos::foreseen_choice(self.context.env, self.choices.map.len())?
             }
             _ => None,
         };
@@ -322,13 +321,12 @@ impl<'a> Placer<'a> {
         let (lineup, mut picks) = (bind::lineup(&offers, &plan, self.listed, 0), Vec::new());
         for (number, (offer, assignment)) in offers.iter().zip(&plan).enumerate() {
             let rank = Rank { local_rank: number as u32, ..self.rank };
-            let notes = remarks::on_ranks(&offers, &plan, number..number + 1);
+            let notes = notes::on_ranks(&offers, &plan, number..number + 1);
             picks.push(Pick { notes, ..self.pick(rank, offer, assignment, lineup.clone()) });
         }
-        let units = picks.iter().flat_map(Pick::devices).map(|device| &device.unit);
-        let on_job =
-            [remarks::on_ranks(&offers, &plan, 0..size), remarks::on_job(&offers, &plan, self.situation)].concat();
-        let notes = [&self.notes[..], &on_job, &self.topology.notes_on_nics(units)].concat();
+        let devices = picks.iter().flat_map(Pick::devices).map(|device| &device.info);
+        let on_job = [notes::on_ranks(&offers, &plan, 0..size), notes::on_job(&offers, &plan, self.context)].concat();
+        let notes = [&self.notes[..], &on_job, &self.topology.notes_on_nics(devices)].concat();
         Ok(Plan { picks, notes })
     }
 
@@ -341,15 +339,9 @@ impl<'a> Placer<'a> {
         lineup: Arc<[Option<usize>]>,
         more: Vec<Note>,
     ) -> Pick {
-        let mut notes = [&self.notes[..], &remarks::on_ranks(offers, plan, own..own + 1), &more].concat();
-        notes.extend(remarks::on_job(offers, plan, self.situation));
-        notes.extend(remarks::dropped(
-            self.rank,
-            self.options,
-            self.terms.count,
-            self.listed.len(),
-            self.situation.env,
-        ));
+        let mut notes = [&self.notes[..], &notes::on_ranks(offers, plan, own..own + 1), &more].concat();
+        notes.extend(notes::on_job(offers, plan, self.context));
+        notes.extend(notes::dropped(self.rank, self.options, self.terms.count, self.listed.len(), self.context.env));
         Pick { notes, ..self.pick(self.rank, &offers[own], &plan[own], lineup) }
     }
 
@@ -366,12 +358,12 @@ impl<'a> Placer<'a> {
             memory: assignment.memory.clone(),
             nics: assignment.nics.iter().map(|&nic| self.topology.nics[nic].name.clone()).collect(),
             is_far: assignment.is_far,
-            affinity: text(self.list_of(rank.number()).unwrap_or(&self.process.affinity)),
-            host: Text::new(visible(&self.process.host)),
-            boot: self.process.boot.as_ref().map(Text::new),
-            job: rank.job(self.situation.env),
+            affinity: text(self.list_of(rank.number()).unwrap_or(&self.resources.affinity)),
+            host: Text::new(escaped(&self.resources.host)),
+            boot: self.resources.boot.as_ref().map(Text::new),
+            job: rank.job(self.context.env),
             rank,
-            node_devices: peers::node_devices(self.situation, self.listed, !is_listed),
+            node_devices: peers::node_devices(self.context, self.listed, !is_listed),
             policy: self.terms.policy,
             may_share: self.terms.may_share,
             lineup,

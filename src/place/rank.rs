@@ -1,14 +1,16 @@
 //! The rank that a pick is for, from the options and the launchers' variables.
 
-use super::launcher::{self, Launcher, Rank};
+use super::launcher::{
+    Launcher, Rank, {self},
+};
 use super::options::{Bind, PickOptions, Policy};
 use super::{kokkos, slurm};
 use crate::model::{Code, CpuSet, Env, Error, Note, Result};
-use crate::text::visible;
+use crate::text::escaped;
 
 /// What a rank knows of its own process.
 #[derive(Default)]
-pub(crate) struct Process {
+pub(crate) struct Resources {
     pub id: u32,
     pub host: Vec<u8>,
     pub boot: Option<String>,
@@ -100,7 +102,7 @@ impl Rank {
             Some(step) => step,
             None => String::from_utf8_lossy(env.first_of(&launcher::JOBS)?.1).into_owned(),
         };
-        Some(visible(job).chars().take(LONGEST).collect())
+        Some(escaped(job).chars().take(LONGEST).collect())
     }
 }
 

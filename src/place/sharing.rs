@@ -1,12 +1,13 @@
 //! Who is refused, so that no device is shared unasked.
 
 use super::choices::Choices;
-use super::devices;
 use super::launcher::Rank;
-use super::offer::{self, Claim, Offer, claims_on};
+use super::offer::{
+    Claim, Offer, claims_on, {self},
+};
 use super::options::Policy;
 use super::plan::Assignment;
-use super::slurm;
+use super::{devices, slurm};
 use crate::model::{Code, Env, Error, ErrorKind, Key, Note, Result};
 use crate::text::{counted, quoted, some_of};
 
@@ -56,7 +57,7 @@ pub(super) fn keys_of<'a>(offers: &'a [Offer], plan: &'a [Assignment]) -> Vec<&'
     offers.iter().zip(plan).flat_map(|(offer, assignment)| offer.keys(&assignment.devices)).collect()
 }
 
-/// For a caller that has gathered only some of the node's offers. Wishes keep such groups apart while there is a
+/// For a caller that has gathered only some of the node's offers. Preferences keep such groups apart while there is a
 /// device for each rank.
 pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note> {
     let Offer { size, terms, devices, .. } = &offers[own];

@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Far above the sum of all the costs of wishes.
+/// Far above the sum of all the costs of preferences.
 const CROWDING: i64 = 1 << 48;
 /// Keeps the costs within 64 bits.
 const HIGHEST_LOAD: usize = 1 << 12;

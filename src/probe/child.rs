@@ -8,10 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::process::{Ending, REPLY_DESCRIPTOR};
 use super::reply::Reply;
-use super::request::{Launch, Request};
-use super::{helper, process};
+use super::spawn::{Ending, REPLY_DESCRIPTOR};
+use super::{Launch, Request, helper, spawn};
 use crate::model::{Code, Note};
 use crate::text::shown_path;
 
@@ -34,7 +33,7 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
     let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
 
     let (output, ending) =
-        process::run(&arguments, &env, launch.deadline).map_err(|error| failure(&format!("did not start: {error}")))?;
+        spawn::run(&arguments, &env, launch.deadline).map_err(|error| failure(&format!("did not start: {error}")))?;
     let output = String::from_utf8_lossy(&output);
     match (Reply::parse(&output), ending) {
         (_, Ending::Flooded) => Err(failure("wrote without end")),

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::request::Launch;
+use super::Launch;
 use crate::model::{Code, Note};
 use crate::sys;
 use crate::text::shown_path;

@@ -1,19 +1,23 @@
 //! Calls into a vendor's library, with no header and nothing to link.
 
+#[cfg(target_os = "linux")]
+use std::ffi::CStr;
+#[cfg(target_os = "linux")]
+use std::ffi::CString;
 use std::ffi::c_void;
+#[cfg(target_os = "linux")]
+use std::path::Path;
 use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::reply::{Probed, Reply};
 use crate::model::limits;
-use crate::text::visible;
+use crate::text::escaped;
 #[cfg(target_os = "linux")]
-use {
-    crate::text::{one_of, shown_path},
-    std::ffi::{CStr, CString},
-    std::path::Path,
-};
+use crate::text::one_of;
+#[cfg(target_os = "linux")]
+use crate::text::shown_path;
 
 /// A loaded library. It is never unloaded: runtimes leave threads behind.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -37,7 +41,8 @@ macro_rules! call {
     };
 }
 
-pub(crate) use {call, status};
+pub(crate) use call;
+pub(crate) use status;
 
 #[cfg(target_os = "linux")]
 impl Library {
@@ -64,7 +69,7 @@ impl Library {
         // SAFETY: `name` is a C string. Running the library's constructors is what the caller asked for.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
         // SAFETY: dlerror gives NULL or a C string, which is copied before the next call.
-        let error = || unsafe { libc::dlerror().as_ref().map(|error| visible(CStr::from_ptr(error).to_bytes())) };
+        let error = || unsafe { libc::dlerror().as_ref().map(|error| escaped(CStr::from_ptr(error).to_bytes())) };
         NonNull::new(handle).map(Self).ok_or_else(|| error().unwrap_or_default())
     }
 
@@ -83,7 +88,7 @@ impl Library {
 /// Whether the loader says that the file itself is not there, and not that something it needs is missing.
 #[cfg(target_os = "linux")]
 fn is_absence(error: &str, path: &Path) -> bool {
-    error.starts_with(&format!("{}:", visible(path.as_os_str().as_encoded_bytes()))) && error.contains("No such file")
+    error.starts_with(&format!("{}:", escaped(path.as_os_str().as_encoded_bytes()))) && error.contains("No such file")
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -128,5 +133,5 @@ pub(crate) fn handles(ask: impl Fn(&mut u32, *mut *mut c_void) -> Probed<()>) ->
 /// The text in a buffer that C filled, made safe to show.
 pub(crate) fn c_text(buffer: &[u8]) -> Option<Arc<str>> {
     let text = buffer.split(|&byte| byte == 0).next()?.trim_ascii();
-    (!text.is_empty()).then(|| visible(text).into())
+    (!text.is_empty()).then(|| escaped(text).into())
 }

@@ -6,15 +6,55 @@ mod child;
 #[cfg(target_os = "linux")]
 mod helper;
 mod library;
-#[cfg(target_os = "linux")]
-mod process;
 mod reply;
-mod request;
+#[cfg(target_os = "linux")]
+mod spawn;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Instant;
 
 pub(crate) use child::ask_child;
 #[cfg(feature = "cli")]
 pub(crate) use child::serve;
 pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
 pub(crate) use reply::{Listing, Probed, Reply};
-pub use request::Probe;
-pub(crate) use request::{CHILD_MARK, Launch, Request};
+
+use crate::model::{Environ, Runtime, words};
+
+words! {
+    /// When to ask the real runtime.
+    Probe, "probe mode" {
+        /// In a child process, if the answer would be unknown.
+        Auto = "auto",
+        /// In a child process, whatever the kernel's files say.
+        Always = "always",
+        /// Never.
+        Never = "never",
+        /// As `Auto`, but in the calling process, where the runtime then stays loaded and started.
+        InProcess = "in-process",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub runtime: Runtime,
+    /// A word from the runtime's back end to its own probe.
+    pub hint: Option<&'a str>,
+    /// The folder that the vendor's software is installed in, if a variable names one.
+    pub home: Option<&'a Path>,
+}
+
+/// Set in the child's environment. A library that is preloaded there may call visdev too, and must not start another.
+pub(crate) const CHILD_MARK: &str = "VISDEV_IS_PROBE_CHILD";
+
+/// How to start the child.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) struct Launch {
+    pub environ: Environ,
+    /// `VISDEV_HELPER`.
+    pub helper: Option<OsString>,
+    /// `PATH`.
+    pub search_path: Option<OsString>,
+    pub deadline: Instant,
+}

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::reply::Reply;
-use super::request::{Launch, Request};
+use super::{Launch, Request};
 use crate::model::Note;
 
 pub(crate) fn ask_child(_: Request, _: &Launch) -> Result<Reply, Note> {

@@ -8,10 +8,12 @@
 //! The last line is `listed`, or `failed`, `crashed` or `absent` with a tab and the cause. Unknown fields are skipped,
 //! but an unknown kind of line is not, so what is new must be a field.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
-use crate::model::{PciAddress, Unit, Uuid, limits};
-use crate::text::{decimal, join, visible};
+use crate::model::{DeviceInfo, PciAddress, Uuid, limits};
+use crate::text::{decimal, escaped, join};
 
 /// What a probe found out, or the reply that ends it early.
 pub(crate) type Probed<T = Listing> = Result<T, Reply>;
@@ -30,7 +32,7 @@ pub(crate) enum Reply {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
     /// In the runtime's order, with what it reports of each. An address may have a partition in it.
-    pub units: Vec<Unit>,
+    pub devices: Vec<DeviceInfo>,
     /// How many devices it has that are not GPUs.
     pub others: u32,
     /// This version of the runtime gives all partitions of a card one address.
@@ -38,12 +40,12 @@ pub(crate) struct Listing {
     /// The runtime's version, in its own numbering.
     pub version: Option<u32>,
     /// Devices that the runtime knows of and does not show. Each is a field `unused` of the last line.
-    pub unused: Vec<Unit>,
+    pub unused: Vec<DeviceInfo>,
 }
 
-impl From<Vec<Unit>> for Listing {
-    fn from(units: Vec<Unit>) -> Self {
-        Self { units, ..Self::default() }
+impl From<Vec<DeviceInfo>> for Listing {
+    fn from(devices: Vec<DeviceInfo>) -> Self {
+        Self { devices, ..Self::default() }
     }
 }
 
@@ -62,18 +64,20 @@ impl Reply {
             let line = line.strip_suffix('\n')?;
             let (kind, rest) = line.split_once('\t').unwrap_or((line, ""));
             match kind {
-                "device" if listing.units.len() < limits::PROBED_DEVICES => listing.units.push(parse_unit(rest, '\t')?),
+                "device" if listing.devices.len() < limits::PROBED_DEVICES => {
+                    listing.devices.push(parse_device(rest, '\t')?)
+                }
                 "others" => listing.others = decimal(rest)?,
                 "hides-partitions" => listing.hides_partitions = true,
                 "listed" => {
                     let version = rest.split('\t').find_map(|field| decimal(field.strip_prefix("version=")?));
-                    let unused = rest.split('\t').filter_map(|field| parse_unit(field.strip_prefix("unused=")?, ' '));
+                    let unused = rest.split('\t').filter_map(|field| parse_device(field.strip_prefix("unused=")?, ' '));
                     let unused = unused.take(limits::PROBED_DEVICES).collect();
                     return Some(Self::Listed(Listing { version, unused, ..listing }));
                 }
-                "failed" => return Some(Self::Failed(visible(rest))),
-                "crashed" => return Some(Self::Crashed(visible(rest))),
-                "absent" => return Some(Self::Absent(visible(rest))),
+                "failed" => return Some(Self::Failed(escaped(rest))),
+                "crashed" => return Some(Self::Crashed(escaped(rest))),
+                "absent" => return Some(Self::Absent(escaped(rest))),
                 _ => return None,
             }
         }
@@ -81,22 +85,22 @@ impl Reply {
     }
 }
 
-fn parse_unit(fields: &str, separator: char) -> Option<Unit> {
-    let mut unit = Unit::default();
+fn parse_device(fields: &str, separator: char) -> Option<DeviceInfo> {
+    let mut device = DeviceInfo::default();
     let small = |text| decimal::<u32>(text).filter(|&number| number < 4 * limits::PARTS);
     for field in fields.split_terminator(separator) {
         match field.split_once('=')? {
-            ("vendor", text) => unit.vendor = Some(text.parse().ok()?),
-            ("pci", text) => unit.pci = Some(PciAddress::parse(text)?),
-            ("uuid", text) => unit.uuid = Some(Uuid::parse(text)?),
-            ("part", text) => unit.part = Some(small(text)?),
-            ("instance", text) => unit.instance = Some(small(text)?),
-            ("tiles", text) => unit.tiles = text.split(',').map(small).collect::<Option<_>>()?,
-            ("name", text) => unit.name = Some(visible(text).into()),
+            ("vendor", text) => device.vendor = Some(text.parse().ok()?),
+            ("pci", text) => device.pci = Some(PciAddress::parse(text)?),
+            ("uuid", text) => device.uuid = Some(Uuid::parse(text)?),
+            ("part", text) => device.part = Some(small(text)?),
+            ("instance", text) => device.instance = Some(small(text)?),
+            ("tiles", text) => device.tiles = text.split(',').map(small).collect::<Option<_>>()?,
+            ("name", text) => device.name = Some(escaped(text).into()),
             _ => {}
         }
     }
-    Some(unit)
+    Some(device)
 }
 
 /// All but the header, which the child sends before it loads the runtime.
@@ -108,29 +112,29 @@ impl Display for Reply {
             Self::Crashed(why) => return writeln!(f, "crashed\t{why}"),
             Self::Absent(why) => return writeln!(f, "absent\t{why}"),
         };
-        for unit in &listing.units {
-            let name = field("name", unit.name.as_ref());
-            let line = ["device".into()].into_iter().chain(identity(unit)).chain(name);
+        for device in &listing.devices {
+            let name = field("name", device.name.as_ref());
+            let line = ["device".into()].into_iter().chain(identity(device)).chain(name);
             writeln!(f, "{}", join(line, "\t"))?;
         }
         if listing.hides_partitions {
             f.write_str("hides-partitions\n")?;
         }
-        let unused = listing.unused.iter().map(|unit| format!("unused={}", join(identity(unit), " ")));
+        let unused = listing.unused.iter().map(|device| format!("unused={}", join(identity(device), " ")));
         let last = ["listed".into()].into_iter().chain(field("version", listing.version)).chain(unused);
         writeln!(f, "others\t{}\n{}", listing.others, join(last, "\t"))
     }
 }
 
-/// The fields that tell a unit from the others. They hold no blank.
-fn identity(unit: &Unit) -> impl Iterator<Item = String> {
-    let tiles = (!unit.tiles.is_empty()).then(|| join(&unit.tiles, ","));
+/// The fields that tell a device from the others. They hold no blank.
+fn identity(device: &DeviceInfo) -> impl Iterator<Item = String> {
+    let tiles = (!device.tiles.is_empty()).then(|| join(&device.tiles, ","));
     let fields = [
-        field("vendor", unit.vendor),
-        field("pci", unit.pci),
-        field("uuid", unit.uuid),
-        field("part", unit.part),
-        field("instance", unit.instance),
+        field("vendor", device.vendor),
+        field("pci", device.pci),
+        field("uuid", device.uuid),
+        field("part", device.part),
+        field("instance", device.instance),
         field("tiles", tiles),
     ];
     fields.into_iter().flatten()

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::files::NodeFile;
 use crate::model::{Environ, Runtime};
 use crate::probe::Probe;
-use crate::report::NodeFile;
 
 /// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its
 /// default.
@@ -21,14 +21,14 @@ use crate::report::NodeFile;
 #[doc(alias = "visdev_options")]
 #[derive(Clone, Debug, Default)]
 pub struct Query {
-    pub(super) runtime: Option<Runtime>,
-    pub(super) root: Option<PathBuf>,
-    pub(super) node: Option<NodeFile>,
-    pub(super) probe: Option<Probe>,
-    pub(super) probe_timeout: Option<Duration>,
-    pub(super) env: Option<Environ>,
-    pub(super) nic_filter: Option<String>,
-    pub(super) layer: Option<Runtime>,
+    pub(crate) runtime: Option<Runtime>,
+    pub(crate) root: Option<PathBuf>,
+    pub(crate) node: Option<NodeFile>,
+    pub(crate) probe: Option<Probe>,
+    pub(crate) probe_timeout: Option<Duration>,
+    pub(crate) env: Option<Environ>,
+    pub(crate) nic_filter: Option<String>,
+    pub(crate) layer: Option<Runtime>,
 }
 
 impl Query {

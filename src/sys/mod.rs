@@ -1,20 +1,14 @@
-//! The few system calls that `std` lacks, and the one place where the environment is read.
+//! The few system calls that `std` lacks.
 
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod other;
 
-use crate::model::Environ;
-
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use other::*;
-
-pub(crate) fn environ() -> Environ {
-    std::env::vars_os().collect()
-}
 
 /// The fields of `/proc/PROCESS/stat` that follow the program's name. There are none if it cannot be read.
 pub(crate) fn process_status(process: &str) -> Vec<String> {

@@ -1,10 +1,11 @@
 //! Other systems have no GPU kernel files, but still read a root folder or a node file.
 
-use std::{fs::File, io, path::Path};
-
-use crate::model::CpuSet;
+use std::fs::File;
+use std::io;
+use std::path::Path;
 
 pub(crate) use self::{exists as may_read, exists as may_read_and_write, is_privileged as is_root};
+use crate::model::CpuSet;
 
 pub(crate) fn exists(path: &Path) -> io::Result<()> {
     path.metadata().map(drop)

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::layout::Topology;
-use super::nic::Nic;
-use crate::model::{Certainty, Code, Device, Distance, Location, Note};
+use super::Topology;
+use crate::model::{Certainty, Code, Device, Distance, Location, Nic, Note};
 
 /// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
 ///
@@ -30,11 +29,11 @@ impl Locality {
     /// `devices`, `notes` and `certainty` are the list's.
     pub(crate) fn new(topology: Arc<Topology>, devices: &[Device], notes: &[Note], certainty: Certainty) -> Self {
         let row = |device: &Device| {
-            let card = topology.card_at(device.unit.pci);
+            let card = topology.card_at(device.info.pci);
             let nic = topology.nics_of(card, device.part()).first().copied();
             Row { card, nearest: topology.nics_nearest_to(topology.location(card)), nic }
         };
-        let on_nics = topology.notes_on_nics(devices.iter().map(|device| &device.unit));
+        let on_nics = topology.notes_on_nics(devices.iter().map(|device| &device.info));
         let has_lost_files = topology.warnings.iter().any(|note| note.code == Code::BAD_KERNEL_FILE);
         Self {
             devices: devices.to_vec(),
@@ -56,7 +55,7 @@ impl Locality {
 
     /// What lies between a device and a NIC.
     pub fn distance(&self, ordinal: usize, nic: usize) -> Option<Distance> {
-        Some(self.location(ordinal)?.distance(self.nics().get(nic)?.location()))
+        Some(self.location(ordinal)?.distance(&self.nics().get(nic)?.location))
     }
 
     /// What lies between two devices on PCI. Links such as NVLink are not counted.
@@ -68,7 +67,7 @@ impl Locality {
 
     /// What lies between two NICs.
     pub fn nic_distance(&self, nic: usize, other: usize) -> Option<Distance> {
-        Some(self.nics().get(nic)?.location().distance(self.nics().get(other)?.location()))
+        Some(self.nics().get(nic)?.location.distance(&self.nics().get(other)?.location))
     }
 
     /// The NICs that tie for closest to a device, among those fit for traffic.

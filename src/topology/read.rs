@@ -1,28 +1,24 @@
 //! Reads a topology from the kernel's files, and from NCCL's topology file where a virtual machine hides its switches.
 
-use super::fitness::fitness;
-use super::layout::Topology;
-use super::nic::Nic;
-use crate::backend::Situation;
-use crate::files::{Reader, nic, processors, topology_file};
-use crate::model::{Code, CpuSet, Distance, ErrorKind, Location, Note, Overlay, nccl};
-use crate::vendor;
+use topology_file::TopologyFile;
 
-/// `cards` has the kernel's location of each of the node's cards.
-pub(crate) fn read(reader: &mut Reader, situation: Situation, cards: Vec<Location>, filter: Option<&str>) -> Topology {
-    let mut topology = Topology { devices: devices(situation), cards, ..Topology::default() };
+use super::Topology;
+use super::nics::mark_fit;
+use crate::backend::Context;
+use crate::files::{Reader, cpus, nccl, nic, pci, topology_file};
+use crate::model::{Code, CpuSet, Distance, ErrorKind, Location, Node, Note};
+
+pub(crate) fn read(reader: &mut Reader, context: Context, filter: Option<&str>) -> Topology {
+    let mut topology =
+        Topology { devices: devices(context), cards: cards(reader, context.node), ..Topology::default() };
     read_cpus(reader, &mut topology);
 
-    let adapters = nic::adapters(reader, &mut topology.nic_notes);
-    let fit = fitness(&adapters, filter).unwrap_or_else(|error| {
-        topology.nic_error = Some(error);
-        vec![false; adapters.len()]
-    });
-    topology.nics = adapters.into_iter().zip(fit).map(|(adapter, is_fit)| Nic::new(adapter, is_fit)).collect();
+    topology.nics = nic::read(reader, &mut topology.nic_notes);
+    topology.nic_error = mark_fit(&mut topology.nics, filter).err();
 
     if !topology.devices.is_empty() && !has_switches(&topology) {
-        match topology_file::read(reader, situation.env, vendor::topology_file()) {
-            Ok(Some(overlay)) => apply(&mut topology, &overlay),
+        match topology_file::read(reader, context.env) {
+            Ok(Some(file)) => apply(&mut topology, &file),
             Ok(None) => topology.nic_notes.extend(flat_note(&topology)),
             Err(error) => {
                 let message = format!("{error}, so distances come from the kernel");
@@ -35,13 +31,24 @@ pub(crate) fn read(reader: &mut Reader, situation: Situation, cards: Vec<Locatio
         }
     }
     topology.nic_pools = topology.find_nic_pools();
-    topology.warnings.extend(reader.mishap_note());
+    topology.warnings.extend(reader.io_error_note());
     topology
 }
 
+/// Where the kernel has each card, hidden ones too.
+fn cards(reader: &mut Reader, node: &Node) -> Vec<Location> {
+    let mut cards: Vec<Location> = Vec::new();
+    for card in &node.cards {
+        let read = || pci::locate(reader, card.pci, node.locations().chain(&cards), &mut Vec::new());
+        let location = card.location.clone().unwrap_or_else(read);
+        cards.push(Location { hops: nic::hops_to(reader, card.pci), ..location });
+    }
+    cards
+}
+
 /// An integrated GPU does not count beside a discrete one.
-fn devices(Situation { backend, node, .. }: Situation) -> Vec<(usize, Option<u32>)> {
-    let own = |&at: &usize| backend.vendor().is_none_or(|vendor| node.cards[at].vendor == vendor);
+fn devices(Context { backend, node, .. }: Context) -> Vec<(usize, Option<u32>)> {
+    let own = |&at: &usize| backend.descriptor().vendor.is_none_or(|vendor| node.cards[at].vendor == vendor);
     let mut cards: Vec<usize> = (0..node.cards.len()).filter(own).filter(|&at| !node.cards[at].excluded).collect();
     let is_discrete = |&at: &usize| !backend.is_integrated(node, node.cards[at].pci);
     if cards.iter().any(is_discrete) {
@@ -58,12 +65,12 @@ fn devices(Situation { backend, node, .. }: Situation) -> Vec<(usize, Option<u32
 }
 
 fn read_cpus(reader: &mut Reader, topology: &mut Topology) {
-    let nodes = processors::numa_nodes(reader, &topology.cards);
+    let nodes = cpus::numa_nodes(reader, &topology.cards);
     let known = CpuSet::union(nodes.iter().map(|node| &node.cpus).chain(topology.cards.iter().map(|card| &card.cpus)));
-    topology.online = processors::online(reader).unwrap_or(known);
-    topology.memory = processors::with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
-    topology.of_devices = processors::of_devices(reader, &nodes);
-    let cores = processors::cores(reader, &nodes, &topology.online);
+    topology.online = cpus::online(reader).unwrap_or(known);
+    topology.memory = cpus::with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
+    topology.of_devices = cpus::of_devices(reader, &nodes);
+    let cores = cpus::cores(reader, &nodes, &topology.online);
     topology.are_cores_guessed = cores.is_none();
     topology.cores = cores.unwrap_or_else(|| nodes.iter().flat_map(|node| node.cpus.guess_cores()).collect());
     topology.numa_nodes = nodes;
@@ -75,25 +82,25 @@ fn gpus(topology: &Topology) -> impl Iterator<Item = &Location> {
 
 /// Whether some GPU shares a switch with some NIC. If none does, a virtual machine may be hiding them.
 fn has_switches(topology: &Topology) -> bool {
-    gpus(topology).any(|gpu| topology.nics.iter().any(|nic| gpu.distance(nic.location()) < Distance::Phb))
+    gpus(topology).any(|gpu| topology.nics.iter().any(|nic| gpu.distance(&nic.location) < Distance::Phb))
 }
 
 /// Moves each card and NIC that the file lists to where the file has it, and says so.
-fn apply(topology: &mut Topology, overlay: &Overlay) {
-    for location in topology.cards.iter_mut().chain(topology.nics.iter_mut().map(|nic| &mut nic.adapter.location)) {
-        let Some(listed) = overlay.devices.iter().find(|listed| listed.pci == location.pci) else { continue };
+fn apply(topology: &mut Topology, file: &TopologyFile) {
+    for location in topology.cards.iter_mut().chain(topology.nics.iter_mut().map(|nic| &mut nic.location)) {
+        let Some(listed) = file.devices.iter().find(|listed| listed.pci == location.pci) else { continue };
         location.hops_by_file = Some(listed.hops.clone());
         let Some(numa) = listed.numa else { continue };
         // Some files repeat one mask for all their NUMA nodes, which says nothing.
-        let is_its_own = |cpus: &CpuSet| overlay.cpus.iter().all(|(other, its)| *other == numa || its != cpus);
-        let by_file = overlay.cpus.iter().find(|(id, cpus)| *id == numa && is_its_own(cpus)).map(|(_, cpus)| cpus);
+        let is_its_own = |cpus: &CpuSet| file.cpus.iter().all(|(other, its)| *other == numa || its != cpus);
+        let by_file = file.cpus.iter().find(|(id, cpus)| *id == numa && is_its_own(cpus)).map(|(_, cpus)| cpus);
         let by_kernel = topology.numa_nodes.iter().find(|node| node.id == numa).map(|node| &node.cpus);
         location.numa = Some(numa);
         if let Some(cpus) = by_file.into_iter().chain(by_kernel).find(|cpus| !cpus.is_empty()) {
             location.cpus = cpus.clone();
         }
     }
-    let path = &overlay.path;
+    let path = &file.path;
     let note = if gpus(topology).any(|gpu| gpu.hops_by_file.is_some()) {
         Note::info(Code::FLAT_TOPOLOGY, format!("the PCI tree is flat, so distances come from {path}"))
     } else {
@@ -106,7 +113,7 @@ fn apply(topology: &mut Topology, overlay: &Overlay) {
 /// give each device a root port of its own, so such a tree is flat only if it leaves a choice of NICs wide open.
 fn flat_note(topology: &Topology) -> Option<Note> {
     let says_nothing = |gpu: &Location| {
-        let distances: Vec<Distance> = topology.nics.iter().map(|nic| gpu.distance(nic.location())).collect();
+        let distances: Vec<Distance> = topology.nics.iter().map(|nic| gpu.distance(&nic.location)).collect();
         let all_tie = distances.windows(2).all(|pair| pair[0] == pair[1]);
         match gpu.hops.len() {
             0 | 1 => all_tie || !distances.contains(&Distance::Phb),

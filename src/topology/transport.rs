@@ -3,8 +3,7 @@
 //! Only UCX's differs from rank to rank. NCCL numbers a NIC by its place in the process's own list, and then fuses the
 //! local ranks' topologies, so all must have one list. Under aws-ofi-nccl that list is libfabric's.
 
-use super::nic::Nic;
-use crate::model::{Change, Code, Env, Note, Transport};
+use crate::model::{Change, Code, Env, Nic, Note, Transport};
 use crate::text::{join, some_of};
 
 const UCX: &str = "UCX_NET_DEVICES";
@@ -50,13 +49,13 @@ pub(crate) fn kept(variable: &str, place: &str) -> Note {
 
 /// The InfiniBand and RoCE ones, as in `mlx5_0:1,mlx5_1:1`.
 fn ports<'a>(nics: impl Iterator<Item = &'a Nic>) -> Option<String> {
-    let verbs = nics.filter(|nic| nic.adapter.transport == Transport::Verbs);
-    let list = join(verbs.map(|nic| format!("{}:{}", nic.name(), nic.adapter.active_port.unwrap_or(1))), ",");
+    let verbs = nics.filter(|nic| nic.transport == Transport::Verbs);
+    let list = join(verbs.map(|nic| format!("{}:{}", nic.name(), nic.active_port.unwrap_or(1))), ",");
     Some(list).filter(|list| !list.is_empty())
 }
 
 fn usable(all: &[Nic], transport: Transport) -> impl Iterator<Item = &Nic> {
-    all.iter().filter(move |nic| nic.adapter.transport == transport && nic.adapter.is_usable())
+    all.iter().filter(move |nic| nic.transport == transport && nic.is_usable())
 }
 
 /// The fit NICs of a kind, if libfabric would use others too.

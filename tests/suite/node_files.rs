@@ -141,9 +141,12 @@ fn files_open_as_editors_save_them() {
         marked.clone().into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&pretty, u16::to_le_bytes),
     ] {
         assert_eq!(NodeFile::from_json(&data).unwrap(), NodeFile::from_json(FORMAT_1.as_bytes()).unwrap());
+    }
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let refusal = NodeFile::from_json(&utf16(&pretty, bytes)).unwrap_err().to_string();
+        assert!(refusal.contains("in UTF-16 with a byte-order mark"), "{refusal}");
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::BuildHasher;
-use std::io::BufRead;
+use std::io::{BufReader, Read};
 use std::ops::Index;
 use std::rc::Rc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::line::Line;
 use super::scan::{Found, scan};
@@ -12,10 +14,12 @@ use super::verdict::MOST_NAMED;
 use crate::model::{Error, Result, Style, Uuid, keys_collide};
 use crate::text::{is_digits, readable};
 
+const BUFFER: usize = 64 << 10;
+
 /// The picks in any number of logs.
 #[derive(Default)]
 pub struct Job {
-    pub(super) ranks: Vec<Rank>,
+    pub(super) ranks: Vec<LoggedPick>,
     pub(super) texts: Texts,
     /// The number of ranks in each of the scheduler's jobs, of which there is one as a rule.
     pub(super) sizes: BTreeMap<Option<TextId>, Option<u32>>,
@@ -26,7 +30,7 @@ pub struct Job {
     seen: HashSet<u64>,
 }
 
-pub(super) struct Rank {
+pub(super) struct LoggedPick {
     pub host: TextId,
     pub boot: Option<TextId>,
     pub job: Option<TextId>,
@@ -83,8 +87,9 @@ impl Job {
     ///
     /// # Errors
     /// [`Input`](crate::ErrorKind::Input) if the log cannot be read, or has a pick that cannot be judged.
-    pub fn read(&mut self, file: Option<&str>, log: impl BufRead) -> Result<()> {
-        let outcome = scan(log, |number, found| match found {
+    pub fn read(&mut self, file: Option<&str>, log: impl Read) -> Result<()> {
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(log);
+        let outcome = scan(BufReader::with_capacity(BUFFER, text), |number, found| match found {
             Found::Pick(line, before) => self.add(line, before),
             Found::Damage => {
                 self.damaged += 1;
@@ -114,7 +119,7 @@ impl Job {
         let job = line.job.as_deref().map(|job| texts.id(job));
         let size = self.sizes.entry(job).or_default();
         *size = line.size.max(*size);
-        self.ranks.push(Rank {
+        self.ranks.push(LoggedPick {
             host: texts.id(&line.host),
             boot: line.boot.as_deref().map(|boot| texts.id(boot)),
             job,
@@ -128,7 +133,7 @@ impl Job {
             name: device.and_then(|device| Some(texts.id(device.name.as_deref()?))),
             other_keys: keys.iter().filter(|&&other| Some(other) != key).map(|other| texts.id(other)).collect(),
             is_folded: key != own,
-            uuid: uuid.filter(|uuid| matches!(uuid.style, Style::Card | Style::Instance)),
+            uuid: uuid.filter(|uuid| matches!(uuid.style, Style::Nvidia | Style::Mig)),
             is_far,
             cpus: line.cpus().filter(|_| is_far).map(|(own, near)| [texts.id(own), texts.id(near)]),
         });

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use super::job::{Job, Rank, TextId, Texts};
+use super::job::{Job, LoggedPick, TextId, Texts};
 use super::layout::{is_even, layout};
 use super::missing;
 use super::verdict::{FarRank, Group, Layout, Remarks, SameUuid, Verdict};
 use crate::model::colliding;
-use crate::report::json;
+use crate::output::json;
 
 /// What a job may do, and what it may not, beyond the default.
 #[derive(Clone, Copy, Default)]
@@ -69,12 +69,12 @@ fn host_order(host: &str) -> (usize, &str) {
 }
 
 /// The ranks of each node, by host name and local rank. A pick with no boot id is on the node that has its host name.
-fn nodes<'a>(ranks: &'a mut [Rank], texts: &Texts) -> Vec<&'a [Rank]> {
+fn nodes<'a>(ranks: &'a mut [LoggedPick], texts: &Texts) -> Vec<&'a [LoggedPick]> {
     let boots: HashMap<TextId, TextId> = ranks.iter().filter_map(|rank| Some((rank.host, rank.boot?))).collect();
     for rank in ranks.iter_mut().filter(|rank| rank.boot.is_none()) {
         rank.boot = boots.get(&rank.host).copied();
     }
-    let node = |rank: &Rank| rank.boot.ok_or(rank.host);
+    let node = |rank: &LoggedPick| rank.boot.ok_or(rank.host);
     ranks.sort_unstable_by_key(node);
     let mut nodes = Vec::new();
     for ranks in ranks.chunk_by_mut(|a, b| node(a) == node(b)) {
@@ -85,7 +85,7 @@ fn nodes<'a>(ranks: &'a mut [Rank], texts: &Texts) -> Vec<&'a [Rank]> {
     nodes
 }
 
-fn groups(nodes: &[&[Rank]], texts: &Texts, is_complete: bool) -> Vec<Group> {
+fn groups(nodes: &[&[LoggedPick]], texts: &Texts, is_complete: bool) -> Vec<Group> {
     let mut hosts_by_layout: HashMap<Layout, Vec<String>> = HashMap::new();
     for node in nodes {
         let missing = if is_complete { 0 } else { missing::on_node(node) };
@@ -100,13 +100,13 @@ fn groups(nodes: &[&[Rank]], texts: &Texts, is_complete: bool) -> Vec<Group> {
 }
 
 /// The GPUs that are shared although the nodes or the addresses differ, and whether that sharing is even.
-fn same_uuid(nodes: &[&[Rank]], texts: &Texts) -> (Vec<SameUuid>, bool) {
+fn same_uuid(nodes: &[&[LoggedPick]], texts: &Texts) -> (Vec<SameUuid>, bool) {
     let mut uses = Vec::new();
     for (node, ranks) in nodes.iter().enumerate() {
         uses.extend(ranks.iter().filter(|rank| rank.uuid.is_some()).map(|rank| (node, rank)));
     }
     // The parts of a card can have its UUID. What follows the address in their keys tells them apart.
-    let card_and_part = |rank: &Rank| {
+    let card_and_part = |rank: &LoggedPick| {
         let key = rank.key.map_or("", |key| &texts[key]);
         key.split_at(key.find('/').unwrap_or(key.len()))
     };
@@ -115,7 +115,7 @@ fn same_uuid(nodes: &[&[Rank]], texts: &Texts) -> (Vec<SameUuid>, bool) {
     for of_one_card in uses.chunk_by_mut(|(_, a), (_, b)| a.uuid == b.uuid) {
         of_one_card.sort_unstable_by_key(|&(node, rank)| (card_and_part(rank).1, node, &texts[rank.host]));
         for users in colliding(of_one_card, |(_, rank)| card_and_part(rank).1) {
-            let place = |&(node, rank): &(usize, &Rank)| (node, card_and_part(rank).0);
+            let place = |&(node, rank): &(usize, &LoggedPick)| (node, card_and_part(rank).0);
             if let Some(uuid) = users[0].1.uuid.filter(|_| users.iter().any(|user| place(user) != place(&users[0]))) {
                 let hosts = users.iter().map(|(_, rank)| texts[rank.host].to_owned()).collect();
                 found.push(SameUuid { uuid: uuid.to_string(), hosts });
@@ -127,15 +127,15 @@ fn same_uuid(nodes: &[&[Rank]], texts: &Texts) -> (Vec<SameUuid>, bool) {
     (found, is_even)
 }
 
-fn containers(nodes: &[&[Rank]], texts: &Texts) -> Vec<String> {
+fn containers(nodes: &[&[LoggedPick]], texts: &Texts) -> Vec<String> {
     let node = nodes.iter().find(|node| node.iter().any(|rank| rank.host != node[0].host));
     let hosts: BTreeSet<_> = node.into_iter().copied().flatten().map(|rank| host_order(&texts[rank.host])).collect();
     hosts.into_iter().map(|(_, host)| host.to_owned()).collect()
 }
 
-fn far_ranks(nodes: &[&[Rank]], texts: &Texts) -> Vec<FarRank> {
+fn far_ranks(nodes: &[&[LoggedPick]], texts: &Texts) -> Vec<FarRank> {
     let node = nodes.iter().find(|node| node.iter().any(|rank| rank.is_far));
-    let describe = |rank: &Rank| FarRank {
+    let describe = |rank: &LoggedPick| FarRank {
         host: texts[rank.host].to_owned(),
         local_rank: rank.local_rank,
         cpus: rank.cpus.map(|lists| lists.map(|list| texts[list].to_owned())),

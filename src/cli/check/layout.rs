@@ -1,31 +1,31 @@
 //! Which of one node's ranks have which of its devices.
 
-use super::job::{Rank, Texts};
+use super::job::{LoggedPick, Texts};
 use super::verdict::{Layout, Shared};
 use crate::model::colliding;
 use crate::text::dotted;
 
 /// One rank's use of one device.
-struct Use<'a> {
+struct DeviceUse<'a> {
     key: &'a str,
     local_rank: u32,
     /// The index and the part.
     number: Option<(u32, Option<u32>)>,
 }
 
-impl Use<'_> {
+impl DeviceUse<'_> {
     fn label(&self) -> String {
         self.number.map_or_else(|| self.key.to_owned(), |(index, part)| dotted(index, part))
     }
 }
 
-pub(super) fn layout(node: &[Rank], texts: &Texts, missing: usize) -> Layout {
+pub(super) fn layout(node: &[LoggedPick], texts: &Texts, missing: usize) -> Layout {
     let mut uses = Vec::new();
     for rank in node {
         let local_rank = rank.local_rank;
         let number = rank.index.map(|index| (index, rank.part));
-        uses.extend(rank.key.map(|key| Use { key: &texts[key], local_rank, number }));
-        uses.extend(rank.other_keys.iter().map(|&key| Use { key: &texts[key], local_rank, number: None }));
+        uses.extend(rank.key.map(|key| DeviceUse { key: &texts[key], local_rank, number }));
+        uses.extend(rank.other_keys.iter().map(|&key| DeviceUse { key: &texts[key], local_rank, number: None }));
     }
     uses.sort_unstable_by_key(|one| (one.key, one.local_rank, one.number));
     let mut devices = colliding(&uses, |one| one.key);

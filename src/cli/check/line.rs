@@ -3,14 +3,14 @@
 use serde::Deserialize;
 
 use crate::model::{Code, CpuSet, keys_collide};
-use crate::report::pick_line::{PickLine, Word};
+use crate::output::pick_line::{PickLine, Word};
 
 /// Its hash leaves out the sentences, which a shell's echo may have quoted word by word.
-pub(super) type Line<'a> = PickLine<'a, Device<'a>, Note<'a>>;
+pub(super) type Line<'a> = PickLine<'a, DeviceFields<'a>, NoteFields<'a>>;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
-pub(super) struct Device<'a> {
+pub(super) struct DeviceFields<'a> {
     pub key: Option<Word<'a>>,
     pub index: Option<u32>,
     pub part: Option<u32>,
@@ -20,12 +20,12 @@ pub(super) struct Device<'a> {
 }
 
 #[derive(Deserialize, Hash)]
-pub(super) struct Note<'a> {
+pub(super) struct NoteFields<'a> {
     #[serde(borrow)]
     code: Option<Word<'a>>,
 }
 
-impl std::hash::Hash for Device<'_> {
+impl std::hash::Hash for DeviceFields<'_> {
     fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
         (&self.key, &self.uuid).hash(hasher);
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::job::{Rank, TextId};
+use super::job::{LoggedPick, TextId};
 use super::verdict::MOST_NAMED;
 
 /// How many the jobs lack, and the first of them. Each job counts its ranks from 0.
-pub(super) fn in_jobs(picks: &mut [Rank], sizes: &BTreeMap<Option<TextId>, Option<u32>>) -> (usize, Vec<u32>) {
+pub(super) fn in_jobs(picks: &mut [LoggedPick], sizes: &BTreeMap<Option<TextId>, Option<u32>>) -> (usize, Vec<u32>) {
     picks.sort_unstable_by_key(|pick| pick.job);
     let (mut count, mut first) = (0, Vec::new());
     for of_one_job in picks.chunk_by(|a, b| a.job == b.job) {
@@ -19,7 +19,7 @@ pub(super) fn in_jobs(picks: &mut [Rank], sizes: &BTreeMap<Option<TextId>, Optio
 
 /// How many one job lacks, and the first of them. With no `size`, the highest rank shows how many there are at least.
 /// A pick that does not say its rank stands for some rank, though not a known one.
-fn in_job(picks: &[Rank], size: Option<u32>) -> (usize, Vec<u32>) {
+fn in_job(picks: &[LoggedPick], size: Option<u32>) -> (usize, Vec<u32>) {
     let mut ranks: Vec<u32> = picks.iter().filter_map(|pick| pick.rank).collect();
     let unnumbered = picks.len() - ranks.len();
     ranks.sort_unstable();
@@ -31,7 +31,7 @@ fn in_job(picks: &[Rank], size: Option<u32>) -> (usize, Vec<u32>) {
 }
 
 /// How many one node lacks. Each of its containers may have a launcher of its own, which counts from 0 again.
-pub(super) fn on_node(picks: &[Rank]) -> usize {
+pub(super) fn on_node(picks: &[LoggedPick]) -> usize {
     let mut numbers: Vec<(u32, u32)> =
         picks.iter().filter_map(|pick| Some((pick.local_size?, pick.local_rank))).collect();
     numbers.sort_unstable();

@@ -5,7 +5,9 @@
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
-use memchr::memmem::{self, Finder};
+use memchr::memmem::{
+    Finder, {self},
+};
 
 use super::line::Line;
 
@@ -14,6 +16,8 @@ const WINDOW: usize = 256 << 10;
 const REACH: usize = 32 << 10;
 /// Every pick has this, and little else does.
 const MARK: &str = r#""node_devices""#;
+/// Its start, in UTF-16 that nothing has marked as such.
+const WIDE_MARK: &str = "\"\0n\0o\0d\0e\0_\0d";
 /// The braces that are tried for one mark, and the marks in one window that may fail. It keeps the work linear.
 const MOST_TRIES: usize = 16;
 
@@ -38,13 +42,16 @@ pub(super) fn scan(
     mut input: impl BufRead,
     mut take: impl FnMut(u64, Found) -> Result<(), String>,
 ) -> Result<(), String> {
-    let (mark, mut window) = (Finder::new(MARK), Vec::new());
+    let (mark, wide_mark, mut window) = (Finder::new(MARK), Finder::new(WIDE_MARK), Vec::new());
     let (mut number, mut is_damaged) = (1, false);
     loop {
         let room = WINDOW - window.len();
         let length = input.by_ref().take(room as u64).read_until(b'\n', &mut window).map_err(|why| why.to_string())?;
         let ends_line = length < room || window.ends_with(b"\n");
-        clean(&mut window);
+        if wide_mark.find(&window).is_some() {
+            return Err(format!("line {number} is not text in UTF-8, or in UTF-16 with a byte-order mark"));
+        }
+        unquote(&mut window);
 
         // A mark that is too near the window's end is left for the next.
         let last_mark = if ends_line { window.len() } else { window.len().saturating_sub(REACH) };
@@ -81,12 +88,8 @@ pub(super) fn scan(
     }
 }
 
-/// Undoes what saving or echoing does to a pick.
-fn clean(text: &mut Vec<u8>) {
-    // Picks are ASCII, so this is all that a log saved as UTF-16 needs.
-    if memchr::memchr(0, text).is_some() {
-        text.retain(|&byte| byte != 0);
-    }
+/// Undoes what a shell's echo does to a pick.
+fn unquote(text: &mut Vec<u8>) {
     // This is an apostrophe as `set -x` shows it. It cannot occur in JSON.
     const QUOTED: &[u8] = br"'\''";
     let (mut plain, mut copied) = (Vec::new(), 0);

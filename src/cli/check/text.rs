@@ -1,6 +1,8 @@
 //! The verdict of `visdev check`, for people.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
 use super::verdict::{FarRank, Group, Layout, SameUuid, Verdict};
 use crate::text::counted;

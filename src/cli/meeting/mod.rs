@@ -9,17 +9,29 @@ mod socket;
 
 use std::time::Duration;
 
-use clap::ArgMatches;
-
-use super::arguments;
 use super::claims::Claims;
+use super::options::RankArgs;
 use crate::list::List;
-use crate::model::{Code, Note, limits};
-use crate::place::offer::{self, Offer};
+use crate::model::{Code, Note, limits, words};
+use crate::place::offer::{
+    Offer, {self},
+};
 use crate::place::{Claim, PickOptions, Rank};
-use crate::text::{some_of, visible};
+use crate::text::{escaped, some_of};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
+
+words! {
+    /// When ranks meet.
+    Meet, "meeting mode" {
+        /// If a launcher has started several, and their step can be told for sure.
+        Auto = "auto",
+        /// Also if they are numbered by flags alone.
+        Always = "always",
+        /// Each decides alone.
+        Never = "never",
+    }
+}
 
 /// What all who came have learnt.
 pub struct Meeting {
@@ -30,25 +42,25 @@ pub struct Meeting {
 
 /// `None` if there is no meeting to go to, or if it fails, which adds a warning to `notes`.
 pub fn attend(
-    matches: &ArgMatches,
+    args: &RankArgs,
     list: &List,
     options: &PickOptions,
     offer: impl FnOnce() -> Option<String>,
     claims: Option<&Claims>,
     notes: &mut Vec<Note>,
 ) -> Option<Meeting> {
-    let mode = arguments::keyword(matches, "meet").unwrap_or("auto".into());
+    let mode = args.meet.unwrap_or(Meet::Auto);
     let rank = Rank::new(options, &list.env, &mut Vec::new()).ok()?;
     // A node file's ranks are not running here.
-    let is_wanted = mode == "always" || mode == "auto" && rank.launcher.is_some() && !list.machine.files.is_recorded();
+    let is_wanted = mode == Meet::Always || mode == Meet::Auto && rank.launcher.is_some() && !list.files.is_recorded();
     if !is_wanted || rank.ranks_on_node().is_some_and(|size| size == 1 || size > limits::RANKS) {
         return None;
     }
-    let timeout = arguments::value(matches, "meet-timeout").unwrap_or(DEFAULT_TIMEOUT);
+    let timeout = args.meet_timeout.unwrap_or(DEFAULT_TIMEOUT);
     let outcome = match rank.local_size {
-        None if mode == "auto" => return None,
+        None if mode == Meet::Auto => return None,
         None => Err("no launcher gives the local size; pass --local-size".into()),
-        Some(_) => exchange(list, rank, mode == "always", offer, claims, timeout)?,
+        Some(_) => exchange(list, rank, mode == Meet::Always, offer, claims, timeout)?,
     };
     let read = |(lines, claims): (Vec<String>, _)| {
         let offers = offer::read(&lines).map_err(|error| error.to_string())?;
@@ -58,7 +70,7 @@ pub fn attend(
     match outcome.and_then(read) {
         Ok(meeting) => Some(meeting),
         Err(why) => {
-            let message = format!("the ranks could not meet, so this one decides alone: {}", visible(why));
+            let message = format!("the ranks could not meet, so this one decides alone: {}", escaped(why));
             notes.push(Note::warning(Code::NO_MEETING, message));
             None
         }

@@ -15,7 +15,7 @@ pub fn of(list: &List, rank: Rank, insists: bool) -> Option<String> {
         None => marks(list, rank).or(insists.then(Vec::new))?,
     };
     let mut hasher = DefaultHasher::new();
-    (marks, rank.local_size, list.machine.files.root()).hash(&mut hasher);
+    (marks, rank.local_size, list.files.root()).hash(&mut hasher);
     Some(format!("visdev-{}-{:016x}", crate::sys::user(), hasher.finish()))
 }
 

@@ -1,6 +1,6 @@
 //! Gives each frame its size and place, in pixels, so that nothing overlaps and no text is cut.
 
-use super::frame::{Frame, Line, Look};
+use super::frame::{Frame, Look, TextLine};
 
 pub const FONT_SIZE: usize = 13;
 pub const LINE_HEIGHT: usize = 17;
@@ -21,7 +21,7 @@ pub struct Placed {
     pub y: usize,
     pub width: usize,
     pub height: usize,
-    pub lines: Vec<Line>,
+    pub lines: Vec<TextLine>,
     pub children: Vec<Placed>,
 }
 
@@ -35,7 +35,7 @@ fn fit(frame: &Frame, room: usize) -> Placed {
     let grids: Vec<Grid> = frame.groups.iter().map(|group| Grid::new(group, room)).collect();
     let inner_width = grids.iter().map(Grid::width).max().unwrap_or(0);
     let shortest = if frame.look == Look::Page { SHORTEST_BREAK_OF_PAGE } else { SHORTEST_BREAK };
-    let lines: Vec<Line> =
+    let lines: Vec<TextLine> =
         frame.lines.iter().flat_map(|line| broken(line, shortest.max(inner_width / CHARACTER))).collect();
     let text_width = lines.iter().map(|line| line.text.len() * CHARACTER).max().unwrap_or(0);
 
@@ -48,12 +48,12 @@ fn fit(frame: &Frame, room: usize) -> Placed {
 }
 
 /// Breaks after a blank or a comma where it can.
-fn broken(line: &Line, most: usize) -> Vec<Line> {
+fn broken(line: &TextLine, most: usize) -> Vec<TextLine> {
     let (mut lines, mut rest) = (Vec::new(), line.text.as_str());
     while !rest.is_empty() {
         let length =
             if rest.len() <= most { rest.len() } else { rest[..most].rfind([' ', ',']).map_or(most, |at| at + 1) };
-        lines.push(Line { text: rest[..length].trim_end().into(), is_bold: line.is_bold });
+        lines.push(TextLine { text: rest[..length].trim_end().into(), is_bold: line.is_bold });
         rest = &rest[length..];
     }
     lines

@@ -1,7 +1,7 @@
 //! Which boxes a node has, and what they say.
 
 use super::frame::{Frame, Look};
-use crate::cli::picture::outline::{Domain, Kind, Member, Outline, Rank, Slot};
+use crate::cli::picture::outline::{Domain, Kind, Member, Outline, PlacedRank, Slot};
 use crate::model::CpuSet;
 use crate::text::{counted, join};
 
@@ -59,7 +59,7 @@ fn domain(domain @ Domain { numa, cpus, idle_cores, ranks, members, .. }: &Domai
         .group(branches(members.iter().collect(), 0))
 }
 
-fn rank(Rank { number, cpus, memory, devices, is_far }: &Rank) -> Frame {
+fn rank(PlacedRank { number, cpus, memory, devices, is_far }: &PlacedRank) -> Frame {
     let gpus = if devices.is_empty() { "no GPU".into() } else { format!("GPU {}", devices.join(",")) };
     Frame::new(if *is_far { Look::Trouble } else { Look::Rank }, format!("rank {number} -> {gpus}"))
         .plain((!cpus.is_empty()).then(|| format!("CPUs {cpus}")))

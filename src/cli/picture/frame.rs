@@ -3,7 +3,7 @@
 /// A box with some lines of text, and below them groups of other boxes.
 pub struct Frame {
     pub look: Look,
-    pub lines: Vec<Line>,
+    pub lines: Vec<TextLine>,
     pub groups: Vec<Vec<Frame>>,
 }
 
@@ -26,23 +26,23 @@ pub enum Look {
 
 /// Printable ASCII, so that its length gives its width.
 #[derive(Clone)]
-pub struct Line {
+pub struct TextLine {
     pub text: String,
     pub is_bold: bool,
 }
 
 impl Frame {
     pub fn new(look: Look, title: impl Into<String>) -> Self {
-        Self { look, lines: vec![Line { text: title.into(), is_bold: true }], groups: Vec::new() }
+        Self { look, lines: vec![TextLine { text: title.into(), is_bold: true }], groups: Vec::new() }
     }
 
     pub fn plain<T: Into<String>>(mut self, texts: impl IntoIterator<Item = T>) -> Self {
-        self.lines.extend(texts.into_iter().map(|text| Line { text: text.into(), is_bold: false }));
+        self.lines.extend(texts.into_iter().map(|text| TextLine { text: text.into(), is_bold: false }));
         self
     }
 
     pub fn bold<T: Into<String>>(mut self, texts: impl IntoIterator<Item = T>) -> Self {
-        self.lines.extend(texts.into_iter().map(|text| Line { text: text.into(), is_bold: true }));
+        self.lines.extend(texts.into_iter().map(|text| TextLine { text: text.into(), is_bold: true }));
         self
     }
 

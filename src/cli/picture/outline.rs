@@ -1,12 +1,12 @@
 //! A whole node as plain data, with hidden devices too, for the tool to draw. Every text is printable ASCII.
 
-use crate::files::Reader;
+use crate::files::{Reader, pci};
 use crate::list::List;
 use crate::model::{Access, Card, Certainty, CpuSet, Device, Location, NumaNode, Result, keys_collide};
 use crate::place::{Pick, Plan};
-use crate::sys;
-use crate::text::{dotted, join, visible};
+use crate::text::{dotted, escaped, join};
 use crate::topology::Topology;
+use crate::{backend, sys};
 
 pub struct Outline {
     /// Known only for the node that this process runs on.
@@ -27,11 +27,11 @@ pub struct Domain {
     /// It has no CPU and no memory that a rank gets, under a plan.
     pub is_idle: bool,
     /// Those that have most of their CPUs here.
-    pub ranks: Vec<Rank>,
+    pub ranks: Vec<PlacedRank>,
     pub members: Vec<Member>,
 }
 
-pub struct Rank {
+pub struct PlacedRank {
     pub number: usize,
     pub cpus: String,
     pub memory: Vec<u32>,
@@ -77,8 +77,8 @@ pub struct Slot {
 /// # Errors
 /// Those of [`List::locality`].
 pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
-    let (node, topology) = (&list.machine.node, list.topology_with_nics()?);
-    let (numa_nodes, mut reader) = (&topology.numa_nodes, Reader::new(&list.machine.files));
+    let (node, topology) = (&list.node, list.topology_with_nics()?);
+    let (numa_nodes, mut reader) = (&topology.numa_nodes, Reader::new(&list.files));
     let picks = plan.map_or(&[][..], Plan::picks);
     let devices = shown_devices(list, picks);
     let mut domains: Vec<Domain> = numa_nodes.iter().map(|node| Domain::of(node, topology, picks)).collect();
@@ -86,39 +86,37 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
     let only_node = numa_nodes.first().filter(|_| numa_nodes.len() == 1).map(|node| node.id);
     let mut add = |location: &Location, pci: Option<&str>, name: Option<&str>, kind| {
         let member = Member {
-            hops: location.hops_by_file.as_ref().unwrap_or(&location.hops).iter().map(visible).collect(),
-            pci: pci.map(visible),
-            name: name.map(visible),
+            hops: location.hops_by_file.as_ref().unwrap_or(&location.hops).iter().map(escaped).collect(),
+            pci: pci.map(escaped),
+            name: name.map(escaped),
             kind,
         };
         domain_mut(&mut domains, location.numa.or(only_node)).members.push(member);
     };
     for (at, location) in topology.cards.iter().enumerate() {
         let card = &node.cards[at];
-        let own: Vec<&Device> = devices.iter().copied().filter(|device| device.unit.card(node) == Some(at)).collect();
+        let own: Vec<&Device> = devices.iter().copied().filter(|device| device.info.card(node) == Some(at)).collect();
         let by_driver = node.gpus.iter().find(|gpu| gpu.pci == Some(card.pci)).and_then(|gpu| gpu.name.as_deref());
-        let name = own
-            .first()
-            .and_then(|device| device.name())
-            .or(list.machine.site(&mut reader, at).name.as_deref())
-            .or(by_driver);
+        let name_file = backend::of(card.vendor).descriptor().name_file.filter(|_| own.is_empty());
+        let by_card = name_file.and_then(|file| pci::product_name(&mut reader, card.pci, file, &mut Vec::new()));
+        let name = own.first().and_then(|device| device.name()).or(by_card.as_deref()).or(by_driver);
         let kind = Kind::Gpu { index: node.index(card.vendor, card.pci), slots: slots(list, card, &own, picks) };
         add(location, Some(&card.pci.to_string()), name.or(Some(card.vendor.title())), kind);
     }
-    for device in devices.iter().filter(|device| device.unit.card(node).is_none()) {
+    for device in devices.iter().filter(|device| device.info.card(node).is_none()) {
         let kind = Kind::Gpu { index: None, slots: vec![visible_slot(device, picks)] };
         add(Location::UNKNOWN, device.pci(), device.name(), kind);
     }
     for nic in &topology.nics {
         let uses_it = |&rank: &usize| plan.is_some_and(|plan| plan.nics(rank).any(|name| name == nic.name()));
         let kind = Kind::Nic { why_unfit: nic.why_unfit(), ranks: (0..picks.len()).filter(uses_it).collect() };
-        add(nic.location(), nic.pci(), Some(nic.name()), kind);
+        add(&nic.location, nic.pci(), Some(nic.name()), kind);
     }
     for (number, pick) in picks.iter().enumerate() {
         let (numa, rank) = rank(number, pick, numa_nodes);
         domain_mut(&mut domains, numa).ranks.push(rank);
     }
-    Ok(Outline { host: reader.is_own_node().then(|| visible(sys::host_name())), domains })
+    Ok(Outline { host: reader.is_own_node().then(|| escaped(sys::host_name())), domains })
 }
 
 impl Domain {
@@ -167,7 +165,7 @@ fn shown_devices<'a>(list: &'a List, picks: &'a [Pick]) -> Vec<&'a Device> {
 fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<Slot> {
     let first_part = |device: &Device| device.part().or(device.tiles().first().copied());
     let mut slots: Vec<_> = devices.iter().map(|device| (first_part(device), visible_slot(device, picks))).collect();
-    let index = list.machine.node.index(card.vendor, card.pci).unwrap_or_default();
+    let index = list.node.index(card.vendor, card.pci).unwrap_or_default();
     let parts = if card.parts.is_empty() { vec![None] } else { card.parts.iter().copied().map(Some).collect() };
     for part in parts {
         let covers = |device: &&Device| {
@@ -186,8 +184,8 @@ fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<S
 
 fn visible_slot(device: &Device, picks: &[Pick]) -> Slot {
     let label = match device.tiles() {
-        [] => device.part().and(device.unit.label()),
-        tiles => device.part().and(device.unit.label()).or(Some(format!("tiles {}", join(tiles, ",")))),
+        [] => device.part().and(device.info.label()),
+        tiles => device.part().and(device.info.label()).or(Some(format!("tiles {}", join(tiles, ",")))),
     };
     let has_it = |&rank: &usize| picks[rank].devices().iter().any(|its| is_same(its, device));
     let ranks: Vec<usize> = (0..picks.len()).filter(has_it).collect();
@@ -202,15 +200,15 @@ fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
     if list.certainty() == Certainty::Unknown {
         return "not known";
     }
-    if list.machine.node.blocker.is_some() {
+    if list.node.blocker.is_some() {
         return "denied";
     }
     // Where a plan deals out the tiles of a visible card, some may be left over.
-    let tiles = list.iter().filter(|device| device.unit.pci == Some(card.pci)).flat_map(Device::tiles);
+    let tiles = list.iter().filter(|device| device.info.pci == Some(card.pci)).flat_map(Device::tiles);
     if tiles.copied().any(|tile| Some(tile) == part) {
         return "idle";
     }
-    let gpus = &list.machine.node.gpus;
+    let gpus = &list.node.gpus;
     let own = gpus.iter().find(|gpu| gpu.pci == Some(card.pci) && gpu.part.is_none_or(|its| Some(its) == part));
     // A cgroup can hide a GPU's address too.
     match own.or(gpus.iter().find(|gpu| gpu.pci.is_none() && !gpu.is_granted())).map(|gpu| gpu.access) {
@@ -220,17 +218,17 @@ fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
     }
 }
 
-fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, Rank) {
+fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, PlacedRank) {
     let cpus = &pick.cpus;
     let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.overlap(cpus) > 0);
     let numa = with_some
         .max_by_key(|node| node.cpus.overlap(cpus))
         .map(|node| node.id)
         .or(pick.devices().first().and_then(Device::numa));
-    let label = |device: &Device| device.unit.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
+    let label = |device: &Device| device.info.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
     (
         numa,
-        Rank {
+        PlacedRank {
             number,
             cpus: cpus.to_string(),
             memory: pick.memory().to_vec(),

@@ -1,15 +1,22 @@
 //! The CPU affinity and the memory policy, which a program inherits through `exec`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{
+    BufRead, BufReader, {self},
+};
 
 pub use platform::*;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MemoryPolicy {
-    Bind,
-    Preferred,
-    Interleave,
+crate::model::words! {
+    /// How the kernel takes a process's memory from some NUMA nodes.
+    MemoryPolicy, "memory policy" {
+        /// From no others.
+        Bind = "bind",
+        /// From others when those are full.
+        Preferred = "preferred",
+        /// Page by page in turn.
+        Interleave = "interleave",
+    }
 }
 
 /// As the kernel words it, such as `default` or `bind:0-1`.

@@ -5,7 +5,9 @@ pub use platform::*;
 #[cfg(target_os = "linux")]
 mod platform {
     use std::fs::File;
-    use std::io::{self, ErrorKind};
+    use std::io::{
+        ErrorKind, {self},
+    };
     use std::ops::Range;
     use std::os::fd::{AsRawFd, OwnedFd};
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};

@@ -72,7 +72,7 @@ mod platform {
     }
 
     /// Becomes `command`, with signals and descriptors as they were inherited. Returns only on failure.
-    pub fn exec(command: &[&OsString], change: &Change) -> io::Error {
+    pub fn exec(command: &[OsString], change: &Change) -> io::Error {
         let words: Vec<CString> = command.iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
         let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
         // SAFETY: the program has no thread of its own, and one that a runtime left has finished with the
@@ -96,8 +96,8 @@ mod platform {
         body()
     }
 
-    pub fn exec(command: &[&std::ffi::OsString], change: &crate::model::Change) -> std::io::Error {
-        let mut child = std::process::Command::new(command[0]);
+    pub fn exec(command: &[std::ffi::OsString], change: &crate::model::Change) -> std::io::Error {
+        let mut child = std::process::Command::new(&command[0]);
         child.args(&command[1..]).envs(change.set());
         for name in change.unset() {
             child.env_remove(name);

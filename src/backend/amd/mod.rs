@@ -1,0 +1,117 @@
+//! AMD's GPUs, as ROCr shows them, and HIP on top of it.
+
+mod architecture;
+mod hip;
+mod normal;
+mod partitions;
+mod predict;
+mod probe;
+mod properties;
+mod read;
+mod rocr;
+
+use architecture::Architecture;
+
+use super::{Descriptor, Mask};
+use crate::backend::{Backend, Clue, Context};
+use crate::files::Reader;
+use crate::mask::{MaskRequest, Spelling};
+use crate::model::{Change, DeviceInfo, Env, Error, Node, PciAddress, Prediction, Result, Runtime, Stage, Vendor};
+use crate::probe::{Probed, Request};
+
+const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+const HIP: &str = "HIP_VISIBLE_DEVICES";
+/// HIP reads it, by its own rules, when its own variable is unset.
+const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+/// Schedulers set it, but HIP never reads it.
+const GPU_ORDINAL: &str = "GPU_DEVICE_ORDINAL";
+const GFX_OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+/// With a KFD node's number after it, the override for that node alone.
+const NODE_GFX_OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION_";
+/// Moves the KFD topology, from ROCm 7.0 on.
+const TOPOLOGY: &str = "HSA_MODEL_TOPOLOGY";
+
+const DRIVER: &str = "amdgpu";
+const KFD: &str = "/dev/kfd";
+const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+/// The runtimes whose mask a normal form can be asked to write.
+pub(crate) const LAYERS: [&str; 2] = ["rocr", "hip"];
+
+static DESCRIPTOR: Descriptor = Descriptor {
+    vendor: Some(Vendor::Amd),
+    runtimes: &[Runtime::Hip, Runtime::Rocr],
+    drivers: &[DRIVER],
+    // It is read for each card, since cards with one device id can be different products.
+    name_file: Some("product_name"),
+    masks: &[
+        Mask::new(HIP, &[Runtime::Hip]),
+        Mask::new(CUDA, &[Runtime::Hip]),
+        Mask::new(ROCR, &[Runtime::Hip, Runtime::Rocr]),
+        Mask { name: GPU_ORDINAL, read_by: &[], meant_for: Some("AMD's OpenCL") },
+    ],
+    plain_mask: Some(ROCR),
+    quda_masks: &[ROCR, HIP],
+    modifiers: &[GFX_OVERRIDE, TOPOLOGY],
+    prefixes: &[NODE_GFX_OVERRIDE],
+    spellings: &[Spelling::visible_devices(HIP, "HIP"), Spelling::visible_devices(ROCR, "ROCR")],
+    home: Some("ROCM_PATH"),
+    ..Descriptor::EMPTY
+};
+
+pub(crate) fn check_layer(layer: Runtime) -> Result<()> {
+    if LAYERS.contains(&layer.as_str()) {
+        Ok(())
+    } else {
+        Err(Error::unknown_word("layer", layer.as_str().as_bytes(), &LAYERS))
+    }
+}
+
+pub(super) struct Amd;
+
+impl Backend for Amd {
+    fn descriptor(&self) -> &'static Descriptor {
+        &DESCRIPTOR
+    }
+
+    fn detect(&self, reader: &mut Reader, clue: Clue) -> bool {
+        read::detect(reader, clue)
+    }
+
+    fn read(&self, reader: &mut Reader, node: &mut Node, _: &Env) {
+        read::read(reader, node);
+    }
+
+    fn has_discrete_gpu(&self, node: &Node) -> bool {
+        node.gpus.iter().any(|gpu| !Architecture::of(gpu).is_some_and(Architecture::is_desktop_apu))
+    }
+
+    fn is_integrated(&self, node: &Node, pci: PciAddress) -> bool {
+        let gpu = node.gpus.iter().find(|gpu| gpu.pci == Some(pci));
+        gpu.and_then(Architecture::of).is_some_and(Architecture::is_desktop_apu)
+    }
+
+    fn predict(&self, node: &Node, runtime: Runtime, env: &Env) -> Prediction {
+        predict::predict(node, runtime, env)
+    }
+
+    fn lethal_variable(&self, env: &Env) -> Option<&'static str> {
+        predict::lethal_variable(env)
+    }
+
+    fn set_mask(&self, context: Context, stage: &Stage, mask: Option<&str>) -> Change {
+        normal::set_mask(context, stage, mask)
+    }
+
+    fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
+        normal::write(context, wanted, cleared)
+    }
+
+    fn probe(&self, request: Request) -> Probed {
+        probe::list(request)
+    }
+
+    fn identify(&self, node: &Node, device: &mut DeviceInfo, guess: Option<&DeviceInfo>) {
+        partitions::identify(node, device, guess);
+    }
+}

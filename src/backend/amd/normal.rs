@@ -1,0 +1,59 @@
+//! Writing AMD's masks. The normal form has ROCr's unless HIP's is asked for, since it binds OpenCL and OpenMP too.
+
+use super::predict::predict;
+use super::{CUDA, GPU_ORDINAL, HIP, ROCR};
+use crate::backend::Context;
+use crate::mask::{MaskRequest, first_numbers, mask_of, own_uuid};
+use crate::model::{Change, DeviceInfo, Error, Result, Runtime, Stage};
+
+pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
+    let upper_masks = [HIP, CUDA, GPU_ORDINAL].into_iter().filter(|name| context.other_reader(name).is_none());
+    let mut change = cleared.without(upper_masks);
+    // Ray stops on ROCr's mask alone.
+    let keeps_hip = wanted.is_binding && wanted.layer.is_none() && context.env.has(HIP);
+    if wanted.layer == Some(Runtime::Hip) || keeps_hip && context.runtime == Runtime::Hip {
+        if context.runtime != Runtime::Hip {
+            return Err(Error::argument(format!("ROCr does not read {HIP}, so its list cannot be written there")));
+        }
+        let below = predict(context.node, Runtime::Rocr, context.env).visible;
+        return with_mask(change.leaving(ROCR), HIP, wanted, &below);
+    }
+    if keeps_hip || must_shadow_cuda_mask(context) {
+        change = change.with(HIP, first_numbers(wanted.devices.len()));
+    }
+    with_mask(change, ROCR, wanted, &context.prediction.base)
+}
+
+/// `below` is what the numbers of `variable` count.
+fn with_mask(mut change: Change, variable: &str, wanted: &MaskRequest, below: &[DeviceInfo]) -> Result<Change> {
+    let mut entries = Vec::new();
+    let mut lacks_uuid = false;
+    for device in &wanted.devices {
+        let uuid = own_uuid(below, device).map(|uuid| uuid.to_string());
+        let number = wanted.number(device, below).map(|number| number.to_string());
+        lacks_uuid |= uuid.is_none();
+        let entry = if wanted.prefers_uuids { uuid.or(number) } else { number.or(uuid) };
+        entries.push(entry.ok_or_else(|| wanted.cannot_name(device))?);
+    }
+    if lacks_uuid {
+        change.notes.extend(wanted.numbers_note("some of these devices have no UUID of their own"));
+    }
+    Ok(change.with(variable, mask_of(entries)))
+}
+
+/// With HIP's variable goes the one that it was shadowing.
+pub(super) fn set_mask(context: Context, stage: &Stage, mask: Option<&str>) -> Change {
+    let (change, must_shadow) = (Change::default(), must_shadow_cuda_mask(context));
+    match mask {
+        _ if stage.variable == ROCR => change.with_or_without(ROCR, mask),
+        Some(mask) if must_shadow => change.with(HIP, mask),
+        Some(mask) => change.with(stage.variable, mask),
+        None if must_shadow => change.with(HIP, first_numbers(stage.input.len())),
+        None => change.without([HIP, CUDA]),
+    }
+}
+
+/// Whether CUDA's variable is set and NVIDIA's GPUs need it as it is, so that HIP has to be kept from reading it.
+fn must_shadow_cuda_mask(context: Context) -> bool {
+    context.other_reader(CUDA).is_some() && context.env.has(CUDA)
+}

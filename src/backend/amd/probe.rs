@@ -1,0 +1,103 @@
+//! HIP's list, and ROCr's from the HSA API.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+
+use super::properties::unpack_location;
+use crate::model::{DeviceInfo, PciAddress, Runtime, Style, Uuid, Vendor};
+use crate::probe::{Library, Listing, Probed, Request, c_text, call, plausible, status, succeeded};
+
+const NO_DEVICE: i32 = 100;
+/// Before this version, HIP reports function 0 for every partition.
+const ROCM_6_2: i32 = 60_200_000;
+
+pub(super) fn list(request: Request) -> Probed {
+    let homes = request.home.into_iter().chain([Path::new("/opt/rocm")]);
+    let folders: Vec<PathBuf> = homes.map(|home| home.join("lib")).collect();
+    if request.runtime == Runtime::Hip { list_hip(&folders) } else { list_rocr(&folders) }
+}
+
+/// `hipGetDeviceProperties` is avoided: its layout changes between versions.
+fn list_hip(folders: &[PathBuf]) -> Probed {
+    let hip = Library::open(&["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"], folders)?;
+    let mut count = 0;
+    let status = match status!(hip, hipInit(0 => u32))? {
+        0 => status!(hip, hipGetDeviceCount(&mut count => *mut u32))?,
+        status => status,
+    };
+    if status == NO_DEVICE {
+        return Ok(Listing::default());
+    }
+    succeeded("hipInit", status)?;
+    let devices = (0..plausible(count)?).map(|ordinal| describe_hip(&hip, ordinal)).collect::<Probed<Vec<_>>>()?;
+    let mut version = 0;
+    let hides_partitions = call!(hip, hipRuntimeGetVersion(&mut version => *mut i32)).is_ok() && version < ROCM_6_2;
+    Ok(Listing { hides_partitions, ..Listing::from(devices) })
+}
+
+fn describe_hip(hip: &Library, ordinal: u32) -> Probed<DeviceInfo> {
+    let (mut bytes, mut name, mut address) = ([0u8; 16], [0u8; 256], [0u8; 32]);
+    call!(hip, hipDeviceGetUuid(bytes.as_mut_ptr() => *mut u8, ordinal => u32))?;
+    call!(hip, hipDeviceGetPCIBusId(address.as_mut_ptr() => *mut u8, 31 => i32, ordinal => u32))?;
+    call!(hip, hipDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => i32, ordinal => u32))?;
+    Ok(DeviceInfo {
+        vendor: Some(Vendor::Amd),
+        pci: c_text(&address).and_then(|text| PciAddress::parse(&text)),
+        uuid: Uuid::new(Style::Amd, bytes),
+        name: c_text(&name),
+        ..DeviceInfo::default()
+    })
+}
+
+/// A struct of one 64-bit handle, passed by value.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Agent(u64);
+
+const DEVICE_TYPE: i32 = 17;
+const LOCATION: i32 = 0xA006;
+const PRODUCT_NAME: i32 = 0xA009;
+const DOMAIN: i32 = 0xA00F;
+const UUID: i32 = 0xA011;
+const GPU: u32 = 1;
+
+fn list_rocr(folders: &[PathBuf]) -> Probed {
+    let hsa = Library::open(&["libhsa-runtime64.so.1"], folders)?;
+    call!(hsa, hsa_init())?;
+    // No hsa_shut_down: on some versions the caller could not start ROCr again after it.
+    let mut agents: Vec<Agent> = Vec::new();
+    type Visit = extern "C" fn(Agent, &mut Vec<Agent>) -> i32;
+    call!(hsa, hsa_iterate_agents(collect => Visit, &mut agents => &mut Vec<Agent>))?;
+    let mut devices = Vec::new();
+    for agent in agents {
+        devices.extend(describe_agent(&hsa, agent)?);
+    }
+    Ok(devices.into())
+}
+
+extern "C" fn collect(agent: Agent, agents: &mut Vec<Agent>) -> i32 {
+    agents.push(agent);
+    0
+}
+
+/// `None` for a CPU or another agent that is no GPU.
+fn describe_agent(hsa: &Library, agent: Agent) -> Probed<Option<DeviceInfo>> {
+    let info = |attribute, into| call!(hsa, hsa_agent_get_info(agent => Agent, attribute => i32, into => *mut c_void));
+    let (mut kind, mut location, mut domain, mut uuid, mut name) = (0u32, 0u32, 0u32, [0u8; 64], [0u8; 256]);
+    info(DEVICE_TYPE, (&raw mut kind).cast())?;
+    if kind != GPU {
+        return Ok(None);
+    }
+    info(LOCATION, (&raw mut location).cast())?;
+    info(DOMAIN, (&raw mut domain).cast())?;
+    info(UUID, uuid.as_mut_ptr().cast())?;
+    info(PRODUCT_NAME, name.as_mut_ptr().cast())?;
+    Ok(Some(DeviceInfo {
+        vendor: Some(Vendor::Amd),
+        pci: Some(unpack_location(domain, location as u16)),
+        uuid: c_text(&uuid).and_then(|text| Uuid::parse(&text)),
+        name: c_text(&name),
+        ..DeviceInfo::default()
+    }))
+}

@@ -1,0 +1,104 @@
+//! Level Zero's list, over every driver handle in order.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+
+use crate::model::{DeviceInfo, Node, PciAddress, Style, Uuid, Vendor};
+use crate::probe::{Library, Listing, Probed, c_text, call, handles, status, succeeded};
+
+type Handle = *mut c_void;
+
+const GPU: u32 = 1;
+const NO_DEVICE: i32 = 0x7800_0001;
+const NO_PERMITTED_DEVICE: i32 = 0x7001_0000;
+
+/// `ze_device_properties_t`, 368 bytes on 64-bit systems.
+#[repr(C, align(8))]
+struct Properties {
+    structure_type: u32,
+    next: usize,
+    device_type: u32,
+    vendor_id: u32,
+    unused: [u64; 9],
+    uuid: [u8; 16],
+    name: [u8; 256],
+}
+
+/// `ze_pci_ext_properties_t`.
+#[repr(C, align(8))]
+struct PciProperties {
+    structure_type: u32,
+    next: usize,
+    address: [u32; 4],
+    speed: [u64; 2],
+}
+
+pub(super) fn list() -> Probed {
+    let ze = Library::open(&["libze_loader.so.1"], &[])?;
+    match status!(ze, zeInit(GPU => u32))? {
+        NO_DEVICE | NO_PERMITTED_DEVICE => return Ok(Listing::default()),
+        status => succeeded("zeInit", status)?,
+    }
+    let mut devices = Vec::new();
+    for driver in handles(|count, into| call!(ze, zeDriverGet(count => *mut u32, into => *mut Handle)))? {
+        for device in
+            handles(|count, into| call!(ze, zeDeviceGet(driver => Handle, count => *mut u32, into => *mut Handle)))?
+        {
+            devices.extend(describe(&ze, device)?);
+        }
+    }
+    Ok(devices.into())
+}
+
+fn properties(ze: &Library, device: Handle) -> Probed<Properties> {
+    let mut properties = Properties {
+        structure_type: 3,
+        next: 0,
+        device_type: 0,
+        vendor_id: 0,
+        unused: [0; 9],
+        uuid: [0; 16],
+        name: [0; 256],
+    };
+    call!(ze, zeDeviceGetProperties(device => Handle, &mut properties => *mut Properties))?;
+    Ok(properties)
+}
+
+/// Only the UUID's last byte names the tile in every hierarchy; `subdeviceId` is often 0.
+fn tile(properties: &Properties) -> Option<u32> {
+    let is_intel = Vendor::from_pci_id(properties.vendor_id) == Some(Vendor::Intel);
+    if is_intel { u32::from(properties.uuid[15]).checked_sub(1) } else { None }
+}
+
+fn describe(ze: &Library, device: Handle) -> Probed<Option<DeviceInfo>> {
+    let own = properties(ze, device)?;
+    if own.device_type != GPU {
+        return Ok(None);
+    }
+    let mut pci = PciProperties { structure_type: 0x10008, next: 0, address: [0; 4], speed: [0; 2] };
+    let has_address = call!(ze, zeDevicePciGetPropertiesExt(device => Handle, &mut pci => *mut PciProperties)).is_ok();
+    let [domain, bus, slot, function] = pci.address;
+    let mut tiles = Vec::new();
+    for sub in handles(
+        |count, into| call!(ze, zeDeviceGetSubDevices(device => Handle, count => *mut u32, into => *mut Handle)),
+    )? {
+        tiles.extend(tile(&properties(ze, sub)?));
+    }
+    Ok(Some(DeviceInfo {
+        vendor: Vendor::from_pci_id(own.vendor_id),
+        pci: if has_address { PciAddress::new(domain, bus, slot, function) } else { None },
+        part: tile(&own),
+        tiles,
+        uuid: Uuid::new(Style::Plain, own.uuid),
+        name: c_text(&own.name),
+        ..DeviceInfo::default()
+    }))
+}
+
+/// Gives a card behind VMD its whole domain again.
+pub(super) fn identify(node: &Node, device: &mut DeviceInfo) {
+    let Some(reported) = device.pci.filter(|&pci| node.card(Vendor::Intel, pci).is_none()) else { return };
+    let mut cards = node.cards_of(Vendor::Intel).iter().map(|card| card.pci);
+    let whole = cards.find(|&pci| PciAddress { domain: pci.domain & 0xffff, ..pci } == reported);
+    device.pci = whole.or(device.pci);
+}

@@ -1,0 +1,76 @@
+//! Intel's products by PCI device id, as compute-runtime 26.27 knows them.
+
+use crate::model::{Gpu, Node, PciAddress};
+
+/// In the order of Level Zero's driver handles.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Family {
+    CrescentIsland,
+    Battlemage,
+    /// Data Center GPU Max.
+    PonteVecchio,
+    Dg2,
+    Dg1,
+    Unlisted,
+    Integrated,
+}
+
+impl Family {
+    pub(super) fn of(product: u16, pci: PciAddress) -> Self {
+        match product {
+            0x674c..=0x6750 => Self::CrescentIsland,
+            0xe202 | 0xe209 | 0xe20b..=0xe20d | 0xe210..=0xe212 | 0xe215 | 0xe216 | 0xe220..=0xe223 => Self::Battlemage,
+            0x0bd0 | 0x0bd4..=0x0bdb | 0x0b69 | 0x0b6e => Self::PonteVecchio,
+            0x4f80..=0x4f88 | 0x5690..=0x5697 | 0x56a0..=0x56a6 | 0x56af..=0x56b3 | 0x56ba..=0x56c2 => Self::Dg2,
+            0x4905..=0x4909 => Self::Dg1,
+            _ if is_integrated_address(pci) => Self::Integrated,
+            _ => Self::Unlisted,
+        }
+    }
+
+    pub(super) fn of_gpu(gpu: &Gpu) -> Self {
+        gpu.pci.map_or(Self::Unlisted, |pci| Self::of(gpu.product, pci))
+    }
+}
+
+/// For each card that the driver can open, in the order in which it finds them, whether it is a Data Center GPU Max.
+pub(super) fn which_are_max(node: &Node) -> Vec<bool> {
+    node.gpus.iter().filter(|gpu| gpu.is_granted()).map(|gpu| Family::of_gpu(gpu) == Family::PonteVecchio).collect()
+}
+
+/// Intel's integrated graphics is always at this address.
+pub(super) fn is_integrated_address(pci: PciAddress) -> bool {
+    pci.domain == 0 && pci.slot() == (0, 2)
+}
+
+/// Whether every driver takes it. The current one drops integrated GPUs before Tiger Lake, and older ones do not.
+pub(super) fn is_supported(product: u16, family: Family) -> bool {
+    match family {
+        Family::Integrated => {
+            matches!(product >> 8, 0x46 | 0x4c | 0x64 | 0x7d | 0x9a | 0xa7 | 0xb0 | 0xb6 | 0xd7 | 0xfd)
+        }
+        family => family != Family::Unlisted,
+    }
+}
+
+/// The kernel has no name for a card, so the common ones are listed here.
+pub(super) fn name(product: u16) -> String {
+    let model = match product {
+        0x0bd4 => "Data Center GPU Max 1550VG",
+        0x0bd5 | 0x0bd6 => "Data Center GPU Max 1550",
+        0x0b69 => "Data Center GPU Max 1450",
+        0x0bd7 | 0x0bd8 => "Data Center GPU Max 1350",
+        0x0bd9..=0x0bdb => "Data Center GPU Max 1100",
+        0x0b6e => "Data Center GPU Max 1100C",
+        0x56c0 => "Data Center GPU Flex 170",
+        0x56c1 => "Data Center GPU Flex 140",
+        0x56a0 => "Arc(TM) A770 Graphics",
+        0x56a1 => "Arc(TM) A750 Graphics",
+        0x56a2 => "Arc(TM) A580 Graphics",
+        0x56a5 => "Arc(TM) A380 Graphics",
+        0xe20b => "Arc(TM) B580 Graphics",
+        0xe20c => "Arc(TM) B570 Graphics",
+        _ => return format!("Intel(R) Graphics [0x{product:04x}]"),
+    };
+    format!("Intel(R) {model}")
+}

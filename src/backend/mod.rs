@@ -1,0 +1,263 @@
+//! The back ends, one for each vendor: what it reads, how its runtimes apply their masks, and how to ask them.
+
+mod amd;
+mod intel;
+mod nvidia;
+mod opencl;
+pub(crate) mod variables;
+
+pub(crate) use amd::{LAYERS, check_layer};
+pub(crate) use intel::sycl;
+pub(crate) use nvidia::too_many_for_mps;
+use variables::Mask;
+
+use crate::files::Reader;
+use crate::mask::{MaskRequest, Spelling};
+use crate::model::{Change, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Result, Runtime, Stage, Vendor};
+use crate::probe::{Probed, Reply, Request};
+
+/// In the order in which `auto` prefers them, which is that of [`Vendor`].
+pub(crate) static ALL: &[&dyn Backend] = &[&nvidia::Nvidia, &amd::Amd, &intel::Intel, &opencl::OpenCl];
+
+/// What is constant about a back end.
+pub(crate) struct Descriptor {
+    /// `None` for one that has no cards of its own.
+    pub vendor: Option<Vendor>,
+    /// `auto` chooses the first.
+    pub runtimes: &'static [Runtime],
+    /// The kernel drivers whose folders in /sys/bus/pci/drivers list its cards.
+    pub drivers: &'static [&'static str],
+    /// The program with which its libraries load their kernel module, so that a card with no driver may yet work.
+    pub module_loader: Option<&'static str>,
+    /// The file in a card's PCI folder that holds its product name.
+    pub name_file: Option<&'static str>,
+
+    /// In the order in which notes and the normal form take them.
+    pub masks: &'static [Mask],
+    /// The mask that the normal form writes, and that a value in a wrong variable is moved to.
+    pub plain_mask: Option<&'static str>,
+    /// Whether a mask sets the order of the devices.
+    pub keeps_order: bool,
+    /// The masks that QUDA's build for this vendor reads. It takes the first that is set.
+    pub quda_masks: &'static [&'static str],
+    /// Variables that are no masks, but bear on what a mask means. `explain` shows them.
+    pub modifiers: &'static [&'static str],
+    /// The starts of further names that bear on a list.
+    pub prefixes: &'static [&'static str],
+    /// The variables that choose code for the runtime to load, which a set-uid program must not hand to its child.
+    pub load_code: &'static [&'static str],
+    pub spellings: &'static [Spelling],
+    /// The variable that names the folder its software is installed in. It bears on no prediction.
+    pub home: Option<&'static str>,
+}
+
+impl Descriptor {
+    const EMPTY: Self = Self {
+        vendor: None,
+        runtimes: &[],
+        drivers: &[],
+        module_loader: None,
+        name_file: None,
+        masks: &[],
+        plain_mask: None,
+        keeps_order: true,
+        quda_masks: &[],
+        modifiers: &[],
+        prefixes: &[],
+        load_code: &[],
+        spellings: &[],
+        home: None,
+    };
+
+    pub(crate) fn mask(&self, name: &str) -> Option<&Mask> {
+        self.masks.iter().find(|mask| mask.name == name)
+    }
+}
+
+/// What a back end does. It holds no state: what it reads goes into the [`Node`], and all but `detect`, `read` and
+/// `probe` is pure.
+pub(crate) trait Backend: Sync {
+    fn descriptor(&self) -> &'static Descriptor;
+
+    // Reading the kernel's files.
+
+    /// Whether other files show the vendor, when `clue` is all that the drivers' folders gave. Every back end is asked
+    /// at every open, so this must cost next to nothing.
+    fn detect(&self, _reader: &mut Reader, _clue: Clue) -> bool {
+        false
+    }
+
+    /// Fills in `node.gpus`. Whatever the files leave open is a doubt, never a guess.
+    fn read(&self, _reader: &mut Reader, _node: &mut Node, _env: &Env) {}
+
+    /// Whether it may have a discrete GPU, which `auto` prefers. Before `read`, only the cards' addresses can tell.
+    fn has_discrete_gpu(&self, _node: &Node) -> bool {
+        true
+    }
+
+    /// Whether its card at `pci` is the graphics of a desktop or laptop processor.
+    fn is_integrated(&self, _node: &Node, _pci: PciAddress) -> bool {
+        false
+    }
+
+    // Predicting.
+
+    /// Applies the masks as `runtime` does, quirks included, and records what becomes of each token.
+    fn predict(&self, _node: &Node, _runtime: Runtime, _env: &Env) -> Prediction {
+        Prediction::default()
+    }
+
+    /// The variable that can kill the runtime at start-up on some node, for when this node's GPUs are not known.
+    fn lethal_variable(&self, _env: &Env) -> Option<&'static str> {
+        None
+    }
+
+    /// The tiles of a visible card that a mask could give to different ranks, each as the runtime would then show it.
+    fn tiles(&self, _node: &Node, _card: &DeviceInfo) -> Vec<DeviceInfo> {
+        Vec::new()
+    }
+
+    // Advising. The notes on a mask's own mistakes follow from the prediction, and need nothing here.
+
+    /// Warnings about its modifiers' values. These are fixed before any mask is.
+    fn check_modifiers(&self, _context: Context) -> Vec<Note> {
+        Vec::new()
+    }
+
+    /// Its other notes, which are fixed last. `are_masks_sound` says that no mask has been blamed.
+    fn advise(&self, _context: Context, _are_masks_sound: bool) -> Vec<Note> {
+        Vec::new()
+    }
+
+    /// The change that gives `stage` this mask, or with `None` makes it hide nothing.
+    fn set_mask(&self, _context: Context, stage: &Stage, mask: Option<&str>) -> Change {
+        Change::default().with_or_without(stage.variable, mask)
+    }
+
+    /// Adds the wanted mask to `cleared`, which unsets the masks that are set, and pins what its numbers mean.
+    fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change>;
+
+    // Asking the runtime.
+
+    /// A word for `probe`, which may run in a child that has not read the node.
+    fn probe_hint(&self, _context: Context) -> Option<&'static str> {
+        None
+    }
+
+    /// Loads and starts the real runtime in this process, and lists its devices.
+    fn probe(&self, request: Request) -> Probed;
+
+    /// Gives a device that a runtime reported the address and the part that the kernel's files know it by.
+    /// `guess` is the predicted one, and is given only where the runtime's addresses do not tell parts apart.
+    fn identify(&self, _node: &Node, _device: &mut DeviceInfo, _guess: Option<&DeviceInfo>) {}
+
+    /// The prediction made again in the light of a reply whose devices are identified, if that says more.
+    fn revise(&self, _context: Context, _reply: &Reply) -> Option<Revision> {
+        None
+    }
+
+    /// The devices that the runtime leaves unused, each of which it would show if a mask named no other.
+    fn spares(&self, _context: Context, _reply: &Reply) -> Vec<DeviceInfo> {
+        Vec::new()
+    }
+}
+
+/// What the folders in /sys/bus/pci/drivers gave in place of a card.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clue {
+    /// The driver has a folder, which lists no card.
+    IdleDriver,
+    /// The driver has no folder.
+    NoDriver,
+    /// No vendor has been found, and the answer will be "no GPU" unless this last look finds one.
+    NoVendor,
+}
+
+pub(crate) struct Revision {
+    /// Its devices are the list's, and its doubts are those that no probe settles.
+    pub prediction: Prediction,
+    /// What the reply has shown to be wrong with the mask.
+    pub note: Option<Note>,
+}
+
+/// A prediction, with all that it was made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    /// The back end of `runtime`.
+    pub backend: &'static dyn Backend,
+    pub runtime: Runtime,
+    pub node: &'a Node,
+    pub env: &'a Env,
+    pub prediction: &'a Prediction,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(node: &'a Node, runtime: Runtime, env: &'a Env, prediction: &'a Prediction) -> Self {
+        Self { backend: of_runtime(runtime), runtime, node, env, prediction }
+    }
+
+    pub(crate) fn descriptor(&self) -> &'static Descriptor {
+        self.backend.descriptor()
+    }
+
+    pub(crate) fn vendor(&self) -> Option<Vendor> {
+        self.descriptor().vendor
+    }
+
+    /// The first other vendor that has GPUs here and reads `mask`, as both NVIDIA and AMD read CUDA's.
+    pub(crate) fn other_reader(&self, mask: &str) -> Option<Vendor> {
+        let mut others = self.node.vendors.iter().copied().filter(|&vendor| Some(vendor) != self.vendor());
+        others.find(|&vendor| of(vendor).descriptor().mask(mask).is_some())
+    }
+}
+
+/// The back end of [`Runtime::Auto`], which stays where there is no sign of a GPU.
+struct NoGpu;
+
+impl Backend for NoGpu {
+    fn descriptor(&self) -> &'static Descriptor {
+        &Descriptor::EMPTY
+    }
+
+    fn normal_form(&self, _: Context, _: &MaskRequest, cleared: Change) -> Result<Change> {
+        Ok(cleared)
+    }
+
+    fn probe(&self, _: Request) -> Probed {
+        Err(Reply::Absent("no runtime was named".into()))
+    }
+}
+
+pub(crate) fn of_runtime(runtime: Runtime) -> &'static dyn Backend {
+    ALL.iter().copied().find(|backend| backend.descriptor().runtimes.contains(&runtime)).unwrap_or(&NoGpu)
+}
+
+pub(crate) fn of(vendor: Vendor) -> &'static dyn Backend {
+    ALL.iter().copied().find(|backend| backend.descriptor().vendor == Some(vendor)).unwrap_or(&NoGpu)
+}
+
+pub(crate) fn vendors() -> impl Iterator<Item = Vendor> {
+    ALL.iter().filter_map(|backend| backend.descriptor().vendor)
+}
+
+/// The runtime that `auto` chooses for a vendor's GPUs.
+pub(crate) fn main_runtime(vendor: Vendor) -> Runtime {
+    of(vendor).descriptor().runtimes[0]
+}
+
+/// What `runtime` will show on `node` under `env`.
+pub(crate) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
+    let mut prediction = of_runtime(runtime).predict(node, runtime, env);
+    if node.blocker.is_some() || prediction.fails(node) {
+        prediction.visible.clear();
+    }
+    prediction
+}
+
+/// Loads and starts the runtime in this process, where it stays.
+pub(crate) fn probe(request: Request) -> Reply {
+    match of_runtime(request.runtime).probe(request) {
+        Ok(listing) => Reply::Listed(listing),
+        Err(failure) => failure,
+    }
+}

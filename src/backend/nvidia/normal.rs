@@ -1,0 +1,41 @@
+//! CUDA's normal form: numbers in PCI order where they are safe, and otherwise UUIDs.
+
+use super::mask::LONGEST_EVERYWHERE;
+use super::{BY_ADDRESS, CUDA, ORDER};
+use crate::backend::Context;
+use crate::mask::{MaskRequest, mask_of, uuid_mask};
+use crate::model::{Change, DeviceInfo, Error, Result, Uuid};
+
+pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
+    let Context { node, prediction, .. } = context;
+    // Numbers mean something else under MPS, and under MIG they differ between drivers.
+    let are_numbers_safe = node.is_settled() && !node.has_mps_daemon;
+    let number = |device: &&DeviceInfo| if are_numbers_safe { wanted.number(device, &prediction.base) } else { None };
+    let numbers: Option<Vec<usize>> = wanted.devices.iter().map(number).collect();
+    let uuids: Option<Vec<Uuid>> = wanted.devices.iter().map(|device| device.uuid).collect();
+    if numbers.is_none() && uuids.is_none() {
+        return Err(wanted.cannot_name(wanted.devices[0]));
+    }
+
+    let by_number = numbers.as_ref().map(mask_of).filter(|mask| mask.len() <= LONGEST_EVERYWHERE);
+    let by_uuid = uuids.as_ref().and_then(|uuids| uuid_mask(uuids, &prediction.base, LONGEST_EVERYWHERE));
+    let mut change = cleared.with(ORDER, BY_ADDRESS);
+    match (by_number, by_uuid) {
+        (by_number, Some(mask)) if by_number.is_none() || wanted.prefers_uuids => Ok(change.with(CUDA, mask)),
+        (Some(mask), _) => {
+            let why = if uuids.is_some() {
+                "some drivers ignore a mask as long as these UUIDs would make"
+            } else {
+                "the driver has not read every UUID yet"
+            };
+            change.notes.extend(wanted.numbers_note(why));
+            Ok(change.with(CUDA, mask))
+        }
+        (None, _) if numbers.is_some_and(|numbers| numbers.into_iter().eq(0..prediction.base.len())) => {
+            Ok(change.without([CUDA]))
+        }
+        (None, _) => Err(Error::unsupported(format!(
+            "a mask for these devices would be longer than {LONGEST_EVERYWHERE} bytes, and some drivers would ignore it"
+        ))),
+    }
+}

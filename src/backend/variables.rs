@@ -1,0 +1,113 @@
+//! The names of every back end's variables together.
+
+use super::{ALL, Descriptor};
+use crate::mask::nearest_spelling;
+use crate::model::{Env, Runtime};
+use crate::text::is_printable;
+
+/// A variable that holds a mask.
+pub(crate) struct Mask {
+    pub name: &'static str,
+    /// Which of the back end's own runtimes read it.
+    pub read_by: &'static [Runtime],
+    /// Who reads it, if none of those does.
+    pub meant_for: Option<&'static str>,
+}
+
+impl Mask {
+    pub(super) const fn new(name: &'static str, read_by: &'static [Runtime]) -> Self {
+        Self { name, read_by, meant_for: None }
+    }
+}
+
+fn descriptors() -> impl Iterator<Item = &'static Descriptor> {
+    ALL.iter().map(|backend| backend.descriptor())
+}
+
+/// Each name once, though two vendors may read it.
+pub(crate) fn masks() -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for mask in descriptors().flat_map(|own| own.masks) {
+        if !names.contains(&mask.name) {
+            names.push(mask.name);
+        }
+    }
+    names
+}
+
+pub(crate) fn mask(name: &str) -> Option<&'static Mask> {
+    descriptors().find_map(|own| own.mask(name))
+}
+
+/// In the order in which `explain` shows them.
+pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
+    descriptors().flat_map(|own| own.modifiers).copied()
+}
+
+pub(crate) fn loads_code(name: &str) -> bool {
+    descriptors().any(|own| own.load_code.contains(&name))
+}
+
+fn is_known(name: &str) -> bool {
+    descriptors().any(|own| {
+        own.mask(name).is_some()
+            || own.modifiers.contains(&name)
+            || own.prefixes.iter().any(|start| name.starts_with(start))
+    })
+}
+
+/// Whether `name` bears on a list or on its notes.
+pub(crate) fn is_gpu_variable(name: &str) -> bool {
+    is_known(name) || meant_name(name).is_some()
+}
+
+/// The variables of `env` that bear on a list.
+pub(crate) fn gpu_variables(env: &Env) -> impl Iterator<Item = (&str, &[u8])> {
+    env.iter().filter(|(name, _)| is_gpu_variable(name))
+}
+
+/// The variable that `name` is a misspelling of.
+pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
+    // LSF gives each task a mask of its own, under the usual name and the task's number.
+    let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    if unnumbered != name && mask(unnumbered.trim_end_matches('_')).is_some() {
+        return None;
+    }
+    let spelling = nearest_spelling(name, descriptors().flat_map(|own| own.spellings))?;
+    // A fix must spell the name as it is, so one that is not safe to print is passed over.
+    (!is_known(name) && is_printable(name)).then_some(spelling.meant)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::meant_name;
+
+    #[test]
+    fn slips_are_recognised() {
+        for (typed, meant) in [
+            ("CUDA_VISIBLE_DEVICE", "CUDA_VISIBLE_DEVICES"),
+            ("CUDA_VISIBEL_DEVICES", "CUDA_VISIBLE_DEVICES"),
+            ("cuda_visible_devices", "CUDA_VISIBLE_DEVICES"),
+            ("CUDA_DEVICES_VISIBLE", "CUDA_VISIBLE_DEVICES"),
+            ("ROCM_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+            ("ROC_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+            ("ZE_AFINITY_MASK", "ZE_AFFINITY_MASK"),
+            ("NEO_ZE_FLAT_DEVICE_HIERARCHY", "ZE_FLAT_DEVICE_HIERARCHY"),
+        ] {
+            assert_eq!(meant_name(typed), Some(meant), "{typed}");
+        }
+    }
+
+    #[test]
+    fn real_variables_are_left_alone() {
+        let others = ["MUSA", "HPU", "TPU", "KOKKOS", "AMD", "NVIDIA", "OLD_CUDA", "_CUDA", "CUDA"];
+        for prefix in others {
+            assert_eq!(meant_name(&format!("{prefix}_VISIBLE_DEVICES")), None, "{prefix}");
+        }
+        let lsf =
+            ["CUDA_VISIBLE_DEVICES1", "CUDA_VISIBLE_DEVICES12", "ROCR_VISIBLE_DEVICES_0", "CUDA_VISIBLE_DEVICES_ORIG"];
+        for name in lsf.into_iter().chain(["CUDA_HOME"]) {
+            assert_eq!(meant_name(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! The command line. Its doc comments are the help, from which the man pages and the completions are generated too.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueHint, value_parser};
+
+use super::options::{
+    LayerArg, NicFilterArg, NodeArgs, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, devices_help,
+};
+use super::sys::binding::MemoryPolicy;
+use super::words::{Words, named_shell};
+use crate::model::{Runtime, Shell};
+use crate::place::parse_count;
+
+/// Shows which GPUs CUDA, HIP, ROCr, Level Zero or SYCL will give a process, in which order and why
+#[derive(Parser)]
+#[command(
+    name = "visdev",
+    version,
+    args_conflicts_with_subcommands = true,
+    after_help = "With no command, visdev lists. With no GPU at hand, try: visdev list --node example:nvidia\n\
+                  Exit status: 0 for success, 1 for a finding, 2 for bad usage or input."
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub list: ListArgs,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+// Only the command that is used gets its arguments built, since `run` starts once for every rank.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// List the visible GPUs
+    List(ListArgs),
+    /// Show what each mask does, token by token, and how to mend it
+    Explain(ExplainArgs),
+    /// Compare the prediction with the real runtime's answer
+    Verify(VerifyArgs),
+    /// Print shell lines for the plainest masks that give this list, or a part of it
+    Env(EnvArgs),
+    /// Print this node and its GPU variables as a file for --node
+    Capture(CaptureArgs),
+    /// Show the distances between GPUs and NICs, with NUMA nodes and CPUs
+    Topo(TopoArgs),
+    /// Print the topology string for a tuning cache
+    String(StringArgs),
+    /// Show each rank's devices, CPUs, memory and NICs before a job is submitted
+    Plan(PlanArgs),
+    /// Choose this rank's devices
+    Pick(PickArgs),
+    /// Bind this rank to its devices, then run a program in visdev's place
+    Run(RunArgs),
+    /// Check the picks of a whole job, in its output or its logs
+    Check(CheckArgs),
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Whose view to give [default: $VISDEV_RUNTIME, else auto]
+    #[arg(long, help_heading = "Node options", display_order = 1)]
+    #[arg(value_parser = Words::new(&[Runtime::NAMES, &["all"]].concat(), Runtimes::parse))]
+    pub runtime: Option<Runtimes>,
+    #[command(flatten)]
+    pub node: NodeArgs,
+    #[command(flatten)]
+    pub probe: ProbeArg,
+}
+
+/// Only `list` can give several lists.
+#[derive(Clone, Copy)]
+pub enum Runtimes {
+    One(Runtime),
+    All,
+}
+
+impl Runtimes {
+    pub fn parse(text: &str) -> Option<Self> {
+        if text.trim().eq_ignore_ascii_case("all") { Some(Self::All) } else { text.parse().ok().map(Self::One) }
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Exits with 1 if there is a warning or an error.")]
+pub struct ExplainArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Exits with 1 if they differ, and with 2 if there is no runtime to ask.")]
+pub struct VerifyArgs {
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub runtime: RuntimeArg,
+    #[command(flatten)]
+    pub node: NodeArgs,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: eval \"$(visdev env --devices 0-1)\"")]
+pub struct EnvArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    /// Keep only these visible devices, in this order
+    #[arg(long, value_name = "LIST", long_help = devices_help("Keep only these visible devices, in this order"))]
+    pub devices: Option<String>,
+    #[command(flatten)]
+    pub layer: LayerArg,
+    /// Name the devices by UUID, where the runtime takes one
+    #[arg(long)]
+    pub uuid: bool,
+    /// The shell to print for, by its name or its path [default: sh]
+    #[arg(long, conflicts_with = "json")]
+    #[arg(value_parser = Words::new(&["sh", "bash", "zsh", "ksh", "dash", "csh", "tcsh", "fish"], named_shell))]
+    pub shell: Option<Shell>,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: visdev capture > node.json")]
+pub struct CaptureArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    /// No effect: a node file is always JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct TopoArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    #[command(flatten)]
+    pub nics: NicFilterArg,
+    /// Draw the node, as SVG
+    #[arg(long, conflicts_with = "json")]
+    pub svg: bool,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct StringArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    /// The process grid, as in 1,1,2,2
+    #[arg(long, value_name = "SIZES", required = true, action = clap::ArgAction::Set)]
+    #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
+    pub grid: Vec<u32>,
+    /// Print QUDA's own string, byte for byte
+    #[arg(long)]
+    pub quda: bool,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: visdev plan --ranks 8 --node node.json\n\
+                        Exits with 1 if there is no device, or if ranks would share one.")]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    /// The number of ranks on the node
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub ranks: u32,
+    #[command(flatten)]
+    pub placement: PlacementArgs,
+    /// The CPUs of each rank, separated by ; as in 0-7;8-15, or one list for all [default: unbound]
+    #[arg(long)]
+    pub cpus: Option<String>,
+    #[command(flatten)]
+    pub nics: NicFilterArg,
+    /// Draw the ranks on the node, as SVG
+    #[arg(long, conflicts_with = "json")]
+    pub svg: bool,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Exits with 1 if there is no device to pick, or if ranks would share one.")]
+pub struct PickArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    #[command(flatten)]
+    pub rank: RankArgs,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: mpirun visdev run --nic -- ./app\n\
+                        Exits with 127 if the program is not found, and 126 if it cannot be run.")]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    #[command(flatten)]
+    pub rank: RankArgs,
+    /// Wait until a device is free, if the process has no other local ranks
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub layer: LayerArg,
+    /// Take memory from the rank's NUMA nodes, by this policy [default: bind]
+    #[arg(long, value_name = "POLICY", value_parser = Words::<MemoryPolicy>::of(MemoryPolicy::NAMES))]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "bind")]
+    pub bind_memory: Option<MemoryPolicy>,
+    /// Also point UCX at the rank's nearest NICs, and NCCL at all that are fit for traffic
+    #[arg(long)]
+    pub nic: bool,
+    /// Use the NICs whose names match, in place of the kind with the most bandwidth
+    #[arg(long, value_name = "REGEX", requires = "nic")]
+    pub nic_filter: Option<String>,
+    /// Print the devices, CPUs, memory and NICs that are in force on standard error
+    #[arg(long)]
+    pub verbose: bool,
+    /// Print the binding, the variables and the command, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The program and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: srun visdev pick --json | visdev check\n\
+                        Exits with 1 if ranks share a device, or if picks are missing or cut.")]
+pub struct CheckArgs {
+    /// Accept ranks that share devices evenly
+    #[arg(long)]
+    pub share: bool,
+    /// Also fail if a rank has no CPU near its device
+    #[arg(long)]
+    pub strict: bool,
+    /// The job's logs, or - [default: the standard input]
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}

@@ -1,0 +1,194 @@
+//! Each command converts its arguments, calls the library and prints. `run` does more, and has a file of its own.
+
+use std::fs::File;
+use std::io::{IsTerminal, stdin, stdout};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::args::{
+    CaptureArgs, CheckArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, Runtimes, StringArgs, TopoArgs,
+    VerifyArgs,
+};
+use super::check::{Job, Rules, judge};
+use super::pick_line::pick_line;
+use super::picture;
+use super::placement::{
+    Purpose, {self},
+};
+use super::print::{Failure, Status, print, print_json, warn};
+use super::summary::{heading, pick_summary};
+use super::verification::Verification;
+use crate::model::{Change, Code, Device, Note, Selector, Severity};
+use crate::output::json::FORMAT;
+use crate::place::PickOptions;
+use crate::probe::Probe;
+use crate::query::Query;
+
+pub fn list(args: ListArgs) -> Result<Status, Failure> {
+    let query = Query { probe: args.probe.probe, ..args.node.query()? };
+    let by_variable = || Runtimes::parse(&std::env::var("VISDEV_RUNTIME").ok()?);
+    let lists = match args.runtime {
+        Some(Runtimes::One(runtime)) => vec![query.runtime(runtime).run()?],
+        Some(Runtimes::All) => query.run_all()?,
+        None if matches!(by_variable(), Some(Runtimes::All)) => query.run_all()?,
+        None => vec![query.run()?],
+    };
+    for (position, list) in lists.iter().enumerate() {
+        if args.json {
+            print_json(list)?;
+        } else {
+            let replay = list.notes().iter().find(|note| note.code == Code::REPLAY);
+            let replay = replay.map_or(String::new(), |note| format!("({})\n", note.message()));
+            print(format_args!("{}{}\n{list}{replay}", if position == 0 { "" } else { "\n" }, heading(list)))?;
+            warn(list.notes(), if lists.len() == 1 { &[Code::OTHER_VENDOR, Code::OTHER_DEVICES] } else { &[] });
+        }
+    }
+    Ok(Status::Success)
+}
+
+pub fn explain(args: ExplainArgs) -> Result<Status, Failure> {
+    let list = args.query.query()?.run()?;
+    if args.json {
+        print_json(&list.explain())?;
+    } else {
+        print(list.explain().color(wants_color()))?;
+    }
+    Ok(Status::finding_if(list.notes().iter().any(Note::is_problem)))
+}
+
+fn wants_color() -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+}
+
+pub fn verify(args: VerifyArgs) -> Result<Status, Failure> {
+    let query = Query { runtime: args.runtime.runtime, ..args.node.query()? };
+    let predicted = query.clone().probe(Probe::Never).run()?;
+    let probed = query.probe(Probe::Always).run()?;
+    let verification = Verification::new(&predicted, &probed)?;
+    if args.json {
+        print_json(&verification)?;
+    } else {
+        print(&verification)?;
+        warn(probed.notes().iter().filter(|note| note.severity() == Severity::Error), &[]);
+    }
+    Ok(Status::finding_if(!verification.agree))
+}
+
+#[derive(Serialize)]
+struct EnvJson<'a> {
+    format: u32,
+    #[serde(flatten)]
+    change: &'a Change,
+    notes: &'a [Note],
+}
+
+pub fn env(args: EnvArgs) -> Result<Status, Failure> {
+    let selectors = args.devices.as_deref().map(Selector::parse_list).transpose()?;
+    let list = Query { layer: args.layer.layer, ..args.query.query()? }.run()?;
+    let ordinals: Vec<usize> = match selectors {
+        Some(selectors) => {
+            selectors.iter().map(|selector| list.find(selector).map(Device::ordinal)).collect::<Result<_, _>>()?
+        }
+        None => (0..list.len()).collect(),
+    };
+    let change = if args.uuid { list.narrow_by_uuid(&ordinals)? } else { list.narrow(&ordinals)? };
+    if args.json {
+        print_json(&EnvJson { format: FORMAT, change: &change, notes: change.notes() })?;
+    } else {
+        print(change.script(args.shell.unwrap_or_default()))?;
+    }
+    // The normal form keeps the list that a faulty mask gave, so its user should hear of the fault.
+    warn(list.notes().iter().chain(change.notes()), &[]);
+    Ok(Status::Success)
+}
+
+pub fn capture(args: CaptureArgs) -> Result<Status, Failure> {
+    print(args.query.query()?.capture()?.to_json() + "\n")?;
+    Ok(Status::Success)
+}
+
+pub fn topo(args: TopoArgs) -> Result<Status, Failure> {
+    let list = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? }.run()?;
+    let locality = list.locality()?;
+    if args.json {
+        print_json(locality)?;
+    } else {
+        print(if args.svg { picture::draw(&list, None)? } else { format!("{}\n{locality}", heading(&list)) })?;
+        warn(locality.notes(), &[Code::REPLAY, Code::FLAT_TOPOLOGY, Code::NO_NIC]);
+    }
+    Ok(Status::Success)
+}
+
+#[derive(Serialize)]
+struct StringJson<'a> {
+    format: u32,
+    string: &'a str,
+}
+
+pub fn string(args: StringArgs) -> Result<Status, Failure> {
+    let list = args.query.query()?.run()?;
+    let string = if args.quda { list.quda_topology_string(&args.grid)? } else { list.topology_string(&args.grid)? };
+    if args.json {
+        print_json(&StringJson { format: FORMAT, string: &string })?;
+    } else {
+        print(string + "\n")?;
+    }
+    warn(list.notes(), &[]);
+    Ok(Status::Success)
+}
+
+pub fn plan(args: PlanArgs) -> Result<Status, Failure> {
+    let options = PickOptions { cpus: args.cpus, ..args.placement.options()? };
+    let list = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? }.run()?;
+    let plan = list.plan(args.ranks, &options)?;
+    if args.json {
+        print_json(&plan)?;
+    } else {
+        print(if args.svg { picture::draw(&list, Some(&plan))? } else { format!("{}\n{plan}", heading(&list)) })?;
+        warn(plan.notes(), &[Code::REPLAY, Code::FEW_CPUS, Code::FLAT_TOPOLOGY]);
+    }
+    Ok(Status::Success)
+}
+
+pub fn pick(args: PickArgs) -> Result<Status, Failure> {
+    let options = args.rank.options()?;
+    let list = args.query.query()?.run()?;
+    let pick = placement::pick(&args.rank, &list, &options, Purpose::Pick)?;
+    if args.json {
+        let (line, left_out) = pick_line(&list, &pick)?;
+        print(line)?;
+        warn(left_out, &[]);
+    } else {
+        print(pick_summary(&pick) + "\n")?;
+        warn(pick.notes(), &[Code::NO_LAUNCHER, Code::MAY_SHARE, Code::PEERS_HIDDEN]);
+    }
+    Ok(Status::Success)
+}
+
+pub fn check(args: CheckArgs) -> Result<Status, Failure> {
+    let mut job = Job::default();
+    if args.files.is_empty() {
+        if stdin().is_terminal() {
+            let advice = "check reads files or its standard input, as in: srun visdev pick --json | visdev check";
+            return Err(Failure::bad_input(advice));
+        }
+        job.read(None, stdin())?;
+    }
+    for path in &args.files {
+        if path == Path::new("-") {
+            job.read(None, stdin())?;
+        } else {
+            let name = path.to_string_lossy();
+            job.read(Some(&name), File::open(path).map_err(|error| Failure::bad_input(format!("{name}: {error}")))?)?;
+        }
+    }
+    let verdict = judge(job, Rules { may_share: args.share, is_strict: args.strict });
+    if args.json {
+        print_json(&verdict)?;
+    } else {
+        print(&verdict)?;
+    }
+    Ok(Status::finding_if(!verdict.ok))
+}

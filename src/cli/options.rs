@@ -1,0 +1,173 @@
+//! The options that several commands share, and what they become in the library.
+//!
+//! The structs have plain comments, since clap would take a doc comment for the command's description.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueHint};
+
+use super::meeting::Meet;
+use super::words::Words;
+use crate::backend::{LAYERS, check_layer};
+use crate::files::{NodeFile, example_names};
+use crate::model::{Result, Runtime, Selector};
+use crate::place::{Bind, PickOptions, Policy, parse_count};
+use crate::probe::Probe;
+use crate::query::{Query, parse_timeout};
+use crate::text::one_of;
+
+#[derive(Args)]
+pub struct QueryArgs {
+    #[command(flatten)]
+    runtime: RuntimeArg,
+    #[command(flatten)]
+    node: NodeArgs,
+    #[command(flatten)]
+    probe: ProbeArg,
+}
+
+impl QueryArgs {
+    pub fn query(&self) -> Result<Query> {
+        Ok(Query { runtime: self.runtime.runtime, probe: self.probe.probe, ..self.node.query()? })
+    }
+}
+
+#[derive(Args)]
+pub struct RuntimeArg {
+    /// Whose view to give [default: $VISDEV_RUNTIME, else auto]
+    #[arg(long, value_parser = Words::<Runtime>::of(Runtime::NAMES), help_heading = "Node options", display_order = 1)]
+    pub runtime: Option<Runtime>,
+}
+
+#[derive(Args)]
+pub struct NodeArgs {
+    #[arg(help = format!("A file from `visdev capture`, or {}", one_of(&example_names())))]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Node options", display_order = 2)]
+    node: Option<PathBuf>,
+    /// A folder that stands for / [default: $VISDEV_ROOT]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Node options", display_order = 3)]
+    #[arg(conflicts_with = "node")]
+    root: Option<PathBuf>,
+    /// How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout, help_heading = "Node options", display_order = 5)]
+    probe_timeout: Option<Duration>,
+}
+
+impl NodeArgs {
+    pub fn query(&self) -> Result<Query> {
+        let node = self.node.as_ref().map(NodeFile::open).transpose()?;
+        Ok(Query { node, root: self.root.clone(), probe_timeout: self.probe_timeout, ..Query::new() })
+    }
+}
+
+#[derive(Args)]
+pub struct ProbeArg {
+    /// When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]
+    #[arg(long, value_name = "MODE", help_heading = "Node options", display_order = 4)]
+    #[arg(value_parser = Words::<Probe>::of(Probe::NAMES))]
+    pub probe: Option<Probe>,
+}
+
+#[derive(Args)]
+pub struct LayerArg {
+    /// On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr, but for `run` hip if that mask is set]
+    #[arg(long, value_parser = Words::<Runtime>::new(&LAYERS, |text| text.parse().ok().filter(|&it| check_layer(it).is_ok())))]
+    pub layer: Option<Runtime>,
+}
+
+#[derive(Args)]
+pub struct NicFilterArg {
+    /// Use the NICs whose names match, in place of the kind with the most bandwidth
+    #[arg(long, value_name = "REGEX")]
+    pub nic_filter: Option<String>,
+}
+
+const DEVICES: &str = "Choose among these visible devices: a map by local rank, or a single one";
+
+pub fn devices_help(start: &str) -> String {
+    format!(
+        "{start}.\nLIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs or name:REGEX, parted by \
+         commas or blanks"
+    )
+}
+
+// For `plan`, `pick` and `run`, so that the first two show what `run` would do.
+#[derive(Args)]
+pub struct PlacementArgs {
+    /// How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]
+    #[arg(long, value_parser = Words::<Policy>::of(&["round-robin", "block", "closest", "spread", "kokkos"]))]
+    policy: Option<Policy>,
+    #[arg(long, value_name = "LIST", help = DEVICES, long_help = devices_help(DEVICES))]
+    devices: Option<String>,
+    /// Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives
+    /// each task]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    devices_per_rank: Option<u32>,
+    /// Let ranks and programs share a device
+    #[arg(long)]
+    share: bool,
+    /// Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r [default:
+    /// only]
+    #[arg(long, value_name = "HOW", value_parser = Words::<Bind>::of(Bind::NAMES))]
+    bind: Option<Bind>,
+    /// Have `run` bind the program to the rank's share of the CPUs near its devices
+    #[arg(long)]
+    bind_cpus: bool,
+    /// Give each rank only the first N cores of its share
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    cores_per_rank: Option<u32>,
+    /// Keep one hardware thread of each core
+    #[arg(long)]
+    no_smt: bool,
+    /// Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`
+    #[arg(long)]
+    hbm: bool,
+}
+
+impl PlacementArgs {
+    pub fn options(&self) -> Result<PickOptions> {
+        Ok(PickOptions {
+            policy: self.policy,
+            devices: self.devices.as_deref().map(Selector::parse_list).transpose()?,
+            devices_per_rank: self.devices_per_rank,
+            share: self.share,
+            bind: Some(self.bind.unwrap_or_default()),
+            binds_cpus: self.bind_cpus,
+            cores_per_rank: self.cores_per_rank,
+            no_smt: self.no_smt,
+            hbm: self.hbm,
+            is_tool: true,
+            ..PickOptions::new()
+        })
+    }
+}
+
+// For `pick` and `run`, which are one of a node's ranks.
+#[derive(Args)]
+pub struct RankArgs {
+    #[command(flatten)]
+    placement: PlacementArgs,
+    /// This rank's number on its node [default: the launcher's]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    local_rank: Option<u32>,
+    /// The number of ranks on this node [default: the launcher's]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    local_size: Option<u32>,
+    /// This rank's CPUs, as in 0-7,64-71, or all local ranks' separated by ;. Ranks with the same list divide it
+    #[arg(long)]
+    cpus: Option<String>,
+    /// Whether the node's ranks are placed together; auto does so when a launcher has started several [default: auto]
+    #[arg(long, value_name = "WHEN", value_parser = Words::<Meet>::of(Meet::NAMES))]
+    pub meet: Option<Meet>,
+    /// How long after the last arrival to wait for other ranks [default: 2]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
+    pub meet_timeout: Option<Duration>,
+}
+
+impl RankArgs {
+    pub fn options(&self) -> Result<PickOptions> {
+        let Self { local_rank, local_size, .. } = *self;
+        Ok(PickOptions { local_rank, local_size, cpus: self.cpus.clone(), ..self.placement.options()? })
+    }
+}

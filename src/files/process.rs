@@ -1,0 +1,66 @@
+//! The process that a query is about: its environment, and what its cgroup allows it.
+
+use super::reader::Reader;
+use crate::model::{CpuSet, Environ, limits};
+use crate::sys;
+
+pub(crate) struct Process {
+    pub environ: Environ,
+    /// It is set-uid or the like, and so must not trust its environment.
+    pub is_privileged: bool,
+}
+
+impl Process {
+    /// This is the one place where the library reads its host's environment.
+    pub(crate) fn current() -> Self {
+        Self { environ: std::env::vars_os().collect(), is_privileged: sys::is_privileged() }
+    }
+}
+
+/// The CPUs that this process's cgroup allows, which may be more than it is bound to.
+pub(crate) fn cgroup_cpus(reader: &mut Reader) -> Option<CpuSet> {
+    let groups = text(reader, "/proc/self/cgroup")?;
+    files(&groups).iter().find_map(|path| reader.value(path, CpuSet::parse).ok().filter(|cpus| !cpus.is_empty()))
+}
+
+/// The same for NUMA nodes.
+pub(crate) fn cgroup_memory(reader: &mut Reader) -> Option<CpuSet> {
+    let status = text(reader, "/proc/self/status")?;
+    CpuSet::parse(status.lines().find_map(|line| line.strip_prefix("Mems_allowed_list:"))?.trim())
+}
+
+fn text(reader: &mut Reader, path: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&reader.read_ordinary(path, limits::KERNEL_FILE).ok()?).into_owned())
+}
+
+/// The file of the process's own group, and then that of each group above it. A group may have no cpuset of its own,
+/// and a container may have its group mounted as the root.
+fn files(groups: &str) -> Vec<String> {
+    let group_of = |controller: &str| {
+        let mut entries = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        entries.find(|(controllers, _)| controllers.split(',').any(|name| name == controller)).map(|(_, group)| group)
+    };
+    let (mount, file, group) = match (group_of("cpuset"), group_of("")) {
+        (Some(group), _) => ("/sys/fs/cgroup/cpuset", "cpuset.effective_cpus", group),
+        (None, Some(group)) => ("/sys/fs/cgroup", "cpuset.cpus.effective", group),
+        (None, None) => return Vec::new(),
+    };
+    let group = group.trim_end_matches('/');
+    let ends = [group.len()].into_iter().chain(group.rmatch_indices('/').map(|(at, _)| at));
+    ends.map(|end| format!("{mount}{}/{file}", &group[..end])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::files;
+
+    #[test]
+    fn either_version_is_searched_upwards() {
+        assert_eq!(
+            files("0::/job/step\n"),
+            ["/job/step", "/job", ""].map(|group| format!("/sys/fs/cgroup{group}/cpuset.cpus.effective"))
+        );
+        assert_eq!(files("4:cpu,cpuset:/\n0::/job\n"), ["/sys/fs/cgroup/cpuset/cpuset.effective_cpus"]);
+        assert_eq!(files("4:cpu:/job\n"), [""; 0]);
+    }
+}

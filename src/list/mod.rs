@@ -1,0 +1,259 @@
+//! The list of visible GPUs, and look-ups in it.
+
+mod binding;
+pub(crate) mod placement;
+mod topology_string;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+
+use crate::backend::{Context, sycl};
+use crate::files::{Files, Reader};
+use crate::mask::MaskRequest;
+use crate::model::{
+    Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Node, Note, Prediction, Result, Runtime, Selector,
+    Source, Startup, Vendor, lookup,
+};
+use crate::text::join;
+use crate::topology::{Locality, Topology};
+use crate::{advice, topology};
+
+/// The devices that one runtime will show, in the order of its ordinals.
+///
+/// A list derefs to a slice of [`Device`]. It never changes, and threads can share it.
+///
+#[doc = include_str!("../../docs/rustdoc/list.md")]
+#[doc(alias = "visdev_list")]
+#[derive(Debug)]
+pub struct List {
+    /// `Auto` where there is no sign of a GPU.
+    pub(crate) runtime: Runtime,
+    pub(crate) source: Source,
+    pub(crate) certainty: Certainty,
+    pub(crate) startup: Startup,
+    pub(crate) devices: Vec<Device>,
+    pub(crate) notes: Vec<Note>,
+    pub(crate) files: Files,
+    pub(crate) node: Node,
+    pub(crate) env: Env,
+    pub(crate) prediction: Prediction,
+    /// MIG instances that the runtime leaves unused, each of which it would show if a mask named no other.
+    pub(crate) spares: Vec<DeviceInfo>,
+    pub(crate) layer: Option<Runtime>,
+    pub(crate) nic_filter: Option<String>,
+    /// These two are read on first use. Their cells never block, so a fork cannot leave one locked.
+    pub(crate) topology: OnceBox<Arc<Topology>>,
+    pub(crate) locality: OnceBox<Locality>,
+}
+
+impl List {
+    /// Whose view this is. `None` if [`Runtime::Auto`] found no sign of a GPU.
+    pub fn runtime(&self) -> Option<Runtime> {
+        (self.runtime != Runtime::Auto).then_some(self.runtime)
+    }
+
+    /// Where the list came from.
+    pub fn source(&self) -> Source {
+        self.source
+    }
+
+    /// How far it can be trusted.
+    pub fn certainty(&self) -> Certainty {
+        self.certainty
+    }
+
+    /// Whether the runtime will start.
+    pub fn startup(&self) -> Startup {
+        self.startup
+    }
+
+    /// Mistakes, assumptions and remarks, the most severe first.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// The one device that `selector` names.
+    ///
+    /// # Errors
+    /// [`NotFound`](ErrorKind::NotFound); [`Ambiguous`](ErrorKind::Ambiguous), which lists the candidates;
+    /// [`UnknownList`](ErrorKind::UnknownList).
+    #[doc(alias = "visdev_find")]
+    pub fn find(&self, selector: &Selector) -> Result<&Device> {
+        lookup::by_selector(self.known_devices()?, selector)
+    }
+
+    /// The device with this [index](Device::index). `part` may be left out if only one part of the card is visible.
+    ///
+    /// # Errors
+    /// As [`List::find`].
+    #[doc(alias = "visdev_find_index")]
+    pub fn find_index(&self, index: u32, part: Option<u32>) -> Result<&Device> {
+        lookup::by_index(self.known_devices()?, index, part)
+    }
+
+    /// The device whose UUID the runtime's API gives as these bytes.
+    ///
+    /// # Errors
+    /// As [`List::find`]. Partitions can share a UUID.
+    #[doc(alias = "visdev_find_uuid_bytes")]
+    pub fn find_uuid_bytes(&self, bytes: &[u8; 16]) -> Result<&Device> {
+        lookup::by_uuid_bytes(self.known_devices()?, bytes)
+    }
+
+    fn known_devices(&self) -> Result<&[Device]> {
+        self.require_known("no device can be looked up")?;
+        Ok(&self.devices)
+    }
+
+    /// The plainest environment that gives this list: one mask written, the vendor's others cleared, the order pinned.
+    ///
+    /// # Errors
+    /// As [`List::narrow`].
+    #[doc(alias = "visdev_normal_form")]
+    pub fn normal_form(&self) -> Result<Change> {
+        self.narrow(&(0..self.len()).collect::<Vec<_>>())
+    }
+
+    /// The normal form of a list of just these devices, in this order.
+    ///
+    /// # Errors
+    /// [`UnknownList`](ErrorKind::UnknownList); [`Refused`](ErrorKind::Refused) if the runtime cannot start;
+    /// [`Argument`](ErrorKind::Argument) for an ordinal that is repeated or not in the list;
+    /// [`Unsupported`](ErrorKind::Unsupported) if no mask can name the devices.
+    #[doc(alias = "visdev_narrow")]
+    pub fn narrow(&self, ordinals: &[usize]) -> Result<Change> {
+        advice::normal_form(self.context(), &self.wanted(self.devices_at(ordinals)?, false))
+    }
+
+    /// As [`List::narrow`], but naming the devices by UUID where the runtime takes one.
+    ///
+    /// # Errors
+    /// As [`List::narrow`].
+    #[doc(alias = "visdev_narrow_by_uuid")]
+    pub fn narrow_by_uuid(&self, ordinals: &[usize]) -> Result<Change> {
+        advice::normal_form(self.context(), &self.wanted(self.devices_at(ordinals)?, true))
+    }
+
+    fn devices_at(&self, ordinals: &[usize]) -> Result<Vec<&DeviceInfo>> {
+        self.require_known("no mask can be written")?;
+        if self.startup == Startup::Fails {
+            return Err(Error::new(
+                ErrorKind::Refused,
+                format!("there is no list to write a mask for{}", self.reason()),
+            ));
+        }
+        lookup::distinct(self, ordinals)
+    }
+
+    fn wanted<'a>(&self, devices: Vec<&'a DeviceInfo>, prefers_uuids: bool) -> MaskRequest<'a> {
+        let is_confirmed = DeviceInfo::are_same(self.iter().map(|device| &device.info), &self.prediction.visible);
+        let trusts_numbers = self.node.is_settled() || is_confirmed;
+        MaskRequest {
+            runtime: self.runtime,
+            devices,
+            prefers_uuids,
+            layer: self.layer,
+            is_binding: false,
+            trusts_numbers,
+        }
+    }
+
+    /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.
+    ///
+    /// It depends on the list alone, not on how the masks spelt it, and is at most 96 bytes long.
+    ///
+    /// # Errors
+    /// [`Argument`](ErrorKind::Argument) for a grid that is empty, has a 0 or leaves no room for the order;
+    /// [`UnknownList`](ErrorKind::UnknownList).
+    #[doc(alias = "visdev_topology_string")]
+    pub fn topology_string(&self, grid: &[u32]) -> Result<String> {
+        topology_string::check_grid(grid)?;
+        self.require_known("there is no topology string")?;
+        topology_string::own(grid, self)
+    }
+
+    /// QUDA's own string, byte for byte, so that existing caches stay valid. Like QUDA, it reads the mask, not the list.
+    ///
+    /// # Errors
+    /// [`Argument`](ErrorKind::Argument) unless the grid is four sizes above 0;
+    /// [`Input`](ErrorKind::Input) for a mask on which QUDA aborts.
+    #[doc(alias = "visdev_quda_topology_string")]
+    pub fn quda_topology_string(&self, grid: &[u32]) -> Result<String> {
+        topology_string::check_grid(grid)?;
+        let copied = if self.runtime == Runtime::Sycl { &sycl::QUDA_COPIES[..] } else { &[] };
+        topology_string::quda(grid, self.context().descriptor().quda_masks, copied, &self.env)
+    }
+
+    /// The distances to the node's NICs. The first call reads them, and later ones cost nothing.
+    ///
+    /// ```
+    /// let gpus = visdev::visible()?;
+    /// for gpu in &gpus {
+    ///     println!("{:?}", gpus.locality()?.nic(gpu.ordinal()).map(|nic| nic.name()));
+    /// }
+    /// # Ok::<(), visdev::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Input`](crate::ErrorKind::Input) for a broken topology file;
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the NIC filter matches no NIC that is up.
+    pub fn locality(&self) -> Result<&Locality> {
+        let topology = self.topology_with_nics()?;
+        Ok(self.locality.get_or_init(|| Box::new(Locality::new(topology.clone(), self, &self.notes, self.certainty))))
+    }
+
+    pub(crate) fn topology(&self) -> &Arc<Topology> {
+        self.topology.get_or_init(|| {
+            let mut reader = Reader::new(&self.files);
+            Box::new(Arc::new(topology::read(&mut reader, self.context(), self.nic_filter.as_deref())))
+        })
+    }
+
+    /// For a caller that cannot do without the choice of NICs.
+    pub(crate) fn topology_with_nics(&self) -> Result<&Arc<Topology>> {
+        let topology = self.topology();
+        topology.nic_error.clone().map_or(Ok(topology), Err)
+    }
+
+    pub(crate) fn context(&self) -> Context<'_> {
+        Context::new(&self.node, self.runtime, &self.env, &self.prediction)
+    }
+
+    pub(crate) fn vendor(&self) -> Option<Vendor> {
+        self.context().vendor()
+    }
+
+    fn require_known(&self, consequence: &str) -> Result<()> {
+        if self.certainty == Certainty::Unknown {
+            let message = format!("the visible GPUs are not known, so {consequence}{}", self.reason());
+            return Err(Error::new(ErrorKind::UnknownList, message));
+        }
+        Ok(())
+    }
+
+    /// The first problems, as the end of a sentence.
+    fn reason(&self) -> String {
+        let problems = self.notes.iter().filter(|note| note.is_problem()).take(3);
+        let reasons = join(problems.map(Note::message), "; ");
+        if reasons.is_empty() { reasons } else { format!(": {reasons}") }
+    }
+}
+
+impl Deref for List {
+    type Target = [Device];
+
+    fn deref(&self) -> &[Device] {
+        &self.devices
+    }
+}
+
+impl<'a> IntoIterator for &'a List {
+    type Item = &'a Device;
+    type IntoIter = std::slice::Iter<'a, Device>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.devices.iter()
+    }
+}

@@ -1,0 +1,194 @@
+//! How a list came about, for people: the node, what access leaves, each mask token by token, then the notes.
+
+mod diagnostic;
+#[cfg(feature = "serde")]
+mod json;
+
+use std::fmt::{
+    Formatter, {self},
+};
+
+use diagnostic::{Paint, excerpt};
+
+use crate::advice;
+use crate::advice::fate;
+use crate::backend::variables;
+use crate::list::List;
+use crate::model::{Access, Certainty, DeviceInfo, Gpu, Node, Note, PciAddress, Source, Stage, Startup, Vendor};
+use crate::output::table;
+use crate::place::peers;
+use crate::text::{counted, counted_or_no, quoted, some_of};
+
+/// Rows shown of a longer mask. JSON has them all.
+const MOST_TOKENS: usize = 72;
+
+/// The story of a list. Its `Display` is the text of `visdev explain`, whose wording may change.
+#[derive(Clone, Copy, Debug)]
+pub struct Explanation<'a> {
+    pub(crate) list: &'a List,
+    paint: Paint,
+}
+
+impl List {
+    /// Explains the list: each stage, the fate of each token, and the notes with their fixes.
+    ///
+    /// ```
+    /// print!("{}", visdev::visible()?.explain());
+    /// # Ok::<(), visdev::Error>(())
+    /// ```
+    #[doc(alias = "visdev_explain")]
+    pub fn explain(&self) -> Explanation<'_> {
+        Explanation { list: self, paint: Paint(false) }
+    }
+}
+
+impl Explanation<'_> {
+    /// Whether to colour the text for a terminal. The default is not to.
+    #[must_use]
+    pub fn color(self, color: bool) -> Self {
+        Self { paint: Paint(color), ..self }
+    }
+
+    /// The list's notes, and the one on its peers, which a plain list does not pay for.
+    pub(crate) fn notes(&self) -> Vec<Note> {
+        self.list.notes.iter().cloned().chain(peers::of_list(self.list.context(), self.list)).collect()
+    }
+
+    fn node(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let node = &self.list.node;
+        let (label, noun) = (self.paint.bold("node:"), advice::gpu_noun(self.list.vendor()));
+        match self.list.vendor() {
+            Some(vendor) if !node.gpus.is_empty() => {
+                writeln!(f, "{label} {}", counted(node.gpus.len(), &noun))?;
+                gpu_table(f, node, vendor)?;
+                self.access(f)
+            }
+            _ if node.is_settled() => writeln!(f, "{label} the kernel's files show no {noun}"),
+            _ => writeln!(f, "{label} the kernel's files do not tell which GPUs there are"),
+        }
+    }
+
+    fn access(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let context = self.list.context();
+        let (label, base) = (self.paint.bold("access:"), &context.prediction.base);
+        if let Some(blocker) = &context.node.blocker {
+            return writeln!(f, "\n{label} {}", blocker.note.message());
+        }
+        write!(f, "\n{label} leaves {}", counted_or_no(base.len(), "device"))?;
+        if !base.is_empty() {
+            let labels = base.iter().map(|device| device.label().unwrap_or_default());
+            write!(f, ", which a mask numbers from 0: index {}", some_of(labels))?;
+        }
+        writeln!(f)?;
+        if let Some(hierarchy) = context.prediction.hierarchy {
+            writeln!(f, "  the hierarchy is {hierarchy}")?;
+        }
+        for name in variables::modifiers() {
+            if let Some(value) = context.env.get(name) {
+                writeln!(f, "  {name} is {}", quoted(value))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stage(&self, f: &mut Formatter<'_>, label: &str, stage: &Stage) -> fmt::Result {
+        writeln!(f, "\n{} {}={}", self.paint.bold(label), stage.variable, excerpt(&stage.value, 0..0).0)?;
+        let tokens = stage.tokens();
+        let row = |token| {
+            vec![String::new(), quoted(stage.text(token)), fate::describe(stage, token, &self.list.prediction.base)]
+        };
+        f.write_str(&table::aligned(&tokens.iter().take(MOST_TOKENS).map(row).collect::<Vec<_>>()))?;
+        if tokens.len() > MOST_TOKENS {
+            writeln!(f, "  and {} more entries", tokens.len() - MOST_TOKENS)?;
+        }
+        writeln!(f, "  {} {}", stage.grammar.title(), diagnostic::outcome(stage))
+    }
+
+    fn result(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let list = self.list;
+        let (runtime, count) = (list.runtime.title(), counted_or_no(list.len(), "GPU"));
+        let outcome = match (list.startup, list.certainty) {
+            (Startup::Fails, _) => format!("{runtime} will not start"),
+            (_, Certainty::Unknown) if list.is_empty() => format!("what {runtime} will see is not known"),
+            (_, Certainty::Unknown) => format!("{runtime} may see {count}"),
+            _ => format!("{runtime} will see {count}"),
+        };
+        let source = match list.source {
+            Source::Kernel => "the kernel's files",
+            Source::Runtime => "the runtime itself",
+            Source::File => "a node file",
+        };
+        writeln!(f, "\n{} {outcome} ({}, from {source})", self.paint.bold("result:"), list.certainty)?;
+        for line in list.to_string().lines() {
+            writeln!(f, "  {line}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Explanation<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let list = self.list;
+        self.node(f)?;
+        for stage in &list.prediction.stages {
+            self.stage(f, "mask:", stage)?;
+        }
+        if list.prediction.stages.is_empty() {
+            let is_any_set = variables::masks().iter().any(|name| list.env.has(name));
+            let state = if !is_any_set {
+                "none is set"
+            } else if list.vendor().is_some() {
+                "none that applies is set"
+            } else {
+                "not predicted"
+            };
+            writeln!(f, "\n{} {}", self.paint.bold("mask:"), state)?;
+        }
+        if let Some(filter) = &list.prediction.filter {
+            self.stage(f, "filter:", filter)?;
+        }
+        self.result(f)?;
+        // Remarks come first, so that what matters most is left on the screen.
+        let notes = self.notes();
+        let (problems, remarks): (Vec<_>, Vec<_>) = notes.iter().partition(|note| note.is_problem());
+        for (position, note) in remarks.iter().chain(&problems).enumerate() {
+            if position == 0 || note.is_problem() {
+                writeln!(f)?;
+            }
+            diagnostic::write(f, list, note, self.paint)?;
+        }
+        Ok(())
+    }
+}
+
+fn gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::Result {
+    const UUID_COLUMN: usize = 3;
+    let mut gpus: Vec<(PciAddress, &Gpu)> = node.gpus.iter().filter_map(|gpu| Some((gpu.pci?, gpu))).collect();
+    gpus.sort_by_key(|(pci, gpu)| (*pci, gpu.part));
+    let mut rows = vec![["", "INDEX", "PCI", "UUID", "ACCESS"].map(String::from).to_vec()];
+    for (pci, gpu) in &gpus {
+        let label = DeviceInfo::of(node, vendor, gpu).label().unwrap_or_default();
+        rows.push(vec![String::new(), label, pci.to_string(), table::cell(gpu.uuid), describe(gpu.access).into()]);
+    }
+    // Where UUIDs depend on the mask, the node has none to show.
+    if node.gpus.iter().all(|gpu| gpu.uuid.is_none()) {
+        for row in &mut rows {
+            row.remove(UUID_COLUMN);
+        }
+    }
+    f.write_str(&table::aligned(&rows))?;
+    match node.gpus.len() - gpus.len() {
+        0 => Ok(()),
+        nameless => writeln!(f, "  and {nameless} {}", describe(Access::Denied)),
+    }
+}
+
+fn describe(access: Access) -> &'static str {
+    match access {
+        Access::Granted => "yes",
+        Access::Denied => "denied by a device cgroup",
+        Access::Forbidden => "denied by file permissions",
+        Access::Absent => "no device node here",
+        Access::Excluded => "excluded by the driver",
+    }
+}

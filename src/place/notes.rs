@@ -1,0 +1,81 @@
+//! The notes on a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::launcher::Rank;
+use super::offer::{Offer, Terms};
+use super::options::{Bind, PickOptions, Policy};
+use super::plan::Assignment;
+use super::slurm;
+use crate::backend;
+use crate::backend::Context;
+use crate::model::{Code, Env, Note, Vendor};
+use crate::text::{quoted, some_of};
+use crate::topology::Topology;
+
+/// What has gone amiss for the ranks at these positions.
+pub(super) fn on_ranks(offers: &[Offer], plan: &[Assignment], ranks: Range<usize>) -> Vec<Note> {
+    let named = |is_hit: &dyn Fn(usize) -> bool| {
+        let hit: Vec<&Offer> = ranks.clone().filter(|&rank| is_hit(rank)).map(|rank| &offers[rank]).collect();
+        let noun = if hit.len() == 1 { "local rank" } else { "local ranks" };
+        Some((format!("{noun} {}", some_of(hit.iter().map(|offer| offer.position))), *hit.first()?))
+    };
+    let mut notes = Vec::new();
+    if let Some((who, first)) = named(&|rank| offers[rank].terms.policy == Policy::Closest && plan[rank].is_far) {
+        let message =
+            format!("no free GPU is near CPUs {}, so a far one goes to {who}", quoted(first.affinity.to_string()));
+        notes.push(Note::warning(Code::NO_NEAR_GPU, message));
+    }
+    if let Some((who, _)) = named(&|rank| plan[rank].has_far_cpus) {
+        let message = format!("the job has no CPU left near the GPU of {who}, so the nearest others are taken");
+        notes.push(Note::info(Code::FEW_CPUS, message));
+    }
+    if let Some((who, _)) = named(&|rank| plan[rank].shares_cores && !offers[rank].terms.has_cpu_list) {
+        let message = format!("there are more ranks than cores near the GPU of {who}, so cores are shared");
+        notes.push(Note::info(Code::FEW_CPUS, message));
+    }
+    notes
+}
+
+pub(super) fn on_job(offers: &[Offer], plan: &[Assignment], context: Context) -> Vec<Note> {
+    let mut ranks_by_card = BTreeMap::new();
+    for (offer, assignment) in offers.iter().zip(plan) {
+        for device in assignment.devices.iter().map(|&at| &offer.devices[at]) {
+            ranks_by_card.entry(device.key.card()).or_insert((0, &device.model)).0 += 1;
+        }
+    }
+    let mut nvidia_cards = ranks_by_card.into_values().filter(|_| context.vendor() == Some(Vendor::Nvidia));
+    let crowding = nvidia_cards.find_map(|(ranks, model)| backend::too_many_for_mps(model, ranks));
+    unlike_models(offers, plan).into_iter().chain(crowding).collect()
+}
+
+/// For a rank that counts cores where the node does not name them.
+pub(super) fn guessed_cores(topology: &Topology, terms: Terms) -> Option<Note> {
+    let message = "this node's files do not tell which CPUs share a core, so two ranges of equal length are taken for \
+                   each other's threads, and any other CPU for a core";
+    (topology.are_cores_guessed && (terms.no_smt || terms.cores.is_some()))
+        .then(|| Note::warning(Code::CORES_UNKNOWN, message))
+}
+
+/// For a rank whose new mask hides devices that Slurm gave it alone, where no option has asked for that.
+pub(super) fn dropped(rank: Rank, options: &PickOptions, count: usize, seen: usize, env: &Env) -> Option<Note> {
+    let is_unasked =
+        options.bind == Some(Bind::Only) && options.devices.is_none() && options.devices_per_rank.is_none();
+    let are_its_own = rank.is_slurm_task(env) && slurm::are_its_own(env, rank.at_least(), seen);
+    let message = format!("Slurm gave this rank {seen} devices, and it keeps {count}; pass --devices-per-rank {seen}");
+    (is_unasked && are_its_own && count < seen).then(|| Note::warning(Code::DEVICES_DROPPED, message))
+}
+
+/// The slowest GPU sets the pace of a job.
+fn unlike_models(offers: &[Offer], plan: &[Assignment]) -> Option<Note> {
+    let mut models = BTreeSet::new();
+    for (offer, assignment) in offers.iter().zip(plan) {
+        models.extend(assignment.devices.iter().map(|&at| &offer.devices[at].model).filter(|model| !model.is_empty()));
+    }
+    let message = format!(
+        "the ranks get unlike GPUs: {}; a mask, or --devices with name:, keeps to one model",
+        some_of(models.iter().map(quoted))
+    );
+    (offers.len() > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
+}

@@ -1,0 +1,170 @@
+//! What each device costs a rank under its policy.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use super::cpus;
+use super::offer::{
+    Candidate, Offer, {self},
+};
+use super::options::Policy;
+use crate::model::{CpuSet, Location};
+use crate::topology::{LOCAL, Topology};
+
+/// Each of these outweighs all that a node's ranks can have of the next.
+const DISTANCE: i64 = 1 << 27;
+const OFF_ITS_SHARE: i64 = 1 << 13;
+const NOT_ITS_TURN: i64 = 1;
+
+/// The offered devices in their places. They go by their numbers, which are their positions in `devices`.
+pub(super) struct Preferences<'a> {
+    topology: &'a Topology,
+    offers: &'a [Offer],
+    are_complete: bool,
+    devices: Vec<&'a Candidate>,
+    locations: Vec<&'a Location>,
+    near: Vec<CpuSet>,
+    /// Each device's share of the CPUs, which only `closest` needs.
+    shares: OnceCell<Vec<CpuSet>>,
+}
+
+impl<'a> Preferences<'a> {
+    pub(super) fn new(topology: &'a Topology, offers: &'a [Offer], devices: &[&'a Candidate]) -> Self {
+        let locations: Vec<_> = devices.iter().map(|device| topology.location(topology.card_at(device.pci))).collect();
+        let near = locations.iter().map(|location| topology.near_cpus(location)).collect();
+        let are_complete = offer::are_complete(offers);
+        Self { topology, offers, are_complete, devices: devices.to_vec(), locations, near, shares: OnceCell::new() }
+    }
+
+    pub(super) fn is_far(&self, offer: &Offer, device: usize) -> bool {
+        offer.affinity.is_apart_from(&self.near[device])
+    }
+
+    /// One cost for each of the `open` devices, which are at least as many as the rank takes.
+    pub(super) fn costs(&self, offer: &Offer, policy: Policy, open: &[usize]) -> Vec<i64> {
+        let count = offer.terms.count;
+        if count == 0 {
+            return vec![0; open.len()];
+        }
+        if policy == Policy::Closest {
+            return self.by_distance(offer, open);
+        }
+        let cost = |is_wished: bool| if is_wished { 0 } else { NOT_ITS_TURN };
+        if !offer.wish.is_empty() {
+            let is_wished = |device: usize| offer.keys(&offer.wish).any(|key| key.collides(&self.devices[device].key));
+            return open.iter().map(|&device| cost(is_wished(device))).collect();
+        }
+        let bundled = if offer.terms.is_map || count == 1 { open.to_vec() } else { self.bundled(open, count) };
+        let bundles = bundled.len() / count;
+        let wished = match policy {
+            Policy::Spread => {
+                let (turn, ranks) = self.among_the_like(offer);
+                let firsts: Vec<usize> = bundled.chunks_exact(count).map(|bundle| bundle[0]).collect();
+                let chosen = self.spread(&firsts, ranks);
+                chosen[turn % chosen.len()]
+            }
+            _ => policy.turn(offer.rank, offer.size, bundles),
+        };
+        open.iter().map(|device| cost(bundled[wished * count..][..count].contains(device))).collect()
+    }
+
+    /// A rank's number among those that have its devices, and how many they are. Missing ranks are taken to have them.
+    fn among_the_like(&self, offer: &Offer) -> (usize, usize) {
+        if !self.are_complete {
+            return (offer.rank, offer.size.unwrap_or(offer.rank + 1));
+        }
+        let alike = self.offers.iter().filter(|other| Rc::ptr_eq(&other.devices, &offer.devices));
+        (alike.clone().filter(|other| other.rank < offer.rank).count(), alike.count())
+    }
+
+    fn by_distance(&self, offer: &Offer, open: &[usize]) -> Vec<i64> {
+        let (cpus, nodes) = (&offer.affinity, self.topology.nodes_of(&offer.affinity));
+        let shares = self.shares.get_or_init(|| {
+            let shares = cpus::shares(self.topology);
+            self.devices.iter().map(|device| cpus::share_of(self.topology, &shares, device)).collect()
+        });
+        let most_near = open.iter().map(|&device| self.locations[device].cpus.overlap(cpus)).max().unwrap_or(0);
+        let most_held = open.iter().map(|&device| shares[device].overlap(cpus)).max().unwrap_or(0);
+        let cost = |&device: &usize| {
+            // Half as many CPUs as near any other device will do. So a odd CPU does not count, while a cpuset that
+            // trims one NUMA node changes nothing.
+            let near = self.locations[device].cpus.overlap(cpus);
+            let distance = if near > 0 && 2 * near >= most_near {
+                LOCAL
+            } else {
+                self.topology.distance(&nodes, self.locations[device].numa).max(LOCAL + 1)
+            };
+            // A rank bound widely covers several shares, which then tie even if a cpuset has trimmed some.
+            let held = shares[device].overlap(cpus);
+            let is_on_share = held == most_held || 2 * held > shares[device].len();
+            let misfit = i64::from(!is_on_share) + i64::from(self.is_far(offer, device));
+            i64::from(distance) * DISTANCE + misfit * OFF_ITS_SHARE
+        };
+        let mut costs: Vec<i64> = open.iter().map(cost).collect();
+        // The solver deals ties out in turn, which keeps only those ranks apart that it knows of.
+        if !self.are_complete {
+            let (least, count) = (costs.iter().copied().min().unwrap_or(0), offer.terms.count);
+            let ties: Vec<usize> = (0..costs.len()).filter(|&at| costs[at] == least).collect();
+            for &at in ties.iter().cycle().skip(offer.rank * count % ties.len()).take(count.min(ties.len())) {
+                costs[at] -= NOT_ITS_TURN;
+            }
+        }
+        costs
+    }
+
+    fn are_neighbours(&self, one: usize, other: usize) -> bool {
+        let (one, other) = (self.locations[one], self.locations[other]);
+        one.numa == other.numa && one.cpus == other.cpus
+    }
+
+    fn are_on_one_card(&self, one: usize, other: usize) -> bool {
+        self.devices[one].key.card() == self.devices[other].key.card()
+    }
+
+    /// The devices in bundles of `count`, one after another in the order of the list. A bundle is on one card if
+    /// possible, else near the same CPUs, else next to each other by index. Some devices may be left over.
+    fn bundled(&self, open: &[usize], count: usize) -> Vec<usize> {
+        let mut rest: Vec<usize> = (0..open.len()).collect();
+        rest.sort_unstable_by_key(|&at| (self.devices[open[at]].pci, self.devices[open[at]].key.part(), at));
+        let bonds: [fn(&Self, usize, usize) -> bool; 3] = [Self::are_on_one_card, Self::are_neighbours, |_, _, _| true];
+        let mut by_start = vec![Vec::new(); open.len()];
+        for are_bound in bonds {
+            let mut left_over = Vec::new();
+            for run in rest.chunk_by(|&a, &b| are_bound(self, open[a], open[b])) {
+                for bundle in run.chunks(count) {
+                    match bundle.iter().min() {
+                        Some(&start) if bundle.len() == count => by_start[start] = bundle.to_vec(),
+                        _ => left_over.extend_from_slice(bundle),
+                    }
+                }
+            }
+            rest = left_over;
+        }
+        by_start.into_iter().flatten().map(|at| open[at]).collect()
+    }
+
+    /// Ascending positions in `devices` for `ranks` ranks: as even as possible over the sockets, then over the NUMA
+    /// nodes, and then over the cards.
+    fn spread(&self, devices: &[usize], ranks: usize) -> Vec<usize> {
+        let all = 0..devices.len();
+        if ranks >= devices.len() {
+            return all.collect();
+        }
+        // Counting with the bits reversed gives 0, 2, 1, 3, which keeps ranks off neighbours that may share a switch.
+        let turn = |at: usize| devices[..at].iter().filter(|&&other| self.are_neighbours(other, devices[at])).count();
+        let turns: Vec<usize> = all.clone().map(|at| turn(at).reverse_bits()).collect();
+        let sockets: Vec<_> = devices.iter().map(|&device| self.topology.socket(self.locations[device])).collect();
+        let (mut crowds, mut is_taken) = (vec![[0; 3]; devices.len()], vec![false; devices.len()]);
+        for _ in 0..ranks {
+            let free = all.clone().filter(|&at| !is_taken[at]);
+            let Some(next) = free.min_by_key(|&at| (crowds[at], turns[at])) else { break };
+            is_taken[next] = true;
+            for (at, [on_socket, on_node, on_card]) in crowds.iter_mut().enumerate() {
+                *on_socket += usize::from(sockets[at] == sockets[next]);
+                *on_node += usize::from(self.are_neighbours(devices[at], devices[next]));
+                *on_card += usize::from(self.are_on_one_card(devices[at], devices[next]));
+            }
+        }
+        all.filter(|&at| is_taken[at]).collect()
+    }
+}

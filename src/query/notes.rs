@@ -1,0 +1,122 @@
+//! A list's doubts and notes. They are made last, when the runtime has had its say.
+
+use std::cmp::Reverse;
+
+use super::reconcile::{Finding, Outcome};
+use crate::advice;
+use crate::backend::{Context, Revision};
+use crate::model::{Certainty, Code, DeviceInfo, Doubt, Note, Runtime, Severity};
+use crate::text::counted;
+
+/// The doubts that stand.
+pub(super) fn doubts(context: Context, outcome: &Outcome) -> Vec<Doubt> {
+    let Context { runtime, node, prediction, .. } = context;
+    let unsettling = match &outcome.finding {
+        Finding::NotAsked => None,
+        Finding::NoneFound => {
+            let (title, predicted) = (runtime.title(), counted(prediction.visible.len(), "GPU"));
+            let message = format!("{title} was asked and found no GPU, though the kernel's files suggest {predicted}");
+            Some(Doubt::unknown(Code::RUNTIME_FAILED, message))
+        }
+        Finding::Failed(why) => Some(Doubt::new(Certainty::Unknown, failure(runtime, why))),
+        Finding::Listed { .. } | Finding::FailedAsPredicted(_) | Finding::FailedOnVariable(..) => {
+            return doubts_once_settled(context, outcome.revision.as_ref());
+        }
+    };
+    prediction.all_doubts(node).cloned().chain(unsettling).collect()
+}
+
+/// The runtime has spoken: assumptions are moot, and the reasons for asking are mere remarks.
+fn doubts_once_settled(Context { node, prediction, .. }: Context, revision: Option<&Revision>) -> Vec<Doubt> {
+    let mut doubts = Vec::new();
+    for doubt in prediction.all_doubts(node).filter(|doubt| doubt.certainty == Certainty::Unknown) {
+        // A revision raises its lasting doubts anew.
+        if !doubt.is_lasting || revision.is_none() {
+            let note = Note { severity: Severity::Info, ..doubt.note.clone() };
+            doubts.push(Doubt { certainty: Certainty::Exact, note, ..doubt.clone() });
+        }
+    }
+    if let Some(revision) = revision {
+        doubts.extend_from_slice(&revision.prediction.doubts);
+    }
+    if node.had_io_error {
+        let message = "a system error hid some of the kernel's files, so the indices and parts are assumed";
+        doubts.push(Doubt::assumed(Code::BAD_KERNEL_FILE, message));
+    }
+    doubts
+}
+
+/// All the notes, the most severe first. `others` are on how the list was got.
+pub(super) fn notes(
+    context: Context,
+    outcome: &Outcome,
+    doubts: Vec<Doubt>,
+    others: impl Iterator<Item = Note>,
+) -> Vec<Note> {
+    // The advice has the note on an unknown order, with its fix.
+    let mut notes: Vec<Note> =
+        doubts.into_iter().map(|doubt| doubt.note).filter(|note| note.code != Code::ORDER_UNKNOWN).collect();
+    notes.extend(advice::notes(context).into_iter().filter_map(|note| if_it_stands(note, context, outcome)));
+    notes.extend(on_the_reply(context, outcome));
+    notes.extend(others);
+    notes.sort_by_key(|note| Reverse(note.severity));
+    notes
+}
+
+/// A piece of advice on the prediction, unless the runtime has shown it to be wrong.
+fn if_it_stands(note: Note, context: Context, outcome: &Outcome) -> Option<Note> {
+    let is_listed = matches!(outcome.finding, Finding::Listed { .. });
+    if note.code == Code::NO_GPU && !outcome.devices.is_empty()
+        || note.code == Code::UNKNOWN_DEVICE && outcome.revision.is_some()
+    {
+        return None;
+    }
+    // An unpredictable order is a mistake only if a mask's numbers picked other GPUs than nvidia-smi's.
+    if note.code == Code::ORDER_UNKNOWN
+        && is_listed
+        && (agrees(context, outcome) || context.prediction.stages.is_empty())
+    {
+        return Some(Note { severity: Severity::Info, fix: None, ..note });
+    }
+    Some(note)
+}
+
+fn agrees(context: Context, outcome: &Outcome) -> bool {
+    DeviceInfo::are_same(&outcome.devices, &context.prediction.visible)
+}
+
+fn on_the_reply(context: Context, outcome: &Outcome) -> Vec<Note> {
+    let Context { runtime, node, prediction, .. } = context;
+    let mut notes = Vec::new();
+    if let Finding::Listed { others: others @ 1.. } = outcome.finding {
+        let others = counted(others as usize, "device");
+        let message = format!("{} also has {others} of another type, such as a CPU", runtime.title());
+        notes.push(Note::info(Code::OTHER_DEVICES, message));
+    }
+    notes.extend(outcome.revision.as_ref().and_then(|revision| revision.note.clone()));
+    match &outcome.finding {
+        Finding::Listed { .. } => {
+            let source = match runtime {
+                Runtime::Sycl => "Level Zero itself gave the list that SYCL's selector is applied to".into(),
+                _ => format!("{} itself gave this list", runtime.title()),
+            };
+            notes.push(if agrees(context, outcome) || prediction.certainty(node) == Certainty::Unknown {
+                Note::info(Code::PROBED, source)
+            } else {
+                Note::warning(
+                    Code::PROBED,
+                    format!("{source}, which is not the predicted one that other notes describe"),
+                )
+            });
+        }
+        Finding::FailedAsPredicted(why) => notes.push(Note::info(Code::PROBED, failure(runtime, why).message())),
+        Finding::FailedOnVariable(why, variable) => notes.push(failure(runtime, why).about(variable)),
+        // The last two are doubts.
+        Finding::NotAsked | Finding::NoneFound | Finding::Failed(_) => {}
+    }
+    notes
+}
+
+pub(super) fn failure(runtime: Runtime, why: &str) -> Note {
+    Note::error(Code::RUNTIME_FAILED, format!("{} was asked, and did not start: {why}", runtime.title()))
+}

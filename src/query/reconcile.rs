@@ -1,0 +1,134 @@
+//! Lets the runtime's reply overrule the prediction.
+
+use crate::backend;
+use crate::backend::{Context, Revision};
+use crate::model::{DeviceInfo, Env, Node, PciAddress, Prediction, Runtime, Startup, Vendor};
+use crate::probe::{Listing, Reply};
+
+/// What a GPU that is not on PCI reports.
+const HOST_BRIDGE: PciAddress = PciAddress { domain: 0, bus: 0, device: 0, function: 0 };
+
+pub(super) struct Outcome {
+    pub devices: Vec<DeviceInfo>,
+    pub spares: Vec<DeviceInfo>,
+    pub startup: Startup,
+    pub revision: Option<Revision>,
+    pub finding: Finding,
+}
+
+/// What came of asking the runtime.
+#[derive(PartialEq, Eq)]
+pub(super) enum Finding {
+    /// Or it gave no answer.
+    NotAsked,
+    /// `others` of its devices are no GPUs.
+    Listed { others: u32 },
+    /// It says "no device", as a runtime does of many a failure, such as a lack of descriptors.
+    NoneFound,
+    /// It did not start, as the masks or the files explain.
+    FailedAsPredicted(String),
+    /// It did not start, and this variable can keep it from doing so.
+    FailedOnVariable(String, &'static str),
+    /// With no cause in sight, it may yet start in the program itself.
+    Failed(String),
+}
+
+/// Cards and parts that the files did not show are added to `node`.
+pub(super) fn reconcile(
+    node: &mut Node,
+    runtime: Runtime,
+    env: &Env,
+    prediction: &Prediction,
+    mut reply: Option<Reply>,
+) -> Outcome {
+    if let Some(Reply::Listed(listing)) = &mut reply {
+        identify(node, &prediction.visible, listing);
+    }
+    let context = Context::new(node, runtime, env, prediction);
+    let predicted = Outcome {
+        devices: Vec::new(),
+        spares: Vec::new(),
+        startup: if prediction.fails(node) { Startup::Fails } else { Startup::Ok },
+        revision: None,
+        finding: Finding::NotAsked,
+    };
+    match &reply {
+        None | Some(Reply::Absent(_)) => Outcome { devices: prediction.visible.clone(), ..predicted },
+        Some(Reply::Listed(listing)) if listing.devices.is_empty() && !prediction.visible.is_empty() => {
+            Outcome { finding: Finding::NoneFound, ..predicted }
+        }
+        Some(reply @ Reply::Listed(listing)) => listed(context, reply, listing),
+        Some(reply @ (Reply::Failed(why) | Reply::Crashed(why))) => failed(context, reply, why.clone()),
+    }
+}
+
+fn listed(context: Context, reply: &Reply, listing: &Listing) -> Outcome {
+    let Context { backend, node, prediction, .. } = context;
+    let revision = backend.revise(context, reply);
+    let revised = revision.as_ref().map(|revision| &revision.prediction);
+    // A runtime can report the failure of the layer below it as a plain "no device". So only a device disproves a
+    // predicted failure.
+    let fails = listing.devices.is_empty() && prediction.fails(node) || revised.is_some_and(|it| it.fails(node));
+    Outcome {
+        devices: revised.map_or(&listing.devices, |revised| &revised.visible).clone(),
+        spares: backend.spares(context, reply),
+        startup: if fails { Startup::Fails } else { Startup::Ok },
+        revision,
+        finding: Finding::Listed { others: listing.others },
+    }
+}
+
+fn failed(context: Context, reply: &Reply, why: String) -> Outcome {
+    let Context { backend, node, env, prediction, .. } = context;
+    let revision = backend.revise(context, reply);
+    // SYCL survives some failures of Level Zero.
+    let fails = prediction.fails(node) || revision.as_ref().is_none_or(|revision| revision.prediction.fails(node));
+    let finding = match backend.lethal_variable(env) {
+        _ if revision.is_some() || prediction.fails(node) => Finding::FailedAsPredicted(why),
+        Some(variable) => Finding::FailedOnVariable(why, variable),
+        None => Finding::Failed(why),
+    };
+    let startup = if fails { Startup::Fails } else { Startup::Ok };
+    Outcome { devices: Vec::new(), spares: Vec::new(), startup, revision, finding }
+}
+
+/// Gives the devices that a runtime reported their card, index and part from the kernel's files.
+fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
+    for (ordinal, device) in listing.devices.iter_mut().enumerate() {
+        device.pci = device.pci.filter(|&pci| pci != HOST_BRIDGE).and_then(|pci| with_domain(node, device.vendor, pci));
+        if let Some(vendor) = device.vendor {
+            let guess = if listing.hides_partitions { predicted.get(ordinal) } else { None };
+            backend::of(vendor).identify(node, device, guess);
+            add_card_and_parts(node, device);
+        }
+    }
+    for device in &mut listing.devices {
+        let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
+        device.index = node.index(vendor, pci);
+        device.product = node.gpus.iter().find(|gpu| gpu.pci == Some(pci)).map_or(0, |gpu| gpu.product);
+        // AMD's partition 0 has the card's own address, and is known only by its siblings.
+        if vendor == Vendor::Amd && device.part.is_none() && node.is_split(vendor, pci) {
+            device.part = Some(0);
+            add_card_and_parts(node, device);
+        }
+    }
+}
+
+fn add_card_and_parts(node: &mut Node, device: &DeviceInfo) {
+    let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { return };
+    let card = node.card_mut(vendor, pci);
+    for &part in device.part.iter().chain(&device.tiles) {
+        card.add_part(part);
+    }
+}
+
+/// An address with no domain is that of the one card that fits; where several fit, it names none.
+fn with_domain(node: &Node, vendor: Option<Vendor>, pci: PciAddress) -> Option<PciAddress> {
+    if pci.domain != PciAddress::UNKNOWN_DOMAIN {
+        return Some(pci);
+    }
+    let cards = vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
+    let mut domains = cards.iter().filter(|card| card.pci.slot() == pci.slot()).map(|card| card.pci.domain);
+    let domain = domains.next().unwrap_or(0);
+    domains.all(|other| other == domain).then_some(PciAddress { domain, ..pci })
+}
