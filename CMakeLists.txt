@@ -21,7 +21,7 @@ endif()
 # make runs among links to the sources. It then writes nothing beside them, and meets no path with a blank in it.
 set(work "${PROJECT_BINARY_DIR}/work")
 file(MAKE_DIRECTORY "${work}")
-foreach(name CHANGELOG.md Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs
+foreach(name CHANGELOG.md CONTRIBUTING.md Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs
              bin docs include packaging share src tests)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${name}" "${work}/${name}" SYMBOLIC)
 endforeach()

@@ -89,7 +89,7 @@ install: all
 	for name in visdev-config visdev-config-version; do \
 	    $(FILL_IN) packaging/$$name.cmake.in | install -m 644 /dev/stdin "$(LIB)/cmake/visdev/$$name.cmake" || exit; done
 	@for file in $(SHARE); do install -D -m 644 share/$$file "$(ROOT)/share/$$file" || exit; done
-	install -m 644 README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT "$(ROOT)/share/doc/visdev/"
+	install -m 644 README.md CHANGELOG.md CONTRIBUTING.md LICENSE-APACHE LICENSE-MIT "$(ROOT)/share/doc/visdev/"
 	install -m 644 docs/*.md docs/*.svg "$(ROOT)/share/doc/visdev/docs/"
 
 uninstall:

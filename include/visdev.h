@@ -191,18 +191,18 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 //   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 //   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth
-//   layer          the runtime whose mask is written              default: the lowest layer, but for a
-//                                                                 binding the one whose mask is set
+//   layer          on AMD, whose mask is written: rocr or hip     default: rocr, but for a binding hip
+//                                                                 if that mask is set
 //
 // For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 //   policy         round-robin, block, closest, spread or kokkos  default: round-robin
-//   devices        selectors and ranges, parted by , or blanks    default: every visible device
+//   devices        selectors and ranges, as in 0-2,GPU-8932      default: every visible device
 //   devices-per-rank  how many neighbouring devices, from 0 up    default: 1
 //   share          1 lets ranks share a device                    default: 0
 //   local-rank     this rank's number on its node                 default: the launcher's
 //   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
 //   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
-//                  local rank's, in order and parted by           and a share of the cgroup's CPUs
+//                  local rank's, in order and separated by        and a share of the cgroup's CPUs
 //                  semicolons
 //   cores-per-rank how many cores of its share a rank keeps       default: all
 //   no-smt         1 keeps one hardware thread of each core       default: 0
@@ -212,7 +212,7 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //                  may be a tile or an instance that is not in
 //                  the list, and that only its new mask shows
 //   offers         every local rank's visdev_offer(), in order    default: the rank decides alone
-//                  and parted by line ends; "" for a failed one
+//                  and separated by line ends; "" for a failed one
 int visdev_options_set(visdev_options *options, const char *key, const char *value);
 
 // The value that an option was set to, or "". It lives until the option is set again or `options` is freed.
@@ -236,7 +236,7 @@ void visdev_options_free(visdev_options *options);
 // The process gets no GPU, or crashes.
 #define VISDEV_SEVERITY_ERROR 2
 
-// The list's note at `position`, the gravest first; NULL after the last.
+// The list's note at `position`, the most severe first; NULL after the last.
 const visdev_note *visdev_list_note(const visdev_list *list, int position);
 
 // The kind of note, such as "double-filter". Codes are stable.

@@ -9,11 +9,11 @@ use crate::model::{Choice, Chosen, DeviceInfo, Selector, Stage, limits};
 pub(super) enum Counting {
     /// What the stage is given, as the runtime counts.
     Own,
-    /// The accessible GPUs, before the layer below renumbered them.
+    /// The accessible GPUs, before ROCr's mask renumbered them for HIP's.
     LayerBelow,
     /// All the node's GPUs, denied ones too.
     Host,
-    /// Cards, as the vendor's smi tool numbers them.
+    /// Cards, as nvidia-smi, rocm-smi and xpu-smi number them.
     Index,
 }
 

@@ -71,7 +71,7 @@ fn unread_mask(context: Context, name: &'static str, value: &[u8]) -> Note {
     Note::warning(code, cause).marked(0..value.len(), "this has no effect").fixed_by(fix)
 }
 
-/// The vendor's other runtime that reads the mask, if `runtime` itself does not.
+/// The vendor's other runtime that reads the mask, if `runtime` itself does not. So it is HIP for ROCr.
 fn reader_above(mask: &Mask, runtime: Runtime) -> Option<Runtime> {
     if mask.read_by.contains(&runtime) { None } else { mask.read_by.first().copied() }
 }

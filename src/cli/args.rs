@@ -63,7 +63,7 @@ pub struct ListArgs {
     #[arg(long)]
     pub json: bool,
     /// Whose view to give [default: $VISDEV_RUNTIME, else auto]
-    #[arg(long, help_heading = "Node options", display_order = 1)]
+    #[arg(long, help_heading = "Node options", display_order = 91)]
     #[arg(value_parser = Words::new(&[Runtime::NAMES, &["all"]].concat(), Runtimes::parse))]
     pub runtime: Option<Runtimes>,
     #[command(flatten)]

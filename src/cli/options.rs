@@ -36,21 +36,21 @@ impl QueryArgs {
 #[derive(Args)]
 pub struct RuntimeArg {
     /// Whose view to give [default: $VISDEV_RUNTIME, else auto]
-    #[arg(long, value_parser = Words::<Runtime>::of(Runtime::NAMES), help_heading = "Node options", display_order = 1)]
+    #[arg(long, value_parser = Words::<Runtime>::of(Runtime::NAMES), help_heading = "Node options", display_order = 91)]
     pub runtime: Option<Runtime>,
 }
 
 #[derive(Args)]
 pub struct NodeArgs {
     #[arg(help = format!("A file from `visdev capture`, or {}", one_of(&example_names())))]
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Node options", display_order = 2)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Node options", display_order = 92)]
     node: Option<PathBuf>,
     /// A folder that stands for / [default: $VISDEV_ROOT]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Node options", display_order = 3)]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Node options", display_order = 93)]
     #[arg(conflicts_with = "node")]
     root: Option<PathBuf>,
     /// How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout, help_heading = "Node options", display_order = 5)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout, help_heading = "Node options", display_order = 95)]
     probe_timeout: Option<Duration>,
 }
 
@@ -64,7 +64,7 @@ impl NodeArgs {
 #[derive(Args)]
 pub struct ProbeArg {
     /// When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]
-    #[arg(long, value_name = "MODE", help_heading = "Node options", display_order = 4)]
+    #[arg(long, value_name = "MODE", help_heading = "Node options", display_order = 94)]
     #[arg(value_parser = Words::<Probe>::of(Probe::NAMES))]
     pub probe: Option<Probe>,
 }

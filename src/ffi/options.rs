@@ -92,18 +92,18 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 ///   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 ///   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth
-///   layer          the runtime whose mask is written              default: the lowest layer, but for a
-///                                                                 binding the one whose mask is set
+///   layer          on AMD, whose mask is written: rocr or hip     default: rocr, but for a binding hip
+///                                                                 if that mask is set
 ///
 /// For visdev_pick_open(), visdev_offer() and visdev_plan_open():
 ///   policy         round-robin, block, closest, spread or kokkos  default: round-robin
-///   devices        selectors and ranges, separated by , or spaces    default: every visible device
+///   devices        selectors and ranges, as in 0-2,GPU-8932      default: every visible device
 ///   devices-per-rank  how many neighbouring devices, from 0 up    default: 1
 ///   share          1 lets ranks share a device                    default: 0
 ///   local-rank     this rank's number on its node                 default: the launcher's
 ///   local-size     the number of ranks on the node                default: the launcher's, unless local-rank is set
 ///   cpus           the rank's CPUs, as in 0-7,64-71; or every     default: the calling thread's affinity,
-///                  local rank's, in order and separated by           and a share of the cgroup's CPUs
+///                  local rank's, in order and separated by        and a share of the cgroup's CPUs
 ///                  semicolons
 ///   cores-per-rank how many cores of its share a rank keeps       default: all
 ///   no-smt         1 keeps one hardware thread of each core       default: 0

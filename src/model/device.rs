@@ -51,7 +51,7 @@ impl Device {
         self.info.index
     }
 
-    /// The tile, partition or GPU instance. A whole card has none.
+    /// Intel's tile, AMD's partition or NVIDIA's MIG GPU instance. A whole card has none.
     #[doc(alias = "visdev_part")]
     pub fn part(&self) -> Option<u32> {
         self.info.part
@@ -132,7 +132,7 @@ pub(crate) struct DeviceInfo {
     pub pci: Option<PciAddress>,
     pub index: Option<u32>,
     pub part: Option<u32>,
-    /// The compute instance, where a part is split again.
+    /// The MIG compute instance, where a GPU instance is split again.
     pub instance: Option<u32>,
     /// The tiles kept, when a card of several is one device.
     pub tiles: Vec<u32>,

@@ -42,12 +42,12 @@ pub(crate) struct Stage {
     pub summary: Option<String>,
 }
 
-/// What advice must know of a grammar. Two layers can read one variable, each by its own rules.
+/// What advice must know of a grammar. CUDA and HIP both read `CUDA_VISIBLE_DEVICES`, each by its own rules.
 #[derive(Debug)]
 pub(crate) struct Grammar {
     /// Whose grammar it is.
     pub runtime: Runtime,
-    /// The mask is a set: its order does not count, and a negative number does not end it.
+    /// The mask is a set, as Level Zero's is: its order does not count, and a negative number does not end it.
     pub is_set: bool,
     /// Its devices may be tiles, so a dot in an entry is no typing error.
     pub has_tiles: bool,
@@ -61,7 +61,7 @@ pub(crate) struct Grammar {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TakesUuids {
     Never,
-    /// So a fix does not write them.
+    /// As with HIP. So a fix does not write them.
     InSomeVersions,
     Always,
 }

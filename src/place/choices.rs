@@ -1,6 +1,5 @@
 //! The devices that a rank chooses among, by its list and its options.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::kokkos;
@@ -36,15 +35,14 @@ impl Choices {
         has_reserve: bool,
     ) -> Result<Self> {
         let named = named(context, options, seen, tiles)?;
-        let named_keys: BTreeSet<Option<&str>> = named.iter().map(|device| device.key()).collect();
+        let is_named = |tile: &Device| named.iter().any(|device| device.key() == tile.key());
         let (mut devices, mut candidates, mut map) = (Vec::<&Device>::new(), Vec::new(), Vec::new());
-        for device in named {
+        for &device in &named {
             let known = devices.iter().position(|&known| std::ptr::eq(known, device));
             map.push(known.unwrap_or(devices.len()));
             if known.is_none() {
                 let is_its_own = |tile: &&Device| tile.ordinal() == device.ordinal() && !device.tiles().is_empty();
-                let reserve =
-                    tiles.iter().filter(|tile| has_reserve && is_its_own(tile) && !named_keys.contains(&tile.key()));
+                let reserve = tiles.iter().filter(|tile| has_reserve && is_its_own(tile) && !is_named(tile));
                 for (device, is_reserve) in [(device, false)].into_iter().chain(reserve.map(|tile| (tile, true))) {
                     let model = escaped(device.name().unwrap_or_default()).replace(';', ",");
                     candidates.push(Candidate { key: Key::of(device), pci: device.info.pci, model, is_reserve });

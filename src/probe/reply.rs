@@ -35,11 +35,11 @@ pub(crate) struct Listing {
     pub devices: Vec<DeviceInfo>,
     /// How many devices it has that are not GPUs.
     pub others: u32,
-    /// This version of the runtime gives all partitions of a card one address.
+    /// HIP before ROCm 6.2 gives all partitions of a card one address.
     pub hides_partitions: bool,
     /// The runtime's version, in its own numbering.
     pub version: Option<u32>,
-    /// Devices that the runtime knows of and does not show. Each is a field `unused` of the last line.
+    /// MIG instances that NVML shows and CUDA does not. Each is a field `unused` of the last line.
     pub unused: Vec<DeviceInfo>,
 }
 

@@ -37,8 +37,7 @@ impl Inventory {
         }
         inventory.had_io_error = reader.doubt_io_errors(&mut doubts);
         inventory.doubts.extend(doubts.into_iter().map(|doubt| (None, doubt)));
-        inventory.vendors.sort_unstable();
-        inventory.vendors.dedup();
+        inventory.vendors = backend::vendors().filter(|vendor| inventory.vendors.contains(vendor)).collect();
         inventory.cards.sort_unstable_by_key(|card| (card.vendor, card.pci));
         inventory
     }

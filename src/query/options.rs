@@ -85,8 +85,8 @@ impl Query {
         Self { nic_filter: Some(pattern.into()), ..self }
     }
 
-    /// Where one runtime sits on another, whose mask the list's normal form and bindings write. The default is the
-    /// lower one's. With the upper one's, the lower mask is left alone. Other vendors' lists are not affected.
+    /// On AMD, whose mask the list's normal form and bindings write: [`Runtime::Rocr`], the default, or
+    /// [`Runtime::Hip`], which leaves `ROCR_VISIBLE_DEVICES` alone. Other vendors' lists are not affected.
     #[must_use]
     pub fn layer(self, layer: Runtime) -> Self {
         Self { layer: Some(layer), ..self }

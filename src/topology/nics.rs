@@ -35,11 +35,11 @@ fn by_kind(nics: &[Nic]) -> Vec<bool> {
     let is_usable_at = |pci| nics.iter().any(|nic| nic.is_usable() && nic.location.pci == Some(pci));
     // Virtual functions would outvote their parents. A virtual machine or a container may have no parent to use.
     let counts = |nic: &Nic| nic.is_usable() && !nic.parent.is_some_and(is_usable_at);
-    let mut grades: Vec<&Grade> = nics.iter().filter(|nic| counts(nic)).map(|nic| &nic.grade).collect();
-    grades.sort_unstable();
+    let grades: Vec<&Grade> = nics.iter().filter(|nic| counts(nic)).map(|nic| &nic.grade).collect();
     // Where no rate is known, the commonest kind wins.
-    let bandwidth = |alike: &&[&Grade]| alike.len() as u64 * u64::from(alike[0].rate.max(1));
-    let fabric = grades.chunk_by(|a, b| a == b).max_by_key(bandwidth).map(|alike| alike[0]);
+    let bandwidth =
+        |grade: &Grade| grades.iter().filter(|&&other| other == grade).count() as u64 * u64::from(grade.rate.max(1));
+    let fabric = grades.iter().copied().max_by_key(|&grade| (bandwidth(grade), grade));
     nics.iter().map(|nic| counts(nic) && Some(&nic.grade) == fabric).collect()
 }
 

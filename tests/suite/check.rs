@@ -88,7 +88,7 @@ fn labels_and_other_output_are_passed_over() {
         lines[5].clone(),
     ];
     assert!(check(&log).ok().starts_with("6 ranks on 3 nodes"));
-    let utf16: Vec<u8> = format!("\u{feff}{}", log.join("\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = log.join("\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(visdev("check", "").feed(&utf16).ok().starts_with("6 ranks on 3 nodes"));
     visdev("check", "").feed(&utf16[2..]).fails(2, "in UTF-16 with a byte-order mark");
 }

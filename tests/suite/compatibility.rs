@@ -1,42 +1,13 @@
-//! The promise that programs keep working: every line of tests/data/interface.txt must stay true.
+//! The promise that programs keep working: every line of tests/data/interface.txt must stay true, and so must the Rust
+//! API. tests/system/interface does the same for C, C++ and Fortran.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::binding_names;
 use crate::support::{Finish, Node, library_folder, standin_cuda, visdev};
 
 const PROMISED: &str = include_str!("../data/interface.txt");
-
-fn c_interface(lines: &mut BTreeSet<String>) {
-    for header in [include_str!("../../include/visdev.h"), include_str!("../../include/visdev_mpi.h")] {
-        let code = header.lines().filter(|line| !["//", "/*", " *"].iter().any(|start| line.starts_with(start)));
-        let mut declaration = String::new();
-        for line in code {
-            if let Some(constant) = line.strip_prefix("#define VISDEV_").filter(|rest| rest.contains(' ')) {
-                // Only the names of the version's numbers are promised.
-                let name = constant.split(' ').next().filter(|name| name.starts_with("VERSION_"));
-                lines.insert(format!("constant VISDEV_{}", name.unwrap_or(constant)));
-            }
-            if declaration.is_empty()
-                && (!line.starts_with(char::is_alphabetic) || !line.contains("visdev_") || line.starts_with("typedef"))
-            {
-                continue;
-            }
-            declaration += &format!(" {}", line.trim());
-            if let Some((signature, _)) = declaration.split_once(')') {
-                lines.extend((!signature.contains("_(")).then(|| format!("function{signature})")));
-                declaration.clear();
-            }
-        }
-    }
-    let mut node = "";
-    for word in include_str!("../../packaging/exports.map").split([' ', ';', '\n']) {
-        node = if word.starts_with("VISDEV_") { word } else { node };
-        lines.extend(word.starts_with("visdev_").then(|| format!("symbol {word}@{node}")));
-    }
-}
 
 /// Each field's path and type. Those of `set`, `distance`, `env`, `replies` and `files` are data, not names.
 fn fields(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
@@ -103,11 +74,7 @@ fn json(lines: &mut BTreeSet<String>) {
 #[test]
 fn every_promised_name_is_there_and_every_name_is_promised() {
     let mut lines = BTreeSet::new();
-    c_interface(&mut lines);
     json(&mut lines);
-    binding_names::cxx(&mut lines);
-    binding_names::fortran(&mut lines);
-    binding_names::python(&mut lines);
     // A test of the layout ties this page to the library's codes.
     let codes =
         include_str!("../../docs/notes.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
@@ -127,7 +94,7 @@ fn every_promised_name_is_there_and_every_name_is_promised() {
 }
 
 #[test]
-fn the_library_exports_exactly_the_promised_symbols() {
+fn the_library_exports_exactly_the_symbols_of_its_version_script() {
     let listing = std::process::Command::new("nm")
         .args(["-D", "--defined-only"])
         .arg(library_folder().join("libvisdev.so"))
@@ -136,7 +103,10 @@ fn the_library_exports_exactly_the_promised_symbols() {
     let exported: BTreeSet<&str> = listing.lines().filter_map(|line| line.split(' ').nth(2)).collect();
     assert_eq!(
         exported,
-        PROMISED.lines().filter_map(|line| line.split_once(" symbol ")?.1.split('@').next()).collect()
+        include_str!("../../packaging/exports.map")
+            .split([' ', ';'])
+            .filter(|word| word.starts_with("visdev_"))
+            .collect()
     );
 }
 

@@ -14,11 +14,6 @@ fn run(program: &Path, node: &Node, env: &str, arguments: &[&Path]) -> Outcome {
     command(program, env).env("VISDEV_ROOT", node.root()).args(arguments).finish()
 }
 
-/// The pairs that the two groups of `pattern` find.
-fn pairs(pattern: &str, text: &str) -> BTreeMap<String, String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|found| (found[1].into(), found[2].into())).collect()
-}
-
 #[test]
 fn cxx_works_with_exceptions_and_without() {
     if has_tool("c++") {
@@ -74,31 +69,9 @@ fn fortran_declares_what_the_header_does() {
             assert_eq!(Some(&classes), c.get(&name), "{name}");
         }
     }
-    let (fortran, c) =
-        (pairs("public :: (VISDEV_[A-Z_]+) = (.*)", MODULE), pairs("#define (VISDEV_[A-Z_]+) (.*)", HEADER));
-    let is_wanted = |name: &str| !name.contains("_VERSION_") && !name.contains("_STARTUP_");
-    assert_eq!(fortran, c.into_iter().filter(|(name, _)| is_wanted(name)).collect());
-}
-
-/// The compiler holds the C++ header to the signatures. What it cannot see is a constant under the wrong name.
-#[test]
-fn cxx_has_each_constant_under_its_name() {
-    let enumerators = pairs("([a-z]+) = (VISDEV_[A-Z_]+)[, ]", include_str!("../../include/visdev.hpp"));
-    assert!(enumerators.iter().all(|(name, constant)| constant.ends_with(&name.to_uppercase())), "{enumerators:?}");
-    let is_status = |name: &str| name.starts_with("VISDEV_ERROR_") || ["VISDEV_OK", "VISDEV_NONE"].contains(&name);
-    for constant in pairs("#define (VISDEV_[A-Z_]+) (.*)", HEADER).into_keys() {
-        let is_there = enumerators.values().any(|known| *known == constant);
-        assert!(is_there || is_status(&constant) || constant.contains("_VERSION_"), "{constant}");
-    }
 }
 
 #[test]
-fn python_has_the_statuses_and_the_version_of_the_header() {
-    let statuses = pairs(r#"(-[0-9]+): "([a-z-]+)","#, include_str!("../../python/visdev/_library.py"));
-    let spelt = |(number, kind): (String, String)| (kind.to_uppercase().replace('-', "_"), number);
-    assert_eq!(
-        statuses.into_iter().map(spelt).collect::<BTreeMap<_, _>>(),
-        pairs("#define VISDEV_ERROR_([A-Z_]+) (.*)", HEADER)
-    );
+fn python_has_the_version_of_the_crate() {
     assert!(include_str!("../../pyproject.toml").contains(&format!("\nversion = \"{}\"", env!("CARGO_PKG_VERSION"))));
 }

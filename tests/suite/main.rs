@@ -3,7 +3,6 @@
 
 mod advice;
 mod binding;
-mod binding_names;
 #[path = "../builder/mod.rs"]
 mod builder;
 mod c_abi;

@@ -137,11 +137,7 @@ fn files_open_as_editors_save_them() {
         .replace('\n', "\r\n\t");
     let marked = format!("\u{feff}{pretty}");
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
-    for data in [
-        marked.clone().into_bytes(),
-        utf16(&marked, u16::to_le_bytes),
-        utf16(&marked, u16::to_be_bytes),
-    ] {
+    for data in [marked.clone().into_bytes(), utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)] {
         assert_eq!(NodeFile::from_json(&data).unwrap(), NodeFile::from_json(FORMAT_1.as_bytes()).unwrap());
     }
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_visdev_global_optspecs
-    string join \n json runtime= node= root= probe= probe-timeout= h/help V/version
+    string join \n json runtime= node= root= probe-timeout= probe= h/help V/version
 end
 
 function __fish_visdev_needs_command
@@ -34,11 +34,11 @@ sycl\t''
 all\t''"
 complete -c visdev -n "__fish_visdev_needs_command" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_needs_command" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_needs_command" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_needs_command" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_needs_command" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_needs_command" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_needs_command" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_needs_command" -s V -l version -d 'Print version'
@@ -64,11 +64,11 @@ sycl\t''
 all\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand list" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand list" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -80,11 +80,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand verify" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -108,11 +108,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand env" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l devices -d 'Keep only these visible devices, in this order' -r
 complete -c visdev -n "__fish_visdev_using_subcommand env" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr, but for `run` hip if that mask is set]' -r -f -a "rocr\t''
 hip\t''"
@@ -136,11 +136,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand capture" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -l json -d 'No effect: a node file is always JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand capture" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -152,11 +152,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l svg -d 'Draw the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l json -d 'Print one line of JSON'
@@ -170,11 +170,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l grid -d 'The process grid, as in 1,1,2,2' -r
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l quda -d 'Print QUDA\'s own string, byte for byte'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l json -d 'Print one line of JSON'
@@ -188,11 +188,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l ranks -d 'The number of ranks on the node' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
 block\t''
@@ -224,11 +224,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
 block\t''
 closest\t''
@@ -263,11 +263,11 @@ opencl\t''
 sycl\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
 block\t''
 closest\t''

@@ -12,7 +12,6 @@ const RENDER_NAMES: Range<u32> = 128..192;
 
 pub(super) enum Search {
     /// If /dev/dri/by-path has any entry, the driver tries its links alone, and a card without one is invisible.
-    /// These are in the order of their cards' addresses.
     Links(Vec<(PciAddress, Attempt)>),
     /// Otherwise it goes by each node's device number, since a container can give a node another's name.
     Nodes(Vec<RenderNode>),
@@ -49,14 +48,13 @@ impl Search {
             let attempt = Attempt { turn, path: format!("{}/{name}", pci::BY_PATH) };
             links.extend(pci::render_link_address(name).map(|pci| (pci, attempt)));
         }
-        links.sort_by_key(|(pci, _)| *pci);
         Self::Links(links)
     }
 
     /// How the driver comes to a card, if it does.
     pub(super) fn attempt(&self, pci: PciAddress, files: &mut CardFiles) -> Option<Attempt> {
         match self {
-            Self::Links(links) => Some(links[links.binary_search_by_key(&pci, |(pci, _)| *pci).ok()?].1.clone()),
+            Self::Links(links) => links.iter().find(|(its, _)| *its == pci).map(|(_, attempt)| attempt.clone()),
             Self::Nodes(nodes) => {
                 let minor = files.drm_number("renderD")?;
                 let name = match nodes.iter().find(|node| node.minor == minor) {

@@ -39,7 +39,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
         node.doubts.push(Doubt::unknown(Code::NO_KERNEL_FILES, "on Jetson the kernel's files do not show the GPU"));
         return;
     }
-    let mut listed: Vec<PciAddress> = match reader.list(GPUS) {
+    let listed: Vec<PciAddress> = match reader.list(GPUS) {
         Ok(names) => names.iter().filter_map(|name| PciAddress::parse(name)).collect(),
         Err(ReadError::Missing) => {
             let message = format!(
@@ -49,14 +49,13 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
         }
         Err(error) => return node.doubts.push(error.unknown(GPUS)),
     };
-    listed.sort_unstable();
     for &pci in &listed {
         node.card_mut(Vendor::Nvidia, pci);
     }
     for at in node.span_of(Vendor::Nvidia) {
         let pci = node.cards[at].pci;
         // A container's hook leaves only the granted GPUs in the folder.
-        let is_listed = listed.binary_search(&pci).is_ok();
+        let is_listed = listed.contains(&pci);
         let gpu = if is_listed { read_gpu(reader, pci, &mut node.doubts) } else { Gpu::new(Some(pci), Access::Absent) };
         node.cards[at].excluded = gpu.access == Access::Excluded;
         node.gpus.push(gpu);
