@@ -6,7 +6,9 @@ mod nvidia;
 mod opencl;
 pub(crate) mod variables;
 
-pub(crate) use amd::{LAYERS, check_layer};
+#[cfg(feature = "cli")]
+pub(crate) use amd::LAYERS;
+pub(crate) use amd::check_layer;
 pub(crate) use intel::sycl;
 pub(crate) use nvidia::too_many_for_mps;
 use variables::Mask;

@@ -8,6 +8,9 @@ use crate::model::{Certainty, Code, Device, Error, Note, Result, Source};
 use crate::output::json;
 use crate::text::join;
 
+/// Why a runtime was not asked, or gave no answer.
+const NO_ANSWER: [Code; 4] = [Code::NO_HELPER, Code::NO_RUNTIME, Code::PROBE_FAILED, Code::PROBE_UNSAFE];
+
 /// Its `Display` is the text of `visdev verify`.
 #[derive(serde::Serialize)]
 pub struct Verification<'a> {
@@ -25,8 +28,8 @@ impl<'a> Verification<'a> {
     /// [`Input`](crate::ErrorKind::Input) if no runtime answered.
     pub fn new(predicted: &'a List, probed: &'a List) -> Result<Self> {
         if probed.source() != Source::Runtime {
-            let troubles = probed.notes().iter().filter(|note| Code::PROBE_TROUBLES.contains(&note.code));
-            let causes = join(troubles.filter(|note| note.code != Code::RUNTIME_FAILED).map(Note::message), "; ");
+            let troubles = probed.notes().iter().filter(|note| NO_ANSWER.contains(&note.code));
+            let causes = join(troubles.map(Note::message), "; ");
             let cause = if causes.is_empty() { "no runtime shows a GPU" } else { &causes };
             return Err(Error::input(format!("nothing was verified, for there is no runtime to ask: {cause}")));
         }

@@ -89,10 +89,6 @@ impl Code {
     pub(crate) const NO_NIC: Self = Self(c"no-nic");
     pub(crate) const KEPT_VARIABLE: Self = Self(c"kept-variable");
 
-    /// Why a runtime was not asked, or gave no answer.
-    pub(crate) const PROBE_TROUBLES: [Self; 5] =
-        [Self::NO_HELPER, Self::NO_RUNTIME, Self::PROBE_FAILED, Self::PROBE_UNSAFE, Self::RUNTIME_FAILED];
-
     #[cfg(feature = "capi")]
     pub(crate) fn as_c_str(self) -> &'static CStr {
         self.0
