@@ -126,7 +126,7 @@ live-nvidia: stage
 	tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 595 575 550 535
 	NVIDIA_ORACLE_VERSION=595 $(COMPARE) nvidia 2500
 	for version in 575 550 535; do NVIDIA_ORACLE_VERSION=$$version $(COMPARE) nvidia 500 || exit; done
-	tests/system/libcuda $(STAGE)
+	for suite in libcuda sick-nodes links; do tests/system/$$suite $(STAGE) || exit; done
 
 live-amd: stage
 	tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"

@@ -9,7 +9,7 @@ fn main() {
 #[cfg(feature = "header")]
 fn write_header() {
     /// Each with its files in `src/ffi`.
-    const SECTIONS: [(&str, &[&str]); 11] = [
+    const SECTIONS: [(&str, &[&str]); 12] = [
         ("Opening a list", &["list"]),
         ("Devices", &["devices"]),
         ("Errors, and the version", &["status"]),
@@ -21,6 +21,7 @@ fn write_header() {
         ("A rank's pick, and its binding", &["pick"]),
         ("The plan of a node's ranks", &["plan"]),
         ("NICs and distances", &["locality"]),
+        ("Links between devices", &["links"]),
     ];
     println!("cargo::rerun-if-changed=src/ffi");
     println!("cargo::rerun-if-changed=cbindgen.toml");

@@ -11,7 +11,7 @@
 ! - As with `allocate`, a failure sets `stat` and `errmsg`. With no `stat`, it prints why and stops the program.
 ! - Devices, notes and picks are plain values. A fact that is absent is "" or VISDEV_NONE.
 ! - Copies of a list are the same list, and fail once it is closed. No thread may use a list while another opens one.
-! - Options are "key=value", with the keys of visdev_options_set() in visdev.h. Trailing blanks do not count.
+! - Options are "key=value", with the keys of visdev_options_set() in visdev.h. Trailing spaces do not count.
 module visdev
     use, intrinsic :: iso_c_binding
     use, intrinsic :: iso_fortran_env, only: error_unit
@@ -40,6 +40,11 @@ module visdev
     type, public :: visdev_device
         integer :: ordinal = VISDEV_NONE, index = VISDEV_NONE, part = VISDEV_NONE, numa = VISDEV_NONE
         character(:), allocatable :: key, pci, uuid, vendor, name, cpus
+        ! The file that a container needs for it, and the number that nvidia-smi gives its card here.
+        character(:), allocatable :: device_node
+        integer :: nvml_index = VISDEV_NONE
+        ! It is the graphics of a desktop or laptop processor.
+        logical :: integrated = .false.
     end type
 
     ! A mistake in a mask, an assumption, or a fact worth knowing.
@@ -182,6 +187,21 @@ module visdev
             type(c_ptr), value :: list
             integer(c_int), value :: ordinal
         end function
+        type(c_ptr) function c_device_node(list, ordinal) bind(c, name="visdev_device_node")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        integer(c_int) function c_nvml_index(list, ordinal) bind(c, name="visdev_nvml_index")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
+        integer(c_int) function c_is_integrated(list, ordinal) bind(c, name="visdev_is_integrated")
+            import
+            type(c_ptr), value :: list
+            integer(c_int), value :: ordinal
+        end function
         type(c_ptr) function c_list_note(list, position) bind(c, name="visdev_list_note")
             import
             type(c_ptr), value :: list
@@ -306,7 +326,7 @@ contains
         if (list_certainty < 0) list_certainty = VISDEV_UNKNOWN
     end function
 
-    ! The gravest come first.
+    ! The most severe come first.
     function list_notes(list) result(notes)
         class(visdev_list), intent(in) :: list
         type(visdev_note), allocatable :: notes(:)
@@ -474,6 +494,9 @@ contains
         call read_text(c_vendor(list, ordinal), device%vendor)
         call read_text(c_name(list, ordinal), device%name)
         call read_text(c_cpus(list, ordinal), device%cpus)
+        call read_text(c_device_node(list, ordinal), device%device_node)
+        device%nvml_index = number(c_nvml_index(list, ordinal))
+        device%integrated = c_is_integrated(list, ordinal) == 1
     end subroutine
 
     subroutine read_notes(owner, is_pick, notes)

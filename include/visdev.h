@@ -128,6 +128,15 @@ int visdev_numa(const visdev_list *list, int ordinal);
 // The CPUs near the device, as in "16-31,80-95".
 const char *visdev_cpus(const visdev_list *list, int ordinal);
 
+// The file that a container needs for the device, such as "/dev/nvidia2" or "/dev/dri/renderD128".
+const char *visdev_device_node(const visdev_list *list, int ordinal);
+
+// The number that nvidia-smi gives the card here, which counts only the GPUs that the process may use.
+int visdev_nvml_index(const visdev_list *list, int ordinal);
+
+// 1 if the device is the graphics of a desktop or laptop processor, else 0.
+int visdev_is_integrated(const visdev_list *list, int ordinal);
+
 // How many tiles are kept, when the runtime shows a card of several as one device; otherwise 0.
 int visdev_tile_count(const visdev_list *list, int ordinal);
 
@@ -458,6 +467,21 @@ int visdev_locality_certainty(const visdev_list *list);
 
 // The list's notes, then those on the NICs and on the PCI tree; NULL after the last.
 const visdev_note *visdev_locality_note(const visdev_list *list, int position);
+
+// ==== Links between devices ==========================================================================================
+
+// How many of the list's other devices this one has links to; VISDEV_NONE if that is not known, as for Intel's.
+// The first call of this or any function below reads the links. For NVIDIA's it asks NVML, as "probe" allows.
+int visdev_peer_count(const visdev_list *list, int ordinal);
+
+// What links two devices: "nvlink" or "xgmi", or "" if nothing is known to.
+const char *visdev_link(const visdev_list *list, int ordinal, int other);
+
+// How many links run side by side between two devices; VISDEV_NONE if there is none, or the kernel does not say.
+int visdev_link_count(const visdev_list *list, int ordinal, int other);
+
+// 1 if they go through switches, else 0. The count is then the device's total, which all its peers share.
+int visdev_link_is_switched(const visdev_list *list, int ordinal, int other);
 
 #ifdef __cplusplus
 }

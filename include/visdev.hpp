@@ -193,6 +193,17 @@ template <class T> std::vector<Note> notes(const Handle<T> &owner, const visdev_
 
 inline std::vector<Note> Change::notes() const { return detail::notes(change_, visdev_change_note); }
 
+// The way from one device to another that does not go over PCI.
+struct Link {
+    // The ordinal of the device at the far end.
+    int peer;
+    // "nvlink" or "xgmi".
+    std::string kind;
+    // How many links run side by side. Through switches it is the device's total, which all its peers share.
+    std::optional<int> count;
+    bool switched;
+};
+
 // A GPU, or a part of one.
 class Device {
 public:
@@ -211,6 +222,22 @@ public:
     std::optional<int> numa() const { return detail::number(visdev_numa(list_.get(), ordinal_)); }
     // The CPUs near the device, as in "16-31,80-95".
     std::optional<std::string> cpus() const { return detail::text(visdev_cpus(list_.get(), ordinal_)); }
+    // The file that a container needs for it, such as "/dev/nvidia2" or "/dev/dri/renderD128".
+    std::optional<std::string> device_node() const { return detail::text(visdev_device_node(list_.get(), ordinal_)); }
+    // The number that nvidia-smi gives its card here.
+    std::optional<int> nvml_index() const { return detail::number(visdev_nvml_index(list_.get(), ordinal_)); }
+    // Whether it is the graphics of a desktop or laptop processor.
+    bool integrated() const { return visdev_is_integrated(list_.get(), ordinal_) == 1; }
+    // Its links to the list's other devices, if they are known. The first call reads them, or asks NVML.
+    std::optional<std::vector<Link>> links() const {
+        if (visdev_peer_count(list_.get(), ordinal_) < 0) return std::nullopt;
+        std::vector<Link> all;
+        for (int peer = 0; peer < visdev_count(list_.get()); peer++)
+            if (auto kind = detail::text(visdev_link(list_.get(), ordinal_, peer)))
+                all.push_back({peer, *kind, detail::number(visdev_link_count(list_.get(), ordinal_, peer)),
+                               visdev_link_is_switched(list_.get(), ordinal_, peer) == 1});
+        return all;
+    }
     // The tiles that are kept, when the runtime shows a card of several as one device.
     std::vector<int> tiles() const {
         std::vector<int> all;
@@ -321,7 +348,7 @@ public:
     std::string source() const { return list_ ? visdev_source(get()) : ""; }
     Certainty certainty() const { return list_ ? static_cast<Certainty>(visdev_certainty(get())) : Certainty::unknown; }
     Startup startup() const { return list_ ? static_cast<Startup>(visdev_startup(get())) : Startup::fails; }
-    // The gravest come first.
+    // The most severe come first.
     std::vector<Note> notes() const { return detail::notes(list_, visdev_list_note); }
     // The text of `visdev explain`.
     std::string explain(Error *error = nullptr) const {

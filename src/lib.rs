@@ -97,8 +97,8 @@ pub use files::NodeFile;
 pub use list::List;
 pub use list::placement::affinity;
 pub use model::{
-    Certainty, Change, Device, Distance, Error, ErrorKind, Nic, Note, Result, Runtime, Selector, Severity, Shell,
-    Source, Startup, Vendor, keys_collide,
+    Certainty, Change, Device, Distance, Error, ErrorKind, Link, LinkKind, Nic, Note, Result, Runtime, Selector,
+    Severity, Shell, Source, Startup, Vendor, keys_collide,
 };
 pub use output::Explanation;
 pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy};

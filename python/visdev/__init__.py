@@ -8,9 +8,9 @@ A runtime that has to be asked is started in a child process, so it is safe to c
 
 from ._library import Error, text
 from ._list import List, visible
-from ._results import Change, Device, Note, Pick, Plan
+from ._results import Change, Device, Link, Note, Pick, Plan
 
-__all__ = ["Change", "Device", "Error", "List", "Note", "Pick", "Plan", "visible"]
+__all__ = ["Change", "Device", "Error", "Link", "List", "Note", "Pick", "Plan", "visible"]
 __version__ = text("version") or ""
 
 del text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ._library import Error, Handle, c_int, c_ints, c_string, checked, made, options, set_env, text, written
-from ._results import Change, Device, Note, Pick, Plan, notes
+from ._results import Change, Device, Link, Note, Pick, Plan, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +45,13 @@ class List(tuple[Device, ...]):
     def find(self, selector: str) -> Device:
         """The one device that an ordinal, "index:N[.P]", a key, a PCI address, a UUID or "name:REGEX" names."""
         return self[checked("find", self._handle, c_string(selector))]
+
+    def links(self, ordinal: int) -> tuple[Link, ...] | None:
+        """A device's links to the others, or None if they are not known. The first call reads them, or asks NVML."""
+        if checked("peer_count", self._handle, c_int(ordinal)) < 0:
+            return None
+        links = (Link(self._handle, ordinal, peer) for peer in range(len(self)))
+        return tuple(link for link in links if link.kind)
 
     def topology_string(self, grid: Iterable[int]) -> str:
         """The process grid and the order of the devices, as in ",topo=1x1x2x2,order=3:1:0.1"."""

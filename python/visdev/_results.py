@@ -51,9 +51,29 @@ class Device(_Value):
         self.numa: int | None = number("numa", gpus, ordinal)
         self.cpus: str | None = text("cpus", gpus, ordinal)
         """The CPUs near the device, as in "16-31,80-95"."""
+        self.device_node: str | None = text("device_node", gpus, ordinal)
+        """The file that a container needs for it, such as "/dev/nvidia2"."""
+        self.nvml_index: int | None = number("nvml_index", gpus, ordinal)
+        """The number that nvidia-smi gives its card here."""
+        self.integrated: bool = number("is_integrated", gpus, ordinal) == 1
+        """Whether it is the graphics of a desktop or laptop processor."""
         tiles = sequence(lambda at: number("tile", gpus, ordinal, at))
         self.tiles: tuple[int, ...] = tiles if self.part is None else ()
         """The tiles that are kept, when the runtime shows a card of several as one device."""
+
+
+class Link(_Value):
+    """The way from one device to another that does not go over PCI."""
+
+    def __init__(self, gpus: Handle, ordinal: int, peer: int) -> None:
+        self.peer: int = peer
+        """The ordinal of the device at the far end."""
+        self.kind: str = text("link", gpus, ordinal, peer) or ""
+        """One of nvlink and xgmi."""
+        self.count: int | None = number("link_count", gpus, ordinal, peer)
+        """How many links run side by side."""
+        self.switched: bool = number("link_is_switched", gpus, ordinal, peer) == 1
+        """Whether it goes through switches. The count is then the device's total, which all its peers share."""
 
 
 class Change(_Value):

@@ -6,6 +6,7 @@ mod intent;
 mod masks;
 mod meaning;
 mod node;
+pub(crate) mod remarks;
 mod variables;
 
 pub(crate) use node::gpu_noun;

@@ -34,7 +34,7 @@ fn access(Context { node, runtime, .. }: Context) -> Option<Note> {
         return None;
     }
     let forbidden = node.gpus.iter().filter(|gpu| gpu.access == Access::Forbidden);
-    let forbidden = some_of(forbidden.filter_map(|gpu| gpu.device_node.as_ref()).map(escaped));
+    let forbidden = some_of(forbidden.filter_map(|gpu| gpu.device_node.as_deref()).map(escaped));
     if !forbidden.is_empty() {
         // A site may withhold some cards on purpose, but hardly all.
         let severity = if granted == 0 { Severity::Error } else { Severity::Info };

@@ -7,15 +7,15 @@ mod opencl;
 pub(crate) mod variables;
 
 #[cfg(feature = "cli")]
-pub(crate) use amd::LAYERS;
-pub(crate) use amd::check_layer;
+pub(crate) use amd::{KFD_NODES, LAYERS};
+pub(crate) use amd::{check_layer, links as xgmi_links};
 pub(crate) use intel::sycl;
-pub(crate) use nvidia::too_many_for_mps;
+pub(crate) use nvidia::{allotted_uuids, links as nvlinks, too_many_for_mps};
 use variables::Mask;
 
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Result, Runtime, Stage, Vendor};
+use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
 use crate::probe::{Probed, Reply, Request};
 
 /// In the order in which `auto` prefers them, which is that of [`Vendor`].
@@ -51,6 +51,8 @@ pub(crate) struct Descriptor {
     pub spellings: &'static [Spelling],
     /// The variable that names the folder its software is installed in. It bears on no prediction.
     pub home: Option<&'static str>,
+    /// What to do if its library cannot be loaded.
+    pub library_cure: &'static str,
 }
 
 impl Descriptor {
@@ -69,6 +71,7 @@ impl Descriptor {
         load_code: &[],
         spellings: &[],
         home: None,
+        library_cure: "install it, or add its folder to LD_LIBRARY_PATH",
     };
 
     pub(crate) fn mask(&self, name: &str) -> Option<&Mask> {
@@ -95,11 +98,6 @@ pub(crate) trait Backend: Sync {
     /// Whether it may have a discrete GPU, which `auto` prefers. Before `read`, only the cards' addresses can tell.
     fn has_discrete_gpu(&self, _node: &Node) -> bool {
         true
-    }
-
-    /// Whether its card at `pci` is the graphics of a desktop or laptop processor.
-    fn is_integrated(&self, _node: &Node, _pci: PciAddress) -> bool {
-        false
     }
 
     // Predicting.
@@ -148,6 +146,11 @@ pub(crate) trait Backend: Sync {
 
     /// Loads and starts the real runtime in this process, and lists its devices.
     fn probe(&self, request: Request) -> Probed;
+
+    /// What the error that `probe` gave means, and its cure.
+    fn explain_failure(&self, _reader: &mut Reader, _why: &str) -> Option<String> {
+        None
+    }
 
     /// Gives a device that a runtime reported the address and the part that the kernel's files know it by.
     /// `guess` is the predicted one, and is given only where the runtime's addresses do not tell parts apart.

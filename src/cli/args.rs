@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueHint, value_parser};
 
 use super::options::{
-    LayerArg, NicFilterArg, NodeArgs, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, devices_help,
+    LayerArg, NicFilterArg, NodeArgs, PidArg, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, devices_help,
 };
 use super::sys::binding::MemoryPolicy;
 use super::words::{Words, named_shell};
 use crate::model::{Runtime, Shell};
 use crate::place::parse_count;
+
+const NUMBERS: &str = "An ordinal is a GPU's number in the program, once the masks have applied: cuda:0 is ordinal 0.\n\
+                       An index is its card's place on the node, by PCI address, whatever the masks are.";
 
 /// Shows which GPUs CUDA, HIP, ROCr, Level Zero or SYCL will give a process, in which order and why
 #[derive(Parser)]
@@ -19,8 +22,10 @@ use crate::place::parse_count;
     name = "visdev",
     version,
     args_conflicts_with_subcommands = true,
-    after_help = "With no command, visdev lists. With no GPU at hand, try: visdev list --node example:nvidia\n\
-                  Exit status: 0 for success, 1 for a finding, 2 for bad usage or input."
+    after_help = format!(
+        "{NUMBERS}\n\nWith no command, visdev lists. With no GPU at hand, try: visdev list --node example:nvidia\n\
+         Exit status: 0 for success, 1 for a finding, 2 for bad usage or input."
+    )
 )]
 pub struct Cli {
     #[command(flatten)]
@@ -35,15 +40,17 @@ pub struct Cli {
 pub enum Command {
     /// List the visible GPUs
     List(ListArgs),
-    /// Show what each mask does, token by token, and how to mend it
+    /// Account for every GPU: what each mask does, why one is missing, and how to fix it
     Explain(ExplainArgs),
+    /// Show which processes see, have open, use and claim which GPUs
+    Ps(PsArgs),
     /// Compare the prediction with the real runtime's answer
     Verify(VerifyArgs),
     /// Print shell lines for the plainest masks that give this list, or a part of it
     Env(EnvArgs),
     /// Print this node and its GPU variables as a file for --node
     Capture(CaptureArgs),
-    /// Show the distances between GPUs and NICs, with NUMA nodes and CPUs
+    /// Show the links and distances between GPUs and NICs, with NUMA nodes and CPUs
     Topo(TopoArgs),
     /// Print the topology string for a tuning cache
     String(StringArgs),
@@ -58,6 +65,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(after_help = NUMBERS)]
 pub struct ListArgs {
     /// Print one line of JSON
     #[arg(long)]
@@ -70,6 +78,8 @@ pub struct ListArgs {
     pub node: NodeArgs,
     #[command(flatten)]
     pub probe: ProbeArg,
+    #[command(flatten)]
+    pub process: PidArg,
 }
 
 /// Only `list` can give several lists.
@@ -86,10 +96,24 @@ impl Runtimes {
 }
 
 #[derive(Args)]
-#[command(after_help = "Exits with 1 if there is a warning or an error.")]
+#[command(after_help = "It asks the real runtime, unless there is a root, a node file or a --probe mode.\n\
+                        Exits with 1 if there is a warning or an error.")]
 pub struct ExplainArgs {
     #[command(flatten)]
     pub query: QueryArgs,
+    #[command(flatten)]
+    pub process: PidArg,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "It starts no runtime. Only root can read other users' processes.")]
+pub struct PsArgs {
+    /// A folder that stands for /, with the processes in its proc [default: $VISDEV_ROOT]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub root: Option<PathBuf>,
     /// Print one line of JSON
     #[arg(long)]
     pub json: bool,
@@ -143,6 +167,8 @@ pub struct CaptureArgs {
 pub struct TopoArgs {
     #[command(flatten)]
     pub query: QueryArgs,
+    #[command(flatten)]
+    pub process: PidArg,
     #[command(flatten)]
     pub nics: NicFilterArg,
     /// Draw the node, as SVG

@@ -7,20 +7,23 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::args::{
-    CaptureArgs, CheckArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, Runtimes, StringArgs, TopoArgs,
+    CaptureArgs, CheckArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, PsArgs, Runtimes, StringArgs, TopoArgs,
     VerifyArgs,
 };
 use super::check::{Job, Rules, judge};
 use super::pick_line::pick_line;
-use super::picture;
 use super::placement::{
     Purpose, {self},
 };
 use super::print::{Failure, Status, print, print_json, warn};
+use super::processes::{asking_about, survey};
 use super::summary::{heading, pick_summary};
 use super::verification::Verification;
+use super::{missing, picture};
+use crate::list::List;
 use crate::model::{Change, Code, Device, Note, Selector, Severity};
 use crate::output::json::FORMAT;
+use crate::output::table::Matrix;
 use crate::place::PickOptions;
 use crate::probe::Probe;
 use crate::query::Query;
@@ -29,10 +32,10 @@ pub fn list(args: ListArgs) -> Result<Status, Failure> {
     let query = Query { probe: args.probe.probe, ..args.node.query()? };
     let by_variable = || Runtimes::parse(&std::env::var("VISDEV_RUNTIME").ok()?);
     let lists = match args.runtime {
-        Some(Runtimes::One(runtime)) => vec![query.runtime(runtime).run()?],
-        Some(Runtimes::All) => query.run_all()?,
-        None if matches!(by_variable(), Some(Runtimes::All)) => query.run_all()?,
-        None => vec![query.run()?],
+        Some(Runtimes::One(runtime)) => vec![asking_about(query.runtime(runtime), args.process.pid)?.run()?],
+        Some(Runtimes::All) => every_vendors_list(query, args.process.pid)?,
+        None if matches!(by_variable(), Some(Runtimes::All)) => every_vendors_list(query, args.process.pid)?,
+        None => vec![asking_about(query, args.process.pid)?.run()?],
     };
     for (position, list) in lists.iter().enumerate() {
         if args.json {
@@ -41,20 +44,39 @@ pub fn list(args: ListArgs) -> Result<Status, Failure> {
             let replay = list.notes().iter().find(|note| note.code == Code::REPLAY);
             let replay = replay.map_or(String::new(), |note| format!("({})\n", note.message()));
             print(format_args!("{}{}\n{list}{replay}", if position == 0 { "" } else { "\n" }, heading(list)))?;
-            warn(list.notes(), if lists.len() == 1 { &[Code::OTHER_VENDOR, Code::OTHER_DEVICES] } else { &[] });
+            warn(
+                list.notes(),
+                if lists.len() == 1 {
+                    &[Code::OTHER_PROCESS, Code::OTHER_VENDOR, Code::OTHER_DEVICES]
+                } else {
+                    &[Code::OTHER_PROCESS]
+                },
+            );
         }
     }
     Ok(Status::Success)
 }
 
-pub fn explain(args: ExplainArgs) -> Result<Status, Failure> {
-    let list = args.query.query()?.run()?;
-    if args.json {
-        print_json(&list.explain())?;
-    } else {
-        print(list.explain().color(wants_color()))?;
+fn every_vendors_list(query: Query, process: Option<u32>) -> crate::Result<Vec<List>> {
+    if process.is_none() {
+        return query.run_all();
     }
-    Ok(Status::finding_if(list.notes().iter().any(Note::is_problem)))
+    let own = query.clone().probe(Probe::Never).run_all()?;
+    own.iter().map(|list| asking_about(query.clone().runtime(list.runtime), process)?.run()).collect()
+}
+
+pub fn explain(args: ExplainArgs) -> Result<Status, Failure> {
+    let query = asking_about(Query { prefers_runtime: true, ..args.query.query()? }, args.process.pid)?;
+    let list = query.run()?;
+    let findings = missing::notes(&query, &list)?;
+    let mut explanation = list.explain().color(wants_color());
+    explanation.findings = &findings;
+    if args.json {
+        print_json(&explanation)?;
+    } else {
+        print(explanation)?;
+    }
+    Ok(Status::finding_if(explanation.notes().iter().any(Note::is_problem)))
 }
 
 fn wants_color() -> bool {
@@ -62,16 +84,28 @@ fn wants_color() -> bool {
     stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
+pub fn ps(args: PsArgs) -> Result<Status, Failure> {
+    let survey = survey(args.root)?;
+    if args.json {
+        print_json(&survey)?;
+    } else {
+        print(survey)?;
+    }
+    Ok(Status::Success)
+}
+
 pub fn verify(args: VerifyArgs) -> Result<Status, Failure> {
     let query = Query { runtime: args.runtime.runtime, ..args.node.query()? };
     let predicted = query.clone().probe(Probe::Never).run()?;
-    let probed = query.probe(Probe::Always).run()?;
-    let verification = Verification::new(&predicted, &probed)?;
+    let query = query.probe(Probe::Always);
+    let probed = query.run()?;
+    let verification = Verification::new(&predicted, &probed, || missing::notes(&query, &probed))?;
     if args.json {
         print_json(&verification)?;
     } else {
         print(&verification)?;
-        warn(probed.notes().iter().filter(|note| note.severity() == Severity::Error), &[]);
+        let errors = probed.notes().iter().filter(|note| note.severity() == Severity::Error);
+        warn(errors.chain(&verification.ailments), &[Code::GPU_MISSING]);
     }
     Ok(Status::finding_if(!verification.agree))
 }
@@ -110,13 +144,16 @@ pub fn capture(args: CaptureArgs) -> Result<Status, Failure> {
 }
 
 pub fn topo(args: TopoArgs) -> Result<Status, Failure> {
-    let list = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? }.run()?;
-    let locality = list.locality()?;
+    let query = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? };
+    let list = asking_about(query, args.process.pid)?.run()?;
+    let (locality, links) = (list.locality()?, list.all_links());
+    let matrix = Matrix { locality, links: &links.by_ordinal, note: links.note.as_ref() };
     if args.json {
-        print_json(locality)?;
+        print_json(&matrix)?;
     } else {
-        print(if args.svg { picture::draw(&list, None)? } else { format!("{}\n{locality}", heading(&list)) })?;
-        warn(locality.notes(), &[Code::REPLAY, Code::FLAT_TOPOLOGY, Code::NO_NIC]);
+        print(if args.svg { picture::draw(&list, None)? } else { format!("{}\n{matrix}", heading(&list)) })?;
+        let remarks = [Code::REPLAY, Code::OTHER_PROCESS, Code::FLAT_TOPOLOGY, Code::NO_NIC, Code::LINKS_UNKNOWN];
+        warn(matrix.notes(), &remarks);
     }
     Ok(Status::Success)
 }

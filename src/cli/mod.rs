@@ -9,11 +9,13 @@ mod check;
 mod claims;
 mod commands;
 mod meeting;
+mod missing;
 mod options;
 mod pick_line;
 mod picture;
 mod placement;
 mod print;
+mod processes;
 mod run;
 mod summary;
 mod sys;
@@ -46,6 +48,7 @@ fn dispatch(command: Command) -> Result<Status, Failure> {
     match command {
         Command::List(args) => commands::list(args),
         Command::Explain(args) => commands::explain(args),
+        Command::Ps(args) => commands::ps(args),
         Command::Verify(args) => commands::verify(args),
         Command::Env(args) => commands::env(args),
         Command::Capture(args) => commands::capture(args),

@@ -2,12 +2,14 @@
 //!
 //! The structs have plain comments, since clap would take a doc comment for the command's description.
 
+use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
 
 use super::meeting::Meet;
+use super::print::to_stderr;
 use super::words::Words;
 use crate::backend::{LAYERS, check_layer};
 use crate::files::{NodeFile, example_names};
@@ -57,8 +59,27 @@ pub struct NodeArgs {
 impl NodeArgs {
     pub fn query(&self) -> Result<Query> {
         let node = self.node.as_ref().map(NodeFile::open).transpose()?;
-        Ok(Query { node, root: self.root.clone(), probe_timeout: self.probe_timeout, ..Query::new() })
+        Ok(Query {
+            node,
+            root: self.root.clone(),
+            probe_timeout: self.probe_timeout,
+            on_wait: Some(say_waiting),
+            ..Query::new()
+        })
     }
+}
+
+fn say_waiting(who: &str, seconds: &str) {
+    if stderr().is_terminal() {
+        to_stderr(&format!("visdev: waiting for {who} to answer, for {seconds} s at most\n"));
+    }
+}
+
+#[derive(Args)]
+pub struct PidArg {
+    /// Answer for this running process, by its environment and its files
+    #[arg(long, conflicts_with = "node", value_parser = parse_count, help_heading = "Node options", display_order = 96)]
+    pub pid: Option<u32>,
 }
 
 #[derive(Args)]
@@ -87,8 +108,8 @@ const DEVICES: &str = "Choose among these visible devices: a map by local rank, 
 
 pub fn devices_help(start: &str) -> String {
     format!(
-        "{start}.\nLIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs or name:REGEX, parted by \
-         commas or blanks"
+        "{start}.\nLIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs, device nodes or name:REGEX, \
+         separated by commas or spaces"
     )
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::summary::heading;
+use crate::advice::remarks;
 use crate::list::List;
 use crate::model::{Certainty, Code, Device, Error, Note, Result, Source};
 use crate::output::json;
@@ -19,14 +20,18 @@ pub struct Verification<'a> {
     pub agree: bool,
     predicted: &'a List,
     probed: &'a List,
+    /// What is wrong with the node, if the lists differ.
+    #[serde(skip)]
+    pub ailments: Vec<Note>,
 }
 
 impl<'a> Verification<'a> {
-    /// Compares two lists of one query, made with and without the probe.
+    /// Compares two lists of one query, made with and without the probe. `missing` tells of the GPUs that the runtime
+    /// lacks.
     ///
     /// # Errors
     /// [`Input`](crate::ErrorKind::Input) if no runtime answered.
-    pub fn new(predicted: &'a List, probed: &'a List) -> Result<Self> {
+    pub fn new(predicted: &'a List, probed: &'a List, missing: impl FnOnce() -> Result<Vec<Note>>) -> Result<Self> {
         if probed.source() != Source::Runtime {
             let troubles = probed.notes().iter().filter(|note| NO_ANSWER.contains(&note.code));
             let causes = join(troubles.map(Note::message), "; ");
@@ -36,7 +41,13 @@ impl<'a> Verification<'a> {
         let agree = predicted.startup() == probed.startup()
             && predicted.len() == probed.len()
             && predicted.iter().zip(probed).all(|(predicted, probed)| is_same(predicted, probed));
-        Ok(Self { format: json::FORMAT, agree, predicted, probed })
+        let mut ailments = Vec::new();
+        if !agree {
+            ailments = remarks::on_the_bus(probed.context(), probed.bus(), probed);
+            ailments.retain(|note| note.code == Code::OFF_THE_BUS);
+            ailments.extend(missing()?);
+        }
+        Ok(Self { format: json::FORMAT, agree, predicted, probed, ailments })
     }
 }
 
@@ -68,6 +79,8 @@ impl fmt::Display for Verification<'_> {
         }
         let verdict = if agree {
             "The prediction agrees with the runtime."
+        } else if !self.ailments.is_empty() || probed.notes().iter().any(|note| note.code == Code::RUNTIME_FAILED) {
+            "The runtime lacks GPUs that the kernel's files show. `visdev explain` gives the cause and the cure."
         } else if predicted.certainty() == Certainty::Unknown {
             "The runtime differs from the prediction, which was only a guess; visdev asks the runtime here."
         } else {

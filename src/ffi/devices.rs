@@ -71,6 +71,24 @@ pub extern "C" fn visdev_cpus(list: Option<&List>, ordinal: c_int) -> *const c_c
     with_device(list, ordinal, |device| Ok(string(device.cpus.as_ref())))
 }
 
+/// The file that a container needs for the device, such as "/dev/nvidia2" or "/dev/dri/renderD128".
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_device_node(list: Option<&List>, ordinal: c_int) -> *const c_char {
+    with_device(list, ordinal, |device| Ok(string(device.device_node.as_ref())))
+}
+
+/// The number that nvidia-smi gives the card here, which counts only the GPUs that the process may use.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_nvml_index(list: Option<&List>, ordinal: c_int) -> c_int {
+    with_device(list, ordinal, |device| Ok(integer(device.nvml_index())))
+}
+
+/// 1 if the device is the graphics of a desktop or laptop processor, else 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_is_integrated(list: Option<&List>, ordinal: c_int) -> c_int {
+    with_device(list, ordinal, |device| Ok(device.is_integrated().into()))
+}
+
 /// How many tiles are kept, when the runtime shows a card of several as one device; otherwise 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_tile_count(list: Option<&List>, ordinal: c_int) -> c_int {

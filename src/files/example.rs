@@ -53,12 +53,21 @@ fn describe_amd(files: &mut Example, slot: &Slot) {
     files.write(&format!("{KFD_NODES}/{}/properties", slot.number + 1), properties);
     files.write(&pci::file(slot.pci, "product_name"), "AMD Instinct MI250X");
     files.add(&pci::render_node(minor));
+    // Four links join the two GPUs of a package, and one each of them to the next package on either side.
+    for (link, (peer, count)) in
+        [(slot.number ^ 1, 4), ((slot.number + 2) % 8, 1), ((slot.number + 6) % 8, 1)].iter().enumerate()
+    {
+        let properties =
+            format!("type 11\nnode_to {}\nweight 15\nmin_bandwidth 50000\nmax_bandwidth {}", peer + 1, count * 50000);
+        files.write(&format!("{KFD_NODES}/{}/io_links/{link}/properties", slot.number + 1), properties);
+    }
 }
 
 fn describe_intel(files: &mut Example, &Slot { number, pci }: &Slot) {
     files.write(&pci::file(pci, "device"), "0x0bd6");
     files.write(&pci::file(pci, "revision"), "0x2f");
     files.add(&format!("{}/pci-{pci}-render", pci::BY_PATH));
+    files.add(&pci::file(pci, &format!("drm/renderD{}", 128 + number)));
     for tile in 0..2 {
         files.add(&pci::file(pci, &format!("drm/card{number}/gt/gt{tile}")));
     }

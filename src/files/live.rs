@@ -95,3 +95,8 @@ pub(super) fn exists(path: &Path) -> Result<(), ReadError> {
         Err(_) => Err(ReadError::Missing),
     }
 }
+
+/// It counts as missing if it has a lock.
+pub(super) fn unlocked(path: &Path) -> Result<(), ReadError> {
+    if sys::is_locked(&sys::open(path)?)? { Err(ReadError::Missing) } else { Ok(()) }
+}

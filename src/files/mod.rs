@@ -1,5 +1,6 @@
 //! The only reader of /sys, /proc and /dev, what back ends share of those files, and node files. It opens no device.
 
+pub(crate) mod bus;
 pub(crate) mod cpus;
 mod error;
 pub(crate) mod example;

@@ -1,19 +1,46 @@
 //! The process that a query is about: its environment, and what its cgroup allows it.
 
+use std::fmt;
+
+use super::Files;
 use super::reader::Reader;
-use crate::model::{CpuSet, Environ, limits};
+use crate::model::{Access, CpuSet, Doubt, Environ, Node, limits};
 use crate::sys;
 
+#[derive(Clone, Default)]
 pub(crate) struct Process {
     pub environ: Environ,
     /// It is set-uid or the like, and so must not trust its environment.
     pub is_privileged: bool,
+    /// Its own view of the files, if that is not the caller's.
+    pub files: Option<Files>,
+    /// The only device nodes that it may use, if it is known to have fewer than the caller.
+    pub allowed: Option<Vec<String>>,
+    /// What cannot be known of it from outside. Unless all is exact, no child of the caller's can stand in for it.
+    pub doubts: Vec<Doubt>,
 }
 
 impl Process {
     /// This is the one place where the library reads its host's environment.
     pub(crate) fn current() -> Self {
-        Self { environ: std::env::vars_os().collect(), is_privileged: sys::is_privileged() }
+        Self { environ: std::env::vars_os().collect(), is_privileged: sys::is_privileged(), ..Self::default() }
+    }
+
+    /// Takes from `node` the GPUs that the caller may use and this process may not.
+    pub(crate) fn restrict(&self, node: &mut Node) {
+        let Some(allowed) = &self.allowed else { return };
+        for gpu in node.gpus.iter_mut().filter(|gpu| gpu.is_granted()) {
+            if !allowed.iter().any(|path| gpu.device_node.as_deref() == Some(path)) {
+                gpu.access = Access::Denied;
+            }
+        }
+    }
+}
+
+/// An environment may hold secrets, which have no place in a log.
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").finish_non_exhaustive()
     }
 }
 

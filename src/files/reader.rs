@@ -28,6 +28,12 @@ pub(crate) struct Entry {
 pub(crate) enum Files {
     /// The folder that stands for `/`; empty for `/` itself.
     Live(PathBuf),
+    /// Those of another process, whose own paths lie under its root too.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool asks about other processes"))]
+    OfProcess {
+        root: PathBuf,
+        working_folder: PathBuf,
+    },
     Recorded(Arc<Recording>),
 }
 
@@ -46,8 +52,13 @@ impl Files {
         match self {
             Self::Live(root) if root.as_os_str().is_empty() => Some("/".into()),
             Self::Live(root) => Some(root.canonicalize().unwrap_or_else(|_| root.clone())),
-            Self::Recorded(_) => None,
+            Self::OfProcess { .. } | Self::Recorded(_) => None,
         }
+    }
+
+    /// Whether these are those of the node that this process runs on.
+    pub(crate) fn is_own_node(&self) -> bool {
+        matches!(self, Self::Live(root) if root.as_os_str().is_empty())
     }
 
     pub(crate) fn is_recorded(&self) -> bool {
@@ -82,11 +93,6 @@ impl<'a> Reader<'a> {
         self.files.is_recorded()
     }
 
-    /// Whether the files are those of the node that this process runs on.
-    pub(crate) fn is_own_node(&self) -> bool {
-        matches!(self.files, Files::Live(root) if root.as_os_str().is_empty())
-    }
-
     /// Looks at `path` in the live files or in the recorded ones, and records the outcome.
     fn look<T>(
         &mut self,
@@ -98,6 +104,10 @@ impl<'a> Reader<'a> {
         let outcome = match (self.files, path.strip_prefix(LOCAL)) {
             (Files::Live(_), Some(local)) => live(Path::new(local)),
             (Files::Live(root), None) => live(&under(root, path)),
+            (Files::OfProcess { working_folder, .. }, Some(local)) if !local.starts_with('/') => {
+                live(&working_folder.join(local))
+            }
+            (Files::OfProcess { root, .. }, local) => live(&under(root, local.unwrap_or(path))),
             (Files::Recorded(recording), _) => {
                 let entry = recording.get(path).ok_or(ReadError::Missing)?;
                 recorded(entry).ok_or(entry.error.unwrap_or(ReadError::Missing))
@@ -209,6 +219,16 @@ impl<'a> Reader<'a> {
     /// The minor number of a device node, which a container may have given another device's name.
     pub(crate) fn minor(&mut self, path: &str) -> Option<u32> {
         self.look(path, live::minor, |entry| entry.minor, |entry, minor| entry.minor = Some(*minor)).ok()
+    }
+
+    /// Whether a file is known to have no lock on it. A recording keeps this as an entry that exists.
+    pub(crate) fn is_unlocked(&mut self, path: &str) -> bool {
+        self.look(path, live::unlocked, |entry| entry.error.is_none().then_some(()), |_, ()| {}).is_ok()
+    }
+
+    /// What `ask` answers, which a recording keeps as `name`. A replay has the answer, and does not ask.
+    pub(crate) fn answer(&mut self, name: &str, ask: impl FnOnce() -> Option<String>) -> Option<String> {
+        String::from_utf8(self.data(name, |_| ask().map(String::into_bytes).ok_or(ReadError::Missing)).ok()?).ok()
     }
 
     /// Whether the process is known not to be root's. A recording keeps this as a path that exists.

@@ -1,24 +1,28 @@
 //! The list of visible GPUs, and look-ups in it.
 
 mod binding;
+mod links;
 pub(crate) mod placement;
 mod topology_string;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub(crate) use links::Links;
 use once_cell::race::OnceBox;
 
 use crate::backend::{Context, sycl};
-use crate::files::{Files, Reader};
+use crate::files::bus::BusGpu;
+use crate::files::{Files, Reader, bus};
 use crate::mask::MaskRequest;
 use crate::model::{
     Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Node, Note, Prediction, Result, Runtime, Selector,
     Source, Startup, Vendor, lookup,
 };
+use crate::query::Caller;
 use crate::text::join;
 use crate::topology::{Locality, Topology};
-use crate::{advice, topology};
+use crate::{advice, backend, topology};
 
 /// The devices that one runtime will show, in the order of its ordinals.
 ///
@@ -31,6 +35,8 @@ pub struct List {
     /// `Auto` where there is no sign of a GPU.
     pub(crate) runtime: Runtime,
     pub(crate) source: Source,
+    /// The devices are those that the runtime itself listed, now or when it was captured.
+    pub(crate) is_probed: bool,
     pub(crate) certainty: Certainty,
     pub(crate) startup: Startup,
     pub(crate) devices: Vec<Device>,
@@ -43,9 +49,12 @@ pub struct List {
     pub(crate) spares: Vec<DeviceInfo>,
     pub(crate) layer: Option<Runtime>,
     pub(crate) nic_filter: Option<String>,
-    /// These two are read on first use. Their cells never block, so a fork cannot leave one locked.
+    pub(crate) caller: Arc<Caller>,
+    /// These are read on first use. Their cells never block, so a fork cannot leave one locked.
     pub(crate) topology: OnceBox<Arc<Topology>>,
     pub(crate) locality: OnceBox<Locality>,
+    pub(crate) links: OnceBox<Links>,
+    pub(crate) bus: OnceBox<Vec<BusGpu>>,
 }
 
 impl List {
@@ -148,16 +157,13 @@ impl List {
     }
 
     fn wanted<'a>(&self, devices: Vec<&'a DeviceInfo>, prefers_uuids: bool) -> MaskRequest<'a> {
-        let is_confirmed = DeviceInfo::are_same(self.iter().map(|device| &device.info), &self.prediction.visible);
-        let trusts_numbers = self.node.is_settled() || is_confirmed;
-        MaskRequest {
-            runtime: self.runtime,
-            devices,
-            prefers_uuids,
-            layer: self.layer,
-            is_binding: false,
-            trusts_numbers,
-        }
+        let probed: Option<Vec<_>> = self.is_probed.then(|| self.iter().map(|device| device.info.clone()).collect());
+        let trusts_numbers = match &probed {
+            Some(probed) => backend::predict(&self.node, self.runtime, &self.env).has_numbers_of(probed),
+            None => self.node.is_settled(),
+        };
+        let (runtime, layer) = (self.runtime, self.layer);
+        MaskRequest { runtime, devices, prefers_uuids, layer, is_binding: false, probed, trusts_numbers }
     }
 
     /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.
@@ -215,6 +221,11 @@ impl List {
     pub(crate) fn topology_with_nics(&self) -> Result<&Arc<Topology>> {
         let topology = self.topology();
         topology.nic_error.clone().map_or(Ok(topology), Err)
+    }
+
+    /// Every GPU on the PCI bus.
+    pub(crate) fn bus(&self) -> &[BusGpu] {
+        self.bus.get_or_init(|| Box::new(bus::gpus(&mut Reader::new(&self.files))))
     }
 
     pub(crate) fn context(&self) -> Context<'_> {

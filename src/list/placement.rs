@@ -147,7 +147,7 @@ impl List {
     /// A root and a node file stand for another node, on which this process's cgroup means nothing.
     fn unbound_resources(&self, notes: &mut Vec<Note>) -> Resources {
         let (topology, mut reader) = (self.topology(), Reader::new(&self.files));
-        let is_here = reader.is_own_node();
+        let is_here = self.files.is_own_node();
         let (cpus, memory) = if is_here {
             (process::cgroup_cpus(&mut reader), process::cgroup_memory(&mut reader))
         } else {
@@ -177,7 +177,7 @@ impl List {
             CpuSet::default()
         });
         // Even on another node, it is the real cgroup that tells whether the process is bound.
-        let allowed = if Reader::new(&self.files).is_own_node() {
+        let allowed = if self.files.is_own_node() {
             resources.cpus.clone()
         } else {
             let own_files = Files::Live(PathBuf::new());

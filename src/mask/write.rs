@@ -9,6 +9,7 @@ use crate::text::join;
 pub(crate) const NO_DEVICE: &str = "-1";
 
 /// The devices that a normal form is to show, in their order.
+#[derive(Clone)]
 pub(crate) struct MaskRequest<'a> {
     pub runtime: Runtime,
     pub devices: Vec<&'a DeviceInfo>,
@@ -18,7 +19,9 @@ pub(crate) struct MaskRequest<'a> {
     pub layer: Option<Runtime>,
     /// It is for a program that is about to start, which may insist on the layer that its user has set.
     pub is_binding: bool,
-    /// The kernel's files or the real runtime have confirmed the predicted numbering.
+    /// The whole list, if the runtime itself gave it.
+    pub probed: Option<Vec<DeviceInfo>>,
+    /// The numbers that the kernel's files give are the runtime's.
     pub trusts_numbers: bool,
 }
 

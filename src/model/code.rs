@@ -17,6 +17,14 @@ impl Code {
     pub(crate) const NO_KERNEL_FILES: Self = Self(c"no-kernel-files");
     pub(crate) const UNKNOWN_PRODUCT: Self = Self(c"unknown-product");
     pub(crate) const DRIVER_OVERRIDE: Self = Self(c"driver-override");
+    pub(crate) const NO_DRIVER: Self = Self(c"no-driver");
+    pub(crate) const OTHER_DRIVER: Self = Self(c"other-driver");
+    pub(crate) const OFF_THE_BUS: Self = Self(c"off-the-bus");
+    pub(crate) const LINKS_UNKNOWN: Self = Self(c"links-unknown");
+    #[cfg(feature = "cli")]
+    pub(crate) const GPU_MISSING: Self = Self(c"gpu-missing");
+    #[cfg(feature = "cli")]
+    pub(crate) const OTHER_PROCESS: Self = Self(c"other-process");
 
     // Order and assumptions
     pub(crate) const ORDER_UNKNOWN: Self = Self(c"order-unknown");
@@ -36,6 +44,9 @@ impl Code {
     pub(crate) const UNKNOWN_DEVICE: Self = Self(c"unknown-device");
     pub(crate) const AMBIGUOUS_UUID: Self = Self(c"ambiguous-uuid");
     pub(crate) const MIXED_KINDS: Self = Self(c"mixed-kinds");
+    pub(crate) const EMPTY_MASK: Self = Self(c"empty-mask");
+    pub(crate) const INTEGRATED_ONLY: Self = Self(c"integrated-only");
+    pub(crate) const FIX_MOVES: Self = Self(c"fix-moves");
 
     // Variables
     pub(crate) const MISSPELT_VARIABLE: Self = Self(c"misspelt-variable");
@@ -51,6 +62,8 @@ impl Code {
     pub(crate) const MPS_LIMIT: Self = Self(c"mps-limit");
     pub(crate) const UUID_UNREAD: Self = Self(c"uuid-unread");
     pub(crate) const ORDER_ASSUMED: Self = Self(c"order-assumed");
+    pub(crate) const MIXED_COHERENCY: Self = Self(c"mixed-coherency");
+    pub(crate) const NOT_ALLOTTED: Self = Self(c"not-allotted");
 
     // Level Zero and SYCL
     pub(crate) const ORDER_IGNORED: Self = Self(c"order-ignored");

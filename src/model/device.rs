@@ -23,6 +23,7 @@ pub struct Device {
     pub(crate) uuid: Option<Text>,
     pub(crate) name: Option<Text>,
     pub(crate) cpus: Option<Text>,
+    pub(crate) device_node: Option<Text>,
 }
 
 impl Device {
@@ -36,6 +37,7 @@ impl Device {
             uuid: info.uuid.map(Text::new),
             name: info.name.as_ref().map(Text::new),
             cpus: (!location.cpus.is_empty()).then(|| Text::new(&location.cpus)),
+            device_node: info.device_node.as_ref().map(Text::new),
             info,
         }
     }
@@ -106,6 +108,24 @@ impl Device {
         self.cpus.as_ref().map(Text::as_str)
     }
 
+    /// The file that a container needs for it, such as `/dev/nvidia2` or `/dev/dri/renderD128`.
+    #[doc(alias = "visdev_device_node")]
+    pub fn device_node(&self) -> Option<&str> {
+        self.device_node.as_ref().map(Text::as_str)
+    }
+
+    /// The number that nvidia-smi gives its card here, which counts only the GPUs that the process may use.
+    #[doc(alias = "visdev_nvml_index")]
+    pub fn nvml_index(&self) -> Option<u32> {
+        self.info.nvml_index
+    }
+
+    /// Whether it is the graphics of a desktop or laptop processor.
+    #[doc(alias = "visdev_is_integrated")]
+    pub fn is_integrated(&self) -> bool {
+        self.info.is_integrated
+    }
+
     /// The tiles kept when the runtime shows a card of several as one device; otherwise empty.
     #[doc(alias = "visdev_tile")]
     pub fn tiles(&self) -> &[u32] {
@@ -140,15 +160,26 @@ pub(crate) struct DeviceInfo {
     pub name: Option<Arc<str>>,
     /// The PCI device id, or 0.
     pub product: u16,
+    pub device_node: Option<Arc<str>>,
+    pub nvml_index: Option<u32>,
+    pub is_integrated: bool,
     /// The number that a mask would need for it with no cgroup or container in the way.
     pub host_number: usize,
 }
 
 impl DeviceInfo {
     pub(crate) fn of(node: &Node, vendor: Vendor, gpu: &Gpu) -> Self {
-        let Gpu { pci, part, uuid, product, .. } = *gpu;
+        let Gpu { pci, part, uuid, .. } = *gpu;
         let (index, name) = (pci.and_then(|pci| node.index(vendor, pci)), gpu.name.clone());
-        Self { vendor: Some(vendor), pci, index, part, uuid, name, product, ..Self::default() }
+        let mut device = Self { vendor: Some(vendor), pci, index, part, uuid, name, ..Self::default() };
+        device.learn_from(gpu);
+        device
+    }
+
+    /// Takes what only the kernel's files say, and no runtime.
+    pub(crate) fn learn_from(&mut self, gpu: &Gpu) {
+        (self.product, self.is_integrated) = (gpu.product, gpu.is_integrated);
+        (self.device_node, self.nvml_index) = (gpu.device_node.clone(), gpu.nvidia.and_then(|facts| facts.nvml_index));
     }
 
     /// A device for each GPU that this process may use.

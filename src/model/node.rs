@@ -69,7 +69,11 @@ pub(crate) struct Gpu {
     pub product: u16,
     pub access: Access,
     /// The path of its device node.
-    pub device_node: Option<String>,
+    pub device_node: Option<Arc<str>>,
+    /// It is the graphics of a desktop or laptop processor.
+    pub is_integrated: bool,
+    /// The runtime was asked with no mask, and did not show it.
+    pub is_left_out: bool,
     // What only its vendor's files say. There is none where they do not show the GPU to this process.
     pub nvidia: Option<NvidiaGpu>,
     pub amd: Option<AmdGpu>,
@@ -99,10 +103,13 @@ pub(crate) struct NvidiaGpu {
     pub model: Option<[Option<u16>; 3]>,
     /// The driver's list of MIG instances could be read.
     pub is_mig_listed: bool,
+    /// nvidia-smi's number for it.
+    pub nvml_index: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AmdGpu {
+    pub kfd_node: u32,
     /// The address that the runtimes report, with the partition in its function bits.
     pub location: PciAddress,
     /// KFD's `gfx_target_version`.
@@ -135,6 +142,8 @@ impl Gpu {
             product: 0,
             access,
             device_node: None,
+            is_integrated: false,
+            is_left_out: false,
             nvidia: None,
             amd: None,
             intel: None,
@@ -183,6 +192,15 @@ impl Node {
             at
         });
         &mut self.cards[at]
+    }
+
+    /// The GPU that is this part of the card at `pci`, or else the whole card.
+    pub(crate) fn gpu(&self, pci: Option<PciAddress>, part: Option<u32>) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| pci.is_some() && gpu.pci == pci && (gpu.part.is_none() || gpu.part == part))
+    }
+
+    pub(crate) fn is_integrated(&self, card: &Card) -> bool {
+        self.gpus.iter().any(|gpu| gpu.is_integrated && gpu.pci == Some(card.pci))
     }
 
     /// Those of the cards that have been read.

@@ -7,7 +7,7 @@ use super::certainty::Startup;
 use super::node::Node;
 use super::note::Doubt;
 use super::runtime::Runtime;
-use super::{Certainty, DeviceInfo, limits};
+use super::{Certainty, Code, DeviceInfo, limits};
 use crate::text::dotted;
 
 #[derive(Clone, Debug, Default)]
@@ -172,6 +172,21 @@ impl Prediction {
         }
     }
 
+    /// Whether the runtime's own list bears out the numbers in `base`. A GPU that it lacks shifts the later ones, and a
+    /// mask of UUIDs hides that.
+    pub(crate) fn has_numbers_of(&self, probed: &[DeviceInfo]) -> bool {
+        let shows_all = self.base.iter().all(|known| probed.iter().any(|shown| shown.identity() == known.identity()));
+        if self.doubts.iter().any(|doubt| doubt.note.code == Code::ORDER_UNKNOWN) {
+            return shows_all;
+        }
+        DeviceInfo::are_same(probed, &self.visible) && (shows_all || !self.stages.iter().any(Stage::keeps_by_uuid))
+    }
+
+    /// Whether some mask is in force.
+    pub(crate) fn is_masked(&self) -> bool {
+        self.stages.iter().any(|stage| stage.tokens.is_some())
+    }
+
     /// The node's doubts, and then its own.
     pub(crate) fn all_doubts<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Doubt> {
         node.doubts.iter().chain(&self.doubts)
@@ -218,6 +233,17 @@ impl Stage {
 
     pub(crate) fn text(&self, token: &Token) -> &[u8] {
         &self.value[token.span.clone()]
+    }
+
+    /// Whether it would keep nothing, whichever devices it were given.
+    pub(crate) fn hides_all_anywhere(&self) -> bool {
+        let is_void = |token: &Token| matches!(token.reading, Reading::Negative | Reading::Empty | Reading::Invalid);
+        self.kept().is_empty() && self.tokens().first().is_none_or(is_void)
+    }
+
+    fn keeps_by_uuid(&self) -> bool {
+        let mut kept = self.tokens().iter().filter(|token| token.effect == Effect::Keeps);
+        kept.any(|token| self.text(token).trim_ascii().first().is_some_and(u8::is_ascii_alphabetic))
     }
 
     pub(crate) fn crashes(&self) -> bool {

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::table::Matrix;
 use crate::list::List;
 use crate::model::{
     Certainty, Change, Device, Distance, Nic, Note, Runtime, Selector, Severity, Source, Startup, Vendor,
 };
 use crate::place::Plan;
 use crate::topology::Locality;
+use crate::{Link, LinkKind};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -32,6 +34,9 @@ struct DeviceJson<'a> {
     name: Option<&'a str>,
     numa: Option<u32>,
     cpus: Option<&'a str>,
+    device_node: Option<&'a str>,
+    nvml_index: Option<u32>,
+    integrated: bool,
     tiles: Option<&'a [u32]>,
 }
 
@@ -48,6 +53,9 @@ impl Serialize for Device {
             name: self.name(),
             numa: self.numa(),
             cpus: self.cpus(),
+            device_node: self.device_node(),
+            nvml_index: self.nvml_index(),
+            integrated: self.is_integrated(),
             tiles: Some(self.tiles()).filter(|tiles| !tiles.is_empty()),
         }
         .serialize(to)
@@ -159,7 +167,7 @@ struct LocalityJson<'a> {
     certainty: Certainty,
     devices: Vec<LocatedDeviceJson<'a>>,
     nics: &'a [Nic],
-    notes: &'a [Note],
+    notes: Vec<&'a Note>,
 }
 
 #[derive(Serialize)]
@@ -169,25 +177,42 @@ struct LocatedDeviceJson<'a> {
     distance: Pairs<'a, Option<Distance>>,
     nearest: Vec<&'a str>,
     nic: Option<&'a str>,
+    links: Option<Vec<LinkJson<'a>>>,
 }
 
+#[derive(Serialize)]
+struct LinkJson<'a> {
+    key: Option<&'a str>,
+    kind: LinkKind,
+    count: Option<u32>,
+    switched: bool,
+}
+
+/// Its `links` are null.
 impl Serialize for Locality {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let nics = self.nics();
-        let devices = self.devices.iter().enumerate().map(|(ordinal, device)| LocatedDeviceJson {
+        Matrix { locality: self, links: &[], note: None }.serialize(to)
+    }
+}
+
+impl Serialize for Matrix<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let (locality, nics) = (self.locality, self.locality.nics());
+        let link = |link: &Link| LinkJson {
+            key: locality.devices[link.peer()].key(),
+            kind: link.kind(),
+            count: link.count(),
+            switched: link.is_switched(),
+        };
+        let devices = locality.devices.iter().enumerate().map(|(ordinal, device)| LocatedDeviceJson {
             device,
-            distance: Pairs((0..nics.len()).map(|at| (nics[at].name(), self.distance(ordinal, at))).collect()),
-            nearest: self.nearest(ordinal).iter().map(|&at| nics[at].name()).collect(),
-            nic: self.nic(ordinal).map(Nic::name),
+            distance: Pairs((0..nics.len()).map(|at| (nics[at].name(), locality.distance(ordinal, at))).collect()),
+            nearest: locality.nearest(ordinal).iter().map(|&at| nics[at].name()).collect(),
+            nic: locality.nic(ordinal).map(Nic::name),
+            links: self.links_of(ordinal).map(|links| links.iter().map(link).collect()),
         });
-        LocalityJson {
-            format: FORMAT,
-            certainty: self.certainty(),
-            devices: devices.collect(),
-            nics,
-            notes: self.notes(),
-        }
-        .serialize(to)
+        let (certainty, notes) = (locality.certainty(), self.notes().collect());
+        LocalityJson { format: FORMAT, certainty, devices: devices.collect(), nics, notes }.serialize(to)
     }
 }
 

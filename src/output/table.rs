@@ -3,13 +3,14 @@
 use std::fmt;
 
 use crate::list::List;
-use crate::model::{Device, Distance};
+use crate::model::{Device, Distance, Note};
 use crate::place::Plan;
 use crate::text::join;
 use crate::topology::Locality;
+use crate::{Link, LinkKind};
 
 /// Cells are ASCII, so their lengths are their widths.
-pub(super) fn aligned(rows: &[Vec<String>]) -> String {
+pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widths: Vec<usize> = (0..columns)
         .map(|column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0))
@@ -20,6 +21,15 @@ pub(super) fn aligned(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// Removes those of the columns with these titles that have no fact in them.
+pub(super) fn drop_empty_columns(rows: &mut [Vec<String>], titles: &[&str]) {
+    for column in (0..rows[0].len()).rev() {
+        if titles.contains(&rows[0][column].as_str()) && rows[1..].iter().all(|row| row[column] == "-") {
+            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        }
+    }
+}
+
 pub(crate) fn cell(fact: Option<impl fmt::Display>) -> String {
     fact.map_or("-".into(), |fact| fact.to_string())
 }
@@ -27,7 +37,6 @@ pub(crate) fn cell(fact: Option<impl fmt::Display>) -> String {
 /// The table that `visdev list` prints: a line for each device, or nothing if there is none.
 impl fmt::Display for List {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const TILES_COLUMN: usize = 6;
         if self.is_empty() {
             return Ok(());
         }
@@ -45,11 +54,7 @@ impl fmt::Display for List {
                 cell(device.name()),
             ]);
         }
-        if self.iter().all(|device| device.tiles().is_empty()) {
-            for row in &mut rows {
-                row.remove(TILES_COLUMN);
-            }
-        }
+        drop_empty_columns(&mut rows, &["TILES"]);
         f.write_str(&aligned(&rows))
     }
 }
@@ -84,37 +89,81 @@ Legend:
   PHB  = a PCIe host bridge, typically the CPU
   NODE = the link between host bridges of one NUMA node
   SYS  = the link between NUMA nodes
-GPUs go by their ordinals. NVLink, XGMI and Xe Link do not show here.
 ";
 
-/// The matrix that `visdev topo` prints, laid out as by the smi tools.
+/// What `visdev topo` prints: the distances, and the links between GPUs.
+pub(crate) struct Matrix<'a> {
+    pub locality: &'a Locality,
+    /// For each device, as far as they are known.
+    pub links: &'a [Option<Vec<Link>>],
+    /// Why they are not known.
+    #[cfg_attr(not(feature = "serde"), expect(dead_code, reason = "it is printed only with the other notes"))]
+    pub note: Option<&'a Note>,
+}
+
+impl Matrix<'_> {
+    #[cfg(feature = "serde")]
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &Note> {
+        self.locality.notes().iter().chain(self.note)
+    }
+
+    pub(super) fn links_of(&self, ordinal: usize) -> Option<&[Link]> {
+        self.links.get(ordinal)?.as_deref()
+    }
+
+    fn legend(&self) -> String {
+        let has = |kind| self.links.iter().flatten().flatten().any(|link| link.kind() == kind);
+        let mut legend = LEGEND.to_owned();
+        if has(LinkKind::NvLink) {
+            legend += "  NV#  = so many NVLinks; through switches, all of the GPU's, which its peers share\n";
+        }
+        if has(LinkKind::Xgmi) {
+            legend += "  XGMI# = so many XGMI links; pairs that are routed over other GPUs show their PCI distance\n";
+        }
+        let are_known = (0..self.locality.devices.len()).all(|ordinal| self.links_of(ordinal).is_some());
+        legend + "GPUs go by their ordinals." + if are_known { "\n" } else { " Links between them are not known.\n" }
+    }
+}
+
+/// The matrix of `visdev topo`, with PCI alone between the GPUs.
 impl fmt::Display for Locality {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (gpus, nics) = (0..self.devices.len(), 0..self.nics().len());
+        Matrix { locality: self, links: &[], note: None }.fmt(f)
+    }
+}
+
+/// Laid out as by nvidia-smi.
+impl fmt::Display for Matrix<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let locality = self.locality;
+        let (gpus, nics) = (0..locality.devices.len(), 0..locality.nics().len());
         let names =
-            gpus.clone().map(|gpu| format!("GPU{gpu}")).chain(self.nics().iter().map(|nic| nic.name().to_owned()));
+            gpus.clone().map(|gpu| format!("GPU{gpu}")).chain(locality.nics().iter().map(|nic| nic.name().to_owned()));
         let distance =
             |is_itself: bool, distance: Option<Distance>| if is_itself { "X".into() } else { cell(distance) };
         let titles = ["CPU Affinity", "NUMA Affinity", "Index", "NIC"].map(String::from);
         let mut rows: Vec<Vec<String>> = vec![[String::new()].into_iter().chain(names.clone()).chain(titles).collect()];
         rows.extend(names.map(|name| vec![name]));
-        for (gpu, device) in self.devices.iter().enumerate() {
+        for (gpu, device) in locality.devices.iter().enumerate() {
             let row = &mut rows[1 + gpu];
-            row.extend(gpus.clone().map(|other| distance(other == gpu, self.device_distance(gpu, other))));
-            row.extend(nics.clone().map(|nic| cell(self.distance(gpu, nic))));
+            row.extend(gpus.clone().map(|other| distance(other == gpu, locality.device_distance(gpu, other))));
+            for link in self.links_of(gpu).unwrap_or_default() {
+                row[1 + link.peer()] = link.to_string();
+            }
+            row.extend(nics.clone().map(|nic| cell(locality.distance(gpu, nic))));
             row.extend([
                 cell(device.cpus()),
                 cell(device.numa()),
                 cell(device.info.label()),
-                cell(self.nic(gpu).map(|nic| nic.name())),
+                cell(locality.nic(gpu).map(|nic| nic.name())),
             ]);
         }
-        for (at, nic) in self.nics().iter().enumerate() {
+        for (at, nic) in locality.nics().iter().enumerate() {
             let row = &mut rows[1 + gpus.len() + at];
-            row.extend(gpus.clone().map(|gpu| cell(self.distance(gpu, at))));
-            row.extend(nics.clone().map(|other| distance(other == at, self.nic_distance(at, other))));
+            row.extend(gpus.clone().map(|gpu| cell(locality.distance(gpu, at))));
+            row.extend(nics.clone().map(|other| distance(other == at, locality.nic_distance(at, other))));
             row.extend(nic.why_unfit().map(|why| format!("({why})")));
         }
-        if rows.len() == 1 { Ok(()) } else { write!(f, "{}{LEGEND}", aligned(&rows)) }
+        if rows.len() == 1 { Ok(()) } else { write!(f, "{}{}", aligned(&rows), self.legend()) }
     }
 }

@@ -7,6 +7,7 @@ use super::offer::{
     Candidate, {self},
 };
 use super::options::{PickOptions, Policy};
+use crate::backend;
 use crate::backend::Context;
 use crate::model::{Device, Error, ErrorKind, Key, Result, Selector, limits, lookup};
 use crate::text::escaped;
@@ -101,12 +102,20 @@ fn named<'a>(
             Ok(devices)
         }
         None => {
-            let is_integrated = |pci| context.backend.is_integrated(context.node, pci);
-            let discrete: Vec<&Device> =
-                seen.iter().filter(|device| !device.info.pci.is_some_and(is_integrated)).collect();
-            Ok(if discrete.is_empty() { seen.iter().collect() } else { discrete })
+            // A privileged container can open the GPUs of others.
+            let allotted = backend::allotted_uuids(context.env);
+            let own = if_any(seen.iter().collect(), |device| device.info.uuid.is_some_and(|it| allotted.contains(&it)));
+            Ok(if_any(own, |device| !device.is_integrated()))
         }
     }
+}
+
+/// Those of the devices that pass `test`, or all if none does.
+fn if_any(mut devices: Vec<&Device>, test: impl Fn(&Device) -> bool) -> Vec<&Device> {
+    if devices.iter().any(|device| test(device)) {
+        devices.retain(|device| test(device));
+    }
+    devices
 }
 
 fn selected<'a>(selector: &Selector, seen: &'a [Device], tiles: &'a [Device]) -> Result<Vec<&'a Device>> {

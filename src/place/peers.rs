@@ -48,6 +48,6 @@ pub(super) fn node_devices(context: Context, visible: &[Device], by_tiles: bool)
     let devices = |card: &Card| if counts_cards { 1 } else { card.devices() };
     let cards = backend.descriptor().vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
     let all = cards.iter().map(devices).sum::<usize>().max(visible.len());
-    let integrated = cards.iter().filter(|card| backend.is_integrated(node, card.pci)).count();
+    let integrated = cards.iter().filter(|card| node.is_integrated(card)).count();
     if integrated < all { all - integrated } else { all }
 }

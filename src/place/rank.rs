@@ -96,7 +96,7 @@ impl Rank {
     }
 
     /// The scheduler's job, and its step if the ranks are that step's tasks. Another launcher's may lie in several.
-    pub(super) fn job(&self, env: &Env) -> Option<String> {
+    pub(crate) fn job(&self, env: &Env) -> Option<String> {
         const LONGEST: usize = 64;
         let job = match slurm::job_and_step(env).filter(|_| self.is_slurm_task(env)) {
             Some(step) => step,

@@ -22,7 +22,7 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
     let failure = |why: &str| {
         Note::warning(
             Code::PROBE_FAILED,
-            format!("{} could not be asked: {} {why}", request.runtime.title(), shown_path(&program)),
+            format!("{} could not be asked: {} {why}", request.title(), shown_path(&program)),
         )
     };
     let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();
@@ -32,8 +32,9 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
     let env = launch.environ.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
 
-    let (output, ending) =
-        spawn::run(&arguments, &env, launch.deadline).map_err(|error| failure(&format!("did not start: {error}")))?;
+    let say_slow = || launch.on_wait.map_or((), |say| say(request.title(), &seconds));
+    let (output, ending) = spawn::run(&arguments, &env, launch.deadline, say_slow)
+        .map_err(|error| failure(&format!("did not start: {error}")))?;
     let output = String::from_utf8_lossy(&output);
     match (Reply::parse(&output), ending) {
         (_, Ending::Flooded) => Err(failure("wrote without end")),

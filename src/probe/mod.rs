@@ -18,7 +18,7 @@ pub(crate) use child::ask_child;
 #[cfg(feature = "cli")]
 pub(crate) use child::serve;
 pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
-pub(crate) use reply::{Listing, Probed, Reply};
+pub(crate) use reply::{Listing, NvmlCard, Probed, Reply};
 
 use crate::model::{Environ, Runtime, words};
 
@@ -45,6 +45,16 @@ pub(crate) struct Request<'a> {
     pub home: Option<&'a Path>,
 }
 
+/// The hint that asks NVML about NVIDIA's cards, and does not start CUDA.
+pub(crate) const NVML: &str = "nvml";
+
+impl Request<'_> {
+    /// Who is asked, for use in a sentence.
+    pub(crate) fn title(&self) -> &'static str {
+        if self.hint == Some(NVML) { "NVML" } else { self.runtime.title() }
+    }
+}
+
 /// Set in the child's environment. A library that is preloaded there may call visdev too, and must not start another.
 pub(crate) const CHILD_MARK: &str = "VISDEV_IS_PROBE_CHILD";
 
@@ -57,4 +67,8 @@ pub(crate) struct Launch {
     /// `PATH`.
     pub search_path: Option<OsString>,
     pub deadline: Instant,
+    pub on_wait: Option<OnWait>,
 }
+
+/// Told who is being waited for, and for how many seconds at most, once an answer is slow to come.
+pub(crate) type OnWait = fn(&str, &str);

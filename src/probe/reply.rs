@@ -41,6 +41,46 @@ pub(crate) struct Listing {
     pub version: Option<u32>,
     /// MIG instances that NVML shows and CUDA does not. Each is a field `unused` of the last line.
     pub unused: Vec<DeviceInfo>,
+    /// If NVML was asked in the runtime's place. The last line then has the field `cards`, and a field `card` for each.
+    pub cards: Option<Vec<NvmlCard>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct NvmlCard {
+    pub pci: PciAddress,
+    pub uuid: Option<Uuid>,
+    pub is_in_mig_mode: bool,
+    /// The GPU at the far end of each active NVLink that leads to one.
+    pub nvlinks: Vec<PciAddress>,
+    /// How many lead to switches.
+    pub switch_links: u32,
+}
+
+impl NvmlCard {
+    /// In a virtual machine the driver's PCI domain can differ from the kernel's, so the UUID counts too.
+    pub(crate) fn is_that_of(&self, device: &DeviceInfo) -> bool {
+        device.pci == Some(self.pci) || device.uuid.is_some() && device.uuid == self.uuid
+    }
+
+    fn parse(fields: &str) -> Option<Self> {
+        let value = |name| fields.split(' ').find_map(|field| field.strip_prefix(name));
+        Some(Self {
+            pci: PciAddress::parse(value("pci=")?)?,
+            uuid: value("uuid=").and_then(Uuid::parse),
+            is_in_mig_mode: value("mig=")? == "1",
+            nvlinks: value("nvlinks=")?.split_terminator(',').map(PciAddress::parse).collect::<Option<_>>()?,
+            switch_links: decimal(value("switch-links=")?)?,
+        })
+    }
+}
+
+/// The inverse of `parse`.
+impl Display for NvmlCard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mig, nvlinks) = (u8::from(self.is_in_mig_mode), join(&self.nvlinks, ","));
+        write!(f, "pci={} mig={mig} nvlinks={nvlinks} switch-links={}", self.pci, self.switch_links)?;
+        self.uuid.map_or(Ok(()), |uuid| write!(f, " uuid={uuid}"))
+    }
 }
 
 impl From<Vec<DeviceInfo>> for Listing {
@@ -73,7 +113,10 @@ impl Reply {
                     let version = rest.split('\t').find_map(|field| decimal(field.strip_prefix("version=")?));
                     let unused = rest.split('\t').filter_map(|field| parse_device(field.strip_prefix("unused=")?, ' '));
                     let unused = unused.take(limits::PROBED_DEVICES).collect();
-                    return Some(Self::Listed(Listing { version, unused, ..listing }));
+                    let cards = rest.split('\t').filter_map(|field| NvmlCard::parse(field.strip_prefix("card=")?));
+                    let has_cards = rest.split('\t').any(|field| field.starts_with("cards="));
+                    let cards = has_cards.then(|| cards.take(limits::PROBED_DEVICES).collect());
+                    return Some(Self::Listed(Listing { version, unused, cards, ..listing }));
                 }
                 "failed" => return Some(Self::Failed(escaped(rest))),
                 "crashed" => return Some(Self::Crashed(escaped(rest))),
@@ -122,6 +165,8 @@ impl Display for Reply {
         }
         let unused = listing.unused.iter().map(|device| format!("unused={}", join(identity(device), " ")));
         let last = ["listed".into()].into_iter().chain(field("version", listing.version)).chain(unused);
+        let cards = listing.cards.iter().flatten().map(|card| format!("card={card}"));
+        let last = last.chain(field("cards", listing.cards.as_ref().map(Vec::len))).chain(cards);
         writeln!(f, "others\t{}\n{}", listing.others, join(last, "\t"))
     }
 }

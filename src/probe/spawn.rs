@@ -26,15 +26,25 @@ pub(super) enum Ending {
     Flooded,
 }
 
-/// Runs the program `arguments[0]` to its end or to the deadline, and returns what it wrote.
-pub(super) fn run(arguments: &[CString], env: &[CString], deadline: Instant) -> io::Result<(Vec<u8>, Ending)> {
+/// Runs the program `arguments[0]` to its end or to the deadline, and returns what it wrote. `on_slow` is
+/// called if that takes more than a second.
+pub(super) fn run(
+    arguments: &[CString],
+    env: &[CString],
+    deadline: Instant,
+    on_slow: impl FnOnce(),
+) -> io::Result<(Vec<u8>, Ending)> {
     let (mut from_child, to_parent) = pipe()?;
     let pid = spawn(arguments, env, &to_parent)?;
     drop(to_parent);
 
     let mut output = Vec::new();
     let mut pause = Duration::from_micros(200);
+    let (slow, mut on_slow) = (Instant::now() + Duration::from_secs(1), Some(on_slow));
     loop {
+        if let Some(on_slow) = on_slow.take_if(|_| Instant::now() >= slow) {
+            on_slow();
+        }
         // The end of the pipe says little: a fork elsewhere in the host can hold it open.
         let ending = reap(pid);
         let is_open = drain(&mut from_child, &mut output);

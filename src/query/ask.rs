@@ -1,11 +1,13 @@
 //! Decides whether a prediction will do, and asks the runtime where it will not.
 
+use std::path::Path;
+
 use super::notes;
 use super::settings::Settings;
+use crate::backend;
 use crate::backend::Context;
-use crate::model::{Certainty, Code, Note, Runtime};
+use crate::model::{Certainty, Code, Note, Runtime, Severity};
 use crate::probe::{Launch, Probe, Reply, Request};
-use crate::{backend, probe};
 
 pub(super) struct Answer {
     /// Who was asked. For `Auto`, it is the first runtime that has a GPU.
@@ -16,22 +18,23 @@ pub(super) struct Answer {
 }
 
 pub(super) fn ask(settings: &Settings, context: Context) -> Answer {
-    let is_wanted = match settings.probe {
+    let is_unknown = context.prediction.certainty(context.node) == Certainty::Unknown;
+    let is_wanted = match settings.caller.probe {
         Probe::Always => true,
-        Probe::Auto | Probe::InProcess => context.prediction.certainty(context.node) == Certainty::Unknown,
+        Probe::Auto | Probe::InProcess => is_unknown || settings.prefers_runtime && !context.node.gpus.is_empty(),
         Probe::Never => !settings.recorded_replies.is_empty(),
     };
     match context.runtime {
         runtime if !is_wanted => Answer { runtime, reply: None, troubles: Vec::new() },
         Runtime::Auto => ask_each_vendor(settings, context),
-        _ => ask_one(settings, context, &settings.launch()),
+        _ => ask_one(settings, context, &settings.caller.launch(context.env)),
     }
 }
 
 /// For where not even the vendor is known, as under WSL.
 fn ask_each_vendor(settings: &Settings, context: Context) -> Answer {
     // All of them together get one timeout.
-    let launch = settings.launch();
+    let launch = settings.caller.launch(context.env);
     let mut troubles = Vec::new();
     for runtime in backend::vendors().map(backend::main_runtime) {
         let context = Context::new(context.node, runtime, context.env, context.prediction);
@@ -52,7 +55,7 @@ fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
     let runtime = context.runtime;
     let (reply, trouble) = match reply(settings, context, launch) {
         Ok(Some(Reply::Absent(why))) => {
-            let note = Note::warning(Code::NO_RUNTIME, format!("{} could not be asked: {why}", runtime.title()));
+            let note = no_library(settings, context, &why);
             (Some(Reply::Absent(why)), Some(note))
         }
         Ok(reply) => (reply, None),
@@ -64,22 +67,29 @@ fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
 /// `None` if a node file has none for this runtime.
 fn reply(settings: &Settings, context: Context, launch: &Launch) -> Result<Option<Reply>, Note> {
     let Context { backend, runtime, env, .. } = context;
-    let home = backend.descriptor().home.and_then(|name| settings.folder(name));
+    let home = backend.descriptor().home.and_then(|name| settings.caller.setting(name));
+    let home = home.map(Path::new).filter(|folder| folder.is_absolute());
     let request = Request { runtime, hint: backend.probe_hint(context), home };
-    match (settings.probe, backend.lethal_variable(env)) {
+    match (settings.caller.probe, backend.lethal_variable(env)) {
         (Probe::Never, _) => {
             Ok(settings.recorded_replies.iter().find(|(asked, _)| *asked == runtime).map(|(_, reply)| reply.clone()))
-        }
-        _ if settings.is_probe_child() => {
-            let message =
-                format!("{} is not asked, since this process is itself the child of a probe", runtime.title());
-            Err(Note::warning(Code::PROBE_FAILED, message))
         }
         (Probe::InProcess, Some(variable)) => {
             let message = format!("{variable} can crash {}, so it is not started in this process", runtime.title());
             Err(Note::warning(Code::PROBE_UNSAFE, message).about(variable))
         }
-        (Probe::InProcess, None) => Ok(Some(backend::probe(request))),
-        (Probe::Auto | Probe::Always, _) => probe::ask_child(request, launch).map(Some),
+        _ => settings.caller.ask(request, launch).map(Some),
     }
+}
+
+fn no_library(settings: &Settings, context: Context, why: &str) -> Note {
+    let Context { runtime, node, prediction, .. } = context;
+    // A program may bring its own HIP or Level Zero loader, as PyTorch does, but libcuda is part of the driver.
+    let is_harmless =
+        settings.prefers_runtime && runtime != Runtime::Cuda && prediction.certainty(node) != Certainty::Unknown;
+    let mut message = format!("{} could not be asked: {why}", runtime.title());
+    if context.vendor().is_some_and(|vendor| node.vendors.contains(&vendor)) {
+        message = format!("{message}; {}", context.descriptor().library_cure);
+    }
+    Note::new(if is_harmless { Severity::Info } else { Severity::Warning }, Code::NO_RUNTIME, message)
 }

@@ -7,7 +7,7 @@ use super::options::Query;
 use super::settings::Settings;
 use super::{discover, make_list};
 use crate::backend;
-use crate::files::{NodeFile, Process, Reader, cpus, nccl, nic, pci, topology_file};
+use crate::files::{NodeFile, Process, Reader, bus, cpus, nccl, nic, pci, topology_file};
 use crate::model::{Env, Result, Runtime};
 use crate::topology::transport;
 
@@ -39,6 +39,7 @@ impl Query {
                 let (list, reply) = make_list(&settings, &mut reader, &inventory, runtime);
                 asked.push(list.runtime);
                 replies.extend(reply.map(|reply| (list.runtime, reply)));
+                list.read_every_link(&mut reader);
                 cards.extend(list.node.cards);
             }
         }
@@ -51,6 +52,7 @@ impl Query {
             }
             nic::hops_to(&mut reader, card.pci);
         }
+        bus::gpus(&mut reader);
         nic::read(&mut reader, &mut Vec::new());
         let (numa_nodes, online) = (cpus::numa_nodes(&mut reader, &[]), cpus::online(&mut reader));
         cpus::cores(&mut reader, &numa_nodes, &online.unwrap_or_default());

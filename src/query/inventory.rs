@@ -2,7 +2,7 @@
 
 use crate::backend;
 use crate::backend::{Backend, Clue};
-use crate::files::{ReadError, Reader, pci};
+use crate::files::{ReadError, Reader, bus, pci};
 use crate::model::{Card, Code, Doubt, Node, PciAddress, Runtime, Vendor};
 
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Inventory {
             if !is_wanted || self.vendors.contains(&vendor) || !has_module_loader(reader, backend) {
                 continue;
             }
-            for pci in whole_bus(reader) {
+            for pci in bus::functions(reader) {
                 if unlisted_gpu(reader, pci) == Some(vendor) {
                     self.add_unlisted(vendor, pci);
                 }
@@ -113,7 +113,7 @@ impl Inventory {
 /// use, or where no driver is listed at all.
 fn suspects(reader: &mut Reader) -> Vec<PciAddress> {
     if backend::ALL.iter().any(|&backend| has_module_loader(reader, backend)) || !reader.exists(pci::DRIVERS) {
-        whole_bus(reader)
+        bus::functions(reader)
     } else {
         reader.list(pci::BY_PATH).unwrap_or_default().iter().filter_map(|name| pci::render_link_address(name)).collect()
     }
@@ -123,19 +123,14 @@ fn has_module_loader(reader: &mut Reader, backend: &dyn Backend) -> bool {
     backend.descriptor().module_loader.is_some_and(|path| reader.exists(path))
 }
 
-fn whole_bus(reader: &mut Reader) -> Vec<PciAddress> {
-    reader.list(pci::DEVICES).unwrap_or_default().iter().filter_map(|name| PciAddress::parse(name)).collect()
-}
-
 /// The vendor of the function at `pci`, if it is a GPU that no foreign driver, such as vfio, has taken.
 fn unlisted_gpu(reader: &mut Reader, pci: PciAddress) -> Option<Vendor> {
-    const DISPLAY_CLASS: &str = "0x03";
-    let vendor = Vendor::from_pci_id(pci::id(reader, &pci::file(pci, "vendor")).ok()?.into())?;
+    let vendor = bus::vendor(reader, pci)?;
     let backend = backend::of(vendor);
     let is_gpu = match pci::driver(reader, pci) {
         Some(driver) => backend.descriptor().drivers.contains(&driver.as_str()),
         None if backend.descriptor().module_loader.is_none() => false,
-        None => reader.text(&pci::file(pci, "class")).is_ok_and(|class| class.starts_with(DISPLAY_CLASS)),
+        None => bus::is_gpu(reader, pci, vendor),
     };
     is_gpu.then_some(vendor)
 }

@@ -1,6 +1,7 @@
 //! Asking for a list. `make_list` has the steps, and each other file here is one of them.
 
 mod ask;
+mod caller;
 #[cfg(feature = "serde")]
 mod capture;
 mod discover;
@@ -10,13 +11,14 @@ mod options;
 mod reconcile;
 mod settings;
 
+pub(crate) use caller::Caller;
+#[cfg(any(feature = "capi", feature = "cli"))]
+pub(crate) use caller::parse_timeout;
 use inventory::Inventory;
 use once_cell::race::OnceBox;
 pub use options::Query;
 use reconcile::Finding;
 use settings::Settings;
-#[cfg(any(feature = "capi", feature = "cli"))]
-pub(crate) use settings::parse_timeout;
 
 use crate::backend;
 use crate::backend::Context;
@@ -82,6 +84,9 @@ fn make_list(
 
     // 1. Read the node, and choose the runtime if that is left to the hardware.
     let (mut runtime, mut node) = discover::read(reader, inventory, runtime, env);
+    if let Some(process) = settings.other_process {
+        process.restrict(&mut node);
+    }
 
     // 2. Predict what the masks leave of its GPUs.
     let mut prediction = backend::predict(&node, runtime, env);
@@ -94,7 +99,7 @@ fn make_list(
     }
 
     // 4. Let its reply overrule the prediction.
-    let outcome = reconcile::reconcile(&mut node, runtime, env, &prediction, answer.reply.clone());
+    let outcome = reconcile::reconcile(reader, &mut node, runtime, env, &prediction, answer.reply.clone());
 
     // 5. Read where the visible cards sit.
     let mut lost_details = Vec::new();
@@ -104,6 +109,7 @@ fn make_list(
     let context = Context::new(&node, runtime, env, &prediction);
     let mut doubts = notes::doubts(context, &outcome);
     doubts.append(&mut lost_details);
+    doubts.extend(settings.other_process.iter().flat_map(|process| process.doubts.clone()));
     reader.doubt_io_errors(&mut doubts);
     let certainty = Doubt::certainty(&doubts);
     let notes = notes::notes(context, &outcome, doubts, answer.troubles.into_iter().chain(settings.replay.clone()));
@@ -111,6 +117,7 @@ fn make_list(
     let list = List {
         runtime,
         source: settings.source(outcome.finding != Finding::NotAsked),
+        is_probed: matches!(outcome.finding, Finding::Listed { .. }),
         certainty,
         startup: outcome.startup,
         devices,
@@ -122,6 +129,9 @@ fn make_list(
         spares: outcome.spares,
         layer: settings.layer,
         nic_filter: settings.nic_filter.map(str::to_owned),
+        caller: settings.caller.clone(),
+        links: OnceBox::new(),
+        bus: OnceBox::new(),
         topology: OnceBox::new(),
         locality: OnceBox::new(),
     };

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::files::NodeFile;
+use crate::files::{NodeFile, Process};
 use crate::model::{Environ, Runtime};
-use crate::probe::Probe;
+use crate::probe::{OnWait, Probe};
 
 /// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its
 /// default.
@@ -29,6 +29,13 @@ pub struct Query {
     pub(crate) env: Option<Environ>,
     pub(crate) nic_filter: Option<String>,
     pub(crate) layer: Option<Runtime>,
+    // The rest is for the tool.
+    /// The process that is asked about, in place of this one.
+    pub(crate) process: Option<Process>,
+    /// Ask the runtime by default, even where the files settle the list.
+    pub(crate) prefers_runtime: bool,
+    pub(crate) ignores_masks: bool,
+    pub(crate) on_wait: Option<OnWait>,
 }
 
 impl Query {

@@ -2,7 +2,8 @@
 
 use crate::backend;
 use crate::backend::{Context, Revision};
-use crate::model::{DeviceInfo, Env, Node, PciAddress, Prediction, Runtime, Startup, Vendor};
+use crate::files::Reader;
+use crate::model::{DeviceInfo, Env, Node, PciAddress, Prediction, Runtime, Startup, Style, Vendor};
 use crate::probe::{Listing, Reply};
 
 /// What a GPU that is not on PCI reports.
@@ -35,6 +36,7 @@ pub(super) enum Finding {
 
 /// Cards and parts that the files did not show are added to `node`.
 pub(super) fn reconcile(
+    reader: &mut Reader,
     node: &mut Node,
     runtime: Runtime,
     env: &Env,
@@ -43,6 +45,9 @@ pub(super) fn reconcile(
 ) -> Outcome {
     if let Some(Reply::Listed(listing)) = &mut reply {
         identify(node, &prediction.visible, listing);
+        if !prediction.is_masked() && node.blocker.is_none() && !prediction.fails(node) {
+            mark_left_out(node, &listing.devices);
+        }
     }
     let context = Context::new(node, runtime, env, prediction);
     let predicted = Outcome {
@@ -58,7 +63,10 @@ pub(super) fn reconcile(
             Outcome { finding: Finding::NoneFound, ..predicted }
         }
         Some(reply @ Reply::Listed(listing)) => listed(context, reply, listing),
-        Some(reply @ (Reply::Failed(why) | Reply::Crashed(why))) => failed(context, reply, why.clone()),
+        Some(reply @ (Reply::Failed(why) | Reply::Crashed(why))) => {
+            let meaning = context.backend.explain_failure(reader, why);
+            failed(context, reply, meaning.map_or(why.clone(), |meaning| format!("{why}: {meaning}")))
+        }
     }
 }
 
@@ -105,12 +113,26 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
     for device in &mut listing.devices {
         let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
         device.index = node.index(vendor, pci);
-        device.product = node.gpus.iter().find(|gpu| gpu.pci == Some(pci)).map_or(0, |gpu| gpu.product);
         // AMD's partition 0 has the card's own address, and is known only by its siblings.
         if vendor == Vendor::Amd && device.part.is_none() && node.is_split(vendor, pci) {
             device.part = Some(0);
             add_card_and_parts(node, device);
         }
+        if let Some(gpu) = node.gpu(device.pci, device.part) {
+            device.learn_from(gpu);
+        }
+    }
+}
+
+fn mark_left_out(node: &mut Node, shown: &[DeviceInfo]) {
+    // A device with no address could be any GPU. And before R570, a process that gets a MIG instance gets no other.
+    let is_lone_instance = matches!(shown, [only] if only.uuid.is_some_and(|uuid| uuid.style == Style::Mig));
+    if is_lone_instance || shown.iter().any(|device| device.pci.is_none()) {
+        return;
+    }
+    for gpu in node.gpus.iter_mut().filter(|gpu| gpu.is_granted()) {
+        gpu.is_left_out =
+            !shown.iter().any(|device| device.pci == gpu.pci && (gpu.part.is_none() || device.part == gpu.part));
     }
 }
 

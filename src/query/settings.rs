@@ -1,26 +1,25 @@
 //! A query's options, settled against the environment and checked.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use super::options::Query;
+use super::{Caller, Doubt};
 use crate::backend::variables;
 use crate::files::{Files, NodeFile, Process, nccl, under};
-use crate::model::{Code, Env, Environ, Error, Note, Result, Runtime, Source, pattern};
+use crate::model::{Certainty, Code, Env, Error, Note, Result, Runtime, Source, pattern};
 use crate::place::is_launcher_variable;
-use crate::probe::{CHILD_MARK, Launch, Probe, Reply};
-use crate::text::{quoted, shown_path};
+use crate::probe::{Probe, Reply};
+use crate::text::shown_path;
 use crate::topology::transport;
 use crate::{backend, place, sys};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Settings<'a> {
     pub files: Files,
     pub runtime: Runtime,
-    pub probe: Probe,
+    pub caller: Arc<Caller>,
+    /// The runtime is asked wherever the node has GPUs for it, though nobody has chosen the mode `always`.
+    pub prefers_runtime: bool,
     /// The variables that the answer goes by.
     pub env: Env,
     pub nic_filter: Option<&'a str>,
@@ -29,54 +28,16 @@ pub(super) struct Settings<'a> {
     pub replay: Option<Note>,
     /// Those of a node file, if they still hold.
     pub recorded_replies: &'a [(Runtime, Reply)],
-    timeout: Duration,
-    variables: Variables<'a>,
-}
-
-/// Where visdev's own settings come from: the variables that were handed in, and then the process's.
-struct Variables<'a> {
-    handed_in: Option<&'a Environ>,
-    process: Process,
-}
-
-impl Variables<'_> {
-    /// Those that were handed in come first, and so count.
-    fn iter(&self) -> impl Iterator<Item = &(OsString, OsString)> {
-        self.handed_in.into_iter().flatten().chain(&self.process.environ)
-    }
-
-    /// A variable that steers visdev itself. Whoever starts a set-uid program must not be able to.
-    fn setting(&self, name: &str) -> Option<&OsStr> {
-        let (_, value) = self.iter().find(|(known, _)| known == name)?;
-        if value.is_empty() || self.process.is_privileged { None } else { Some(value) }
-    }
-
-    /// The option that was `given`, or else the one in the variable `name`.
-    fn option<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
-        if given.is_some() {
-            return Ok(given);
-        }
-        let Some(value) = self.setting(name) else { return Ok(None) };
-        parse(&value.to_string_lossy()).map(Some).map_err(|error| Error::argument(format!("{name}: {error}")))
-    }
-}
-
-/// Reads seconds, for a flag, a variable and C alike.
-///
-/// # Errors
-/// [`Argument`](crate::ErrorKind::Argument) unless they are a finite number above 0.
-pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
-    let seconds = text.trim().parse::<f64>().ok().filter(|seconds| seconds.is_finite() && *seconds > 0.0);
-    match seconds {
-        Some(seconds) => Ok(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT.as_secs_f64()))),
-        None => Err(Error::argument(format!("{} is not a number of seconds above 0", quoted(text)))),
-    }
+    /// The process that is asked about, if that is not the caller.
+    pub other_process: Option<&'a Process>,
 }
 
 /// A site may set `VISDEV_PROBE` to `in-process` for all its users, and that must not keep them from asking "what if".
-fn chosen_probe(query: &Query, variables: &Variables) -> Result<Option<Probe>> {
-    let chosen = variables.option(query.probe, "VISDEV_PROBE", str::parse)?;
-    if chosen != Some(Probe::InProcess) || query.env.is_none() && query.node.is_none() {
+fn chosen_probe(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
+    let chosen = caller.option(query.probe, "VISDEV_PROBE", str::parse)?;
+    if chosen != Some(Probe::InProcess)
+        || query.env.is_none() && query.node.is_none() && query.process.is_none() && !query.ignores_masks
+    {
         return Ok(chosen);
     }
     if query.probe.is_some() {
@@ -96,23 +57,34 @@ fn matters(name: &str) -> bool {
 
 impl<'a> Settings<'a> {
     pub(super) fn new(query: &'a Query, process: Process) -> Result<Self> {
-        let variables = Variables { handed_in: query.env.as_ref(), process };
-        let mut env = Env::filtered(query.env.as_ref().unwrap_or(&variables.process.environ), matters);
-        if variables.process.is_privileged {
+        let other_process = query.process.as_ref();
+        let asked_about = other_process.unwrap_or(&process);
+        let mut env = Env::filtered(query.env.as_ref().unwrap_or(&asked_about.environ), matters);
+        if process.is_privileged {
             env.retain(|name| !nccl::PATHS.contains(&name));
         }
         place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
 
-        let (files, is_this_node) = match (&query.node, query.root.as_deref()) {
+        let mut caller = Caller::new(query, process)?;
+        let files = match (&query.node, query.root.as_deref()) {
             (Some(_), Some(_)) => return Err(Error::argument("a root and a node file cannot be used together")),
-            (Some(node), None) => (Files::Recorded(node.files.clone()), false),
-            (None, root) => match root.or(variables.setting("VISDEV_ROOT").map(Path::new)) {
-                Some(root) => (Files::Live(checked_root(root)?), false),
-                None => (Files::Live(PathBuf::new()), true),
+            (Some(node), None) => Files::Recorded(node.files.clone()),
+            (None, root) => match root.or(caller.setting("VISDEV_ROOT").map(Path::new)) {
+                Some(root) => Files::Live(checked_root(root)?),
+                None => Files::Live(PathBuf::new()),
             },
         };
-        let chosen_probe = chosen_probe(query, &variables)?;
+        let is_like_a_child = other_process.is_none_or(|other| {
+            other.files.is_none() && other.allowed.is_none() && Doubt::certainty(&other.doubts) == Certainty::Exact
+        });
+        let can_ask = files.is_own_node() && is_like_a_child;
+        let chosen_probe = chosen_probe(query, &caller)?;
+        caller.probe = chosen_probe.unwrap_or(if can_ask { Probe::Auto } else { Probe::Never });
+
         let replay = query.node.as_ref().map(|node| replay(node, &mut env));
+        if query.ignores_masks {
+            env.retain(|name| variables::mask(name).is_none());
+        }
         env.check()?;
         if let Some(filter) = &query.nic_filter {
             pattern::compile(filter, false)?;
@@ -120,12 +92,12 @@ impl<'a> Settings<'a> {
         if let Some(layer) = query.layer {
             backend::check_layer(layer)?;
         }
-        let runtime = variables.option(query.runtime, "VISDEV_RUNTIME", str::parse)?;
-        let timeout = variables.option(query.probe_timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
+        let runtime = caller.option(query.runtime, "VISDEV_RUNTIME", str::parse)?;
         Ok(Self {
-            files,
+            files: other_process.and_then(|other| other.files.clone()).unwrap_or(files),
             runtime: runtime.or(query.node.as_ref().map(|node| node.runtime)).unwrap_or_default(),
-            probe: chosen_probe.unwrap_or(if is_this_node { Probe::Auto } else { Probe::Never }),
+            caller: Arc::new(caller),
+            prefers_runtime: query.prefers_runtime && chosen_probe.is_none(),
             recorded_replies: match &query.node {
                 Some(node) if chosen_probe.is_none() && was_captured_under(node, &env) => &node.replies,
                 _ => &[],
@@ -134,49 +106,16 @@ impl<'a> Settings<'a> {
             nic_filter: query.nic_filter.as_deref(),
             layer: query.layer,
             replay,
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT),
-            variables,
+            other_process,
         })
     }
 
     /// Where a list comes from, given whether a runtime's reply went into it.
     pub(super) fn source(&self, has_reply: bool) -> Source {
         match self.replay {
-            Some(_) if !has_reply || self.probe == Probe::Never => Source::File,
+            Some(_) if !has_reply || self.caller.probe == Probe::Never => Source::File,
             _ if has_reply => Source::Runtime,
             _ => Source::Kernel,
-        }
-    }
-
-    /// An absolute folder that a variable names.
-    pub(super) fn folder(&self, name: &str) -> Option<&Path> {
-        self.variables.setting(name).map(Path::new).filter(|folder| folder.is_absolute())
-    }
-
-    pub(super) fn is_probe_child(&self) -> bool {
-        self.variables.process.environ.iter().any(|(name, _)| name == CHILD_MARK)
-    }
-
-    /// The child gets the GPU variables that the answer goes by, and the rest of the environment to find its libraries.
-    pub(super) fn launch(&self) -> Launch {
-        let is_privileged = self.variables.process.is_privileged;
-        let mut environ: Environ = vec![(CHILD_MARK.into(), "1".into())];
-        for (name, value) in variables::gpu_variables(&self.env) {
-            if !(is_privileged && variables::loads_code(name)) {
-                environ.push((name.into(), sys::os_string(value)));
-            }
-        }
-        for (name, value) in self.variables.iter() {
-            let is_new = environ.iter().all(|(known, _)| known != name);
-            if !is_privileged && is_new && !variables::is_gpu_variable(&name.to_string_lossy()) {
-                environ.push((name.clone(), value.clone()));
-            }
-        }
-        Launch {
-            environ,
-            helper: self.variables.setting("VISDEV_HELPER").map(OsStr::to_owned),
-            search_path: self.variables.setting("PATH").map(OsStr::to_owned),
-            deadline: Instant::now() + self.timeout,
         }
     }
 }

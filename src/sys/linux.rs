@@ -4,6 +4,7 @@
 use std::ffi::{CString, OsStr, OsString, c_int, c_ulong};
 use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -87,4 +88,16 @@ pub(crate) fn host_name() -> Vec<u8> {
     // SAFETY: the size given leaves the last byte of the buffer zero. On failure the name stays empty.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     name.into_iter().take_while(|&byte| byte != 0).collect()
+}
+
+/// Whether another process holds a POSIX lock on the file. It takes none, and never waits.
+pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
+    // SAFETY: the struct is plain numbers, and all zeros mean the whole file.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = libc::F_WRLCK as libc::c_short;
+    // SAFETY: this command reads and writes one such struct.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETLK, &raw mut lock) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
 }

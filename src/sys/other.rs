@@ -34,3 +34,7 @@ pub(crate) fn affinity() -> io::Result<CpuSet> {
 pub(crate) fn host_name() -> Vec<u8> {
     b"localhost".to_vec()
 }
+
+pub(crate) fn is_locked(_: &File) -> io::Result<bool> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -58,7 +58,7 @@ impl Locality {
         Some(self.location(ordinal)?.distance(&self.nics().get(nic)?.location))
     }
 
-    /// What lies between two devices on PCI. Links such as NVLink are not counted.
+    /// What lies between two devices on PCI. [`List::links`](crate::List::links) has NVLink and XGMI.
     pub fn device_distance(&self, ordinal: usize, other: usize) -> Option<Distance> {
         let (ours, theirs) = (self.location(ordinal)?, self.location(other)?);
         let is_one_card = self.devices[ordinal].pci.is_some() && self.devices[ordinal].pci == self.devices[other].pci;

@@ -50,7 +50,7 @@ fn cards(reader: &mut Reader, node: &Node) -> Vec<Location> {
 fn devices(Context { backend, node, .. }: Context) -> Vec<(usize, Option<u32>)> {
     let own = |&at: &usize| backend.descriptor().vendor.is_none_or(|vendor| node.cards[at].vendor == vendor);
     let mut cards: Vec<usize> = (0..node.cards.len()).filter(own).filter(|&at| !node.cards[at].excluded).collect();
-    let is_discrete = |&at: &usize| !backend.is_integrated(node, node.cards[at].pci);
+    let is_discrete = |&at: &usize| !node.is_integrated(&node.cards[at]);
     if cards.iter().any(is_discrete) {
         cards.retain(is_discrete);
     }

@@ -1,7 +1,7 @@
 //! AMD's cards, and the KFD topology.
 
 use super::drm;
-use super::machine::{Denial, Device};
+use super::machine::{Denial, Device, Links};
 use super::pci::hex;
 use super::tree::{EPERM, Tree};
 
@@ -20,7 +20,7 @@ pub fn write_gpu(tree: &Tree, folder: &str, gpu: &Device) {
 }
 
 /// The nodes before the first GPU's are CPUs, unless the tree has them already.
-pub fn write_topology(tree: &Tree, gpus: &[&Device]) {
+pub fn write_topology(tree: &Tree, gpus: &[&Device], links: &Links) {
     let Some(first) = gpus.first() else { return };
     tree.write("dev/kfd", "").link("sys/class/kfd/kfd", "sys/devices/virtual/kfd/kfd");
     let system = table("platform_oem 0, platform_id 0, platform_rev 0");
@@ -33,13 +33,30 @@ pub fn write_topology(tree: &Tree, gpus: &[&Device]) {
         tree.write_in(&node_folder(cpu), &[("gpu_id", &0), ("name", &""), ("properties", &properties)]);
         write_details(tree, cpu, &near, false);
     }
-    for gpu in gpus {
-        let id = (1000 + 37 * gpu.kfd_node).to_string();
-        for (file, text) in [("gpu_id", id.as_str()), ("name", "ip discovery"), ("properties", &gpu_properties(gpu))] {
+    for (position, gpu) in gpus.iter().enumerate() {
+        let (id, peers) = ((1000 + 37 * gpu.kfd_node).to_string(), links.of(position, gpus));
+        write_xgmi(tree, gpu, &peers);
+        let properties = gpu_properties(gpu, 1 + peers.len());
+        for (file, text) in [("gpu_id", id.as_str()), ("name", "ip discovery"), ("properties", &properties)] {
             let text = if gpu.denial() == Some(Denial::Cgroup) { EPERM } else { text };
             tree.write(&format!("{}/{file}", node_folder(gpu.kfd_node)), text);
         }
         write_details(tree, gpu.kfd_node, &[cpu_of(gpu)], true);
+    }
+}
+
+/// Every pair of a hive has an entry. One with no link of its own is routed, and weighs more.
+fn write_xgmi(tree: &Tree, gpu: &Device, peers: &[(&Device, u32)]) {
+    for (position, (peer, count)) in peers.iter().enumerate() {
+        let (weight, one) = if *count == 0 { (30, 0) } else { (15, 50000) };
+        let fields = format!(
+            "type 11, version_major 0, version_minor 0, node_from {}, node_to {}, weight {weight}, min_latency 0, \
+             max_latency 0, min_bandwidth {one}, max_bandwidth {}, recommended_transfer_size 0, flags 1",
+            gpu.kfd_node,
+            peer.kfd_node,
+            count * one
+        );
+        tree.write(&format!("{}/io_links/{}/properties", node_folder(gpu.kfd_node), 1 + position), table(&fields));
     }
 }
 
@@ -61,7 +78,7 @@ fn cpu_properties(number: u32, links: usize) -> String {
     ))
 }
 
-fn gpu_properties(gpu: &Device) -> String {
+fn gpu_properties(gpu: &Device, links: usize) -> String {
     let Device { gfx_target_version: gfx, render_minor, unique_id, .. } = gpu;
     let fields: Vec<u32> = gpu.pci.split([':', '.']).map(hex).collect();
     let [domain, bus, slot, function] = fields[..] else { panic!("{} is no PCI address", gpu.pci) };
@@ -69,8 +86,9 @@ fn gpu_properties(gpu: &Device) -> String {
     let (first_simd, product) = ((1 << 31) + 4096 * gpu.kfd_node, hex(&gpu.pci_device));
     let wave_size = if *gfx < FIRST_RDNA { 64 } else { 32 };
     table(&format!(
-        "cpu_cores_count 0, simd_count 64, mem_banks_count 1, caches_count 1, io_links_count 1, p2p_links_count 0, \
-         cpu_core_id_base 0, simd_id_base {first_simd}, max_waves_per_simd 8, lds_size_in_kb 64, gds_size_in_kb 0, \
+        "cpu_cores_count 0, simd_count 64, mem_banks_count 1, caches_count 1, io_links_count {links}, \
+         p2p_links_count 0, cpu_core_id_base 0, simd_id_base {first_simd}, max_waves_per_simd 8, lds_size_in_kb 64, \
+         gds_size_in_kb 0, \
          num_gws 0, wave_front_size {wave_size}, array_count 2, simd_arrays_per_engine 1, cu_per_simd_array 8, \
          simd_per_cu 4, max_slots_scratch_cu 32, gfx_target_version {gfx}, vendor_id 4098, device_id {product}, \
          location_id {location}, domain {domain}, drm_render_minor {render_minor}, hive_id 0, num_sdma_engines 2, \

@@ -13,8 +13,27 @@ pub struct Machine {
     pub numa: Vec<NumaNode>,
     /// The version of NVIDIA's driver.
     pub driver: Option<String>,
+    pub links: Links,
     /// Text that replaces a file, or `None` to remove it.
     pub files: BTreeMap<String, Option<String>>,
+}
+
+/// NVLink or XGMI.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Links {
+    /// How many join each pair of GPUs, in the order of `devices`.
+    pub matrix: Vec<Vec<u32>>,
+    /// They go to switches, and a row's numbers are that GPU's total.
+    pub switched: bool,
+}
+
+impl Links {
+    /// The other GPUs that the one at `position` has a row for, with their counts.
+    pub fn of<'a>(&self, position: usize, gpus: &[&'a Device]) -> Vec<(&'a Device, u32)> {
+        let row = gpus.iter().copied().zip(self.matrix.get(position).cloned().unwrap_or_default());
+        row.enumerate().filter(|&(other, _)| other != position).map(|(_, link)| link).collect()
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -75,6 +94,8 @@ pub struct Device {
     pub minor: u32,
     pub excluded: bool,
     pub mig_enabled: bool,
+    /// It did not start, so the driver has no UUID for it and leaves it out.
+    pub failed: bool,
     pub arch: Option<u32>,
     pub sms: Option<u32>,
     pub gi: u32,

@@ -38,8 +38,8 @@ pub fn build(machine: &Machine, tree: &Tree) {
             (Kind::Mig | Kind::Other, _) => {}
         }
     }
-    amd::write_topology(tree, &machine.devices_of("amd"));
-    nvidia::write_simulated(tree, &machine.devices_of("nvidia"));
+    amd::write_topology(tree, &machine.devices_of("amd"), &machine.links);
+    nvidia::write_simulated(tree, &machine.devices_of("nvidia"), &machine.links);
     for (path, text) in &machine.files {
         match text {
             Some(text) => tree.write(path, text),

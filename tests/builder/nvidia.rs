@@ -1,12 +1,13 @@
 //! NVIDIA's /proc files and device nodes.
 
-use super::machine::{Device, Kind};
+use super::machine::{Device, Kind, Links};
 use super::tree::Tree;
 
 const PROC: &str = "proc/driver/nvidia";
 
 pub fn write_gpu(tree: &Tree, gpu: &Device, version: Option<&str>) {
     let Device { model, uuid, pci, minor, .. } = gpu;
+    let uuid = if gpu.failed { "GPU-????????-????-????-????-????????????" } else { uuid };
     let version = version.unwrap_or("570.133.20");
     let banner = format!("NVRM version: NVIDIA UNIX x86_64 Kernel Module  {version}  Thu Jan  1 00:00:00 UTC 2025");
     tree.write_in(PROC, &[("params", &"ModifyDeviceFiles: 1\nDeviceFileMode: 438"), ("version", &banner)]);
@@ -35,8 +36,10 @@ pub fn write_instance(tree: &Tree, instance: &Device) {
 }
 
 /// What tests/oracles/nvidia/driver.c answers from.
-pub fn write_simulated(tree: &Tree, devices: &[&Device]) {
+pub fn write_simulated(tree: &Tree, devices: &[&Device], links: &Links) {
     let (mut gpus, instances): (Vec<&Device>, Vec<&Device>) = devices.iter().partition(|gpu| gpu.kind == Kind::Gpu);
+    let link_lines = link_lines(&gpus, links);
+    gpus.retain(|gpu| !gpu.failed);
     gpus.sort_by_key(|gpu| gpu.minor);
     let mut lines = Vec::new();
     for gpu in gpus {
@@ -48,7 +51,22 @@ pub fn write_simulated(tree: &Tree, devices: &[&Device]) {
     for Device { minor, gi, ci, uuid, .. } in instances {
         lines.push(format!("mig {minor} {gi} {ci} {uuid}"));
     }
+    lines.extend(link_lines);
     if !lines.is_empty() {
         tree.write("simulated/nvidia", lines.join("\n"));
     }
+}
+
+/// tests/oracles/nvidia/README.md describes them.
+fn link_lines(gpus: &[&Device], links: &Links) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (position, Device { minor, .. }) in gpus.iter().enumerate() {
+        let own = links.of(position, gpus);
+        if links.switched {
+            lines.extend(own.first().map(|(_, count)| format!("link {minor} {count} 5 3 0:0:0")));
+        } else {
+            lines.extend(own.iter().map(|(peer, count)| format!("link {minor} {count} 5 2 {}", peer.pci)));
+        }
+    }
+    lines
 }

@@ -52,6 +52,12 @@ static void facts_and_look_ups(void) {
     SAME(visdev_cpus(list, 0), "16-31,80-95");
     CHECK(memcmp(visdev_uuid_bytes(list, 0), "a3a3a3a3a3a3a3a3", 16) == 0);
     CHECK(visdev_index(list, 0) == 3 && visdev_numa(list, 0) == 1 && visdev_part(list, 0) == VISDEV_NONE);
+    SAME(visdev_device_node(list, 0), "/dev/dri/renderD131");
+    CHECK(visdev_nvml_index(list, 0) == VISDEV_NONE && visdev_is_integrated(list, 0) == 0);
+    CHECK(visdev_peer_count(list, 0) == 1 && visdev_link_count(list, 0, 1) == 2 && visdev_link_is_switched(list, 0, 1) == 0);
+    SAME(visdev_link(list, 0, 1), "xgmi");
+    SAME(visdev_link(list, 0, 0), "");
+    FAILS(visdev_link(list, 0, 2), NULL, "no ordinal 2");
     CHECK(visdev_tile_count(list, 0) == 0);
     FAILS(visdev_tile(list, 0, 0), VISDEV_ERROR_ARGUMENT, "no tile 0");
     FAILS(visdev_uuid(list, 2), NULL, "no ordinal 2");

@@ -44,6 +44,9 @@ static void facts_are_those_of_c() {
         CHECK(!gpu.part() && gpu.tiles().empty());
     }
     CHECK(gpus[0].index() == 3 && gpus.at(1).uuid() == "GPU-a1a1a1a1a1a1a1a1" && gpus.find("index:1").ordinal() == 1);
+    CHECK(gpus[0].device_node() == "/dev/dri/renderD131" && !gpus[0].nvml_index() && !gpus[0].integrated());
+    const visdev::Link link = gpus[0].links().value().at(0);
+    CHECK(link.peer == 1 && link.kind == "xgmi" && link.count == 2 && !link.switched);
     CHECK(std::count_if(gpus.begin(), gpus.end(), [](const auto &gpu) { return gpu.numa() == 1; }) == 1);
     CHECK(gpus.topology_string({1, 1, 2, 2}) == ",topo=1x1x2x2,order=3:1");
     CHECK(gpus.quda_topology_string({1, 1, 2, 2}) == ",topo=1122,order=31");

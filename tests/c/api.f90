@@ -32,6 +32,8 @@ contains
         call check(gpu%uuid == 'GPU-a3a3a3a3a3a3a3a3' .and. len(gpu%uuid) == 20, 'uuid')
         call check(gpu%key == '0000:13:00.0' .and. gpu%pci == gpu%key .and. gpu%cpus == '16-31,80-95', 'place')
         call check(gpu%vendor == 'amd' .and. gpu%name == 'AMD Instinct MI250X', 'names')
+        call check(gpu%device_node == '/dev/dri/renderD131' .and. gpu%nvml_index == VISDEV_NONE, 'other numbers')
+        call check(.not. gpu%integrated, 'integrated')
         gpu = gpus%find('index:1   ')
         call check(gpu%ordinal == 1, 'find')
         call check(gpus%topology_string([1, 1, 2, 2]) == ',topo=1x1x2x2,order=3:1', 'string')

@@ -21,10 +21,14 @@ struct PromisedChange : visdev::Change {
 };
 struct PromisedDevice : visdev::Device {
     using Device::cpus;
+    using Device::device_node;
     using Device::index;
+    using Device::integrated;
     using Device::key;
+    using Device::links;
     using Device::name;
     using Device::numa;
+    using Device::nvml_index;
     using Device::ordinal;
     using Device::part;
     using Device::pci;
@@ -35,6 +39,12 @@ struct PromisedDevice : visdev::Device {
 struct PromisedError : visdev::Error {
     using Error::operator bool;
     using Error::status;
+};
+struct PromisedLink : visdev::Link {
+    using Link::count;
+    using Link::kind;
+    using Link::peer;
+    using Link::switched;
 };
 struct PromisedList : visdev::List {
     using List::at;

@@ -34,6 +34,7 @@ contains
         device = list%find('0')
         print *, device%ordinal, device%index, device%part, device%numa
         print *, device%key, device%pci, device%uuid, device%vendor, device%name, device%cpus
+        print *, device%device_node, device%nvml_index, device%integrated
         pick = list%pick()
         print *, pick%ordinal, pick%ordinals, pick%local_rank, pick%local_size, pick%cpus
         call note_names(pick%notes)

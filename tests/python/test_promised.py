@@ -8,10 +8,10 @@ import visdev
 
 ATTRIBUTES = {
     "Change": "apply notes set unset",
-    "Device": "cpus index key name numa ordinal part pci tiles uuid vendor",
+    "Device": "cpus device_node index integrated key name numa nvml_index ordinal part pci tiles uuid vendor",
     "Error": "kind",
     "List": """
-        bind bind_nic certainty explain find narrow notes pick plan quda_topology_string runtime source
+        bind bind_nic certainty explain find links narrow notes pick plan quda_topology_string runtime source
         startup topology_string
     """,
     "Note": "code fix message severity variable",

@@ -12,7 +12,7 @@ fn run(source: &str, node: &Node, env: &str) -> Command {
 
 #[test]
 fn the_api_does_what_the_header_says() {
-    assert_eq!(run("tests/c/api.c", &Node::amd(4).with_nics(2), "").finish().ok(), "ok\n");
+    assert_eq!(run("tests/c/api.c", &Node::amd(4).with_nics(2).with_a_link(), "").finish().ok(), "ok\n");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{Finish, Node, library_folder, standin_cuda, visdev};
+use crate::support::{Finish, Node, PROGRAM, library_folder, standin_cuda, visdev};
 
 const PROMISED: &str = include_str!("../data/interface.txt");
 
@@ -52,6 +52,16 @@ fn json(lines: &mut BTreeSet<String>) {
             }
             add(arguments.split(' ').next().unwrap(), out);
         }
+    }
+    let linked = Node::amd(4).with_a_link();
+    add("topo", linked.visdev("topo --json", "").finish().out);
+    linked.make("proc/7/fd").write("proc/7/cgroup", "0::/job_1").write("sys/class/kfd/kfd/proc/7/vram_1037", 1);
+    std::fs::write(linked.path("proc/7/environ"), "HOME=/").unwrap();
+    std::os::unix::fs::symlink("/dev/dri/renderD128", linked.path("proc/7/fd/3")).unwrap();
+    let ps = format!("'{PROGRAM}' ps --json; :");
+    add("ps", linked.visdev("run -- sh -c", "").arg(ps).finish().out);
+    for command in ["list", "explain", "topo", "pick", "plan --ranks 1"] {
+        add(command.split(' ').next().unwrap(), Node::nvidia(1).visdev(&format!("{command} --json"), "").finish().out);
     }
     let node = Node::amd(2);
     node.write("proc/sys/kernel/random/boot_id", "1");
@@ -161,6 +171,9 @@ fn the_rust_api_keeps_its_shape() {
         Locality::nics => fn(&Locality) -> &[Nic], Locality::nearest => fn(&Locality, usize) -> &[usize], Locality::notes => fn(&Locality) -> &[Note],
         Locality::certainty => fn(&Locality) -> Certainty, Locality::nic => fn(&Locality, usize) -> Option<&Nic>,
         [Locality::distance, Locality::device_distance, Locality::nic_distance] => [Measure; 3],
+        List::links => fn(&List, usize) -> Option<&[Link]>, Link::peer => fn(&Link) -> usize, Link::kind => fn(&Link) -> LinkKind,
+        Link::count => fn(&Link) -> Option<u32>, Link::is_switched => fn(&Link) -> bool, Device::is_integrated => fn(&Device) -> bool,
+        Device::device_node => fn(&Device) -> Option<&str>, Device::nvml_index => fn(&Device) -> Option<u32>,
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_accessible, Nic::is_fit] => [fn(&Nic) -> bool; 3],
     }
     fn shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Debug>() {}
@@ -186,6 +199,7 @@ fn the_rust_api_keeps_its_shape() {
     words(&[Probe::Auto, Probe::Always, Probe::Never, Probe::InProcess], "auto always never in-process");
     words(&[Source::Kernel, Source::Runtime, Source::File], "kernel runtime file");
     words(&[Certainty::Exact, Certainty::Assumed, Certainty::Unknown], "exact assumed unknown");
+    words(&[LinkKind::NvLink, LinkKind::Xgmi], "nvlink xgmi");
     words(&[Startup::Ok, Startup::Fails], "ok fails");
     words(&[Severity::Info, Severity::Warning, Severity::Error], "info warning error");
     words(

@@ -19,7 +19,10 @@ fn cxx_works_with_exceptions_and_without() {
     if has_tool("c++") {
         for flag in ["-fexceptions", "-fno-exceptions"] {
             let program = linked_as(&format!("api{flag}"), "c++", &["-std=c++17", "-Wshadow", flag, "tests/c/api.cpp"]);
-            assert_eq!(run(&program, &Node::amd(4).with_nics(2), "", &[Node::intel(2, 2).root()]).ok(), "ok\n");
+            assert_eq!(
+                run(&program, &Node::amd(4).with_nics(2).with_a_link(), "", &[Node::intel(2, 2).root()]).ok(),
+                "ok\n"
+            );
         }
     }
 }

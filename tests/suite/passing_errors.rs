@@ -26,7 +26,8 @@ fn fail_each_call(node: &Node, command: &str, env: &str) -> BTreeSet<String> {
         let Some(failed) = outcome.err.strip_prefix("failed ").map(str::to_owned) else { break };
         let answer = outcome.json();
         let is_said = answer["notes"].to_string().contains("cannot be read");
-        assert!(answer == right || answer["certainty"] != "exact" && is_said, "after {failed}: {answer}");
+        let is_doubted = answer["certainty"] != "exact" || answer["notes"].to_string().contains("io_links");
+        assert!(answer == right || is_doubted && is_said, "after {failed}: {answer}");
         calls.insert(failed.split(' ').next().unwrap().to_owned());
     }
     calls

@@ -19,7 +19,9 @@ fn explain(node: &Node, env: &str) -> Value {
 fn story(node: &Node, env: &str) -> String {
     let answer = explain(node, env);
     assert_eq!(answer["certainty"], "exact", "{answer}");
-    let complaints = answer["notes"].as_array().unwrap().iter().filter(|note| note["severity"] != "info");
+    // The stand-in shows the same with no mask, so the other GPUs seem to be missing.
+    let is_complaint = |note: &&Value| note["severity"] != "info" && note["code"] != "gpu-missing";
+    let complaints = answer["notes"].as_array().unwrap().iter().filter(is_complaint);
     format!("{}: {}", each(&answer["stages"][0]["tokens"], "fate"), each(&complaints.cloned().collect(), "code"))
 }
 

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_visdev_global_optspecs
-    string join \n json runtime= node= root= probe-timeout= probe= h/help V/version
+    string join \n json runtime= node= root= probe-timeout= probe= pid= h/help V/version
 end
 
 function __fish_visdev_needs_command
@@ -39,15 +39,17 @@ complete -c visdev -n "__fish_visdev_needs_command" -l probe -d 'When to ask the
 always\t''
 never\t''
 in-process\t''"
+complete -c visdev -n "__fish_visdev_needs_command" -l pid -d 'Answer for this running process, by its environment and its files' -r
 complete -c visdev -n "__fish_visdev_needs_command" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_needs_command" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_needs_command" -s V -l version -d 'Print version'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "list" -d 'List the visible GPUs'
-complete -c visdev -n "__fish_visdev_needs_command" -f -a "explain" -d 'Show what each mask does, token by token, and how to mend it'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "explain" -d 'Account for every GPU: what each mask does, why one is missing, and how to fix it'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "ps" -d 'Show which processes see, have open, use and claim which GPUs'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
-complete -c visdev -n "__fish_visdev_needs_command" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "topo" -d 'Show the links and distances between GPUs and NICs, with NUMA nodes and CPUs'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "string" -d 'Print the topology string for a tuning cache'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "pick" -d 'Choose this rank\'s devices'
@@ -69,6 +71,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand list" -l probe -d 'When to
 always\t''
 never\t''
 in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand list" -l pid -d 'Answer for this running process, by its environment and its files' -r
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand list" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -85,8 +88,12 @@ complete -c visdev -n "__fish_visdev_using_subcommand explain" -l probe -d 'When
 always\t''
 never\t''
 in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand explain" -l pid -d 'Answer for this running process, by its environment and its files' -r
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand ps" -l root -d 'A folder that stands for /, with the processes in its proc [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand ps" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand ps" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand verify" -l runtime -d 'Whose view to give [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
 cuda\t''
 hip\t''
@@ -157,6 +164,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand topo" -l probe -d 'When to
 always\t''
 never\t''
 in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand topo" -l pid -d 'Answer for this running process, by its environment and its files' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l svg -d 'Draw the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l json -d 'Print one line of JSON'
@@ -306,15 +314,16 @@ complete -c visdev -n "__fish_visdev_using_subcommand check" -l share -d 'Accept
 complete -c visdev -n "__fish_visdev_using_subcommand check" -l strict -d 'Also fail if a rank has no CPU near its device'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -s h -l help -d 'Print help'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "list" -d 'List the visible GPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "explain" -d 'Show what each mask does, token by token, and how to mend it'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "topo" -d 'Show the distances between GPUs and NICs, with NUMA nodes and CPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "string" -d 'Print the topology string for a tuning cache'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "pick" -d 'Choose this rank\'s devices'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "check" -d 'Check the picks of a whole job, in its output or its logs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain verify env capture topo string plan pick run check help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "list" -d 'List the visible GPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "explain" -d 'Account for every GPU: what each mask does, why one is missing, and how to fix it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "ps" -d 'Show which processes see, have open, use and claim which GPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "topo" -d 'Show the links and distances between GPUs and NICs, with NUMA nodes and CPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "string" -d 'Print the topology string for a tuning cache'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "pick" -d 'Choose this rank\'s devices'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "check" -d 'Check the picks of a whole job, in its output or its logs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod hip;
+mod links;
 mod normal;
 mod partitions;
 mod predict;
@@ -10,13 +11,13 @@ mod properties;
 mod read;
 mod rocr;
 
-use architecture::Architecture;
+pub(crate) use links::links;
 
 use super::{Descriptor, Mask};
 use crate::backend::{Backend, Clue, Context};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Error, Node, PciAddress, Prediction, Result, Runtime, Stage, Vendor};
+use crate::model::{Change, DeviceInfo, Env, Error, Node, Prediction, Result, Runtime, Stage, Vendor};
 use crate::probe::{Probed, Request};
 
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
@@ -33,7 +34,7 @@ const TOPOLOGY: &str = "HSA_MODEL_TOPOLOGY";
 
 const DRIVER: &str = "amdgpu";
 const KFD: &str = "/dev/kfd";
-const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+pub(crate) const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
 /// The runtimes whose mask a normal form can be asked to write.
 pub(crate) const LAYERS: [&str; 2] = ["rocr", "hip"];
@@ -56,6 +57,7 @@ static DESCRIPTOR: Descriptor = Descriptor {
     prefixes: &[NODE_GFX_OVERRIDE],
     spellings: &[Spelling::visible_devices(HIP, "HIP"), Spelling::visible_devices(ROCR, "ROCR")],
     home: Some("ROCM_PATH"),
+    library_cure: "install ROCm, in the container too, or set ROCM_PATH to its folder",
     ..Descriptor::EMPTY
 };
 
@@ -83,12 +85,7 @@ impl Backend for Amd {
     }
 
     fn has_discrete_gpu(&self, node: &Node) -> bool {
-        node.gpus.iter().any(|gpu| !Architecture::of(gpu).is_some_and(Architecture::is_desktop_apu))
-    }
-
-    fn is_integrated(&self, node: &Node, pci: PciAddress) -> bool {
-        let gpu = node.gpus.iter().find(|gpu| gpu.pci == Some(pci));
-        gpu.and_then(Architecture::of).is_some_and(Architecture::is_desktop_apu)
+        node.gpus.iter().any(|gpu| !gpu.is_integrated)
     }
 
     fn predict(&self, node: &Node, runtime: Runtime, env: &Env) -> Prediction {
@@ -109,6 +106,11 @@ impl Backend for Amd {
 
     fn probe(&self, request: Request) -> Probed {
         probe::list(request)
+    }
+
+    fn explain_failure(&self, _: &mut Reader, why: &str) -> Option<String> {
+        let meaning = "ROCr cannot use /dev/kfd or a render node; check that amdgpu is loaded, and look in dmesg";
+        (why == "hsa_init returned 0x1008").then(|| meaning.into())
     }
 
     fn identify(&self, node: &Node, device: &mut DeviceInfo, guess: Option<&DeviceInfo>) {

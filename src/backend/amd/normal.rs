@@ -11,17 +11,40 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
     let mut change = cleared.without(upper_masks);
     // Ray stops on ROCr's mask alone.
     let keeps_hip = wanted.is_binding && wanted.layer.is_none() && context.env.has(HIP);
-    if wanted.layer == Some(Runtime::Hip) || keeps_hip && context.runtime == Runtime::Hip {
+    if wanted.layer == Some(Runtime::Hip) {
         if context.runtime != Runtime::Hip {
             return Err(Error::argument(format!("ROCr does not read {HIP}, so its list cannot be written there")));
         }
-        let below = predict(context.node, Runtime::Rocr, context.env).visible;
-        return with_mask(change.leaving(ROCR), HIP, wanted, &below);
+        return in_hip_mask(context, wanted, change);
     }
+    if keeps_hip && context.runtime == Runtime::Hip && wanted.trusts_numbers {
+        return in_hip_mask(context, wanted, change);
+    }
+    let cleared = change.clone();
     if keeps_hip || must_shadow_cuda_mask(context) {
         change = change.with(HIP, first_numbers(wanted.devices.len()));
     }
-    with_mask(change, ROCR, wanted, &context.prediction.base)
+    let Context { node, prediction, .. } = context;
+    // ROCr's mask counts a GPU that ROCr then drops for its architecture, so such a gap shifts no number.
+    let is_gap_foreseen = node.is_settled() && !prediction.doubts.is_empty();
+    let wanted = &MaskRequest { trusts_numbers: wanted.trusts_numbers || is_gap_foreseen, ..wanted.clone() };
+    with_mask(change, ROCR, wanted, &prediction.base).or_else(|refusal| match context.runtime {
+        Runtime::Hip if wanted.layer.is_none() => in_hip_mask(context, wanted, cleared),
+        _ => Err(refusal),
+    })
+}
+
+/// Leaves ROCr's mask as it is.
+fn in_hip_mask(context: Context, wanted: &MaskRequest, change: Change) -> Result<Change> {
+    let change = change.leaving(ROCR);
+    let has_hip_mask = context.prediction.stages.iter().any(|stage| stage.variable != ROCR && stage.tokens.is_some());
+    match &wanted.probed {
+        // HIP's own ordinals are then the numbers that its mask takes.
+        Some(probed) if !has_hip_mask => {
+            with_mask(change, HIP, &MaskRequest { trusts_numbers: true, ..wanted.clone() }, probed)
+        }
+        _ => with_mask(change, HIP, wanted, &predict(context.node, Runtime::Rocr, context.env).visible),
+    }
 }
 
 /// `below` is what the numbers of `variable` count.

@@ -42,7 +42,7 @@ fn walk(reader: &mut Reader, node: &mut Node) -> usize {
         let path = [KFD_NODES, "/", &number.to_string(), "/properties"].concat();
         match reader.text(&path).and_then(|text| properties::parse(&text).ok_or(ReadError::Garbled)) {
             Ok(KfdNode::Cpu) => {}
-            Ok(KfdNode::Gpu(properties)) => add_gpu(reader, node, &properties),
+            Ok(KfdNode::Gpu(properties)) => add_gpu(reader, node, number, &properties),
             // A device cgroup leaves the folder, but refuses the read.
             Err(ReadError::Denied) if number < MOST_DENIED => node.gpus.push(Gpu::new(None, Access::Denied)),
             Err(ReadError::Missing) if is_past_the_last(reader, number) => break,
@@ -80,7 +80,7 @@ fn block(node: &mut Node, path: &str, error: ReadError) {
     node.blocker.get_or_insert(Blocker { note, startup: Startup::Fails });
 }
 
-fn add_gpu(reader: &mut Reader, node: &mut Node, properties: &Properties) {
+fn add_gpu(reader: &mut Reader, node: &mut Node, kfd_node: u32, properties: &Properties) {
     let &Properties { location, render_minor, unique_id, product, architecture } = properties;
     let device_node = pci::render_node(render_minor.into());
     let access = reader.access(&device_node).unwrap_or(Access::Granted);
@@ -100,8 +100,9 @@ fn add_gpu(reader: &mut Reader, node: &mut Node, properties: &Properties) {
         uuid: Uuid::from_number(unique_id),
         name,
         product,
-        device_node: Some(device_node),
-        amd: Some(AmdGpu { location, gfx_version: architecture.0 }),
+        device_node: Some(device_node.into()),
+        is_integrated: architecture.is_desktop_apu(),
+        amd: Some(AmdGpu { kfd_node, location, gfx_version: architecture.0 }),
         ..Gpu::new(Some(card_at(node, location)), access)
     });
 }

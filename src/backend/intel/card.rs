@@ -43,7 +43,18 @@ impl<'a, 'b> CardFiles<'a, 'b> {
             self.doubts.truncate(known_doubts);
         }
         let name = (product != 0).then(|| products::name(product).into());
-        Gpu { name, product, device_node, intel: Some(facts), ..Gpu::new(Some(self.pci), access) }
+        let device_node = device_node.map(|path| self.render_node(path).into());
+        let is_integrated = products::is_integrated_address(self.pci);
+        Gpu { name, product, device_node, is_integrated, intel: Some(facts), ..Gpu::new(Some(self.pci), access) }
+    }
+
+    /// The node that `path` is, or that it leads to if it is a link in /dev/dri/by-path.
+    fn render_node(&mut self, path: String) -> String {
+        if !path.starts_with(pci::BY_PATH) {
+            return path;
+        }
+        let listed = self.drm.iter().flatten().find_map(|name| number_after("renderD", name));
+        listed.or_else(|| number_after("renderD", &self.reader.link_name(&path)?)).map_or(path, pci::render_node)
     }
 
     /// The N of the entry `<prefix>N` in the card's `drm` folder.

@@ -22,7 +22,7 @@ use super::{Descriptor, Mask};
 use crate::backend::{Backend, Context, Revision};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Result, Runtime, Stage, Vendor};
+use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
 use crate::probe::{Probed, Reply, Request};
 
 const I915: &str = "i915";
@@ -65,10 +65,6 @@ impl Backend for Intel {
 
     fn has_discrete_gpu(&self, node: &Node) -> bool {
         node.cards_of(Vendor::Intel).iter().any(|card| !products::is_integrated_address(card.pci))
-    }
-
-    fn is_integrated(&self, _: &Node, pci: PciAddress) -> bool {
-        products::is_integrated_address(pci)
     }
 
     fn read(&self, reader: &mut Reader, node: &mut Node, _: &Env) {

@@ -69,13 +69,13 @@ fn sorted_cards<'a>(node: &'a Node, env: &Env) -> Vec<FoundCard<'a>> {
 }
 
 /// What the mask's first field counts, each with its card: cards under COMPOSITE, otherwise tiles.
-/// A card that cannot be opened takes no number.
+/// A card that cannot be opened, or that the driver has left out, takes no number.
 fn numbered_devices(cards: &[FoundCard], hierarchy: Hierarchy) -> Vec<(usize, DeviceInfo)> {
     let mut devices = Vec::new();
     let mut host_number = 0;
     for (owner, card) in cards.iter().enumerate() {
         for device in card.expose((0..card.facts.tiles).collect(), hierarchy) {
-            if card.gpu.is_granted() {
+            if card.gpu.is_granted() && !card.gpu.is_left_out {
                 devices.push((owner, DeviceInfo { host_number, ..device }));
             }
             host_number += 1;

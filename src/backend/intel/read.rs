@@ -33,8 +33,10 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
 
     // A missing node is the sign of a container.
     if has_links && node.gpus.iter().any(|gpu| gpu.access == Access::Absent) {
-        let mut links = node.gpus.iter().filter(|gpu| gpu.is_granted()).filter_map(|gpu| gpu.device_node.as_ref());
-        node.doubts.extend(links.find_map(|link| search::misleading_link(reader, link)));
+        let is_granted = |pci| node.gpu(Some(pci), None).is_some_and(Gpu::is_granted);
+        let mut links = search.links().iter().filter(|&&(pci, _)| is_granted(pci));
+        let doubt = links.find_map(|(_, attempt)| search::misleading_link(reader, &attempt.path));
+        node.doubts.extend(doubt);
     }
 
     node.is_in_listed_order = has_links;

@@ -54,6 +54,9 @@ pub(super) fn spares(context: Context, reply: &Reply) -> Vec<DeviceInfo> {
     }
     for device in &mut devices {
         device.index = device.pci.and_then(|pci| node.index(Vendor::Nvidia, pci));
+        if let Some(gpu) = node.gpu(device.pci, None) {
+            device.learn_from(gpu);
+        }
     }
     devices
 }

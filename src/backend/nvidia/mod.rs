@@ -2,6 +2,8 @@
 
 mod advice;
 mod device_nodes;
+mod failure;
+mod links;
 mod mask;
 mod mig;
 mod normal;
@@ -11,14 +13,15 @@ mod probe;
 mod read;
 mod revise;
 
-pub(crate) use advice::too_many_for_mps;
+pub(crate) use advice::{allotted_uuids, too_many_for_mps};
+pub(crate) use links::links;
 
 use super::{Descriptor, Mask};
 use crate::backend::{Backend, Clue, Context, Revision};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Vendor};
-use crate::probe::{Probed, Reply, Request};
+use crate::probe::{NVML, Probed, Reply, Request};
 
 const DRIVER: &str = "nvidia";
 const PROC: &str = "/proc/driver/nvidia";
@@ -32,6 +35,8 @@ const UNIFIED_MEMORY: &str = "/dev/nvidia-uvm";
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 const ORDER: &str = "CUDA_DEVICE_ORDER";
+/// Where a node has both coherent GPUs and PCIe cards, it chooses the kind that a process sees.
+const MODALITY: &str = "CUDA_DEVICE_MODALITY";
 const MPS_PIPES: &str = "CUDA_MPS_PIPE_DIRECTORY";
 /// It tells a container runtime what to grant, and can disagree with what is visible inside.
 const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
@@ -47,11 +52,13 @@ static DESCRIPTOR: Descriptor = Descriptor {
     masks: &[Mask::new(CUDA, &[Runtime::Cuda])],
     plain_mask: Some(CUDA),
     quda_masks: &[CUDA],
-    modifiers: &[ORDER, MPS_PIPES, CONTAINER_GRANT],
+    modifiers: &[ORDER, MODALITY, MPS_PIPES, CONTAINER_GRANT],
     spellings: &[
         Spelling::visible_devices(CUDA, "CUDA"),
         Spelling { meant: ORDER, head: "CUDA", tails: &["DEVICE_ORDER"] },
     ],
+    library_cure: "it comes with NVIDIA's driver, and a container gets it by Docker's --gpus with the `compute` \
+                   capability, or by Apptainer's --nv",
     ..Descriptor::EMPTY
 };
 
@@ -79,7 +86,7 @@ impl Backend for Nvidia {
     }
 
     fn advise(&self, context: Context, _: bool) -> Vec<Note> {
-        advice::container_grant(context.env).into_iter().chain(advice::unknown_order(context.prediction)).collect()
+        advice::container_grant(context).into_iter().chain(advice::unknown_order(context.prediction)).collect()
     }
 
     fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
@@ -91,7 +98,11 @@ impl Backend for Nvidia {
     }
 
     fn probe(&self, request: Request) -> Probed {
-        probe::list(request.hint)
+        if request.hint == Some(NVML) { nvml::cards() } else { probe::list(request.hint) }
+    }
+
+    fn explain_failure(&self, reader: &mut Reader, why: &str) -> Option<String> {
+        failure::explain(reader, why)
     }
 
     fn identify(&self, node: &Node, device: &mut DeviceInfo, _: Option<&DeviceInfo>) {

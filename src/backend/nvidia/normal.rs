@@ -1,6 +1,7 @@
 //! CUDA's normal form: numbers in PCI order where they are safe, and otherwise UUIDs.
 
 use super::mask::LONGEST_EVERYWHERE;
+use super::predict::gap_doubt;
 use super::{BY_ADDRESS, CUDA, ORDER};
 use crate::backend::Context;
 use crate::mask::{MaskRequest, mask_of, uuid_mask};
@@ -8,8 +9,8 @@ use crate::model::{Change, DeviceInfo, Error, Result, Uuid};
 
 pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
     let Context { node, prediction, .. } = context;
-    // Numbers mean something else under MPS, and under MIG they differ between drivers.
-    let are_numbers_safe = node.is_settled() && !node.has_mps_daemon;
+    // Numbers mean something else under MPS, under MIG they differ between drivers, and a missing GPU shifts them.
+    let are_numbers_safe = node.is_settled() && !node.has_mps_daemon && gap_doubt(node, false).is_none();
     let number = |device: &&DeviceInfo| if are_numbers_safe { wanted.number(device, &prediction.base) } else { None };
     let numbers: Option<Vec<usize>> = wanted.devices.iter().map(number).collect();
     let uuids: Option<Vec<Uuid>> = wanted.devices.iter().map(|device| device.uuid).collect();

@@ -1,4 +1,4 @@
-//! Where MIG instances sit on their cards, which CUDA does not say.
+//! What CUDA does not say and NVML does: where MIG instances sit, which cards are in MIG mode, and NVLinks.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -6,32 +6,93 @@ use std::ptr::null_mut;
 
 use super::WSL_LIBRARIES;
 use crate::model::{DeviceInfo, PciAddress, Style, Uuid, Vendor};
-use crate::probe::{Library, Probed, Reply, c_text, call, plausible};
+use crate::probe::{Library, Listing, NvmlCard, Probed, Reply, c_text, call, plausible};
 
 type Handle = *mut c_void;
 
 /// Every MIG instance that NVML shows this process; none without NVML.
 pub(super) fn instances() -> Vec<DeviceInfo> {
-    let mut instances = Vec::new();
-    let Ok(nvml) = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARIES.into()]) else { return instances };
-    if call!(nvml, nvmlInit_v2()).is_err() {
-        return instances;
-    }
-    let mut count = 0;
-    let _ = call!(nvml, nvmlDeviceGetCount_v2(&mut count => *mut u32));
-    for index in 0..plausible(count).unwrap_or(0) {
-        // A counted GPU may still be denied to this process.
-        instances.extend(instances_on_card(&nvml, index).unwrap_or_default());
-    }
-    let _ = call!(nvml, nvmlShutdown());
-    instances
+    each_card(instances_on_card).unwrap_or_default().concat()
 }
 
-fn instances_on_card(nvml: &Library, index: u32) -> Probed<Vec<DeviceInfo>> {
-    let (mut card, mut enabled, mut pending, mut slots) = (null_mut(), 0, 0, 0);
-    call!(nvml, nvmlDeviceGetHandleByIndex_v2(index => u32, &mut card => *mut Handle))?;
-    call!(nvml, nvmlDeviceGetMigMode(card => Handle, &mut enabled => *mut u32, &mut pending => *mut u32))?;
-    if enabled != 1 {
+pub(super) fn cards() -> Probed {
+    Ok(Listing { cards: Some(each_card(describe_card)?), ..Listing::default() })
+}
+
+/// A counted GPU may still be denied to this process, and is then left out.
+fn each_card<T>(describe: fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<T>> {
+    let nvml = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARIES.into()])?;
+    call!(nvml, nvmlInit_v2())?;
+    let mut count = 0;
+    call!(nvml, nvmlDeviceGetCount_v2(&mut count => *mut u32))?;
+    let mut found = Vec::new();
+    for index in 0..plausible(count)? {
+        let mut card = null_mut();
+        if call!(nvml, nvmlDeviceGetHandleByIndex_v2(index => u32, &mut card => *mut Handle)).is_ok() {
+            found.extend(describe(&nvml, card));
+        }
+    }
+    let _ = call!(nvml, nvmlShutdown());
+    Ok(found)
+}
+
+fn is_in_mig_mode(nvml: &Library, card: Handle) -> bool {
+    let (mut current, mut pending) = (0, 0);
+    call!(nvml, nvmlDeviceGetMigMode(card => Handle, &mut current => *mut u32, &mut pending => *mut u32)).is_ok()
+        && current == 1
+}
+
+fn describe_card(nvml: &Library, card: Handle) -> Probed<NvmlCard> {
+    // The most that any GPU has. The active ones' numbers have holes.
+    const MOST_LINKS: u32 = 36;
+    const GPU: u32 = 0;
+    const SWITCH: u32 = 2;
+    let pci = address(nvml, card).ok_or(Reply::Failed("a GPU has no address".into()))?;
+    let mut name = [0u8; 96];
+    let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, name.as_mut_ptr() => *mut u8, 96 => u32));
+    let uuid = c_text(&name).and_then(|text| Uuid::parse(&text));
+    let mut found =
+        NvmlCard { pci, uuid, is_in_mig_mode: is_in_mig_mode(nvml, card), nvlinks: Vec::new(), switch_links: 0 };
+    for link in (0..MOST_LINKS).filter(|&link| is_active(nvml, card, link)) {
+        let (mut kind, mut info) = (GPU, PciInfo::default());
+        call!(nvml, nvmlDeviceGetNvLinkRemoteDeviceType(card => Handle, link => u32, &mut kind => *mut u32))?;
+        if kind == SWITCH {
+            found.switch_links += 1;
+        } else if kind == GPU {
+            call!(nvml, nvmlDeviceGetNvLinkRemotePciInfo_v2(card => Handle, link => u32, &mut info => *mut PciInfo))?;
+            found.nvlinks.extend(address_in(info));
+        }
+    }
+    Ok(found)
+}
+
+/// `nvmlFieldValue_t`.
+#[repr(C)]
+#[derive(Default)]
+struct Field {
+    id: u32,
+    scope: u32,
+    times: [i64; 2],
+    kind: u32,
+    status: u32,
+    value: [u32; 2],
+}
+
+fn is_active(nvml: &Library, card: Handle, link: u32) -> bool {
+    const LINK_STATE: u32 = 165;
+    let mut state = 0;
+    if call!(nvml, nvmlDeviceGetNvLinkState(card => Handle, link => u32, &mut state => *mut u32)).is_ok() {
+        return state == 1;
+    }
+    // From Hopper on, only this field may tell.
+    let mut field = Field { id: LINK_STATE, scope: link, ..Field::default() };
+    call!(nvml, nvmlDeviceGetFieldValues(card => Handle, 1 => i32, &mut field => *mut Field)).is_ok()
+        && (field.status, field.value[0]) == (0, 1)
+}
+
+fn instances_on_card(nvml: &Library, card: Handle) -> Probed<Vec<DeviceInfo>> {
+    let mut slots = 0;
+    if !is_in_mig_mode(nvml, card) {
         return Ok(Vec::new());
     }
     call!(nvml, nvmlDeviceGetMaxMigDeviceCount(card => Handle, &mut slots => *mut u32))?;
@@ -52,9 +113,15 @@ fn read_slot(nvml: &Library, card: Handle, slot: u32) -> Probed<DeviceInfo> {
     Ok(DeviceInfo { uuid: Some(uuid), part: Some(part), instance: Some(instance), ..DeviceInfo::default() })
 }
 
+/// `nvmlPciInfo_t`: 16 bytes of text, then domain, bus and device, in 68 bytes.
+type PciInfo = [u32; 17];
+
 fn address(nvml: &Library, card: Handle) -> Option<PciAddress> {
-    // nvmlPciInfo_t: 16 bytes of text, then domain, bus and device, in 68 bytes.
-    let mut info = [0u32; 17];
-    call!(nvml, nvmlDeviceGetPciInfo_v3(card => Handle, info.as_mut_ptr() => *mut u32)).ok()?;
+    let mut info = PciInfo::default();
+    call!(nvml, nvmlDeviceGetPciInfo_v3(card => Handle, &mut info => *mut PciInfo)).ok()?;
+    address_in(info)
+}
+
+fn address_in(info: PciInfo) -> Option<PciAddress> {
     PciAddress::new(info[4], info[5], info[6], 0)
 }

@@ -1,9 +1,9 @@
 //! CUDA's list: the accessible GPUs in its order, under its mask, and how far that can be trusted.
 
 use super::mask::Order;
-use super::{BY_ADDRESS, CUDA, ORDER, mask};
+use super::{BY_ADDRESS, CUDA, MODALITY, ORDER, mask};
 use crate::model::{Code, DeviceInfo, Doubt, Env, Node, Prediction, Reading, Stage, Token, Vendor};
-use crate::text::quoted;
+use crate::text::{is_digits, quoted, some_of};
 
 /// Identical GPUs did not come in PCI order on driver 367. From this one on they do.
 const FIRST_ORDERLY_DRIVER: u32 = 470;
@@ -22,6 +22,9 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     if !is_refused && node.blocker.is_none() && !base.is_empty() {
         if !visible.is_empty() {
             doubts.extend(doubts_on_devices(node, env, base.len()));
+        }
+        if !stage.as_ref().is_some_and(Stage::hides_all_anywhere) {
+            doubts.extend(gap_doubt(node, env.get(CUDA).is_some_and(mask::is_by_uuid)));
         }
         // An instance takes a number of its own, and answers to `GPU-` too.
         let is_lost = |token: &Token| matches!(token.reading, Reading::UnknownUuid | Reading::OutOfRange(_));
@@ -48,6 +51,29 @@ fn doubts_on_devices(node: &Node, env: &Env, granted: usize) -> Vec<Doubt> {
         doubts.push(mps_doubt(is_by_uuid));
     }
     doubts
+}
+
+/// A reason to think that CUDA lacks some GPU that the files show, which would shift the numbers of the later ones.
+/// With `is_by_uuid`, only one that can also take away a GPU that a mask names by its UUID.
+pub(super) fn gap_doubt(node: &Node, is_by_uuid: bool) -> Option<Doubt> {
+    let granted = || node.gpus.iter().filter(|gpu| gpu.is_granted());
+    let names = || granted().filter_map(|gpu| gpu.name.as_deref());
+    if names().any(is_coherent) && !names().all(is_coherent) {
+        let message =
+            format!("the node has both coherent GPUs and PCIe cards, and CUDA may show only one kind, by {MODALITY}");
+        return Some(Doubt::unknown(Code::MIXED_COHERENCY, message).about(MODALITY));
+    }
+    if is_by_uuid || granted().all(|gpu| gpu.uuid.is_none()) {
+        return None;
+    }
+    let unread = some_of(granted().filter(|gpu| gpu.uuid.is_none() && gpu.nvidia.is_some()).filter_map(|gpu| gpu.pci));
+    let message = format!("the driver has the other GPUs' UUIDs but none for {unread}, which may have failed to start");
+    (!unread.is_empty()).then(|| Doubt::unknown(Code::UUID_UNREAD, message))
+}
+
+/// A GPU that shares a package and its memory with a Grace CPU has a name such as `NVIDIA GH200 480GB` or `NVIDIA GB300`.
+fn is_coherent(name: &str) -> bool {
+    name.split([' ', '-']).any(|word| word.strip_prefix("GH").or(word.strip_prefix("GB")).is_some_and(is_digits))
 }
 
 /// The default order is "fastest first", by a score that no kernel file holds. Ties go by PCI address.

@@ -63,6 +63,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     device_nodes::check_minors(reader, node);
     device_nodes::check_shared_nodes(reader, node);
     read_mig(reader, node);
+    number_as_nvml_does(node);
     node.has_mps_daemon = finds_mps_daemon(reader, env);
     let goes_by_speed = Order::of(env) != Order::ByAddress && !env.get(CUDA).is_some_and(mask::is_by_uuid);
     if goes_by_speed && has_several_of_one_name(node) {
@@ -71,10 +72,24 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     }
 }
 
+/// nvidia-smi counts the GPUs that the process may use, by address, and passes over one that failed to start.
+fn number_as_nvml_does(node: &mut Node) {
+    let has_uuids = node.gpus.iter().any(|gpu| gpu.is_granted() && gpu.uuid.is_some());
+    let counted = node.gpus.iter_mut().filter(|gpu| gpu.is_granted() && gpu.uuid.is_some() == has_uuids);
+    for (gpu, index) in counted.zip(0..) {
+        if let Some(facts) = &mut gpu.nvidia {
+            facts.nvml_index = Some(index);
+        }
+    }
+}
+
+/// A daemon's files outlive it, but only a live one holds a lock on `control_lock`.
 fn finds_mps_daemon(reader: &mut Reader, env: &Env) -> bool {
     let pipes = env.get(MPS_PIPES).map_or("/tmp/nvidia-mps".into(), String::from_utf8_lossy);
     let origin = if pipes.starts_with('/') { "" } else { LOCAL };
-    ["control", "nvidia-cuda-mps-control.pid"].iter().any(|name| reader.exists(&format!("{origin}{pipes}/{name}")))
+    let path = |name: &str| format!("{origin}{pipes}/{name}");
+    ["control", "nvidia-cuda-mps-control.pid"].iter().any(|name| reader.exists(&path(name)))
+        && !reader.is_unlocked(&path("control_lock"))
 }
 
 /// The lines of a GPU's `information` that matter.
@@ -133,8 +148,8 @@ fn read_gpu(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>) -> Gp
         let message = format!("the driver gives no UUID for {pci}, as happens until a GPU is first used");
         doubts.push(Doubt::assumed(Code::UUID_UNREAD, message));
     }
-    let nvidia = Some(NvidiaGpu { minor, model: None, is_mig_listed: false });
-    Gpu { uuid, name, device_node: Some(device_node), nvidia, ..Gpu::new(Some(pci), access) }
+    let nvidia = Some(NvidiaGpu { minor, model: None, is_mig_listed: false, nvml_index: None });
+    Gpu { uuid, name, device_node: Some(device_node.into()), nvidia, ..Gpu::new(Some(pci), access) }
 }
 
 /// No file holds a MIG instance's UUID, so any instance on an accessible GPU means "ask the runtime".

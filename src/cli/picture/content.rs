@@ -10,7 +10,7 @@ pub fn page(outline: &Outline, heading: &str, has_plan: bool) -> Frame {
     let legend = if has_plan {
         "GPUs go by index. Ranks are drawn where their CPUs are, and named on their GPUs and NICs."
     } else {
-        "GPUs go by index, and the runtime by ordinal. Only PCI is drawn."
+        "GPUs go by index, and the runtime by ordinal. The boxes are PCI; links are named on their GPUs."
     };
     // A GPU's own memory can make dozens of NUMA nodes that hold nothing else.
     let is_bare = |one: &&Domain| one.cpus.is_empty() && one.members.is_empty() && one.ranks.is_empty();
@@ -122,7 +122,7 @@ fn member(Member { pci, name, kind, .. }: &Member) -> Frame {
 }
 
 /// Adds to a device's frame whether it can be used, and by whom.
-fn slot(frame: Frame, Slot { ordinal, ranks, far_ranks, .. }: &Slot) -> Frame {
+fn slot(frame: Frame, Slot { ordinal, ranks, far_ranks, links, .. }: &Slot) -> Frame {
     let ordinal = match ordinal {
         Ok(ordinal) => ordinal,
         Err(why) => return Frame { look: Look::Unused, ..frame.bold([*why]) },
@@ -133,6 +133,7 @@ fn slot(frame: Frame, Slot { ordinal, ranks, far_ranks, .. }: &Slot) -> Frame {
     let look = if is_shared || far.is_some() { Look::Trouble } else { frame.look };
     Frame { look, ..frame }
         .plain([format!("ordinal {ordinal}")])
+        .plain(links.iter().map(|(link, peers)| format!("{link} to {}", spans(peers.iter().copied()))))
         .bold(users(ranks))
         .bold(is_shared.then_some("SHARED"))
         .bold(far)

@@ -1,12 +1,15 @@
 //! A whole node as plain data, with hidden devices too, for the tool to draw. Every text is printable ASCII.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use crate::files::{Reader, pci};
 use crate::list::List;
 use crate::model::{Access, Card, Certainty, CpuSet, Device, Location, NumaNode, Result, keys_collide};
 use crate::place::{Pick, Plan};
 use crate::text::{dotted, escaped, join};
 use crate::topology::Topology;
-use crate::{backend, sys};
+use crate::{Link, backend, sys};
 
 pub struct Outline {
     /// Known only for the node that this process runs on.
@@ -70,6 +73,8 @@ pub struct Slot {
     pub ranks: Vec<usize>,
     /// Those of `ranks` that have no CPU near any of their devices.
     pub far_ranks: Vec<usize>,
+    /// Each kind of link to other GPUs, as in `NV2`, with their indices.
+    pub links: Vec<(String, Vec<usize>)>,
 }
 
 /// Reads what the list has left unread of its node.
@@ -104,7 +109,7 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
         add(location, Some(&card.pci.to_string()), name.or(Some(card.vendor.title())), kind);
     }
     for device in devices.iter().filter(|device| device.info.card(node).is_none()) {
-        let kind = Kind::Gpu { index: None, slots: vec![visible_slot(device, picks)] };
+        let kind = Kind::Gpu { index: None, slots: vec![visible_slot(list, device, picks)] };
         add(Location::UNKNOWN, device.pci(), device.name(), kind);
     }
     for nic in &topology.nics {
@@ -116,7 +121,7 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
         let (numa, rank) = rank(number, pick, numa_nodes);
         domain_mut(&mut domains, numa).ranks.push(rank);
     }
-    Ok(Outline { host: reader.is_own_node().then(|| escaped(sys::host_name())), domains })
+    Ok(Outline { host: list.files.is_own_node().then(|| escaped(sys::host_name())), domains })
 }
 
 impl Domain {
@@ -164,7 +169,8 @@ fn shown_devices<'a>(list: &'a List, picks: &'a [Pick]) -> Vec<&'a Device> {
 /// The card's `devices`, and the parts that none of them covers, in the order of the parts.
 fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<Slot> {
     let first_part = |device: &Device| device.part().or(device.tiles().first().copied());
-    let mut slots: Vec<_> = devices.iter().map(|device| (first_part(device), visible_slot(device, picks))).collect();
+    let mut slots: Vec<_> =
+        devices.iter().map(|device| (first_part(device), visible_slot(list, device, picks))).collect();
     let index = list.node.index(card.vendor, card.pci).unwrap_or_default();
     let parts = if card.parts.is_empty() { vec![None] } else { card.parts.iter().copied().map(Some).collect() };
     for part in parts {
@@ -175,14 +181,14 @@ fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<S
         };
         if !devices.iter().any(covers) {
             let (label, ordinal) = (part.map(|_| dotted(index, part)), Err(why_unseen(list, card, part)));
-            slots.push((part, Slot { label, ordinal, ranks: Vec::new(), far_ranks: Vec::new() }));
+            slots.push((part, Slot { label, ordinal, ranks: Vec::new(), far_ranks: Vec::new(), links: Vec::new() }));
         }
     }
     slots.sort_by_key(|&(part, _)| part);
     slots.into_iter().map(|(_, slot)| slot).collect()
 }
 
-fn visible_slot(device: &Device, picks: &[Pick]) -> Slot {
+fn visible_slot(list: &List, device: &Device, picks: &[Pick]) -> Slot {
     let label = match device.tiles() {
         [] => device.part().and(device.info.label()),
         tiles => device.part().and(device.info.label()).or(Some(format!("tiles {}", join(tiles, ",")))),
@@ -190,7 +196,22 @@ fn visible_slot(device: &Device, picks: &[Pick]) -> Slot {
     let has_it = |&rank: &usize| picks[rank].devices().iter().any(|its| is_same(its, device));
     let ranks: Vec<usize> = (0..picks.len()).filter(has_it).collect();
     let far_ranks = ranks.iter().copied().filter(|&rank| picks[rank].is_far).collect();
-    Slot { label, ordinal: Ok(device.ordinal()), ranks, far_ranks }
+    // A plan's picture is about its ranks.
+    let links = if picks.is_empty() { links(list, device) } else { Vec::new() };
+    Slot { label, ordinal: Ok(device.ordinal()), ranks, far_ranks, links }
+}
+
+/// The widest first. The parts of one card are drawn together already, and each is named by its card.
+fn links(list: &List, device: &Device) -> Vec<(String, Vec<usize>)> {
+    let mut links = list.links(device.ordinal()).unwrap_or_default().to_vec();
+    links.retain(|link| list[link.peer()].pci() != device.pci());
+    links.sort_by_key(|link| Reverse(link.count()));
+    let group = |alike: &[Link]| {
+        let cards: BTreeSet<usize> =
+            alike.iter().filter_map(|link| Some(list[link.peer()].index()? as usize)).collect();
+        (alike[0].to_string(), cards.into_iter().collect())
+    };
+    links.chunk_by(|one, other| one.count() == other.count()).map(group).collect()
 }
 
 fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {

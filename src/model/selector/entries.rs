@@ -37,7 +37,9 @@ pub(super) fn between_spaces(text: &str) -> Vec<&str> {
             start = at;
             continue;
         }
-        let is_joined = before.ends_with(JOINERS) || piece.starts_with(JOINERS) || pattern_of(before).is_some();
+        let is_joined = before.ends_with(JOINERS)
+            || piece.starts_with(JOINERS) && !piece.starts_with("/dev/")
+            || pattern_of(before).is_some();
         if !is_joined || !before.ends_with(JOINERS) && pattern_of(&text[at..]).is_some() {
             entries.push(before);
             start = at;

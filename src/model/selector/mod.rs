@@ -24,6 +24,7 @@ use crate::text::{decimal, dotted, hex, is_digits, quoted};
 /// | key | `0000:18:00.0/1` |
 /// | PCI address | `0000:e3:00.0`, `e3:00.0`, `00000000:E3:00.0`, `e3:00` |
 /// | UUID, or a unique start of one, as any vendor's tool or clinfo prints it | `GPU-8932f937`, `0xf2a74de452e6b438` |
+/// | device node | `/dev/nvidia2`, `/dev/dri/renderD128`, `renderD128` |
 /// | regular expression, searched for in the name | `name:RTX.*90` |
 ///
 /// Up to seven digits are an ordinal; put `GPU-` before a shorter UUID prefix that has no letter.
@@ -44,6 +45,7 @@ enum Form {
     Address(Address),
     /// Lower-case hex digits, with any dashes, after a prefix that says nothing about which device is meant.
     Uuid(&'static str, String),
+    DeviceNode(String),
     Name(String),
 }
 
@@ -107,6 +109,7 @@ impl Selector {
             Form::Index(index, part) => device.index == Some(*index) && (part.is_none() || device.part == *part),
             Form::Address(address) => address.matches(device),
             Form::Uuid(prefix, digits) => starts_uuid(prefix, &digits.replace('-', ""), device),
+            Form::DeviceNode(path) => device.device_node.as_deref() == Some(path),
             Form::Name(_) => name_pattern.as_ref().is_some_and(|pattern| pattern.matches(device)),
         };
         devices.into_iter().enumerate().filter(|&(at, device)| matches(at, device)).map(|(at, _)| at).collect()
@@ -160,11 +163,22 @@ fn range(text: &str) -> Option<(usize, usize)> {
     if is_digits(last) { Some((ordinal(first)?, decimal(last).unwrap_or(usize::MAX))) } else { None }
 }
 
+/// The path of an NVIDIA GPU's node or of a render node, from that path or its name in lower case.
+fn device_node(text: &str) -> Option<String> {
+    let number =
+        |folder: &str, name: &str| decimal::<u32>(text.strip_prefix(folder).unwrap_or(text).strip_prefix(name)?);
+    let nvidia = number("/dev/", "nvidia").map(|number| format!("/dev/nvidia{number}"));
+    nvidia.or(number("/dev/dri/", "renderd").map(|number| format!("/dev/dri/renderD{number}")))
+}
+
 impl Form {
     fn parse(text: &str) -> Option<Self> {
         if let Some(index) = text.strip_prefix("index:") {
             let (index, part) = index.split_once('.').map_or((index, None), |(index, part)| (index, Some(part)));
             return Some(Self::Index(decimal(index)?, optional(part, decimal)?));
+        }
+        if let Some(path) = device_node(text) {
+            return Some(Self::DeviceNode(path));
         }
         if text.contains(':') {
             return Address::parse(text).map(Self::Address);
@@ -235,7 +249,7 @@ impl FromStr for Selector {
             return Err(Error::argument(format!("{} is several selectors, where one is wanted", quoted(text))));
         }
         Form::parse(&squeezed(text)).map(Self).ok_or_else(|| {
-            let forms = "an ordinal, index:N, a PCI address, a key, a UUID or name:REGEX";
+            let forms = "an ordinal, index:N, a PCI address, a key, a UUID, a device node or name:REGEX";
             Error::argument(format!("{} is no selector: give {forms}", quoted(text)))
         })
     }
@@ -247,6 +261,7 @@ impl fmt::Display for Selector {
             Form::Ordinal(ordinal) => write!(f, "{ordinal}"),
             Form::Index(index, part) => write!(f, "index:{}", dotted(index, *part)),
             Form::Uuid(prefix, digits) => write!(f, "{prefix}{digits}"),
+            Form::DeviceNode(path) => f.write_str(path),
             Form::Name(pattern) => write!(f, "name:{pattern}"),
             Form::Address(Address { domain, bus, device, function, part, instance }) => {
                 if let Some(domain) = domain {

@@ -23,6 +23,8 @@ struct GpuJson {
     part: Option<u32>,
     pci: Option<String>,
     uuid: Option<String>,
+    device_node: Option<String>,
+    nvml_index: Option<u32>,
     access: Access,
 }
 
@@ -61,6 +63,8 @@ fn gpu(list: &List, gpu: &Gpu) -> GpuJson {
         part: gpu.part,
         pci: gpu.pci.map(|pci| pci.to_string()),
         uuid: gpu.uuid.map(|uuid| uuid.to_string()),
+        device_node: gpu.device_node.as_deref().map(escaped),
+        nvml_index: gpu.nvidia.and_then(|facts| facts.nvml_index),
         access: gpu.access,
     }
 }

@@ -11,13 +11,13 @@ use std::fmt::{
 use diagnostic::{Paint, excerpt};
 
 use crate::advice;
-use crate::advice::fate;
+use crate::advice::{fate, remarks};
 use crate::backend::variables;
 use crate::list::List;
 use crate::model::{Access, Certainty, DeviceInfo, Gpu, Node, Note, PciAddress, Source, Stage, Startup, Vendor};
 use crate::output::table;
 use crate::place::peers;
-use crate::text::{counted, counted_or_no, quoted, some_of};
+use crate::text::{counted, counted_or_no, escaped, quoted, some_of};
 
 /// Rows shown of a longer mask. JSON has them all.
 const MOST_TOKENS: usize = 72;
@@ -27,10 +27,14 @@ const MOST_TOKENS: usize = 72;
 pub struct Explanation<'a> {
     pub(crate) list: &'a List,
     paint: Paint,
+    /// What the tool has found out by further probes.
+    pub(crate) findings: &'a [Note],
 }
 
 impl List {
     /// Explains the list: each stage, the fate of each token, and the notes with their fixes.
+    ///
+    /// It also scans the PCI bus for cards that have no driver or have fallen off, but it starts nothing.
     ///
     /// ```
     /// print!("{}", visdev::visible()?.explain());
@@ -38,7 +42,7 @@ impl List {
     /// ```
     #[doc(alias = "visdev_explain")]
     pub fn explain(&self) -> Explanation<'_> {
-        Explanation { list: self, paint: Paint(false) }
+        Explanation { list: self, paint: Paint(false), findings: &[] }
     }
 }
 
@@ -49,9 +53,15 @@ impl Explanation<'_> {
         Self { paint: Paint(color), ..self }
     }
 
-    /// The list's notes, and the one on its peers, which a plain list does not pay for.
+    /// The list's notes, and those that a plain list does not pay for.
     pub(crate) fn notes(&self) -> Vec<Note> {
-        self.list.notes.iter().cloned().chain(peers::of_list(self.list.context(), self.list)).collect()
+        let (list, context) = (self.list, self.list.context());
+        // The GPUs of a list that is only a guess are no ground for a remark.
+        let known = if list.certainty == Certainty::Unknown { &[][..] } else { list };
+        let mut notes = [&list.notes, self.findings, &remarks::on_the_bus(context, list.bus(), known)].concat();
+        notes.extend(remarks::on_the_masks(context, known, &list.notes));
+        notes.extend(peers::of_list(context, list));
+        notes
     }
 
     fn node(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -162,20 +172,24 @@ impl fmt::Display for Explanation<'_> {
 }
 
 fn gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::Result {
-    const UUID_COLUMN: usize = 3;
     let mut gpus: Vec<(PciAddress, &Gpu)> = node.gpus.iter().filter_map(|gpu| Some((gpu.pci?, gpu))).collect();
     gpus.sort_by_key(|(pci, gpu)| (*pci, gpu.part));
-    let mut rows = vec![["", "INDEX", "PCI", "UUID", "ACCESS"].map(String::from).to_vec()];
+    let mut rows = vec![["", "INDEX", "PCI", "UUID", "DEVICE NODE", "NVIDIA-SMI", "ACCESS"].map(String::from).to_vec()];
     for (pci, gpu) in &gpus {
-        let label = DeviceInfo::of(node, vendor, gpu).label().unwrap_or_default();
-        rows.push(vec![String::new(), label, pci.to_string(), table::cell(gpu.uuid), describe(gpu.access).into()]);
+        let device = DeviceInfo::of(node, vendor, gpu);
+        let access = if gpu.is_left_out { "left out by the runtime" } else { describe(gpu.access) };
+        rows.push(vec![
+            String::new(),
+            device.label().unwrap_or_default(),
+            pci.to_string(),
+            table::cell(gpu.uuid),
+            table::cell(gpu.device_node.as_deref().map(escaped)),
+            table::cell(device.nvml_index),
+            access.into(),
+        ]);
     }
-    // Where UUIDs depend on the mask, the node has none to show.
-    if node.gpus.iter().all(|gpu| gpu.uuid.is_none()) {
-        for row in &mut rows {
-            row.remove(UUID_COLUMN);
-        }
-    }
+    // Intel's UUIDs depend on the mask, so the node has none to show.
+    table::drop_empty_columns(&mut rows, &["UUID", "NVIDIA-SMI"]);
     f.write_str(&table::aligned(&rows))?;
     match node.gpus.len() - gpus.len() {
         0 => Ok(()),

@@ -14,7 +14,7 @@
 
 #include "driver.h"
 
-enum { MAX_GPUS = 32, MAX_INSTANCES = 256, MAX_OBJECTS = 8192, GPCS = 8, KIB = 40 << 20, NONE = -1 };
+enum { MAX_GPUS = 32, MAX_LINKS = 32, MAX_INSTANCES = 256, MAX_OBJECTS = 8192, GPCS = 8, KIB = 40 << 20, NONE = -1 };
 enum { OK = 0, NO_PERMISSION = 0x1b, INVALID_ARGUMENT = 0x1f, NOT_SUPPORTED = 0x56 };
 
 /* The fields of the parameter block `p`, by byte offset. */
@@ -29,9 +29,14 @@ enum { OK = 0, NO_PERMISSION = 0x1b, INVALID_ARGUMENT = 0x1f, NOT_SUPPORTED = 0x
 
 struct uuid { char text[48]; uint8_t bytes[16]; };
 
+/* The far end of one NVLink. Its kinds are numbered as the kernel module numbers them. */
+enum { TO_CPU = 1, TO_GPU = 2, TO_SWITCH = 3 };
+struct link { uint32_t kind, version, domain, bus, slot; };
+
 /* In the order of their minors, which is the order in which the kernel found them. */
 static struct gpu {
-    uint32_t id, domain, bus, slot, minor, product, arch, sms, excluded, mig, opened;
+    uint32_t id, domain, bus, slot, minor, product, arch, sms, excluded, mig, opened, link_count;
+    struct link links[MAX_LINKS];
     struct uuid uuid;
     char name[64];
 } gpus[MAX_GPUS];
@@ -75,6 +80,10 @@ static void load(void) {
             g->id = (g->domain & 0xffff) << 16 | g->bus << 8 | g->slot, decode(&g->uuid), gpu_count++;
         if (sscanf(line, "mig %u %u %u %47s", &i->minor, &i->gi, &i->ci, i->uuid.text) == 4)
             decode(&i->uuid), instance_count++;
+        struct link l;
+        unsigned minor, count; /* These lines follow those of the GPUs. */
+        if (sscanf(line, "link %u %u %u %u %x:%x:%x", &minor, &count, &l.version, &l.kind, &l.domain, &l.bus, &l.slot) == 7)
+            EACH_GPU while (g->minor == minor && count && g->link_count < MAX_LINKS) g->links[g->link_count++] = l, count--;
     }
 }
 
@@ -135,6 +144,34 @@ static uint32_t fill(void *p, int by_pointer, const uint32_t *values, size_t kno
 }
 #define FILL(by_pointer, ...) fill(p, by_pointer, (uint32_t[]){__VA_ARGS__}, LENGTH(((uint32_t[]){__VA_ARGS__})))
 
+static struct gpu *with_id(uint32_t id) {
+    EACH_GPU if (g->id == id) return g;
+    return NULL;
+}
+
+static struct gpu *peer(const struct link *l) {
+    return l->kind == TO_GPU ? with_id((l->domain & 0xffff) << 16 | l->bus << 8 | l->slot) : NULL;
+}
+
+static uint32_t link_mask(const struct gpu *g) { return (1ull << g->link_count) - 1; }
+
+/* What one GPU may do with another: write, read, and use NVLink and atomics. Without a link it may do nothing. */
+static uint32_t peer_caps(const struct gpu *from, const struct gpu *to) {
+    for (unsigned n = 0; from && to && n < from->link_count; n++)
+        if (peer(&from->links[n]) == to || (from->links[n].kind == TO_SWITCH && to->links[0].kind == TO_SWITCH)) return 0x1b;
+    return 0;
+}
+
+/* Fills one link's row of the status. A far end at 0000:00:00 has no address, as a switch has none in a VM. */
+static void link_status(const struct gpu *g, unsigned n, void *p) {
+    const struct link *l = &g->links[n];
+    U32(0) = 0x110b, U8(4) = 1, U8(5) = l->version < 5 ? 8 : l->version < 7 ? 4 : 2, U32(8) = 3; /* caps, lanes, active */
+    U8(15) = U8(16) = l->version, U32(36) = 200000 / U8(5), U32(48) = 25000000000 / 1024, U8(56) = 1, U8(59) = n;
+    U32(88) = l->domain || l->bus || l->slot, U32(92) = l->domain, U16(96) = l->bus, U16(98) = l->slot, U32(112) = l->kind;
+    if (peer(l)) U32(104) = peer(l)->product << 16 | 0x10de;
+    U32(136) = 1, U32(140) = g->domain, U16(144) = g->bus, U16(146) = g->slot, U32(160) = TO_GPU;
+}
+
 static uint32_t system_control(uint32_t client, uint32_t command, void *p, uint32_t size) {
     struct gpu *named = NULL;
     unsigned n = 0;
@@ -143,6 +180,14 @@ static uint32_t system_control(uint32_t client, uint32_t command, void *p, uint3
     case 0x101: /* the driver's version */
         for (int at = 8; at <= 24; at += 8) if (POINTER(at)) strcpy(POINTER(at), getenv("NVSIM_VERSION") ?: "");
         U32(0) = 80;
+        return OK;
+    case 0x12b: /* what two GPUs may do with each other, and for each ability 0 or why not */
+        U32(132) = peer_caps(with_id(U32(0)), with_id(U32(4)));
+        memset(AT(144), 5, 9), memset(AT(144), U32(132) ? 0 : 5, 4);
+        return OK;
+    case 0x13a: /* the same, between two groups of up to eight; an empty second group means the first */
+        for (; n < 64; n++)
+            U32(72 + 4 * n) = peer_caps(with_id(U32(8 + n / 8 * 4)), with_id(U32((U32(4) ? 40 : 8) + n % 8 * 4)));
         return OK;
     case 0x201: /* the attached GPUs */
     case 0x214: /* the probed ones */
@@ -236,6 +281,13 @@ static uint32_t gpu_control(struct object object, uint32_t command, void *p, uin
         for (n = 8; n < 8 + 20u * U16(0); n += 20)
             if (U16(n) == 1) U32(n + 8) = GPCS;
             else U32(n + 12) = U16(n) == 3 ? tpc_mask(g, U32(n + 8)) : U16(n) == 2 ? U32(n + 8) : 0;
+        return OK;
+    case 0x20803001: /* NVLink's abilities, versions and links */
+        if (g->link_count) U32(0) = 0x110b, memset(AT(4), g->links[0].version, 4), U32(8) = U32(12) = link_mask(g);
+        return OK;
+    case 0x20803002: /* each link's state and far end, in the layout of 550 */
+        if (!g->link_count || size != 8 + 184 * MAX_LINKS) return NOT_SUPPORTED;
+        for (U32(0) = link_mask(g); n < g->link_count; n++) link_status(g, n, AT(8 + 184 * n));
         return OK;
     case 0x2080018b: /* the GPU instances */
         EACH_INSTANCE(g) if (!n || U32(4 * n - 4) != i->gi) U32(4 * n++) = i->gi;

@@ -103,6 +103,11 @@ DIR *opendir(const char *path) {
     return NEXT(opendir)(redirect(path, buf));
 }
 
+ssize_t readlink(const char *path, char *target, size_t size) {
+    char buf[PATH_MAX];
+    return syscall(SYS_readlink, redirect(path, buf), target, size);
+}
+
 int access(const char *path, int how) {
     char buf[PATH_MAX];
     const char *real = redirect(path, buf);

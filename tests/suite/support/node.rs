@@ -90,6 +90,15 @@ impl Node {
         self
     }
 
+    /// Joins the AMD cards 1 and 3 by two XGMI links.
+    pub fn with_a_link(self) -> Self {
+        for (from, to) in [(2, 4), (4, 2)] {
+            let properties = format!("type 11\nnode_to {to}\nweight 15\nmin_bandwidth 50000\nmax_bandwidth 100000");
+            self.write(&format!("{KFD_NODES}/{from}/io_links/1/properties"), properties);
+        }
+        self
+    }
+
     pub fn root(&self) -> &Path {
         self.folder.path()
     }
@@ -215,12 +224,12 @@ pub fn intel(card: u32, pci: &str, product: u16, driver: &str, tiles: u32) -> De
     Device { driver: Some(driver.into()), tiles, render_minor: 128 + card, ..gpu("intel", card, pci, product) }
 }
 
-/// Makes the function at `place` an InfiniBand NIC with one port.
 pub fn a100(card: u32, place: Device) -> Device {
     let (vendor, model, uuid) = ("nvidia".into(), "A100".into(), Node::nvidia_uuid(card));
     Device { kind: Kind::Gpu, vendor, model, uuid, minor: card, pci_vendor: None, ..place }
 }
 
+/// Makes the function at `place` an InfiniBand NIC with one port.
 pub fn rdma(name: &str, state: &str, rate: u32, place: Device) -> Device {
     let rate = format!("{rate} Gb/sec (4X HDR)");
     Device {

@@ -1,0 +1,68 @@
+//! What a process's cgroup says: its job, and the devices that it may use.
+
+use std::fs;
+use std::path::Path;
+
+use crate::files::pci;
+use crate::text::{decimal, escaped, is_digits};
+
+/// The lines of `/proc/PID/cgroup`.
+pub struct Cgroups(pub String);
+
+impl Cgroups {
+    /// Each line's controllers and group.
+    fn groups(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
+    }
+
+    /// The group of version 1's `devices` controller.
+    fn device_group(&self) -> Option<&str> {
+        self.groups().find(|(controllers, _)| controllers.split(',').any(|name| name == "devices")).map(|line| line.1)
+    }
+
+    /// The group that decides which devices it may use, in either version.
+    pub fn deciding_group(&self) -> Option<&str> {
+        self.device_group().or(self.groups().find(|(controllers, _)| controllers.is_empty()).map(|line| line.1))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.groups().flat_map(|(_, group)| group.split('/'))
+    }
+
+    /// As in `4242.0`, or `4242` for a batch script.
+    pub fn slurm_job(&self) -> Option<String> {
+        let number = |prefix| self.names().filter_map(|name| name.strip_prefix(prefix)).find(|rest| is_digits(rest));
+        let job = number("job_")?;
+        Some(number("step_").map_or(job.into(), |step| format!("{job}.{step}")))
+    }
+
+    /// A pod by its UID, or a container by the start of its id, as `kubectl` and `docker ps` show them.
+    pub fn container(&self) -> Option<String> {
+        let mut uids = self.names().filter_map(|name| Some(name.trim_end_matches(".slice").rsplit_once("pod")?.1));
+        let is_id = |word: &&str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let pod = uids.find(|uid| uid.len() == 36).map(|uid| format!("pod {}", escaped(uid.replace('_', "-"))));
+        pod.or_else(|| {
+            Some(format!("container {}", &self.names().flat_map(|name| name.split(['-', '.'])).find(is_id)?[..12]))
+        })
+    }
+
+    /// The GPUs' nodes that version 1's `devices.list` allows, if it names them one by one. Version 2 has no such file.
+    pub fn allowed_nodes(&self, root: &Path) -> Option<Vec<String>> {
+        let list = fs::read_to_string(root.join(format!("sys/fs/cgroup/devices{}/devices.list", self.device_group()?)))
+            .ok()?;
+        let mut nodes = Vec::new();
+        for line in list.lines() {
+            let [kind, numbers, rights] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let (major, minor) = numbers.split_once(':')?;
+            match major {
+                _ if kind == "b" || !rights.contains('w') => {}
+                "195" => nodes.push(format!("/dev/nvidia{}", decimal::<u32>(minor)?)),
+                "226" => nodes.push(pci::render_node(decimal(minor)?)),
+                // A group that allows all but a few devices looks the same.
+                "*" => return None,
+                _ => {}
+            }
+        }
+        Some(nodes)
+    }
+}

@@ -1,0 +1,111 @@
+//! What `/proc/PID` shows of a process. Anyone may read its `status`, `cmdline` and `cgroup`; only its owner the rest.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::files::{Files, number_after, pci};
+use crate::model::Environ;
+use crate::sys;
+use crate::text::{decimal, readable};
+
+pub struct ProcFolder {
+    pub id: u32,
+    path: PathBuf,
+}
+
+/// An open descriptor of a GPU's device node, or of one that a runtime opens when it starts.
+#[derive(PartialEq, Eq)]
+pub struct OpenNode {
+    pub descriptor: OsString,
+    /// As the host names it.
+    pub path: String,
+}
+
+/// CUDA and ROCr hold these from their start on, and other users of a GPU do not.
+pub const RUNTIME_NODES: [&str; 2] = ["/dev/nvidia-uvm", "/dev/kfd"];
+
+impl ProcFolder {
+    pub fn new(root: &Path, id: u32) -> Self {
+        Self { id, path: root.join(format!("proc/{id}")) }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
+    /// Empty if it cannot be read.
+    pub fn text(&self, file: impl AsRef<Path>) -> String {
+        String::from_utf8_lossy(&fs::read(self.path.join(file)).unwrap_or_default()).into_owned()
+    }
+
+    /// The first word of a line of `status`.
+    pub fn status(&self, name: &str) -> Option<String> {
+        let status = self.text("status");
+        let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        value.split_whitespace().next().map(str::to_owned)
+    }
+
+    pub fn parent(&self) -> Option<u32> {
+        decimal(&self.status("PPid")?)
+    }
+
+    /// Whether it runs a program, as a kernel thread and a process that has ended do not.
+    pub fn has_program(&self) -> bool {
+        !self.text("cmdline").is_empty()
+    }
+
+    /// Safe to print.
+    pub fn command(&self) -> String {
+        let words = self.text("cmdline").replace('\0', " ");
+        readable(if words.trim().is_empty() { self.text("comm") } else { words }.trim())
+    }
+
+    /// Its environment at `exec`, or `None` if it has been wiped, as by setproctitle.
+    pub fn environ(&self) -> io::Result<Option<Environ>> {
+        let bytes = fs::read(self.path.join("environ"))?;
+        let variable = |entry: &[u8]| {
+            let at = entry.iter().position(|&byte| byte == b'=')?;
+            Some((sys::os_string(&entry[..at]), sys::os_string(&entry[at + 1..])))
+        };
+        Ok(bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0).map(variable).collect())
+    }
+
+    /// Its own view of the files, if it is in a container or a chroot.
+    pub fn files(&self) -> Option<Files> {
+        let (root, mounts) = (self.path.join("root"), self.path.join("ns/mnt").read_link().ok());
+        let has_own_mounts = mounts.is_some() && mounts != fs::read_link("/proc/self/ns/mnt").ok();
+        let has_own_root = !root.read_link().is_ok_and(|target| target == Path::new("/"));
+        let is_apart = root.exists() && (has_own_mounts || has_own_root);
+        is_apart.then(|| Files::OfProcess { root, working_folder: self.path.join("cwd") })
+    }
+
+    pub fn open_nodes(&self) -> io::Result<Vec<OpenNode>> {
+        let mut open = Vec::new();
+        for entry in self.path.join("fd").read_dir()? {
+            let entry = entry?;
+            let target = match entry.path().read_link() {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+                // It has been closed meanwhile.
+                Err(_) => continue,
+                Ok(target) => target,
+            };
+            let minor = || sys::device_minor(&entry.path().metadata().ok()?);
+            let path = device_node(&target.to_string_lossy(), minor);
+            open.extend(path.map(|path| OpenNode { descriptor: entry.file_name(), path }));
+        }
+        Ok(open)
+    }
+}
+
+/// A container may have given a node another's name, so the `minor` number counts where there is one.
+fn device_node(target: &str, minor: impl Fn() -> Option<u32>) -> Option<String> {
+    let path = target[target.rfind("/dev/")?..].trim_end_matches(" (deleted)");
+    if let Some(number) = number_after("/dev/nvidia", path) {
+        return Some(format!("/dev/nvidia{}", minor().unwrap_or(number)));
+    }
+    if let Some(number) = number_after("/dev/dri/renderD", path) {
+        return Some(pci::render_node(minor().unwrap_or(number)));
+    }
+    RUNTIME_NODES.contains(&path).then(|| path.into())
+}

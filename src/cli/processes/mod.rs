@@ -1,0 +1,11 @@
+//! Other running processes: what one of them sees, for `--pid`, and who has which GPU, for `ps`.
+
+mod cgroups;
+mod folder;
+mod survey;
+mod table;
+mod usage;
+mod view;
+
+pub use survey::survey;
+pub use view::asking_about;
