@@ -75,6 +75,7 @@ module visdev
         procedure :: topology_string => list_topology_string
         procedure :: quda_topology_string => list_quda_topology_string
         procedure :: pick => list_pick
+        procedure :: offer => list_offer
     end type
 
     ! Either topology string fits in this, with its NUL.
@@ -124,6 +125,12 @@ module visdev
             import
             type(c_ptr), value :: list, options
             type(c_ptr), intent(out) :: out
+        end function
+        integer(c_int) function c_offer(list, options, buffer, size) bind(c, name="visdev_offer")
+            import
+            type(c_ptr), value :: list, options
+            character(kind=c_char), intent(out) :: buffer(*)
+            integer(c_size_t), value :: size
         end function
         subroutine c_pick_close(pick) bind(c, name="visdev_pick_close")
             import
@@ -340,7 +347,7 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        call report(int(c_index(handle(list), int(ordinal, c_int))), stat, errmsg)
+        call report_on(list, int(c_index(handle(list), int(ordinal, c_int))), stat, errmsg)
         call read_device(handle(list), int(ordinal, c_int), device)
     end function
 
@@ -353,7 +360,7 @@ contains
         integer(c_int) :: ordinal
 
         ordinal = c_find(handle(list), c_string(selector))
-        call report(int(ordinal), stat, errmsg)
+        call report_on(list, int(ordinal), stat, errmsg)
         call read_device(handle(list), ordinal, device)
     end function
 
@@ -368,7 +375,7 @@ contains
         integer :: length
 
         length = c_topology_string(handle(list), int(grid, c_int), size(grid, kind=c_int), buffer, LONGEST_STRING)
-        call report(length, stat, errmsg)
+        call report_on(list, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
@@ -383,7 +390,7 @@ contains
         integer :: length
 
         length = c_quda_topology_string(handle(list), int(grid, c_int), size(grid, kind=c_int), buffer, LONGEST_STRING)
-        call report(length, stat, errmsg)
+        call report_on(list, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
@@ -401,7 +408,7 @@ contains
         call convert(options, given, status)
         if (status == VISDEV_OK) status = c_pick_open(handle(list), given, picked)
         call c_options_free(given)
-        call report(status, stat, errmsg)
+        call report_on(list, status, stat, errmsg)
 
         allocate (pick%ordinals(max(0, c_pick_count(picked))))
         do at = 1, int(size(pick%ordinals), c_int)
@@ -415,12 +422,46 @@ contains
         call c_pick_close(picked)
     end function
 
+    ! One line that tells the other local ranks what this one can take, for the option "offers". visdev_mpi.f90 uses it.
+    function list_offer(list, options, stat, errmsg) result(offer)
+        class(visdev_list), intent(in) :: list
+        character(*), intent(in), optional :: options(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: offer
+        character(kind=c_char) :: no_buffer(1)
+        type(c_ptr) :: given
+        integer :: length
+
+        call convert(options, given, length)
+        if (length == VISDEV_OK) length = c_offer(handle(list), given, no_buffer, 0_c_size_t)
+        offer = repeat(' ', max(0, length) + 1)
+        if (length > 0) length = c_offer(handle(list), given, offer, len(offer, c_size_t))
+        call c_options_free(given)
+        call report_on(list, length, stat, errmsg)
+        offer = offer(:max(0, min(length, len(offer) - 1)))
+    end function
+
     type(c_ptr) function handle(list)
         class(visdev_list), intent(in) :: list
 
         handle = c_null_ptr
         if (list%slot > 0) handle = handles(list%slot)
     end function
+
+    ! As `report`, for a call on a list. C would only say that a pointer is null.
+    subroutine report_on(list, status, stat, errmsg)
+        class(visdev_list), intent(in) :: list
+        integer, intent(in) :: status
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        if (c_associated(handle(list))) then
+            call report(status, stat, errmsg)
+        else
+            call report(int(c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string('the list is not open'))), stat, errmsg)
+        end if
+    end subroutine
 
     subroutine report(status, stat, errmsg)
         integer, intent(in) :: status

@@ -33,7 +33,7 @@
 
 // The version of this header. That of 1.0 has no such macros.
 #define VISDEV_VERSION_MAJOR 1
-#define VISDEV_VERSION_MINOR 1
+#define VISDEV_VERSION_MINOR 2
 #define VISDEV_VERSION_PATCH 0
 
 // The visible devices of one runtime.
@@ -181,7 +181,7 @@ const char *visdev_last_error(void);
 // Makes `sentence` this thread's last error, and returns `status`. For layers on top, such as visdev_mpi.h.
 int visdev_set_error(int status, const char *sentence);
 
-// The version of the library that is running, as in "1.1.0". The VISDEV_VERSION_ macros give the header's.
+// The version of the library that is running, as in "1.2.0". The VISDEV_VERSION_ macros give the header's.
 const char *visdev_version(void);
 
 // ==== Options ========================================================================================================
@@ -197,6 +197,10 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 // For visdev_open():
 //   runtime        auto, or the name of a runtime                 default: VISDEV_RUNTIME, else auto
 //   root           a folder that stands for /                     default: VISDEV_ROOT
+//   node           example:nvidia, example:amd or example:intel,  default: this node
+//                  which are invented
+//   helper         the visdev program that asks a runtime,        default: beside the library, else on PATH
+//                  unless VISDEV_HELPER names one
 //   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 //   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 //   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth
@@ -314,6 +318,10 @@ int visdev_change_script(const visdev_change *change, const char *shell, char *b
 // A note on what the change cannot do as asked; NULL after the last.
 const visdev_note *visdev_change_note(const visdev_change *change, int position);
 
+// The runtime, such as "cuda", that has started in this process and has read `variable`, so that a change to that
+// reaches only child processes; "" if there is none. It loads and starts nothing.
+const char *visdev_started_reader(const char *variable);
+
 // Frees a change that was made for the caller, which a note's fix is not.
 void visdev_change_free(visdev_change *change);
 
@@ -366,6 +374,12 @@ const char *visdev_pick_affinity(const visdev_pick *pick);
 
 // The kernel's boot id, which is the same in all of a node's containers.
 const char *visdev_pick_boot(const visdev_pick *pick);
+
+// The scheduler's name for the job, with the step if the ranks are Slurm's own tasks.
+const char *visdev_pick_job(const visdev_pick *pick);
+
+// 1 if none of the CPUs that the rank will run on is near any of its devices, else 0.
+int visdev_pick_is_far(const visdev_pick *pick);
 
 // The node's host name.
 const char *visdev_pick_host(const visdev_pick *pick);

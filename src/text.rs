@@ -105,7 +105,7 @@ fn escape(bytes: &[u8], keep: fn(char) -> bool) -> String {
 }
 
 /// A string stored with a final NUL, so that a C getter needs no allocation.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Text(String);
 
 impl Text {

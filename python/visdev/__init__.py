@@ -3,14 +3,16 @@
     for gpu in visdev.visible():
         print(gpu.ordinal, gpu.uuid)
 
-A runtime that has to be asked is started in a child process, so it is safe to call this before a fork.
+With no GPU at hand, try visdev.visible(node="example:nvidia"). A runtime that has to be asked is started in a child
+process, so it is safe to call this before a fork.
 """
 
-from ._library import Error, text
+from ._errors import Error
+from ._library import text
 from ._list import List, visible
-from ._results import Change, Device, Link, Note, Pick, Plan
+from ._results import Change, Cpus, Device, Link, Note, Pick, Plan
 
-__all__ = ["Change", "Device", "Error", "Link", "List", "Note", "Pick", "Plan", "visible"]
+__all__ = ["Change", "Cpus", "Device", "Error", "Link", "List", "Note", "Pick", "Plan", "visible"]
 __version__ = text("version") or ""
 
 del text

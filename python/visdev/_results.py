@@ -4,13 +4,37 @@ from __future__ import annotations
 
 import os
 
-from ._library import Handle, checked, number, part_of, sequence, text
+from ._errors import wrong_type
+from ._library import Handle, checked, getenv, number, part_of, sequence, text, word
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import MutableMapping
+    from collections.abc import Iterator, MutableMapping
 
-_SEVERITIES = ("info", "warning", "error")
+    from ._words import Launcher, LinkKind, Severity, Vendor
+
+_SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+
+
+class Cpus(str):
+    """A list of CPUs as the kernel writes it, such as "16-31,80-95".
+
+    It is a string, but iterating over it gives the CPUs' numbers. So os.sched_setaffinity takes it, and set(cpus) has
+    them to count.
+    """
+
+    def __iter__(self) -> Iterator[int]:  # type: ignore[override]
+        for span in self.split(","):
+            first, _, last = span.partition("-")
+            yield from range(int(first), int(last or first) + 1)
+
+    def __contains__(self, item: object) -> bool:
+        return super().__contains__(item) if isinstance(item, str) else item in iter(self)
+
+
+def _cpus(name: str, *arguments: object) -> Cpus | None:
+    found = text(name, *arguments)
+    return Cpus(found) if found else None
 
 
 class _Value:
@@ -31,53 +55,70 @@ class _Value:
 
 
 class Device(_Value):
-    """A GPU, or a part of one."""
+    """A GPU, or a part of one.
+
+    Attributes:
+        ordinal: the number that the runtime's API takes
+        index: the card's position, by PCI address, among its vendor's cards; no mask or cgroup changes it
+        part: the tile, partition or GPU instance; None for a whole card
+        key: its identity on the node, as in "0000:18:00.0/1"
+        pci: its card's PCI address
+        uuid: in the vendor's own form
+        vendor: nvidia, amd or intel
+        name: the product's name
+        numa: its card's NUMA node
+        cpus: the CPUs near it
+        device_node: the file that a container needs for it, such as "/dev/nvidia2"
+        nvml_index: the number that nvidia-smi gives its card here
+        integrated: whether it is the graphics of a desktop or laptop processor
+        tiles: the tiles that are kept, when the runtime shows a card of several as one device
+    """
 
     def __init__(self, gpus: Handle, ordinal: int, picked: tuple[Handle, int] | None = None) -> None:
         # A pick can have a tile of the list's device, and then knows better.
         prefix, own = ("pick_", picked) if picked else ("", (gpus, ordinal))
         self.ordinal: int = ordinal
-        """The number that the runtime's API takes."""
         self.index: int | None = number(f"{prefix}index", *own)
-        """The card's position, by PCI address, among its vendor's cards. No mask or cgroup changes it."""
         self.part: int | None = number(f"{prefix}part", *own)
-        """The tile, partition or GPU instance. A whole card has none."""
         self.key: str | None = text(f"{prefix}key", *own)
-        """The device's identity on its node."""
         self.pci: str | None = text(f"{prefix}pci", *own)
         self.uuid: str | None = text(f"{prefix}uuid", *own)
-        self.vendor: str | None = text("vendor", gpus, ordinal)
+        self.vendor: Vendor | None = word("vendor", gpus, ordinal)
         self.name: str | None = text("name", gpus, ordinal)
         self.numa: int | None = number("numa", gpus, ordinal)
-        self.cpus: str | None = text("cpus", gpus, ordinal)
-        """The CPUs near the device, as in "16-31,80-95"."""
+        self.cpus: Cpus | None = _cpus("cpus", gpus, ordinal)
         self.device_node: str | None = text("device_node", gpus, ordinal)
-        """The file that a container needs for it, such as "/dev/nvidia2"."""
         self.nvml_index: int | None = number("nvml_index", gpus, ordinal)
-        """The number that nvidia-smi gives its card here."""
         self.integrated: bool = number("is_integrated", gpus, ordinal) == 1
-        """Whether it is the graphics of a desktop or laptop processor."""
         tiles = sequence(lambda at: number("tile", gpus, ordinal, at))
         self.tiles: tuple[int, ...] = tiles if self.part is None else ()
-        """The tiles that are kept, when the runtime shows a card of several as one device."""
 
 
 class Link(_Value):
-    """The way from one device to another that does not go over PCI."""
+    """The way from one device to another that does not go over PCI.
+
+    Attributes:
+        peer: the ordinal of the device at the far end
+        kind: nvlink or xgmi
+        count: how many links run side by side
+        switched: whether it goes through switches; the count is then the device's total, which all its peers share
+    """
 
     def __init__(self, gpus: Handle, ordinal: int, peer: int) -> None:
         self.peer: int = peer
-        """The ordinal of the device at the far end."""
-        self.kind: str = text("link", gpus, ordinal, peer) or ""
-        """One of nvlink and xgmi."""
+        self.kind: LinkKind = word("link", gpus, ordinal, peer)
         self.count: int | None = number("link_count", gpus, ordinal, peer)
-        """How many links run side by side."""
         self.switched: bool = number("link_is_switched", gpus, ordinal, peer) == 1
-        """Whether it goes through switches. The count is then the device's total, which all its peers share."""
 
 
 class Change(_Value):
-    """Variables to set and to unset."""
+    """Variables to set and to unset.
+
+    Attributes:
+        set: the variables to set, with their values
+        unset: the variables to unset
+        notes: what the change cannot do as asked
+    """
 
     def __init__(self, change: Handle) -> None:
         names = sequence(lambda at: text("change_name", change, at))
@@ -85,29 +126,55 @@ class Change(_Value):
         self.set: dict[str, str] = {name: value for name, value in values.items() if value is not None}
         self.unset: tuple[str, ...] = tuple(name for name, value in values.items() if value is None)
         self.notes: tuple[Note, ...] = notes(change, "change_note")
-        """What the change cannot do as asked."""
 
     def apply(self, env: MutableMapping[str, str] | None = None) -> None:
-        """Makes the change in `env`, or else in `os.environ`. A runtime that has started will not see it."""
+        """Makes the change in `env`, or else in this process's environment, also to what C code has set there.
+
+        A runtime that has started keeps the masks that it read, so changing those gives a RuntimeWarning.
+        """
         env = os.environ if env is None else env
+        if not hasattr(env, "pop") or not hasattr(env, "update"):
+            raise wrong_type("env", "a mutable mapping", env)
+        is_own = env is os.environ
+        changed = [name for name in (*self.set, *self.unset) if is_own and getenv(name) != self.set.get(name)]
         env.update(self.set)
         for name in self.unset:
             env.pop(name, None)
+            if is_own:
+                os.unsetenv(name)
+        _warn_if_read(changed)
+
+
+def _warn_if_read(variables: list[str]) -> None:
+    for name in variables:
+        if runtime := text("started_reader", name.encode()):
+            import warnings
+
+            message = (f"{runtime} has already started in this process and keeps its GPUs, so the change to {name} "
+                       "reaches only child processes; apply it before any GPU library is used, or give the runtime "
+                       "the pick's ordinal")
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            return
 
 
 class Note(_Value):
-    """A mistake in a mask, an assumption, or a fact worth knowing."""
+    """A mistake in a mask, an assumption, or a fact worth knowing.
+
+    Attributes:
+        code: the kind of note, such as "double-filter"; codes are stable
+        severity: info, warning or error
+        variable: the environment variable that it is about
+        message: a sentence for people, whose wording may change
+        fix: a change that, applied alone, gives what the user most plainly meant
+    """
 
     def __init__(self, note: Handle) -> None:
         fix = part_of(note, "note_fix")
         self.code: str = text("note_code", note) or ""
-        """The kind of note, such as "double-filter". Codes are stable."""
-        self.severity: str = _SEVERITIES[checked("note_severity", note)]
-        """One of info, warning and error."""
+        self.severity: Severity = _SEVERITIES[checked("note_severity", note)]
         self.variable: str | None = text("note_variable", note)
         self.message: str = text("note_message", note) or ""
         self.fix: Change | None = Change(fix) if fix else None
-        """A change that, applied alone, gives what the user most plainly meant."""
 
     def __str__(self) -> str:
         return f"{self.severity}[{self.code}]: {self.message}"
@@ -118,39 +185,61 @@ def notes(owner: Handle, name: str) -> tuple[Note, ...]:
 
 
 class Pick(_Value):
-    """A rank's devices, CPUs and memory, and the rank's place in its job."""
+    """A rank's devices, CPUs and memory, and the rank's place in its job.
+
+    Attributes:
+        devices: all of the rank's devices
+        cpus: its share of the CPUs near them, which os.sched_setaffinity takes
+        memory: the NUMA nodes whose memory goes with those CPUs
+        affinity: the CPUs that it was bound to when it picked, or those of the option `cpus`
+        far: whether none of the CPUs that it will run on is near any of its devices
+        host: the node's host name
+        boot: the kernel's boot id, which is the same in all of a node's containers
+        job: the scheduler's name for the job
+        node_devices: how many such devices the whole node has, hidden ones too
+        launcher: where the local rank came from; None if the caller gave it, or if there is no launcher
+        local_rank: the rank's number on its node
+        local_size: the number of ranks on the node
+        rank: its number in the job
+        size: the number of ranks in the job
+        notes: the list's notes, then the pick's own
+    """
 
     def __init__(self, gpus: Handle, pick: Handle) -> None:
         ordinals = sequence(lambda at: number("pick_device", pick, at))
         self._handle = pick
         self.devices: tuple[Device, ...] = tuple(Device(gpus, its, (pick, at)) for at, its in enumerate(ordinals))
-        self.cpus: str | None = text("pick_cpus", pick)
-        """The rank's share of the CPUs near its devices."""
+        self.cpus: Cpus | None = _cpus("pick_cpus", pick)
         self.memory: tuple[int, ...] = sequence(lambda at: number("pick_memory", pick, at))
-        """The NUMA nodes whose memory goes with those CPUs."""
-        self.affinity: str | None = text("pick_affinity", pick)
-        """The CPUs that the rank was bound to when it picked, or those of the option `cpus`."""
+        self.affinity: Cpus | None = _cpus("pick_affinity", pick)
+        self.far: bool = number("pick_is_far", pick) == 1
         self.host: str = text("pick_host", pick) or ""
         self.boot: str | None = text("pick_boot", pick)
-        """The kernel's boot id, which is the same in all of a node's containers."""
+        self.job: str | None = text("pick_job", pick)
         self.node_devices: int = checked("pick_node_devices", pick)
-        """How many such devices the whole node has, hidden ones too."""
-        self.launcher: str | None = text("pick_launcher", pick)
+        self.launcher: Launcher | None = word("pick_launcher", pick)
         self.local_rank: int = checked("pick_local_rank", pick)
         self.local_size: int | None = number("pick_local_size", pick)
         self.rank: int | None = number("pick_rank", pick)
         self.size: int | None = number("pick_size", pick)
         self.notes: tuple[Note, ...] = notes(pick, "pick_note")
-        """The list's notes, then the pick's own."""
 
     @property
     def device(self) -> Device:
         """The device, or the first of several. A rank that asked for none gets an `IndexError`."""
+        if not self.devices:
+            raise IndexError("this rank asked for no device")
         return self.devices[0]
 
 
 class Plan(_Value):
-    """What each of a node's ranks would get."""
+    """What each of a node's ranks would get.
+
+    Attributes:
+        picks: one for each local rank, in order
+        nics: for each local rank, the names of the NICs that it should use
+        notes: the list's notes, then those on the ranks and on their NICs
+    """
 
     def __init__(self, gpus: Handle, plan: Handle) -> None:
         def nics(rank: int) -> tuple[str, ...]:
@@ -158,7 +247,5 @@ class Plan(_Value):
 
         picks = sequence(lambda rank: part_of(plan, "plan_pick", rank))
         self.picks: tuple[Pick, ...] = tuple(Pick(gpus, pick) for pick in picks)
-        """One for each local rank, in order."""
         self.nics: tuple[tuple[str, ...], ...] = tuple(nics(rank) for rank in range(len(picks)))
-        """For each local rank, the names of the NICs that it should use."""
         self.notes: tuple[Note, ...] = notes(plan, "plan_note")

@@ -6,6 +6,8 @@ mod nvidia;
 mod opencl;
 pub(crate) mod variables;
 
+#[cfg(any(feature = "capi", feature = "cli"))]
+pub(crate) use amd::parse_layer;
 #[cfg(feature = "cli")]
 pub(crate) use amd::{KFD_NODES, LAYERS};
 pub(crate) use amd::{check_layer, links as xgmi_links};
@@ -146,6 +148,12 @@ pub(crate) trait Backend: Sync {
 
     /// Loads and starts the real runtime in this process, and lists its devices.
     fn probe(&self, request: Request) -> Probed;
+
+    /// Whether its runtime has started in this process, and so has read its variables. It loads and starts nothing.
+    #[cfg_attr(not(feature = "capi"), expect(dead_code, reason = "only C asks"))]
+    fn has_started(&self) -> bool {
+        false
+    }
 
     /// What the error that `probe` gave means, and its cure.
     fn explain_failure(&self, _reader: &mut Reader, _why: &str) -> Option<String> {

@@ -48,12 +48,21 @@ pub(crate) fn loads_code(name: &str) -> bool {
     descriptors().any(|own| own.load_code.contains(&name))
 }
 
+fn is_read_by(own: &Descriptor, name: &str) -> bool {
+    own.mask(name).is_some()
+        || own.modifiers.contains(&name)
+        || own.prefixes.iter().any(|start| name.starts_with(start))
+}
+
 fn is_known(name: &str) -> bool {
-    descriptors().any(|own| {
-        own.mask(name).is_some()
-            || own.modifiers.contains(&name)
-            || own.prefixes.iter().any(|start| name.starts_with(start))
-    })
+    descriptors().any(|own| is_read_by(own, name))
+}
+
+/// The runtime that has started in this process, and so has read the variable `name` for good.
+#[cfg(feature = "capi")]
+pub(crate) fn started_reader(name: &str) -> Option<Runtime> {
+    let reader = ALL.iter().find(|backend| is_read_by(backend.descriptor(), name) && backend.has_started())?;
+    reader.descriptor().vendor.map(super::main_runtime)
 }
 
 /// Whether `name` bears on a list or on its notes.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueHint, value_parser};
+use clap::{Args, Parser, Subcommand, ValueHint};
 
 use super::options::{
     LayerArg, NicFilterArg, NodeArgs, PidArg, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, devices_help,
@@ -183,10 +183,9 @@ pub struct TopoArgs {
 pub struct StringArgs {
     #[command(flatten)]
     pub query: QueryArgs,
-    /// The process grid, as in 1,1,2,2
-    #[arg(long, value_name = "SIZES", required = true, action = clap::ArgAction::Set)]
-    #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
-    pub grid: Vec<u32>,
+    /// The process grid, as in 1,1,2,2 or 1.1.2.2 or 1x1x2x2
+    #[arg(long, value_name = "SIZES", required = true, action = clap::ArgAction::Set, num_args = 1..)]
+    pub grid: Vec<String>,
     /// Print QUDA's own string, byte for byte
     #[arg(long)]
     pub quda: bool,

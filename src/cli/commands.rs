@@ -19,6 +19,7 @@ use super::print::{Failure, Status, print, print_json, warn};
 use super::processes::{asking_about, survey};
 use super::summary::{heading, pick_summary};
 use super::verification::Verification;
+use super::words::parse_grid;
 use super::{missing, picture};
 use crate::list::List;
 use crate::model::{Change, Code, Device, Note, Selector, Severity};
@@ -165,8 +166,9 @@ struct StringJson<'a> {
 }
 
 pub fn string(args: StringArgs) -> Result<Status, Failure> {
+    let grid = parse_grid(&args.grid.join(" "))?;
     let list = args.query.query()?.run()?;
-    let string = if args.quda { list.quda_topology_string(&args.grid)? } else { list.topology_string(&args.grid)? };
+    let string = if args.quda { list.quda_topology_string(&grid)? } else { list.topology_string(&grid)? };
     if args.json {
         print_json(&StringJson { format: FORMAT, string: &string })?;
     } else {

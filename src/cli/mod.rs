@@ -25,23 +25,35 @@ mod words;
 use std::ffi::OsString;
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use print::{Failure, Status};
 
+use crate::text::quoted;
 use crate::{backend, probe};
 
 /// Runs the program with these arguments, and returns its exit status. It is no part of the API.
 pub fn main(words: Vec<OsString>) -> u8 {
     probe::serve(&words, backend::probe);
-    let outcome = match Cli::try_parse_from(words) {
+    let outcome = match Cli::try_parse_from(&words) {
         Ok(cli) => dispatch(cli.command.unwrap_or(Command::List(cli.list))),
         Err(error) if error.use_stderr() => {
-            print::to_stderr(&error.to_string());
+            print::to_stderr(&option_before_command(&words).unwrap_or(error.to_string()));
             Ok(Status::BadInput)
         }
         Err(help) => print::print(help).map(|()| Status::Success),
     };
     outcome.unwrap_or_else(Failure::report) as u8
+}
+
+/// What to say if the line starts with an option and has a command later.
+fn option_before_command(words: &[OsString]) -> Option<String> {
+    let mut words = words.iter().skip(1).map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    let option = words.next().filter(|word| word.starts_with('-'))?;
+    let command = words.find(|word| Command::has_subcommand(word))?;
+    Some(format!(
+        "error: options follow the command, so move {} after it: visdev {command} [OPTIONS]\n",
+        quoted(&*option)
+    ))
 }
 
 fn dispatch(command: Command) -> Result<Status, Failure> {

@@ -11,7 +11,7 @@ use clap::{Args, ValueHint};
 use super::meeting::Meet;
 use super::print::to_stderr;
 use super::words::Words;
-use crate::backend::{LAYERS, check_layer};
+use crate::backend::{LAYERS, parse_layer};
 use crate::files::{NodeFile, example_names};
 use crate::model::{Result, Runtime, Selector};
 use crate::place::{Bind, PickOptions, Policy, parse_count};
@@ -93,7 +93,7 @@ pub struct ProbeArg {
 #[derive(Args)]
 pub struct LayerArg {
     /// On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr, but for `run` hip if that mask is set]
-    #[arg(long, value_parser = Words::<Runtime>::new(&LAYERS, |text| text.parse().ok().filter(|&it| check_layer(it).is_ok())))]
+    #[arg(long, value_parser = Words::<Runtime>::new(&LAYERS, |text| parse_layer(text).ok()))]
     pub layer: Option<Runtime>,
 }
 

@@ -3,10 +3,11 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use super::boundary::{array, c_string, copy_out, create, integer, item, present, string, utf8, with};
+use super::boundary::{array, c_string, copy_out, create, guard, integer, item, present, string, utf8, with, word};
 use super::notes::note_at;
+use crate::backend::variables::started_reader;
 use crate::list::List;
-use crate::model::{Change, Note, Result};
+use crate::model::{Change, Note, Result, Runtime};
 
 /// Makes the plainest environment that gives this list. visdev never applies a change; the caller does.
 #[unsafe(no_mangle)]
@@ -90,6 +91,17 @@ pub unsafe extern "C" fn visdev_change_script(
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_change_note(change: Option<&Change>, position: c_int) -> *const Note {
     with(change, "change", |change| Ok(note_at(change.notes(), position)))
+}
+
+/// The runtime, such as "cuda", that has started in this process and has read `variable`, so that a change to that
+/// reaches only child processes; "" if there is none. It loads and starts nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_started_reader(variable: *const c_char) -> *const c_char {
+    guard(|| {
+        // SAFETY: the header requires NULL or a C string.
+        let name = utf8(unsafe { c_string(variable, "variable") }?)?;
+        Ok(word(started_reader(name).map(Runtime::with_nul)))
+    })
 }
 
 /// Frees a change that was made for the caller, which a note's fix is not.

@@ -4,15 +4,17 @@ use std::ffi::{CStr, CString, c_char, c_int};
 
 use super::boundary::{c_string, guard, present, utf8, with};
 use super::status::VISDEV_OK;
+use crate::files::NodeFile;
 use crate::model::{Environ, Error, Result, Selector, pattern};
 use crate::place::{PickOptions, parse_count, parse_cpus};
 use crate::query::{Query, parse_timeout};
 use crate::text::quoted;
 use crate::{backend, sys};
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 20] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
-    "local-size", "cpus", "layer", "devices-per-rank", "bind", "offers", "cores-per-rank", "no-smt", "hbm",
+    "local-size", "cpus", "layer", "devices-per-rank", "bind", "offers", "cores-per-rank", "no-smt", "hbm", "node",
+    "helper",
 ];
 
 #[derive(Clone, Default)]
@@ -39,8 +41,12 @@ impl Options {
 }
 
 fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Query, PickOptions)> {
-    if key == "root" {
-        return Ok((query.root(sys::os_string(value.to_bytes())), pick));
+    let path = sys::os_string(value.to_bytes());
+    match key {
+        "root" => return Ok((query.root(path), pick)),
+        "node" => return Ok((query.node(NodeFile::open(path)?), pick)),
+        "helper" => return Ok((Query { helper: Some(path), ..query }, pick)),
+        _ => {}
     }
     let text = utf8(value)?;
     let refusal = |wanted: &str| Error::argument(format!("the option {key} is {}, but must be {wanted}", quoted(text)));
@@ -51,7 +57,7 @@ fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Qu
         "probe" => (query.probe(text.parse()?), pick),
         "probe-timeout" => (query.probe_timeout(parse_timeout(text)?), pick),
         "nic-filter" => (pattern::compile(text, false).map(|_| query.nic_filter(text))?, pick),
-        "layer" => (text.parse().and_then(|layer| backend::check_layer(layer).map(|()| query.layer(layer)))?, pick),
+        "layer" => (query.layer(backend::parse_layer(text)?), pick),
         "devices-per-rank" => (query, pick.devices_per_rank(number()?)),
         "bind" => (query, pick.bind(text.parse()?)),
         "offers" => (query, pick.offers(text.split('\n'))),
@@ -89,6 +95,10 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 /// For visdev_open():
 ///   runtime        auto, or the name of a runtime                 default: VISDEV_RUNTIME, else auto
 ///   root           a folder that stands for /                     default: VISDEV_ROOT
+///   node           example:nvidia, example:amd or example:intel,  default: this node
+///                  which are invented
+///   helper         the visdev program that asks a runtime,        default: beside the library, else on PATH
+///                  unless VISDEV_HELPER names one
 ///   probe          auto, always, never or in-process              default: VISDEV_PROBE, else auto (never with a root)
 ///   probe-timeout  seconds                                        default: VISDEV_PROBE_TIMEOUT, else 15
 ///   nic-filter     a regular expression for the NICs to use       default: the kind with the most bandwidth

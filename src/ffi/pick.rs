@@ -122,6 +122,18 @@ pub extern "C" fn visdev_pick_boot(pick: Option<&Pick>) -> *const c_char {
     with(pick, "pick", |pick| Ok(string(pick.boot.as_ref())))
 }
 
+/// The scheduler's name for the job, with the step if the ranks are Slurm's own tasks.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_job(pick: Option<&Pick>) -> *const c_char {
+    with(pick, "pick", |pick| Ok(string(pick.job.as_ref())))
+}
+
+/// 1 if none of the CPUs that the rank will run on is near any of its devices, else 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_is_far(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(pick.is_far().into()))
+}
+
 /// The node's host name.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_host(pick: Option<&Pick>) -> *const c_char {

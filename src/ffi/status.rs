@@ -71,7 +71,7 @@ pub unsafe extern "C" fn visdev_set_error(status: c_int, sentence: *const c_char
     })
 }
 
-/// The version of the library that is running, as in "1.1.0". The VISDEV_VERSION_ macros give the header's.
+/// The version of the library that is running, as in "1.2.0". The VISDEV_VERSION_ macros give the header's.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

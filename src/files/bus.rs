@@ -4,7 +4,7 @@ use super::pci;
 use super::reader::Reader;
 use crate::model::{PciAddress, Vendor};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct BusGpu {
     pub pci: PciAddress,
     pub vendor: Vendor,

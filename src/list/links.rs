@@ -9,7 +9,7 @@ use crate::probe::{Listing, NVML, NvmlCard, Probe, Reply, Request};
 /// The name under which a node file keeps NVML's reply.
 const NVML_REPLY: &str = "probe:nvml";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Links {
     /// For each device, or `None` where they are not known.
     pub by_ordinal: Vec<Option<Vec<Link>>>,

@@ -30,7 +30,7 @@ use crate::{advice, backend, topology};
 ///
 #[doc = include_str!("../../docs/rustdoc/list.md")]
 #[doc(alias = "visdev_list")]
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct List {
     /// `Auto` where there is no sign of a GPU.
     pub(crate) runtime: Runtime,
@@ -266,5 +266,14 @@ impl<'a> IntoIterator for &'a List {
 
     fn into_iter(self) -> Self::IntoIter {
         self.devices.iter()
+    }
+}
+
+impl IntoIterator for List {
+    type Item = Device;
+    type IntoIter = std::vec::IntoIter<Device>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.devices.into_iter()
     }
 }

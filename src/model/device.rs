@@ -12,8 +12,10 @@ use crate::text::{Text, dotted};
 
 /// A GPU, or a part of one, that the runtime will show. No getter makes a system call or allocates.
 ///
+/// Its `Display` is for people, as in `ordinal 0: NVIDIA A100, index 3 (0000:48:00.0)`.
+///
 #[doc = include_str!("../../docs/rustdoc/device.md")]
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     pub(crate) info: DeviceInfo,
     ordinal: usize,
@@ -146,7 +148,7 @@ fn key(info: &DeviceInfo, pci: Option<&str>) -> Option<Text> {
 }
 
 /// Something that a runtime shows as one device: a card, or a part of one. Masks choose among these.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct DeviceInfo {
     pub vendor: Option<Vendor>,
     pub pci: Option<PciAddress>,
@@ -209,6 +211,13 @@ impl DeviceInfo {
     /// Its card's position in `node.cards`.
     pub(crate) fn card(&self, node: &Node) -> Option<usize> {
         node.card(self.vendor?, self.pci?)
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name().map_or(String::new(), |name| format!("{name}, "));
+        f.pad(&format!("ordinal {}: {name}{}", self.ordinal, self.info))
     }
 }
 

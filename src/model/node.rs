@@ -11,7 +11,7 @@ use super::runtime::Vendor;
 use super::uuid::Uuid;
 
 /// Every vendor's cards, and one vendor's GPUs in full.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
     /// The vendors of which there is any sign.
     pub vendors: Vec<Vendor>,
@@ -33,7 +33,7 @@ pub(crate) struct Node {
 }
 
 /// Why the runtime can reach no GPU, whatever the masks are.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Blocker {
     pub note: Note,
     /// A runtime that merely says "no device" has started.
@@ -57,7 +57,7 @@ pub(crate) struct Card {
     pub name: Option<Arc<str>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Gpu {
     /// The card's address, unless a device cgroup hides that too.
     pub pci: Option<PciAddress>,

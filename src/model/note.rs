@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::process::Command;
 
 use super::certainty::Certainty;
 use super::code::Code;
@@ -142,6 +143,20 @@ impl Change {
     /// What the change cannot do as asked, such as set an order where the runtime keeps none.
     pub fn notes(&self) -> &[Note] {
         &self.notes
+    }
+
+    /// Makes the change in the environment that `command` will start with.
+    ///
+    /// ```
+    /// # use visdev::{NodeFile, Query};
+    /// # let gpus = Query::new().node(NodeFile::open("example:nvidia")?).env([("CUDA_VISIBLE_DEVICES", "0")]).run()?;
+    /// let mut worker = std::process::Command::new("./app");
+    /// gpus.narrow(&[0])?.apply(&mut worker);
+    /// # assert!(worker.get_envs().any(|(name, _)| name == "CUDA_VISIBLE_DEVICES"));
+    /// # Ok::<(), visdev::Error>(())
+    /// ```
+    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        self.unset().fold(command.envs(self.set()), Command::env_remove)
     }
 
     pub(crate) fn with(mut self, name: &str, value: impl fmt::Display) -> Self {

@@ -3,20 +3,20 @@
 use super::word::words;
 
 words! {
-    /// The vendor runtime whose view a list gives.
+    /// The vendor runtime whose view a list gives. A vendor's name, and `rocm`, parse as that vendor's main runtime.
     #[derive(Default)]
     Runtime, "runtime" {
         /// Chosen by the hardware: the first of CUDA, HIP and Level Zero whose vendor has a discrete GPU, else any GPU.
         #[default]
         Auto = "auto",
         /// NVIDIA's CUDA.
-        Cuda = "cuda",
+        Cuda = "cuda" | "nvidia",
         /// AMD's HIP, which sits on ROCr.
-        Hip = "hip",
+        Hip = "hip" | "amd" | "rocm",
         /// AMD's HSA runtime.
         Rocr = "rocr",
         /// Intel's Level Zero.
-        LevelZero = "level-zero",
+        LevelZero = "level-zero" | "levelzero" | "level zero" | "intel",
         /// The GPUs of every OpenCL platform. Known by probe only.
         OpenCl = "opencl",
         /// The GPUs of SYCL's Level Zero back end, which are Level Zero's under `ONEAPI_DEVICE_SELECTOR`.

@@ -58,7 +58,7 @@ impl<'a> PickLine<'a, Device, &'a Note> {
             format: FORMAT,
             host: pick.host().into(),
             launcher: pick.launcher().map(|launcher| launcher.as_str().into()),
-            job: pick.job.as_deref().map(Word::from),
+            job: pick.job().map(Word::from),
             rank: pick.rank(),
             size: pick.size(),
             local_rank: pick.local_rank(),

@@ -25,7 +25,7 @@ pub struct Pick {
     pub(crate) affinity: Option<Text>,
     pub(crate) host: Text,
     pub(crate) boot: Option<Text>,
-    pub(crate) job: Option<String>,
+    pub(crate) job: Option<Text>,
     pub(crate) rank: Rank,
     pub(crate) node_devices: usize,
     pub(crate) policy: Policy,
@@ -99,6 +99,16 @@ impl Pick {
     /// The kernel's boot id, which is the same in all of a node's containers.
     pub fn boot(&self) -> Option<&str> {
         self.boot.as_ref().map(Text::as_str)
+    }
+
+    /// The scheduler's name for the job, with the step if the ranks are Slurm's own tasks.
+    pub fn job(&self) -> Option<&str> {
+        self.job.as_ref().map(Text::as_str)
+    }
+
+    /// Whether none of the CPUs that the rank will run on is near any of its devices.
+    pub fn is_far(&self) -> bool {
+        self.is_far
     }
 
     /// The node's host name.

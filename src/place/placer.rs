@@ -361,7 +361,7 @@ impl<'a> Placer<'a> {
             affinity: text(self.list_of(rank.number()).unwrap_or(&self.resources.affinity)),
             host: Text::new(escaped(&self.resources.host)),
             boot: self.resources.boot.as_ref().map(Text::new),
-            job: rank.job(self.context.env),
+            job: rank.job(self.context.env).map(Text::new),
             rank,
             node_devices: peers::node_devices(self.context, self.listed, !is_listed),
             policy: self.terms.policy,

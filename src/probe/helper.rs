@@ -18,8 +18,10 @@ pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
         if sys::is_program(named) {
             return Ok(named.into());
         }
-        let message =
-            format!("VISDEV_HELPER is {}, which is no program, so the runtime cannot be asked", shown_path(named));
+        let message = format!(
+            "VISDEV_HELPER or the option helper is {}, which is no program, so the runtime cannot be asked",
+            shown_path(named)
+        );
         return Err(Note::warning(Code::NO_HELPER, message).about("VISDEV_HELPER"));
     }
     candidates(launch).into_iter().find(|path| sys::is_program(path)).ok_or_else(|| {

@@ -1,10 +1,8 @@
 //! Calls into a vendor's library, with no header and nothing to link.
 
 #[cfg(target_os = "linux")]
-use std::ffi::CStr;
-#[cfg(target_os = "linux")]
 use std::ffi::CString;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 #[cfg(target_os = "linux")]
 use std::path::Path;
 use std::path::PathBuf;
@@ -63,6 +61,16 @@ impl Library {
         Err(Reply::Absent(broken.unwrap_or(format!("there is no {} on the library path{places}", one_of(&names)))))
     }
 
+    /// Runs `ask` on a library that the process has loaded already.
+    pub(crate) fn if_loaded<T>(name: &CStr, ask: impl FnOnce(&Self) -> T) -> Option<T> {
+        // SAFETY: `name` is a C string, and nothing is loaded.
+        let library = Self(NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?);
+        let answer = ask(&library);
+        // SAFETY: this gives back only the reference that was just taken.
+        unsafe { libc::dlclose(library.0.as_ptr()) };
+        Some(answer)
+    }
+
     /// The error is the loader's own.
     fn load(path: &Path) -> Result<Self, String> {
         let name = CString::new(path.as_os_str().as_encoded_bytes()).map_err(|error| error.to_string())?;
@@ -95,6 +103,10 @@ fn is_absence(error: &str, path: &Path) -> bool {
 impl Library {
     pub(crate) fn open(_: &[&str], _: &[PathBuf]) -> Probed<Self> {
         Err(Reply::not_on_linux())
+    }
+
+    pub(crate) fn if_loaded<T>(_: &CStr, _: impl FnOnce(&Self) -> T) -> Option<T> {
+        None
     }
 
     pub(crate) fn symbol(&self, _: &str) -> Probed<*mut c_void> {

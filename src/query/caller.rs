@@ -1,6 +1,6 @@
 //! The process that asks: its own settings for visdev, and how it starts a probe.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::time::{Duration, Instant};
 
 use super::{Query, Reply};
@@ -23,6 +23,7 @@ pub(crate) struct Caller {
     /// The GPU variables are another process's, or a set-uid program's, so none of them may load code.
     distrusts_variables: bool,
     is_probe_child: bool,
+    helper: Option<OsString>,
     timeout: Duration,
     on_wait: Option<OnWait>,
 }
@@ -34,7 +35,15 @@ impl Caller {
         process.environ.splice(..0, query.env.iter().flatten().cloned());
         let distrusts_variables = process.is_privileged || query.process.is_some();
         let (probe, timeout, on_wait) = (Probe::Never, DEFAULT_TIMEOUT, query.on_wait);
-        let caller = Self { probe, process, distrusts_variables, is_probe_child, timeout, on_wait };
+        let caller = Self {
+            probe,
+            process,
+            distrusts_variables,
+            is_probe_child,
+            helper: query.helper.clone(),
+            timeout,
+            on_wait,
+        };
         let timeout = caller.option(query.probe_timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
         Ok(Self { timeout: timeout.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT), ..caller })
     }
@@ -70,7 +79,7 @@ impl Caller {
         }
         Launch {
             environ,
-            helper: self.setting("VISDEV_HELPER").map(OsStr::to_owned),
+            helper: self.setting("VISDEV_HELPER").or(self.helper.as_deref()).map(OsStr::to_owned),
             search_path: self.setting("PATH").map(OsStr::to_owned),
             deadline: Instant::now() + self.timeout,
             on_wait: self.on_wait,

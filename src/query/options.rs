@@ -1,6 +1,6 @@
 //! The options of a query.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,7 +29,9 @@ pub struct Query {
     pub(crate) env: Option<Environ>,
     pub(crate) nic_filter: Option<String>,
     pub(crate) layer: Option<Runtime>,
-    // The rest is for the tool.
+    // The rest is for the tool and for C.
+    /// The program that asks a runtime, unless `VISDEV_HELPER` names one.
+    pub(crate) helper: Option<OsString>,
     /// The process that is asked about, in place of this one.
     pub(crate) process: Option<Process>,
     /// Ask the runtime by default, even where the files settle the list.

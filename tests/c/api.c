@@ -33,6 +33,12 @@ static void bad_arguments(void) {
     CHECK(visdev_options_set(options, "root", NULL) == VISDEV_OK);
     CHECK(visdev_options_set(options, "probe", "in-process") == VISDEV_OK && visdev_options_set_env(options, empty) == 0);
     FAILS(visdev_open(options, &list), VISDEV_ERROR_ARGUMENT, "in-process");
+    CHECK(visdev_options_set(options, "probe", NULL) == VISDEV_OK && visdev_options_set(options, "helper", "/no/such") == 0);
+    FAILS(visdev_options_set(options, "node", "example:arm"), VISDEV_ERROR_ARGUMENT, "example:nvidia");
+    CHECK(visdev_options_set(options, "node", "example:nvidia") == VISDEV_OK && visdev_open(options, &list) == VISDEV_OK);
+    CHECK(visdev_count(list) == 4 && visdev_nvml_index(list, 3) == 3);
+    visdev_close(list);
+    SAME(visdev_started_reader("CUDA_VISIBLE_DEVICES"), "");
     FAILS(visdev_set_error(VISDEV_ERROR_INPUT, "our own"), VISDEV_ERROR_INPUT, "our own");
     visdev_options_free(options);
     visdev_close(NULL), visdev_options_free(NULL), visdev_pick_close(NULL), visdev_change_free(NULL);
@@ -191,6 +197,8 @@ static void plans(void) {
     CHECK(visdev_pick_ordinal(own) == 1 && visdev_pick_local_size(own) == 2);
     SAME(visdev_pick_affinity(own), "5");
     SAME(visdev_pick_boot(own), "");
+    SAME(visdev_pick_job(own), "");
+    CHECK(visdev_pick_is_far(own) == 0 && visdev_pick_is_far(NULL) == VISDEV_ERROR_ARGUMENT);
     visdev_pick_close(own), visdev_options_free(options), visdev_close(list), visdev_close(other);
 }
 

@@ -16,7 +16,7 @@ static struct gpu {
     char pci[32];
     int instance;
 } gpus[16];
-static int count;
+static int count, has_started;
 
 static void read_gpus(void) {
     const char *text = getenv("STANDIN_GPUS");
@@ -31,6 +31,7 @@ static void read_gpus(void) {
 int cuInit(unsigned flags) {
     const char *how = getenv("STANDIN_INIT");
     (void)flags;
+    has_started = 1;
     read_gpus();
     if (!how) return count ? 0 : 100;
     if (strcmp(how, "crash") == 0) raise(SIGSEGV);
@@ -41,7 +42,7 @@ int cuInit(unsigned flags) {
 }
 
 int cuDriverGetVersion(int *out) { return *out = getenv("STANDIN_VERSION") ? atoi(getenv("STANDIN_VERSION")) : 12080, 0; }
-int cuDeviceGetCount(int *out) { return *out = count, 0; }
+int cuDeviceGetCount(int *out) { return *out = count, has_started ? 0 : 3; }
 int cuDeviceGet(int *out, int ordinal) { return *out = ordinal, 0; }
 int cuDeviceGetUuid_v2(char *out, int device) { return memset(out, (int)gpus[device].byte, 16), 0; }
 int cuDeviceGetName(char *out, int size, int device) { return snprintf(out, (size_t)size, "Stand-in \033%d", device), 0; }

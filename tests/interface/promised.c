@@ -134,3 +134,6 @@ FUNCTION(int, visdev_link_count, (const visdev_list *, int, int));
 FUNCTION(int, visdev_link_is_switched, (const visdev_list *, int, int));
 FUNCTION(int, visdev_nvml_index, (const visdev_list *, int));
 FUNCTION(int, visdev_peer_count, (const visdev_list *, int));
+FUNCTION(int, visdev_pick_is_far, (const visdev_pick *));
+FUNCTION(const char *, visdev_pick_job, (const visdev_pick *));
+FUNCTION(const char *, visdev_started_reader, (const char *));

@@ -36,7 +36,7 @@ contains
         print *, device%key, device%pci, device%uuid, device%vendor, device%name, device%cpus
         print *, device%device_node, device%nvml_index, device%integrated
         pick = list%pick()
-        print *, pick%ordinal, pick%ordinals, pick%local_rank, pick%local_size, pick%cpus
+        print *, pick%ordinal, pick%ordinals, pick%local_rank, pick%local_size, pick%cpus, list%offer()
         call note_names(pick%notes)
         call note_names(list%notes())
         call list%close()

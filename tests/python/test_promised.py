@@ -10,21 +10,22 @@ ATTRIBUTES = {
     "Change": "apply notes set unset",
     "Device": "cpus device_node index integrated key name numa nvml_index ordinal part pci tiles uuid vendor",
     "Error": "kind",
+    "Link": "count kind peer switched",
     "List": """
         bind bind_nic certainty explain find links narrow notes pick plan quda_topology_string runtime source
         startup topology_string
     """,
     "Note": "code fix message severity variable",
     "Pick": """
-        affinity boot cpus device devices host launcher local_rank local_size memory node_devices notes rank
-        size
+        affinity boot cpus device devices far host job launcher local_rank local_size memory node_devices notes
+        rank size
     """,
     "Plan": "nics notes picks",
 }
 KEYWORDS = {
     "pick": "bind cpus devices devices_per_rank local_rank local_size policy share cores_per_rank hbm no_smt",
     "plan": "bind cpus devices devices_per_rank policy share cores_per_rank hbm no_smt",
-    "visible": "env layer nic_filter probe probe_timeout root runtime",
+    "visible": "env layer nic_filter node probe probe_timeout root runtime",
 }
 
 
@@ -33,7 +34,8 @@ class Promised(unittest.TestCase):
         gpus = visdev.visible(root=os.environ["AMD_NODE"], env={"HIP_VISIBLE_DEVICES": "0,1,1"})
         with self.assertRaises(visdev.Error) as refusal:
             gpus.find("9")
-        samples = [gpus, gpus[0], gpus.notes[0], gpus.narrow([0]), gpus.pick(), gpus.plan(1), refusal.exception]
+        samples = [gpus, gpus[0], gpus.notes[0], gpus.narrow([0]), gpus.pick(), gpus.plan(1), refusal.exception,
+                   *gpus.links(0)]
         for name, attributes in ATTRIBUTES.items():
             (sample,) = (sample for sample in samples if isinstance(sample, getattr(visdev, name)))
             self.assertEqual(set(attributes.split()) - set(dir(sample)), set(), name)

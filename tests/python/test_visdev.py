@@ -9,6 +9,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -62,6 +63,16 @@ class Lists(unittest.TestCase):
             self.assertEqual([gpu.index for gpu in visdev.visible()], [5])
             self.assertEqual(len(visdev.visible(env={})), 8)
 
+    def test_an_example_or_a_capture_stands_for_a_node(self):
+        self.assertEqual(len(visdev.visible(node="example:nvidia", env={"CUDA_VISIBLE_DEVICES": "3,1"})), 2)
+        with tempfile.NamedTemporaryFile("w") as capture:
+            json.dump(tool("capture", "--root", AMD, ROCR_VISIBLE_DEVICES="0,6"), capture)
+            capture.flush()
+            gpus = visdev.visible(node=Path(capture.name), env={})
+        self.assertEqual((gpus.source, [vars(link) for link in gpus.links(0)]),
+                         ("file", [{"peer": 1, "kind": "xgmi", "count": 2, "switched": False}]))
+        self.assertIsNone(visdev.visible(root=INTEL, env={}).links(0))
+
     def test_results_outlive_their_list_and_can_be_copied(self):
         gpus = visdev.visible(root=AMD, env={})
         pick, twin, sent = gpus.plan(2).picks[1], copy.deepcopy(gpus), pickle.loads(pickle.dumps(gpus))
@@ -69,7 +80,7 @@ class Lists(unittest.TestCase):
         gc.collect()
         self.assertEqual(twin.bind(pick).set["ROCR_VISIBLE_DEVICES"], "1")
         self.assertEqual((sent, sent.certainty, pickle.loads(pickle.dumps(pick))), (twin, "exact", pick))
-        self.assertRaises(visdev.Error, sent.explain)
+        self.assertRaisesRegex(visdev.Error, "not made in this process", sent.explain)
 
 
 class Placement(unittest.TestCase):
@@ -79,7 +90,7 @@ class Placement(unittest.TestCase):
         pick = gpus.pick(devices_per_rank=2, cpus="0-3")
         picked = tool("pick", "--meet", "never", "--root", AMD, "--devices-per-rank", "2", "--cpus", "0-3", **env)
         self.assertEqual((as_json(pick.device), [gpu.key for gpu in pick.devices]), (picked["device"], picked["keys"]))
-        for name in picked.keys() - {"format", "device", "keys", "notes", "job", "far"}:
+        for name in picked.keys() - {"format", "device", "keys", "notes"}:
             self.assertEqual(getattr(pick, name), picked[name], name)
         gpus.bind(pick, "first").apply(env)
         gpus.bind_nic(pick).apply(env)
@@ -101,7 +112,7 @@ class Placement(unittest.TestCase):
         env = {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"}
         plan = visdev.visible(root=INTEL, env=env).plan(12)
         ranks = [{"local_rank": pick.local_rank, "devices": [as_json(gpu) for gpu in pick.devices], "cpus": pick.cpus,
-                  "memory": list(pick.memory), "nics": list(plan.nics[pick.local_rank]), "far": False}
+                  "memory": list(pick.memory), "nics": list(plan.nics[pick.local_rank]), "far": pick.far}
                  for pick in plan.picks]
         self.assertEqual(ranks, tool("plan", "--root", INTEL, "--ranks", "12", **env)["ranks"])
         self.assertEqual(plan.picks[11].device.part, 1)
@@ -113,7 +124,7 @@ class Failures(unittest.TestCase):
         for kind, words, call in [
             ("argument", "`cudaa`", lambda: visdev.visible(runtime="cudaa")),
             ("argument", "in-process", lambda: visdev.visible(probe="in-process")),
-            ("argument", "NUL", lambda: visdev.visible(env={"HIP_VISIBLE_DEVICES": "1\0,2"})),
+            ("argument", "zero byte", lambda: visdev.visible(env={"HIP_VISIBLE_DEVICES": "1\0,2"})),
             ("input", "/no/such", lambda: visdev.visible(root="/no/such")),
             ("argument", "local-rank", lambda: gpus.pick(local_rank=-1)),
             ("argument", "no ordinal 8", lambda: gpus.narrow([8])),

@@ -174,6 +174,8 @@ fn the_rust_api_keeps_its_shape() {
         List::links => fn(&List, usize) -> Option<&[Link]>, Link::peer => fn(&Link) -> usize, Link::kind => fn(&Link) -> LinkKind,
         Link::count => fn(&Link) -> Option<u32>, Link::is_switched => fn(&Link) -> bool, Device::is_integrated => fn(&Device) -> bool,
         Device::device_node => fn(&Device) -> Option<&str>, Device::nvml_index => fn(&Device) -> Option<u32>,
+        Pick::job => fn(&Pick) -> Option<&str>, Pick::is_far => fn(&Pick) -> bool, Selector::from => fn(usize) -> Selector,
+        Change::apply => for<'a> fn(&Change, &'a mut std::process::Command) -> &'a mut std::process::Command,
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_accessible, Nic::is_fit] => [fn(&Nic) -> bool; 3],
     }
     fn shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Debug>() {}

@@ -8,6 +8,7 @@ use crate::support::{CHECKOUT, Finish, Node, each, indices, vars, visdev};
 /// Never edit or remake these files: they stand for those that users have saved.
 const FORMAT_1: &str = include_str!("../data/node-format-1.json");
 const RELEASE_1_1_0: &str = include_str!("../data/node-1.1.0.json");
+const RELEASE_1_2_0: &str = include_str!("../data/node-1.2.0.json");
 
 fn without_origin(mut answer: Value) -> Value {
     let object = answer.as_object_mut().unwrap();
@@ -128,6 +129,20 @@ fn a_file_of_release_1_1_0_opens_whole() {
     let list = Query::new().node(file).env(vars("")).run().unwrap();
     let change = list.bind_nic(&list.pick(&visdev::PickOptions::new()).unwrap()).unwrap();
     assert!(change.notes().iter().any(|note| note.message().contains("NCCL_IB_HCA is set in ~/.nccl.conf")));
+}
+
+#[test]
+fn a_file_of_release_1_2_0_opens_whole() {
+    let replay = |arguments: &str| {
+        visdev(arguments, "").args(["--node", "tests/data/node-1.2.0.json"]).current_dir(CHECKOUT).finish().json()
+    };
+    let (explained, links) = (replay("explain --json"), &replay("topo --json")["devices"][1]["links"]);
+    assert_eq!(each(&explained["devices"], "device_node"), "/dev/nvidia2 /dev/nvidia0 /dev/nvidia1");
+    assert_eq!(each(&explained["notes"], "code"), "probed replay other-driver");
+    assert_eq!((each(links, "key"), each(links, "count")), ("0000:0a:00.0 0000:07:00.0".into(), "1 2".into()));
+    assert_eq!(each(&replay("plan --ranks 2 --no-smt --json")["ranks"], "cpus"), "2-3 0-1");
+    assert_eq!(replay("pick --json")["job"], "11.0");
+    assert_eq!(NodeFile::from_json(RELEASE_1_2_0.as_bytes()).unwrap().to_json(), RELEASE_1_2_0.trim_end());
 }
 
 #[test]

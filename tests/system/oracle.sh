@@ -21,6 +21,12 @@ same_list() {
     expect "a C program under ${*:3}" "$2" keys on "$1" "${@:3}" ./list
 }
 
+# starts RUNTIME MACHINE VARIABLE LIBRARY INIT: the library can tell when a new mask comes too late.
+starts() {
+    compile cc "$checkout/tests/c/started.c" -o started -ldl
+    expect "$5 starts $1, and loading it does not" "[][][][$1]" on "$2" ./started "${@:3}"
+}
+
 # bindings MACHINE FIRST SECOND: with its first two GPUs at these addresses, what the second of two ranks sees.
 bindings() {
     local rank=(on "$1" visdev run --local-rank 1 --local-size 2 "${@:4}")

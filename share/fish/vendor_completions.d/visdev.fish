@@ -183,7 +183,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand string" -l probe -d 'When 
 always\t''
 never\t''
 in-process\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand string" -l grid -d 'The process grid, as in 1,1,2,2' -r
+complete -c visdev -n "__fish_visdev_using_subcommand string" -l grid -d 'The process grid, as in 1,1,2,2 or 1.1.2.2 or 1x1x2x2' -r
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l quda -d 'Print QUDA\'s own string, byte for byte'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand string" -s h -l help -d 'Print help'

@@ -69,6 +69,13 @@ pub(crate) fn check_layer(layer: Runtime) -> Result<()> {
     }
 }
 
+/// `rocm` names the runtime HIP, but here it is as likely a slip for `rocr`.
+#[cfg(any(feature = "capi", feature = "cli"))]
+pub(crate) fn parse_layer(text: &str) -> Result<Runtime> {
+    let name = LAYERS.iter().find(|name| name.eq_ignore_ascii_case(text.trim()));
+    name.ok_or_else(|| Error::unknown_word("layer", text.as_bytes(), &LAYERS))?.parse()
+}
+
 pub(super) struct Amd;
 
 impl Backend for Amd {
@@ -102,6 +109,10 @@ impl Backend for Amd {
 
     fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
         normal::write(context, wanted, cleared)
+    }
+
+    fn has_started(&self) -> bool {
+        probe::has_started()
     }
 
     fn probe(&self, request: Request) -> Probed {

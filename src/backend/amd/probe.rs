@@ -12,6 +12,14 @@ const NO_DEVICE: i32 = 100;
 /// Before this version, HIP reports function 0 for every partition.
 const ROCM_6_2: i32 = 60_200_000;
 
+/// Any call to HIP would start it, so this asks ROCr below it.
+pub(super) fn has_started() -> bool {
+    const MAJOR_VERSION: i32 = 0;
+    let mut version = 0;
+    let ask = |hsa: &Library| call!(hsa, hsa_system_get_info(MAJOR_VERSION => i32, &mut version => *mut u16));
+    matches!(Library::if_loaded(c"libhsa-runtime64.so.1", ask), Some(Ok(())))
+}
+
 pub(super) fn list(request: Request) -> Probed {
     let homes = request.home.into_iter().chain([Path::new("/opt/rocm")]);
     let folders: Vec<PathBuf> = homes.map(|home| home.join("lib")).collect();

@@ -109,6 +109,10 @@ impl Backend for Intel {
         predict::tiles_of(node, card)
     }
 
+    fn has_started(&self) -> bool {
+        probe::has_started()
+    }
+
     fn probe(&self, _: Request) -> Probed {
         probe::list()
     }

@@ -33,6 +33,11 @@ struct PciProperties {
     speed: [u64; 2],
 }
 
+/// The loader opens the driver only to start it.
+pub(super) fn has_started() -> bool {
+    Library::if_loaded(c"libze_intel_gpu.so.1", |_| ()).is_some()
+}
+
 pub(super) fn list() -> Probed {
     let ze = Library::open(&["libze_loader.so.1"], &[])?;
     match status!(ze, zeInit(GPU => u32))? {

@@ -97,6 +97,10 @@ impl Backend for Nvidia {
         probe::hint(context)
     }
 
+    fn has_started(&self) -> bool {
+        probe::has_started()
+    }
+
     fn probe(&self, request: Request) -> Probed {
         if request.hint == Some(NVML) { nvml::cards() } else { probe::list(request.hint) }
     }

@@ -20,6 +20,13 @@ pub(super) fn hint(Context { node, prediction, .. }: Context) -> Option<&'static
     (has_instances || may_have_instances).then_some(MIG)
 }
 
+/// Before `cuInit`, every call gives "not initialised".
+pub(super) fn has_started() -> bool {
+    let mut count = 0;
+    let status = Library::if_loaded(c"libcuda.so.1", |cuda| status!(cuda, cuDeviceGetCount(&mut count => *mut u32)));
+    matches!(status, Some(Ok(0 | NO_DEVICE)))
+}
+
 pub(super) fn list(hint: Option<&str>) -> Probed {
     let cuda = Library::open(&["libcuda.so.1"], &[WSL_LIBRARIES.into()])?;
     match status!(cuda, cuInit(0 => u32))? {

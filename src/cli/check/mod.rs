@@ -5,6 +5,7 @@ mod judge;
 mod layout;
 mod line;
 mod missing;
+mod pretty;
 mod scan;
 mod text;
 mod verdict;

@@ -10,12 +10,13 @@ use memchr::memmem::{
 };
 
 use super::line::Line;
+use super::pretty::PrettyPick;
 
 const WINDOW: usize = 256 << 10;
 /// How far a pick may reach to either side of its mark. One that `pick` wrote has 1,000 bytes in all.
-const REACH: usize = 32 << 10;
+pub(super) const REACH: usize = 32 << 10;
 /// Every pick has this, and little else does.
-const MARK: &str = r#""node_devices""#;
+pub(super) const MARK: &str = r#""node_devices""#;
 /// Its start, in UTF-16 that nothing has marked as such.
 const WIDE_MARK: &str = "\"\0n\0o\0d\0e\0_\0d";
 /// The braces that are tried for one mark, and the marks in one window that may fail. It keeps the work linear.
@@ -43,7 +44,7 @@ pub(super) fn scan(
     mut take: impl FnMut(u64, Found) -> Result<(), String>,
 ) -> Result<(), String> {
     let (mark, wide_mark, mut window) = (Finder::new(MARK), Finder::new(WIDE_MARK), Vec::new());
-    let (mut number, mut is_damaged) = (1, false);
+    let (mut number, mut is_damaged, mut pretty) = (1, false, PrettyPick::default());
     loop {
         let room = WINDOW - window.len();
         let length = input.by_ref().take(room as u64).read_until(b'\n', &mut window).map_err(|why| why.to_string())?;
@@ -79,6 +80,8 @@ pub(super) fn scan(
         }
         if is_damaged || has_piece(&window[done..]) || ends_in_stub(&window[done..]) {
             take(number, Found::Damage)?;
+        } else if done == 0 {
+            pretty.add(&window, |found| take(number, found)).map_err(|why| format!("line {number} {why}"))?;
         }
         if length == 0 {
             return Ok(());

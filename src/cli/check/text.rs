@@ -81,6 +81,10 @@ impl Verdict {
             };
             let places: Vec<String> = self.remarks.damaged_files.iter().zip(&self.first_damaged).map(place).collect();
             writeln!(f, "error: a pick is cut or damaged on line {}", listed(&places, self.damaged, ", "))?;
+            writeln!(
+                f,
+                "note: behind a launcher's labels or among other output, a pick must be on one line, as by jq -c"
+            )?;
         }
         if self.remarks.lacks_ranks {
             let size = self.size.map_or(String::new(), |size| format!(" {size}"));

@@ -97,12 +97,7 @@ mod platform {
     }
 
     pub fn exec(command: &[std::ffi::OsString], change: &crate::model::Change) -> std::io::Error {
-        let mut child = std::process::Command::new(&command[0]);
-        child.args(&command[1..]).envs(change.set());
-        for name in change.unset() {
-            child.env_remove(name);
-        }
-        match child.status() {
+        match change.apply(std::process::Command::new(&command[0]).args(&command[1..])).status() {
             Ok(status) => std::process::exit(status.code().unwrap_or(1)),
             Err(error) => error,
         }

@@ -57,6 +57,8 @@ impl NodeFile {
 
     #[cfg(not(feature = "serde"))]
     fn read(_: &Path) -> Result<Self> {
-        Err(Error::unsupported("node files need visdev's `serde` feature"))
+        Err(Error::unsupported(
+            "this build of visdev, without the `serde` feature, opens only the examples and no node file",
+        ))
     }
 }

@@ -78,10 +78,8 @@ impl Selector {
             };
             match range(&squeezed(entry)) {
                 Some((first, last)) if first.abs_diff(last) >= room => return Err(too_many()),
-                Some((first, last)) if first > last => {
-                    selectors.extend((last..=first).rev().map(|n| Self(Form::Ordinal(n))))
-                }
-                Some((first, last)) => selectors.extend((first..=last).map(|n| Self(Form::Ordinal(n)))),
+                Some((first, last)) if first > last => selectors.extend((last..=first).rev().map(Self::from)),
+                Some((first, last)) => selectors.extend((first..=last).map(Self::from)),
                 None if room == 0 => return Err(too_many()),
                 None => selectors.push(entry.parse()?),
             }
@@ -235,6 +233,13 @@ impl Address {
             && self.function.is_none_or(is_function)
             && (self.part.is_none() || self.part == device.part)
             && (self.instance.is_none() || self.instance == device.instance)
+    }
+}
+
+/// The device at this ordinal.
+impl From<usize> for Selector {
+    fn from(ordinal: usize) -> Self {
+        Self(Form::Ordinal(ordinal))
     }
 }
 

@@ -1,0 +1,19 @@
+"""The words that options take and results give. Only type checkers import this."""
+
+from typing import Literal
+
+Bind = Literal["only", "none", "first", "rank"]
+Certainty = Literal["exact", "assumed", "unknown"]
+ErrorKind = Literal["argument", "input", "unknown-list", "not-found", "ambiguous", "refused", "unsupported", "internal"]
+Launcher = Literal["torchrun", "deepspeed", "open-mpi", "mvapich2", "mvapich", "hydra", "jsrun", "pals", "cray-pmi",
+                   "flux", "slurm"]
+Layer = Literal["rocr", "hip"]
+LinkKind = Literal["nvlink", "xgmi"]
+Policy = Literal["round-robin", "block", "closest", "spread", "kokkos"]
+Probe = Literal["auto", "always", "never"]
+Runtime = Literal["cuda", "hip", "rocr", "level-zero", "opencl", "sycl"]
+RuntimeChoice = Literal[Runtime, "auto", "nvidia", "amd", "rocm", "intel"]
+Severity = Literal["info", "warning", "error"]
+Source = Literal["kernel", "runtime", "file"]
+Startup = Literal["ok", "fails"]
+Vendor = Literal["nvidia", "amd", "intel"]
