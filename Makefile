@@ -34,7 +34,7 @@ SHARED := libvisdev.so.$(VERSION)
 UP := $(shell echo '$(LIBDIR)' | sed 's|/*$$||; s|[^/][^/]*|..|g')
 FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
-.PHONY: all install uninstall dist stage bench fuzz generated live-nvidia live-amd live-intel live-sycl clean
+.PHONY: all install uninstall dist wheel source stage bench fuzz generated live-nvidia live-amd live-intel live-sycl clean
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
@@ -100,6 +100,12 @@ uninstall:
 
 dist:
 	packaging/dist $(VERSION)
+
+wheel:
+	packaging/wheel $(if $(TARGET),$(firstword $(subst -, ,$(TARGET))),$$(uname -m))
+
+source:
+	packaging/source $(VERSION)
 
 # The benchmark and the live comparisons run on an installed copy, with the real runtimes of tests/oracles.
 STAGE := $(abspath $(TARGET_DIR))/stage

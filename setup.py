@@ -6,7 +6,8 @@ from setuptools.command.bdist_wheel import bdist_wheel
 
 class AnyPython(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]
+        # setuptools would run a set of tags, as `make wheel` gives, together into one.
+        return "py3", "none", self.plat_name if self.plat_name_supplied else super().get_tag()[2]
 
 
 setup(cmdclass={"bdist_wheel": AnyPython})

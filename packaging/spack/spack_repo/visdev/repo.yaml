@@ -1,0 +1,3 @@
+repo:
+  namespace: visdev
+  api: v2.0
