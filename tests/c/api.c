@@ -198,7 +198,7 @@ static void plans(void) {
     SAME(visdev_pick_affinity(own), "5");
     SAME(visdev_pick_boot(own), "");
     SAME(visdev_pick_job(own), "");
-    CHECK(visdev_pick_is_far(own) == 0 && visdev_pick_is_far(NULL) == VISDEV_ERROR_ARGUMENT);
+    CHECK(visdev_pick_is_far(own) == 1 && visdev_pick_is_far(NULL) == VISDEV_ERROR_ARGUMENT);
     visdev_pick_close(own), visdev_options_free(options), visdev_close(list), visdev_close(other);
 }
 
