@@ -83,7 +83,10 @@ class List(tuple[Device, ...]):
         """The plainest environment that shows just the devices that these selectors name, in their order."""
         chosen: list[object] = []
         for each in convert.selectors("ordinals", ordinals):
-            chosen += self._named_by(convert.selector("ordinals", each)) if isinstance(each, (str, Device)) else [each]
+            if isinstance(each, (str, Device)):
+                chosen += self._named_by(convert.selector("ordinals", each))
+            else:
+                chosen.append(each)
         return Change(made("narrow", "change_free", self._handle, *convert.integers("ordinals", chosen)))
 
     def _named_by(self, selectors: bytes) -> list[int]:

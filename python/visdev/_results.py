@@ -29,7 +29,7 @@ class Cpus(str):
             yield from range(int(first), int(last or first) + 1)
 
     def __contains__(self, item: object) -> bool:
-        return super().__contains__(item) if isinstance(item, str) else item in iter(self)
+        return super().__contains__(item) if isinstance(item, str) else item in set(self)
 
 
 def _cpus(name: str, *arguments: object) -> Cpus | None:

@@ -188,7 +188,7 @@ fn odd_character(entry: &[u8]) -> Option<(std::ops::Range<usize>, &'static str)>
     let start = entry.iter().position(is_odd)?;
     let name = match entry[start..] {
         [b'\r', ..] => "a carriage return, as left by a script with Windows line ends",
-        [b' ' | b'\t', ..] => "a blank in this place",
+        [b' ' | b'\t', ..] => "a space in this place",
         [b'\n', ..] => "a line break between entries",
         [b';' | b'|', ..] => "any separator but the comma",
         [b'"' | b'\'' | b'`', ..] => "quotes that are part of the value",

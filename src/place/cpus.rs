@@ -1,4 +1,4 @@
-//! Which CPUs each rank gets. `docs/cpus.md` has the rules.
+//! Which CPUs each rank gets. `docs/binding.md` has the rules.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

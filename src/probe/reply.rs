@@ -171,7 +171,7 @@ impl Display for Reply {
     }
 }
 
-/// The fields that tell a device from the others. They hold no blank.
+/// The fields that tell a device from the others. They hold no space.
 fn identity(device: &DeviceInfo) -> impl Iterator<Item = String> {
     let tiles = (!device.tiles.is_empty()).then(|| join(&device.tiles, ","));
     let fields = [

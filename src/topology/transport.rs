@@ -17,11 +17,11 @@ pub(crate) const NAMES: &str = "VISDEV_NIC";
 /// `own` are the rank's NICs, with the `notes` on them, and `all` the node's. A transport's variable that `env` has
 /// already is kept. If NCCL's is not ours to set for another reason, `nccl_note` gives that.
 pub(crate) fn bind(own: &[&Nic], notes: Vec<Note>, all: &[Nic], env: &Env, nccl_note: Option<Note>) -> Change {
-    let graver = |note: Note| {
+    let as_warning = |note: Note| {
         let message = format!("{}, so no transport is pointed at one", note.message());
         if note.code == Code::NO_NIC { Note::warning(Code::NO_NIC, message) } else { note }
     };
-    let mut change = Change { notes: notes.into_iter().map(graver).collect(), ..Change::default() };
+    let mut change = Change { notes: notes.into_iter().map(as_warning).collect(), ..Change::default() };
     let values = [
         (UCX, ports(own.iter().copied())),
         // Without its `=`, NCCL would take mlx5_1 as a prefix of mlx5_10.

@@ -2,7 +2,7 @@
 
 use crate::support::{Finish, Node, PROGRAM, each, hydra};
 
-/// The indices that each rank's program sees, with the ranks parted by `|`.
+/// The indices that each rank's program sees, with the ranks separated by `|`.
 fn seen(node: &Node, flags: &str, size: usize, env: &str) -> String {
     let of_rank = |rank| {
         let mut run = node.visdev(&format!("run --meet never {flags} --"), &format!("{}|{env}", hydra(rank, size)));

@@ -9,7 +9,7 @@ pub fn ranks(node: &Node, flags: &str, env: &str) -> Value {
     node.visdev(&format!("plan --json {flags}"), env).finish().json()["ranks"].take()
 }
 
-/// Each rank's devices as `index[.part]`, parted by commas, and the ranks by blanks.
+/// Each rank's devices as `index[.part]`, separated by commas, and the ranks by blanks.
 pub fn devices(node: &Node, flags: &str, env: &str) -> String {
     let name = |device: &Value| format!("{}.{}", device["index"], device["part"]).replace(".null", "");
     let of_rank = |rank: &Value| rank["devices"].as_array().unwrap().iter().map(name).collect::<Vec<_>>().join(",");

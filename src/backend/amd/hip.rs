@@ -47,7 +47,7 @@ fn first_match(uuids: &[Option<String>], prefix: &[u8]) -> Reading {
     found.map_or(Reading::UnknownUuid, |at| Reading::Device(Choice::whole(at)))
 }
 
-/// An index must print back as it was typed: no plus sign, blank or leading zero.
+/// An index must print back as it was typed: no plus sign, space or leading zero.
 fn index(entry: &[u8], count: usize) -> Reading {
     match Number::read(entry, Base::Decimal).map(Number::signed) {
         Some(number) if number.to_string().as_bytes() == entry => by_number(number, count),

@@ -47,7 +47,7 @@ fn fit(frame: &Frame, room: usize) -> Placed {
     Placed { look: frame.look, x: 0, y: 0, width, height, lines, children }
 }
 
-/// Breaks after a blank or a comma where it can.
+/// Breaks after a space or a comma where it can.
 fn broken(line: &TextLine, most: usize) -> Vec<TextLine> {
     let (mut lines, mut rest) = (Vec::new(), line.text.as_str());
     while !rest.is_empty() {

@@ -1,11 +1,11 @@
 //! Where one selector ends in a list, and the next begins.
 
-/// Commas part the entries, and so do spaces.
+/// Commas separate the entries, and so do spaces.
 pub(super) fn entries(text: &str) -> impl Iterator<Item = &str> {
     between_commas(text).flat_map(between_spaces)
 }
 
-/// A comma inside a pattern's brackets parts nothing.
+/// A comma inside a pattern's brackets separates nothing.
 fn between_commas(text: &str) -> impl Iterator<Item = &str> {
     let (mut depth, mut escaped) = (0usize, false);
     text.split(move |c| {
@@ -21,7 +21,7 @@ fn between_commas(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Nor does a blank inside a pattern, or beside a sign that joins two words, as in `index: 1` and `0 - 3`.
+/// Nor does a space inside a pattern, or beside a sign that joins two words, as in `index: 1` and `0 - 3`.
 pub(super) fn between_spaces(text: &str) -> Vec<&str> {
     const JOINERS: [char; 4] = [':', '-', '.', '/'];
     let mut entries = Vec::new();

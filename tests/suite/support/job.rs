@@ -15,7 +15,7 @@ pub fn start(command: &mut Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-/// What the programs printed, parted by blanks. All must have started without a word from visdev.
+/// What the programs printed, separated by blanks. All must have started without a word from visdev.
 #[track_caller]
 pub fn printed(outcomes: Vec<Outcome>) -> String {
     for outcome in &outcomes {

@@ -31,7 +31,7 @@ pub fn vars(text: &str) -> Vec<(String, String)> {
     text.split_terminator('|').map(variable).collect()
 }
 
-/// Each device as `index[.part]`, parted by blanks.
+/// Each device as `index[.part]`, separated by blanks.
 pub fn indices(list: &List) -> String {
     let name = |device: &visdev::Device| {
         device.index().into_iter().chain(device.part()).map(|n| n.to_string()).collect::<Vec<_>>().join(".")

@@ -196,7 +196,7 @@ fn with_four_numa_nodes(devices: Vec<Device>) -> Machine {
     Machine { devices, numa, ..Machine::default() }
 }
 
-/// A PCI function at `place`: its root bus, the bridges above it and its address, parted by slashes.
+/// A PCI function at `place`: its root bus, the bridges above it and its address, separated by slashes.
 pub fn function(place: &str, numa: i32) -> Device {
     let mut path: Vec<String> = place.split('/').map(str::to_owned).collect();
     let pci = path.pop().unwrap();

@@ -163,7 +163,7 @@ pub fn announce(text: &str) {
     std::io::stderr().write_all(text.as_bytes()).unwrap();
 }
 
-/// The values of one field of each item, parted by blanks.
+/// The values of one field of each item, separated by blanks.
 pub fn each(items: &Value, field: &str) -> String {
     let text = |item: &Value| item[field].as_str().map_or_else(|| item[field].to_string(), str::to_owned);
     items.as_array().unwrap().iter().map(text).collect::<Vec<_>>().join(" ")

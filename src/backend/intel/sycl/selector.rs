@@ -91,7 +91,7 @@ fn parse_head(value: &[u8], term: Range<usize>) -> Result<(&'static str, bool, R
     let head = match sides[..] {
         [head, list] if !head.is_empty() && !list.is_empty() => head,
         [_] | [_, _] => return Err(throw(value, term, "is not of the form backend:devices")),
-        _ => return Err(throw(value, term, "has more than one colon; terms are parted by semicolons")),
+        _ => return Err(throw(value, term, "has more than one colon; terms are separated by semicolons")),
     };
     let (head_span, list) = (term.start..term.start + head.len(), term.start + head.len() + 1..term.end);
     let name = head.strip_prefix(b"!").unwrap_or(head);
