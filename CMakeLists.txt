@@ -18,7 +18,7 @@ if(CMAKE_SYSTEM_PROCESSOR AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL CMAKE_HOST_SYS
   message(FATAL_ERROR "CMake builds visdev for the host's processor alone. For ${CMAKE_SYSTEM_PROCESSOR}, ${tarballs}.")
 endif()
 
-# make runs among links to the sources. It then writes nothing beside them, and meets no path with a blank in it.
+# make runs among links to the sources. It then writes nothing beside them, and meets no path with a space in it.
 set(work "${PROJECT_BINARY_DIR}/work")
 file(MAKE_DIRECTORY "${work}")
 foreach(name CHANGELOG.md CONTRIBUTING.md Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs

@@ -27,7 +27,7 @@ SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src/ -name '*.rs')
 BUILD := $(TARGET_DIR)/c$(if $(TARGET),-$(TARGET))
 CARGO_FLAGS := --release --locked $(if $(TARGET),--target $(TARGET)$(if $(GLIBC),.$(GLIBC)))
 RAW_ARCHIVE := $(BUILD)/cargo/$(TARGET)/release/libvisdev.a
-PROGRAM := $(TARGET_DIR)/$(TARGET)/release/visdev
+PROGRAM := $(BUILD)/visdev
 SHARED := libvisdev.so.$(VERSION)
 
 # The way from LIBDIR back to PREFIX.
@@ -39,14 +39,15 @@ FILL_IN := sed 's|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|; s|@UP@|$(UP)|'
 
 all: $(PROGRAM) $(BUILD)/$(SHARED) $(BUILD)/libvisdev.a
 
-# The program starts once for every rank, so a native one has the unwinder linked in too.
+# The program starts once for every rank, so a native one has the unwinder linked in too. It is copied, since
+# a later `cargo build` or `pip install` would replace it with one that has not.
 $(PROGRAM): $(SOURCES)
 ifeq ($(TARGET)$(UNWINDER),-static-libgcc)
 	$(CARGO) rustc $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR) -- -l static:-bundle=gcc_eh
 else
 	$(CARGO) $(CARGO_BUILD) $(CARGO_FLAGS) --bin visdev --target-dir $(TARGET_DIR)
 endif
-	@touch $@
+	install -D $(TARGET_DIR)/$(TARGET)/release/visdev $@
 
 $(RAW_ARCHIVE): $(SOURCES) Makefile
 	$(CARGO) rustc $(CARGO_FLAGS) --lib --crate-type staticlib --no-default-features --features capi,topology-file \
