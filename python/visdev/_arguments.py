@@ -77,8 +77,14 @@ def selectors(name: str, values: object) -> list[object]:
     return _items(name, "selectors", values) if _is_collection(values) else [values]
 
 
+def _with_commas(name: str, items: list[bytes]) -> bytes:
+    if not items:
+        raise WrongValue(f"{name} is empty")
+    return b",".join(items)
+
+
 def _selector_list(name: str, values: object) -> bytes:
-    return b",".join(selector(name, value) for value in selectors(name, values))
+    return _with_commas(name, [selector(name, value) for value in selectors(name, values)])
 
 
 def _number(name: str, value: object) -> bytes:
@@ -101,7 +107,7 @@ def _flag(name: str, value: object) -> bytes:
 def _cpus(name: str, value: object) -> bytes:
     if isinstance(value, str):
         return string(name, value)
-    return b",".join(b"%d" % integer(f"an item of {name}", cpu) for cpu in _items(name, "CPUs", value))
+    return _with_commas(name, [b"%d" % integer(f"an item of {name}", cpu) for cpu in _items(name, "CPUs", value)])
 
 
 _CONVERTERS: dict[str, Callable[[str, object], bytes]] = {

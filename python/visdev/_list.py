@@ -83,10 +83,10 @@ class List(tuple[Device, ...]):
         """The plainest environment that shows just the devices that these selectors name, in their order."""
         chosen: list[object] = []
         for each in convert.selectors("ordinals", ordinals):
-            if isinstance(each, (str, Device)):
-                chosen += self._named_by(convert.selector("ordinals", each))
-            else:
+            if hasattr(each, "__index__"):
                 chosen.append(each)
+            else:
+                chosen += self._named_by(convert.selector("a selector", each))
         return Change(made("narrow", "change_free", self._handle, *convert.integers("ordinals", chosen)))
 
     def _named_by(self, selectors: bytes) -> list[int]:

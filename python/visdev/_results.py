@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 
-from ._errors import wrong_type
+from ._errors import WrongType, wrong_type
 from ._library import Handle, checked, getenv, number, part_of, sequence, text, word
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, MutableMapping
+
+    from typing_extensions import Self
 
     from ._words import Launcher, LinkKind, Severity, Vendor
 
@@ -39,6 +41,12 @@ def _cpus(name: str, *arguments: object) -> Cpus | None:
 
 class _Value:
     """Shown and compared by its public attributes."""
+
+    def __new__(cls, *handles: object, **named: object) -> Self:
+        # The library would take any other value for an address. Unpickling gives none.
+        if named or handles and not isinstance(handles[0], Handle):
+            raise WrongType(f"only visdev makes a {cls.__name__}; start with visdev.visible()")
+        return super().__new__(cls)
 
     def _facts(self) -> dict[str, object]:
         return {name: fact for name, fact in vars(self).items() if not name.startswith("_")}

@@ -70,7 +70,7 @@ pub struct ListArgs {
     /// Print one line of JSON
     #[arg(long)]
     pub json: bool,
-    /// Whose view to give [default: $VISDEV_RUNTIME, else auto]
+    /// Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]
     #[arg(long, help_heading = "Node options", display_order = 91)]
     #[arg(value_parser = Words::new(&[Runtime::NAMES, &["all"]].concat(), Runtimes::parse))]
     pub runtime: Option<Runtimes>,

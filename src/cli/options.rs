@@ -37,7 +37,7 @@ impl QueryArgs {
 
 #[derive(Args)]
 pub struct RuntimeArg {
-    /// Whose view to give [default: $VISDEV_RUNTIME, else auto]
+    /// Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]
     #[arg(long, value_parser = Words::<Runtime>::of(Runtime::NAMES), help_heading = "Node options", display_order = 91)]
     pub runtime: Option<Runtime>,
 }
