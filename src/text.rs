@@ -1,8 +1,6 @@
 //! Strings: digits, sentences, other people's text made safe to show, and text that C can borrow.
 
-use std::fmt::{
-    Display, Write, {self},
-};
+use std::fmt::{self, Display, Write};
 use std::path::Path;
 use std::str::FromStr;
 

@@ -1,8 +1,6 @@
 //! What only `explain` says: cards that no runtime can have, and masks that are sound but may surprise.
 
-use crate::backend::{
-    Context, {self},
-};
+use crate::backend::{self, Context};
 use crate::files::bus::BusGpu;
 use crate::model::{Certainty, Code, Device, Gpu, Note, Runtime, Severity};
 use crate::text::{quoted, some_of};

@@ -3,9 +3,7 @@
 use std::{env, fmt, io};
 
 use crate::cli::print::Failure;
-use crate::cli::sys::binding::{
-    MemoryPolicy, {self},
-};
+use crate::cli::sys::binding::{self, MemoryPolicy};
 use crate::model::{Change, CpuSet};
 use crate::output::table::cell;
 use crate::place::Pick;

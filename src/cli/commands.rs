@@ -12,9 +12,7 @@ use super::args::{
 };
 use super::check::{Job, Rules, judge};
 use super::pick_line::pick_line;
-use super::placement::{
-    Purpose, {self},
-};
+use super::placement::{self, Purpose};
 use super::print::{Failure, Status, print, print_json, warn};
 use super::processes::{asking_about, survey};
 use super::summary::{heading, pick_summary};

@@ -1,14 +1,10 @@
 //! How `pick` and `run` place a rank: it meets the others, plans with them, and claims its devices.
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use super::claims::{Claims, obstacles};
-use super::meeting::{
-    Meeting, {self},
-};
+use super::meeting::{self, Meeting};
 use super::options::RankArgs;
 use super::print;
 use crate::list::List;

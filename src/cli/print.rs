@@ -1,9 +1,7 @@
 //! Printing, and the exit status.
 
 use std::fmt::Display;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use crate::cli::sys::process::surviving_closed_pipes;
 use crate::model::{Code, ErrorKind, Note};

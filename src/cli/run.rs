@@ -4,12 +4,8 @@ use std::ffi::OsString;
 
 use super::args::RunArgs;
 use crate::cli::binding::Binding;
-use crate::cli::placement::{
-    Purpose, {self},
-};
-use crate::cli::print::{
-    Failure, Status, {self},
-};
+use crate::cli::placement::{self, Purpose};
+use crate::cli::print::{self, Failure, Status};
 use crate::cli::summary::binding_summary;
 use crate::cli::sys;
 use crate::model::{Code, Shell};

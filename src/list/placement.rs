@@ -7,9 +7,7 @@ use super::List;
 use crate::backend::Context;
 use crate::files::{Files, Reader, cpus, process};
 use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, ErrorKind, Note, Result};
-use crate::place::{
-    Bind, Pick, PickOptions, Placer, Plan, Rank, Resources, offer, sharing, {self},
-};
+use crate::place::{self, Bind, Pick, PickOptions, Placer, Plan, Rank, Resources, offer, sharing};
 use crate::sys;
 
 /// The CPUs that the calling thread may run on, as [`PickOptions::cpus`] takes them. `None` off Linux.

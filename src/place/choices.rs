@@ -3,9 +3,7 @@
 use std::rc::Rc;
 
 use super::kokkos;
-use super::offer::{
-    Candidate, {self},
-};
+use super::offer::{self, Candidate};
 use super::options::{PickOptions, Policy};
 use crate::backend;
 use crate::backend::Context;

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::division::{CpuRequest, divide, nearest};
-use super::offer::{
-    Candidate, Claim, Offer, claims_on, {self},
-};
+use super::offer::{self, Candidate, Claim, Offer, claims_on};
 use crate::model::{CpuSet, Error, Location, Result};
 use crate::text::{counted, quoted};
 use crate::topology::Topology;

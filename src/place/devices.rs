@@ -6,9 +6,7 @@ use std::rc::Rc;
 use super::offer::{Candidate, Claim, Offer, claims_on};
 use super::options::Policy;
 use super::preferences::Preferences;
-use super::solver::{
-    Demand, {self},
-};
+use super::solver::{self, Demand};
 use crate::model::{Key, colliding};
 use crate::topology::Topology;
 

@@ -1,8 +1,6 @@
 //! Whether a rank can see the other ranks' GPUs, which transfers between them may need.
 
-use super::launcher::{
-    Rank, {self},
-};
+use super::launcher::{self, Rank};
 use super::slurm;
 use crate::backend::Context;
 use crate::model::{Card, Code, Device, Note};

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::choices::Choices;
 use super::launcher::Rank;
-use super::offer::{
-    Claim, Offer, Terms, {self},
-};
+use super::offer::{self, Claim, Offer, Terms};
 use super::options::{Bind, PickOptions, Policy, parse_cpus};
 use super::pick::{Pick, Plan};
 use super::plan::{Assignment, plan};

@@ -4,9 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::cpus;
-use super::offer::{
-    Candidate, Offer, {self},
-};
+use super::offer::{self, Candidate, Offer};
 use super::options::Policy;
 use crate::model::{CpuSet, Location};
 use crate::topology::{LOCAL, Topology};

@@ -1,8 +1,6 @@
 //! The rank that a pick is for, from the options and the launchers' variables.
 
-use super::launcher::{
-    Launcher, Rank, {self},
-};
+use super::launcher::{self, Launcher, Rank};
 use super::options::{Bind, PickOptions, Policy};
 use super::{kokkos, slurm};
 use crate::model::{Code, CpuSet, Env, Error, Note, Result};

@@ -2,9 +2,7 @@
 
 use super::choices::Choices;
 use super::launcher::Rank;
-use super::offer::{
-    Claim, Offer, claims_on, {self},
-};
+use super::offer::{self, Claim, Offer, claims_on};
 use super::options::Policy;
 use super::plan::Assignment;
 use super::{devices, slurm};

@@ -8,9 +8,7 @@
 //! The last line is `listed`, or `failed`, `crashed` or `absent` with a tab and the cause. Unknown fields are skipped,
 //! but an unknown kind of line is not, so what is new must be a field.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use crate::model::{DeviceInfo, PciAddress, Uuid, limits};
 use crate::text::{decimal, escaped, join};

@@ -2,9 +2,7 @@
 
 use super::DESCRIPTOR;
 use super::card::CardFiles;
-use super::search::{
-    Search, is_behind_vmd, {self},
-};
+use super::search::{self, Search, is_behind_vmd};
 use super::serial::Telemetry;
 use super::variables::MASK;
 use crate::files::{LOCAL, Reader, pci};

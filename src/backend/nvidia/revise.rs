@@ -4,9 +4,7 @@
 //! here too, so the entries are matched with the devices that were shown, and no driver's rules are played out.
 
 use super::CUDA;
-use super::mask::{
-    Entries, {self},
-};
+use super::mask::{self, Entries};
 use super::mig::{R550, R570, is_instance, names};
 use super::probe::INIT_REFUSED;
 use crate::backend::{Context, Revision};

@@ -5,9 +5,7 @@
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
-use memchr::memmem::{
-    Finder, {self},
-};
+use memchr::memmem::{self, Finder};
 
 use super::line::Line;
 use super::pretty::PrettyPick;

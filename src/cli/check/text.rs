@@ -1,8 +1,6 @@
 //! The verdict of `visdev check`, for people.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use super::verdict::{FarRank, Group, Layout, SameUuid, Verdict};
 use crate::text::counted;

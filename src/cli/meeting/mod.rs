@@ -13,9 +13,7 @@ use super::claims::Claims;
 use super::options::RankArgs;
 use crate::list::List;
 use crate::model::{Code, Note, limits, words};
-use crate::place::offer::{
-    Offer, {self},
-};
+use crate::place::offer::{self, Offer};
 use crate::place::{Claim, PickOptions, Rank};
 use crate::text::{escaped, some_of};
 

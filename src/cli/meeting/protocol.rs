@@ -8,15 +8,11 @@
 //! line of claims and a line for every rank, which is empty for one that made no offer. Or it says why not.
 
 use std::collections::BTreeSet;
-use std::io::{
-    BufRead, BufReader, ErrorKind, Read, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
-use super::socket::{
-    Role, {self},
-};
+use super::socket::{self, Role};
 use crate::cli::claims::Lock;
 use crate::cli::sys::process::with_most_descriptors;
 use crate::model::Key;

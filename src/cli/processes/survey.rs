@@ -8,9 +8,7 @@ use super::cgroups::Cgroups;
 use super::folder::{OpenNode, ProcFolder};
 use super::usage::{Kfd, is_used_through, number};
 use super::view::{describe, job_in};
-use crate::backend::{
-    KFD_NODES, {self},
-};
+use crate::backend::{self, KFD_NODES};
 use crate::cli::claims::Claims;
 use crate::files::under;
 use crate::list::List;

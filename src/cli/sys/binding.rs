@@ -1,9 +1,7 @@
 //! The CPU affinity and the memory policy, which a program inherits through `exec`.
 
 use std::fs::File;
-use std::io::{
-    BufRead, BufReader, {self},
-};
+use std::io::{self, BufRead, BufReader};
 
 pub use platform::*;
 

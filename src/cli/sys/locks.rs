@@ -5,9 +5,7 @@ pub use platform::*;
 #[cfg(target_os = "linux")]
 mod platform {
     use std::fs::File;
-    use std::io::{
-        ErrorKind, {self},
-    };
+    use std::io::{self, ErrorKind};
     use std::ops::Range;
     use std::os::fd::{AsRawFd, OwnedFd};
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};

@@ -1,8 +1,6 @@
 //! One note in the manner of rustc: what is wrong, a caret under the bytes at fault, and a line to paste.
 
-use std::fmt::{
-    Formatter, {self},
-};
+use std::fmt::{self, Formatter};
 use std::ops::Range;
 
 use crate::list::List;

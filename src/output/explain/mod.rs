@@ -4,9 +4,7 @@ mod diagnostic;
 #[cfg(feature = "serde")]
 mod json;
 
-use std::fmt::{
-    Formatter, {self},
-};
+use std::fmt::{self, Formatter};
 
 use diagnostic::{Paint, excerpt};
 

@@ -1,11 +1,7 @@
 //! What a selector leaves of Level Zero's list.
 
-use super::loader::{
-    Loading, {self},
-};
-use super::selector::{
-    Item, LEVEL_ZERO, Part, Target, Throw, {self},
-};
+use super::loader::{self, Loading};
+use super::selector::{self, Item, LEVEL_ZERO, Part, Target, Throw};
 use crate::backend::intel::products::Family;
 use crate::backend::intel::variables::{Hierarchy, SYCL_SELECTOR};
 use crate::model::{Choice, DeviceInfo, Effect, Env, Grammar, Reading, Runtime, Stage, Token, limits};

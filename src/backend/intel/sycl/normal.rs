@@ -3,9 +3,7 @@
 use super::advice;
 use super::apply::{device_of, offered, select};
 use super::intent::SelectorIntent;
-use super::selector::{
-    ANY, Item, LEVEL_ZERO, {self},
-};
+use super::selector::{self, ANY, Item, LEVEL_ZERO};
 use super::terms::Terms;
 use crate::backend::intel::variables::{OLD_SYCL_FILTER, SYCL_SELECTOR};
 use crate::model::{Change, Choice, DeviceInfo, Env, Error, Prediction, Result, Runtime};
