@@ -27,6 +27,12 @@ pub(crate) fn is_privileged() -> bool {
     false
 }
 
+/// Nobody's, since a process under a root folder is another machine's.
+#[cfg(feature = "cli")]
+pub(crate) fn user() -> u32 {
+    u32::MAX
+}
+
 pub(crate) fn affinity() -> io::Result<CpuSet> {
     Err(io::ErrorKind::Unsupported.into())
 }

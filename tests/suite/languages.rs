@@ -75,6 +75,15 @@ fn fortran_declares_what_the_header_does() {
 }
 
 #[test]
-fn python_has_the_version_of_the_crate() {
-    assert!(include_str!("../../pyproject.toml").contains(&format!("\nversion = \"{}\"", env!("CARGO_PKG_VERSION"))));
+fn python_and_the_recipes_have_the_version_of_the_crate() {
+    const SPACK: &str = "packaging/spack/spack_repo/visdev/packages/visdev/package.py";
+    let version = env!("CARGO_PKG_VERSION");
+    for (file, words) in [
+        ("pyproject.toml", format!("\nversion = \"{version}\"")),
+        (SPACK, format!("version(\"{version}\")")),
+        (SPACK, format!("visdev-{version}-source.tar.gz")),
+        (&format!("packaging/easybuild/visdev-{version}-GCCcore-14.2.0.eb"), format!("version = '{version}'")),
+    ] {
+        assert!(std::fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap().contains(&words), "{file}");
+    }
 }
