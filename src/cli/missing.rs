@@ -11,9 +11,9 @@ use crate::text::some_of;
 
 /// One note for each cause. `list` is the one that `query` gave.
 pub fn notes(query: &Query, list: &List) -> Result<Vec<Note>> {
-    let shows = |known: &DeviceInfo| list.iter().any(|device| device.info.identity() == known.identity());
+    let shown = list.iter().map(|device| &device.info);
     // A mask hides whether the other GPUs are there, and a missing one shifts its numbers.
-    if list.source() == Source::Runtime && list.prediction.is_masked() && !list.prediction.base.iter().all(shows) {
+    if list.source() == Source::Runtime && list.prediction.is_masked() && !list.prediction.is_base_among(shown) {
         return Ok(on_left_out(&Query { ignores_masks: true, ..query.clone() }.run()?));
     }
     Ok(on_left_out(list))

@@ -41,11 +41,11 @@ impl Options {
 }
 
 fn apply(query: Query, pick: PickOptions, key: &str, value: &CStr) -> Result<(Query, PickOptions)> {
-    let path = sys::os_string(value.to_bytes());
+    let path = || sys::os_string(value.to_bytes());
     match key {
-        "root" => return Ok((query.root(path), pick)),
-        "node" => return Ok((query.node(NodeFile::open(path)?), pick)),
-        "helper" => return Ok((Query { helper: Some(path), ..query }, pick)),
+        "root" => return Ok((query.root(path()), pick)),
+        "node" => return Ok((query.node(NodeFile::open(path())?), pick)),
+        "helper" => return Ok((Query { helper: Some(path()), ..query }, pick)),
         _ => {}
     }
     let text = utf8(value)?;

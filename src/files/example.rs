@@ -39,7 +39,7 @@ fn describe_nvidia(files: &mut Example, slot: &Slot) {
         files.write(&pci::file(pci, file), id);
     }
     files.add(&format!("/proc/driver/nvidia/capabilities/gpu{number}/mig")).names = Some(Vec::new());
-    for path in [&format!("/dev/nvidia{number}"), "/dev/nvidiactl", "/dev/nvidia-uvm"] {
+    for path in [&pci::nvidia_node(number), "/dev/nvidiactl", "/dev/nvidia-uvm"] {
         files.add(path);
     }
 }

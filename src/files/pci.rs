@@ -42,6 +42,10 @@ pub(crate) fn is_name(text: &str) -> bool {
 pub(crate) const DRI: &str = "/dev/dri";
 pub(crate) const BY_PATH: &str = "/dev/dri/by-path";
 
+pub(crate) fn nvidia_node(minor: u32) -> String {
+    format!("/dev/nvidia{minor}")
+}
+
 pub(crate) fn render_node(minor: u32) -> String {
     format!("/dev/dri/renderD{minor}")
 }

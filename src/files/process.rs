@@ -60,14 +60,22 @@ fn text(reader: &mut Reader, path: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&reader.read_ordinary(path, limits::KERNEL_FILE).ok()?).into_owned())
 }
 
+/// The controllers and the group on each line of a `/proc/PID/cgroup`.
+pub(crate) fn cgroups(lines: &str) -> impl Iterator<Item = (&str, &str)> {
+    lines.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
+}
+
+/// The group of one of version 1's controllers, or for "" that of version 2.
+pub(crate) fn cgroup_of<'a>(lines: &'a str, controller: &str) -> Option<&'a str> {
+    cgroups(lines)
+        .find(|(controllers, _)| controllers.split(',').any(|name| name == controller))
+        .map(|(_, group)| group)
+}
+
 /// The file of the process's own group, and then that of each group above it. A group may have no cpuset of its own,
 /// and a container may have its group mounted as the root.
 fn files(groups: &str) -> Vec<String> {
-    let group_of = |controller: &str| {
-        let mut entries = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        entries.find(|(controllers, _)| controllers.split(',').any(|name| name == controller)).map(|(_, group)| group)
-    };
-    let (mount, file, group) = match (group_of("cpuset"), group_of("")) {
+    let (mount, file, group) = match (cgroup_of(groups, "cpuset"), cgroup_of(groups, "")) {
         (Some(group), _) => ("/sys/fs/cgroup/cpuset", "cpuset.effective_cpus", group),
         (None, Some(group)) => ("/sys/fs/cgroup", "cpuset.cpus.effective", group),
         (None, None) => return Vec::new(),

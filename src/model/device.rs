@@ -138,7 +138,7 @@ impl Device {
 /// `pci` is its address in writing.
 fn key(info: &DeviceInfo, pci: Option<&str>) -> Option<Text> {
     // An instance whose place on the card is unknown must not pass for the card.
-    let is_unplaced = info.part.is_none() && info.uuid.is_some_and(|uuid| uuid.style == Style::Mig);
+    let is_unplaced = info.part.is_none() && info.is_mig_instance();
     match (pci, info.part, info.instance) {
         (Some(pci), Some(part), Some(instance)) => Some(Text::new(format_args!("{pci}/{part}/{instance}"))),
         (Some(pci), Some(part), None) => Some(Text::new(format_args!("{pci}/{part}"))),
@@ -176,6 +176,10 @@ impl DeviceInfo {
         let mut device = Self { vendor: Some(vendor), pci, index, part, uuid, name, ..Self::default() };
         device.learn_from(gpu);
         device
+    }
+
+    pub(crate) fn is_mig_instance(&self) -> bool {
+        self.uuid.is_some_and(|uuid| uuid.style == Style::Mig)
     }
 
     /// Takes what only the kernel's files say, and no runtime.

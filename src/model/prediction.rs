@@ -175,11 +175,16 @@ impl Prediction {
     /// Whether the runtime's own list bears out the numbers in `base`. A GPU that it lacks shifts the later ones, and a
     /// mask of UUIDs hides that.
     pub(crate) fn has_numbers_of(&self, probed: &[DeviceInfo]) -> bool {
-        let shows_all = self.base.iter().all(|known| probed.iter().any(|shown| shown.identity() == known.identity()));
+        let shows_all = self.is_base_among(probed.iter());
         if self.doubts.iter().any(|doubt| doubt.note.code == Code::ORDER_UNKNOWN) {
             return shows_all;
         }
         DeviceInfo::are_same(probed, &self.visible) && (shows_all || !self.stages.iter().any(Stage::keeps_by_uuid))
+    }
+
+    /// Whether every device that the masks choose from is `shown`.
+    pub(crate) fn is_base_among<'a>(&self, shown: impl Iterator<Item = &'a DeviceInfo> + Clone) -> bool {
+        self.base.iter().all(|known| shown.clone().any(|device| device.identity() == known.identity()))
     }
 
     /// Whether some mask is in force.

@@ -5,11 +5,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::table::Matrix;
 use crate::list::List;
 use crate::model::{
-    Certainty, Change, Device, Distance, Nic, Note, Runtime, Selector, Severity, Source, Startup, Vendor,
+    Certainty, Change, Device, Distance, Link, LinkKind, Nic, Note, Runtime, Selector, Severity, Source, Startup,
+    Vendor,
 };
 use crate::place::Plan;
 use crate::topology::Locality;
-use crate::{Link, LinkKind};
 
 pub(crate) const FORMAT: u32 = 1;
 

@@ -3,11 +3,10 @@
 use std::fmt;
 
 use crate::list::List;
-use crate::model::{Device, Distance, Note};
+use crate::model::{Device, Distance, Link, LinkKind, Note};
 use crate::place::Plan;
 use crate::text::join;
 use crate::topology::Locality;
-use crate::{Link, LinkKind};
 
 /// Cells are ASCII, so their lengths are their widths.
 pub(crate) fn aligned(rows: &[Vec<String>]) -> String {

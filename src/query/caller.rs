@@ -3,11 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::time::{Duration, Instant};
 
-use super::{Query, Reply};
+use super::Query;
 use crate::backend::variables;
 use crate::files::Process;
 use crate::model::{Code, Env, Environ, Error, Note, Result};
-use crate::probe::{CHILD_MARK, Launch, OnWait, Probe, Request};
+use crate::probe::{CHILD_MARK, Launch, OnWait, Probe, Reply, Request};
 use crate::text::quoted;
 use crate::{backend, probe, sys};
 

@@ -56,6 +56,12 @@ impl Query {
         Ok(make_list(&settings, &mut reader, &inventory, settings.runtime).0)
     }
 
+    /// The folder that stands for `/`, once the options are checked. A node file has none.
+    #[cfg(feature = "cli")]
+    pub(crate) fn root_folder(&self) -> Result<Option<std::path::PathBuf>> {
+        Ok(Settings::new(self, Process::current())?.files.root())
+    }
+
     /// One list for each vendor that has GPUs here, whatever runtime was chosen. With none, the list of [`Runtime::Auto`].
     ///
     /// # Errors

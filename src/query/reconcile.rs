@@ -3,7 +3,7 @@
 use crate::backend;
 use crate::backend::{Context, Revision};
 use crate::files::Reader;
-use crate::model::{DeviceInfo, Env, Node, PciAddress, Prediction, Runtime, Startup, Style, Vendor};
+use crate::model::{DeviceInfo, Env, Node, PciAddress, Prediction, Runtime, Startup, Vendor};
 use crate::probe::{Listing, Reply};
 
 /// What a GPU that is not on PCI reports.
@@ -126,7 +126,7 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
 
 fn mark_left_out(node: &mut Node, shown: &[DeviceInfo]) {
     // A device with no address could be any GPU. And before R570, a process that gets a MIG instance gets no other.
-    let is_lone_instance = matches!(shown, [only] if only.uuid.is_some_and(|uuid| uuid.style == Style::Mig));
+    let is_lone_instance = matches!(shown, [only] if only.is_mig_instance());
     if is_lone_instance || shown.iter().any(|device| device.pci.is_none()) {
         return;
     }

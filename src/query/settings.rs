@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Caller;
 use super::options::Query;
-use super::{Caller, Doubt};
 use crate::backend::variables;
 use crate::files::{Files, NodeFile, Process, nccl, under};
-use crate::model::{Certainty, Code, Env, Error, Note, Result, Runtime, Source, pattern};
+use crate::model::{Certainty, Code, Doubt, Env, Error, Note, Result, Runtime, Source, pattern};
 use crate::place::is_launcher_variable;
 use crate::probe::{Probe, Reply};
 use crate::text::shown_path;

@@ -4,6 +4,7 @@
 use std::ffi::{CString, OsStr, OsString, c_int, c_ulong};
 use std::fs::{File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
@@ -92,12 +93,23 @@ pub(crate) fn host_name() -> Vec<u8> {
 
 /// Whether another process holds a POSIX lock on the file. It takes none, and never waits.
 pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
-    // SAFETY: the struct is plain numbers, and all zeros mean the whole file.
+    Ok(record_lock(file, libc::F_GETLK, libc::F_WRLCK, 0..0)?.l_type != libc::F_UNLCK as libc::c_short)
+}
+
+/// One of `fcntl`'s commands for POSIX locks. An empty range reaches to the end of the file.
+pub(crate) fn record_lock(
+    file: &impl AsRawFd,
+    command: c_int,
+    kind: c_int,
+    bytes: Range<u64>,
+) -> io::Result<libc::flock> {
+    // SAFETY: the struct is plain numbers.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    lock.l_type = libc::F_WRLCK as libc::c_short;
-    // SAFETY: this command reads and writes one such struct.
-    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETLK, &raw mut lock) } != 0 {
+    (lock.l_type, lock.l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
+    (lock.l_start, lock.l_len) = (bytes.start as libc::off_t, (bytes.end - bytes.start) as libc::off_t);
+    // SAFETY: these commands read and write one such struct.
+    if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } != 0 {
         return Err(io::Error::last_os_error());
     }
-    Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
+    Ok(lock)
 }

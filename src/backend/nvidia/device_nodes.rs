@@ -1,13 +1,9 @@
 //! Checks the device nodes in /dev against the GPUs that the driver lists.
 
 use super::{CONTROL, GPUS, MODPROBE, PROC, UNIFIED_MEMORY};
-use crate::files::Reader;
+use crate::files::{Reader, pci};
 use crate::model::{Access, Blocker, Code, Doubt, Gpu, Node, Note, Startup};
 use crate::text::some_of;
-
-pub(super) fn device_node(minor: u32) -> String {
-    format!("/dev/nvidia{minor}")
-}
 
 /// Each usable device node must belong to exactly one listed GPU.
 pub(super) fn check_minors(reader: &mut Reader, node: &mut Node) {
@@ -25,7 +21,7 @@ pub(super) fn check_minors(reader: &mut Reader, node: &mut Node) {
 
 fn has_other_node(reader: &mut Reader, minors: &[u32]) -> bool {
     let mut present = reader.numbered("/dev", "nvidia").unwrap_or_default().into_iter();
-    present.any(|minor| minors.binary_search(&minor).is_err() && reader.usable(&device_node(minor)).is_ok())
+    present.any(|minor| minors.binary_search(&minor).is_err() && reader.usable(&pci::nvidia_node(minor)).is_ok())
 }
 
 /// Checks the two nodes that CUDA needs whichever GPU it uses, and whether missing nodes may yet be made.

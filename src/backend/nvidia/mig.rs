@@ -2,17 +2,13 @@
 
 use super::mask;
 use crate::backend::Context;
-use crate::model::{DeviceInfo, Node, Style, Uuid, Vendor};
+use crate::model::{DeviceInfo, Node, Uuid, Vendor};
 use crate::probe::{Listing, Reply};
 use crate::text::decimal;
 
 /// As `cuDriverGetVersion` gives them.
 pub(super) const R550: u32 = 12040;
 pub(super) const R570: u32 = 12080;
-
-pub(super) fn is_instance(device: &DeviceInfo) -> bool {
-    device.uuid.is_some_and(|uuid| uuid.style == Style::Mig)
-}
 
 /// Whether some driver takes the entry for this device: by its own UUID, or as `[MIG-]GPU-card[/part[/instance]]`.
 pub(super) fn names(node: &Node, entry: &[u8], device: &DeviceInfo) -> bool {
@@ -23,7 +19,7 @@ pub(super) fn names(node: &Node, entry: &[u8], device: &DeviceInfo) -> bool {
     let card = node.gpus.iter().find(|gpu| gpu.pci == device.pci).and_then(|gpu| gpu.uuid);
     let fits = |(typed, known): (&str, Option<u32>)| known.is_none() || decimal(typed) == known;
     let is_own = device.uuid.is_some_and(|uuid| uuid.bytes_in_hex().starts_with(&digits));
-    let is_on_card = is_instance(device) && card.is_none_or(|uuid| uuid.bytes_in_hex().starts_with(&digits));
+    let is_on_card = device.is_mig_instance() && card.is_none_or(|uuid| uuid.bytes_in_hex().starts_with(&digits));
     is_own || is_on_card && fields.zip([device.part, device.instance]).all(fits)
 }
 
@@ -31,7 +27,7 @@ pub(super) fn names(node: &Node, entry: &[u8], device: &DeviceInfo) -> bool {
 pub(super) fn spares(context: Context, reply: &Reply) -> Vec<DeviceInfo> {
     let Reply::Listed(Listing { devices, unused, version: Some(..R570), .. }) = reply else { return Vec::new() };
     let shown = match &devices[..] {
-        [only] if is_instance(only) => only,
+        [only] if only.is_mig_instance() => only,
         _ => return Vec::new(),
     };
     let node = context.node;
@@ -69,5 +65,5 @@ fn is_meant(context: Context, entry: &[u8], device: &DeviceInfo) -> bool {
 
 fn by_uuid(entry: &[u8]) -> Option<DeviceInfo> {
     let uuid = Uuid::parse(std::str::from_utf8(entry).ok()?);
-    Some(DeviceInfo { vendor: Some(Vendor::Nvidia), uuid, ..DeviceInfo::default() }).filter(is_instance)
+    Some(DeviceInfo { vendor: Some(Vendor::Nvidia), uuid, ..DeviceInfo::default() }).filter(DeviceInfo::is_mig_instance)
 }

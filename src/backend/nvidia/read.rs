@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::device_nodes::device_node;
 use super::mask::Order;
 use super::{CONTROL, CUDA, DRIVER, GPUS, MPS_PIPES, PROC, VERSION, device_nodes, mask};
 use crate::backend::Clue;
@@ -134,7 +133,7 @@ fn read_gpu(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>) -> Gp
                 return Gpu::new(Some(pci), Access::Granted);
             }
         };
-    let device_node = device_node(minor);
+    let device_node = pci::nvidia_node(minor);
     // `open` refuses an excluded GPU, which `access` cannot see.
     let access = if is_excluded == Some(true) { Ok(Access::Excluded) } else { reader.access(&device_node) };
     let access = access.unwrap_or_else(|error| {

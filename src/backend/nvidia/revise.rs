@@ -5,7 +5,7 @@
 
 use super::CUDA;
 use super::mask::{self, Entries};
-use super::mig::{R550, R570, is_instance, names};
+use super::mig::{R550, R570, names};
 use super::probe::INIT_REFUSED;
 use crate::backend::{Context, Revision};
 use crate::model::{Change, Code, DeviceInfo, Effect, Note, Prediction, Reading, Severity, Stage, Token};
@@ -86,7 +86,7 @@ impl Match<'_> {
             return self.devices.iter().map(keeper).collect();
         }
         match self.devices {
-            [device] if is_instance(device) && self.is_before(R570) => {
+            [device] if device.is_mig_instance() && self.is_before(R570) => {
                 Some(vec![entries.iter().position(|entry| self.numbers_an_instance(entry)).unwrap_or(0)])
             }
             _ => (self.devices.len() <= entries.len()).then(|| (0..self.devices.len()).collect()),
@@ -119,7 +119,8 @@ impl Match<'_> {
     }
 
     fn is_limited_to_one_instance(&self, entry: &[u8]) -> bool {
-        let is_mig = self.devices.iter().any(is_instance) || entry.starts_with(b"MIG-") && !self.devices.is_empty();
+        let is_mig = self.devices.iter().any(DeviceInfo::is_mig_instance)
+            || entry.starts_with(b"MIG-") && !self.devices.is_empty();
         self.is_before(R570) && is_mig
     }
 

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use crate::files::{Reader, pci};
 use crate::list::List;
-use crate::model::{Access, Card, Certainty, CpuSet, Device, Location, NumaNode, Result, keys_collide};
+use crate::model::{Access, Card, Certainty, CpuSet, Device, Link, Location, NumaNode, Result, keys_collide};
 use crate::place::{Pick, Plan};
 use crate::text::{dotted, escaped, join};
 use crate::topology::Topology;
-use crate::{Link, backend, sys};
+use crate::{backend, sys};
 
 pub struct Outline {
     /// Known only for the node that this process runs on.

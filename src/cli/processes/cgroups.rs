@@ -4,29 +4,25 @@ use std::fs;
 use std::path::Path;
 
 use crate::files::pci;
+use crate::files::process::{cgroup_of, cgroups};
 use crate::text::{decimal, escaped, is_digits};
 
 /// The lines of `/proc/PID/cgroup`.
 pub struct Cgroups(pub String);
 
 impl Cgroups {
-    /// Each line's controllers and group.
-    fn groups(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
-    }
-
     /// The group of version 1's `devices` controller.
     fn device_group(&self) -> Option<&str> {
-        self.groups().find(|(controllers, _)| controllers.split(',').any(|name| name == "devices")).map(|line| line.1)
+        cgroup_of(&self.0, "devices")
     }
 
     /// The group that decides which devices it may use, in either version.
     pub fn deciding_group(&self) -> Option<&str> {
-        self.device_group().or(self.groups().find(|(controllers, _)| controllers.is_empty()).map(|line| line.1))
+        self.device_group().or(cgroup_of(&self.0, ""))
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.groups().flat_map(|(_, group)| group.split('/'))
+        cgroups(&self.0).flat_map(|(_, group)| group.split('/'))
     }
 
     /// As in `4242.0`, or `4242` for a batch script.
@@ -56,7 +52,7 @@ impl Cgroups {
             let (major, minor) = numbers.split_once(':')?;
             match major {
                 _ if kind == "b" || !rights.contains('w') => {}
-                "195" => nodes.push(format!("/dev/nvidia{}", decimal::<u32>(minor)?)),
+                "195" => nodes.push(pci::nvidia_node(decimal(minor)?)),
                 "226" => nodes.push(pci::render_node(decimal(minor)?)),
                 // A group that allows all but a few devices looks the same.
                 "*" => return None,

@@ -102,7 +102,7 @@ impl ProcFolder {
 fn device_node(target: &str, minor: impl Fn() -> Option<u32>) -> Option<String> {
     let path = target[target.rfind("/dev/")?..].trim_end_matches(" (deleted)");
     if let Some(number) = number_after("/dev/nvidia", path) {
-        return Some(format!("/dev/nvidia{}", minor().unwrap_or(number)));
+        return Some(pci::nvidia_node(minor().unwrap_or(number)));
     }
     if let Some(number) = number_after("/dev/dri/renderD", path) {
         return Some(pci::render_node(minor().unwrap_or(number)));

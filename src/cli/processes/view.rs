@@ -20,8 +20,8 @@ use crate::text::{decimal, quoted, some_of};
 /// The query, about the process `id` if there is one.
 pub fn asking_about(query: Query, id: Option<u32>) -> Result<Query> {
     let Some(id) = id else { return Ok(query) };
-    let own = Query { probe: Some(Probe::Never), ignores_masks: true, ..query.clone() }.run()?;
-    let root = own.files.root().ok_or(Error::argument("a node file holds no processes"))?;
+    let own = Query { probe: Some(Probe::Never), ignores_masks: true, ..query.clone() };
+    let root = own.root_folder()?.ok_or(Error::argument("a node file holds no processes"))?;
     let process = describe(&query, &root, &ProcFolder::new(&root, id))?;
     Ok(Query { process: Some(process), ..query })
 }

@@ -7,13 +7,13 @@ mod platform {
     use std::fs::File;
     use std::io::{self, ErrorKind};
     use std::ops::Range;
-    use std::os::fd::{AsRawFd, OwnedFd};
+    use std::os::fd::OwnedFd;
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
     use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
     use rustix::process::{Resource, getrlimit};
 
-    use crate::sys::user;
+    use crate::sys::{record_lock, user};
 
     /// Closing any descriptor of the file drops the locks, so it lies above those that shells and their scripts use.
     const DESCRIPTOR: u64 = 500;
@@ -50,7 +50,7 @@ mod platform {
         pub fn locks_in(&self, bytes: Range<u64>) -> io::Result<Vec<(Range<u64>, Option<u32>)>> {
             let (mut found, mut unsearched) = (Vec::new(), vec![bytes]);
             while let Some(bytes) = unsearched.pop() {
-                let lock = self.call(libc::F_GETLK, libc::F_WRLCK, bytes.clone())?;
+                let lock = record_lock(&self.0, libc::F_GETLK, libc::F_WRLCK, bytes.clone())?;
                 if lock.l_type != libc::F_UNLCK as libc::c_short {
                     // A length of 0 means "to the end".
                     let end = if lock.l_len == 0 {
@@ -71,26 +71,14 @@ mod platform {
 
         /// False if another process holds some of the bytes.
         pub fn try_lock(&self, bytes: Range<u64>) -> io::Result<bool> {
-            match self.call(libc::F_SETLK, libc::F_WRLCK, bytes) {
+            match record_lock(&self.0, libc::F_SETLK, libc::F_WRLCK, bytes) {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
                 outcome => outcome.map(|_| true),
             }
         }
 
         pub fn unlock_all(&self) -> io::Result<()> {
-            self.call(libc::F_SETLK, libc::F_UNLCK, 0..0).map(drop)
-        }
-
-        fn call(&self, command: libc::c_int, kind: libc::c_int, bytes: Range<u64>) -> io::Result<libc::flock> {
-            // SAFETY: the struct is plain numbers.
-            let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-            (lock.l_type, lock.l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
-            (lock.l_start, lock.l_len) = (bytes.start as libc::off_t, (bytes.end - bytes.start) as libc::off_t);
-            // SAFETY: these commands read and write one such struct.
-            if unsafe { libc::fcntl(self.0.as_raw_fd(), command, &raw mut lock) } != 0 {
-                return Err(io::Error::last_os_error());
-            }
-            Ok(lock)
+            record_lock(&self.0, libc::F_SETLK, libc::F_UNLCK, 0..0).map(drop)
         }
     }
 }
