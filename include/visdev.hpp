@@ -18,18 +18,27 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "visdev.h"
 
-namespace visdev {
-// The two kinds of build have functions of their own, so that the linker cannot take one's for the other's.
-#ifdef __cpp_exceptions
-inline namespace throwing {
+// Each kind of build has functions of its own, so that the linker cannot take one kind's for another's.
+#if defined(VISDEV_DLOPEN_H) && defined(__cpp_exceptions)
+#define VISDEV_NAMESPACE_ VISDEV_JOIN_(VISDEV_TABLE_, throwing)
+#elif defined(VISDEV_DLOPEN_H)
+#define VISDEV_NAMESPACE_ VISDEV_JOIN_(VISDEV_TABLE_, returning)
+#elif defined(__cpp_exceptions)
+#define VISDEV_NAMESPACE_ throwing
 #else
-inline namespace returning {
+#define VISDEV_NAMESPACE_ returning
 #endif
+#define VISDEV_JOIN_(one, other) VISDEV_JOIN_EXPANDED_(one, other)
+#define VISDEV_JOIN_EXPANDED_(one, other) one##other
+
+namespace visdev {
+inline namespace VISDEV_NAMESPACE_ {
 
 enum class Certainty { exact = VISDEV_EXACT, assumed = VISDEV_ASSUMED, unknown = VISDEV_UNKNOWN };
 enum class Startup { ok = VISDEV_STARTUP_OK, fails = VISDEV_STARTUP_FAILS };
@@ -102,6 +111,13 @@ template <class Write> std::string written(Write write, Error *error) {
     return result;
 }
 
+template <class T>
+std::string topology_string(int (*write)(const T *, const int *, int, char *, std::size_t), const T *source,
+                            const std::vector<int> &grid, Error *error) {
+    const int dimensions = static_cast<int>(grid.size());
+    return written([&](char *text, std::size_t room) { return write(source, grid.data(), dimensions, text, room); }, error);
+}
+
 // The object that `make` stores through its argument.
 template <class T, class Make> Handle<T> made(Make make, void (*end)(T *), Error *error) {
     T *object = nullptr;
@@ -133,6 +149,7 @@ struct Access {
     template <class T, class... Arguments> static T make(Arguments &&...arguments) {
         return T(std::forward<Arguments>(arguments)...);
     }
+    template <class T> static Handle<visdev_list> handle(const T &owner) { return owner.list_; }
 };
 
 } // namespace detail
@@ -207,7 +224,8 @@ struct Link {
 // A GPU, or a part of one.
 class Device {
 public:
-    // The number that the runtime's API takes.
+    // The number that the runtime's API takes. It is VISDEV_NONE for another rank's device that the caller cannot see,
+    // and only index(), part(), key(), pci() and uuid() then describe the device.
     int ordinal() const { return ordinal_; }
     // The card's position, by PCI address, among its vendor's cards. No mask or cgroup changes it.
     std::optional<int> index() const { return detail::number(fact(visdev_index, visdev_pick_index)); }
@@ -264,6 +282,11 @@ private:
 // A rank's devices, CPUs and memory, and the rank's place in its job.
 class Pick {
 public:
+    // The ordinal of the device, or of the first of several, in the caller's list. There is none if the rank has no
+    // device, or if this is another rank's pick and the caller cannot see its device.
+    std::optional<int> ordinal() const { return detail::number(visdev_pick_ordinal(get())); }
+    // How many of the plan's ranks use that device, counting this one. A rank that picked alone may not know.
+    std::optional<int> sharers() const { return detail::number(visdev_pick_sharers(get())); }
     // The device, or the first of several. After a failure its ordinal is negative.
     Device device() const { return device_at(0); }
     std::vector<Device> devices() const {
@@ -297,17 +320,28 @@ private:
     detail::Handle<visdev_pick> pick_;
 };
 
-// What each of a node's ranks would get.
+// The picks of all the ranks of a node: real ones from mpi_plan(), or a preview from List::plan().
 class Plan {
 public:
     // One for each local rank, in order.
     std::vector<Pick> picks() const {
         std::vector<Pick> all;
-        for (int rank = 0; rank < visdev_plan_count(get()); rank++) {
-            detail::Handle<visdev_pick> pick(plan_, visdev_plan_pick(get(), rank));
-            all.push_back(detail::Access::make<Pick>(list_, std::move(pick)));
-        }
+        for (int rank = 0; rank < visdev_plan_count(get()); rank++) all.push_back(wrap(visdev_plan_pick(get(), rank)));
         return all;
+    }
+    // The pick of a rank, by its number in the communicator. There is none if that rank is on another node.
+    std::optional<Pick> find(int rank) const {
+        const visdev_pick *pick = visdev_plan_find(get(), rank);
+        return pick ? std::optional<Pick>(wrap(pick)) : std::nullopt;
+    }
+    // How two local ranks' devices are connected: "same", "nvlink", "xgmi" or a PCI distance. There is none if a rank is
+    // not in the plan or has no device. The first call reads the links, or asks NVML.
+    std::optional<std::string> link(int local_rank, int other_local_rank) const {
+        return detail::text(visdev_plan_link(get(), local_rank, other_local_rank));
+    }
+    // The process grid and the ranks' devices by local rank, as in ",topo=1x1x1x4,order=0:5:3:6".
+    std::string topology_string(const std::vector<int> &grid, Error *error = nullptr) const {
+        return detail::topology_string(visdev_plan_topology_string, get(), grid, error);
     }
     // The names of the NICs that a rank's devices should use.
     std::vector<std::string> nics(int local_rank, Error *error = nullptr) const {
@@ -322,6 +356,9 @@ private:
     friend detail::Access;
     Plan(detail::Handle<visdev_list> list, detail::Handle<visdev_plan> plan)
         : list_(std::move(list)), plan_(std::move(plan)) {}
+    Pick wrap(const visdev_pick *pick) const {
+        return detail::Access::make<Pick>(list_, detail::Handle<visdev_pick>(plan_, pick));
+    }
 
     detail::Handle<visdev_list> list_;
     detail::Handle<visdev_plan> plan_;
@@ -363,11 +400,11 @@ public:
 
     // The process grid and the order of the devices, as in ",topo=1x1x2x2,order=3:1:0.1".
     std::string topology_string(const std::vector<int> &grid, Error *error = nullptr) const {
-        return string(visdev_topology_string, grid, error);
+        return detail::topology_string(visdev_topology_string, get(), grid, error);
     }
     // QUDA's own string, byte for byte, as in ",topo=1122,order=102".
     std::string quda_topology_string(const std::vector<int> &grid, Error *error = nullptr) const {
-        return string(visdev_quda_topology_string, grid, error);
+        return detail::topology_string(visdev_quda_topology_string, get(), grid, error);
     }
 
     // Chooses this rank's devices.
@@ -376,7 +413,7 @@ public:
         const auto open = [&](visdev_pick **out) { return visdev_pick_open(get(), given.get(), out); };
         return detail::Access::make<Pick>(list_, given ? detail::made(open, visdev_pick_close, error) : nullptr);
     }
-    // What each of so many ranks would get if all saw this list.
+    // A preview of what each of `ranks` ranks would get if all saw this list.
     Plan plan(int ranks, const Options &options = {}, Error *error = nullptr) const {
         const detail::OwnedOptions given = detail::convert(options, error);
         const auto open = [&](visdev_plan **out) { return visdev_plan_open(get(), given.get(), ranks, out); };
@@ -403,11 +440,6 @@ private:
         for (int ordinal = 0; list_ && ordinal < visdev_count(get()); ordinal++) devices_.push_back(device(ordinal));
     }
     Device device(int ordinal) const { return detail::Access::make<Device>(list_, ordinal); }
-    std::string string(decltype(visdev_topology_string) *write, const std::vector<int> &grid, Error *error) const {
-        const int dimensions = static_cast<int>(grid.size());
-        return detail::written(
-            [&](char *text, std::size_t room) { return write(get(), grid.data(), dimensions, text, room); }, error);
-    }
 
     detail::Handle<visdev_list> list_;
     std::vector<Device> devices_;
@@ -420,7 +452,7 @@ inline List visible(const Options &options = {}, Error *error = nullptr) {
     return detail::Access::make<List>(given ? detail::made(open, visdev_close, error) : nullptr);
 }
 
-} // namespace throwing or returning
+} // inline namespace
 } // namespace visdev
 
 #endif // VISDEV_HPP

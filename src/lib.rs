@@ -94,14 +94,14 @@ mod topology;
 #[doc(hidden)]
 pub use cli::main as __main;
 pub use files::NodeFile;
-pub use list::List;
 pub use list::placement::affinity;
+pub use list::{List, Plan};
 pub use model::{
-    Certainty, Change, Device, Distance, Error, ErrorKind, Link, LinkKind, Nic, Note, Result, Runtime, Selector,
-    Severity, Shell, Source, Startup, Vendor, keys_collide,
+    Certainty, Change, Connection, Device, Distance, Error, ErrorKind, Link, LinkKind, Nic, Note, Result, Runtime,
+    Selector, Severity, Shell, Source, Startup, Vendor, keys_collide,
 };
 pub use output::Explanation;
-pub use place::{Bind, Launcher, Pick, PickOptions, Plan, Policy};
+pub use place::{Bind, Launcher, Pick, PickOptions, Policy};
 pub use probe::Probe;
 pub use query::{Query, visible};
 pub use topology::Locality;

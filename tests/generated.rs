@@ -18,8 +18,10 @@ fn compare(path: &str, generated: &[u8]) {
 
 #[test]
 #[cfg_attr(not(feature = "header"), ignore = "needs --features header")]
-fn the_header() {
-    compare("include/visdev.h", &std::fs::read(concat!(env!("OUT_DIR"), "/visdev.h")).unwrap());
+fn the_headers() {
+    for name in ["visdev.h", "visdev_dlopen.h"] {
+        compare(&format!("include/{name}"), &std::fs::read(Path::new(env!("OUT_DIR")).join(name)).unwrap());
+    }
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod amd;
 mod intel;
 mod nvidia;
 mod opencl;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod start_up;
 pub(crate) mod variables;
 
 #[cfg(any(feature = "capi", feature = "cli"))]
@@ -18,7 +20,7 @@ use variables::Mask;
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
-use crate::probe::{Probed, Reply, Request};
+use crate::probe::{ProbeRequest, Probed, Reply};
 
 /// In the order in which `auto` prefers them, which is that of [`Vendor`].
 pub(crate) static ALL: &[&dyn Backend] = &[&nvidia::Nvidia, &amd::Amd, &intel::Intel, &opencl::OpenCl];
@@ -147,12 +149,18 @@ pub(crate) trait Backend: Sync {
     }
 
     /// Loads and starts the real runtime in this process, and lists its devices.
-    fn probe(&self, request: Request) -> Probed;
+    fn probe(&self, request: ProbeRequest) -> Probed;
 
-    /// Whether its runtime has started in this process, and so has read its variables. It loads and starts nothing.
-    #[cfg_attr(not(feature = "capi"), expect(dead_code, reason = "only C asks"))]
+    /// Whether the runtime has started in this process, and so has read its variables. This loads and starts nothing, and
+    /// every query calls it.
     fn has_started(&self) -> bool {
         false
+    }
+
+    /// Lists the devices of a runtime that has started in this process. `changed` names the GPU variables that differ from
+    /// those that the process began with. `None` if the prediction holds, and asking would start more of the runtime.
+    fn ask_started(&self, _context: Context, _changed: &[String]) -> Option<Probed> {
+        None
     }
 
     /// What the error that `probe` gave means, and its cure.
@@ -236,7 +244,7 @@ impl Backend for NoGpu {
         Ok(cleared)
     }
 
-    fn probe(&self, _: Request) -> Probed {
+    fn probe(&self, _: ProbeRequest) -> Probed {
         Err(Reply::Absent("no runtime was named".into()))
     }
 }
@@ -268,7 +276,7 @@ pub(crate) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
 }
 
 /// Loads and starts the runtime in this process, where it stays.
-pub(crate) fn probe(request: Request) -> Reply {
+pub(crate) fn probe(request: ProbeRequest) -> Reply {
     match of_runtime(request.runtime).probe(request) {
         Ok(listing) => Reply::Listed(listing),
         Err(failure) => failure,

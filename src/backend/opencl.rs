@@ -13,7 +13,7 @@ use crate::mask::MaskRequest;
 use crate::model::{
     Change, Code, DeviceInfo, Doubt, Env, Error, Node, PciAddress, Result, Runtime, Style, Uuid, Vendor,
 };
-use crate::probe::{Library, Listing, Probed, Request, c_text, call, handles, status, succeeded};
+use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, handles, status, succeeded};
 
 type Handle = *mut c_void;
 
@@ -54,7 +54,7 @@ impl Backend for OpenCl {
         Err(Error::unsupported("OpenCL has no mask of its own; choose the vendor's runtime instead"))
     }
 
-    fn probe(&self, _: Request) -> Probed {
+    fn probe(&self, _: ProbeRequest) -> Probed {
         list()
     }
 }

@@ -51,7 +51,7 @@ impl Claims {
         let Some(root) = list.files.root() else { return Ok(None) };
         let Some(file) = LockFile::open(will_claim)? else { return Ok(None) };
         let mut cards: BTreeSet<String> = list.node.cards.iter().map(|card| card.pci.to_string()).collect();
-        cards.extend(list.iter().chain(&list.unlisted_devices()).map(|device| Key::of(device).card().to_owned()));
+        cards.extend(list.iter().chain(list.unlisted_devices().iter()).map(|device| Key::of(device).card().to_owned()));
         let start =
             |card: &str| (fnv1a(&[root.as_os_str().as_encoded_bytes(), b"\0", card.as_bytes()].concat()) >> 31) * CARD;
         Ok(Some(Self { file, cards: cards.iter().map(|card| (card.clone(), start(card))).collect() }))

@@ -12,7 +12,7 @@ use super::args::{
 };
 use super::check::{Job, Rules, judge};
 use super::pick_line::pick_line;
-use super::placement::{self, Purpose};
+use super::placement::{self, Action};
 use super::print::{Failure, Status, print, print_json, warn};
 use super::processes::{asking_about, survey};
 use super::summary::{heading, pick_summary};
@@ -23,7 +23,7 @@ use crate::list::List;
 use crate::model::{Change, Code, Device, Note, Selector, Severity};
 use crate::output::json::FORMAT;
 use crate::output::table::Matrix;
-use crate::place::PickOptions;
+use crate::place::{PickOptions, parse_cpus};
 use crate::probe::Probe;
 use crate::query::Query;
 
@@ -177,7 +177,7 @@ pub fn string(args: StringArgs) -> Result<Status, Failure> {
 }
 
 pub fn plan(args: PlanArgs) -> Result<Status, Failure> {
-    let options = PickOptions { cpus: args.cpus, ..args.placement.options()? };
+    let options = PickOptions { cpus: args.cpus.as_deref().map(parse_cpus), ..args.placement.options()? };
     let list = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? }.run()?;
     let plan = list.plan(args.ranks, &options)?;
     if args.json {
@@ -192,7 +192,7 @@ pub fn plan(args: PlanArgs) -> Result<Status, Failure> {
 pub fn pick(args: PickArgs) -> Result<Status, Failure> {
     let options = args.rank.options()?;
     let list = args.query.query()?.run()?;
-    let pick = placement::pick(&args.rank, &list, &options, Purpose::Pick)?;
+    let pick = placement::pick(&args.rank, &list, &options, Action::Pick)?;
     if args.json {
         let (line, left_out) = pick_line(&list, &pick)?;
         print(line)?;

@@ -14,7 +14,7 @@ use super::words::Words;
 use crate::backend::{LAYERS, parse_layer};
 use crate::files::{NodeFile, example_names};
 use crate::model::{Result, Runtime, Selector};
-use crate::place::{Bind, PickOptions, Policy, parse_count};
+use crate::place::{Bind, PickOptions, Policy, parse_count, parse_cpus};
 use crate::probe::Probe;
 use crate::query::{Query, parse_timeout};
 use crate::text::one_of;
@@ -158,7 +158,6 @@ impl PlacementArgs {
             cores_per_rank: self.cores_per_rank,
             no_smt: self.no_smt,
             hbm: self.hbm,
-            is_tool: true,
             ..PickOptions::new()
         })
     }
@@ -189,6 +188,11 @@ pub struct RankArgs {
 impl RankArgs {
     pub fn options(&self) -> Result<PickOptions> {
         let Self { local_rank, local_size, .. } = *self;
-        Ok(PickOptions { local_rank, local_size, cpus: self.cpus.clone(), ..self.placement.options()? })
+        Ok(PickOptions {
+            local_rank,
+            local_size,
+            cpus: self.cpus.as_deref().map(parse_cpus),
+            ..self.placement.options()?
+        })
     }
 }

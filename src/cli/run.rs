@@ -4,21 +4,20 @@ use std::ffi::OsString;
 
 use super::args::RunArgs;
 use crate::cli::binding::Binding;
-use crate::cli::placement::{self, Purpose};
+use crate::cli::placement::{self, Action};
 use crate::cli::print::{self, Failure, Status};
 use crate::cli::summary::binding_summary;
 use crate::cli::sys;
 use crate::model::{Code, Shell};
-use crate::place::PickOptions;
 use crate::query::Query;
 
 pub fn run(args: RunArgs) -> Result<Status, Failure> {
-    let options = PickOptions { waits: args.wait, ..args.rank.options()? };
+    let options = args.rank.options()?;
     let list = Query { layer: args.layer.layer, nic_filter: args.nic_filter, ..args.query.query()? }.run()?;
 
     // Meet the other ranks, plan with them, and claim the devices.
-    let purpose = if args.dry_run { Purpose::DryRun } else { Purpose::Run };
-    let pick = placement::pick(&args.rank, &list, &options, purpose)?;
+    let action = if args.dry_run { Action::DryRun } else { Action::Run { waits: args.wait } };
+    let pick = placement::pick(&args.rank, &list, &options, action)?;
 
     let mut change = list.bind(&pick, options.bind.unwrap_or_default())?;
     if args.nic {

@@ -8,8 +8,9 @@ use super::notes::note_at;
 use crate::backend::variables::started_reader;
 use crate::list::List;
 use crate::model::{Change, Note, Result, Runtime};
+use crate::place::Pick;
 
-/// Makes the plainest environment that gives this list. visdev never applies a change; the caller does.
+/// Makes the normal form: the simplest masks that give this list. visdev never applies a change; the caller does.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_normal_form(list: Option<&List>, out: Option<&mut MaybeUninit<*mut Change>>) -> c_int {
     create(out, || present(list, "list")?.normal_form())
@@ -53,6 +54,32 @@ pub unsafe extern "C" fn visdev_narrow_by_uuid(
 ) -> c_int {
     // SAFETY: the header requires `count` ints.
     create(out, || unsafe { narrow(list, List::narrow_by_uuid, ordinals, count) })
+}
+
+/// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only", "none", "first" or
+/// "rank".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn visdev_bind(
+    list: Option<&List>,
+    pick: Option<&Pick>,
+    bind: *const c_char,
+    out: Option<&mut MaybeUninit<*mut Change>>,
+) -> c_int {
+    create(out, || {
+        // SAFETY: the header requires NULL or a C string.
+        let bind = utf8(unsafe { c_string(bind, "bind") }?)?.parse()?;
+        present(list, "list")?.bind(present(pick, "pick")?, bind)
+    })
+}
+
+/// Makes the variables that point UCX, NCCL and libfabric at the picked devices' NICs. Those already set are kept.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_bind_nic(
+    list: Option<&List>,
+    pick: Option<&Pick>,
+    out: Option<&mut MaybeUninit<*mut Change>>,
+) -> c_int {
+    create(out, || present(list, "list")?.bind_nic(present(pick, "pick")?))
 }
 
 /// The number of variables that a change sets or unsets.

@@ -14,7 +14,8 @@ fn with_link<T: Outcome>(list: Option<&List>, ordinal: c_int, other: c_int, body
 }
 
 /// How many of the list's other devices this one has links to; VISDEV_NONE if that is not known, as for Intel's.
-/// The first call of this or any function below reads the links. For NVIDIA's it asks NVML, as "probe" allows.
+/// The first call of any function in this section reads the links. For NVIDIA's GPUs it starts a process that asks
+/// NVML, unless "probe" is never.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_peer_count(list: Option<&List>, ordinal: c_int) -> c_int {
     with(list, "list", |list| Ok(integer(list.links(item(list, ordinal, "ordinal")?.ordinal()).map(<[Link]>::len))))

@@ -19,11 +19,11 @@ pub const VISDEV_STARTUP_OK: c_int = 0;
 /// The runtime's start-up aborts or breaks. The list is empty and an error note says why.
 pub const VISDEV_STARTUP_FAILS: c_int = 1;
 
-/// Makes the list of visible GPUs. A node with no GPU, or a malformed mask, is no failure.
-/// `options` may be NULL.
+/// Makes the list of visible GPUs. `options` may be NULL. A node with no GPU, or a malformed mask, is no failure: look
+/// at visdev_certainty() and visdev_list_note(). This may start a process, as the top of this file explains.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_open(options: Option<&Options>, out: Option<&mut MaybeUninit<*mut List>>) -> c_int {
-    create(out, || Options::resolve(options)?.0.run())
+    create(out, || Options::or_default(options).query.run())
 }
 
 /// Frees a list, with every string and note got from it.

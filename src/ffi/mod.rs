@@ -6,6 +6,7 @@
 mod boundary;
 mod changes;
 mod devices;
+mod exchange;
 mod links;
 mod list;
 mod locality;

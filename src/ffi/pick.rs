@@ -3,26 +3,24 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use super::boundary::{
-    Outcome, array, c_string, copy_out, create, guard, integer, item, present, string, utf8, with, word,
-};
+use super::boundary::{Outcome, create, integer, item, present, string, with, word};
 use super::notes::note_at;
 use super::options::Options;
-use super::status::VISDEV_OK;
 use crate::list::List;
-use crate::list::placement::affinity;
-use crate::model::{Change, Device, Error, Note, Result};
-use crate::place::sharing::check_keys;
+use crate::model::{Device, Note};
 use crate::place::{Launcher, Pick};
 
-/// Chooses this rank's devices among the visible ones. The pick stays valid after the list is closed.
+/// Chooses this rank's devices among the visible ones, from the launcher's local rank. An MPI program should call
+/// visdev_mpi_pick_open() or visdev_mpi_plan_open() instead, which also compare the ranks' masks and CPUs.
+/// Inside `visdev run`, the pick keeps the devices that `run` has chosen, unless "devices" or "policy" is set.
+/// `options` may be NULL. The pick stays valid after the list is closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_open(
     list: Option<&List>,
     options: Option<&Options>,
     out: Option<&mut MaybeUninit<*mut Pick>>,
 ) -> c_int {
-    create(out, || present(list, "list")?.pick(&Options::resolve(options)?.1))
+    create(out, || present(list, "list")?.pick(&Options::or_default(options).pick))
 }
 
 /// Frees a pick.
@@ -31,23 +29,19 @@ pub extern "C" fn visdev_pick_close(pick: Option<Box<Pick>>) {
     drop(pick);
 }
 
-/// Writes one line that tells the other local ranks what this one can take, for the option "offers".
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn visdev_offer(
-    list: Option<&List>,
-    options: Option<&Options>,
-    buffer: *mut c_char,
-    size: usize,
-) -> c_int {
-    // SAFETY: the header requires `size` bytes.
-    with(list, "list", |list| unsafe { copy_out(&list.offer(&Options::resolve(options)?.1)?, buffer, size) })
-}
-
-/// The ordinal of the picked device, or of the first of several, for the runtime's API and for the list's getters.
-/// VISDEV_NONE for a rank that asked for no device.
+/// The number to give cudaSetDevice() or hipSetDevice(): the ordinal of the picked device, or of the first of several.
+/// For another rank's pick in a plan, this is the ordinal in the caller's list. VISDEV_NONE if the caller cannot see
+/// that device, or if the rank has no device.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_ordinal(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(pick.devices().first().map(Device::ordinal))))
+    with(pick, "pick", |pick| Ok(integer(pick.ordinal())))
+}
+
+/// How many of the plan's ranks use the pick's first device, counting this rank. VISDEV_NONE if the rank has no device,
+/// or if it picked alone and cannot tell what the node's other ranks take.
+#[unsafe(no_mangle)]
+pub extern "C" fn visdev_pick_sharers(pick: Option<&Pick>) -> c_int {
+    with(pick, "pick", |pick| Ok(integer(pick.sharers())))
 }
 
 /// The number of picked devices.
@@ -60,12 +54,12 @@ fn with_picked<T: Outcome>(pick: Option<&Pick>, position: c_int, fact: impl FnOn
     with(pick, "pick", |pick| item(pick.devices(), position, "device").map(fact))
 }
 
-/// The ordinal of the picked device at `position`.
-/// Under the binding "only" that may be a tile of the list's device at this ordinal, or an instance whose ordinal
-/// is beyond the list. The next five functions describe the picked device itself.
+/// As visdev_pick_ordinal(), for the picked device at `position`. With the option "bind" set to only, the device may
+/// be a tile of the list's device at this ordinal, or a MIG instance whose ordinal is beyond the list.
+/// The next five functions identify the picked device itself, whether or not the caller can see it.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_device(pick: Option<&Pick>, position: c_int) -> c_int {
-    with_picked(pick, position, |device| integer(Some(device.ordinal())))
+    with_picked(pick, position, |device| integer(device.ordinal))
 }
 
 /// As visdev_index().
@@ -180,54 +174,4 @@ pub extern "C" fn visdev_pick_node_devices(pick: Option<&Pick>) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_note(pick: Option<&Pick>, position: c_int) -> *const Note {
     with(pick, "pick", |pick| Ok(note_at(pick.notes(), position)))
-}
-
-/// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only", "none", "first" or
-/// "rank".
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn visdev_bind(
-    list: Option<&List>,
-    pick: Option<&Pick>,
-    bind: *const c_char,
-    out: Option<&mut MaybeUninit<*mut Change>>,
-) -> c_int {
-    create(out, || {
-        // SAFETY: the header requires NULL or a C string.
-        let bind = utf8(unsafe { c_string(bind, "bind") }?)?.parse()?;
-        present(list, "list")?.bind(present(pick, "pick")?, bind)
-    })
-}
-
-/// Makes the variables that point UCX, NCCL and libfabric at the picked devices' NICs. Those already set are kept.
-#[unsafe(no_mangle)]
-pub extern "C" fn visdev_bind_nic(
-    list: Option<&List>,
-    pick: Option<&Pick>,
-    out: Option<&mut MaybeUninit<*mut Change>>,
-) -> c_int {
-    create(out, || present(list, "list")?.bind_nic(present(pick, "pick")?))
-}
-
-/// Writes the CPUs that the calling thread may run on, as the option "cpus" takes them.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn visdev_affinity(buffer: *mut c_char, size: usize) -> c_int {
-    guard(|| {
-        let cpus = affinity().ok_or_else(|| Error::unsupported("this system does not tell a thread's CPUs"))?;
-        // SAFETY: the header requires `size` bytes.
-        unsafe { copy_out(&cpus, buffer, size) }
-    })
-}
-
-/// Checks the keys that one node's ranks have picked, by local rank. Fails with VISDEV_ERROR_REFUSED if a rank's key
-/// is "", or, unless `share` is set, if two are the same device or a card and a part of it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn visdev_check_keys(keys: *const *const c_char, count: c_int, share: c_int) -> c_int {
-    guard(|| {
-        // SAFETY: the header requires `count` C strings.
-        let keys = unsafe {
-            array(keys, count, "keys")?.iter().map(|&key| utf8(c_string(key, "keys")?)).collect::<Result<Vec<_>>>()
-        }?;
-        check_keys(&keys, share != 0)?;
-        Ok(VISDEV_OK)
-    })
 }

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
-use super::boundary::{c_string, guard};
 use crate::model::{Error, ErrorKind};
 
 /// Success.
@@ -58,17 +57,6 @@ pub(super) fn report(error: &Error) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_last_error() -> *const c_char {
     SENTENCE.with(|sentence| sentence.as_ptr().cast_const().cast())
-}
-
-/// Makes `sentence` this thread's last error, and returns `status`. For layers on top, such as visdev_mpi.h.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn visdev_set_error(status: c_int, sentence: *const c_char) -> c_int {
-    guard(|| {
-        // SAFETY: the header requires NULL or a C string.
-        let sentence = unsafe { c_string(sentence, "sentence") }?.to_string_lossy().into_owned();
-        remember(&sentence);
-        Ok(status)
-    })
 }
 
 /// The version of the library that is running, as in "1.2.0". The VISDEV_VERSION_ macros give the header's.

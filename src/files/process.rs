@@ -26,6 +26,11 @@ impl Process {
         Self { environ: std::env::vars_os().collect(), is_privileged: sys::is_privileged(), ..Self::default() }
     }
 
+    /// The environment that this process began with, which `setenv` does not change. Empty if it cannot be read.
+    pub(crate) fn initial_environ() -> Environ {
+        parse_environ(&std::fs::read("/proc/self/environ").unwrap_or_default()).unwrap_or_default()
+    }
+
     /// Takes from `node` the GPUs that the caller may use and this process may not.
     pub(crate) fn restrict(&self, node: &mut Node) {
         let Some(allowed) = &self.allowed else { return };
@@ -42,6 +47,15 @@ impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Process").finish_non_exhaustive()
     }
+}
+
+/// Reads a `/proc/PID/environ`. `None` if the process has overwritten it, as `setproctitle` does.
+pub(crate) fn parse_environ(file: &[u8]) -> Option<Environ> {
+    let variable = |entry: &[u8]| {
+        let equals = entry.iter().position(|&byte| byte == b'=')?;
+        Some((sys::os_string(&entry[..equals]), sys::os_string(&entry[equals + 1..])))
+    };
+    file.strip_suffix(b"\0").unwrap_or(file).split(|&byte| byte == 0).map(variable).collect()
 }
 
 /// The CPUs that this process's cgroup allows, which may be more than it is bound to.

@@ -4,8 +4,8 @@ use super::List;
 use crate::advice;
 use crate::files::{Reader, nccl};
 use crate::mask::MaskRequest;
-use crate::model::{Change, Code, Error, Note, Result};
-use crate::place::{Bind, Pick, bind};
+use crate::model::{Change, Code, Device, Error, Note, Result};
+use crate::place::{Bind, Pick, Unlisted, bind};
 use crate::topology::transport;
 
 impl List {
@@ -28,7 +28,7 @@ impl List {
             _ if bind == Bind::Only || pick.devices().is_empty() => {
                 masks(pick.devices().iter().map(|device| &device.info).collect())?
             }
-            Bind::None => Change::default(),
+            Bind::None if !self.are_masks_stale => Change::default(),
             _ => masks(self.devices_at(&order)?)?,
         };
         Ok(bind::complete(pick, bind, &order, masks, &self.env))
@@ -59,8 +59,13 @@ impl List {
     }
 
     fn check_own(&self, pick: &Pick) -> Result<()> {
-        let unlisted = if pick.is_listed { Vec::new() } else { self.unlisted_devices() };
-        if pick.devices().iter().all(|device| self.get(device.ordinal()) == Some(device) || unlisted.contains(device)) {
+        if pick.devices().iter().any(Device::is_hidden) {
+            return Err(Error::argument("the pick is another rank's, and has a device that this list does not show"));
+        }
+        let unlisted = if pick.is_listed { Unlisted::default() } else { self.unlisted_devices() };
+        let is_own =
+            |device| self.get(Device::ordinal(device)) == Some(device) || unlisted.iter().any(|its| its == device);
+        if pick.devices().iter().all(is_own) {
             return Ok(());
         }
         Err(Error::argument("the pick was made from another list"))

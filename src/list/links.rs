@@ -3,8 +3,8 @@
 use super::List;
 use crate::backend;
 use crate::files::Reader;
-use crate::model::{Code, Link, Note, Runtime, Severity, Vendor};
-use crate::probe::{Listing, NVML, NvmlCard, Probe, Reply, Request};
+use crate::model::{Code, DeviceInfo, Link, Note, Runtime, Severity, Vendor};
+use crate::probe::{Listing, NVML, NvmlCard, Probe, ProbeRequest, Reply};
 
 /// The name under which a node file keeps NVML's reply.
 const NVML_REPLY: &str = "probe:nvml";
@@ -36,16 +36,18 @@ impl List {
     }
 
     pub(crate) fn all_links(&self) -> &Links {
-        self.links.get_or_init(|| Box::new(self.read_links(&mut Reader::new(&self.files))))
+        let devices = || self.iter().map(|device| &device.info).collect::<Vec<_>>();
+        self.links.get_or_init(|| Box::new(self.read_links(&mut Reader::new(&self.files), &devices())))
     }
 
-    fn read_links(&self, reader: &mut Reader) -> Links {
-        let unknown = |note| Links { by_ordinal: vec![None; self.len()], note };
+    /// The links among `devices`, which need not be visible. A link's peer is a position in `devices`.
+    pub(super) fn read_links(&self, reader: &mut Reader, devices: &[&DeviceInfo]) -> Links {
+        let unknown = |note| Links { by_ordinal: vec![None; devices.len()], note };
         let by_ordinal = match self.vendor() {
-            Some(Vendor::Amd) => backend::xgmi_links(reader, &self.node, self.iter().map(|device| &device.info)),
-            Some(Vendor::Nvidia) if self.len() < 2 => vec![Some(Vec::new()); self.len()],
+            Some(Vendor::Amd) => backend::xgmi_links(reader, devices.iter().copied()),
+            Some(Vendor::Nvidia) if devices.len() < 2 => vec![Some(Vec::new()); devices.len()],
             Some(Vendor::Nvidia) => match self.ask_nvml(reader) {
-                Ok(cards) => backend::nvlinks(&cards, self),
+                Ok(cards) => backend::nvlinks(&cards, devices),
                 Err(note) => return unknown(Some(note)),
             },
             Some(Vendor::Intel) | None => return unknown(None),
@@ -60,7 +62,7 @@ impl List {
             if self.caller.probe == Probe::Never {
                 return None;
             }
-            let request = Request { runtime: Runtime::Cuda, hint: Some(NVML), home: None };
+            let request = ProbeRequest { runtime: Runtime::Cuda, hint: Some(NVML), home: None };
             let reply = self.caller.ask(request, &self.caller.launch(&self.env)).map_err(|note| trouble = Some(note));
             Some(format!("{}{}", Reply::HEADER, reply.ok()?))
         });
@@ -80,7 +82,7 @@ impl List {
     pub(crate) fn read_every_link(&self, reader: &mut Reader) {
         match self.runtime {
             Runtime::Cuda if !self.node.gpus.is_empty() => drop(self.ask_nvml(reader)),
-            Runtime::Hip => drop(backend::xgmi_links(reader, &self.node, &self.prediction.base)),
+            Runtime::Hip => drop(backend::xgmi_links(reader, &self.prediction.base)),
             _ => {}
         }
     }

@@ -3,6 +3,7 @@
 mod binding;
 mod links;
 pub(crate) mod placement;
+mod plan;
 mod topology_string;
 
 use std::ops::Deref;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use links::Links;
 use once_cell::race::OnceBox;
+pub use plan::Plan;
 
 use crate::backend::{Context, sycl};
 use crate::files::bus::BusGpu;
@@ -37,6 +39,8 @@ pub struct List {
     pub(crate) source: Source,
     /// The devices are those that the runtime itself listed, now or when it was captured.
     pub(crate) is_probed: bool,
+    /// The runtime started before the variables last changed, or for another reason they do not describe this list.
+    pub(crate) are_masks_stale: bool,
     pub(crate) certainty: Certainty,
     pub(crate) startup: Startup,
     pub(crate) devices: Vec<Device>,
@@ -157,13 +161,24 @@ impl List {
     }
 
     fn wanted<'a>(&self, devices: Vec<&'a DeviceInfo>, prefers_uuids: bool) -> MaskRequest<'a> {
-        let probed: Option<Vec<_>> = self.is_probed.then(|| self.iter().map(|device| device.info.clone()).collect());
+        // A list that came from other masks says nothing about what the numbers in a new mask count.
+        let is_comparable = self.is_probed && !self.are_masks_stale;
+        let probed: Option<Vec<_>> = is_comparable.then(|| self.iter().map(|device| device.info.clone()).collect());
         let trusts_numbers = match &probed {
             Some(probed) => backend::predict(&self.node, self.runtime, &self.env).has_numbers_of(probed),
             None => self.node.is_settled(),
         };
-        let (runtime, layer) = (self.runtime, self.layer);
-        MaskRequest { runtime, devices, prefers_uuids, layer, is_binding: false, probed, trusts_numbers }
+        let (runtime, layer, are_masks_stale) = (self.runtime, self.layer, self.are_masks_stale);
+        MaskRequest {
+            runtime,
+            are_masks_stale,
+            devices,
+            prefers_uuids,
+            layer,
+            is_binding: false,
+            probed,
+            trusts_numbers,
+        }
     }
 
     /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.
@@ -177,7 +192,33 @@ impl List {
     pub fn topology_string(&self, grid: &[u32]) -> Result<String> {
         topology_string::check_grid(grid)?;
         self.require_known("there is no topology string")?;
-        topology_string::own(grid, self)
+        topology_string::with_order(grid, topology_string::order(self))
+    }
+
+    /// What this rank contributes to [`List::node_topology_string`]: the order of the devices that `visdev run` gave it,
+    /// or else of the whole list. A list that is only a guess contributes nothing.
+    #[cfg(feature = "capi")]
+    pub(crate) fn rank_order(&self) -> String {
+        let listed = self.known_devices().unwrap_or_default();
+        match crate::place::enclosing_run::EnclosingRun::read(&self.env, listed) {
+            Some(run) => topology_string::order(run.devices),
+            None => topology_string::order(listed),
+        }
+    }
+
+    /// The topology string of a node whose ranks have no plan, from each local rank's [order](List::rank_order).
+    ///
+    /// If the ranks all have the same order, this is the list's own string. Otherwise the orders follow each other, so
+    /// that four ranks with the masks `0`, `5`, `3` and `6` give `order=0:5:3:6`.
+    #[cfg(feature = "capi")]
+    pub(crate) fn node_topology_string(&self, orders: &[&str], grid: &[u32]) -> Result<String> {
+        let own_string = self.topology_string(grid)?;
+        let orders: Vec<&str> = orders.iter().copied().filter(|order| !order.is_empty()).collect();
+        orders.iter().try_for_each(|order| topology_string::check_order(order))?;
+        if orders.iter().all(|order| *order == orders[0]) && (orders.is_empty() || !self.is_empty()) {
+            return Ok(own_string);
+        }
+        topology_string::with_order(grid, orders.join(":"))
     }
 
     /// QUDA's own string, byte for byte, so that existing caches stay valid. Like QUDA, it reads the mask, not the list.

@@ -1,14 +1,19 @@
-//! What a list gives a rank, and a whole node's ranks.
+//! A list's picks and plans. This file gathers what placement needs from the list and from the process, and `place/`
+//! does the rest.
 
 use std::io;
 use std::path::PathBuf;
 
-use super::List;
+use super::{List, Plan};
 use crate::backend::Context;
 use crate::files::{Files, Reader, cpus, process};
 use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, ErrorKind, Note, Result};
-use crate::place::{self, Bind, Pick, PickOptions, Placer, Plan, Rank, Resources, offer, sharing};
+use crate::place::offer::{self, Offer};
+use crate::place::{
+    self, Bind, Claims, Inputs, Peers, Pick, PickOptions, Purpose, Request, Resources, Unlisted, place,
+};
 use crate::sys;
+use crate::text::{counted, escaped, readable};
 
 /// The CPUs that the calling thread may run on, as [`PickOptions::cpus`] takes them. `None` off Linux.
 pub fn affinity() -> Option<String> {
@@ -18,12 +23,12 @@ pub fn affinity() -> Option<String> {
 impl List {
     /// Chooses this rank's devices among the visible ones, with its CPUs and memory.
     ///
-    /// Unless the options have the other ranks' [offers](PickOptions::offers), it goes by its local rank and by what it
-    /// sees itself.
+    /// If the options have the other ranks' [offers](PickOptions::offers), the node's ranks are placed together.
+    /// Otherwise the rank decides alone, from its local rank and the devices that it sees.
     ///
     /// ```
     /// match visdev::visible()?.pick(&visdev::PickOptions::new()) {
-    ///     Ok(pick) => println!("local rank {} gets ordinal {}", pick.local_rank(), pick.device().ordinal()),
+    ///     Ok(pick) => println!("local rank {} gets ordinal {:?}", pick.local_rank(), pick.ordinal()),
     ///     Err(refusal) => eprintln!("{refusal}"),
     /// }
     /// # Ok::<(), visdev::Error>(())
@@ -36,12 +41,12 @@ impl List {
     /// [`Argument`](crate::ErrorKind::Argument) for options that do not fit; and those of [`List::find`].
     #[doc(alias = "visdev_pick_open")]
     pub fn pick(&self, options: &PickOptions) -> Result<Pick> {
-        let placer = self.placer(options)?;
-        let Some(lines) = &options.offers else { return placer.alone(&[], false) };
-        match lines.iter().position(String::is_empty) {
-            Some(failed) => Err(sharing::no_device(failed)),
-            None => placer.together(&offer::read(lines)?, &[]),
-        }
+        let Some(lines) = &options.offers else {
+            let request = self.request(options, Purpose::Pick)?;
+            return Ok(place(&request, request.assumed_peers(), Claims::default())?.own_pick());
+        };
+        let (request, offers) = (self.request(options, Purpose::GroupPick)?, read_offers(lines)?);
+        Ok(place(&request, Peers::Exchanged(&offers), Claims::default())?.own_pick())
     }
 
     /// One line that tells the other local ranks what this one can take. Gather all of theirs, as over MPI, and hand
@@ -51,8 +56,8 @@ impl List {
     /// # let gather = |own: String| [own];
     /// let (gpus, options) = (visdev::visible()?, visdev::PickOptions::new());
     /// // A rank that has no offer still takes part, so that none is left waiting.
-    /// let offers = gather(gpus.offer(&options).unwrap_or_default());
-    /// println!("{:?}", gpus.pick(&options.offers(offers)).map(|pick| pick.device().ordinal()));
+    /// let offers = gather(gpus.offer(&options).unwrap_or_else(|error| format!("failed: {error}")));
+    /// println!("{:?}", gpus.pick(&options.offers(offers)).map(|pick| pick.ordinal()));
     /// # Ok::<(), visdev::Error>(())
     /// ```
     ///
@@ -60,12 +65,14 @@ impl List {
     /// As [`List::pick`], except that nothing is refused for sharing yet.
     #[doc(alias = "visdev_offer")]
     pub fn offer(&self, options: &PickOptions) -> Result<String> {
-        let mut options = options.clone();
-        options.is_for_offer = true;
-        self.placer(&options)?.offer_line()
+        Ok(self.request(options, Purpose::GroupPick)?.offer_line())
     }
 
-    /// What each of `ranks` ranks would get if all saw this list. No launcher's variables are read.
+    /// The picks of a node's `ranks` ranks.
+    ///
+    /// If the options have the ranks' [offers](PickOptions::offers), these are the real ranks, and the caller's own pick
+    /// is what [`List::pick`] gives. [`Plan`] has an example. Otherwise the plan is a preview of what each rank would get
+    /// if all saw this list, and no launcher's variables are read.
     ///
     /// ```
     /// match visdev::visible()?.plan(2, &visdev::PickOptions::new().policy(visdev::Policy::Spread)) {
@@ -83,94 +90,103 @@ impl List {
         if ranks == 0 {
             return Err(Error::argument("a plan needs at least one rank"));
         }
+        match &options.offers {
+            Some(lines) if lines.len() == ranks as usize => self.plan_of_real_ranks(lines, options),
+            Some(lines) => {
+                let (ranks, offers) = (counted(ranks as usize, "rank"), counted(lines.len(), "offer"));
+                Err(Error::argument(format!("the plan is for {ranks}, but the options have {offers}")))
+            }
+            None => self.preview(ranks, options),
+        }
+    }
+
+    fn plan_of_real_ranks(&self, lines: &[String], options: &PickOptions) -> Result<Plan> {
+        let (request, offers) = (self.request(options, Purpose::GroupPick)?, read_offers(lines)?);
+        let placement = place(&request, Peers::Exchanged(&offers), Claims::default())?;
+        Ok(Plan::new(self, placement.real_picks(), placement.notes()))
+    }
+
+    fn preview(&self, ranks: u32, options: &PickOptions) -> Result<Plan> {
         self.topology_with_nics()?;
         let (options, mut env) = (options.clone().bind(options.bind.unwrap_or(Bind::Only)), self.env.clone());
         env.retain(|name| !place::is_launcher_variable(name));
-        let (rank, mut notes) = (Rank { is_numbered: true, local_size: Some(ranks), ..Rank::default() }, Vec::new());
-        let resources = self.unbound_resources(&mut notes);
-        self.placer_for(&options, &env, (rank, resources), notes)?.imagine()
+        let inputs = self.placement_inputs(&options, &env, self.unbound_resources());
+        let request = Request::resolve(inputs, &options, Purpose::Preview(ranks))?;
+        let offers = request.preview_offers()?;
+        let placement = place(&request, Peers::Exchanged(&offers), Claims::default())?;
+        Ok(Plan::new(self, placement.preview_picks(), placement.notes()))
     }
 
-    pub(crate) fn placer<'a>(&'a self, options: &'a PickOptions) -> Result<Placer<'a>> {
-        let mut notes = Vec::new();
-        let rank = Rank::new(options, &self.env, &mut notes)?;
-        let resources = self.resources(&mut notes);
-        self.placer_for(options, &self.env, (rank, resources), notes)
+    /// The request of this process.
+    pub(crate) fn request(&self, options: &PickOptions, purpose: Purpose) -> Result<Request<'_>> {
+        Request::resolve(self.placement_inputs(options, &self.env, self.resources()), options, purpose)
     }
 
-    fn placer_for<'a>(
-        &'a self,
-        options: &'a PickOptions,
-        env: &'a Env,
-        (rank, resources): (Rank, Resources),
-        own_notes: Vec<Note>,
-    ) -> Result<Placer<'a>> {
-        let mut notes = Vec::new();
-        if options.devices_per_rank != Some(0) {
-            self.require_known("no device can be picked")?;
-            if self.is_empty() {
-                return Err(Error::new(ErrorKind::Refused, format!("no GPU is visible to pick from{}", self.reason())));
-            }
-            notes.clone_from(&self.notes);
+    fn placement_inputs<'a>(&'a self, options: &PickOptions, env: &'a Env, resources: Resources) -> Inputs<'a> {
+        Inputs {
+            context: Context::new(&self.node, self.runtime, env, &self.prediction),
+            topology: self.topology(),
+            listed: self.devices_to_pick_from(),
+            // Only the binding `only` writes a mask that can show such a device.
+            unlisted: if options.bind == Some(Bind::Only) { self.unlisted_devices() } else { Unlisted::default() },
+            list_notes: &self.notes,
+            resources,
         }
-        let unlisted = if options.bind == Some(Bind::Only) { self.unlisted_devices() } else { Vec::new() };
-        // That the runtime leaves instances unused is no fault once ranks are dealt one each.
-        if !self.spares.is_empty() && !unlisted.is_empty() && rank.at_least() > 1 {
-            notes.retain(|note| note.code != Code::MIG_ENABLED || !note.is_problem());
-        }
-        let topology = self.topology();
-        notes.extend(topology.warnings.iter().cloned().chain(own_notes));
-        let context = Context::new(&self.node, self.runtime, env, &self.prediction);
-        Placer::new(context, topology, options, (self, unlisted), (rank, resources), notes)
     }
 
-    /// What only a new mask can show: the tiles of cards that are one device each, with their cards' ordinals, and the
-    /// instances that the runtime leaves unused, with the ordinals that follow the list's.
-    pub(crate) fn unlisted_devices(&self) -> Vec<Device> {
+    fn devices_to_pick_from(&self) -> Result<&[Device]> {
+        self.require_known("no device can be picked")?;
+        if self.is_empty() {
+            return Err(Error::new(ErrorKind::Refused, format!("no GPU is visible to pick from{}", self.reason())));
+        }
+        Ok(self)
+    }
+
+    /// The devices that only a new mask can show.
+    pub(crate) fn unlisted_devices(&self) -> Unlisted {
         let topology = self.topology();
-        let device = |(info, ordinal): (DeviceInfo, usize)| {
+        let device = |ordinal: usize, info: DeviceInfo| {
             let card = info.card(&self.node);
             let location = card.and_then(|card| self.node.cards[card].location.as_ref());
             Device::new(ordinal, info, location.unwrap_or(topology.location(card)))
         };
-        let mut unlisted = Vec::new();
+        let mut tiles = Vec::new();
         for card in self {
-            let tiles = self.context().backend.tiles(&self.node, &card.info);
-            unlisted.extend(tiles.into_iter().map(|tile| (tile, card.ordinal())));
+            let of_card = self.context().backend.tiles(&self.node, &card.info);
+            tiles.extend(of_card.into_iter().map(|tile| device(card.ordinal(), tile)));
         }
-        unlisted.extend(self.spares.iter().cloned().zip(self.len()..));
-        unlisted.into_iter().map(device).collect()
+        let spares = (self.len()..).zip(&self.spares).map(|(ordinal, instance)| device(ordinal, instance.clone()));
+        Unlisted { tiles, spare_instances: spares.collect() }
     }
 
-    /// A root and a node file stand for another node, on which this process's cgroup means nothing.
-    fn unbound_resources(&self, notes: &mut Vec<Note>) -> Resources {
+    /// The resources of a process that is not bound to any CPUs.
+    fn unbound_resources(&self) -> Resources {
         let (topology, mut reader) = (self.topology(), Reader::new(&self.files));
-        let is_here = self.files.is_own_node();
-        let (cpus, memory) = if is_here {
+        // A root and a node file stand for another node, on which this process's cgroup means nothing.
+        let (cpus, memory) = if self.files.is_own_node() {
             (process::cgroup_cpus(&mut reader), process::cgroup_memory(&mut reader))
         } else {
             (None, None)
         };
-        let boot = cpus::boot_id(&mut reader);
-        notes.extend(reader.io_error_note());
         Resources {
             id: std::process::id(),
             host: sys::host_name(),
-            boot,
+            boot: cpus::boot_id(&mut reader),
             affinity: CpuSet::default(),
             is_bound: false,
             cpus: cpus.unwrap_or_else(|| topology.online.clone()),
             memory: memory.unwrap_or_else(|| topology.memory.clone()),
+            notes: Vec::from_iter(reader.io_error_note()),
         }
     }
 
-    fn resources(&self, notes: &mut Vec<Note>) -> Resources {
-        let resources = self.unbound_resources(notes);
+    fn resources(&self) -> Resources {
+        let mut resources = self.unbound_resources();
         let affinity = sys::affinity().unwrap_or_else(|error| {
             if error.kind() != io::ErrorKind::Unsupported {
                 let message =
                     format!("the kernel does not tell this process its CPUs, so it counts as unbound: {error}");
-                notes.push(Note::warning(Code::NO_AFFINITY, message));
+                resources.notes.push(Note::warning(Code::NO_AFFINITY, message));
             }
             CpuSet::default()
         });
@@ -181,9 +197,17 @@ impl List {
             let own_files = Files::Live(PathBuf::new());
             let mut reader = Reader::new(&own_files);
             let allowed = process::cgroup_cpus(&mut reader).or_else(|| cpus::online(&mut reader));
-            notes.extend(reader.io_error_note());
+            resources.notes.extend(reader.io_error_note());
             allowed.unwrap_or_default()
         };
         Resources { is_bound: !affinity.is_empty() && !allowed.without(&affinity).is_empty(), affinity, ..resources }
     }
+}
+
+/// Reads the offers that the caller has gathered. If one rank has failed, all fail with the same message.
+fn read_offers(lines: &[String]) -> Result<Vec<Offer>> {
+    let Some((rank, cause)) = offer::first_failure(lines) else { return offer::read(lines) };
+    let who = format!("local rank {rank} got no device on {}", escaped(sys::host_name()));
+    let message = cause.map_or(who.clone(), |cause| format!("{who}: {}", readable(cause)));
+    Err(Error::new(ErrorKind::Refused, message))
 }

@@ -9,12 +9,24 @@ const LONGEST: usize = 96;
 /// QUDA's buffer for the order has 128 bytes, with the NUL.
 const LONGEST_QUDA_ORDER: usize = 127;
 
-/// visdev's own, for a grid that `check_grid` has passed.
-pub(crate) fn own(grid: &[u32], devices: &[Device]) -> Result<String> {
+/// The devices as `index[.part]`, separated by colons. A device that is not on PCI has no index, and is written `x`.
+pub(crate) fn order<'a>(devices: impl IntoIterator<Item = &'a Device>) -> String {
+    join(devices.into_iter().map(|device| device.info.label().unwrap_or("x".into())), ":")
+}
+
+/// Refuses text that `order` would not write. Such text could break the file of a tuning cache.
+#[cfg(feature = "capi")]
+pub(crate) fn check_order(order: &str) -> Result<()> {
+    if order.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b':' | b'x')) {
+        return Ok(());
+    }
+    Err(Error::argument(format!("{} is not an order of devices such as 3:1:0.1", quoted(order))))
+}
+
+/// visdev's own string, for a grid that `check_grid` has passed. An order that is too long is replaced by its hash.
+pub(crate) fn with_order(grid: &[u32], order: String) -> Result<String> {
     let mut string = format!(",topo={}", join(grid, "x"));
-    if !devices.is_empty() {
-        // A device that is not on PCI has no index.
-        let order = join(devices.iter().map(|device| device.info.label().unwrap_or("x".into())), ":");
+    if !order.is_empty() {
         string += ",order=";
         string +=
             &if string.len() + order.len() <= LONGEST { order } else { format!("h{:016x}", fnv1a(order.as_bytes())) };

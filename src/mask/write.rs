@@ -23,9 +23,18 @@ pub(crate) struct MaskRequest<'a> {
     pub probed: Option<Vec<DeviceInfo>>,
     /// The numbers that the kernel's files give are the runtime's.
     pub trusts_numbers: bool,
+    /// The masks that are set do not give the list, as when they were changed after the runtime had started. None of
+    /// them may then be kept.
+    pub are_masks_stale: bool,
 }
 
 impl MaskRequest<'_> {
+    /// Whether to name a device by its UUID where a number would do. A list may differ from its masks because a GPU is
+    /// missing, which shifts the numbers.
+    pub(crate) fn uses_uuids(&self) -> bool {
+        self.prefers_uuids || self.are_masks_stale
+    }
+
     /// The device's position in `base`, if a number is sure to name it.
     pub(crate) fn number(&self, device: &DeviceInfo, base: &[DeviceInfo]) -> Option<usize> {
         if self.trusts_numbers { base.iter().position(|known| known.identity() == device.identity()) } else { None }

@@ -78,6 +78,7 @@ impl Code {
     pub(crate) const PROBE_FAILED: Self = Self(c"probe-failed");
     pub(crate) const PROBE_UNSAFE: Self = Self(c"probe-unsafe");
     pub(crate) const RUNTIME_FAILED: Self = Self(c"runtime-failed");
+    pub(crate) const RUNTIME_STARTED: Self = Self(c"runtime-started");
     pub(crate) const OTHER_DEVICES: Self = Self(c"other-devices");
 
     // Placement

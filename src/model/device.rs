@@ -18,7 +18,8 @@ use crate::text::{Text, dotted};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     pub(crate) info: DeviceInfo,
-    ordinal: usize,
+    /// `None` for another rank's device that is not in the caller's list.
+    pub(crate) ordinal: Option<usize>,
     numa: Option<u32>,
     pub(crate) key: Option<Text>,
     pub(crate) pci: Option<Text>,
@@ -32,7 +33,7 @@ impl Device {
     pub(crate) fn new(ordinal: usize, info: DeviceInfo, location: &Location) -> Self {
         let pci = info.pci.map(Text::new);
         Self {
-            ordinal,
+            ordinal: Some(ordinal),
             numa: location.numa,
             key: key(&info, pci.as_ref().map(Text::as_str)),
             pci,
@@ -44,9 +45,22 @@ impl Device {
         }
     }
 
-    /// Its position in the list, which is the number that the runtime's API takes.
+    /// Another rank's device that the caller cannot see.
+    pub(crate) fn hidden(info: DeviceInfo, location: &Location) -> Self {
+        Self { ordinal: None, ..Self::new(0, info, location) }
+    }
+
+    /// The device's position in the list, which is the number that the runtime's API takes.
+    ///
+    /// A [hidden](Self::is_hidden) device has none, and gives `usize::MAX`. For another rank's device, use
+    /// [`Pick::ordinal`](crate::Pick::ordinal), which is an `Option`.
     pub fn ordinal(&self) -> usize {
-        self.ordinal
+        self.ordinal.unwrap_or(usize::MAX)
+    }
+
+    /// Whether this is another rank's device in a [`Plan`](crate::Plan), and the caller's list does not have it.
+    pub fn is_hidden(&self) -> bool {
+        self.ordinal.is_none()
     }
 
     /// Its card's position, by PCI address, among the vendor's cards. No mask or cgroup changes it.
@@ -165,6 +179,8 @@ pub(crate) struct DeviceInfo {
     pub device_node: Option<Arc<str>>,
     pub nvml_index: Option<u32>,
     pub is_integrated: bool,
+    /// On AMD, the number of its folder in KFD's topology, by which XGMI links name it.
+    pub kfd_node: Option<u32>,
     /// The number that a mask would need for it with no cgroup or container in the way.
     pub host_number: usize,
 }
@@ -186,6 +202,7 @@ impl DeviceInfo {
     pub(crate) fn learn_from(&mut self, gpu: &Gpu) {
         (self.product, self.is_integrated) = (gpu.product, gpu.is_integrated);
         (self.device_node, self.nvml_index) = (gpu.device_node.clone(), gpu.nvidia.and_then(|facts| facts.nvml_index));
+        self.kfd_node = gpu.amd.map(|facts| facts.kfd_node);
     }
 
     /// A device for each GPU that this process may use.
@@ -221,7 +238,8 @@ impl DeviceInfo {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.name().map_or(String::new(), |name| format!("{name}, "));
-        f.pad(&format!("ordinal {}: {name}{}", self.ordinal, self.info))
+        let place = self.ordinal.map_or("hidden".into(), |ordinal| format!("ordinal {ordinal}"));
+        f.pad(&format!("{place}: {name}{}", self.info))
     }
 }
 

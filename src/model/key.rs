@@ -11,7 +11,7 @@ use crate::text::{decimal, is_printable};
 pub(crate) struct Key(Arc<str>);
 
 impl Key {
-    /// Nothing but its ordinal tells a device with no key from another.
+    /// A device with neither an address nor a UUID has no key, and only its ordinal tells it from the others.
     pub(crate) fn of(device: &Device) -> Self {
         Self(device.key().map_or_else(|| format!("ordinal-{}", device.ordinal()).into(), Arc::from))
     }
@@ -30,6 +30,11 @@ impl Key {
 
     pub(crate) fn part(&self) -> Option<u32> {
         decimal(self.0.split('/').nth(1)?)
+    }
+
+    /// The MIG compute instance.
+    pub(crate) fn instance(&self) -> Option<u32> {
+        decimal(self.0.split('/').nth(2)?)
     }
 
     pub(crate) fn collides(&self, other: &Self) -> bool {

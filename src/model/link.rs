@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::location::Distance;
 use super::word::words;
 
 words! {
@@ -52,5 +53,40 @@ impl fmt::Display for Link {
             LinkKind::Xgmi => "XGMI",
         })?;
         self.count.map_or(Ok(()), |count| write!(f, "{count}"))
+    }
+}
+
+/// How the devices of two ranks are connected, from [`Plan::link`](crate::Plan::link).
+///
+/// Its `Display` is `same`, `nvlink`, `xgmi`, or a distance such as `PIX` or `SYS`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Connection {
+    /// The two ranks use the same device.
+    Same,
+    /// The devices have a direct link, or a link through NVSwitches.
+    Link(LinkKind),
+    /// No such link is known, and the devices are this far apart on PCI.
+    Pci(Distance),
+}
+
+impl Connection {
+    /// The name that C and the other languages use.
+    pub fn as_str(self) -> &'static str {
+        self.with_nul().trim_end_matches('\0')
+    }
+
+    pub(crate) fn with_nul(self) -> &'static str {
+        match self {
+            Self::Same => "same\0",
+            Self::Link(kind) => kind.with_nul(),
+            Self::Pci(distance) => distance.with_nul(),
+        }
+    }
+}
+
+impl fmt::Display for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
     }
 }

@@ -31,7 +31,7 @@ pub(crate) use env::{Env, Environ};
 pub use error::{Error, ErrorKind, Result};
 pub use key::keys_collide;
 pub(crate) use key::{Key, colliding};
-pub use link::{Link, LinkKind};
+pub use link::{Connection, Link, LinkKind};
 pub use location::Distance;
 pub(crate) use location::{Location, NumaNode};
 pub use nic::Nic;

@@ -3,12 +3,11 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::table::Matrix;
-use crate::list::List;
+use crate::list::{List, Plan};
 use crate::model::{
     Certainty, Change, Device, Distance, Link, LinkKind, Nic, Note, Runtime, Selector, Severity, Source, Startup,
     Vendor,
 };
-use crate::place::Plan;
 use crate::topology::Locality;
 
 pub(crate) const FORMAT: u32 = 1;
@@ -24,7 +23,7 @@ impl<V: Serialize> Serialize for Pairs<'_, V> {
 
 #[derive(Serialize)]
 struct DeviceJson<'a> {
-    ordinal: usize,
+    ordinal: Option<usize>,
     index: Option<u32>,
     part: Option<u32>,
     key: Option<&'a str>,
@@ -43,7 +42,7 @@ struct DeviceJson<'a> {
 impl Serialize for Device {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         DeviceJson {
-            ordinal: self.ordinal(),
+            ordinal: self.ordinal,
             index: self.index(),
             part: self.part(),
             key: self.key(),

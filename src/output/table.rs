@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use crate::list::List;
+use crate::list::{List, Plan};
 use crate::model::{Device, Distance, Link, LinkKind, Note};
-use crate::place::Plan;
 use crate::text::join;
 use crate::topology::Locality;
 
@@ -68,7 +67,7 @@ impl fmt::Display for Plan {
             let each = |fact: fn(&Device) -> String| list(join(pick.devices().iter().map(fact), ","));
             rows.push(vec![
                 rank.to_string(),
-                each(|device| device.ordinal().to_string()),
+                each(|device| cell(device.ordinal)),
                 each(|device| cell(device.info.label())),
                 each(|device| cell(device.pci())),
                 cell(pick.cpus()),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::enclosing_run::{CPUS, KEY, LAUNCHER, LOCAL_RANK, LOCAL_SIZE, NUMA};
 use super::kokkos;
 use super::offer::Offer;
 use super::options::{Bind, Policy};
@@ -28,9 +29,17 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
     Ok(order)
 }
 
-/// The ordinals in `listed` of every local rank's devices in turn, with `None` for one that it lacks. It goes up to the
-/// last rank with a device, or for `ranks` ranks. One that is missing, or has no device, gets the first that are left.
-pub(super) fn lineup(offers: &[Offer], plan: &[Assignment], listed: &[Device], ranks: usize) -> Arc<[Option<usize>]> {
+/// What the binding `rank` needs: the ordinals in `listed` of every local rank's devices in turn, with `None` for a
+/// device that the list lacks.
+///
+/// The result goes up to the last rank with a device, or covers `ranks` ranks if that is more. A rank that is missing,
+/// or that has no device, is given the first devices that are left, so that the later ranks keep their positions.
+pub(super) fn ordinals_by_rank(
+    offers: &[Offer],
+    plan: &[Assignment],
+    listed: &[Device],
+    ranks: usize,
+) -> Arc<[Option<usize>]> {
     let ordinals: BTreeMap<Key, usize> = listed.iter().map(|device| (Key::of(device), device.ordinal())).collect();
     let (mut by_rank, mut taken) = (BTreeMap::new(), BTreeSet::new());
     for (offer, assignment) in offers.iter().zip(plan).filter(|(offer, _)| offer.terms.count > 0) {
@@ -47,15 +56,16 @@ pub(super) fn lineup(offers: &[Offer], plan: &[Assignment], listed: &[Device], r
 
 /// A mask cannot repeat a device. So ranks can share only if they go round, as programs do that count modulo.
 fn by_rank(pick: &Pick, visible: usize) -> Result<Vec<usize>> {
-    let lineup: Option<Vec<usize>> = pick.lineup.iter().map(|ordinal| ordinal.filter(|&at| at < visible)).collect();
+    let ordinals: Option<Vec<usize>> =
+        pick.ordinals_by_rank.iter().map(|ordinal| ordinal.filter(|&at| at < visible)).collect();
     let unseen = || refusal(Bind::Rank, "this rank does not see a device for each rank; give all ranks one mask");
-    let lineup = lineup.ok_or_else(unseen)?;
+    let ordinals = ordinals.ok_or_else(unseen)?;
     let mut seen = Chosen::among(visible);
-    let order: Vec<usize> = lineup.iter().copied().take_while(|&at| seen.insert(Choice::whole(at))).collect();
-    if order.len() < lineup.len() && !pick.may_share {
+    let order: Vec<usize> = ordinals.iter().copied().take_while(|&at| seen.insert(Choice::whole(at))).collect();
+    if order.len() < ordinals.len() && !pick.may_share {
         return Err(unseen());
     }
-    if !order.iter().cycle().take(lineup.len()).eq(&lineup) {
+    if !order.iter().cycle().take(ordinals.len()).eq(&ordinals) {
         return Err(refusal(Bind::Rank, "a mask cannot repeat a device, so ranks that share must go round robin"));
     }
     Ok(order)
@@ -77,10 +87,13 @@ pub(crate) fn complete(pick: &Pick, bind: Bind, order: &[usize], masks: Change, 
     masks
         .without(kokkos::VARIABLES.into_iter().filter(is_spent))
         .with_list("VISDEV_ORDINAL", ordinals)
-        .with("VISDEV_LOCAL_RANK", pick.local_rank())
+        .with(LOCAL_RANK, pick.local_rank())
+        .with_list(LOCAL_SIZE, pick.rank.ranks_on_node())
+        .with_list(LAUNCHER, pick.launcher())
+        .with_list(KEY, facts(|device| device.key().map(str::to_owned)))
         .with_list("VISDEV_INDEX", facts(|device| Some(device.index()?.to_string())))
         .with_list("VISDEV_UUID", facts(|device| device.uuid().map(str::to_owned)))
         .with_list("VISDEV_PCI", facts(|device| device.pci().map(str::to_owned)))
-        .with_list("VISDEV_NUMA", pick.memory())
-        .with_list("VISDEV_CPUS", pick.cpus())
+        .with_list(NUMA, pick.memory())
+        .with_list(CPUS, pick.cpus())
 }

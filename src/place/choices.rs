@@ -8,14 +8,29 @@ use super::options::{PickOptions, Policy};
 use crate::backend;
 use crate::backend::Context;
 use crate::model::{Device, Error, ErrorKind, Key, Result, Selector, limits, lookup};
-use crate::text::escaped;
 
+/// Devices that are not in the list, but that a new mask could show.
+#[derive(Default)]
+pub(crate) struct Unlisted {
+    /// The tiles of Intel cards that the list shows whole. Each tile has its card's ordinal.
+    pub tiles: Vec<Device>,
+    /// The MIG instances that a driver before R570 leaves unused. Their ordinals follow those of the list.
+    pub spare_instances: Vec<Device>,
+}
+
+impl Unlisted {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Device> {
+        self.tiles.iter().chain(&self.spare_instances)
+    }
+}
+
+/// The devices that one rank may take.
 pub(super) struct Choices {
-    /// Each once. The tiles that are in reserve follow their card.
+    /// Each device once. A card's fallback tiles follow the card.
     pub devices: Vec<Device>,
-    /// The same, as a plan knows them.
+    /// The same devices, in the form that an offer has.
     pub candidates: Rc<[Candidate]>,
-    /// Positions in those, in the order that the user gave, who may have repeated some.
+    /// Positions in `devices`, in the order that the user gave. `--devices 0,0,1,1` gives `[0, 0, 1, 1]`.
     pub map: Vec<usize>,
 }
 
@@ -24,42 +39,37 @@ impl Choices {
         Self { devices: Vec::new(), candidates: Rc::new([]), map: Vec::new() }
     }
 
-    /// `seen` are the devices by ordinal, and `tiles` those that a mask could cut them into, each with the ordinal of
-    /// its card. A selector may name a tile, and with `has_reserve` a card's tiles may be dealt out in its place.
-    pub(super) fn new(
-        context: Context,
-        options: &PickOptions,
-        seen: &[Device],
-        tiles: &[Device],
-        has_reserve: bool,
-    ) -> Result<Self> {
-        let named = named(context, options, seen, tiles)?;
+    /// `named` are the devices in the user's order, perhaps with repeats. Those of `fallback_tiles` that belong to one of
+    /// these cards may be used in the card's place.
+    pub(super) fn new(named: &[&Device], fallback_tiles: &[Device]) -> Self {
         let is_named = |tile: &Device| named.iter().any(|device| device.key() == tile.key());
         let (mut devices, mut candidates, mut map) = (Vec::<&Device>::new(), Vec::new(), Vec::new());
-        for &device in &named {
+        for &device in named {
             let known = devices.iter().position(|&known| std::ptr::eq(known, device));
             map.push(known.unwrap_or(devices.len()));
-            if known.is_none() {
-                let is_its_own = |tile: &&Device| tile.ordinal() == device.ordinal() && !device.tiles().is_empty();
-                let reserve = tiles.iter().filter(|tile| has_reserve && is_its_own(tile) && !is_named(tile));
-                for (device, is_reserve) in [(device, false)].into_iter().chain(reserve.map(|tile| (tile, true))) {
-                    let model = escaped(device.name().unwrap_or_default()).replace(';', ",");
-                    candidates.push(Candidate { key: Key::of(device), pci: device.info.pci, model, is_reserve });
-                    devices.push(device);
-                }
+            if known.is_some() {
+                continue;
+            }
+            devices.push(device);
+            candidates.push(Candidate::new(device, false));
+            let is_on_card = |tile: &&Device| tile.ordinal() == device.ordinal() && !device.tiles().is_empty();
+            for tile in fallback_tiles.iter().filter(is_on_card).filter(|tile| !is_named(tile)) {
+                devices.push(tile);
+                candidates.push(Candidate::new(tile, true));
             }
         }
-        Ok(Self { devices: devices.into_iter().cloned().collect(), candidates: candidates.into(), map })
+        Self { devices: devices.into_iter().cloned().collect(), candidates: candidates.into(), map }
     }
 
-    /// How many different devices it has, with each card whole.
-    pub(super) fn whole(&self) -> usize {
-        offer::whole(&self.candidates)
+    /// The number of different devices, with each card whole.
+    pub(super) fn card_count(&self) -> usize {
+        offer::card_count(&self.candidates)
     }
 
-    /// How many it has once the tiles in reserve are dealt out.
+    /// The number of devices if every card with fallback tiles is used tile by tile.
     pub(super) fn by_tiles(&self) -> usize {
-        let split = self.candidates.windows(2).filter(|pair| !pair[0].is_reserve && pair[1].is_reserve).count();
+        let split =
+            self.candidates.windows(2).filter(|pair| !pair[0].is_fallback_tile && pair[1].is_fallback_tile).count();
         self.candidates.len() - split
     }
 
@@ -67,18 +77,19 @@ impl Choices {
         Some(&self.devices[self.candidates.iter().position(|device| device.key == *key)?])
     }
 
-    /// Just the devices at `positions`, with their tiles in reserve.
+    /// Just the devices at `positions`, with their fallback tiles.
     pub(super) fn only(&self, positions: &[usize]) -> Rc<[Candidate]> {
         let with_tiles = |&at: &usize| {
-            let tiles = self.candidates[at + 1..].iter().take_while(|tile| tile.is_reserve);
+            let tiles = self.candidates[at + 1..].iter().take_while(|tile| tile.is_fallback_tile);
             [&self.candidates[at]].into_iter().chain(tiles).cloned()
         };
         positions.iter().flat_map(with_tiles).collect()
     }
 }
 
-/// At least one, perhaps with repeats.
-fn named<'a>(
+/// The devices that the options name: at least one, and perhaps with repeats. `seen` are the devices by ordinal, and a
+/// selector may also name one of `tiles`.
+pub(super) fn named<'a>(
     context: Context,
     options: &PickOptions,
     seen: &'a [Device],

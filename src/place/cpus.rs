@@ -1,7 +1,6 @@
 //! Which CPUs each rank gets. `docs/binding.md` has the rules.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use super::division::{CpuRequest, divide, nearest};
 use super::offer::{self, Candidate, Claim, Offer, claims_on};
@@ -49,7 +48,7 @@ fn uses(
 ) -> Vec<Use> {
     let mut by_key = BTreeMap::new();
     for (rank, offer) in offers.iter().enumerate() {
-        if are_complete && (rank == 0 || !Rc::ptr_eq(&offer.devices, &offers[rank - 1].devices)) {
+        if are_complete && (rank == 0 || !offer.has_devices_of(&offers[rank - 1])) {
             by_key.extend(offer.devices.iter().map(|device| (&device.key, device)));
         }
     }
@@ -65,7 +64,7 @@ fn uses(
 
 /// The CPUs of each rank. `chosen` has their devices.
 pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>], claims: &[Claim]) -> Vec<CpuSet> {
-    // An imagined rank whose CPUs are not known is as good as missing.
+    // An assumed rank whose CPUs are not known is as good as missing.
     let are_complete = offer::are_complete(offers) && offers.iter().all(|offer| !offer.pool.is_empty());
     let uses = uses(topology, offers, chosen, claims, are_complete);
     let devices = |wanted: Use| (0..uses.len()).filter(|&at| uses[at] == wanted).collect::<Vec<_>>();
@@ -88,9 +87,8 @@ pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>],
 
     let has_own_list = |rank: usize| {
         let is_same = |other: &&Offer| other.terms.has_cpu_list && other.pool == offers[rank].pool;
-        offers[rank].terms.has_cpu_list
-            && offers.iter().filter(is_same).nth(1).is_none()
-            && (are_complete || has_own_cpus)
+        let is_unique = || offers.iter().filter(is_same).nth(1).is_none() && (are_complete || has_own_cpus);
+        offers[rank].terms.keeps_cpus || offers[rank].terms.has_cpu_list && is_unique()
     };
     let (listed, others): (Vec<usize>, Vec<usize>) = (0..offers.len()).partition(|&rank| has_own_list(rank));
     let taken = CpuSet::union(listed.iter().map(|&rank| &offers[rank].pool).chain([&kept_by_others]));

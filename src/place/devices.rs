@@ -64,7 +64,7 @@ impl<'a> Table<'a> {
                     devices.len() - 1
                 })
             };
-            numbers.push(match offers[..rank].iter().position(|other| Rc::ptr_eq(&other.devices, &offer.devices)) {
+            numbers.push(match offers[..rank].iter().position(|other| other.has_devices_of(offer)) {
                 Some(same) => numbers[same].clone(),
                 None => offer.devices.iter().map(number).collect(),
             });
@@ -93,7 +93,7 @@ impl<'a> Table<'a> {
 
     /// With `go_near`, the ranks that prefer near devices go by `closest`.
     fn deal(&self, go_near: bool) -> Chosen {
-        let mut chosen = self.assign(go_near, |device| !device.is_reserve).unwrap_or_default();
+        let mut chosen = self.assign(go_near, |device| !device.is_fallback_tile).unwrap_or_default();
         if self.crowded_ranks(&chosen).is_empty() {
             return chosen;
         }
@@ -105,14 +105,14 @@ impl<'a> Table<'a> {
         loop {
             let known = split.len();
             for rank in self.crowded_ranks(&chosen) {
-                let tiles = self.offers[rank].devices.iter().filter(|device| device.is_reserve);
+                let tiles = self.offers[rank].devices.iter().filter(|device| device.is_fallback_tile);
                 split.extend(tiles.map(|tile| tile.key.card()));
             }
             if split.len() == known {
                 return chosen;
             }
             let is_open = |device: &Candidate| {
-                if split.contains(device.key.card()) { device.key.part().is_some() } else { !device.is_reserve }
+                if split.contains(device.key.card()) { device.key.part().is_some() } else { !device.is_fallback_tile }
             };
             chosen = self.assign(go_near, is_open).unwrap_or(chosen);
         }
@@ -127,7 +127,7 @@ impl<'a> Table<'a> {
                     .offers
                     .iter()
                     .flat_map(|offer| &*offer.devices)
-                    .any(|other| !other.is_reserve && is_tile_of(card, other))
+                    .any(|other| !other.is_fallback_tile && is_tile_of(card, other))
         };
         let cards = self.devices.iter().map(|device| &device.key).filter(|key| key.part().is_none());
         let contested: Vec<&Key> = cards.filter(is_contested).collect();
@@ -139,7 +139,7 @@ impl<'a> Table<'a> {
                 Some(card) => device.key.part().is_some() == (by_tiles >> card & 1 == 1),
                 None => true,
             };
-            self.assign(go_near, |device| !device.is_reserve && suits(device))
+            self.assign(go_near, |device| !device.is_fallback_tile && suits(device))
         };
         (0..1 << contested.len()).filter_map(attempt).find(|chosen| self.crowded_ranks(chosen).is_empty())
     }

@@ -1,6 +1,6 @@
 //! A rank's place in its job, from the variables of the launcher that started it.
 
-use super::slurm;
+use super::{enclosing_run, slurm};
 use crate::model::{Code, Env, Error, Note, Result, words};
 use crate::text::{decimal, quoted};
 
@@ -84,9 +84,11 @@ const OTHER_RANKS: [&str; 14] = [
     "HOROVOD_LOCAL_RANK",
 ];
 
+/// Whether a launcher, a scheduler or `visdev run` sets `name` to tell a process its place in a job.
 pub(crate) fn is_launcher_variable(name: &str) -> bool {
     let is_in_table = !name.is_empty() && LAUNCHERS.iter().any(|(_, names)| names.contains(&name));
-    is_in_table || [&slurm::VARIABLES[..], &OTHER_RANKS, &JOBS, &[FLUX_NODES]].iter().any(|names| names.contains(&name))
+    let others = [&slurm::VARIABLES[..], &OTHER_RANKS, &JOBS, &[FLUX_NODES], &enclosing_run::VARIABLES];
+    is_in_table || others.iter().any(|names| names.contains(&name))
 }
 
 pub(crate) fn variables(launcher: Launcher) -> [&'static str; 4] {

@@ -1,13 +1,21 @@
-//! Ranks' places among some devices: launchers, the plan and bindings.
+//! Placement: which GPUs, CPUs, memory and NICs each rank of a node gets.
 //!
-//! All of it is pure. A topology and a rank make an offer, `plan` turns offers and claims into each rank's devices,
-//! CPUs, memory and NICs, and `placer` gathers or imagines the offers and makes picks of the result.
+//! The tool's `plan`, `pick` and `run` and the library's picks and plans all take the same two steps:
+//!
+//! ```text
+//! let request = Request::resolve(inputs, &options, purpose)?;   // reads the launcher's variables, once
+//! let placement = place(&request, peers, claims)?;              // decides, or refuses
+//! ```
+//!
+//! The callers differ only in what they know about the other ranks ([`Peers`]) and about running programs ([`Claims`]).
+//! Everything here is a pure function: it reads no file and does not know the `List` type.
 
 pub(crate) mod bind;
 mod choices;
 mod cpus;
 mod devices;
 mod division;
+pub(crate) mod enclosing_run;
 mod kokkos;
 pub(crate) mod launcher;
 mod memory;
@@ -16,26 +24,26 @@ pub(crate) mod offer;
 mod options;
 pub(crate) mod peers;
 mod pick;
-mod placer;
+mod placement;
 mod plan;
 mod preferences;
 mod rank;
+mod request;
 pub(crate) mod sharing;
 pub(crate) mod slurm;
 mod solver;
 
+pub(crate) use choices::Unlisted;
 pub use launcher::Launcher;
-pub(crate) use launcher::{Rank, is_launcher_variable};
-#[cfg(feature = "cli")]
-pub(crate) use offer::Claim;
-#[cfg(any(feature = "capi", feature = "cli"))]
-pub(crate) use options::parse_count;
-#[cfg(feature = "capi")]
-pub(crate) use options::parse_cpus;
+pub(crate) use launcher::is_launcher_variable;
 pub use options::{Bind, PickOptions, Policy};
-pub use pick::{Pick, Plan};
-pub(crate) use placer::Placer;
-pub(crate) use rank::Resources;
+#[cfg(any(feature = "capi", feature = "cli"))]
+pub(crate) use options::{parse_count, parse_cpus};
+pub use pick::Pick;
+pub(crate) use placement::{Claims, Peers, place};
+pub(crate) use request::{Inputs, Purpose, Request, Resources};
+#[cfg(feature = "cli")]
+pub(crate) use {launcher::Rank, offer::Claim, rank::RankIdentity};
 
 /// Whether `name` bears on a pick.
 pub(crate) fn is_placement_variable(name: &str) -> bool {

@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::launcher::Rank;
 use super::offer::{Offer, Terms};
 use super::options::{Bind, PickOptions, Policy};
 use super::plan::Assignment;
-use super::slurm;
 use crate::backend;
 use crate::backend::Context;
-use crate::model::{Code, Env, Note, Vendor};
+use crate::model::{Code, Note, Vendor};
 use crate::text::{quoted, some_of};
 use crate::topology::Topology;
 
@@ -58,13 +56,12 @@ pub(super) fn guessed_cores(topology: &Topology, terms: Terms) -> Option<Note> {
         .then(|| Note::warning(Code::CORES_UNKNOWN, message))
 }
 
-/// For a rank whose new mask hides devices that Slurm gave it alone, where no option has asked for that.
-pub(super) fn dropped(rank: Rank, options: &PickOptions, count: usize, seen: usize, env: &Env) -> Option<Note> {
+/// Warns if the rank's new mask will hide devices that Slurm gave to this rank alone, and no option asked for that.
+pub(super) fn dropped(options: &PickOptions, count: usize, seen: usize) -> Option<Note> {
     let is_unasked =
         options.bind == Some(Bind::Only) && options.devices.is_none() && options.devices_per_rank.is_none();
-    let are_its_own = rank.is_slurm_task(env) && slurm::are_its_own(env, rank.at_least(), seen);
     let message = format!("Slurm gave this rank {seen} devices, and it keeps {count}; pass --devices-per-rank {seen}");
-    (is_unasked && are_its_own && count < seen).then(|| Note::warning(Code::DEVICES_DROPPED, message))
+    (is_unasked && count < seen).then(|| Note::warning(Code::DEVICES_DROPPED, message))
 }
 
 /// The slowest GPU sets the pace of a job.

@@ -1,71 +1,101 @@
 //! What a plan is made from: each rank's offer, and the claims of running programs.
 //!
-//! An offer travels as one line. Its terms come first, and then each device after a tab:
+//! An offer is what one rank tells the other ranks of its node: the devices and CPUs that it may take, and its options.
+//! An offer travels as one line of text. The rank's fields come first, and then each device after a tab:
 //!
 //! ```text
-//! offer2;1;4;closest;1;0;00000000;0-19;0-79;0-1;;7215;2   0000:06:00.0;0000:06:00.0;A100;0   0000:07:00.0;...
+//! offer3;1;4;5;5;closest;1;0;000000000;0-19;0-79;0-1;;7215;2   0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0   ...
 //! ```
 
 use std::fmt;
 use std::rc::Rc;
 
 use super::options::Policy;
-use crate::model::{CpuSet, Error, Key, PciAddress, Result, limits};
-use crate::text::{decimal, is_printable, join};
+use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, PciAddress, Result, Uuid, limits};
+use crate::text::{decimal, escaped, is_printable, join};
 
-const VERSION: &str = "offer2";
+const VERSION: &str = "offer3";
+/// What a rank with no offer sends in its place, followed by the cause.
+const FAILED: &str = "failed:";
 
 #[derive(Clone)]
 pub(crate) struct Offer {
-    /// Where it stands among the offers that were gathered, counting those that are missing.
+    /// The rank's position among the gathered offers, counting those that are missing.
     pub(super) position: usize,
-    /// The local rank and size that its wish goes by.
+    /// The local rank and size that the policy uses. They differ from `position` and the number of offers when only
+    /// some of the node's ranks exchange offers, as over a split communicator.
     pub(super) rank: usize,
     pub(super) size: Option<usize>,
+    /// The launcher's number for the rank in the whole job.
+    pub(super) job_rank: Option<u32>,
+    /// The number under which a plan finds the rank.
+    pub(super) comm_rank: u32,
     pub(super) terms: Terms,
-    /// What it may take, in its own order and each once. Ranks with the same devices hold the same slice.
+    /// The devices that the rank may take, in its own order and each once. Ranks with the same devices share the slice.
     pub(super) devices: Rc<[Candidate]>,
-    /// Positions in `devices`, where a map that repeats some has decided what it wishes for.
-    pub(super) wish: Vec<usize>,
-    /// The CPUs that it runs on.
+    /// Positions in `devices`, if a `--devices` map with repeats has decided which ones the rank prefers.
+    pub(super) preferred: Vec<usize>,
+    /// The CPUs that the rank runs on now.
     pub(super) affinity: CpuSet,
-    /// The CPUs and the NUMA nodes that its own may come from.
+    /// The CPUs and the NUMA nodes that the rank's own may be taken from.
     pub(super) pool: CpuSet,
     pub(super) memory: CpuSet,
     /// The fingerprint of its topology.
     pub(super) topology: u64,
 }
 
+/// The part of a rank's request that the other ranks must know.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
     pub policy: Policy,
-    /// How many devices it takes.
+    /// How many devices the rank takes.
     pub count: usize,
     pub cores: Option<usize>,
     /// The user gave the devices and their order.
     pub is_map: bool,
     pub may_share: bool,
-    /// It goes by `closest` if round robin would leave it far from its devices.
+    /// Use the policy `closest` if round robin would leave the rank far from its devices.
     pub prefers_near: bool,
-    /// The program may choose by itself, so a claim must not move it.
+    /// The program may choose its device by itself, so a claim must not move the rank to another device.
     pub is_pinned: bool,
-    /// Its pool is a list that the user gave.
+    /// The pool is a list of CPUs that the user gave.
     pub has_cpu_list: bool,
-    /// It will be bound to the CPUs that it gets.
+    /// `visdev run` has given the pool to this rank alone, so the pool is not divided again.
+    pub keeps_cpus: bool,
+    /// The rank will be bound to the CPUs that it gets.
     pub binds_cpus: bool,
     pub no_smt: bool,
     pub hbm: bool,
 }
 
-/// A device, as every rank can know it.
+/// A device in an offer. It has all that another rank needs to identify the device, even if that rank cannot see it.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Candidate {
     pub key: Key,
     pub pci: Option<PciAddress>,
+    pub index: Option<u32>,
+    pub uuid: Option<Uuid>,
+    pub kfd_node: Option<u32>,
     /// Printable, and empty if it is not known.
     pub model: String,
-    /// A tile of an offered card, which is dealt out only if ranks outnumber the cards.
-    pub is_reserve: bool,
+    /// A tile of an offered card. Such tiles are used only if the ranks outnumber the cards.
+    pub is_fallback_tile: bool,
+}
+
+impl Candidate {
+    pub(super) fn new(device: &Device, is_fallback_tile: bool) -> Self {
+        let DeviceInfo { pci, index, uuid, kfd_node, .. } = device.info;
+        let model = escaped(device.name().unwrap_or_default()).replace(';', ",");
+        Self { key: Key::of(device), pci, index, uuid, kfd_node, model, is_fallback_tile }
+    }
+
+    /// What the offer tells about the device.
+    pub(super) fn info(&self) -> DeviceInfo {
+        let Self { pci, index, uuid, kfd_node, .. } = *self;
+        let (part, instance) = (self.key.part(), self.key.instance());
+        let name = (!self.model.is_empty()).then(|| self.model.as_str().into());
+        DeviceInfo { pci, index, part, instance, uuid, kfd_node, name, ..DeviceInfo::default() }
+    }
 }
 
 /// A running program's hold on a device.
@@ -80,6 +110,12 @@ impl Offer {
     pub(super) fn keys<'a>(&'a self, positions: &'a [usize]) -> impl Iterator<Item = &'a Key> {
         positions.iter().map(|&at| &self.devices[at].key)
     }
+
+    /// Whether both ranks choose among the same devices, in the same order.
+    pub(super) fn has_devices_of(&self, other: &Self) -> bool {
+        // Most ranks share one slice, and comparing the pointers first keeps a plan of thousands of ranks fast.
+        Rc::ptr_eq(&self.devices, &other.devices) || self.devices == other.devices
+    }
 }
 
 /// The claims that are in the way of some of `keys`.
@@ -92,8 +128,8 @@ pub(crate) fn claims_on<'a, 'b>(
 }
 
 /// How many different devices these are, with each card whole.
-pub(super) fn whole(devices: &[Candidate]) -> usize {
-    devices.iter().filter(|device| !device.is_reserve).count()
+pub(super) fn card_count(devices: &[Candidate]) -> usize {
+    devices.iter().filter(|device| !device.is_fallback_tile).count()
 }
 
 /// Whether every rank of the node is among `offers`.
@@ -103,18 +139,26 @@ pub(super) fn are_complete(offers: &[Offer]) -> bool {
 
 impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rank, size, terms, devices, wish, affinity, pool, memory, topology, .. } = self;
-        let Terms { policy, count, cores, .. } = *terms;
-        let Terms { is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, hbm, .. } = *terms;
-        let flags = [is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, hbm];
-        let flags = join(flags.map(u8::from), "");
-        write!(f, "{VERSION};{rank};{};{policy};{count};{};{flags}", size.unwrap_or(0), cores.unwrap_or(0))?;
-        write!(f, ";{affinity};{pool};{memory};{};{topology};{}", join(wish, ","), devices.len())?;
-        for Candidate { key, pci, model, is_reserve } in devices.iter() {
-            write!(f, "\t{key};{};{model};{}", join(pci, ""), u8::from(*is_reserve))?;
+        let Self { rank, size, job_rank, comm_rank, terms, devices, preferred, affinity, pool, memory, .. } = self;
+        let flags = [
+            terms.is_map, terms.may_share, terms.prefers_near, terms.is_pinned, terms.has_cpu_list, terms.keeps_cpus,
+            terms.binds_cpus, terms.no_smt, terms.hbm,
+        ];
+        write!(f, "{VERSION};{rank};{};{};{comm_rank}", join(size, ""), join(job_rank, ""))?;
+        write!(f, ";{};{};{};{}", terms.policy, terms.count, join(terms.cores, ""), join(flags.map(u8::from), ""))?;
+        write!(f, ";{affinity};{pool};{memory};{};{};{}", join(preferred, ","), self.topology, devices.len())?;
+        for Candidate { key, pci, index, uuid, kfd_node, model, is_fallback_tile } in devices.iter() {
+            write!(f, "\t{key};{};{};{};{}", join(pci, ""), join(index, ""), join(uuid, ""), join(kfd_node, ""))?;
+            write!(f, ";{model};{}", u8::from(*is_fallback_tile))?;
         }
         Ok(())
     }
+}
+
+/// The first rank that sent no offer, with the cause if the rank gave one.
+pub(crate) fn first_failure(lines: &[String]) -> Option<(usize, Option<&str>)> {
+    let rank = lines.iter().position(|line| line.is_empty() || line.starts_with(FAILED))?;
+    Some((rank, lines[rank].strip_prefix(FAILED).map(str::trim)))
 }
 
 /// Reads the lines of ranks in turn. An empty one is that of a rank with no offer.
@@ -159,34 +203,34 @@ pub(crate) fn abridge(lines: &[String]) -> Vec<String> {
 }
 
 fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer> {
-    let [version, rank, size, policy, count, cores, flags, affinity, pool, memory, wish, topology, length] =
-        fields(text)?;
+    let [version, rank, size, job_rank, comm_rank, policy, count, cores, flags, rest @ ..] = fields::<15>(text)?;
+    let [affinity, pool, memory, preferred, topology, length] = rest;
     let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
-    let [is_map, may_share, prefers_near, is_pinned, has_cpu_list, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
-    let number = |text| decimal(text).filter(|&number| number <= limits::RANKS);
-    let unless_zero = |number: usize| (number > 0).then_some(number);
-    let (policy, count, cores) = (policy.parse().ok()?, number(count)?, unless_zero(decimal(cores)?));
+    let [is_map, may_share, prefers_near, is_pinned, has_cpu_list, keeps_cpus, binds_cpus, no_smt, hbm] =
+        flags.try_into().ok()?;
+    let number = |text: &str| decimal(text).filter(|&number| number <= limits::RANKS);
+    let position_in_devices = |at: &str| decimal(at).filter(|&at| at < devices.len());
     let offer = Offer {
         position,
         rank: number(rank)?,
-        size: unless_zero(number(size)?),
+        size: optional(size, number)?,
+        job_rank: optional(job_rank, decimal)?,
+        comm_rank: decimal(comm_rank)?,
         terms: Terms {
-            policy,
-            count,
-            cores,
+            policy: policy.parse().ok()?,
+            count: number(count)?,
+            cores: optional(cores, decimal)?,
             is_map,
             may_share,
             prefers_near,
             is_pinned,
             has_cpu_list,
+            keeps_cpus,
             binds_cpus,
             no_smt,
             hbm,
         },
-        wish: wish
-            .split_terminator(',')
-            .map(|at| decimal(at).filter(|&at| at < devices.len()))
-            .collect::<Option<_>>()?,
+        preferred: preferred.split_terminator(',').map(position_in_devices).collect::<Option<_>>()?,
         affinity: CpuSet::parse(affinity)?,
         pool: CpuSet::parse(pool)?,
         memory: CpuSet::parse(memory)?,
@@ -194,15 +238,26 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
         devices,
     };
     let is_whole = version == VERSION && decimal(length) == Some(offer.devices.len());
-    let has_enough = count <= whole(&offer.devices);
+    let has_enough = offer.terms.count <= card_count(&offer.devices);
     (is_whole && has_enough && offer.size.is_none_or(|size| offer.rank < size)).then_some(offer)
 }
 
 fn candidate(text: &str) -> Option<Candidate> {
-    let [key, pci, model, is_reserve] = fields(text)?;
-    let pci = if pci.is_empty() { None } else { Some(PciAddress::parse(pci)?) };
-    let model = is_printable(model).then(|| model.to_owned())?;
-    Some(Candidate { key: Key::parse(key)?, pci, model, is_reserve: flag(is_reserve)? })
+    let [key, pci, index, uuid, kfd_node, model, is_fallback_tile] = fields(text)?;
+    Some(Candidate {
+        key: Key::parse(key)?,
+        pci: optional(pci, PciAddress::parse)?,
+        index: optional(index, decimal)?,
+        uuid: optional(uuid, Uuid::parse)?,
+        kfd_node: optional(kfd_node, decimal)?,
+        model: is_printable(model).then(|| model.to_owned())?,
+        is_fallback_tile: flag(is_fallback_tile)?,
+    })
+}
+
+/// Reads a field that may be empty. The outer `None` means that the field is garbled.
+fn optional<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
+    if text.is_empty() { Some(None) } else { parse(text).map(Some) }
 }
 
 fn fields<const N: usize>(text: &str) -> Option<[&str; N]> {

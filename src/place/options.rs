@@ -23,9 +23,9 @@ words! {
 }
 
 impl Policy {
-    /// Which of so many `turns` a local rank wishes for, by its number alone.
-    pub(super) fn turn(self, rank: usize, size: Option<usize>, turns: usize) -> usize {
-        if self == Self::Block { rank * turns / size.unwrap_or(rank + 1).max(turns) } else { rank % turns }
+    /// The position among `slots` GPUs, or groups of GPUs, that this policy prefers for `rank`, ignoring locality.
+    pub(super) fn preferred_slot(self, rank: usize, size: Option<usize>, slots: usize) -> usize {
+        if self == Self::Block { rank * slots / size.unwrap_or(rank + 1).max(slots) } else { rank % slots }
     }
 }
 
@@ -53,25 +53,25 @@ pub struct PickOptions {
     pub(crate) share: bool,
     pub(crate) local_rank: Option<u32>,
     pub(crate) local_size: Option<u32>,
-    pub(crate) cpus: Option<String>,
+    pub(crate) comm_rank: Option<u32>,
+    /// The builder cannot fail, so a list that does not parse is kept as the error that a pick will return.
+    pub(crate) cpus: Option<Result<Vec<CpuSet>>>,
     pub(crate) devices_per_rank: Option<u32>,
     pub(crate) cores_per_rank: Option<u32>,
     pub(crate) no_smt: bool,
     pub(crate) hbm: bool,
     pub(crate) bind: Option<Bind>,
     pub(crate) offers: Option<Vec<String>>,
-    /// The tool has defaults of its own: near devices for bound ranks, and all that the scheduler gives each task.
-    pub(crate) is_tool: bool,
-    /// The rank will be bound to the CPUs that it gets.
+    /// `--bind-cpus` was given, so the rank will run on the CPUs that it gets and not on its present ones.
     pub(crate) binds_cpus: bool,
-    /// It is one of a queue of programs.
-    pub(crate) waits: bool,
-    /// Offers are being gathered, and their number will tell the local size.
-    pub(crate) is_for_offer: bool,
 }
 
 impl PickOptions {
-    /// Round robin over all visible devices, by the launcher's local rank, refusing to share.
+    /// The defaults, which are those of `visdev run`: round robin over the visible devices by the launcher's local
+    /// rank, near GPUs for ranks that are bound to CPUs, and no sharing.
+    ///
+    /// Inside `visdev run`, a pick with no [`policy`](Self::policy) and no [`devices`](Self::devices) keeps the devices
+    /// that `run` has chosen.
     pub fn new() -> Self {
         Self::default()
     }
@@ -107,16 +107,27 @@ impl PickOptions {
         Self { local_size: Some(size), ..self }
     }
 
+    /// The number under which [`Plan::find`](crate::Plan::find) finds this rank, such as its rank in an MPI
+    /// communicator. It travels in the rank's [offer](crate::List::offer).
+    ///
+    /// The default is the launcher's rank in the job or, with no launcher, the local rank.
+    #[must_use]
+    pub fn comm_rank(self, rank: u32) -> Self {
+        Self { comm_rank: Some(rank), ..self }
+    }
+
     /// The rank's CPUs, as in `0-7,64-71`. [`Policy::Closest`] goes by them in place of the calling thread's affinity,
     /// and the rank keeps them, or divides them with the ranks that have the same list.
     ///
     /// Give every local rank's, in order and separated by `;`, and the ranks are placed together, without collisions.
     #[must_use]
     pub fn cpus(self, cpus: impl Into<String>) -> Self {
-        Self { cpus: Some(cpus.into()), ..self }
+        Self { cpus: Some(parse_cpus(&cpus.into())), ..self }
     }
 
-    /// Gives each rank this many neighbouring devices, in place of one. A rank that needs no GPU may ask for 0.
+    /// Gives each rank this many neighbouring devices. A rank that needs no GPU may ask for 0.
+    ///
+    /// The default is one, or as many as Slurm was asked to give each task.
     #[must_use]
     pub fn devices_per_rank(self, count: u32) -> Self {
         Self { devices_per_rank: Some(count), ..self }
@@ -141,8 +152,8 @@ impl PickOptions {
         Self { hbm, ..self }
     }
 
-    /// How the pick will be [bound](crate::List::bind). The default is [`Bind::None`] for a pick, and [`Bind::Only`]
-    /// for a plan.
+    /// How the pick will be [bound](crate::List::bind). By default a pick is made for a program that passes the
+    /// ordinal to the runtime, and a plan of hypothetical ranks is made for [`Bind::Only`].
     ///
     /// Under [`Bind::Only`] a rank may get a device that only its new mask will show, and that is not in the list:
     /// a tile of a card that ranks would otherwise share, or an instance that the runtime leaves unused.
@@ -152,7 +163,10 @@ impl PickOptions {
     }
 
     /// Every local rank's [offer](crate::List::offer), in order. The ranks are then placed together, whatever their
-    /// masks are, and all refuse if they cannot avoid sharing. An empty offer is that of a rank which has failed.
+    /// masks are, and all refuse if they cannot avoid sharing.
+    ///
+    /// A rank that could not make an offer sends `failed: ` and the cause in its place, or an empty string. The pick
+    /// then fails on all the node's ranks, with a message that names that rank and the cause.
     #[must_use]
     pub fn offers(self, offers: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { offers: Some(offers.into_iter().map(Into::into).collect()), ..self }

@@ -13,7 +13,11 @@ pub(crate) fn of_list(context: Context, devices: &[Device]) -> Option<Note> {
 /// Some of the node's devices are hidden, and the other ranks seem to have those.
 pub(super) fn guess(context: Context, visible: &[Device], rank: Rank) -> Option<Note> {
     // With no local size, the first of a job's ranks may well have neighbours.
-    let size = if rank.local_size.is_none() && rank.size > Some(1) { rank.at_least().max(2) } else { rank.at_least() };
+    let size = if rank.local_size.is_none() && rank.size > Some(1) {
+        rank.min_local_size().max(2)
+    } else {
+        rank.min_local_size()
+    };
     let in_use = slurm::gpus_on_node(context.env).unwrap_or(size).min(node_devices(context, visible, false));
     (size > 1 && (1..in_use).contains(&visible.len())).then(|| note(context))
 }

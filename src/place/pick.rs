@@ -1,4 +1,4 @@
-//! The results: one rank's pick, and a whole node's plan.
+//! One rank's pick, which is the result of placement as users see it.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use crate::text::Text;
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some fields are for the tool and for JSON"))]
 pub struct Pick {
     pub(crate) devices: Vec<Device>,
-    /// If they are not the list's own, only a mask of their own can show them.
+    /// All the devices are in the list. If they are not, only a new mask can show them.
     pub(crate) is_listed: bool,
     pub(crate) cpus: CpuSet,
-    /// The same, for getters to lend.
+    /// `cpus` as text, which the getters lend.
     pub(crate) cpu_list: Option<Text>,
     pub(crate) memory: Vec<u32>,
     pub(crate) nics: Vec<Text>,
@@ -30,45 +30,39 @@ pub struct Pick {
     pub(crate) node_devices: usize,
     pub(crate) policy: Policy,
     pub(crate) may_share: bool,
-    /// The ordinals of every local rank's devices in turn, with `None` for one that the list lacks.
-    pub(crate) lineup: Arc<[Option<usize>]>,
+    pub(crate) sharers: Option<usize>,
+    /// The number under which a plan finds this rank.
+    pub(crate) comm_rank: u32,
+    /// The ordinals of every local rank's devices in turn, with `None` for a device that the list lacks.
+    pub(crate) ordinals_by_rank: Arc<[Option<usize>]>,
     pub(crate) notes: Vec<Note>,
-}
-
-/// What each of a node's ranks would get. Its `Display` is the table of `visdev plan`.
-///
-#[doc = include_str!("../../docs/rustdoc/plan.md")]
-#[doc(alias = "visdev_plan")]
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub(crate) picks: Vec<Pick>,
-    pub(crate) notes: Vec<Note>,
-}
-
-impl Plan {
-    /// One pick for each local rank, in order. Each can be [bound](crate::List::bind).
-    pub fn picks(&self) -> &[Pick] {
-        &self.picks
-    }
-
-    /// The names of the NICs that a rank's devices should use.
-    pub fn nics(&self, local_rank: usize) -> impl Iterator<Item = &str> {
-        self.picks.get(local_rank).into_iter().flat_map(|pick| &pick.nics).map(Text::as_str)
-    }
-
-    /// The list's notes, then those on the ranks and on their NICs.
-    pub fn notes(&self) -> &[Note] {
-        &self.notes
-    }
 }
 
 impl Pick {
-    /// The device, or the first of several. Its ordinal is the one to give the runtime.
+    /// The ordinal to give the runtime, as in `cudaSetDevice`: that of the rank's device, or of the first of several.
+    ///
+    /// For another rank's pick in a [`Plan`](crate::Plan), this is the ordinal in the *caller's* list. `None` if the
+    /// caller cannot see that device, or if the rank has no device.
+    #[doc(alias = "visdev_pick_ordinal")]
+    pub fn ordinal(&self) -> Option<usize> {
+        self.devices.first()?.ordinal
+    }
+
+    /// The device, or the first of several.
     ///
     /// # Panics
-    /// If the options asked for no device.
+    /// If the rank has no device, because it asked for none. [`Pick::ordinal`] and [`Pick::devices`] never panic.
     pub fn device(&self) -> &Device {
         &self.devices[0]
+    }
+
+    /// How many of the plan's ranks use this pick's first device, counting this rank. A card and one of its tiles count
+    /// as the same device.
+    ///
+    /// `None` if the rank has no device, or if it picked alone and cannot tell what the node's other ranks take.
+    #[doc(alias = "visdev_pick_sharers")]
+    pub fn sharers(&self) -> Option<usize> {
+        self.sharers
     }
 
     /// All of the rank's devices.

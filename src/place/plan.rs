@@ -1,5 +1,5 @@
-//! The plan: from the offers and the claims to each rank's devices, CPUs, memory and NICs. The same input gives the same
-//! plan on every rank, and nothing alters it afterwards.
+//! Assigns devices, CPUs, memory and NICs to the ranks of one node, given their offers and the claims of running
+//! programs. The same input gives the same result on every rank, and nothing alters the result afterwards.
 
 use super::offer::{Claim, Offer};
 use super::{cpus, devices, memory};

@@ -1,7 +1,6 @@
 //! What each device costs a rank under its policy.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
 
 use super::cpus;
 use super::offer::{self, Candidate, Offer};
@@ -47,23 +46,24 @@ impl<'a> Preferences<'a> {
         if policy == Policy::Closest {
             return self.by_distance(offer, open);
         }
-        let cost = |is_wished: bool| if is_wished { 0 } else { NOT_ITS_TURN };
-        if !offer.wish.is_empty() {
-            let is_wished = |device: usize| offer.keys(&offer.wish).any(|key| key.collides(&self.devices[device].key));
-            return open.iter().map(|&device| cost(is_wished(device))).collect();
+        let cost = |is_preferred: bool| if is_preferred { 0 } else { NOT_ITS_TURN };
+        if !offer.preferred.is_empty() {
+            let is_preferred =
+                |device: usize| offer.keys(&offer.preferred).any(|key| key.collides(&self.devices[device].key));
+            return open.iter().map(|&device| cost(is_preferred(device))).collect();
         }
         let bundled = if offer.terms.is_map || count == 1 { open.to_vec() } else { self.bundled(open, count) };
         let bundles = bundled.len() / count;
-        let wished = match policy {
+        let preferred = match policy {
             Policy::Spread => {
                 let (turn, ranks) = self.among_the_like(offer);
                 let firsts: Vec<usize> = bundled.chunks_exact(count).map(|bundle| bundle[0]).collect();
                 let chosen = self.spread(&firsts, ranks);
                 chosen[turn % chosen.len()]
             }
-            _ => policy.turn(offer.rank, offer.size, bundles),
+            _ => policy.preferred_slot(offer.rank, offer.size, bundles),
         };
-        open.iter().map(|device| cost(bundled[wished * count..][..count].contains(device))).collect()
+        open.iter().map(|device| cost(bundled[preferred * count..][..count].contains(device))).collect()
     }
 
     /// A rank's number among those that have its devices, and how many they are. Missing ranks are taken to have them.
@@ -71,7 +71,7 @@ impl<'a> Preferences<'a> {
         if !self.are_complete {
             return (offer.rank, offer.size.unwrap_or(offer.rank + 1));
         }
-        let alike = self.offers.iter().filter(|other| Rc::ptr_eq(&other.devices, &offer.devices));
+        let alike = self.offers.iter().filter(|other| other.has_devices_of(offer));
         (alike.clone().filter(|other| other.rank < offer.rank).count(), alike.count())
     }
 

@@ -1,35 +1,35 @@
-//! The rank that a pick is for, from the options and the launchers' variables.
+//! Works out which rank a request is for, from the options and from the launcher's variables.
 
 use super::launcher::{self, Launcher, Rank};
 use super::options::{Bind, PickOptions, Policy};
 use super::{kokkos, slurm};
-use crate::model::{Code, CpuSet, Env, Error, Note, Result};
+use crate::model::{Code, Env, Error, Note, Result};
 use crate::text::escaped;
 
-/// What a rank knows of its own process.
+/// Who a process is in its job.
 #[derive(Default)]
-pub(crate) struct Resources {
-    pub id: u32,
-    pub host: Vec<u8>,
-    pub boot: Option<String>,
-    /// Empty if it is not known.
-    pub affinity: CpuSet,
-    /// Its affinity leaves out some CPU that its cgroup allows.
-    pub is_bound: bool,
-    /// The CPUs and the NUMA nodes that it may be bound to.
-    pub cpus: CpuSet,
-    pub memory: CpuSet,
+pub(crate) struct RankIdentity {
+    /// The numbers that placement uses: the options' if they give any, and otherwise the launcher's.
+    pub rank: Rank,
+    /// The launcher's own numbers, whatever the options say.
+    pub(super) by_launcher: Rank,
+    /// The process is a task of a Slurm step, and not a batch script or a rank of an MPI launcher.
+    pub(super) is_slurm_task: bool,
+    pub(super) notes: Vec<Note>,
 }
 
-impl Rank {
-    pub(crate) fn new(options: &PickOptions, env: &Env, notes: &mut Vec<Note>) -> Result<Self> {
+impl RankIdentity {
+    pub(crate) fn read(options: &PickOptions, env: &Env) -> Result<Self> {
+        let mut notes = Vec::new();
+        let by_launcher = match options.local_rank {
+            // The caller does not rely on the launcher, so a fault in the launcher's variables does not matter.
+            Some(_) => launcher::detect(env, &mut Vec::new()).unwrap_or_default(),
+            None => launcher::detect(env, &mut notes)?,
+        };
         let mut rank = match options.local_rank {
-            Some(local_rank) => {
-                let job = launcher::detect(env, &mut Vec::new()).unwrap_or_default();
-                Self { launcher: None, is_numbered: true, local_rank, local_size: None, ..job }
-            }
-            None if options.policy == Some(Policy::Kokkos) => as_kokkos_sees_it(env, notes)?,
-            None => launcher::detect(env, notes)?,
+            Some(local_rank) => Rank { launcher: None, is_numbered: true, local_rank, local_size: None, ..by_launcher },
+            None if options.policy == Some(Policy::Kokkos) => as_kokkos_sees_it(by_launcher, env, &mut notes)?,
+            None => by_launcher,
         };
         let offered = options.offers.as_ref().map(|offers| offers.len().try_into().unwrap_or(u32::MAX));
         rank.local_size = offered.or(options.local_size).or(rank.local_size);
@@ -37,48 +37,36 @@ impl Rank {
             let message = format!("the local rank is {}, but the local size is only {size}", rank.local_rank);
             return Err(Error::argument(message));
         }
-        Ok(rank)
+        Ok(Self { rank, by_launcher, is_slurm_task: rank.is_slurm_task(env), notes })
     }
 
-    pub(crate) fn number(&self) -> usize {
-        self.local_rank as usize
+    /// The first of `ranks` ranks that are not running yet.
+    pub(super) fn hypothetical(ranks: u32) -> Self {
+        let rank = Rank { is_numbered: true, local_size: Some(ranks), ..Rank::default() };
+        Self { rank, ..Self::default() }
     }
 
-    /// How many ranks the node has. It is 1 for a process that nothing has numbered.
-    pub(crate) fn ranks_on_node(&self) -> Option<usize> {
-        self.local_size.map(|size| size as usize).or((!self.is_numbered).then_some(1))
+    /// The launcher's local rank and size, if the caller's group of `group_size` ranks may be only some of the node's.
+    ///
+    /// For example, eight ranks split `MPI_COMM_WORLD` into two halves, and each half picks by itself. Both halves
+    /// number their ranks 0 to 3, so only the launcher's numbers, 0 to 7, keep the halves on different GPUs.
+    pub(super) fn beyond_group(&self, group_size: u32) -> Option<(usize, usize)> {
+        let by_launcher = self.by_launcher;
+        let may_be_larger = by_launcher.local_size.is_none_or(|size| size > group_size);
+        (by_launcher.has_peers() && may_be_larger)
+            .then(|| (by_launcher.number(), by_launcher.min_local_size().max(group_size as usize)))
     }
 
-    /// The fewest ranks that the node can have.
-    pub(crate) fn at_least(&self) -> usize {
-        self.ranks_on_node().unwrap_or(self.number() + 1)
-    }
-
-    /// The local rank and size that its wish goes by when offers are gathered. Those are the launcher's if the caller
-    /// numbers only some of the node's ranks, as over a split communicator.
-    pub(super) fn on_whole_node(&self, options: &PickOptions, env: &Env) -> (usize, Option<usize>) {
-        let by_launcher = launcher::detect(env, &mut Vec::new()).unwrap_or_default();
-        match options.local_size.filter(|_| by_launcher.is_numbered && !options.is_tool) {
-            Some(size) if by_launcher.local_size.is_none_or(|all| all > size) && !by_launcher.is_alone() => {
-                (by_launcher.number(), Some(by_launcher.at_least().max(size as usize)))
-            }
-            _ => (self.number(), self.ranks_on_node()),
-        }
-    }
-
-    /// How many devices it takes of the `seen` ones. In the tool those are all that Slurm was asked to give each task.
-    pub(super) fn device_count(&self, options: &PickOptions, seen: usize, env: &Env) -> usize {
-        if let Some(count) = options.devices_per_rank {
-            return count as usize;
-        }
+    /// How many of the `seen` devices the rank takes by default: one, or all that Slurm was asked to give each task.
+    pub(super) fn default_device_count(&self, options: &PickOptions, seen: usize, env: &Env) -> usize {
         let wants_one =
             options.devices.is_some() || options.policy == Some(Policy::Kokkos) || options.bind == Some(Bind::Rank);
-        let Some(per_task) = slurm::gpus_per_task(env).filter(|_| options.is_tool && !wants_one) else { return 1 };
-        match self.launcher {
-            _ if self.is_slurm_task(env) => per_task.min(seen),
-            // An MPI launcher in a batch script starts the tasks in srun's place, and they see the whole job's.
+        let Some(per_task) = slurm::gpus_per_task(env).filter(|_| !wants_one) else { return 1 };
+        match self.rank.launcher {
+            _ if self.is_slurm_task => per_task.min(seen),
+            // An MPI launcher in a batch script starts the tasks in srun's place, and they see all of the job's GPUs.
             Some(Launcher::OpenMpi | Launcher::Hydra | Launcher::Mvapich | Launcher::Mvapich2)
-                if seen >= per_task * self.at_least() =>
+                if seen >= per_task * self.rank.min_local_size() =>
             {
                 per_task
             }
@@ -86,17 +74,20 @@ impl Rank {
         }
     }
 
-    /// Whether nothing but a binding marks its job's CPUs. An MPI launcher's own binding marks only a rank's.
-    pub(super) fn has_cpus_by_binding(&self, env: &Env) -> bool {
-        let launcher = launcher::detect(env, &mut Vec::new()).unwrap_or_default().launcher;
+    /// Whether the process's affinity is all that marks its job's CPUs. An MPI launcher's binding marks only one rank's.
+    pub(super) fn affinity_marks_job(&self, env: &Env) -> bool {
         env.has(launcher::FLUX_JOB)
-            || matches!(launcher, None | Some(Launcher::Flux | Launcher::Torchrun | Launcher::DeepSpeed))
+            || matches!(
+                self.by_launcher.launcher,
+                None | Some(Launcher::Flux | Launcher::Torchrun | Launcher::DeepSpeed)
+            )
     }
 
-    /// The scheduler's job, and its step if the ranks are that step's tasks. Another launcher's may lie in several.
+    /// The scheduler's name for the job. It includes the step only for Slurm's own tasks, since the ranks of another
+    /// launcher may lie in several steps.
     pub(crate) fn job(&self, env: &Env) -> Option<String> {
         const LONGEST: usize = 64;
-        let job = match slurm::job_and_step(env).filter(|_| self.is_slurm_task(env)) {
+        let job = match slurm::job_and_step(env).filter(|_| self.is_slurm_task) {
             Some(step) => step,
             None => String::from_utf8_lossy(env.first_of(&launcher::JOBS)?.1).into_owned(),
         };
@@ -104,8 +95,29 @@ impl Rank {
     }
 }
 
-fn as_kokkos_sees_it(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
-    let ours = launcher::detect(env, notes)?;
+impl Rank {
+    pub(crate) fn number(&self) -> usize {
+        self.local_rank as usize
+    }
+
+    /// How many ranks the node has, if that is known. A process that nothing has numbered is the only one.
+    pub(crate) fn ranks_on_node(&self) -> Option<usize> {
+        self.local_size.map(|size| size as usize).or((!self.is_numbered).then_some(1))
+    }
+
+    /// The fewest ranks that the node can have.
+    pub(crate) fn min_local_size(&self) -> usize {
+        self.ranks_on_node().unwrap_or(self.number() + 1)
+    }
+
+    /// Whether the node has, or may have, other ranks of the same launch.
+    pub(super) fn has_peers(&self) -> bool {
+        self.is_numbered && !self.is_alone()
+    }
+}
+
+/// Kokkos knows fewer launchers than visdev, so it may find another local rank.
+fn as_kokkos_sees_it(ours: Rank, env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
     let theirs = kokkos::rank(env)?.unwrap_or_default();
     if theirs.local_rank == ours.local_rank {
         return Ok(ours);

@@ -1,12 +1,11 @@
 //! Who is refused, so that no device is shared unasked.
 
-use super::choices::Choices;
-use super::launcher::Rank;
 use super::offer::{self, Claim, Offer, claims_on};
 use super::options::Policy;
 use super::plan::Assignment;
-use super::{devices, slurm};
-use crate::model::{Code, Env, Error, ErrorKind, Key, Note, Result};
+use super::request::Request;
+use super::{devices, peers, slurm};
+use crate::model::{Code, Error, ErrorKind, Key, Note, Result};
 use crate::text::{counted, quoted, some_of};
 
 /// For ranks that know each other's offers: all are refused if the plan gives one of them a device that is not its own.
@@ -17,7 +16,7 @@ pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], claims: &[Cl
     for (key, ranks) in devices::shared(offers, plan.iter().map(|assignment| &assignment.devices)) {
         let Some(&unwilling) = ranks.iter().find(|&&rank| !offers[rank].terms.may_share) else { continue };
         let (one, other) = (offers[ranks[0]].position, offers[ranks[1]].position);
-        let seen = offer::whole(&offers[unwilling].devices);
+        let seen = offer::card_count(&offers[unwilling].devices);
         let crowd = format!("with {} on {}", counted(offers.len(), "rank"), counted(seen, "device"));
         let held = holders(offers[unwilling].devices.iter().map(|device| &device.key), claims);
         let held = if held.is_empty() { held } else { format!(", since {held}") };
@@ -42,7 +41,7 @@ pub(super) fn check_free(offer: &Offer, assignment: &Assignment, claims: &[Claim
     ))
 }
 
-pub(super) fn cannot_move<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> Error {
+pub(crate) fn cannot_move<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> Error {
     let held = holders(keys, claims);
     Error::new(
         ErrorKind::Refused,
@@ -59,7 +58,7 @@ pub(super) fn keys_of<'a>(offers: &'a [Offer], plan: &'a [Assignment]) -> Vec<&'
 /// device for each rank.
 pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note> {
     let Offer { size, terms, devices, .. } = &offers[own];
-    let (size, seen) = (size.filter(|&size| size > offers.len())?, offer::whole(devices));
+    let (size, seen) = (size.filter(|&size| size > offers.len())?, offer::card_count(devices));
     let message = format!(
         "only {} of this node's {size} ranks pick together, and this one sees {}, so another group may pick the same",
         offers.len(),
@@ -87,25 +86,28 @@ fn holders<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> Str
     }))
 }
 
-/// For a rank that has not met the others, and may not share. It is refused if the local ranks outnumber the node's
-/// devices, or if it would have to choose blind. But where it `will_claim` its devices the claim decides, and that is
-/// only a warning.
-pub(super) fn check_alone(
-    rank: &Rank,
-    count: usize,
-    choices: &Choices,
-    node_devices: usize,
-    will_claim: bool,
-    env: &Env,
-) -> Result<Option<Note>> {
-    let needed = rank.at_least() * count;
+/// Judges a rank that has not met the others and may not share.
+///
+/// The rank is refused if the local ranks outnumber the devices that exist for them. It is also refused if it cannot
+/// tell which of its devices the others will take, unless it `will_claim` its devices: the claim then keeps the ranks
+/// apart, and the result is only a warning.
+pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<Note>> {
+    let Request { rank, choices, context, .. } = request;
+    let (ranks, count) = (rank.min_local_size(), request.terms.count);
+    let needed = ranks * count;
     let bound = if rank.ranks_on_node().is_some() { "" } else { "at least " };
     let each = if count == 1 { String::new() } else { format!(" of {count} devices each") };
-    let ranks = format!("{bound}{} ranks{each}", rank.at_least());
-    if needed > node_devices {
-        return Err(too_many(&format!("{ranks} would share this node's {}", counted(node_devices, "device"))));
+    let all_ranks = format!("{bound}{ranks} ranks{each}");
+    if request.is_behind_run && needed > choices.by_tiles() {
+        let devices = counted(choices.by_tiles(), "device");
+        return Err(too_many(&format!("{all_ranks} would share the {devices} that `visdev run` gave their launcher")));
     }
-    let crowd = format!("this node has {ranks} and this one sees {}", counted(choices.whole(), "device"));
+    let has_tiles = choices.devices.iter().any(|device| !request.is_listed(device));
+    let node_devices = peers::node_devices(*context, request.listed, has_tiles).max(choices.by_tiles());
+    if needed > node_devices {
+        return Err(too_many(&format!("{all_ranks} would share this node's {}", counted(node_devices, "device"))));
+    }
+    let crowd = format!("this node has {all_ranks} and this one sees {}", counted(choices.card_count(), "device"));
     let taken = &choices.map[..needed.min(choices.map.len())];
     let repeated = (0..taken.len()).find_map(|at| Some((taken[..at].iter().position(|&its| its == taken[at])?, at)));
     let doubt = match repeated {
@@ -113,10 +115,10 @@ pub(super) fn check_alone(
             let key = choices.candidates[taken[one]].key.as_str();
             format!("the map repeats a device, so {}", clause(one / count, other / count, key))
         }
-        None if needed <= choices.by_tiles() || slurm::are_its_own(env, rank.at_least(), choices.whole()) => {
+        None if needed <= choices.by_tiles() || slurm::are_its_own(context.env, ranks, choices.card_count()) => {
             return Ok(None);
         }
-        None if choices.whole() > count => format!("{crowd}, so it cannot know which are its own"),
+        None if choices.card_count() > count => format!("{crowd}, so it cannot know which are its own"),
         None if will_claim => return Ok(None),
         None => {
             let message = format!("{crowd}, so they share unless each was given its own; `visdev check` tells");
@@ -137,7 +139,8 @@ fn too_many(clause: &str) -> Error {
     Error::new(ErrorKind::Refused, format!("{clause}; run fewer, or ask to share"))
 }
 
-pub(crate) fn no_device(rank: usize) -> Error {
+#[cfg(feature = "capi")]
+fn no_device(rank: usize) -> Error {
     Error::new(ErrorKind::Refused, format!("local rank {rank} got no device"))
 }
 

@@ -10,30 +10,30 @@ use std::time::{Duration, Instant};
 
 use super::reply::Reply;
 use super::spawn::{Ending, REPLY_DESCRIPTOR};
-use super::{Launch, Request, helper, spawn};
+use super::{Launch, ProbeRequest, helper, spawn};
 use crate::model::{Code, Note};
 use crate::text::shown_path;
 
-const FLAG: &str = "--probe-child";
+pub(super) const FLAG: &str = "--probe-child";
 
 /// The runtime's reply, or a note on why there is none.
-pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note> {
-    let program = helper::find(launch)?;
+pub(crate) fn ask_child(request: ProbeRequest, launch: &Launch) -> Result<Reply, Note> {
+    let helper = helper::find(launch)?;
     let failure = |why: &str| {
         Note::warning(
             Code::PROBE_FAILED,
-            format!("{} could not be asked: {} {why}", request.title(), shown_path(&program)),
+            format!("{} could not be asked: {} {why}", request.title(), shown_path(&helper.name)),
         )
     };
     let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();
-    let words = [FLAG, request.runtime.as_str(), &seconds, request.hint.unwrap_or_default()].map(OsStr::new);
-    let arguments = [program.as_os_str()].into_iter().chain(words).chain(request.home.map(Path::as_os_str));
+    let words = [helper.flag, request.runtime.as_str(), &seconds, request.hint.unwrap_or_default()].map(OsStr::new);
+    let arguments = [helper.name.as_os_str()].into_iter().chain(words).chain(request.home.map(Path::as_os_str));
     let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
     let env = launch.environ.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let env: Vec<CString> = env.filter_map(|entry| CString::new(entry).ok()).collect();
 
     let say_slow = || launch.on_wait.map_or((), |say| say(request.title(), &seconds));
-    let (output, ending) = spawn::run(&arguments, &env, launch.deadline, say_slow)
+    let (output, ending) = spawn::run(&helper.path, &arguments, &env, launch.deadline, say_slow)
         .map_err(|error| failure(&format!("did not start: {error}")))?;
     let output = String::from_utf8_lossy(&output);
     match (Reply::parse(&output), ending) {
@@ -53,14 +53,19 @@ pub(crate) fn ask_child(request: Request, launch: &Launch) -> Result<Reply, Note
     }
 }
 
-/// If `arguments` are those of a child, answers with `probe` and ends the process.
-#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool is ever the child"))]
-pub(crate) fn serve(arguments: &[OsString], probe: fn(Request) -> Reply) {
+/// For the tool's `main`. If `arguments` are those of a probe child, answers with `probe` and ends the process.
+#[cfg(feature = "cli")]
+pub(crate) fn serve(arguments: &[OsString], probe: fn(ProbeRequest) -> Reply) {
     helper::IS_THIS_PROGRAM.store(true, std::sync::atomic::Ordering::Relaxed);
+    if arguments.get(1).is_some_and(|word| word == FLAG) {
+        answer(arguments, probe);
+    }
+}
+
+/// Answers the parent and ends the process. Returns only if there is no parent to answer, or the arguments are bad.
+pub(super) fn answer(arguments: &[OsString], probe: fn(ProbeRequest) -> Reply) {
     let word = |at: usize| arguments.get(at).and_then(|word| word.to_str());
-    let (Some(FLAG), Some(Ok(runtime)), Some(Ok(seconds))) =
-        (word(1), word(2).map(str::parse), word(3).map(str::parse::<u32>))
-    else {
+    let (Some(Ok(runtime)), Some(Ok(seconds))) = (word(2).map(str::parse), word(3).map(str::parse::<u32>)) else {
         return;
     };
     // SAFETY: plain calls on this process's own state. The descriptor is checked to be open, and has no other owner.
@@ -78,13 +83,13 @@ pub(crate) fn serve(arguments: &[OsString], probe: fn(Request) -> Reply) {
         end(1)
     });
     let request =
-        Request { runtime, hint: word(4).filter(|hint| !hint.is_empty()), home: arguments.get(5).map(Path::new) };
+        ProbeRequest { runtime, hint: word(4).filter(|hint| !hint.is_empty()), home: arguments.get(5).map(Path::new) };
     let sent =
         write!(parent, "{}", Reply::HEADER).and_then(|()| parent.write_all(probe(request).to_string().as_bytes()));
     end(sent.is_err().into())
 }
 
-fn end(status: i32) -> ! {
+pub(super) fn end(status: i32) -> ! {
     // SAFETY: ends the process without the runtime's teardown, which can hang.
     unsafe { libc::_exit(status) }
 }

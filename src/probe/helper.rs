@@ -1,11 +1,11 @@
-//! Finding the `visdev` program, which is the child that asks a runtime.
+//! Finds the program that serves as the probe child: the `visdev` tool, or else this process's own executable.
 
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Launch;
+use super::{Launch, child, own_executable};
 use crate::model::{Code, Note};
 use crate::sys;
 use crate::text::shown_path;
@@ -13,10 +13,21 @@ use crate::text::shown_path;
 /// Set by the `visdev` program, which can be its own child under any name.
 pub(super) static IS_THIS_PROGRAM: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
+/// A program that can serve as the probe child.
+pub(super) struct Helper {
+    /// The file to start.
+    pub path: PathBuf,
+    /// Its name in messages and in the list of processes.
+    pub name: PathBuf,
+    /// The first argument, which makes the program a probe child.
+    pub flag: &'static str,
+}
+
+pub(super) fn find(launch: &Launch) -> Result<Helper, Note> {
+    let tool = |path: PathBuf| Helper { name: path.clone(), path, flag: child::FLAG };
     if let Some(named) = launch.helper.as_deref().map(Path::new) {
         if sys::is_program(named) {
-            return Ok(named.into());
+            return Ok(tool(named.into()));
         }
         let message = format!(
             "VISDEV_HELPER or the option helper is {}, which is no program, so the runtime cannot be asked",
@@ -24,9 +35,11 @@ pub(super) fn find(launch: &Launch) -> Result<PathBuf, Note> {
         );
         return Err(Note::warning(Code::NO_HELPER, message).about("VISDEV_HELPER"));
     }
-    candidates(launch).into_iter().find(|path| sys::is_program(path)).ok_or_else(|| {
-        let message = "the runtime cannot be asked without the visdev program: put it on PATH, name it in \
-                       VISDEV_HELPER, or choose the probe mode in-process";
+    let own = |name| Helper { path: own_executable::PATH.into(), name, flag: own_executable::FLAG };
+    let installed = candidates(launch).into_iter().find(|path| sys::is_program(path));
+    installed.map(tool).or_else(|| own_executable::if_usable().map(own)).ok_or_else(|| {
+        let message = "the runtime cannot be asked, since the visdev program was not found and this program cannot \
+                       be started in its place; put visdev on PATH, name it in VISDEV_HELPER, or start the runtime first";
         Note::warning(Code::NO_HELPER, message)
     })
 }

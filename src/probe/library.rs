@@ -1,8 +1,8 @@
 //! Calls into a vendor's library, with no header and nothing to link.
 
+use std::ffi::c_void;
 #[cfg(target_os = "linux")]
-use std::ffi::CString;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString};
 #[cfg(target_os = "linux")]
 use std::path::Path;
 use std::path::PathBuf;
@@ -61,14 +61,16 @@ impl Library {
         Err(Reply::Absent(broken.unwrap_or(format!("there is no {} on the library path{places}", one_of(&names)))))
     }
 
-    /// Runs `ask` on a library that the process has loaded already.
-    pub(crate) fn if_loaded<T>(name: &CStr, ask: impl FnOnce(&Self) -> T) -> Option<T> {
-        // SAFETY: `name` is a C string, and nothing is loaded.
-        let library = Self(NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?);
-        let answer = ask(&library);
-        // SAFETY: this gives back only the reference that was just taken.
-        unsafe { libc::dlclose(library.0.as_ptr()) };
-        Some(answer)
+    /// Runs `ask` on each loaded library whose file name starts with `prefix`, until one gives an answer.
+    pub(crate) fn find_loaded<T>(prefix: &str, mut ask: impl FnMut(&Self) -> Option<T>) -> Option<T> {
+        super::loaded::paths(prefix).iter().find_map(|path| {
+            // SAFETY: `path` is a C string, and nothing is loaded.
+            let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+            let answer = ask(&Self(NonNull::new(handle)?));
+            // SAFETY: this gives back only the reference that was just taken.
+            unsafe { libc::dlclose(handle) };
+            answer
+        })
     }
 
     /// The error is the loader's own.
@@ -105,7 +107,7 @@ impl Library {
         Err(Reply::not_on_linux())
     }
 
-    pub(crate) fn if_loaded<T>(_: &CStr, _: impl FnOnce(&Self) -> T) -> Option<T> {
+    pub(crate) fn find_loaded<T>(_: &str, _: impl FnMut(&Self) -> Option<T>) -> Option<T> {
         None
     }
 

@@ -6,6 +6,11 @@ mod child;
 #[cfg(target_os = "linux")]
 mod helper;
 mod library;
+#[cfg(target_os = "linux")]
+mod loaded;
+#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_env = "gnu"), expect(dead_code, reason = "only glibc passes the entry its arguments"))]
+pub(crate) mod own_executable;
 mod reply;
 #[cfg(target_os = "linux")]
 mod spawn;
@@ -24,8 +29,11 @@ use crate::model::{Environ, Runtime, words};
 
 words! {
     /// When to ask the real runtime.
+    ///
+    /// In every mode but `Never`, a runtime that has already started in this process is asked in place, and no process
+    /// is started. That runtime read its masks when it started, so the environment may no longer describe it.
     Probe, "probe mode" {
-        /// In a child process, if the answer would be unknown.
+        /// In a child process, if the kernel's files do not settle the list.
         Auto = "auto",
         /// In a child process, whatever the kernel's files say.
         Always = "always",
@@ -37,7 +45,7 @@ words! {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Request<'a> {
+pub(crate) struct ProbeRequest<'a> {
     pub runtime: Runtime,
     /// A word from the runtime's back end to its own probe.
     pub hint: Option<&'a str>,
@@ -48,7 +56,7 @@ pub(crate) struct Request<'a> {
 /// The hint that asks NVML about NVIDIA's cards, and does not start CUDA.
 pub(crate) const NVML: &str = "nvml";
 
-impl Request<'_> {
+impl ProbeRequest<'_> {
     /// Who is asked, for use in a sentence.
     pub(crate) fn title(&self) -> &'static str {
         if self.hint == Some(NVML) { "NVML" } else { self.runtime.title() }

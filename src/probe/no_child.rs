@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 
 use super::reply::Reply;
-use super::{Launch, Request};
+use super::{Launch, ProbeRequest};
 use crate::model::Note;
 
-pub(crate) fn ask_child(_: Request, _: &Launch) -> Result<Reply, Note> {
+pub(crate) fn ask_child(_: ProbeRequest, _: &Launch) -> Result<Reply, Note> {
     Ok(Reply::not_on_linux())
 }
 
 #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool is ever the child"))]
-pub(crate) fn serve(_: &[OsString], _: fn(Request) -> Reply) {}
+pub(crate) fn serve(_: &[OsString], _: fn(ProbeRequest) -> Reply) {}

@@ -10,7 +10,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::{DeviceInfo, PciAddress, Uuid, limits};
+use crate::model::{DeviceInfo, Note, PciAddress, Uuid, limits};
 use crate::text::{decimal, escaped, join};
 
 /// What a probe found out, or the reply that ends it early.
@@ -41,6 +41,8 @@ pub(crate) struct Listing {
     pub unused: Vec<DeviceInfo>,
     /// If NVML was asked in the runtime's place. The last line then has the field `cards`, and a field `card` for each.
     pub cards: Option<Vec<NvmlCard>>,
+    /// What was assumed in making this list, if visdev applied the top mask by itself. A child's reply has none.
+    pub assumptions: Vec<Note>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,11 +3,12 @@
 //! `std::process::Command` will not do: on old glibc it forks, which runs the host's atfork handlers, and it fails
 //! when the host ignores SIGCHLD.
 
-use std::ffi::{CString, c_char, c_int, c_short};
+use std::ffi::{CStr, CString, c_char, c_int, c_short};
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::text::decimal;
@@ -24,16 +25,17 @@ pub(super) enum Ending {
     Flooded,
 }
 
-/// Runs the program `arguments[0]` to its end or to the deadline, and returns what it wrote. `on_slow` is
-/// called if that takes more than a second.
+/// Runs `program` to its end or to the deadline, and returns what it wrote. `on_slow` is called if that takes more than
+/// a second.
 pub(super) fn run(
+    program: &Path,
     arguments: &[CString],
     env: &[CString],
     deadline: Instant,
     on_slow: impl FnOnce(),
 ) -> io::Result<(Vec<u8>, Ending)> {
     let (mut from_child, to_parent) = pipe()?;
-    let pid = spawn(arguments, env, &to_parent)?;
+    let pid = spawn(&CString::new(program.as_os_str().as_encoded_bytes())?, arguments, env, &to_parent)?;
     drop(to_parent);
 
     let mut output = Vec::new();
@@ -79,7 +81,7 @@ fn pipe() -> io::Result<(File, OwnedFd)> {
     }
 }
 
-fn spawn(arguments: &[CString], env: &[CString], reply: &OwnedFd) -> io::Result<libc::pid_t> {
+fn spawn(program: &CStr, arguments: &[CString], env: &[CString], reply: &OwnedFd) -> io::Result<libc::pid_t> {
     // Without this flag, glibc before 2.24 forks.
     const USE_VFORK: c_int = 0x40;
     // A group of its own lets a deadline end whatever the child has started too.
@@ -118,8 +120,9 @@ fn spawn(arguments: &[CString], env: &[CString], reply: &OwnedFd) -> io::Result<
                 libc::posix_spawn_file_actions_addclose(actions, descriptor);
             }
         }
-        let error = failed
-            .unwrap_or_else(|| libc::posix_spawn(&mut pid, argv[0], actions, attributes, argv.as_ptr(), envp.as_ptr()));
+        let error = failed.unwrap_or_else(|| {
+            libc::posix_spawn(&mut pid, program.as_ptr(), actions, attributes, argv.as_ptr(), envp.as_ptr())
+        });
         libc::posix_spawnattr_destroy(attributes);
         libc::posix_spawn_file_actions_destroy(actions);
         error

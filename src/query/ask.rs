@@ -1,13 +1,18 @@
-//! Decides whether a prediction will do, and asks the runtime where it will not.
+//! Decides whether the prediction will do, and asks the runtime where it will not. The first of these that applies:
+//!
+//! 1. A runtime that has started in this process is asked in place.
+//! 2. If the kernel's files settle the list, nothing is asked.
+//! 3. Otherwise a child process asks the runtime.
 
 use std::path::Path;
 
 use super::notes;
 use super::settings::Settings;
 use crate::backend;
-use crate::backend::Context;
-use crate::model::{Certainty, Code, Note, Runtime, Severity};
-use crate::probe::{Launch, Probe, Reply, Request};
+use crate::backend::{Context, variables};
+use crate::files::Process;
+use crate::model::{Certainty, Code, Env, Note, Runtime, Severity};
+use crate::probe::{Launch, Probe, ProbeRequest, Reply};
 
 pub(super) struct Answer {
     /// Who was asked. For `Auto`, it is the first runtime that has a GPU.
@@ -15,9 +20,20 @@ pub(super) struct Answer {
     pub reply: Option<Reply>,
     /// Why a runtime was not asked, or gave no answer.
     pub troubles: Vec<Note>,
+    /// Set if the reply is that of a runtime which had already started in this process.
+    pub started: Option<Started>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Started {
+    /// Some GPU variable is no longer what the process began with.
+    pub have_variables_changed: bool,
 }
 
 pub(super) fn ask(settings: &Settings, context: Context) -> Answer {
+    if let Some(answer) = settings.asks_started_runtime.then(|| ask_in_place(context)).flatten() {
+        return answer;
+    }
     let is_unknown = context.prediction.certainty(context.node) == Certainty::Unknown;
     let is_wanted = match settings.caller.probe {
         Probe::Always => true,
@@ -25,10 +41,30 @@ pub(super) fn ask(settings: &Settings, context: Context) -> Answer {
         Probe::Never => !settings.recorded_replies.is_empty(),
     };
     match context.runtime {
-        runtime if !is_wanted => Answer { runtime, reply: None, troubles: Vec::new() },
+        runtime if !is_wanted => Answer { runtime, reply: None, troubles: Vec::new(), started: None },
         Runtime::Auto => ask_each_vendor(settings, context),
         _ => ask_one(settings, context, &settings.caller.launch(context.env)),
     }
+}
+
+/// The answer of a runtime that has started in this process. Where no file names a vendor, any vendor's will do.
+fn ask_in_place(context: Context) -> Option<Answer> {
+    let runtime = match context.runtime {
+        Runtime::Auto => backend::main_runtime(backend::vendors().find(|&vendor| backend::of(vendor).has_started())?),
+        runtime => context.backend.has_started().then_some(runtime)?,
+    };
+    let context = Context::new(context.node, runtime, context.env, context.prediction);
+    let changed = changed_variables(context.env);
+    let reply = context.backend.ask_started(context, &changed)?.map_or_else(|failure| failure, Reply::Listed);
+    let started = Some(Started { have_variables_changed: !changed.is_empty() });
+    Some(Answer { runtime, reply: Some(reply), troubles: Vec::new(), started })
+}
+
+/// The names of the GPU variables that have been set, changed or unset since the process began.
+fn changed_variables(now: &Env) -> Vec<String> {
+    let initial = Env::filtered(&Process::initial_environ(), variables::is_gpu_variable);
+    let names = variables::gpu_variables(now).chain(initial.iter()).map(|(name, _)| name);
+    names.filter(|name| now.get(name) != initial.get(name)).map(str::to_owned).collect()
 }
 
 /// For where not even the vendor is known, as under WSL.
@@ -48,7 +84,7 @@ fn ask_each_vendor(settings: &Settings, context: Context) -> Answer {
         }
     }
     troubles.dedup();
-    Answer { runtime: Runtime::Auto, reply: None, troubles }
+    Answer { runtime: Runtime::Auto, reply: None, troubles, started: None }
 }
 
 fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
@@ -61,7 +97,7 @@ fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
         Ok(reply) => (reply, None),
         Err(note) => (None, Some(note)),
     };
-    Answer { runtime, reply, troubles: trouble.into_iter().collect() }
+    Answer { runtime, reply, troubles: trouble.into_iter().collect(), started: None }
 }
 
 /// `None` if a node file has none for this runtime.
@@ -69,7 +105,7 @@ fn reply(settings: &Settings, context: Context, launch: &Launch) -> Result<Optio
     let Context { backend, runtime, env, .. } = context;
     let home = backend.descriptor().home.and_then(|name| settings.caller.setting(name));
     let home = home.map(Path::new).filter(|folder| folder.is_absolute());
-    let request = Request { runtime, hint: backend.probe_hint(context), home };
+    let request = ProbeRequest { runtime, hint: backend.probe_hint(context), home };
     match (settings.caller.probe, backend.lethal_variable(env)) {
         (Probe::Never, _) => {
             Ok(settings.recorded_replies.iter().find(|(asked, _)| *asked == runtime).map(|(_, reply)| reply.clone()))

@@ -7,7 +7,7 @@ use super::Query;
 use crate::backend::variables;
 use crate::files::Process;
 use crate::model::{Code, Env, Environ, Error, Note, Result};
-use crate::probe::{CHILD_MARK, Launch, OnWait, Probe, Reply, Request};
+use crate::probe::{CHILD_MARK, Launch, OnWait, Probe, ProbeRequest, Reply};
 use crate::text::quoted;
 use crate::{backend, probe, sys};
 
@@ -87,7 +87,7 @@ impl Caller {
     }
 
     /// The reply of a real runtime, or a note on why there is none.
-    pub(crate) fn ask(&self, request: Request, launch: &Launch) -> std::result::Result<Reply, Note> {
+    pub(crate) fn ask(&self, request: ProbeRequest, launch: &Launch) -> std::result::Result<Reply, Note> {
         if self.is_probe_child {
             let message =
                 format!("{} is not asked, since this process is itself the child of a probe", request.title());

@@ -19,7 +19,8 @@ impl Query {
     /// # Errors
     /// As [`Query::run`].
     pub fn capture(&self) -> Result<NodeFile> {
-        let settings = Settings::new(self, Process::current())?;
+        // A recorded reply must belong to the recorded variables, and that of a started runtime may not.
+        let settings = Settings { asks_started_runtime: false, ..Settings::new(self, Process::current())? };
         let mut reader = Reader::new(&settings.files);
         reader.recording = Some(Default::default());
         let inventory = Inventory::take(&mut reader, Runtime::Auto);

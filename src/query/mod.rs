@@ -97,7 +97,7 @@ fn make_list(
     // 2. Predict what the masks leave of its GPUs.
     let mut prediction = backend::predict(&node, runtime, env);
 
-    // 3. Ask the real runtime, if the prediction will not do. Where no file names a vendor, this finds one.
+    // 3. Ask the real runtime, if it has started or the prediction will not do. Where no file names a vendor, this finds one.
     let answer = ask::ask(settings, Context::new(&node, runtime, env, &prediction));
     if answer.runtime != runtime {
         runtime = answer.runtime;
@@ -105,7 +105,7 @@ fn make_list(
     }
 
     // 4. Let its reply overrule the prediction.
-    let outcome = reconcile::reconcile(reader, &mut node, runtime, env, &prediction, answer.reply.clone());
+    let outcome = reconcile::reconcile(reader, &mut node, env, &prediction, &answer);
 
     // 5. Read where the visible cards sit.
     let mut lost_details = Vec::new();
@@ -123,7 +123,8 @@ fn make_list(
     let list = List {
         runtime,
         source: settings.source(outcome.finding != Finding::NotAsked),
-        is_probed: matches!(outcome.finding, Finding::Listed { .. }),
+        is_probed: matches!(outcome.finding, Finding::Listed { .. } | Finding::StartedOtherwise),
+        are_masks_stale: outcome.finding == Finding::StartedOtherwise,
         certainty,
         startup: outcome.startup,
         devices,

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::reconcile::{Finding, Outcome};
 use crate::advice;
-use crate::backend::{Context, Revision};
+use crate::backend::Context;
 use crate::model::{Certainty, Code, DeviceInfo, Doubt, Note, Runtime, Severity};
-use crate::text::counted;
+use crate::text::{counted, some_of};
 
 /// The doubts that stand.
 pub(super) fn doubts(context: Context, outcome: &Outcome) -> Vec<Doubt> {
@@ -19,17 +19,24 @@ pub(super) fn doubts(context: Context, outcome: &Outcome) -> Vec<Doubt> {
             Some(Doubt::unknown(Code::RUNTIME_FAILED, message))
         }
         Finding::Failed(why) => Some(Doubt::new(Certainty::Unknown, failure(runtime, why))),
-        Finding::Listed { .. } | Finding::FailedAsPredicted(_) | Finding::FailedOnVariable(..) => {
-            return doubts_once_settled(context, outcome.revision.as_ref());
+        Finding::Listed { .. }
+        | Finding::StartedOtherwise
+        | Finding::FailedAsPredicted(_)
+        | Finding::FailedOnVariable(..) => {
+            return doubts_once_settled(context, outcome);
         }
     };
     prediction.all_doubts(node).cloned().chain(unsettling).collect()
 }
 
-/// The runtime has spoken: assumptions are moot, and the reasons for asking are mere remarks.
-fn doubts_once_settled(Context { node, prediction, .. }: Context, revision: Option<&Revision>) -> Vec<Doubt> {
-    let mut doubts = Vec::new();
-    for doubt in prediction.all_doubts(node).filter(|doubt| doubt.certainty == Certainty::Unknown) {
+/// After a successful probe, drops the prediction's assumptions and lowers its remaining doubts to info.
+fn doubts_once_settled(Context { node, prediction, .. }: Context, outcome: &Outcome) -> Vec<Doubt> {
+    let revision = outcome.revision.as_ref();
+    let mut doubts: Vec<Doubt> =
+        outcome.assumptions.iter().map(|note| Doubt::new(Certainty::Assumed, note.clone())).collect();
+    let is_relevant =
+        |doubt: &&Doubt| doubt.certainty == Certainty::Unknown && outcome.finding != Finding::StartedOtherwise;
+    for doubt in prediction.all_doubts(node).filter(is_relevant) {
         // A revision raises its lasting doubts anew.
         if !doubt.is_lasting || revision.is_none() {
             let note = Note { severity: Severity::Info, ..doubt.note.clone() };
@@ -38,6 +45,8 @@ fn doubts_once_settled(Context { node, prediction, .. }: Context, revision: Opti
     }
     if let Some(revision) = revision {
         doubts.extend_from_slice(&revision.prediction.doubts);
+    } else if outcome.finding == Finding::StartedOtherwise {
+        doubts.extend(prediction.doubts.iter().filter(|doubt| doubt.is_lasting).cloned());
     }
     if node.had_io_error {
         let message = "a system error hid some of the kernel's files, so the indices and parts are assumed";
@@ -56,7 +65,9 @@ pub(super) fn notes(
     // The advice has the note on an unknown order, with its fix.
     let mut notes: Vec<Note> =
         doubts.into_iter().map(|doubt| doubt.note).filter(|note| note.code != Code::ORDER_UNKNOWN).collect();
-    notes.extend(advice::notes(context).into_iter().filter_map(|note| if_it_stands(note, context, outcome)));
+    if outcome.finding != Finding::StartedOtherwise {
+        notes.extend(advice::notes(context).into_iter().filter_map(|note| if_it_stands(note, context, outcome)));
+    }
     notes.extend(on_the_reply(context, outcome));
     notes.extend(others);
     notes.sort_by_key(|note| Reverse(note.severity));
@@ -109,12 +120,28 @@ fn on_the_reply(context: Context, outcome: &Outcome) -> Vec<Note> {
                 )
             });
         }
+        Finding::StartedOtherwise => notes.push(started_otherwise(context, outcome)),
         Finding::FailedAsPredicted(why) => notes.push(Note::info(Code::PROBED, failure(runtime, why).message())),
         Finding::FailedOnVariable(why, variable) => notes.push(failure(runtime, why).about(variable)),
         // The last two are doubts.
         Finding::NotAsked | Finding::NoneFound | Finding::Failed(_) => {}
     }
     notes
+}
+
+fn started_otherwise(Context { runtime, prediction, .. }: Context, outcome: &Outcome) -> Note {
+    let indices = |devices: &[DeviceInfo]| match devices {
+        [] => "no GPU".into(),
+        _ => format!("index {}", some_of(devices.iter().map(|device| device.label().unwrap_or("?".into())))),
+    };
+    let message = format!(
+        "{} has already started in this process and shows {}, while the variables as they are now suggest {}; a mask \
+         that is changed after the start affects only child processes",
+        runtime.title(),
+        indices(&outcome.devices),
+        indices(&prediction.visible)
+    );
+    Note::warning(Code::RUNTIME_STARTED, message)
 }
 
 pub(super) fn failure(runtime: Runtime, why: &str) -> Note {

@@ -46,6 +46,11 @@ impl Query {
         Self::default()
     }
 
+    /// Whether the query is about this process as it is, and not about another environment, process or node file.
+    pub(super) fn is_about_this_process(&self) -> bool {
+        self.env.is_none() && self.node.is_none() && self.process.is_none() && !self.ignores_masks
+    }
+
     /// Whose view to give. Default: `VISDEV_RUNTIME`, else [`Runtime::Auto`].
     #[must_use]
     pub fn runtime(self, runtime: Runtime) -> Self {

@@ -1,9 +1,10 @@
 //! Lets the runtime's reply overrule the prediction.
 
+use super::ask::{Answer, Started};
 use crate::backend;
 use crate::backend::{Context, Revision};
 use crate::files::Reader;
-use crate::model::{DeviceInfo, Env, Node, PciAddress, Prediction, Runtime, Startup, Vendor};
+use crate::model::{Certainty, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Startup, Vendor};
 use crate::probe::{Listing, Reply};
 
 /// What a GPU that is not on PCI reports.
@@ -15,6 +16,8 @@ pub(super) struct Outcome {
     pub startup: Startup,
     pub revision: Option<Revision>,
     pub finding: Finding,
+    /// What was assumed in making the runtime's list.
+    pub assumptions: Vec<Note>,
 }
 
 /// What came of asking the runtime.
@@ -24,6 +27,8 @@ pub(super) enum Finding {
     NotAsked,
     /// `others` of its devices are no GPUs.
     Listed { others: u32 },
+    /// The runtime had already started in this process, and the variables as they are now do not describe its list.
+    StartedOtherwise,
     /// It says "no device", as a runtime does of many a failure, such as a lack of descriptors.
     NoneFound,
     /// It did not start, as the masks or the files explain.
@@ -38,25 +43,30 @@ pub(super) enum Finding {
 pub(super) fn reconcile(
     reader: &mut Reader,
     node: &mut Node,
-    runtime: Runtime,
     env: &Env,
     prediction: &Prediction,
-    mut reply: Option<Reply>,
+    answer: &Answer,
 ) -> Outcome {
+    let mut reply = answer.reply.clone();
     if let Some(Reply::Listed(listing)) = &mut reply {
         identify(node, &prediction.visible, listing);
-        if !prediction.is_masked() && node.blocker.is_none() && !prediction.fails(node) {
+        // A started runtime may have had a mask that has been unset since.
+        if answer.started.is_none() && !prediction.is_masked() && node.blocker.is_none() && !prediction.fails(node) {
             mark_left_out(node, &listing.devices);
         }
     }
-    let context = Context::new(node, runtime, env, prediction);
+    let context = Context::new(node, answer.runtime, env, prediction);
     let predicted = Outcome {
         devices: Vec::new(),
         spares: Vec::new(),
         startup: if prediction.fails(node) { Startup::Fails } else { Startup::Ok },
         revision: None,
         finding: Finding::NotAsked,
+        assumptions: Vec::new(),
     };
+    if let (Some(started), Some(reply @ Reply::Listed(listing))) = (answer.started, &reply) {
+        return from_started_runtime(context, listed(context, reply, listing), started);
+    }
     match &reply {
         None | Some(Reply::Absent(_)) => Outcome { devices: prediction.visible.clone(), ..predicted },
         Some(Reply::Listed(listing)) if listing.devices.is_empty() && !prediction.visible.is_empty() => {
@@ -83,7 +93,22 @@ fn listed(context: Context, reply: &Reply, listing: &Listing) -> Outcome {
         startup: if fails { Startup::Fails } else { Startup::Ok },
         revision,
         finding: Finding::Listed { others: listing.others },
+        assumptions: listing.assumptions.clone(),
     }
+}
+
+/// A started runtime's list stands even if it is empty. What remains to decide is whether the variables describe it.
+fn from_started_runtime(Context { node, prediction, .. }: Context, outcome: Outcome, started: Started) -> Outcome {
+    // A guess, as among mixed models, differs from the real list anyway. A back end's revision then shows whether the
+    // mask fits the list.
+    let is_guess = prediction.certainty(node) == Certainty::Unknown;
+    let mask_fits = outcome.revision.as_ref().is_some_and(|revision| revision.note.is_none());
+    if DeviceInfo::are_same(&outcome.devices, &prediction.visible)
+        || is_guess && (mask_fits || !started.have_variables_changed)
+    {
+        return outcome;
+    }
+    Outcome { spares: Vec::new(), startup: Startup::Ok, revision: None, finding: Finding::StartedOtherwise, ..outcome }
 }
 
 fn failed(context: Context, reply: &Reply, why: String) -> Outcome {
@@ -97,7 +122,7 @@ fn failed(context: Context, reply: &Reply, why: String) -> Outcome {
         None => Finding::Failed(why),
     };
     let startup = if fails { Startup::Fails } else { Startup::Ok };
-    Outcome { devices: Vec::new(), spares: Vec::new(), startup, revision, finding }
+    Outcome { devices: Vec::new(), spares: Vec::new(), startup, revision, finding, assumptions: Vec::new() }
 }
 
 /// Gives the devices that a runtime reported their card, index and part from the kernel's files.

@@ -20,6 +20,8 @@ pub(super) struct Settings<'a> {
     pub caller: Arc<Caller>,
     /// The runtime is asked wherever the node has GPUs for it, though nobody has chosen the mode `always`.
     pub prefers_runtime: bool,
+    /// The query is about this very process, so a runtime that has started in it has the last word.
+    pub asks_started_runtime: bool,
     /// The variables that the answer goes by.
     pub env: Env,
     pub nic_filter: Option<&'a str>,
@@ -35,9 +37,7 @@ pub(super) struct Settings<'a> {
 /// A site may set `VISDEV_PROBE` to `in-process` for all its users, and that must not keep them from asking "what if".
 fn chosen_probe(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
     let chosen = caller.option(query.probe, "VISDEV_PROBE", str::parse)?;
-    if chosen != Some(Probe::InProcess)
-        || query.env.is_none() && query.node.is_none() && query.process.is_none() && !query.ignores_masks
-    {
+    if chosen != Some(Probe::InProcess) || query.is_about_this_process() {
         return Ok(chosen);
     }
     if query.probe.is_some() {
@@ -96,6 +96,7 @@ impl<'a> Settings<'a> {
         Ok(Self {
             files: other_process.and_then(|other| other.files.clone()).unwrap_or(files),
             runtime: runtime.or(query.node.as_ref().map(|node| node.runtime)).unwrap_or_default(),
+            asks_started_runtime: caller.probe != Probe::Never && query.is_about_this_process(),
             caller: Arc::new(caller),
             prefers_runtime: query.prefers_runtime && chosen_probe.is_none(),
             recorded_replies: match &query.node {

@@ -60,9 +60,7 @@ impl Locality {
 
     /// What lies between two devices on PCI. [`List::links`](crate::List::links) has NVLink and XGMI.
     pub fn device_distance(&self, ordinal: usize, other: usize) -> Option<Distance> {
-        let (ours, theirs) = (self.location(ordinal)?, self.location(other)?);
-        let is_one_card = self.devices[ordinal].pci.is_some() && self.devices[ordinal].pci == self.devices[other].pci;
-        Some(if is_one_card { Distance::Pix } else { ours.distance(theirs) })
+        Some(self.topology.distance_between(self.devices.get(ordinal)?.info.pci, self.devices.get(other)?.info.pci))
     }
 
     /// What lies between two NICs.

@@ -10,7 +10,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub use locality::Locality;
 pub(crate) use read::read;
 
-use crate::model::{CpuSet, Error, Location, Nic, Note, NumaNode, PciAddress};
+use crate::model::{CpuSet, Distance, Error, Location, Nic, Note, NumaNode, PciAddress};
 
 /// The distance from a NUMA node to itself, in ACPI's units.
 pub(crate) const LOCAL: u8 = 10;
@@ -52,6 +52,14 @@ impl Topology {
 
     pub(crate) fn location(&self, card: Option<usize>) -> &Location {
         card.map_or(Location::UNKNOWN, |card| &self.cards[card])
+    }
+
+    /// What lies on PCI between the cards at two addresses.
+    pub(crate) fn distance_between(&self, one: Option<PciAddress>, other: Option<PciAddress>) -> Distance {
+        if one.is_some() && one == other {
+            return Distance::Pix;
+        }
+        self.location(self.card_at(one)).distance(self.location(self.card_at(other)))
     }
 
     pub(crate) fn all_cpus(&self) -> CpuSet {

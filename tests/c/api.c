@@ -168,6 +168,7 @@ static void plans(void) {
     visdev_plan *plan;
     visdev_pick *own;
     const visdev_pick *pick;
+    const int grid[] = {2};
     char offers[2048];
     int length;
     CHECK(visdev_options_set(options, "devices-per-rank", "2") == VISDEV_OK);
@@ -190,8 +191,10 @@ static void plans(void) {
 
     /* Rank 0 leaves its first device to rank 1, which has no other. */
     CHECK(visdev_options_set(options, "devices-per-rank", NULL) == VISDEV_OK && visdev_options_set(options, "cpus", "5") == VISDEV_OK);
+    CHECK(visdev_options_set(options, "policy", "round-robin") == VISDEV_OK);
     length = visdev_offer(list, options, offers, 1024);
     offers[length] = '\n';
+    CHECK(visdev_options_set(options, "comm-rank", "9") == VISDEV_OK);
     CHECK(length > 0 && visdev_offer(other, options, offers + length + 1, 1024) > 0);
     CHECK(visdev_options_set(options, "offers", offers) == VISDEV_OK && visdev_pick_open(list, options, &own) == VISDEV_OK);
     CHECK(visdev_pick_ordinal(own) == 1 && visdev_pick_local_size(own) == 2);
@@ -199,7 +202,40 @@ static void plans(void) {
     SAME(visdev_pick_boot(own), "");
     SAME(visdev_pick_job(own), "");
     CHECK(visdev_pick_is_far(own) == 1 && visdev_pick_is_far(NULL) == VISDEV_ERROR_ARGUMENT);
+    CHECK(visdev_pick_sharers(own) == 1);
+
+    /* With the offers, a plan has the real ranks. It outlives its list. */
+    FAILS(visdev_plan_open(list, options, 3, &plan), VISDEV_ERROR_ARGUMENT, "2 offers");
+    CHECK(visdev_plan_open(list, options, 2, &plan) == VISDEV_OK);
     visdev_pick_close(own), visdev_options_free(options), visdev_close(list), visdev_close(other);
+    pick = visdev_plan_find(plan, 9);
+    CHECK(pick == visdev_plan_pick(plan, 1) && visdev_pick_ordinal(pick) == 0 && visdev_pick_index(pick, 0) == 3);
+    CHECK(visdev_plan_find(plan, 1) == NULL && visdev_plan_find(plan, -2) == NULL && visdev_plan_find(NULL, 0) == NULL);
+    CHECK(visdev_pick_ordinal(visdev_plan_find(plan, 1)) == VISDEV_ERROR_ARGUMENT);
+    SAME(visdev_plan_link(plan, 0, 1), "PIX");
+    SAME(visdev_plan_link(plan, 1, 1), "same");
+    FAILS(visdev_plan_link(plan, 0, 2), NULL, "no local rank 2");
+    FAILS(visdev_plan_link(plan, -1, 0), NULL, "no local rank -1");
+    CHECK(visdev_plan_topology_string(plan, grid, 1, offers, sizeof offers) == 17);
+    SAME(offers, ",topo=2,order=2:3");
+    visdev_plan_close(plan);
+}
+
+static void strings_without_a_plan(void) {
+    visdev_list *list = open_with("ROCR_VISIBLE_DEVICES=3,1", NULL);
+    visdev_list *placed = open_with("ROCR_VISIBLE_DEVICES=3,1", "VISDEV_KEY=0000:11:00.0");
+    const int grid[] = {2};
+    char text[64];
+    CHECK(visdev_rank_order(list, text, sizeof text) == 3);
+    SAME(text, "3:1");
+    CHECK(visdev_rank_order(placed, text, sizeof text) == 1);
+    SAME(text, "1");
+    CHECK(visdev_node_topology_string(list, "1\n\n1", grid, 1, text, sizeof text) > 0);
+    SAME(text, ",topo=2,order=3:1");
+    CHECK(visdev_node_topology_string(list, "1\n\n0:2", grid, 1, text, sizeof text) > 0);
+    SAME(text, ",topo=2,order=1:0:2");
+    FAILS(visdev_node_topology_string(list, "1\n0 2", grid, 1, text, sizeof text), VISDEV_ERROR_ARGUMENT, "`0 2`");
+    visdev_close(list), visdev_close(placed);
 }
 
 static void version(void) {
@@ -216,6 +252,7 @@ int main(void) {
     notes_and_changes();
     placement();
     plans();
+    strings_without_a_plan();
     puts("ok");
     return 0;
 }

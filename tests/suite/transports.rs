@@ -36,6 +36,7 @@ fn each_transport_gets_its_own_syntax() {
             .lines()
             .skip_while(|line| !line.contains("VISDEV_CPUS"))
             .skip(1)
+            .filter(|line| !line.contains("VISDEV_LAUNCHER"))
             .collect::<Vec<_>>()
             .join(" ")
     };

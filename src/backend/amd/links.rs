@@ -2,7 +2,7 @@
 
 use super::KFD_NODES;
 use crate::files::Reader;
-use crate::model::{DeviceInfo, Link, LinkKind, Node};
+use crate::model::{DeviceInfo, Link, LinkKind};
 use crate::text::decimal;
 
 const XGMI: u64 = 11;
@@ -12,11 +12,9 @@ const ONE_HOP: u64 = 15;
 /// Each device's links to the others, or `None` where the files do not tell.
 pub(crate) fn links<'a>(
     reader: &mut Reader,
-    node: &Node,
     devices: impl IntoIterator<Item = &'a DeviceInfo>,
 ) -> Vec<Option<Vec<Link>>> {
-    let kfd_node = |device: &DeviceInfo| Some(node.gpu(device.pci, device.part)?.amd?.kfd_node);
-    let kfd_nodes: Vec<Option<u32>> = devices.into_iter().map(kfd_node).collect();
+    let kfd_nodes: Vec<Option<u32>> = devices.into_iter().map(|device| device.kfd_node).collect();
     kfd_nodes.iter().map(|&own| links_of(reader, own?, &kfd_nodes)).collect()
 }
 

@@ -18,7 +18,7 @@ use crate::backend::{Backend, Clue, Context};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Error, Node, Prediction, Result, Runtime, Stage, Vendor};
-use crate::probe::{Probed, Request};
+use crate::probe::{ProbeRequest, Probed};
 
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 const HIP: &str = "HIP_VISIBLE_DEVICES";
@@ -115,7 +115,11 @@ impl Backend for Amd {
         probe::has_started()
     }
 
-    fn probe(&self, request: Request) -> Probed {
+    fn ask_started(&self, context: Context, changed: &[String]) -> Option<Probed> {
+        probe::list_started(context, changed)
+    }
+
+    fn probe(&self, request: ProbeRequest) -> Probed {
         probe::list(request)
     }
 

@@ -17,7 +17,7 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
         }
         return in_hip_mask(context, wanted, change);
     }
-    if keeps_hip && context.runtime == Runtime::Hip && wanted.trusts_numbers {
+    if keeps_hip && context.runtime == Runtime::Hip && wanted.trusts_numbers && !wanted.are_masks_stale {
         return in_hip_mask(context, wanted, change);
     }
     let cleared = change.clone();
@@ -29,13 +29,18 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
     let is_gap_foreseen = node.is_settled() && !prediction.doubts.is_empty();
     let wanted = &MaskRequest { trusts_numbers: wanted.trusts_numbers || is_gap_foreseen, ..wanted.clone() };
     with_mask(change, ROCR, wanted, &prediction.base).or_else(|refusal| match context.runtime {
-        Runtime::Hip if wanted.layer.is_none() => in_hip_mask(context, wanted, cleared),
+        Runtime::Hip if wanted.layer.is_none() && !wanted.are_masks_stale => in_hip_mask(context, wanted, cleared),
         _ => Err(refusal),
     })
 }
 
-/// Leaves ROCr's mask as it is.
+/// Leaves ROCr's mask as it is, unless that mask is stale.
 fn in_hip_mask(context: Context, wanted: &MaskRequest, change: Change) -> Result<Change> {
+    if wanted.are_masks_stale {
+        // HIP takes UUIDs only in some versions, so its mask gets numbers all the same.
+        let wanted = MaskRequest { are_masks_stale: false, ..wanted.clone() };
+        return with_mask(change.without([ROCR]), HIP, &wanted, &context.prediction.base);
+    }
     let change = change.leaving(ROCR);
     let has_hip_mask = context.prediction.stages.iter().any(|stage| stage.variable != ROCR && stage.tokens.is_some());
     match &wanted.probed {
@@ -55,7 +60,7 @@ fn with_mask(mut change: Change, variable: &str, wanted: &MaskRequest, below: &[
         let uuid = own_uuid(below, device).map(|uuid| uuid.to_string());
         let number = wanted.number(device, below).map(|number| number.to_string());
         lacks_uuid |= uuid.is_none();
-        let entry = if wanted.prefers_uuids { uuid.or(number) } else { number.or(uuid) };
+        let entry = if wanted.uses_uuids() { uuid.or(number) } else { number.or(uuid) };
         entries.push(entry.ok_or_else(|| wanted.cannot_name(device))?);
     }
     if lacks_uuid {

@@ -27,24 +27,32 @@ pub(super) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
         doubts.extend(doubt.or_else(|| architecture_doubt(architectures, env)));
     }
 
+    let mut prediction = Prediction { base, stages, doubts, ..Prediction::default() };
+    if runtime == Runtime::Hip {
+        shown = apply_hip_masks(&mut prediction, shown, env);
+    }
+    prediction.visible = shown.into_iter().map(|at| prediction.base[at].clone()).collect();
+    prediction
+}
+
+/// Returns what HIP leaves of `shown`, as positions in the prediction's `base`, and records its stages and doubts.
+pub(super) fn apply_hip_masks(prediction: &mut Prediction, mut shown: Vec<usize>, env: &Env) -> Vec<usize> {
     // HIP obeys its own variable, failing that CUDA's, and never both.
-    let upper_masks = if runtime == Runtime::Hip { &[HIP, CUDA][..] } else { &[] };
-    for &variable in upper_masks {
+    for variable in [HIP, CUDA] {
         let Some(mask) = env.get(variable) else { continue };
-        let stage = hip::apply(&base, shown, variable, mask);
+        let stage = hip::apply(&prediction.base, shown, variable, mask);
         if hip::uses_uuids(&stage) {
             let message = format!("HIP takes UUIDs only from ROCm 6.2 on; {ROCR} takes them in every version");
-            doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(variable));
+            prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(variable));
         }
         shown = stage.output();
         let is_in_force = stage.tokens.is_some();
-        stages.push(stage);
+        prediction.stages.push(stage);
         if is_in_force {
             break;
         }
     }
-    let visible = shown.into_iter().map(|at| base[at].clone()).collect();
-    Prediction { base, stages, visible, doubts, ..Prediction::default() }
+    shown
 }
 
 pub(super) fn lethal_variable(env: &Env) -> Option<&'static str> {

@@ -4,31 +4,72 @@
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 
+use super::predict::apply_hip_masks;
 use super::properties::unpack_location;
-use crate::model::{DeviceInfo, PciAddress, Runtime, Style, Uuid, Vendor};
-use crate::probe::{Library, Listing, Probed, Request, c_text, call, plausible, status, succeeded};
+use super::{CUDA, HIP};
+use crate::backend::Context;
+use crate::model::{DeviceInfo, Env, PciAddress, Prediction, Runtime, Style, Uuid, Vendor};
+use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, plausible, status, succeeded};
 
 const NO_DEVICE: i32 = 100;
 /// Before this version, HIP reports function 0 for every partition.
 const ROCM_6_2: i32 = 60_200_000;
 
-/// Any call to HIP would start it, so this asks ROCr below it.
+/// The starts of the libraries' file names. A Python wheel may add a hash to each.
+const ROCR_LIBRARY: &str = "libhsa-runtime64";
+const HIP_LIBRARY: &str = "libamdhip64";
+
+/// Any call to HIP would start HIP, so this asks ROCr below it.
 pub(super) fn has_started() -> bool {
-    const MAJOR_VERSION: i32 = 0;
-    let mut version = 0;
-    let ask = |hsa: &Library| call!(hsa, hsa_system_get_info(MAJOR_VERSION => i32, &mut version => *mut u16));
-    matches!(Library::if_loaded(c"libhsa-runtime64.so.1", ask), Some(Ok(())))
+    Library::find_loaded(ROCR_LIBRARY, |hsa| is_running(hsa).then_some(())).is_some()
 }
 
-pub(super) fn list(request: Request) -> Probed {
+fn is_running(hsa: &Library) -> bool {
+    const MAJOR_VERSION: i32 = 0;
+    let mut version = 0;
+    call!(hsa, hsa_system_get_info(MAJOR_VERSION => i32, &mut version => *mut u16)).is_ok()
+}
+
+/// HIP's or ROCr's list, once ROCr has started.
+///
+/// There is no way to tell whether HIP has started too, and asking HIP would start it. While HIP's masks are those that
+/// the process began with, that does not matter: HIP shows what they leave of ROCr's list. HIP itself is asked only if
+/// it is loaded and a mask has changed, since it may have read either value.
+pub(super) fn list_started(Context { runtime, env, .. }: Context, changed: &[String]) -> Option<Probed> {
+    let has_new_mask = runtime == Runtime::Hip && changed.iter().any(|name| name == HIP || name == CUDA);
+    let by_hip = if has_new_mask { Library::find_loaded(HIP_LIBRARY, |hip| Some(list_hip(hip))) } else { None };
+    by_hip.or_else(|| {
+        let by_rocr = Library::find_loaded(ROCR_LIBRARY, |hsa| is_running(hsa).then(|| list_agents(hsa)))?;
+        Some(if runtime == Runtime::Hip { by_rocr.map(|listing| under_hip_masks(listing, env)) } else { by_rocr })
+    })
+}
+
+fn under_hip_masks(by_rocr: Listing, env: &Env) -> Listing {
+    let all = (0..by_rocr.devices.len()).collect();
+    let mut prediction = Prediction { base: by_rocr.devices, ..Prediction::default() };
+    let shown = apply_hip_masks(&mut prediction, all, env);
+    Listing {
+        devices: shown.into_iter().map(|at| prediction.base[at].clone()).collect(),
+        assumptions: prediction.doubts.into_iter().map(|doubt| doubt.note).collect(),
+        ..Listing::default()
+    }
+}
+
+pub(super) fn list(request: ProbeRequest) -> Probed {
     let homes = request.home.into_iter().chain([Path::new("/opt/rocm")]);
     let folders: Vec<PathBuf> = homes.map(|home| home.join("lib")).collect();
-    if request.runtime == Runtime::Hip { list_hip(&folders) } else { list_rocr(&folders) }
+    if request.runtime == Runtime::Hip {
+        let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
+        return list_hip(&Library::open(&names, &folders)?);
+    }
+    let hsa = Library::open(&["libhsa-runtime64.so.1"], &folders)?;
+    // No hsa_shut_down follows: on some versions the caller could not start ROCr again after it.
+    call!(hsa, hsa_init())?;
+    list_agents(&hsa)
 }
 
 /// `hipGetDeviceProperties` is avoided: its layout changes between versions.
-fn list_hip(folders: &[PathBuf]) -> Probed {
-    let hip = Library::open(&["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"], folders)?;
+fn list_hip(hip: &Library) -> Probed {
     let mut count = 0;
     let status = match status!(hip, hipInit(0 => u32))? {
         0 => status!(hip, hipGetDeviceCount(&mut count => *mut u32))?,
@@ -38,7 +79,7 @@ fn list_hip(folders: &[PathBuf]) -> Probed {
         return Ok(Listing::default());
     }
     succeeded("hipInit", status)?;
-    let devices = (0..plausible(count)?).map(|ordinal| describe_hip(&hip, ordinal)).collect::<Probed<Vec<_>>>()?;
+    let devices = (0..plausible(count)?).map(|ordinal| describe_hip(hip, ordinal)).collect::<Probed<Vec<_>>>()?;
     let mut version = 0;
     let hides_partitions = call!(hip, hipRuntimeGetVersion(&mut version => *mut i32)).is_ok() && version < ROCM_6_2;
     Ok(Listing { hides_partitions, ..Listing::from(devices) })
@@ -70,16 +111,13 @@ const DOMAIN: i32 = 0xA00F;
 const UUID: i32 = 0xA011;
 const GPU: u32 = 1;
 
-fn list_rocr(folders: &[PathBuf]) -> Probed {
-    let hsa = Library::open(&["libhsa-runtime64.so.1"], folders)?;
-    call!(hsa, hsa_init())?;
-    // No hsa_shut_down: on some versions the caller could not start ROCr again after it.
+fn list_agents(hsa: &Library) -> Probed {
     let mut agents: Vec<Agent> = Vec::new();
     type Visit = extern "C" fn(Agent, &mut Vec<Agent>) -> i32;
     call!(hsa, hsa_iterate_agents(collect => Visit, &mut agents => &mut Vec<Agent>))?;
     let mut devices = Vec::new();
     for agent in agents {
-        devices.extend(describe_agent(&hsa, agent)?);
+        devices.extend(describe_agent(hsa, agent)?);
     }
     Ok(devices.into())
 }

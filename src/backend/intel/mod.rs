@@ -23,7 +23,7 @@ use crate::backend::{Backend, Context, Revision};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
-use crate::probe::{Probed, Reply, Request};
+use crate::probe::{ProbeRequest, Probed, Reply};
 
 const I915: &str = "i915";
 const XE: &str = "xe";
@@ -113,7 +113,11 @@ impl Backend for Intel {
         probe::has_started()
     }
 
-    fn probe(&self, _: Request) -> Probed {
+    fn ask_started(&self, _: Context, changed: &[String]) -> Option<Probed> {
+        probe::list_started(changed)
+    }
+
+    fn probe(&self, _: ProbeRequest) -> Probed {
         probe::list()
     }
 

@@ -33,23 +33,50 @@ struct PciProperties {
     speed: [u64; 2],
 }
 
-/// The loader opens the driver only to start it.
+const DRIVER_LIBRARY: &str = "libze_intel_gpu.so";
+const LOADER_LIBRARY: &str = "libze_loader.so";
+
+/// The loader opens the driver only to start it. The driver reads the mask even if only its Sysman part is started, as
+/// hwloc does.
 pub(super) fn has_started() -> bool {
-    Library::if_loaded(c"libze_intel_gpu.so.1", |_| ()).is_some()
+    Library::find_loaded(DRIVER_LIBRARY, |_| Some(())).is_some()
+}
+
+/// If only Sysman has started, a list needs `zeInit`. That is worth it only if a variable has changed since the process
+/// began, since the driver may have read either value.
+pub(super) fn list_started(changed: &[String]) -> Option<Probed> {
+    // The driver is asked and not the loader, which would give up for good on a driver that has not started.
+    let has_devices = |driver: &Library| drivers(driver).is_ok_and(|handles| !handles.is_empty()).then_some(());
+    let is_running = Library::find_loaded(DRIVER_LIBRARY, has_devices).is_some();
+    Library::find_loaded(LOADER_LIBRARY, |ze| match is_running {
+        true => Some(list_devices(ze)),
+        false => (!changed.is_empty()).then(|| start_and_list(ze)),
+    })
 }
 
 pub(super) fn list() -> Probed {
-    let ze = Library::open(&["libze_loader.so.1"], &[])?;
+    start_and_list(&Library::open(&["libze_loader.so.1"], &[])?)
+}
+
+fn start_and_list(ze: &Library) -> Probed {
     match status!(ze, zeInit(GPU => u32))? {
         NO_DEVICE | NO_PERMITTED_DEVICE => return Ok(Listing::default()),
         status => succeeded("zeInit", status)?,
     }
+    list_devices(ze)
+}
+
+fn drivers(ze: &Library) -> Probed<Vec<Handle>> {
+    handles(|count, into| call!(ze, zeDriverGet(count => *mut u32, into => *mut Handle)))
+}
+
+fn list_devices(ze: &Library) -> Probed {
     let mut devices = Vec::new();
-    for driver in handles(|count, into| call!(ze, zeDriverGet(count => *mut u32, into => *mut Handle)))? {
+    for driver in drivers(ze)? {
         for device in
             handles(|count, into| call!(ze, zeDeviceGet(driver => Handle, count => *mut u32, into => *mut Handle)))?
         {
-            devices.extend(describe(&ze, device)?);
+            devices.extend(describe(ze, device)?);
         }
     }
     Ok(devices.into())

@@ -1,19 +1,35 @@
-//! NVLinks between the visible devices, from what NVML says of each card.
+//! NVLinks between devices, from what NVML says about each card.
 
-use crate::model::{Device, Link, LinkKind};
+use crate::model::{DeviceInfo, Link, LinkKind};
 use crate::probe::NvmlCard;
 
-/// Each device's links to the others, or `None` if NVML does not have its card.
-pub(crate) fn links(cards: &[NvmlCard], devices: &[Device]) -> Vec<Option<Vec<Link>>> {
-    // NVML ignores the mask, so its numbers are of no use.
+/// Each device's links to the others, or `None` if NVML does not show its card.
+///
+/// NVML ignores the mask, but it does not show a card that a device cgroup denies, such as another rank's. The links
+/// towards such a card are still known from the cards that NVML does show.
+pub(crate) fn links(cards: &[NvmlCard], devices: &[&DeviceInfo]) -> Vec<Option<Vec<Link>>> {
     let owners: Vec<Option<&NvmlCard>> =
-        devices.iter().map(|device| cards.iter().find(|card| card.is_that_of(&device.info))).collect();
-    let links_of = |(ordinal, own): (usize, &Option<&NvmlCard>)| {
-        let own = (*own)?;
-        let peers = owners.iter().enumerate().filter(|&(peer, _)| peer != ordinal);
-        Some(peers.filter_map(|(peer, other)| between(own, (*other)?, peer)).collect())
+        devices.iter().map(|device| cards.iter().find(|card| card.is_that_of(device))).collect();
+    let links_of = |at: usize| {
+        let own = owners[at]?;
+        let to_peer = |peer: usize| match owners[peer] {
+            Some(other) => between(own, other, peer),
+            None => between(own, &assumed_card(devices[peer], devices[at], own)?, peer),
+        };
+        Some((0..devices.len()).filter(|&peer| peer != at).filter_map(to_peer).collect())
     };
-    owners.iter().enumerate().map(links_of).collect()
+    (0..devices.len()).map(links_of).collect()
+}
+
+/// What NVML would say about the card of `denied`. On a board with NVSwitches, all GPUs of one model are wired alike.
+fn assumed_card(denied: &DeviceInfo, own: &DeviceInfo, own_card: &NvmlCard) -> Option<NvmlCard> {
+    Some(NvmlCard {
+        pci: denied.pci?,
+        uuid: denied.uuid,
+        is_in_mig_mode: denied.is_mig_instance(),
+        nvlinks: Vec::new(),
+        switch_links: if denied.name == own.name { own_card.switch_links } else { 0 },
+    })
 }
 
 fn between(own: &NvmlCard, other: &NvmlCard, peer: usize) -> Option<Link> {

@@ -21,7 +21,7 @@ use crate::backend::{Backend, Clue, Context, Revision};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Vendor};
-use crate::probe::{NVML, Probed, Reply, Request};
+use crate::probe::{NVML, ProbeRequest, Probed, Reply};
 
 const DRIVER: &str = "nvidia";
 const PROC: &str = "/proc/driver/nvidia";
@@ -101,7 +101,11 @@ impl Backend for Nvidia {
         probe::has_started()
     }
 
-    fn probe(&self, request: Request) -> Probed {
+    fn ask_started(&self, context: Context, _: &[String]) -> Option<Probed> {
+        probe::list_started(probe::hint(context))
+    }
+
+    fn probe(&self, request: ProbeRequest) -> Probed {
         if request.hint == Some(NVML) { nvml::cards() } else { probe::list(request.hint) }
     }
 

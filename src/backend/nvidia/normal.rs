@@ -22,7 +22,7 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
     let by_uuid = uuids.as_ref().and_then(|uuids| uuid_mask(uuids, &prediction.base, LONGEST_EVERYWHERE));
     let mut change = cleared.with(ORDER, BY_ADDRESS);
     match (by_number, by_uuid) {
-        (by_number, Some(mask)) if by_number.is_none() || wanted.prefers_uuids => Ok(change.with(CUDA, mask)),
+        (by_number, Some(mask)) if by_number.is_none() || wanted.uses_uuids() => Ok(change.with(CUDA, mask)),
         (Some(mask), _) => {
             let why = if uuids.is_some() {
                 "some drivers ignore a mask as long as these UUIDs would make"

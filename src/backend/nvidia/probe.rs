@@ -6,6 +6,7 @@ use crate::backend::Context;
 use crate::model::{Code, DeviceInfo, Node, PciAddress, Style, Uuid, Vendor};
 use crate::probe::{Library, Listing, Probed, c_text, call, plausible, status, succeeded};
 
+const LIBRARY: &str = "libcuda.so";
 const NO_DEVICE: i32 = 100;
 /// What a bad order gives, and a mask that repeats a GPU.
 pub(super) const INIT_REFUSED: &str = "cuInit returned 101";
@@ -20,11 +21,24 @@ pub(super) fn hint(Context { node, prediction, .. }: Context) -> Option<&'static
     (has_instances || may_have_instances).then_some(MIG)
 }
 
-/// Before `cuInit`, every call gives "not initialised".
 pub(super) fn has_started() -> bool {
+    Library::find_loaded(LIBRARY, count_if_started).is_some()
+}
+
+/// Before `cuInit`, and in a child that was forked after it, every call gives "not initialised".
+fn count_if_started(cuda: &Library) -> Option<u32> {
     let mut count = 0;
-    let status = Library::if_loaded(c"libcuda.so.1", |cuda| status!(cuda, cuDeviceGetCount(&mut count => *mut u32)));
-    matches!(status, Some(Ok(0 | NO_DEVICE)))
+    match status!(cuda, cuDeviceGetCount(&mut count => *mut u32)) {
+        Ok(0) => Some(count),
+        Ok(NO_DEVICE) => Some(0),
+        _ => None,
+    }
+}
+
+pub(super) fn list_started(hint: Option<&str>) -> Option<Probed> {
+    Library::find_loaded(LIBRARY, |cuda| {
+        Some(if count_if_started(cuda)? == 0 { Ok(Listing::default()) } else { list_devices(cuda, hint) })
+    })
 }
 
 pub(super) fn list(hint: Option<&str>) -> Probed {
@@ -33,9 +47,13 @@ pub(super) fn list(hint: Option<&str>) -> Probed {
         NO_DEVICE => return Ok(Listing::default()),
         status => succeeded("cuInit", status)?,
     }
+    list_devices(&cuda, hint)
+}
+
+fn list_devices(cuda: &Library, hint: Option<&str>) -> Probed {
     let mut count = 0;
     call!(cuda, cuDeviceGetCount(&mut count => *mut u32))?;
-    let mut devices = (0..plausible(count)?).map(|ordinal| describe(&cuda, ordinal)).collect::<Probed<Vec<_>>>()?;
+    let mut devices = (0..plausible(count)?).map(|ordinal| describe(cuda, ordinal)).collect::<Probed<Vec<_>>>()?;
     let unused = if hint == Some(MIG) { place_instances(&mut devices, nvml::instances()) } else { Vec::new() };
     let mut version = 0;
     let version = call!(cuda, cuDriverGetVersion(&mut version => *mut u32)).ok().map(|()| version);

@@ -14,7 +14,7 @@ use super::options::RankArgs;
 use crate::list::List;
 use crate::model::{Code, Note, limits, words};
 use crate::place::offer::{self, Offer};
-use crate::place::{Claim, PickOptions, Rank};
+use crate::place::{Claim, Rank};
 use crate::text::{escaped, some_of};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,13 +42,12 @@ pub struct Meeting {
 pub fn attend(
     args: &RankArgs,
     list: &List,
-    options: &PickOptions,
+    rank: Rank,
     offer: impl FnOnce() -> Option<String>,
     claims: Option<&Claims>,
     notes: &mut Vec<Note>,
 ) -> Option<Meeting> {
     let mode = args.meet.unwrap_or(Meet::Auto);
-    let rank = Rank::new(options, &list.env, &mut Vec::new()).ok()?;
     // A node file's ranks are not running here.
     let is_wanted = mode == Meet::Always || mode == Meet::Auto && rank.launcher.is_some() && !list.files.is_recorded();
     if !is_wanted || rank.ranks_on_node().is_some_and(|size| size == 1 || size > limits::RANKS) {
@@ -105,8 +104,12 @@ fn exchange(
     // Whoever cannot read the claims now hears of that when it makes its own.
     let locks = || claims.and_then(|claims| claims.read().ok()).unwrap_or_default();
     let inherited = locks().iter().filter(|lock| lock.is_inherited).map(|lock| lock.start).collect();
-    let own =
-        protocol::Guest { rank: rank.number(), size: rank.at_least(), inherited, offer: offer().unwrap_or_default() };
+    let own = protocol::Guest {
+        rank: rank.number(),
+        size: rank.min_local_size(),
+        inherited,
+        offer: offer().unwrap_or_default(),
+    };
     Some(super::sys::process::surviving_closed_pipes(|| protocol::attend(&name, own, locks, timeout)))
 }
 

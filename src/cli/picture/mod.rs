@@ -8,9 +8,8 @@ mod svg;
 
 use crate::cli::picture::outline::outline;
 use crate::cli::summary::heading;
-use crate::list::List;
+use crate::list::{List, Plan};
 use crate::model::Result;
-use crate::place::Plan;
 
 /// The list's node as an SVG document, with the plan's ranks on it.
 pub fn draw(list: &List, plan: Option<&Plan>) -> Result<String> {

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::files::{Reader, pci};
-use crate::list::List;
+use crate::list::{List, Plan};
 use crate::model::{Access, Card, Certainty, CpuSet, Device, Link, Location, NumaNode, Result, keys_collide};
-use crate::place::{Pick, Plan};
+use crate::place::Pick;
 use crate::text::{dotted, escaped, join};
 use crate::topology::Topology;
 use crate::{backend, sys};

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::files::process::parse_environ;
 use crate::files::{Files, number_after, pci};
 use crate::model::Environ;
 use crate::sys;
@@ -63,12 +64,7 @@ impl ProcFolder {
 
     /// Its environment at `exec`, or `None` if it has been wiped, as by setproctitle.
     pub fn environ(&self) -> io::Result<Option<Environ>> {
-        let bytes = fs::read(self.path.join("environ"))?;
-        let variable = |entry: &[u8]| {
-            let at = entry.iter().position(|&byte| byte == b'=')?;
-            Some((sys::os_string(&entry[..at]), sys::os_string(&entry[at + 1..])))
-        };
-        Ok(bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0).map(variable).collect())
+        Ok(parse_environ(&fs::read(self.path.join("environ"))?))
     }
 
     /// Its own view of the files, if it is in a container or a chroot.

@@ -11,7 +11,7 @@ use super::folder::{OpenNode, ProcFolder, RUNTIME_NODES};
 use crate::files::Process;
 use crate::list::List;
 use crate::model::{Certainty, Code, DeviceInfo, Doubt, Error, Note, Result};
-use crate::place::{PickOptions, Rank};
+use crate::place::{PickOptions, RankIdentity};
 use crate::probe::Probe;
 use crate::query::Query;
 use crate::sys;
@@ -108,7 +108,7 @@ pub fn describe(query: &Query, root: &Path, folder: &ProcFolder) -> Result<Proce
 
 /// The scheduler's job that the list's environment names.
 pub fn job_in(list: &List) -> Option<String> {
-    Rank::new(&PickOptions::new(), &list.env, &mut Vec::new()).unwrap_or_default().job(&list.env)
+    RankIdentity::read(&PickOptions::new(), &list.env).unwrap_or_default().job(&list.env)
 }
 
 /// Those of the `open` nodes that are GPUs of the list's vendor.
