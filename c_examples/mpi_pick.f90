@@ -11,21 +11,19 @@ program mpi_pick
 
     type(visdev_list) :: gpus
     type(visdev_pick) :: pick
-    type(visdev_device) :: gpu
-    character(500) :: why
-    integer :: status
+    character(1024) :: why
+    integer :: rank, status
 
     call MPI_Init()
-    call gpus%open(stat=status, errmsg=why)
-    if (status /= VISDEV_OK) write (error_unit, '(2a)') 'visdev: ', trim(why)
+    call MPI_Comm_rank(MPI_COMM_WORLD, rank)
 
-    ! A rank with no list still takes part, so that all fail together.
+    ! If the list does not open, the next call fails on every rank with the cause.
+    call gpus%open(stat=status)
     pick = visdev_mpi_pick(MPI_COMM_WORLD, gpus, stat=status, errmsg=why)
     if (status == VISDEV_OK) then
         ! A real program now calls cudaSetDevice(pick%ordinal) or acc_set_device_num.
-        gpu = gpus%device(pick%ordinal)
-        print '(a)', gpu%uuid
-    else
+        print '(a)', pick%uuid
+    else if (rank == 0) then
         write (error_unit, '(2a)') 'visdev: ', trim(why)
     end if
 

@@ -10,13 +10,16 @@
 !
 ! - As with `allocate`, a failure sets `stat` and `errmsg`. With no `stat`, it prints why and stops the program.
 ! - Devices, notes and picks are plain values. A fact that is absent is "" or VISDEV_NONE.
-! - Copies of a list are the same list, and fail once it is closed. No thread may use a list while another opens one.
+! - Lists and plans must be closed. A copy refers to the same list or plan, and fails once that has been closed.
+! - No thread may use a list or a plan while another thread opens a list or makes a plan.
 ! - Options are "key=value", with the keys of visdev_options_set() in visdev.h. Trailing spaces do not count.
+! - Names that end with an underscore are for visdev_mpi.f90, and not for callers.
 module visdev
     use, intrinsic :: iso_c_binding
     use, intrinsic :: iso_fortran_env, only: error_unit
     implicit none
     private
+    public :: visdev_report_
 
     ! visdev.h describes these.
     integer, parameter, public :: VISDEV_OK = 0
@@ -53,12 +56,33 @@ module visdev
         character(:), allocatable :: code, message, variable
     end type
 
-    ! A rank's devices and CPUs. `ordinal` is the first of `ordinals`.
+    ! A rank's devices and CPUs.
     type, public :: visdev_pick
+        ! `ordinal` is the first of `ordinals`. For another rank's pick in a plan, these are the devices' ordinals in
+        ! the caller's list, and a device that the caller cannot see has VISDEV_NONE.
         integer :: ordinal = VISDEV_NONE, local_rank = VISDEV_NONE, local_size = VISDEV_NONE
         integer, allocatable :: ordinals(:)
         character(:), allocatable :: cpus
         type(visdev_note), allocatable :: notes(:)
+        ! The identity of the first device, as in visdev_device, whether or not the caller can see that device.
+        integer :: index = VISDEV_NONE, part = VISDEV_NONE
+        character(:), allocatable :: key, pci, uuid
+        ! How many of the node's ranks use the first device, counting this rank. VISDEV_NONE if the rank has no device,
+        ! or if it picked alone and cannot tell what the other ranks take.
+        integer :: sharers = VISDEV_NONE
+    end type
+
+    ! The picks of all the ranks of a node, from gpus%plan() or visdev_mpi_plan(). A plan that is not open has no ranks.
+    type, public :: visdev_plan
+        integer, private :: slot = 0
+    contains
+        procedure :: close => plan_close
+        procedure :: count => plan_count
+        procedure :: pick => plan_pick
+        procedure :: find => plan_find
+        procedure :: link => plan_link
+        procedure :: topology_string => plan_topology_string
+        procedure :: notes => plan_notes
     end type
 
     ! The devices that one runtime will show. One that is not open is empty and unknown.
@@ -75,15 +99,27 @@ module visdev
         procedure :: topology_string => list_topology_string
         procedure :: quda_topology_string => list_quda_topology_string
         procedure :: pick => list_pick
+        procedure :: plan => list_plan
         procedure :: offer => list_offer
+        procedure :: rank_order => list_rank_order
+        procedure :: node_topology_string => list_node_topology_string
     end type
 
-    ! Either topology string fits in this, with its NUL.
+    ! Every topology string fits in this, with its NUL.
     integer(c_size_t), parameter :: LONGEST_STRING = 256
 
-    ! Fortran copies objects freely, so a list holds a slot of this table and not a pointer. No slot is used twice.
-    type(c_ptr), allocatable, save :: handles(:)
-    integer, save :: slots = 0
+    ! The kinds of C object that have notes.
+    integer, parameter :: OF_LIST = 1, OF_PICK = 2, OF_PLAN = 3
+
+    ! Fortran copies objects freely, so a list or a plan holds the number of a slot in this table, and not a pointer.
+    ! Closing empties the slot for all the copies, and no slot is used twice.
+    type :: table_slot
+        type(c_ptr) :: handle = c_null_ptr
+        ! If the list or plan failed to open, the cause. Later calls on the list or plan repeat it.
+        character(:), allocatable :: failure
+    end type
+    type(table_slot), allocatable, save :: table(:)
+    integer, save :: slots_used = 0
 
     ! Each is written out, since gfortran 12 loses VALUE in a procedure that takes its interface from another.
     interface
@@ -247,6 +283,35 @@ module visdev
             type(c_ptr), value :: pick
             integer(c_int), value :: position
         end function
+        integer(c_int) function c_pick_sharers(pick) bind(c, name="visdev_pick_sharers")
+            import
+            type(c_ptr), value :: pick
+        end function
+        integer(c_int) function c_pick_index(pick, position) bind(c, name="visdev_pick_index")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
+        integer(c_int) function c_pick_part(pick, position) bind(c, name="visdev_pick_part")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
+        type(c_ptr) function c_pick_key(pick, position) bind(c, name="visdev_pick_key")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
+        type(c_ptr) function c_pick_pci(pick, position) bind(c, name="visdev_pick_pci")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
+        type(c_ptr) function c_pick_uuid(pick, position) bind(c, name="visdev_pick_uuid")
+            import
+            type(c_ptr), value :: pick
+            integer(c_int), value :: position
+        end function
         type(c_ptr) function c_pick_cpus(pick) bind(c, name="visdev_pick_cpus")
             import
             type(c_ptr), value :: pick
@@ -274,6 +339,65 @@ module visdev
             character(kind=c_char), intent(out) :: buffer(*)
             integer(c_size_t), value :: size
         end function
+        integer(c_int) function c_rank_order(list, buffer, size) bind(c, name="visdev_rank_order")
+            import
+            type(c_ptr), value :: list
+            character(kind=c_char), intent(out) :: buffer(*)
+            integer(c_size_t), value :: size
+        end function
+        integer(c_int) function c_node_topology_string(list, orders, grid, dimensions, buffer, size) &
+            bind(c, name="visdev_node_topology_string")
+            import
+            type(c_ptr), value :: list
+            character(kind=c_char), intent(in) :: orders(*)
+            integer(c_int), intent(in) :: grid(*)
+            integer(c_int), value :: dimensions
+            character(kind=c_char), intent(out) :: buffer(*)
+            integer(c_size_t), value :: size
+        end function
+        integer(c_int) function c_plan_open(list, options, ranks, out) bind(c, name="visdev_plan_open")
+            import
+            type(c_ptr), value :: list, options
+            integer(c_int), value :: ranks
+            type(c_ptr), intent(out) :: out
+        end function
+        subroutine c_plan_close(plan) bind(c, name="visdev_plan_close")
+            import
+            type(c_ptr), value :: plan
+        end subroutine
+        integer(c_int) function c_plan_count(plan) bind(c, name="visdev_plan_count")
+            import
+            type(c_ptr), value :: plan
+        end function
+        type(c_ptr) function c_plan_pick(plan, local_rank) bind(c, name="visdev_plan_pick")
+            import
+            type(c_ptr), value :: plan
+            integer(c_int), value :: local_rank
+        end function
+        type(c_ptr) function c_plan_find(plan, rank) bind(c, name="visdev_plan_find")
+            import
+            type(c_ptr), value :: plan
+            integer(c_int), value :: rank
+        end function
+        type(c_ptr) function c_plan_link(plan, local_rank, other_local_rank) bind(c, name="visdev_plan_link")
+            import
+            type(c_ptr), value :: plan
+            integer(c_int), value :: local_rank, other_local_rank
+        end function
+        type(c_ptr) function c_plan_note(plan, position) bind(c, name="visdev_plan_note")
+            import
+            type(c_ptr), value :: plan
+            integer(c_int), value :: position
+        end function
+        integer(c_int) function c_plan_topology_string(plan, grid, dimensions, buffer, size) &
+            bind(c, name="visdev_plan_topology_string")
+            import
+            type(c_ptr), value :: plan
+            integer(c_int), intent(in) :: grid(*)
+            integer(c_int), value :: dimensions
+            character(kind=c_char), intent(out) :: buffer(*)
+            integer(c_size_t), value :: size
+        end function
         integer(c_size_t) function strlen(string) bind(c)
             import
             type(c_ptr), value :: string
@@ -290,46 +414,36 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_ptr) :: given, opened
-        type(c_ptr), allocatable :: full(:)
         integer :: status
 
         call list%close()
+        opened = c_null_ptr
         call convert(options, given, status)
         if (status == VISDEV_OK .and. present(env)) status = set_env(given, env)
         if (status == VISDEV_OK) status = c_open(given, opened)
         call c_options_free(given)
         call report(status, stat, errmsg)
-        if (status /= VISDEV_OK) return
-
-        if (.not. allocated(handles)) allocate (handles(8))
-        if (slots == size(handles)) then
-            call move_alloc(handles, full)
-            allocate (handles(2*slots))
-            handles(:slots) = full
-        end if
-        slots = slots + 1
-        handles(slots) = opened
-        list%slot = slots
+        call fill_new_slot(opened, list%slot)
     end subroutine
 
     subroutine list_close(list)
         class(visdev_list), intent(inout) :: list
 
-        call c_close(handle(list))
-        if (list%slot > 0) handles(list%slot) = c_null_ptr
+        call c_close(handle(list%slot))
+        call empty_slot(list%slot)
     end subroutine
 
     integer function list_count(list)
         class(visdev_list), intent(in) :: list
 
-        list_count = max(0, c_count(handle(list)))
+        list_count = max(0, int(c_count(handle(list%slot))))
     end function
 
     ! VISDEV_EXACT, VISDEV_ASSUMED or VISDEV_UNKNOWN.
     integer function list_certainty(list)
         class(visdev_list), intent(in) :: list
 
-        list_certainty = c_certainty(handle(list))
+        list_certainty = c_certainty(handle(list%slot))
         if (list_certainty < 0) list_certainty = VISDEV_UNKNOWN
     end function
 
@@ -338,7 +452,7 @@ contains
         class(visdev_list), intent(in) :: list
         type(visdev_note), allocatable :: notes(:)
 
-        call read_notes(handle(list), .false., notes)
+        call read_notes(handle(list%slot), OF_LIST, notes)
     end function
 
     type(visdev_device) function list_device(list, ordinal, stat, errmsg) result(device)
@@ -347,8 +461,8 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        call report_on(list, int(c_index(handle(list), int(ordinal, c_int))), stat, errmsg)
-        call read_device(handle(list), int(ordinal, c_int), device)
+        call report_on('list', list%slot, int(c_index(handle(list%slot), int(ordinal, c_int))), stat, errmsg)
+        call read_device(handle(list%slot), int(ordinal, c_int), device)
     end function
 
     ! The one device that `selector` names, as for visdev_find().
@@ -359,9 +473,9 @@ contains
         character(*), intent(inout), optional :: errmsg
         integer(c_int) :: ordinal
 
-        ordinal = c_find(handle(list), c_string(selector))
-        call report_on(list, int(ordinal), stat, errmsg)
-        call read_device(handle(list), ordinal, device)
+        ordinal = c_find(handle(list%slot), c_string(selector))
+        call report_on('list', list%slot, int(ordinal), stat, errmsg)
+        call read_device(handle(list%slot), ordinal, device)
     end function
 
     ! The process grid and the order of the devices, as in ",topo=1x1x2x2,order=3:1:0.1".
@@ -374,8 +488,9 @@ contains
         character(LONGEST_STRING, c_char) :: buffer
         integer :: length
 
-        length = c_topology_string(handle(list), int(grid, c_int), size(grid, kind=c_int), buffer, LONGEST_STRING)
-        call report_on(list, length, stat, errmsg)
+        length = c_topology_string(handle(list%slot), int(grid, c_int), size(grid, kind=c_int), &
+                                   buffer, LONGEST_STRING)
+        call report_on('list', list%slot, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
@@ -389,8 +504,9 @@ contains
         character(LONGEST_STRING, c_char) :: buffer
         integer :: length
 
-        length = c_quda_topology_string(handle(list), int(grid, c_int), size(grid, kind=c_int), buffer, LONGEST_STRING)
-        call report_on(list, length, stat, errmsg)
+        length = c_quda_topology_string(handle(list%slot), int(grid, c_int), size(grid, kind=c_int), &
+                                        buffer, LONGEST_STRING)
+        call report_on('list', list%slot, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
@@ -402,24 +518,34 @@ contains
         character(*), intent(inout), optional :: errmsg
         type(c_ptr) :: given, picked
         integer :: status
-        integer(c_int) :: at
 
         picked = c_null_ptr
         call convert(options, given, status)
-        if (status == VISDEV_OK) status = c_pick_open(handle(list), given, picked)
+        if (status == VISDEV_OK) status = c_pick_open(handle(list%slot), given, picked)
         call c_options_free(given)
-        call report_on(list, status, stat, errmsg)
-
-        allocate (pick%ordinals(max(0, c_pick_count(picked))))
-        do at = 1, int(size(pick%ordinals), c_int)
-            pick%ordinals(at) = c_pick_device(picked, at - 1_c_int)
-        end do
-        pick%ordinal = number(c_pick_device(picked, 0_c_int))
-        pick%local_rank = number(c_pick_local_rank(picked))
-        pick%local_size = number(c_pick_local_size(picked))
-        call read_text(c_pick_cpus(picked), pick%cpus)
-        call read_notes(picked, .true., pick%notes)
+        call report_on('list', list%slot, status, stat, errmsg)
+        call read_pick(picked, pick)
         call c_pick_close(picked)
+    end function
+
+    ! Makes the picks of a node's `ranks` ranks. With the option "offers" these are the real ranks, which is how
+    ! visdev_mpi_plan() works. Otherwise the plan is a preview of what each rank would get if all saw this list.
+    ! The plan stays valid after the list is closed, and must itself be closed.
+    type(visdev_plan) function list_plan(list, ranks, options, stat, errmsg) result(plan)
+        class(visdev_list), intent(in) :: list
+        integer, intent(in) :: ranks
+        character(*), intent(in), optional :: options(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_ptr) :: given, opened
+        integer :: status
+
+        opened = c_null_ptr
+        call convert(options, given, status)
+        if (status == VISDEV_OK) status = c_plan_open(handle(list%slot), given, int(ranks, c_int), opened)
+        call c_options_free(given)
+        call report_on('list', list%slot, status, stat, errmsg)
+        call fill_new_slot(opened, plan%slot)
     end function
 
     ! One line that tells the other local ranks what this one can take, for the option "offers". visdev_mpi.f90 uses it.
@@ -429,52 +555,217 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: offer
-        character(kind=c_char) :: no_buffer(1)
         type(c_ptr) :: given
+        integer :: status, length
+
+        call convert(options, given, status)
+        ! Making an offer reads files, so the offer is made again only if it does not fit.
+        length = merge(4096, status, status == VISDEV_OK)
+        offer = ''
+        do while (length >= len(offer))
+            offer = repeat(' ', length + 1)
+            length = c_offer(handle(list%slot), given, offer, len(offer, c_size_t))
+        end do
+        call c_options_free(given)
+        call report_on('list', list%slot, length, stat, errmsg)
+        offer = offer(:max(0, length))
+    end function
+
+    ! This rank's part of node_topology_string(), as in "3:1": the devices that `visdev run` gave the rank, or else its
+    ! whole list. A list that is not open, or whose certainty is VISDEV_UNKNOWN, gives "".
+    function list_rank_order(list) result(order)
+        class(visdev_list), intent(in) :: list
+        character(:), allocatable :: order
+        character(kind=c_char) :: no_buffer(1)
         integer :: length
 
-        call convert(options, given, length)
-        if (length == VISDEV_OK) length = c_offer(handle(list), given, no_buffer, 0_c_size_t)
-        offer = repeat(' ', max(0, length) + 1)
-        if (length > 0) length = c_offer(handle(list), given, offer, len(offer, c_size_t))
-        call c_options_free(given)
-        call report_on(list, length, stat, errmsg)
-        offer = offer(:max(0, min(length, len(offer) - 1)))
+        length = c_rank_order(handle(list%slot), no_buffer, 0_c_size_t)
+        order = repeat(' ', max(0, length) + 1)
+        length = c_rank_order(handle(list%slot), order, len(order, c_size_t))
+        order = order(:max(0, length))
     end function
 
-    type(c_ptr) function handle(list)
+    ! The topology string of a node whose ranks have no plan. `orders` has each local rank's rank_order(), separated by
+    ! line ends. visdev_mpi_topology_string() gathers the orders and calls this function.
+    function list_node_topology_string(list, orders, grid, stat, errmsg) result(string)
         class(visdev_list), intent(in) :: list
+        character(*), intent(in) :: orders
+        integer, intent(in) :: grid(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: string
+        character(LONGEST_STRING, c_char) :: buffer
+        integer :: length
 
-        handle = c_null_ptr
-        if (list%slot > 0) handle = handles(list%slot)
+        length = c_node_topology_string(handle(list%slot), c_string(orders), int(grid, c_int), size(grid, kind=c_int), &
+                                        buffer, LONGEST_STRING)
+        call report_on('list', list%slot, length, stat, errmsg)
+        string = buffer(:max(0, length))
     end function
 
-    ! As `report`, for a call on a list. C would only say that a pointer is null.
-    subroutine report_on(list, status, stat, errmsg)
-        class(visdev_list), intent(in) :: list
-        integer, intent(in) :: status
+    subroutine plan_close(plan)
+        class(visdev_plan), intent(inout) :: plan
+
+        call c_plan_close(handle(plan%slot))
+        call empty_slot(plan%slot)
+    end subroutine
+
+    ! The number of ranks in the plan.
+    integer function plan_count(plan)
+        class(visdev_plan), intent(in) :: plan
+
+        plan_count = max(0, int(c_plan_count(handle(plan%slot))))
+    end function
+
+    ! The pick of a rank, by its number on the node, which counts from 0.
+    type(visdev_pick) function plan_pick(plan, local_rank, stat, errmsg) result(pick)
+        class(visdev_plan), intent(in) :: plan
+        integer, intent(in) :: local_rank
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_ptr) :: picked
+
+        picked = c_plan_pick(handle(plan%slot), int(local_rank, c_int))
+        call report_on('plan', plan%slot, status_of(picked), stat, errmsg)
+        call read_pick(picked, pick)
+    end function
+
+    ! The pick of a rank, by its number in the communicator. A rank that is on another node, or is negative as
+    ! MPI_PROC_NULL is, gives an empty pick whose local_rank is VISDEV_NONE. That is no failure.
+    type(visdev_pick) function plan_find(plan, rank, stat, errmsg) result(pick)
+        class(visdev_plan), intent(in) :: plan
+        integer, intent(in) :: rank
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        if (c_associated(handle(list))) then
-            call report(status, stat, errmsg)
-        else
-            call report(int(c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string('the list is not open'))), stat, errmsg)
+        call report_on('plan', plan%slot, VISDEV_OK, stat, errmsg)
+        call read_pick(c_plan_find(handle(plan%slot), int(rank, c_int)), pick)
+    end function
+
+    ! How the first devices of two local ranks are connected: "same", "nvlink", "xgmi", or else their PCI distance,
+    ! which is "PIX", "PXB", "PHB", "NODE" or "SYS". "" if one of the ranks has no device.
+    ! The first call reads the links. For NVIDIA's GPUs it starts a process that asks NVML, unless "probe" is never.
+    function plan_link(plan, local_rank, other_local_rank, stat, errmsg) result(link)
+        class(visdev_plan), intent(in) :: plan
+        integer, intent(in) :: local_rank, other_local_rank
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: link
+        type(c_ptr) :: name
+
+        name = c_plan_link(handle(plan%slot), int(local_rank, c_int), int(other_local_rank, c_int))
+        call report_on('plan', plan%slot, status_of(name), stat, errmsg)
+        call read_text(name, link)
+    end function
+
+    ! The process grid and the ranks' devices by local rank, as in ",topo=1x1x1x4,order=0:5:3:6".
+    function plan_topology_string(plan, grid, stat, errmsg) result(string)
+        class(visdev_plan), intent(in) :: plan
+        integer, intent(in) :: grid(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: string
+        character(LONGEST_STRING, c_char) :: buffer
+        integer :: length
+
+        length = c_plan_topology_string(handle(plan%slot), int(grid, c_int), size(grid, kind=c_int), &
+                                        buffer, LONGEST_STRING)
+        call report_on('plan', plan%slot, length, stat, errmsg)
+        string = buffer(:max(0, length))
+    end function
+
+    ! The list's notes, then those on the ranks and on their NICs.
+    function plan_notes(plan) result(notes)
+        class(visdev_plan), intent(in) :: plan
+        type(visdev_note), allocatable :: notes(:)
+
+        call read_notes(handle(plan%slot), OF_PLAN, notes)
+    end function
+
+    ! Stores a list or a plan that has just been opened. If `opened` is NULL, the slot keeps the library's last error.
+    subroutine fill_new_slot(opened, slot)
+        type(c_ptr), intent(in) :: opened
+        integer, intent(out) :: slot
+        type(table_slot), allocatable :: larger(:)
+
+        if (.not. allocated(table)) allocate (table(8))
+        if (slots_used == size(table)) then
+            allocate (larger(2*slots_used))
+            larger(:slots_used) = table
+            call move_alloc(larger, table)
         end if
+        slots_used = slots_used + 1
+        slot = slots_used
+        table(slot)%handle = opened
+        if (.not. c_associated(opened)) call read_text(c_last_error(), table(slot)%failure)
     end subroutine
 
+    subroutine empty_slot(slot)
+        integer, intent(in) :: slot
+
+        if (slot == 0) return
+        table(slot)%handle = c_null_ptr
+        if (allocated(table(slot)%failure)) deallocate (table(slot)%failure)
+    end subroutine
+
+    ! NULL if the list or plan in this slot is not open.
+    type(c_ptr) function handle(slot)
+        integer, intent(in) :: slot
+
+        handle = c_null_ptr
+        if (slot > 0) handle = table(slot)%handle
+    end function
+
+    ! The status of a C function that returns NULL for a bad argument.
+    integer function status_of(pointer)
+        type(c_ptr), intent(in) :: pointer
+
+        status_of = merge(VISDEV_OK, VISDEV_ERROR_ARGUMENT, c_associated(pointer))
+    end function
+
+    ! As `report`, for a call on a list or a plan. If that is not open, C would only say that a pointer is NULL.
+    subroutine report_on(noun, slot, status, stat, errmsg)
+        character(*), intent(in) :: noun
+        integer, intent(in) :: slot, status
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: sentence
+
+        if (c_associated(handle(slot))) then
+            call report(status, stat, errmsg)
+            return
+        end if
+        sentence = 'the '//noun//' is not open'
+        if (slot > 0) then
+            if (allocated(table(slot)%failure)) sentence = sentence//', after this error: '//table(slot)%failure
+        end if
+        call report(int(c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string(sentence))), stat, errmsg)
+    end subroutine
+
+    ! Reports the result of a C function. The cause of a failure is the library's last error.
     subroutine report(status, stat, errmsg)
         integer, intent(in) :: status
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: sentence
 
+        sentence = ''
+        if (status < VISDEV_NONE) call read_text(c_last_error(), sentence)
+        call visdev_report_(status, sentence, stat, errmsg)
+    end subroutine
+
+    ! Sets `stat`, and after a failure `errmsg`. A failure with no `stat` prints `sentence` and stops the program.
+    subroutine visdev_report_(status, sentence, stat, errmsg)
+        integer, intent(in) :: status
+        character(*), intent(in) :: sentence
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
         if (present(stat)) stat = merge(status, VISDEV_OK, status < VISDEV_NONE)
         if (status >= VISDEV_NONE) return
-        call read_text(c_last_error(), sentence)
         if (present(errmsg)) errmsg = sentence
         if (present(stat)) return
-        write (error_unit, '(2a)') 'visdev: ', sentence
+        write (error_unit, '(2a)') 'visdev: ', trim(sentence)
         flush (error_unit)
         error stop 1
     end subroutine
@@ -540,9 +831,33 @@ contains
         device%integrated = c_is_integrated(list, ordinal) == 1
     end subroutine
 
-    subroutine read_notes(owner, is_pick, notes)
+    ! NULL gives an empty pick, in which every fact is absent.
+    subroutine read_pick(picked, pick)
+        type(c_ptr), intent(in) :: picked
+        type(visdev_pick), intent(out) :: pick
+        integer(c_int), parameter :: first = 0
+        integer(c_int) :: at
+
+        allocate (pick%ordinals(max(0, int(c_pick_count(picked)))))
+        do at = 1, int(size(pick%ordinals), c_int)
+            pick%ordinals(at) = c_pick_device(picked, at - 1_c_int)
+        end do
+        pick%ordinal = number(c_pick_device(picked, first))
+        pick%index = number(c_pick_index(picked, first))
+        pick%part = number(c_pick_part(picked, first))
+        call read_text(c_pick_key(picked, first), pick%key)
+        call read_text(c_pick_pci(picked, first), pick%pci)
+        call read_text(c_pick_uuid(picked, first), pick%uuid)
+        pick%sharers = number(c_pick_sharers(picked))
+        pick%local_rank = number(c_pick_local_rank(picked))
+        pick%local_size = number(c_pick_local_size(picked))
+        call read_text(c_pick_cpus(picked), pick%cpus)
+        call read_notes(picked, OF_PICK, pick%notes)
+    end subroutine
+
+    subroutine read_notes(owner, owner_kind, notes)
         type(c_ptr), intent(in) :: owner
-        logical, intent(in) :: is_pick
+        integer, intent(in) :: owner_kind
         type(visdev_note), allocatable, intent(out) :: notes(:)
         type(c_ptr) :: note
         integer(c_int) :: count, at
@@ -563,11 +878,14 @@ contains
         type(c_ptr) function note_at(position)
             integer(c_int), intent(in) :: position
 
-            if (is_pick) then
+            select case (owner_kind)
+            case (OF_PICK)
                 note_at = c_pick_note(owner, position)
-            else
+            case (OF_PLAN)
+                note_at = c_plan_note(owner, position)
+            case default
                 note_at = c_list_note(owner, position)
-            end if
+            end select
         end function
     end subroutine
 

@@ -1,127 +1,195 @@
 ! visdev for MPI programs in Fortran 2008. Compile this file after visdev.f90, with MPI's compiler, and link -lvisdev.
 ! SPDX-License-Identifier: MIT OR Apache-2.0
 !
-!     call gpus%open()
-!     pick = visdev_mpi_pick(MPI_COMM_WORLD, gpus)
+!     call gpus%open(stat=status)
+!     plan = visdev_mpi_plan(MPI_COMM_WORLD, gpus)
+!     own = plan%find(rank)
+!     next = plan%find(rank + 1)
+!     if (next%local_rank /= VISDEV_NONE) print *, plan%link(own%local_rank, next%local_rank)
+!     key = visdev_mpi_topology_string(MPI_COMM_WORLD, plan, [1, 1, 1, 4])
 !
 ! - Every function is collective over `comm`, which is mpi_f08's type or the integer of `use mpi` and mpif.h.
-! - A failure comes on all ranks or on none, and sets `stat` and `errmsg` or stops the program, as in visdev.f90.
-!   MPI's own errors go to the communicator's error handler, which by default ends the job.
+! - A function fails on all ranks or on none, so no rank is left waiting. A rank whose list did not open must still call
+!   the function. A failure sets `stat` and `errmsg` or stops the program, as in visdev.f90.
+! - After a failure every rank has the same `stat` and the same `errmsg`, which names the lowest rank that has a cause
+!   of its own: "rank 3 on node07: no GPU is visible to pick from: CUDA_VISIBLE_DEVICES ...".
+! - MPI's own errors go to the communicator's error handler, which by default ends the job. If the handler returns, the
+!   function fails with VISDEV_ERROR_MPI.
 module visdev_mpi
-    use, intrinsic :: iso_fortran_env, only: error_unit
     use mpi_f08
     use visdev
     implicit none
     private
-    public :: visdev_mpi_pick, visdev_mpi_topology_string, visdev_mpi_quda_topology_string
+    public :: visdev_mpi_plan, visdev_mpi_pick, visdev_mpi_topology_string, visdev_mpi_quda_topology_string
 
-    ! visdev_mpi_pick(comm, gpus [, options]) is gpus%pick(options), with the local rank from MPI itself.
+    ! An MPI call has failed.
+    integer, parameter, public :: VISDEV_ERROR_MPI = -100
+
+    ! visdev_mpi_plan(comm, gpus [, options]) places the ranks of `comm`, and gives each rank the picks of all those on
+    ! its own node. plan%find() takes ranks of `comm`, and gives the caller's own pick too. The plan must be closed.
     !
     ! The ranks of each node exchange their devices and CPUs, and are placed together whatever masks each was given.
-    ! Without "share=1", sharing that cannot be avoided is VISDEV_ERROR_REFUSED. A rank whose list did not open must
-    ! still call it, so that none is left waiting.
+    ! Without "share=1", sharing that cannot be avoided is VISDEV_ERROR_REFUSED.
+    interface visdev_mpi_plan
+        module procedure node_plan, node_plan_by_integer
+    end interface
+
+    ! visdev_mpi_pick(comm, gpus [, options]) places the ranks in the same way, but gives only the caller's own pick.
     interface visdev_mpi_pick
-        module procedure pick_together, pick_together_by_integer
+        module procedure own_pick, own_pick_by_integer
     end interface
 
-    ! visdev_mpi_topology_string(comm, gpus, grid) is rank 0's string on every rank, so that all share one tuning key.
-    ! Only rank 0 needs an open list.
+    ! visdev_mpi_topology_string(comm, plan, grid) is rank 0's plan%topology_string(grid) on every rank, so that all
+    ! ranks share one tuning key. Only rank 0 needs an open plan.
+    !
+    ! visdev_mpi_topology_string(comm, gpus, grid) is for a program that has no plan. Each rank of rank 0's node
+    ! contributes the devices that `visdev run` gave it, or else its whole list. If all contribute the same, the result
+    ! is rank 0's gpus%topology_string(grid). Otherwise the order lists the contributions by local rank, so that four
+    ! ranks with the masks 0, 5, 3 and 6 get ",topo=1x1x1x4,order=0:5:3:6". Only rank 0 needs an open list.
     interface visdev_mpi_topology_string
-        module procedure own_string, own_string_by_integer
+        module procedure plan_string, plan_string_by_integer, list_string, list_string_by_integer
     end interface
 
-    ! The same for QUDA's own string.
+    ! visdev_mpi_quda_topology_string(comm, gpus, grid) is rank 0's gpus%quda_topology_string(grid) on every rank, as
+    ! QUDA broadcasts it. Only rank 0 needs an open list.
     interface visdev_mpi_quda_topology_string
         module procedure quda_string, quda_string_by_integer
     end interface
 
-    integer, parameter :: LONGEST_SENTENCE = 1024
+    ! Every topology string fits in this.
+    integer, parameter :: LONGEST_STRING = 256
+
+    ! How a collective function has gone so far on this rank. A rank that has failed still takes part in every MPI call,
+    ! and `agree` then gives one failure to all ranks.
+    type :: outcome
+        integer :: status = VISDEV_OK
+        character(1024) :: sentence = ''
+    end type
+
+    type(outcome), parameter :: FAILURE_OF_MPI = outcome(VISDEV_ERROR_MPI, 'an MPI call has failed')
 
 contains
 
-    type(visdev_pick) function pick_together(comm, gpus, options, stat, errmsg) result(pick)
+    type(visdev_plan) function node_plan(comm, gpus, options, stat, errmsg) result(plan)
         type(MPI_Comm), intent(in) :: comm
         type(visdev_list), intent(in) :: gpus
         character(*), intent(in), optional :: options(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
+        type(outcome) :: state
+
+        call place(comm, gpus, options, state, plan=plan)
+        if (state%status /= VISDEV_OK) call plan%close()
+        call visdev_report_(state%status, state%sentence, stat, errmsg)
+    end function
+
+    type(visdev_pick) function own_pick(comm, gpus, options, stat, errmsg) result(pick)
+        type(MPI_Comm), intent(in) :: comm
+        type(visdev_list), intent(in) :: gpus
+        character(*), intent(in), optional :: options(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(outcome) :: state
+        type(visdev_plan) :: no_plan
+        integer :: ignored
+
+        call place(comm, gpus, options, state, pick=pick)
+        ! A plan that is not open gives the empty pick, in which every fact is absent.
+        if (state%status /= VISDEV_OK) pick = no_plan%find(0, ignored)
+        call visdev_report_(state%status, state%sentence, stat, errmsg)
+    end function
+
+    ! Exchanges the offers of each node's ranks, and makes `pick` or `plan`, whichever is present.
+    subroutine place(comm, gpus, options, state, pick, plan)
+        type(MPI_Comm), intent(in) :: comm
+        type(visdev_list), intent(in) :: gpus
+        character(*), intent(in), optional :: options(:)
+        type(outcome), intent(out) :: state
+        type(visdev_pick), intent(inout), optional :: pick
+        type(visdev_plan), intent(inout), optional :: plan
         type(MPI_Comm) :: node
         character(:), allocatable :: offer, offers
-        character(LONGEST_SENTENCE) :: sentence
-        integer :: local_rank, local_size, status, worst
+        character(32) :: numbers(3)
+        integer :: rank, local_rank, local_size
+        logical :: all_have_offered
 
-        call MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, node)
+        call split_by_node(comm, node, state)
+        if (state%status /= VISDEV_OK) return
+        call MPI_Comm_rank(comm, rank)
         call MPI_Comm_rank(node, local_rank)
         call MPI_Comm_size(node, local_size)
-        offer = gpus%offer(for_rank(options, local_rank, local_size, ''), status, sentence)
-        call gather_lines(node, local_size, offer, offers)
+        write (numbers, '(a, i0)') 'comm-rank=', rank, 'local-rank=', local_rank, 'local-size=', local_size
+
+        offer = gpus%offer(joined(options, numbers, ''), state%status, state%sentence)
+        call gather_lines(node, offer, offers, state, all_have_offered)
         call MPI_Comm_free(node)
-        if (status == VISDEV_OK) then
-            pick = gpus%pick(for_rank(options, local_rank, local_size, 'offers='//offers), status, sentence)
-        end if
 
-        call MPI_Allreduce(status, worst, 1, MPI_INTEGER, MPI_MIN, comm)
-        if (status == VISDEV_OK .and. worst /= VISDEV_OK) then
-            status = VISDEV_ERROR_REFUSED
-            sentence = 'another rank got no device of its own'
+        ! If another rank of the node has failed, this rank has no cause of its own, and learns the other's in `agree`.
+        if (state%status == VISDEV_OK .and. all_have_offered) then
+            offers = 'offers='//offers
+            if (present(pick)) pick = gpus%pick(joined(options, numbers, offers), state%status, state%sentence)
+            if (present(plan)) then
+                plan = gpus%plan(local_size, joined(options, numbers, offers), state%status, state%sentence)
+            end if
         end if
-        if (status /= VISDEV_OK) call make_empty(pick)
-        call report(status, sentence, stat, errmsg)
-    end function
+        call agree(comm, state)
+    end subroutine
 
-    ! The caller's options, then the rank's place on its node, then one more.
-    function for_rank(options, local_rank, local_size, more) result(joined)
+    ! The caller's options, followed by those that MPI decides: the rank's `numbers` and the `offers`, if there are any.
+    function joined(options, numbers, offers)
         character(*), intent(in), optional :: options(:)
-        integer, intent(in) :: local_rank, local_size
-        character(*), intent(in) :: more
+        character(*), intent(in) :: numbers(:), offers
         character(:), allocatable :: joined(:)
-        integer :: given, width
+        integer :: given, width, at
 
         given = 0
-        width = max(32, len(more))
+        width = max(len(numbers), len(offers))
         if (present(options)) given = size(options)
         if (present(options)) width = max(width, len(options))
-        allocate (character(width) :: joined(given + 3))
-        if (present(options)) joined(:given) = options
-        write (joined(given + 1), '(a, i0)') 'local-rank=', local_rank
-        write (joined(given + 2), '(a, i0)') 'local-size=', local_size
-        joined(given + 3) = more
+        allocate (character(width) :: joined(given + size(numbers) + 1))
+        do at = 1, given
+            joined(at) = options(at)
+            if (index(options(at), 'offers=') == 1) joined(at) = ''
+        end do
+        joined(given + 1:given + size(numbers)) = numbers
+        joined(size(joined)) = offers
     end function
 
-    ! Every rank's `line`, in order and separated by line ends.
-    subroutine gather_lines(node, ranks, line, lines)
-        type(MPI_Comm), intent(in) :: node
-        integer, intent(in) :: ranks
-        character(*), intent(in) :: line
-        character(:), allocatable, intent(out) :: lines
-        character, allocatable :: own(:), letters(:)
-        integer :: lengths(ranks), starts(ranks), rank
+    function plan_string(comm, plan, grid, stat, errmsg) result(string)
+        type(MPI_Comm), intent(in) :: comm
+        type(visdev_plan), intent(in) :: plan
+        integer, intent(in) :: grid(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: string
+        type(outcome) :: state
 
-        allocate (own(len(line) + 1))
-        own = transfer(line//new_line('a'), own)
-        call MPI_Allgather([size(own)], 1, MPI_INTEGER, lengths, 1, MPI_INTEGER, node)
-        starts = [(sum(lengths(:rank - 1)), rank=1, ranks)]
-        allocate (letters(sum(lengths)))
-        call MPI_Allgatherv(own, size(own), MPI_CHARACTER, letters, lengths, starts, MPI_CHARACTER, node)
-        lines = transfer(letters(:size(letters) - 1), repeat(' ', size(letters) - 1))
-    end subroutine
+        string = plan%topology_string(grid, state%status, state%sentence)
+        call take_from_rank_0(comm, string, state)
+        call visdev_report_(state%status, state%sentence, stat, errmsg)
+    end function
 
-    subroutine make_empty(pick)
-        type(visdev_pick), intent(out) :: pick
-
-        allocate (pick%ordinals(0), pick%notes(0))
-        pick%cpus = ''
-    end subroutine
-
-    function own_string(comm, gpus, grid, stat, errmsg) result(string)
+    function list_string(comm, gpus, grid, stat, errmsg) result(string)
         type(MPI_Comm), intent(in) :: comm
         type(visdev_list), intent(in) :: gpus
         integer, intent(in) :: grid(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        character(:), allocatable :: string
+        character(:), allocatable :: string, orders
+        type(outcome) :: state
+        type(MPI_Comm) :: node
 
-        call broadcast_string(comm, gpus, grid, .false., string, stat, errmsg)
+        string = ''
+        call split_by_node(comm, node, state)
+        if (state%status == VISDEV_OK) then
+            call gather_lines(node, gpus%rank_order(), orders, state)
+            call MPI_Comm_free(node)
+            if (state%status == VISDEV_OK) then
+                string = gpus%node_topology_string(orders, grid, state%status, state%sentence)
+            end if
+            call take_from_rank_0(comm, string, state)
+        end if
+        call visdev_report_(state%status, state%sentence, stat, errmsg)
     end function
 
     function quda_string(comm, gpus, grid, stat, errmsg) result(string)
@@ -131,64 +199,138 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
+        type(outcome) :: state
 
-        call broadcast_string(comm, gpus, grid, .true., string, stat, errmsg)
+        string = gpus%quda_topology_string(grid, state%status, state%sentence)
+        call take_from_rank_0(comm, string, state)
+        call visdev_report_(state%status, state%sentence, stat, errmsg)
     end function
 
-    subroutine broadcast_string(comm, gpus, grid, is_qudas, string, stat, errmsg)
+    ! Gives every rank the string of rank 0, or else the failure of rank 0 and an empty string.
+    subroutine take_from_rank_0(comm, string, state)
         type(MPI_Comm), intent(in) :: comm
-        type(visdev_list), intent(in) :: gpus
-        integer, intent(in) :: grid(:)
-        logical, intent(in) :: is_qudas
-        character(:), allocatable, intent(out) :: string
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-        ! The string, or else the sentence of rank 0's failure.
-        character(LONGEST_SENTENCE) :: text, sentence
-        integer :: rank, status
+        character(:), allocatable, intent(inout) :: string
+        type(outcome), intent(inout) :: state
+        character(LONGEST_STRING) :: text
+        integer :: rank, ierror
+
+        text = string
+        string = ''
+        call MPI_Comm_rank(comm, rank, ierror)
+        if (has_failed(ierror, state)) return
+        ! It does not matter whether another rank could make a string of its own.
+        if (rank /= 0 .and. state%status /= VISDEV_ERROR_MPI) state%status = VISDEV_OK
+        call agree(comm, state)
+        if (state%status /= VISDEV_OK) return
+        call MPI_Bcast(text, len(text), MPI_CHARACTER, 0, comm, ierror)
+        if (.not. has_failed(ierror, state)) string = trim(text)
+    end subroutine
+
+    ! If any rank has failed, gives every rank the status of the lowest such rank, with its number, host and cause.
+    subroutine agree(comm, state)
+        type(MPI_Comm), intent(in) :: comm
+        type(outcome), intent(inout) :: state
+        character(MPI_MAX_PROCESSOR_NAME) :: host
+        character(len(state%sentence)) :: cause
+        integer :: rank, own, lowest, length, ierror
 
         call MPI_Comm_rank(comm, rank)
-        if (rank == 0) then
-            if (is_qudas) then
-                text = gpus%quda_topology_string(grid, status, sentence)
-            else
-                text = gpus%topology_string(grid, status, sentence)
-            end if
-            if (status /= VISDEV_OK) text = 'on rank 0: '//trim(sentence)
+        own = merge(rank, huge(rank), state%status /= VISDEV_OK)
+        call MPI_Allreduce(own, lowest, 1, MPI_INTEGER, MPI_MIN, comm, ierror)
+        if (has_failed(ierror, state)) return
+        if (lowest == huge(rank)) return
+        if (rank == lowest) then
+            call MPI_Get_processor_name(host, length)
+            cause = state%sentence
+            write (state%sentence, '(a, i0, 4a)') 'rank ', rank, ' on ', host(:min(length, 64)), ': ', cause(:900)
         end if
-        call MPI_Bcast(status, 1, MPI_INTEGER, 0, comm)
-        call MPI_Bcast(text, len(text), MPI_CHARACTER, 0, comm)
-        string = ''
-        if (status == VISDEV_OK) string = trim(text)
-        call report(status, text, stat, errmsg)
+        call MPI_Bcast(state%status, 1, MPI_INTEGER, lowest, comm, ierror)
+        if (has_failed(ierror, state)) return
+        call MPI_Bcast(state%sentence, len(state%sentence), MPI_CHARACTER, lowest, comm, ierror)
+        if (ierror /= MPI_SUCCESS) state = FAILURE_OF_MPI
     end subroutine
 
-    subroutine report(status, sentence, stat, errmsg)
-        integer, intent(in) :: status
-        character(*), intent(in) :: sentence
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+    ! The ranks of `comm` on the caller's node, in the order that they have in `comm`.
+    subroutine split_by_node(comm, node, state)
+        type(MPI_Comm), intent(in) :: comm
+        type(MPI_Comm), intent(out) :: node
+        type(outcome), intent(inout) :: state
+        integer :: ierror
 
-        if (present(stat)) stat = status
-        if (status == VISDEV_OK) return
-        if (present(errmsg)) errmsg = sentence
-        if (present(stat)) return
-        write (error_unit, '(2a)') 'visdev: ', trim(sentence)
-        flush (error_unit)
-        error stop 1
+        call MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, node, ierror)
+        if (ierror /= MPI_SUCCESS) state = FAILURE_OF_MPI
     end subroutine
 
-    type(visdev_pick) function pick_together_by_integer(comm, gpus, options, stat, errmsg) result(pick)
+    ! Gives every rank of `node` all the ranks' lines, in order and separated by line ends.
+    subroutine gather_lines(node, line, lines, state, none_is_empty)
+        type(MPI_Comm), intent(in) :: node
+        character(*), intent(in) :: line
+        character(:), allocatable, intent(out) :: lines
+        type(outcome), intent(inout) :: state
+        logical, intent(out), optional :: none_is_empty
+        character, allocatable :: letters(:)
+        character :: own(len(line) + 1)
+        integer, allocatable :: lengths(:), starts(:)
+        integer :: ranks, rank, ierror
+
+        lines = ''
+        if (present(none_is_empty)) none_is_empty = .false.
+        call MPI_Comm_size(node, ranks)
+        allocate (lengths(ranks), starts(ranks))
+        own = transfer(line//new_line('a'), own)
+        call MPI_Allgather([size(own)], 1, MPI_INTEGER, lengths, 1, MPI_INTEGER, node, ierror)
+        if (has_failed(ierror, state)) return
+        starts(:) = [(sum(lengths(:rank - 1)), rank=1, ranks)]
+        allocate (letters(sum(lengths)))
+        call MPI_Allgatherv(own, size(own), MPI_CHARACTER, letters, lengths, starts, MPI_CHARACTER, node, ierror)
+        if (has_failed(ierror, state)) return
+        lines = transfer(letters(:size(letters) - 1), repeat(' ', size(letters) - 1))
+        if (present(none_is_empty)) none_is_empty = all(lengths > 1)
+    end subroutine
+
+    ! Whether an MPI call has failed. If so, that becomes this rank's failure.
+    logical function has_failed(ierror, state)
+        integer, intent(in) :: ierror
+        type(outcome), intent(inout) :: state
+
+        has_failed = ierror /= MPI_SUCCESS
+        if (has_failed) state = FAILURE_OF_MPI
+    end function
+
+    ! The remaining functions take the integer communicators of `use mpi` and mpif.h.
+
+    type(visdev_plan) function node_plan_by_integer(comm, gpus, options, stat, errmsg) result(plan)
         integer, intent(in) :: comm
         type(visdev_list), intent(in) :: gpus
         character(*), intent(in), optional :: options(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        pick = pick_together(MPI_Comm(comm), gpus, options, stat, errmsg)
+        plan = node_plan(MPI_Comm(comm), gpus, options, stat, errmsg)
     end function
 
-    function own_string_by_integer(comm, gpus, grid, stat, errmsg) result(string)
+    type(visdev_pick) function own_pick_by_integer(comm, gpus, options, stat, errmsg) result(pick)
+        integer, intent(in) :: comm
+        type(visdev_list), intent(in) :: gpus
+        character(*), intent(in), optional :: options(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        pick = own_pick(MPI_Comm(comm), gpus, options, stat, errmsg)
+    end function
+
+    function plan_string_by_integer(comm, plan, grid, stat, errmsg) result(string)
+        integer, intent(in) :: comm
+        type(visdev_plan), intent(in) :: plan
+        integer, intent(in) :: grid(:)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        character(:), allocatable :: string
+
+        string = plan_string(MPI_Comm(comm), plan, grid, stat, errmsg)
+    end function
+
+    function list_string_by_integer(comm, gpus, grid, stat, errmsg) result(string)
         integer, intent(in) :: comm
         type(visdev_list), intent(in) :: gpus
         integer, intent(in) :: grid(:)
@@ -196,7 +338,7 @@ contains
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
 
-        call broadcast_string(MPI_Comm(comm), gpus, grid, .false., string, stat, errmsg)
+        string = list_string(MPI_Comm(comm), gpus, grid, stat, errmsg)
     end function
 
     function quda_string_by_integer(comm, gpus, grid, stat, errmsg) result(string)
@@ -207,6 +349,6 @@ contains
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
 
-        call broadcast_string(MPI_Comm(comm), gpus, grid, .true., string, stat, errmsg)
+        string = quda_string(MPI_Comm(comm), gpus, grid, stat, errmsg)
     end function
 end module visdev_mpi

@@ -6,7 +6,10 @@ program api
     if (command_argument_count() > 0) call fail_without_stat()
     call facts()
     call notes_and_picks()
+    call preview()
+    call real_ranks()
     call failures()
+    call failures_of_plans()
     print '(a)', 'ok'
 
 contains
@@ -59,6 +62,70 @@ contains
         call gpus%close()
         call check(pick%ordinal == 2 .and. all(pick%ordinals == [2, 3]) .and. pick%cpus == '16-31,80-95', 'pick')
         call check(pick%local_rank == 1 .and. pick%local_size == 2 .and. size(pick%notes) == 0, 'rank')
+        call check(pick%index == 2 .and. pick%part == VISDEV_NONE .and. pick%sharers == 1, 'the numbers of a pick')
+        call check(pick%uuid == 'GPU-a2a2a2a2a2a2a2a2' .and. pick%pci == '0000:12:00.0', 'the identity of a pick')
+        call check(pick%key == pick%pci, 'the key of a pick')
+    end subroutine
+
+    subroutine preview()
+        type(visdev_list) :: gpus
+        type(visdev_plan) :: plan
+        type(visdev_pick) :: pick
+        integer :: status
+
+        call gpus%open(env=['HIP_VISIBLE_DEVICES=3,1,1'])
+        plan = gpus%plan(3, ['share=1'])
+        call gpus%close()
+        call check(plan%count() == 3, 'a plan outlives its list')
+        call check(plan%topology_string([1, 3]) == ',topo=1x3,order=3:1:3', 'the string of a plan')
+        call check(plan%link(0, 2) == 'same', 'two ranks on one GPU')
+        call check(plan%link(0, 1) == 'SYS', 'two ranks on different sockets')
+        associate (notes => plan%notes())
+            call check(notes(1)%variable == 'HIP_VISIBLE_DEVICES', 'the notes of a plan')
+        end associate
+        pick = plan%find(3, status)
+        call check(status == VISDEV_OK .and. pick%local_rank == VISDEV_NONE, 'a rank of another node')
+        call check(size(pick%ordinals) == 0 .and. pick%uuid == '' .and. pick%sharers == VISDEV_NONE, 'its empty pick')
+        pick = plan%pick(2)
+        call plan%close()
+        call check(all([pick%local_rank, pick%ordinal, pick%index, pick%sharers] == [2, 0, 3, 2]), 'a pick of a plan')
+
+        call gpus%open(['node=example:intel'], ['ZE_FLAT_DEVICE_HIERARCHY=FLAT'])
+        plan = gpus%plan(2)
+        pick = plan%pick(1)
+        call check(pick%index == 0 .and. pick%part == 1 .and. pick%key == pick%pci//'/1', 'a tile')
+        call plan%close()
+        plan = gpus%plan(2, ['devices-per-rank=0'])
+        call check(plan%link(0, 1, status) == '', 'ranks with no GPU have no link')
+        call check(status == VISDEV_OK, 'which is no failure')
+        call plan%close()
+        call gpus%close()
+    end subroutine
+
+    ! Ranks 6 and 7 of a communicator have masks of their own. This is the view of rank 6.
+    subroutine real_ranks()
+        character(*), parameter :: own(3) = [character(12) :: 'local-rank=0', 'local-size=2', 'comm-rank=6']
+        character(*), parameter :: other(3) = [character(12) :: 'local-rank=1', 'local-size=2', 'comm-rank=7']
+        type(visdev_list) :: gpus, other_gpus
+        type(visdev_plan) :: plan
+        type(visdev_pick) :: pick
+        character(4096) :: options(4)
+
+        call gpus%open(env=['HIP_VISIBLE_DEVICES=2'])
+        call other_gpus%open(env=['HIP_VISIBLE_DEVICES=0'])
+        options(:3) = own
+        options(4) = 'offers='//gpus%offer(own)//new_line('a')//other_gpus%offer(other)
+        plan = gpus%plan(2, options)
+        pick = plan%find(6)
+        call check(all([pick%local_rank, pick%ordinal, pick%index] == [0, 0, 2]), 'the own pick')
+        pick = plan%find(7)
+        call check(pick%ordinal == VISDEV_NONE .and. all(pick%ordinals == [VISDEV_NONE]), 'a hidden GPU')
+        call check(pick%local_rank == 1 .and. pick%index == 0 .and. pick%uuid == 'GPU-a0a0a0a0a0a0a0a0', 'its identity')
+        call check(gpus%node_topology_string(gpus%rank_order()//new_line('a')//other_gpus%rank_order(), [2]) == &
+                   ',topo=2,order=2:0', 'the string of a node')
+        call plan%close()
+        call gpus%close()
+        call other_gpus%close()
     end subroutine
 
     subroutine failures()
@@ -74,6 +141,8 @@ contains
         call gpus%open(['share'], stat=status, errmsg=why)
         call check(status == VISDEV_ERROR_ARGUMENT .and. index(why, 'key=value') > 0, 'no value')
         call check(gpus%certainty() == VISDEV_UNKNOWN, 'a list that is not open')
+        pick = gpus%pick(stat=status, errmsg=why)
+        call check(why == 'the list is not open, after this error: an option is not key=value', 'why it is not open')
 
         why = 'untouched'
         call gpus%open(stat=status, errmsg=why)
@@ -95,6 +164,39 @@ contains
         call check(status == VISDEV_ERROR_ARGUMENT, 'the copy of a closed list')
         call copy%close()
         call check(gpus%count() == 4, 'closing it again')
+        call gpus%close()
+    end subroutine
+
+    subroutine failures_of_plans()
+        type(visdev_list) :: gpus
+        type(visdev_plan) :: plan, copy
+        type(visdev_pick) :: pick
+        character(:), allocatable :: string
+        character(400) :: why
+        integer :: status
+
+        plan = gpus%plan(1, stat=status, errmsg=why)
+        call check(status == VISDEV_ERROR_ARGUMENT .and. why == 'the list is not open', 'a plan with no list')
+        call gpus%open()
+        plan = gpus%plan(5, stat=status, errmsg=why)
+        call check(status == VISDEV_ERROR_REFUSED .and. index(why, 'share') > 0, 'five ranks on four GPUs')
+        call check(plan%count() == 0, 'a refused plan has no ranks')
+        pick = plan%find(0, status, why)
+        call check(status == VISDEV_ERROR_ARGUMENT .and. index(why, 'share') > 0, 'and repeats the cause')
+
+        plan = gpus%plan(2)
+        pick = plan%pick(2, status, why)
+        call check(status == VISDEV_ERROR_ARGUMENT .and. index(why, 'local rank 2') > 0, 'a bad local rank')
+        string = plan%link(0, -1, status, why)
+        call check(status == VISDEV_ERROR_ARGUMENT .and. string == '', 'a link to a rank of another node')
+        string = plan%topology_string([0], status, why)
+        call check(status == VISDEV_ERROR_ARGUMENT .and. string == '', 'a bad grid for a plan')
+
+        copy = plan
+        call plan%close()
+        pick = copy%pick(0, status, why)
+        call check(status == VISDEV_ERROR_ARGUMENT .and. why == 'the plan is not open', 'the copy of a closed plan')
+        call copy%close()
         call gpus%close()
     end subroutine
 

@@ -27,6 +27,7 @@ contains
         type(visdev_list) :: list
         type(visdev_device) :: device
         type(visdev_pick) :: pick
+        type(visdev_plan) :: plan
 
         call list%open()
         print *, list%count(), list%certainty(), list%topology_string([1]), list%quda_topology_string([1])
@@ -37,6 +38,14 @@ contains
         print *, device%device_node, device%nvml_index, device%integrated
         pick = list%pick()
         print *, pick%ordinal, pick%ordinals, pick%local_rank, pick%local_size, pick%cpus, list%offer()
+        print *, pick%index, pick%part, pick%key, pick%pci, pick%uuid, pick%sharers
+        print *, list%node_topology_string(list%rank_order(), [1])
+        plan = list%plan(1)
+        pick = plan%pick(0)
+        pick = plan%find(0)
+        print *, plan%count(), plan%link(0, 0), plan%topology_string([1])
+        call note_names(plan%notes())
+        call plan%close()
         call note_names(pick%notes)
         call note_names(list%notes())
         call list%close()
