@@ -110,18 +110,38 @@ def _cpus(name: str, value: object) -> bytes:
     return _with_commas(name, [b"%d" % integer(f"an item of {name}", cpu) for cpu in _items(name, "CPUs", value)])
 
 
+def offers(name: str, values: object) -> list[bytes] | None:
+    """One line for each rank, or None if the caller gave no offers.
+
+    A failed rank's line may hold an exception's text, which can have line ends, zero bytes or an undecodable file name.
+    The library would take a line end for the start of the next rank's offer, and would refuse the other two.
+    """
+    if values is None:
+        return None
+    lines = []
+    for offer in _items(name, "strings", values):
+        if not isinstance(offer, str):
+            raise wrong_type(f"an item of {name}", "a string", offer)
+        lines.append(b" ".join(offer.replace("\0", " ").encode(errors="backslashreplace").splitlines()))
+    if not lines:
+        raise WrongValue(f"{name} is empty")
+    return lines
+
+
 _CONVERTERS: dict[str, Callable[[str, object], bytes]] = {
     "devices": _selector_list,
     "cpus": _cpus,
     "probe_timeout": _seconds,
-    **dict.fromkeys(("devices_per_rank", "local_rank", "local_size", "cores_per_rank"), _number),
+    **dict.fromkeys(("devices_per_rank", "local_rank", "local_size", "comm_rank", "cores_per_rank"), _number),
     **dict.fromkeys(("share", "no_smt", "hbm"), _flag),
 }
 
 
-def options(**given: object) -> Handle:
-    """Those that are None keep their defaults."""
+def options(offer_lines: list[bytes] | None = None, **given: object) -> Handle:
+    """Options that are None keep their defaults. `offer_lines` comes from `offers`."""
     handle = new_options()
+    if offer_lines is not None:
+        checked("options_set", handle, b"offers", b"\n".join(offer_lines))
     for name, value in given.items():
         if value is not None:
             checked("options_set", handle, name.replace("_", "-").encode(), _CONVERTERS.get(name, string)(name, value))

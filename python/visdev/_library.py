@@ -72,21 +72,37 @@ def part_of(owner: Handle, name: str, *arguments: object) -> Handle | None:
     return Handle(found, owner=owner) if isinstance(found, int) else None
 
 
+def require_alive(*arguments: object) -> None:
+    """Refuses an object that has been unpickled, and so has no counterpart in the library."""
+    if any(isinstance(argument, Handle) and not argument._as_parameter_ for argument in arguments):
+        raise WrongValue("this list, pick or plan was not made in this process, so it has only its facts; "
+                         "call visdev.visible() here")
+
+
 def checked(name: str, *arguments: object) -> int:
     """Calls a function that can fail."""
-    if any(isinstance(argument, Handle) and not argument._as_parameter_ for argument in arguments):
-        raise WrongValue("this list or pick was not made in this process, so it has only its facts; "
-                         "call visdev.visible() here")
+    require_alive(*arguments)
     status: int = getattr(_LIBRARY, f"visdev_{name}")(*arguments)
     if status < _NONE:
         raise of_status(status, text("last_error") or "")
     return status
 
 
+def checked_word(name: str, *arguments: object) -> Any:
+    """As `word`, for a function that returns NULL if an argument is wrong."""
+    require_alive(*arguments)
+    found = _function(f"visdev_{name}", ctypes.c_char_p)(*arguments)
+    if not isinstance(found, bytes):
+        raise WrongValue(text("last_error") or "")
+    return found.decode() or None
+
+
 def written(name: str, *arguments: object) -> str:
     """The text of a function that works as snprintf does."""
-    buffer = ctypes.create_string_buffer(checked(name, *arguments, None, ctypes.c_size_t(0)) + 1)
-    checked(name, *arguments, buffer, ctypes.c_size_t(len(buffer)))
+    # Making an offer reads files, so a text is made again only if it does not fit.
+    buffer = ctypes.create_string_buffer(4096)
+    while (length := checked(name, *arguments, buffer, ctypes.c_size_t(len(buffer)))) >= len(buffer):
+        buffer = ctypes.create_string_buffer(length + 1)
     return buffer.value.decode()
 
 

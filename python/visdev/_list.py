@@ -6,9 +6,10 @@ import ctypes
 import os
 
 from . import _arguments as convert
-from ._errors import WrongValue, wrong_type
+from ._errors import WrongType, WrongValue, wrong_type
 from ._library import Handle, checked, getenv, made, word, written
-from ._results import Change, Device, Link, Note, Pick, Plan, notes
+from ._plan import Plan
+from ._results import Change, Device, Link, Note, Pick, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -103,38 +104,86 @@ class List(tuple[Device, ...]):
         share: bool = False,
         local_rank: int | None = None,
         local_size: int | None = None,
+        comm_rank: int | None = None,
+        offers: Iterable[str] | None = None,
         cpus: str | Iterable[int] | None = None,
         bind: Bind | None = None,
         cores_per_rank: int | None = None,
         no_smt: bool = False,
         hbm: bool = False,
     ) -> Pick:
-        """Chooses this rank's devices. The options are the flags of `visdev run`.
+        """Chooses this rank's devices. The options are the flags of `visdev run`, and those that `offer` describes.
 
         With `bind="only"` the rank may get a tile or an instance that only its own mask will show.
         """
-        given = convert.options(policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
-                                local_rank=local_rank, local_size=local_size, cpus=cpus, bind=bind,
+        lines = convert.offers("offers", offers)
+        given = convert.options(lines, policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
+                                local_rank=local_rank, local_size=local_size, comm_rank=comm_rank, cpus=cpus, bind=bind,
                                 cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
         return Pick(self._handle, made("pick_open", "pick_close", self._handle, given))
 
-    def plan(
+    def offer(
         self,
-        ranks: int,
         *,
         policy: Policy | None = None,
         devices: Selectors | None = None,
         devices_per_rank: int | None = None,
         share: bool = False,
+        local_rank: int | None = None,
+        local_size: int | None = None,
+        comm_rank: int | None = None,
+        cpus: str | Iterable[int] | None = None,
+        bind: Bind | None = None,
+        cores_per_rank: int | None = None,
+        no_smt: bool = False,
+        hbm: bool = False,
+    ) -> str:
+        """One line that tells the node's other ranks what this rank can take. The options are those of `pick`.
+
+        Gather the offers of a node's ranks in the order of their local ranks, and pass them as `offers` to `pick` or
+        `plan`, together with the options that were given here. The ranks are then placed together, whatever masks each
+        has. A rank that has no offer must still take part: it sends "failed: CAUSE" or "", and the others are refused.
+
+        `local_rank` and `local_size` are the rank's place among those that exchange offers, and `comm_rank` is its
+        number for `Plan.find`. All three default to the launcher's numbers.
+        """
+        given = convert.options(policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
+                                local_rank=local_rank, local_size=local_size, comm_rank=comm_rank, cpus=cpus, bind=bind,
+                                cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
+        return written("offer", self._handle, given)
+
+    def plan(
+        self,
+        ranks: int | None = None,
+        *,
+        policy: Policy | None = None,
+        devices: Selectors | None = None,
+        devices_per_rank: int | None = None,
+        share: bool = False,
+        local_rank: int | None = None,
+        local_size: int | None = None,
+        comm_rank: int | None = None,
+        offers: Iterable[str] | None = None,
         cpus: str | Iterable[int] | None = None,
         bind: Bind | None = None,
         cores_per_rank: int | None = None,
         no_smt: bool = False,
         hbm: bool = False,
     ) -> Plan:
-        """What each of so many ranks would get if all saw this list. The options are those of `pick`."""
-        given = convert.options(policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
-                                cpus=cpus, bind=bind, cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
+        """The picks of all the ranks of a node. The options are those of `pick`.
+
+        With `offers` these are the real ranks, and `ranks` may be left out; see `offer`. Otherwise the plan is a
+        preview of what each of `ranks` ranks would get if all saw this list, and `local_rank`, `local_size` and
+        `comm_rank` have no effect.
+        """
+        lines = convert.offers("offers", offers)
+        if ranks is None:
+            if lines is None:
+                raise WrongType("plan needs a number of ranks, or the ranks' offers")
+            ranks = len(lines)
+        given = convert.options(lines, policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
+                                local_rank=local_rank, local_size=local_size, comm_rank=comm_rank, cpus=cpus, bind=bind,
+                                cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
         return Plan(self._handle, made("plan_open", "plan_close", self._handle, given, convert.integer("ranks", ranks)))
 
     def bind(self, pick: Pick, how: Bind = "only") -> Change:
@@ -168,6 +217,10 @@ def visible(
     `node` is a file from `visdev capture`, or the invented "example:nvidia", "example:amd" or "example:intel". The
     other options are the tool's flags too. A node with no GPU, or a malformed mask, is no failure: look at the list's
     certainty and notes.
+
+    If the runtime has already started in this process, as after PyTorch's first use of a GPU, the list is that
+    runtime's own. A mask that was changed after the start does not alter it, and gives the warning "runtime-started".
+    This does not apply with `env`, `node` or `probe="never"`.
     """
     if _is_in_process(probe):
         raise WrongValue("the probe mode in-process would start a runtime in this process; use auto")

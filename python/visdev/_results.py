@@ -10,6 +10,7 @@ from ._library import Handle, checked, getenv, number, part_of, sequence, text, 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, MutableMapping
+    from typing import Any
 
     from typing_extensions import Self
 
@@ -66,7 +67,8 @@ class Device(_Value):
     """A GPU, or a part of one.
 
     Attributes:
-        ordinal: the number that the runtime's API takes
+        ordinal: the number that the runtime's API takes; None only for another rank's device in a plan, if this
+            process cannot see that device, and then only index, part, key, pci and uuid are known
         index: the card's position, by PCI address, among its vendor's cards; no mask or cgroup changes it
         part: the tile, partition or GPU instance; None for a whole card
         key: its identity on the node, as in "0000:18:00.0/1"
@@ -83,9 +85,11 @@ class Device(_Value):
     """
 
     def __init__(self, gpus: Handle, ordinal: int, picked: tuple[Handle, int] | None = None) -> None:
-        # A pick can have a tile of the list's device, and then knows better.
+        # A pick may have a tile of the list's device, or a device that is not in the list, so the pick gives the
+        # identity. In the second case the ordinal is VISDEV_NONE, for which the list gives no facts.
         prefix, own = ("pick_", picked) if picked else ("", (gpus, ordinal))
-        self.ordinal: int = ordinal
+        # As in typeshed, `int | Any` lets callers use a list's ordinals as integers with no check for None.
+        self.ordinal: int | Any = ordinal if ordinal >= 0 else None
         self.index: int | None = number(f"{prefix}index", *own)
         self.part: int | None = number(f"{prefix}part", *own)
         self.key: str | None = text(f"{prefix}key", *own)
@@ -196,6 +200,10 @@ class Pick(_Value):
     """A rank's devices, CPUs and memory, and the rank's place in its job.
 
     Attributes:
+        ordinal: the number to give the runtime for the rank's first device. For another rank's pick in a plan, this is
+            the ordinal in the caller's list. None if the caller cannot see that device, or if the rank has no device
+        sharers: how many of the node's ranks use the first device, counting this rank. None if the rank has no device,
+            or if it picked alone and cannot tell what the other ranks take
         devices: all of the rank's devices
         cpus: its share of the CPUs near them, which os.sched_setaffinity takes
         memory: the NUMA nodes whose memory goes with those CPUs
@@ -214,8 +222,10 @@ class Pick(_Value):
     """
 
     def __init__(self, gpus: Handle, pick: Handle) -> None:
-        ordinals = sequence(lambda at: number("pick_device", pick, at))
+        ordinals = [checked("pick_device", pick, at) for at in range(checked("pick_count", pick))]
         self._handle = pick
+        self.ordinal: int | None = number("pick_ordinal", pick)
+        self.sharers: int | None = number("pick_sharers", pick)
         self.devices: tuple[Device, ...] = tuple(Device(gpus, its, (pick, at)) for at, its in enumerate(ordinals))
         self.cpus: Cpus | None = _cpus("pick_cpus", pick)
         self.memory: tuple[int, ...] = sequence(lambda at: number("pick_memory", pick, at))
@@ -238,22 +248,3 @@ class Pick(_Value):
         if not self.devices:
             raise IndexError("this rank asked for no device")
         return self.devices[0]
-
-
-class Plan(_Value):
-    """What each of a node's ranks would get.
-
-    Attributes:
-        picks: one for each local rank, in order
-        nics: for each local rank, the names of the NICs that it should use
-        notes: the list's notes, then those on the ranks and on their NICs
-    """
-
-    def __init__(self, gpus: Handle, plan: Handle) -> None:
-        def nics(rank: int) -> tuple[str, ...]:
-            return sequence(lambda at: text("plan_nic", plan, rank, at))
-
-        picks = sequence(lambda rank: part_of(plan, "plan_pick", rank))
-        self.picks: tuple[Pick, ...] = tuple(Pick(gpus, pick) for pick in picks)
-        self.nics: tuple[tuple[str, ...], ...] = tuple(nics(rank) for rank in range(len(picks)))
-        self.notes: tuple[Note, ...] = notes(plan, "plan_note")

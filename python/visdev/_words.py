@@ -4,6 +4,7 @@ from typing import Literal
 
 Bind = Literal["only", "none", "first", "rank"]
 Certainty = Literal["exact", "assumed", "unknown"]
+Connection = Literal["same", "nvlink", "xgmi", "PIX", "PXB", "PHB", "NODE", "SYS"]
 ErrorKind = Literal["argument", "input", "unknown-list", "not-found", "ambiguous", "refused", "unsupported", "internal"]
 Launcher = Literal["torchrun", "deepspeed", "open-mpi", "mvapich2", "mvapich", "hydra", "jsrun", "pals", "cray-pmi",
                    "flux", "slurm"]

@@ -12,19 +12,21 @@ ATTRIBUTES = {
     "Error": "kind",
     "Link": "count kind peer switched",
     "List": """
-        bind bind_nic certainty explain find links narrow notes pick plan quda_topology_string runtime source
+        bind bind_nic certainty explain find links narrow notes offer pick plan quda_topology_string runtime source
         startup topology_string
     """,
     "Note": "code fix message severity variable",
     "Pick": """
         affinity boot cpus device devices far host job launcher local_rank local_size memory node_devices notes
-        rank size
+        ordinal rank sharers size
     """,
-    "Plan": "nics notes picks",
+    "Plan": "find link nics notes picks topology_string",
 }
+PLACEMENT = "bind comm_rank cores_per_rank cpus devices devices_per_rank hbm local_rank local_size no_smt policy share"
 KEYWORDS = {
-    "pick": "bind cpus devices devices_per_rank local_rank local_size policy share cores_per_rank hbm no_smt",
-    "plan": "bind cpus devices devices_per_rank policy share cores_per_rank hbm no_smt",
+    "offer": PLACEMENT,
+    "pick": f"{PLACEMENT} offers",
+    "plan": f"{PLACEMENT} offers ranks",
     "visible": "env layer nic_filter node probe probe_timeout root runtime",
 }
 
@@ -41,6 +43,6 @@ class Promised(unittest.TestCase):
             self.assertEqual(set(attributes.split()) - set(dir(sample)), set(), name)
 
     def test_keywords(self):
-        for function in visdev.visible, visdev.List.pick, visdev.List.plan:
+        for function in visdev.visible, visdev.List.offer, visdev.List.pick, visdev.List.plan:
             taken = inspect.signature(function).parameters
             self.assertEqual(set(KEYWORDS[function.__name__].split()) - set(taken), set(), function)

@@ -16,7 +16,7 @@ from unittest import mock
 
 import visdev
 
-AMD, INTEL, MIXED = (os.environ[name] for name in ("AMD_NODE", "INTEL_NODE", "MIXED_NODE"))
+AMD, INTEL, MIXED, NVIDIA = (os.environ[name] for name in ("AMD_NODE", "INTEL_NODE", "MIXED_NODE", "NVIDIA_NODE"))
 TOOL = Path(sys.prefix, "bin", "visdev")
 
 
@@ -53,6 +53,13 @@ class Lists(unittest.TestCase):
         self.assertEqual(gpus.narrow(range(2)).set, {"ROCR_VISIBLE_DEVICES": "3,1"})
         self.assertIn("ROCR_VISIBLE_DEVICES=3,1,2", gpus.explain())
 
+    def test_a_text_that_does_not_fit_the_first_buffer_is_whole(self):
+        env = {"HIP_VISIBLE_DEVICES": ",".join("01234567" * 20), "ROCR_VISIBLE_DEVICES": "7,6,5,4,3,2,1,0,0,9"}
+        explained = visdev.visible(root=AMD, env=env).explain()
+        self.assertGreater(len(explained), 4096)
+        told = subprocess.run([TOOL, "explain", "--root", AMD], env=env, capture_output=True, text=True, check=False)
+        self.assertEqual(explained, told.stdout)
+
     def test_it_sees_changes_to_the_environment(self):
         with mock.patch.dict(os.environ, VISDEV_ROOT=AMD, ROCR_VISIBLE_DEVICES="2,3", HIP_VISIBLE_DEVICES="2,3"):
             note = visdev.visible().notes[0]
@@ -72,6 +79,11 @@ class Lists(unittest.TestCase):
         self.assertEqual((gpus.source, [vars(link) for link in gpus.links(0)]),
                          ("file", [{"peer": 1, "kind": "xgmi", "count": 2, "switched": False}]))
         self.assertIsNone(visdev.visible(root=INTEL, env={}).links(0))
+
+    def test_a_node_file_may_come_through_a_pipe(self):
+        with subprocess.Popen([TOOL, "capture", "--node", "example:nvidia"], stdout=subprocess.PIPE) as capture:
+            gpus = visdev.visible(node=f"/dev/fd/{capture.stdout.fileno()}", env={})
+        self.assertEqual((gpus.source, len(gpus)), ("file", 4))
 
     def test_results_outlive_their_list_and_can_be_copied(self):
         gpus = visdev.visible(root=AMD, env={})
@@ -118,6 +130,60 @@ class Placement(unittest.TestCase):
         self.assertEqual(plan.picks[11].device.part, 1)
 
 
+class RealRanks(unittest.TestCase):
+    """The ranks of one node, which are ranks 6, 7 and so on of their communicator. Each has a mask of its own."""
+
+    def exchange(self, *masks, **options):
+        """For each rank, its list and the keywords for its pick or plan."""
+        lists = [visdev.visible(root=AMD, env={"ROCR_VISIBLE_DEVICES": mask}) for mask in masks]
+        keywords = [{"local_rank": rank, "local_size": len(masks), "comm_rank": 6 + rank, **options}
+                    for rank in range(len(masks))]
+        offers = [gpus.offer(**own) for gpus, own in zip(lists, keywords)]
+        return [(gpus, {**own, "offers": offers}) for gpus, own in zip(lists, keywords)]
+
+    def test_every_rank_makes_the_same_plan_in_its_own_ordinals(self):
+        ranks = self.exchange("0,1,2", "1,0", "0")
+        for (gpus, keywords), ordinals in zip(ranks, ([2, 1, 0], [None, 0, 1], [None, None, 0])):
+            plan = gpus.plan(**keywords)
+            self.assertEqual([pick.ordinal for pick in plan.picks], ordinals)
+            self.assertEqual(plan.topology_string([1, 3]), ",topo=1x3,order=2:1:0")
+            self.assertEqual([plan.find(rank) for rank in (6, 7, 8, 9, 0, -1)], [*plan.picks, None, None, None])
+            self.assertEqual(plan.find(keywords["comm_rank"]), gpus.pick(**keywords))
+            self.assertEqual(gpus.plan(3, **{**keywords, "offers": iter(keywords["offers"])}), plan)
+
+    def test_a_hidden_device_has_its_identity_and_no_other_devices_facts(self):
+        (gpus, keywords), (other_gpus, _) = self.exchange("0,1", "4,5", devices_per_rank=2)
+        neighbour = gpus.plan(**keywords).find(7)
+        self.assertEqual(len(neighbour.devices), 2)
+        for hidden, seen in zip(neighbour.devices, other_gpus):
+            for name in "index", "part", "key", "pci", "uuid":
+                self.assertEqual(getattr(hidden, name), getattr(seen, name), name)
+            self.assertEqual((hidden.ordinal, hidden.device_node, hidden.numa), (None, None, None))
+            self.assertRaises(LookupError, gpus.find, hidden)
+
+    def test_links_and_sharers(self):
+        gpus, keywords = self.exchange("0", "0", "1", "4", share=True)[0]
+        plan = gpus.plan(**keywords)
+        self.assertEqual([pick.sharers for pick in plan.picks], [2, 2, 1, 1])
+        self.assertEqual([plan.link(0, other) for other in range(4)], ["same", "same", "xgmi", "SYS"])
+        idle = gpus.plan(2, devices_per_rank=0)
+        self.assertEqual((idle.link(0, 1), idle.picks[0].ordinal, idle.picks[0].sharers), (None, None, None))
+
+    def test_a_rank_with_no_offer_fails_the_others_with_its_cause(self):
+        gpus, keywords = self.exchange("0", "1", "2")[2]
+        for sent, ending in ("", ""), ("failed: one\ntwo\r\nthree\0four \udcff\n", r": one two three four \S+dcff"):
+            keywords["offers"][1] = sent
+            for place in gpus.pick, gpus.plan:
+                with self.assertRaisesRegex(visdev.Error, rf"^local rank 1 got no device on [^ :]+{ending}$") as caught:
+                    place(**keywords)
+                self.assertEqual(caught.exception.kind, "refused")
+
+    def test_an_offer_may_keep_the_line_end_that_it_was_read_with(self):
+        gpus, keywords = self.exchange("0", "1")[1]
+        as_read = [f"{offer}\n" for offer in keywords["offers"]]
+        self.assertEqual(gpus.plan(**{**keywords, "offers": as_read}), gpus.plan(**keywords))
+
+
 class Failures(unittest.TestCase):
     def test_each_is_an_exception_with_a_sentence(self):
         gpus = visdev.visible(root=AMD, env={})
@@ -148,6 +214,28 @@ class Guest(unittest.TestCase):
             gpus = visdev.visible(root=MIXED)
         self.assertEqual((gpus.source, gpus.certainty), ("runtime", "exact"), gpus.notes)
         self.assertNotIn("libcuda", Path("/proc/self/maps").read_text())
+
+    def test_a_runtime_that_has_started_is_asked_in_place(self):
+        # The stand-in reads STANDIN_GPUS when it starts. A child process would find the variable gone, and no GPU.
+        program = """if True:
+            import ctypes, os, visdev
+
+            def show(**options):
+                gpus = visdev.visible(probe="auto", **options)
+                print(gpus.source, *(gpu.index for gpu in gpus), *(n.code for n in gpus.notes if n.severity != "info"))
+
+            ctypes.CDLL("libcuda.so.1").cuInit(0)
+            del os.environ["STANDIN_GPUS"]
+            show()
+            os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+            show()
+            show(env=os.environ)
+        """
+        gpus = visdev.visible(root=NVIDIA, env={"CUDA_VISIBLE_DEVICES": "3,1"})
+        env = {**os.environ, "VISDEV_ROOT": NVIDIA, "CUDA_VISIBLE_DEVICES": "3,1",
+               "STANDIN_GPUS": " ".join(f"a{gpu.index}@{gpu.pci}" for gpu in gpus)}
+        shown = subprocess.check_output([sys.executable, "-c", program], env=env, text=True)
+        self.assertEqual(shown.splitlines(), ["runtime 3 1", "runtime 3 1 runtime-started", "kernel 0"])
 
     def test_it_is_safe_before_a_fork(self):
         expected = uuids_in_child(None)
