@@ -120,20 +120,27 @@ COMPARE := tests/live/compare $(STAGE)/bin/visdev
 stage: all
 	$(MAKE) install PREFIX=$(STAGE) DESTDIR= LIBDIR=lib > /dev/null
 
-bench: stage
+# Version 1.2.0, from the git history, is the baseline of a plain open.
+RELEASED := $(abspath $(TARGET_DIR))/released
+$(RELEASED)/lib/libvisdev.so:
+	mkdir -p $(RELEASED)/source
+	git archive 764cb9f | tar -x -C $(RELEASED)/source
+	$(MAKE) -C $(RELEASED)/source install PREFIX=$(RELEASED) DESTDIR= LIBDIR=lib TARGET_DIR=target > /dev/null
+
+bench: stage $(RELEASED)/lib/libvisdev.so
 	-tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"
 	-tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 550
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet .
 # What pip brings along would slow Python's own start, which is the baseline.
 	$(VENV)/bin/pip uninstall --quiet --yes setuptools pip
-	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so $(VENV)/bin/python
+	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so $(VENV)/bin/python $(RELEASED)/lib/libvisdev.so
 
 live-nvidia: stage
 	tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 595 575 550 535
 	NVIDIA_ORACLE_VERSION=595 $(COMPARE) nvidia 2500
 	for version in 575 550 535; do NVIDIA_ORACLE_VERSION=$$version $(COMPARE) nvidia 500 || exit; done
-	for suite in libcuda sick-nodes links; do tests/system/$$suite $(STAGE) || exit; done
+	for suite in libcuda sick-nodes links fallback; do tests/system/$$suite $(STAGE) || exit; done
 
 live-amd: stage
 	tests/oracles/amd/setup "$(AMD_ORACLE_DIR)"

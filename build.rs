@@ -76,7 +76,7 @@ mod headers {
             ("void", _) => return Some(format!("    VOID({call})")),
             (_, "visdev_last_error") => "visdev_unloaded_last_error_()",
             (_, "visdev_set_error") => "visdev_unloaded_set_error_(status, sentence)",
-            _ if arguments.iter().any(|argument| argument == "out") => "VISDEV_UNLOADED_OUT_",
+            _ if arguments.iter().any(|argument| argument == "out") => "visdev_unloaded_out_(out)",
             ("int", _) => "VISDEV_ERROR_UNSUPPORTED",
             _ => "NULL",
         };

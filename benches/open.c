@@ -1,6 +1,6 @@
 /* Times a first visdev_open() and the reading of every device, in a fresh process.
- * usage: open LIBRARY ROOT [load]
- * Prints microseconds. With `load`, the time to load the library counts too. */
+ * usage: open LIBRARY ROOT [load|cuda]
+ * Prints microseconds. With `load`, the time to load the library counts too. With `cuda`, CUDA is started beforehand. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -24,8 +24,13 @@ static int fail(const char *why) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 3) return fail("usage: open LIBRARY ROOT [load]");
+    if (argc < 3) return fail("usage: open LIBRARY ROOT [load|cuda]");
+    const char *mode = argc > 3 ? argv[3] : "";
     setenv("VISDEV_ROOT", argv[2], 1);
+    if (strcmp(mode, "cuda") == 0) {
+        void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
+        if (!cuda || ((int (*)(unsigned))dlsym(cuda, "cuInit"))(0) != 0) return fail("CUDA did not start");
+    }
     now_us(); /* the clock's own first call is not part of the work */
 
     double start = now_us();
@@ -38,7 +43,7 @@ int main(int argc, char **argv) {
     FIND(visdev_name);
     FIND(visdev_cpus);
     FIND(visdev_numa);
-    if (argc == 3) start = now_us();
+    if (strcmp(mode, "load") != 0) start = now_us();
 
     visdev_list *gpus;
     if (visdev_open_(NULL, &gpus) != VISDEV_OK) return fail("visdev_open failed");
@@ -49,6 +54,8 @@ int main(int argc, char **argv) {
     }
     double taken = now_us() - start;
 
+    FIND(visdev_certainty);
+    if (visdev_certainty_(gpus) == VISDEV_UNKNOWN) return fail("the list is not known");
     if (read == 0) return fail("no GPU was listed");
     printf("%.1f\n", taken);
     return 0;

@@ -20,7 +20,8 @@ static void describe(const visdev_plan *plan, const visdev_pick *own, int neighb
     const char *link = visdev_plan_link(plan, visdev_pick_local_rank(own), visdev_pick_local_rank(pick));
 
     /* This is the neighbour's GPU in this process's own numbering, which cudaDeviceEnablePeerAccess takes.
-     * Never use the ordinal that the neighbour itself has: under a mask for each rank, every rank has ordinal 0. */
+     * Never use the ordinal that the neighbour itself has: under a mask for each rank, every rank has ordinal 0.
+     * Masks can be one-sided, so a method that needs both ranks to see both GPUs must ask the neighbour too. */
     int ordinal = visdev_pick_ordinal(pick);
     if (ordinal == VISDEV_NONE) {
         snprintf(text, size, "rank %d gpu %s hidden link %s", neighbour, visdev_pick_pci(pick, 0), link);

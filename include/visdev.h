@@ -168,11 +168,12 @@ const char *visdev_version(void);
 // The card's position, by PCI address, among its vendor's cards. No mask or cgroup changes it.
 int visdev_index(const visdev_list *list, int ordinal);
 
-// The tile, partition or GPU instance; VISDEV_NONE for a whole card.
+// The tile, partition or GPU instance; VISDEV_NONE for a whole card, and for a MIG instance if NVML is missing.
 int visdev_part(const visdev_list *list, int ordinal);
 
-// The device's identity on its node: the PCI address, then "/part", and "/compute instance" if a part
-// is split again.
+// The device's identity on its node: the PCI address, then "/part", and "/compute instance" under MIG. Where those are
+// not known, the key is the UUID. Compare keys to tell whether two devices are the same: under MIG, two devices can
+// have the same index and part.
 const char *visdev_key(const visdev_list *list, int ordinal);
 
 // The card's PCI address, as in "0000:c1:00.0".
@@ -397,8 +398,8 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //
 // For picks and plans:
 //   share             1 lets ranks share a device                 default: 0
-//   policy            round-robin, block, closest, spread or      default: round-robin, or closest if only that gives
-//                     kokkos                                      bound ranks near GPUs
+//   policy            round-robin, block, closest, spread or      default: round-robin, or closest if the ranks know
+//                     kokkos                                      each other's CPUs and only that gives them near GPUs
 //   devices           selectors and ranges, as in 0-2,GPU-8932    default: every visible device
 //   devices-per-rank  how many neighbouring devices, from 0 up    default: 1, or what Slurm gives each task
 //   cpus              the rank's CPUs, as in 0-7,64-71; or every  default: the calling thread's affinity, and a share

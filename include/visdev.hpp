@@ -127,6 +127,8 @@ template <class T, class Make> Handle<T> made(Make make, void (*end)(T *), Error
 // Null after a failure.
 inline OwnedOptions convert(const Options &options, Error *error) {
     OwnedOptions converted(visdev_options_new(), visdev_options_free), none(nullptr, visdev_options_free);
+    // Under visdev_dlopen.h, there are no options until the library is loaded.
+    if (!converted && !succeeded(VISDEV_ERROR_UNSUPPORTED, error)) return none;
     for (const auto &[key, value] : options.values) {
         if (!is_c_string(key + value, error)) return none;
         if (!succeeded(visdev_options_set(converted.get(), key.c_str(), value.c_str()), error)) return none;
@@ -320,6 +322,8 @@ private:
     detail::Handle<visdev_pick> pick_;
 };
 
+class List;
+
 // The picks of all the ranks of a node: real ones from mpi_plan(), or a preview from List::plan().
 class Plan {
 public:
@@ -350,6 +354,8 @@ public:
             [&](int at) { return detail::text(visdev_plan_nic(get(), local_rank, at)); });
     }
     std::vector<Note> notes() const { return detail::notes(plan_, visdev_plan_note); }
+    // The caller's list, in which the picks' ordinals count.
+    inline List list() const;
     const visdev_plan *get() const { return plan_.get(); }
 
 private:
@@ -444,6 +450,8 @@ private:
     detail::Handle<visdev_list> list_;
     std::vector<Device> devices_;
 };
+
+inline List Plan::list() const { return detail::Access::make<List>(list_); }
 
 // The visible GPUs. A node with no GPU, or a malformed mask, is no failure: look at the certainty and the notes.
 inline List visible(const Options &options = {}, Error *error = nullptr) {

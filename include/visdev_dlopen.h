@@ -73,7 +73,7 @@ typedef struct visdev_change visdev_change;
 
 // VALUE(type, name, parameters, arguments, result while the library is not loaded) and VOID(name, parameter, argument).
 #define VISDEV_FUNCTIONS_(VALUE, VOID) \
-    VALUE(int, visdev_open, (const visdev_options *options, visdev_list **out), (options, out), VISDEV_UNLOADED_OUT_) \
+    VALUE(int, visdev_open, (const visdev_options *options, visdev_list **out), (options, out), visdev_unloaded_out_(out)) \
     VOID(visdev_close, (visdev_list *list), (list)) \
     VALUE(int, visdev_count, (const visdev_list *list), (list), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(const char *, visdev_runtime, (const visdev_list *list), (list), NULL) \
@@ -98,7 +98,7 @@ typedef struct visdev_change visdev_change;
     VALUE(int, visdev_is_integrated, (const visdev_list *list, int ordinal), (list, ordinal), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(int, visdev_tile_count, (const visdev_list *list, int ordinal), (list, ordinal), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(int, visdev_tile, (const visdev_list *list, int ordinal, int position), (list, ordinal, position), VISDEV_ERROR_UNSUPPORTED) \
-    VALUE(int, visdev_pick_open, (const visdev_list *list, const visdev_options *options, visdev_pick **out), (list, options, out), VISDEV_UNLOADED_OUT_) \
+    VALUE(int, visdev_pick_open, (const visdev_list *list, const visdev_options *options, visdev_pick **out), (list, options, out), visdev_unloaded_out_(out)) \
     VOID(visdev_pick_close, (visdev_pick *pick), (pick)) \
     VALUE(int, visdev_pick_ordinal, (const visdev_pick *pick), (pick), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(int, visdev_pick_sharers, (const visdev_pick *pick), (pick), VISDEV_ERROR_UNSUPPORTED) \
@@ -123,7 +123,7 @@ typedef struct visdev_change visdev_change;
     VALUE(int, visdev_pick_size, (const visdev_pick *pick), (pick), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(int, visdev_pick_node_devices, (const visdev_pick *pick), (pick), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(const visdev_note *, visdev_pick_note, (const visdev_pick *pick, int position), (pick, position), NULL) \
-    VALUE(int, visdev_plan_open, (const visdev_list *list, const visdev_options *options, int ranks, visdev_plan **out), (list, options, ranks, out), VISDEV_UNLOADED_OUT_) \
+    VALUE(int, visdev_plan_open, (const visdev_list *list, const visdev_options *options, int ranks, visdev_plan **out), (list, options, ranks, out), visdev_unloaded_out_(out)) \
     VOID(visdev_plan_close, (visdev_plan *plan), (plan)) \
     VALUE(const visdev_pick *, visdev_plan_find, (const visdev_plan *plan, int rank), (plan, rank), NULL) \
     VALUE(const char *, visdev_plan_link, (const visdev_plan *plan, int local_rank, int other_local_rank), (plan, local_rank, other_local_rank), NULL) \
@@ -167,11 +167,11 @@ typedef struct visdev_change visdev_change;
     VALUE(const char *, visdev_nic_distance, (const visdev_list *list, int nic, int other), (list, nic, other), NULL) \
     VALUE(int, visdev_locality_certainty, (const visdev_list *list), (list), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(const visdev_note *, visdev_locality_note, (const visdev_list *list, int position), (list, position), NULL) \
-    VALUE(int, visdev_normal_form, (const visdev_list *list, visdev_change **out), (list, out), VISDEV_UNLOADED_OUT_) \
-    VALUE(int, visdev_narrow, (const visdev_list *list, const int *ordinals, int count, visdev_change **out), (list, ordinals, count, out), VISDEV_UNLOADED_OUT_) \
-    VALUE(int, visdev_narrow_by_uuid, (const visdev_list *list, const int *ordinals, int count, visdev_change **out), (list, ordinals, count, out), VISDEV_UNLOADED_OUT_) \
-    VALUE(int, visdev_bind, (const visdev_list *list, const visdev_pick *pick, const char *bind, visdev_change **out), (list, pick, bind, out), VISDEV_UNLOADED_OUT_) \
-    VALUE(int, visdev_bind_nic, (const visdev_list *list, const visdev_pick *pick, visdev_change **out), (list, pick, out), VISDEV_UNLOADED_OUT_) \
+    VALUE(int, visdev_normal_form, (const visdev_list *list, visdev_change **out), (list, out), visdev_unloaded_out_(out)) \
+    VALUE(int, visdev_narrow, (const visdev_list *list, const int *ordinals, int count, visdev_change **out), (list, ordinals, count, out), visdev_unloaded_out_(out)) \
+    VALUE(int, visdev_narrow_by_uuid, (const visdev_list *list, const int *ordinals, int count, visdev_change **out), (list, ordinals, count, out), visdev_unloaded_out_(out)) \
+    VALUE(int, visdev_bind, (const visdev_list *list, const visdev_pick *pick, const char *bind, visdev_change **out), (list, pick, bind, out), visdev_unloaded_out_(out)) \
+    VALUE(int, visdev_bind_nic, (const visdev_list *list, const visdev_pick *pick, visdev_change **out), (list, pick, out), visdev_unloaded_out_(out)) \
     VALUE(int, visdev_change_count, (const visdev_change *change), (change), VISDEV_ERROR_UNSUPPORTED) \
     VALUE(const char *, visdev_change_name, (const visdev_change *change, int position), (change, position), NULL) \
     VALUE(const char *, visdev_change_value, (const visdev_change *change, int position), (change, position), NULL) \
@@ -216,7 +216,11 @@ static inline int visdev_unloaded_set_error_(int status, const char *sentence) {
     return status;
 }
 
-#define VISDEV_UNLOADED_OUT_ ((void)(out && (*out = NULL)), VISDEV_ERROR_UNSUPPORTED)
+static inline int visdev_unloaded_out_(void *out) {
+    void *const nothing = NULL;
+    if (out) memcpy(out, &nothing, sizeof nothing);
+    return VISDEV_ERROR_UNSUPPORTED;
+}
 
 #define VISDEV_VALUE_FUNCTION_(type, name, parameters, arguments, unloaded) \
     static inline type name parameters { return VISDEV_TABLE_.name ? VISDEV_TABLE_.name arguments : unloaded; }

@@ -57,12 +57,11 @@
 //!
 //! The library never prints, exits, forks, starts a thread or changes the environment.
 //!
-//! The child process is the `visdev` program. Where that is not installed, let the runtime start in your own process:
+//! Ranks that exchange [offers](List::offer), as over MPI, get the [`Plan`] of their whole node: each rank's device, its
+//! ordinal in the caller's list, and the links between them.
 //!
-//! ```
-//! let gpus = visdev::Query::new().probe(visdev::Probe::InProcess).run()?;
-//! # Ok::<(), visdev::Error>(())
-//! ```
+//! A runtime that has already started in this process is asked in place. Otherwise the child process is the `visdev`
+//! program or, where that is not installed, this program's own executable, which then ends before its `main`.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -86,6 +85,7 @@ mod output;
 mod place;
 mod probe;
 mod query;
+mod sort;
 mod sys;
 mod text;
 mod topology;

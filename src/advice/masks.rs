@@ -6,6 +6,7 @@ use super::{intent, meaning};
 use crate::backend::Context;
 use crate::mask::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
 use crate::model::{Change, Choice, Code, DeviceInfo, Note, Severity, Stage, TakesUuids, Uuid};
+use crate::sort::CompactSort;
 use crate::text::{counted, join};
 
 /// Later layers are not judged, since they were given the wrong devices.
@@ -138,7 +139,7 @@ impl<'a> MaskCheck<'a> {
         }
         let mut choices = meaning.choices.clone();
         if self.stage.grammar.is_set {
-            choices.sort_unstable();
+            choices.compact_sort();
         }
         // Someone who named GPUs did not want to depend on their order.
         let has_names = items.iter().any(|item| matches!(item, Item::Named(_)));

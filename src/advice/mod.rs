@@ -15,6 +15,7 @@ use crate::backend;
 use crate::backend::{Context, sycl};
 use crate::mask::MaskRequest;
 use crate::model::{Change, DeviceInfo, Env, Note, Result};
+use crate::sort::CompactSort;
 
 /// Everything worth saying about the environment and the node, doubts aside.
 pub(crate) fn notes(context: Context) -> Vec<Note> {
@@ -81,6 +82,6 @@ fn difference(before: &Env, after: &Env) -> Change {
         change = change.with(name, String::from_utf8_lossy(value));
     }
     let mut gone: Vec<&str> = before.iter().map(|(name, _)| name).filter(|name| !after.has(name)).collect();
-    gone.sort_unstable();
+    gone.compact_sort();
     change.without(gone)
 }

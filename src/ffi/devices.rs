@@ -16,14 +16,15 @@ pub extern "C" fn visdev_index(list: Option<&List>, ordinal: c_int) -> c_int {
     with_device(list, ordinal, |device| Ok(integer(device.index())))
 }
 
-/// The tile, partition or GPU instance; VISDEV_NONE for a whole card.
+/// The tile, partition or GPU instance; VISDEV_NONE for a whole card, and for a MIG instance if NVML is missing.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_part(list: Option<&List>, ordinal: c_int) -> c_int {
     with_device(list, ordinal, |device| Ok(integer(device.part())))
 }
 
-/// The device's identity on its node: the PCI address, then "/part", and "/compute instance" if a part
-/// is split again.
+/// The device's identity on its node: the PCI address, then "/part", and "/compute instance" under MIG. Where those are
+/// not known, the key is the UUID. Compare keys to tell whether two devices are the same: under MIG, two devices can
+/// have the same index and part.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_key(list: Option<&List>, ordinal: c_int) -> *const c_char {
     with_device(list, ordinal, |device| Ok(string(device.key.as_ref())))

@@ -114,8 +114,8 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///
 /// For picks and plans:
 ///   share             1 lets ranks share a device                 default: 0
-///   policy            round-robin, block, closest, spread or      default: round-robin, or closest if only that gives
-///                     kokkos                                      bound ranks near GPUs
+///   policy            round-robin, block, closest, spread or      default: round-robin, or closest if the ranks know
+///                     kokkos                                      each other's CPUs and only that gives them near GPUs
 ///   devices           selectors and ranges, as in 0-2,GPU-8932    default: every visible device
 ///   devices-per-rank  how many neighbouring devices, from 0 up    default: 1, or what Slurm gives each task
 ///   cpus              the rank's CPUs, as in 0-7,64-71; or every  default: the calling thread's affinity, and a share

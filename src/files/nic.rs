@@ -4,6 +4,7 @@ use super::error::ReadError;
 use super::pci;
 use super::reader::Reader;
 use crate::model::{Access, Code, Grade, Location, Nic, Note, PciAddress, Transport};
+use crate::sort::CompactSort;
 use crate::text::{Text, decimal};
 
 const RDMA: &str = "/sys/class/infiniband";
@@ -30,7 +31,7 @@ pub(crate) fn read(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Nic> {
         names.retain(|name| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         });
-        names.sort_by_cached_key(|name| natural_key(name));
+        names.compact_sort_by_key(|name| natural_key(name));
         nics.extend(names.into_iter().map(|name| read_one(reader, class, name, notes)));
     }
     if !nics.is_empty() && reader.shows_nic_access() {

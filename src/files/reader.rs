@@ -8,6 +8,7 @@ use super::error::{LOCAL, ReadError};
 use super::live;
 use super::live::under;
 use crate::model::{Access, Doubt, Note};
+use crate::sort::CompactSort;
 use crate::sys;
 use crate::text::decimal;
 
@@ -182,7 +183,7 @@ impl<'a> Reader<'a> {
     /// The numbers N of the entries `<prefix>N` in a folder, ascending.
     pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, ReadError> {
         let mut numbers: Vec<u32> = self.list(path)?.iter().filter_map(|name| number_after(prefix, name)).collect();
-        numbers.sort_unstable();
+        numbers.compact_sort();
         Ok(numbers)
     }
 

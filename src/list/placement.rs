@@ -45,7 +45,7 @@ impl List {
             let request = self.request(options, Purpose::Pick)?;
             return Ok(place(&request, request.assumed_peers(), Claims::default())?.own_pick());
         };
-        let (request, offers) = (self.request(options, Purpose::GroupPick)?, read_offers(lines)?);
+        let (request, offers) = self.request_and_offers(options, lines)?;
         Ok(place(&request, Peers::Exchanged(&offers), Claims::default())?.own_pick())
     }
 
@@ -101,7 +101,7 @@ impl List {
     }
 
     fn plan_of_real_ranks(&self, lines: &[String], options: &PickOptions) -> Result<Plan> {
-        let (request, offers) = (self.request(options, Purpose::GroupPick)?, read_offers(lines)?);
+        let (request, offers) = self.request_and_offers(options, lines)?;
         let placement = place(&request, Peers::Exchanged(&offers), Claims::default())?;
         Ok(Plan::new(self, placement.real_picks(), placement.notes()))
     }
@@ -115,6 +115,14 @@ impl List {
         let offers = request.preview_offers()?;
         let placement = place(&request, Peers::Exchanged(&offers), Claims::default())?;
         Ok(Plan::new(self, placement.preview_picks(), placement.notes()))
+    }
+
+    fn request_and_offers(&self, options: &PickOptions, lines: &[String]) -> Result<(Request<'_>, Vec<Offer>)> {
+        match (self.request(options, Purpose::GroupPick), read_offers(lines)) {
+            // An empty offer carries no cause, so the rank that has failed reports its own.
+            (Err(own_cause), _) if lines.iter().any(String::is_empty) => Err(own_cause),
+            (request, offers) => offers.and_then(|offers| Ok((request?, offers))),
+        }
     }
 
     /// The request of this process.

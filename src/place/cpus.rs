@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::division::{CpuRequest, divide, nearest};
 use super::offer::{self, Candidate, Claim, Offer, claims_on};
 use crate::model::{CpuSet, Error, Location, Result};
+use crate::sort::CompactSort;
 use crate::text::{counted, quoted};
 use crate::topology::Topology;
 
@@ -142,7 +143,7 @@ impl<'a> Allotment<'a> {
                 }
             }
         }
-        asking.sort_unstable_by_key(|&(pci, part, rank, _)| (pci, part, rank));
+        asking.compact_sort_by_key(|&(pci, part, rank, _)| (pci, part, rank));
         let requests: Vec<_> =
             asking.iter().map(|&(_, _, rank, location)| CpuRequest { location, pool: &self.pools[rank] }).collect();
         for (&(_, _, rank, _), part) in asking.iter().zip(divide(self.topology, &requests, extra)) {

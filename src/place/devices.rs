@@ -8,6 +8,7 @@ use super::options::Policy;
 use super::preferences::Preferences;
 use super::solver::{self, Demand};
 use crate::model::{Key, colliding};
+use crate::sort::CompactSort;
 use crate::topology::Topology;
 
 /// Every way to use so many cards, whole or by tiles, is tried. No node has more cards with tiles.
@@ -37,7 +38,7 @@ pub(super) fn shared<'a>(
     for (rank, (offer, positions)) in offers.iter().zip(chosen).enumerate() {
         users.extend(offer.keys(positions).map(|key| (key, rank)));
     }
-    users.sort_unstable();
+    users.compact_sort();
     let runs = colliding(&users, |(key, _)| key.as_str()).into_iter().filter(|run| run.len() > 1);
     runs.map(|run| (run[0].0, run.iter().map(|&(_, rank)| rank).collect())).collect()
 }

@@ -6,6 +6,7 @@ use super::cpus;
 use super::offer::{self, Candidate, Offer};
 use super::options::Policy;
 use crate::model::{CpuSet, Location};
+use crate::sort::CompactSort;
 use crate::topology::{LOCAL, Topology};
 
 /// Each of these outweighs all that a node's ranks can have of the next.
@@ -123,7 +124,7 @@ impl<'a> Preferences<'a> {
     /// possible, else near the same CPUs, else next to each other by index. Some devices may be left over.
     fn bundled(&self, open: &[usize], count: usize) -> Vec<usize> {
         let mut rest: Vec<usize> = (0..open.len()).collect();
-        rest.sort_unstable_by_key(|&at| (self.devices[open[at]].pci, self.devices[open[at]].key.part(), at));
+        rest.compact_sort_by_key(|&at| (self.devices[open[at]].pci, self.devices[open[at]].key.part(), at));
         let bonds: [fn(&Self, usize, usize) -> bool; 3] = [Self::are_on_one_card, Self::are_neighbours, |_, _, _| true];
         let mut by_start = vec![Vec::new(); open.len()];
         for are_bound in bonds {

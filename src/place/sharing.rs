@@ -6,6 +6,8 @@ use super::plan::Assignment;
 use super::request::Request;
 use super::{devices, peers, slurm};
 use crate::model::{Code, Error, ErrorKind, Key, Note, Result};
+#[cfg(feature = "capi")]
+use crate::sort::CompactSort;
 use crate::text::{counted, quoted, some_of};
 
 /// For ranks that know each other's offers: all are refused if the plan gives one of them a device that is not its own.
@@ -128,7 +130,10 @@ pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<
     if will_claim {
         return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{doubt}; it takes only what is free"))));
     }
-    Err(Error::new(ErrorKind::Refused, format!("{doubt}; let the ranks meet, or ask to share")))
+    Err(Error::new(
+        ErrorKind::Refused,
+        format!("{doubt}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share"),
+    ))
 }
 
 fn clause(one: usize, other: usize, key: &str) -> String {
@@ -151,7 +156,7 @@ pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
         return Err(no_device(rank));
     }
     let mut users: Vec<(&str, usize)> = keys.iter().copied().zip(0..).collect();
-    users.sort_unstable();
+    users.compact_sort();
     match crate::model::colliding(&users, |(key, _)| key).into_iter().find(|run| run.len() > 1) {
         Some(&[(key, one), (_, other), ..]) if !may_share => {
             Err(Error::new(ErrorKind::Refused, clause(one, other, key)))

@@ -9,6 +9,7 @@ use super::{discover, make_list};
 use crate::backend;
 use crate::files::{NodeFile, Process, Reader, bus, cpus, nccl, nic, pci, topology_file};
 use crate::model::{Env, Result, Runtime};
+use crate::sort::CompactSort;
 use crate::topology::transport;
 
 impl Query {
@@ -44,7 +45,7 @@ impl Query {
                 cards.extend(list.node.cards);
             }
         }
-        cards.sort_by_key(|card| (card.vendor, card.pci));
+        cards.compact_sort_by_key(|card| (card.vendor, card.pci));
         cards.dedup_by_key(|card| (card.vendor, card.pci));
         for card in &cards {
             pci::locate(&mut reader, card.pci, [].into_iter(), &mut Vec::new());

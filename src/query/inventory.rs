@@ -4,6 +4,7 @@ use crate::backend;
 use crate::backend::{Backend, Clue};
 use crate::files::{ReadError, Reader, bus, pci};
 use crate::model::{Card, Code, Doubt, Node, PciAddress, Runtime, Vendor};
+use crate::sort::CompactSort;
 
 #[derive(Default)]
 pub(super) struct Inventory {
@@ -38,7 +39,7 @@ impl Inventory {
         inventory.had_io_error = reader.doubt_io_errors(&mut doubts);
         inventory.doubts.extend(doubts.into_iter().map(|doubt| (None, doubt)));
         inventory.vendors = backend::vendors().filter(|vendor| inventory.vendors.contains(vendor)).collect();
-        inventory.cards.sort_unstable_by_key(|card| (card.vendor, card.pci));
+        inventory.cards.compact_sort_by_key(|card| (card.vendor, card.pci));
         inventory
     }
 

@@ -6,6 +6,7 @@ use super::reconcile::{Finding, Outcome};
 use crate::advice;
 use crate::backend::Context;
 use crate::model::{Certainty, Code, DeviceInfo, Doubt, Note, Runtime, Severity};
+use crate::sort::CompactSort;
 use crate::text::{counted, some_of};
 
 /// The doubts that stand.
@@ -70,7 +71,7 @@ pub(super) fn notes(
     }
     notes.extend(on_the_reply(context, outcome));
     notes.extend(others);
-    notes.sort_by_key(|note| Reverse(note.severity));
+    notes.compact_sort_by_key(|note| Reverse(note.severity));
     notes
 }
 

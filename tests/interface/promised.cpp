@@ -2,6 +2,9 @@
 #include <visdev_mpi.hpp>
 
 using visdev::mpi_pick;
+using visdev::mpi_plan;
+using visdev::mpi_quda_topology_string;
+using visdev::mpi_topology_string;
 using visdev::visible;
 
 static_assert(static_cast<int>(visdev::Certainty::assumed) == VISDEV_ASSUMED);
@@ -89,11 +92,17 @@ struct PromisedPick : visdev::Pick {
     using Pick::local_size;
     using Pick::memory;
     using Pick::notes;
+    using Pick::ordinal;
     using Pick::rank;
+    using Pick::sharers;
     using Pick::size;
 };
 struct PromisedPlan : visdev::Plan {
+    using Plan::find;
     using Plan::get;
+    using Plan::link;
+    using Plan::list;
+    using Plan::topology_string;
     using Plan::nics;
     using Plan::notes;
     using Plan::picks;

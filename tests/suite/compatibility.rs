@@ -176,6 +176,9 @@ fn the_rust_api_keeps_its_shape() {
         Device::device_node => fn(&Device) -> Option<&str>, Device::nvml_index => fn(&Device) -> Option<u32>,
         Pick::job => fn(&Pick) -> Option<&str>, Pick::is_far => fn(&Pick) -> bool, Selector::from => fn(usize) -> Selector,
         Change::apply => for<'a> fn(&Change, &'a mut std::process::Command) -> &'a mut std::process::Command,
+        Pick::ordinal => fn(&Pick) -> Option<usize>, Pick::sharers => fn(&Pick) -> Option<usize>, Device::is_hidden => fn(&Device) -> bool,
+        Plan::find => fn(&Plan, u32) -> Option<&Pick>, Plan::link => fn(&Plan, usize, usize) -> Option<Connection>,
+        Plan::topology_string => fn(&Plan, &[u32]) -> Result<String>, PickOptions::comm_rank => fn(PickOptions, u32) -> PickOptions,
         Nic::name => fn(&Nic) -> &str, Nic::pci => fn(&Nic) -> Option<&str>, [Nic::is_active, Nic::is_accessible, Nic::is_fit] => [fn(&Nic) -> bool; 3],
     }
     fn shareable<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Debug>() {}

@@ -5,7 +5,7 @@ use regex::Regex;
 use crate::support::{CHECKOUT, Finish, command};
 
 const ROWS: [&[&str]; 7] = [
-    &["text", "model", "sys"],
+    &["text", "sort", "model", "sys"],
     &["files", "mask", "probe"],
     &["backend"],
     &["advice", "topology"],

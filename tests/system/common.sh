@@ -48,7 +48,7 @@ root() {
 # released: unpacks the headers and examples of the last release, from the history, into the folder `released`.
 released() {
     mkdir released
-    git -C "$checkout" archive eb93e39 include c_examples python/examples | tar -x -C released
+    git -C "$checkout" archive 764cb9f include c_examples python/examples | tar -x -C released
 }
 
 # skip WHAT: announces a check that cannot run here. Under CI that is a failure.

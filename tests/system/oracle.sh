@@ -23,8 +23,16 @@ same_list() {
 
 # starts RUNTIME MACHINE VARIABLE LIBRARY INIT: the library can tell when a new mask comes too late.
 starts() {
-    compile cc "$checkout/tests/c/started.c" -o started -ldl
+    compile cc "$checkout/tests/c/started_reader.c" -o started -ldl
     expect "$5 starts $1, and loading it does not" "[][][][$1]" on "$2" ./started "${@:3}"
+}
+
+compile cc "$checkout/tests/c/late_mask.c" -o late_mask -ldl
+# late MACHINE 'NAME=VALUE...' LIBRARY INIT CHANGE...: the list of a program that starts the runtime under those variables
+# and then changes them. No child process can be started.
+late() {
+    # shellcheck disable=SC2086
+    on "$1" env VISDEV_PROBE=auto VISDEV_HELPER=/no/such/program $2 ./late_mask "${@:3}"
 }
 
 # bindings MACHINE FIRST SECOND: with its first two GPUs at these addresses, what the second of two ranks sees.

@@ -4,6 +4,7 @@ use super::variables::{HIERARCHY, Hierarchy, ORDERS};
 use crate::backend::Context;
 use crate::mask::{bad_value, letters};
 use crate::model::{Choice, Chosen, Code, Env, Node, Note, Prediction, Stage, Vendor};
+use crate::sort::CompactSort;
 use crate::text::some_of;
 
 pub(super) fn bad_hierarchy(Context { node, env, .. }: Context) -> Option<Note> {
@@ -38,7 +39,7 @@ pub(super) fn order_notes(context: Context, is_mask_sound: bool) -> Vec<Note> {
     let Some(stage) = prediction.stages.first().filter(|stage| !stage.crashes()) else { return Vec::new() };
     let typed = typed_order(stage);
     let mut ascending = typed.clone();
-    ascending.sort_unstable();
+    ascending.compact_sort();
 
     let mut notes = Vec::new();
     if is_mask_sound && typed != ascending && !is_shown_in_order(prediction, &typed) {

@@ -6,6 +6,7 @@ use super::{mask, sycl};
 use crate::backend::Context;
 use crate::mask::{MaskRequest, mask_of};
 use crate::model::{Change, Choice, Code, DeviceInfo, Error, Note, Result, Runtime};
+use crate::sort::CompactSort;
 use crate::text::some_of;
 
 pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
@@ -62,7 +63,7 @@ fn entries(wanted: &MaskRequest, base: &[DeviceInfo]) -> Result<Vec<Choice>> {
             entries.extend(device.part.iter().chain(&device.tiles).map(|&tile| Choice { at, tile: Some(tile) }));
         }
     }
-    entries.sort_unstable();
+    entries.compact_sort();
     entries.dedup();
     Ok(entries)
 }

@@ -6,6 +6,7 @@ use super::{mask, variables};
 use crate::files::pci;
 use crate::mask::{Base, Number};
 use crate::model::{Choice, Code, DeviceInfo, Doubt, Env, Gpu, IntelGpu, Node, Prediction, Stage, Style, Uuid, Vendor};
+use crate::sort::CompactSort;
 
 struct FoundCard<'a> {
     node: &'a Node,
@@ -33,7 +34,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     }
     // The mask is a set. Each product family then gets a driver handle of its own.
     let mut kept: Vec<_> = cards.iter().zip(kept_tiles).filter(|(_, tiles)| !tiles.is_empty()).collect();
-    kept.sort_by_key(|(card, _)| Family::of_gpu(card.gpu));
+    kept.compact_sort_by_key(|(card, _)| Family::of_gpu(card.gpu));
     let visible = kept.into_iter().flat_map(|(card, tiles)| card.expose(tiles, hierarchy)).collect();
 
     let doubts = doubts(node, env, hierarchy, stage.as_ref());
@@ -64,7 +65,7 @@ fn sorted_cards<'a>(node: &'a Node, env: &Env) -> Vec<FoundCard<'a>> {
     let is_by_address = order.is_some_and(|number| number.signed() != 0);
     let mut cards: Vec<_> =
         node.gpus.iter().filter_map(|gpu| Some(FoundCard { node, gpu, facts: gpu.intel? })).collect();
-    cards.sort_by_key(|card| (!is_by_address && Family::of_gpu(card.gpu) == Family::Integrated, card.gpu.pci));
+    cards.compact_sort_by_key(|card| (!is_by_address && Family::of_gpu(card.gpu) == Family::Integrated, card.gpu.pci));
     cards
 }
 
@@ -109,7 +110,7 @@ fn doubts(node: &Node, env: &Env, hierarchy: Hierarchy, stage: Option<&Stage>) -
 impl FoundCard<'_> {
     /// The device handles for the kept `tiles`.
     fn expose(&self, mut tiles: Vec<u32>, hierarchy: Hierarchy) -> Vec<DeviceInfo> {
-        tiles.sort_unstable();
+        tiles.compact_sort();
         tiles.dedup();
         let has_several = self.facts.tiles > 1;
         let has_sub_devices = tiles.len() > 1 || has_several && hierarchy == Hierarchy::Combined;

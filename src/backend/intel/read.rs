@@ -7,6 +7,7 @@ use super::serial::Telemetry;
 use super::variables::MASK;
 use crate::files::{LOCAL, Reader, pci};
 use crate::model::{Access, Code, Doubt, Gpu, IntelGpu, Node, Vendor};
+use crate::sort::CompactSort;
 
 pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     let search = Search::read(reader, &mut node.doubts);
@@ -25,7 +26,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
         }
         found.push((turn, gpu));
     }
-    found.sort_by_key(|(turn, _)| *turn);
+    found.compact_sort_by_key(|(turn, _)| *turn);
     node.gpus = found.into_iter().map(|(_, gpu)| gpu).collect();
     node.doubts.extend(unlisted_card(reader, node, &search));
 

@@ -5,6 +5,7 @@ use super::{BY_ADDRESS, BY_SPEED, CONTAINER_GRANT, CUDA, ORDER};
 use crate::backend::Context;
 use crate::mask::{bad_value, letters, uuid_mask};
 use crate::model::{Change, Code, Env, Note, Prediction, Severity, Uuid};
+use crate::sort::CompactSort;
 use crate::text::{counted, decimal};
 
 pub(super) fn bad_order(Context { env, prediction, .. }: Context) -> Option<Note> {
@@ -44,7 +45,7 @@ fn beyond_the_grant(Context { env, prediction, .. }: Context) -> Option<Note> {
         base.iter().position(|device| uuid.is_some() && device.uuid == uuid || index.is_some() && device.index == index)
     };
     let mut allotted: Vec<usize> = value.split(',').map(named).collect::<Option<_>>()?;
-    allotted.sort_unstable();
+    allotted.compact_sort();
     allotted.dedup();
     let others =
         prediction.visible.iter().filter(|device| allotted.iter().all(|&at| base[at].pci != device.pci)).count();

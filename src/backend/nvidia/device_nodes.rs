@@ -3,12 +3,13 @@
 use super::{CONTROL, GPUS, MODPROBE, PROC, UNIFIED_MEMORY};
 use crate::files::{Reader, pci};
 use crate::model::{Access, Blocker, Code, Doubt, Gpu, Node, Note, Startup};
+use crate::sort::CompactSort;
 use crate::text::some_of;
 
 /// Each usable device node must belong to exactly one listed GPU.
 pub(super) fn check_minors(reader: &mut Reader, node: &mut Node) {
     let mut minors: Vec<u32> = node.gpus.iter().filter_map(|gpu| gpu.nvidia).map(|facts| facts.minor).collect();
-    minors.sort_unstable();
+    minors.compact_sort();
     let has_repeat = minors.windows(2).any(|pair| pair[0] == pair[1]);
     // Listing /dev is slow, and needless if every card's minor is known.
     let may_have_other = minors.len() < node.gpus.len() || minors.is_empty();

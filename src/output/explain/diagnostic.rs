@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::list::List;
 use crate::model::{Code, Note, Severity, Stage};
+use crate::sort::CompactSort;
 use crate::text::{counted_or_no, escaped};
 
 /// Whether to use colour.
@@ -60,7 +61,7 @@ pub(super) fn outcome(stage: &Stage) -> String {
         return summary.clone();
     }
     let mut kept = stage.output();
-    kept.sort_unstable();
+    kept.compact_sort();
     kept.dedup();
     let of = counted_or_no(stage.input.len(), "device");
     match kept.len() {

@@ -15,6 +15,7 @@ use crate::list::List;
 use crate::model::{Access, Certainty, DeviceInfo, Gpu, Node, Note, PciAddress, Source, Stage, Startup, Vendor};
 use crate::output::table;
 use crate::place::peers;
+use crate::sort::CompactSort;
 use crate::text::{counted, counted_or_no, escaped, quoted, some_of};
 
 /// Rows shown of a longer mask. JSON has them all.
@@ -171,7 +172,7 @@ impl fmt::Display for Explanation<'_> {
 
 fn gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::Result {
     let mut gpus: Vec<(PciAddress, &Gpu)> = node.gpus.iter().filter_map(|gpu| Some((gpu.pci?, gpu))).collect();
-    gpus.sort_by_key(|(pci, gpu)| (*pci, gpu.part));
+    gpus.compact_sort_by_key(|(pci, gpu)| (*pci, gpu.part));
     let mut rows = vec![["", "INDEX", "PCI", "UUID", "DEVICE NODE", "NVIDIA-SMI", "ACCESS"].map(String::from).to_vec()];
     for (pci, gpu) in &gpus {
         let device = DeviceInfo::of(node, vendor, gpu);

@@ -9,6 +9,7 @@ use super::selector::{Item, LEVEL_ZERO, Target, Throw};
 use crate::backend::intel::variables::{OLD_SYCL_FILTER, SYCL_SELECTOR};
 use crate::mask::plain;
 use crate::model::{Change, Code, DeviceInfo, Env, Note, Prediction, Runtime, Severity};
+use crate::sort::CompactSort;
 use crate::text::{counted, is_digits, is_printable, quoted};
 
 struct Mistake {
@@ -49,7 +50,7 @@ pub(super) fn selector_note(runtime: Runtime, level_zero: &Prediction, env: &Env
 
 pub(super) fn does_what_it_says(selection: &Selection, intent: &SelectorIntent) -> bool {
     let mut kept = selection.choices.clone();
-    kept.sort_unstable();
+    kept.compact_sort();
     kept == intent.choices && !intent.has_lost && !intent.counts_unmasked
 }
 

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::selector::ANY;
 use super::terms::{Terms, is_everything};
 use crate::model::{Choice, Chosen, DeviceInfo};
+use crate::sort::CompactSort;
 use crate::text::{decimal, join};
 
 pub(super) struct SelectorIntent {
@@ -34,7 +35,7 @@ impl SelectorIntent {
         let Meaning { typed: mut choices, lost } = if counts_unmasked { other } else { own };
 
         let is_ascending = choices.is_sorted_by_key(|choice| choice.at);
-        choices.sort_unstable();
+        choices.compact_sort();
         // A card takes in its own tiles.
         choices.dedup_by(|later, first| later.at == first.at && (first.tile.is_none() || later == first));
         Self { terms, choices, is_ascending, has_lost: lost > 0, counts_unmasked }

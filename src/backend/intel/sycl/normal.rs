@@ -7,13 +7,14 @@ use super::selector::{self, ANY, Item, LEVEL_ZERO};
 use super::terms::Terms;
 use crate::backend::intel::variables::{OLD_SYCL_FILTER, SYCL_SELECTOR};
 use crate::model::{Change, Choice, DeviceInfo, Env, Error, Prediction, Result, Runtime};
+use crate::sort::CompactSort;
 use crate::text::join;
 
 /// For SYCL's own list. `masked` is Level Zero's under the new mask. Returns the change, and the list that it gives.
 pub(crate) fn write(wanted: &[&DeviceInfo], masked: &Prediction, env: &Env) -> Result<(Change, Vec<DeviceInfo>)> {
     let shown = &offered(&masked.visible, env);
     let mut choices: Vec<Choice> = wanted.iter().filter_map(|device| choice_of(shown, device)).collect();
-    choices.sort_by_key(|choice| choice.at);
+    choices.compact_sort_by_key(|choice| choice.at);
     let devices = choices.iter().map(|&choice| device_of(shown, choice)).collect();
 
     let change = Change::default().without(env.has(OLD_SYCL_FILTER).then_some(OLD_SYCL_FILTER));

@@ -1,4 +1,4 @@
-// usage: started VARIABLE LIBRARY INIT
+// usage: started_reader VARIABLE LIBRARY INIT
 // Prints who has read VARIABLE: at first, twice once LIBRARY is loaded, and after its function INIT.
 #include <dlfcn.h>
 #include <stdio.h>
