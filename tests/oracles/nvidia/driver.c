@@ -1,6 +1,6 @@
-/* Plays NVIDIA's kernel module, as far as starting CUDA or NVML and listing devices needs. Nothing can run on it.
- * Numbers and offsets are those of the open kernel module's interface. A call that is not named here succeeds
- * and changes nothing. Finding, ordering and masking the GPUs is left to the libraries. */
+/* Plays NVIDIA's kernel module, as far as starting CUDA or NVML and listing devices and processes needs. Nothing can
+ * run on it. Numbers and offsets are those of the open kernel module's interface. A call that is not named here
+ * succeeds and changes nothing. Finding, ordering and masking the GPUs is left to the libraries. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -96,6 +96,8 @@ int open_device(dev_t device) {
 
 /* ---- objects ---- */
 
+enum { MONITOR = 0xc640 }; /* The class that lets its client watch all MIG instances. */
+
 /* An object inherits its parent's GPU and MIG instance. */
 static struct object { uint32_t client, handle, gi, ci; struct gpu *gpu; uint32_t parent, class; } objects[MAX_OBJECTS];
 static unsigned object_count;
@@ -125,8 +127,65 @@ static uint32_t allocate(uint32_t client, uint32_t parent, uint32_t *handle, uin
     if (object_count + 2 > MAX_OBJECTS) abort();
     if (class == 0xc637) /* Its parent is now confined to that instance. */
         objects[object_count] = find(client, parent), objects[object_count++].gi = object.gi;
-    if (object.gpu) objects[object_count++] = object;
+    if (object.gpu || class == MONITOR) objects[object_count++] = object;
     return OK;
+}
+
+/* ---- processes ---- */
+
+enum { MAX_PIDS = 950, MAX_PID_ROWS = 200 };
+struct process { uint32_t pid, gi, ci; };
+
+static int within(uint32_t id, uint32_t scope) { return scope == (uint32_t)NONE || id == scope; }
+
+/* Under MIG a monitor sees every process, and any other client those of the instance that it last subscribed to. */
+static uint32_t confine(struct object object, struct process *scope) {
+    for (struct object *o = objects; o < objects + object_count; o++) {
+        if (o->client != object.client) continue;
+        if (o->class == MONITOR) return scope->gi = scope->ci = NONE, OK;
+        if (o->gpu == object.gpu && (o->class == 0xc637 || o->class == 0xc638)) scope->gi = o->gi, scope->ci = o->ci;
+    }
+    return object.gi == (uint32_t)NONE ? NO_PERMISSION : OK;
+}
+
+/* Reads the GPU's file anew, so that a test can change it at any time. Without that file no client is refused. */
+static uint32_t processes(struct object object, struct process *to, unsigned *count) {
+    char path[PATH_MAX], text[32 * MAX_PIDS], *rest = text;
+    struct process scope = {0, NONE, NONE};
+    unsigned partitioned = 0;
+    *count = 0;
+    snprintf(path, sizeof path, "%s/simulated/nvidia-processes/%u", root(), object.gpu->minor);
+    if (slurp(path, text, sizeof text)) return OK;
+    EACH_INSTANCE(object.gpu) partitioned = 1;
+    if (partitioned && confine(object, &scope)) return NO_PERMISSION;
+    for (char *line; (line = strsep(&rest, "\n")) && *count < MAX_PIDS;) {
+        struct process one = {0, NONE, NONE};
+        if (sscanf(line, "%u %u %u", &one.pid, &one.gi, &one.ci) == 2) one.ci = 0;
+        if (one.pid && within(one.gi, scope.gi) && within(one.ci, scope.ci)) to[(*count)++] = one;
+    }
+    return OK;
+}
+
+/* The processes that hold an object of a class. Each holds a sub-device and a compute class, which ends in 0xc0. */
+static uint32_t list_pids(struct object object, void *p) {
+    struct process all[MAX_PIDS];
+    uint32_t count, status = processes(object, all, &count);
+    U32(8) = !U32(0) && (U32(4) == 0x2080 || U8(4) == 0xc0) ? count : 0;
+    for (unsigned n = 0; n < U32(8); n++) U32(12 + 4 * n) = all[n].pid;
+    return status;
+}
+
+/* Each row names a process, and gets its memory, always 1 MiB, and its instance. One that has ended gets neither. */
+static uint32_t describe_pids(struct object object, void *p, uint32_t size) {
+    struct process all[MAX_PIDS];
+    uint32_t count, status = processes(object, all, &count), row = (size - 8) / MAX_PID_ROWS;
+    if (U32(0) > MAX_PID_ROWS) return INVALID_ARGUMENT;
+    for (unsigned at = 8; at < 8 + row * U32(0); at += row) {
+        memset(AT(at + 8), 0, row - 16), memset(AT(at + row - 8), 0xff, 8);
+        for (struct process *one = all; one < all + count; one++)
+            if (one->pid == U32(at)) U32(at + 16) = 1 << 20, U32(at + row - 8) = one->ci, U32(at + row - 4) = one->gi;
+    }
+    return status;
 }
 
 /* ---- controls ---- */
@@ -292,6 +351,8 @@ static uint32_t gpu_control(struct object object, uint32_t command, void *p, uin
     case 0x2080018b: /* the GPU instances */
         EACH_INSTANCE(g) if (!n || U32(4 * n - 4) != i->gi) U32(4 * n++) = i->gi;
         return U32(36) = n, OK;
+    case 0x2080018d: return list_pids(object, p);
+    case 0x2080018e: return describe_pids(object, p, size);
     case 0x20800185: /* the one profile, which every GPU instance has */
         return memcpy(p, (uint32_t[]){1, 0, 0, 7, 0, 7, 7, 0, 63, g->sms, 7, 0, 0, 0, 0, 0, 0, 10}, 72), OK;
     case 0x20800175: /* their sizes */
