@@ -14,6 +14,8 @@ pub(crate) use amd::parse_layer;
 pub(crate) use amd::{KFD_NODES, LAYERS};
 pub(crate) use amd::{check_layer, links as xgmi_links};
 pub(crate) use intel::sycl;
+#[cfg(feature = "cli")]
+pub(crate) use nvidia::may_support_mig;
 pub(crate) use nvidia::{allotted_uuids, links as nvlinks, too_many_for_mps};
 use variables::Mask;
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueHint};
 
 use super::options::{
-    LayerArg, NicFilterArg, NodeArgs, PidArg, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, devices_help,
+    LayerArg, NicFilterArg, NodeArgs, PidArg, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, WaitArgs,
+    devices_help,
 };
 use super::sys::binding::MemoryPolicy;
 use super::words::{Words, named_shell};
@@ -42,6 +43,8 @@ pub enum Command {
     List(ListArgs),
     /// Account for every GPU: what each mask does, why one is missing, and how to fix it
     Explain(ExplainArgs),
+    /// Show which GPUs are free, who has the others, and who is waiting
+    Status(StatusArgs),
     /// Show which processes see, have open, use and claim which GPUs
     Ps(PsArgs),
     /// Compare the prediction with the real runtime's answer
@@ -62,6 +65,9 @@ pub enum Command {
     Run(RunArgs),
     /// Check the picks of a whole job, in its output or its logs
     Check(CheckArgs),
+    /// Claim devices for the parent process, as Python's visdev.claim() does
+    #[command(hide = true)]
+    Claim(ClaimArgs),
 }
 
 #[derive(Args)]
@@ -103,6 +109,16 @@ pub struct ExplainArgs {
     pub query: QueryArgs,
     #[command(flatten)]
     pub process: PidArg,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "A GPU is free, busy (somebody else is on it), claimed (by your `visdev run`) or unusable.")]
+pub struct StatusArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
     /// Print one line of JSON
     #[arg(long)]
     pub json: bool,
@@ -231,16 +247,17 @@ pub struct PickArgs {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example: mpirun visdev run --nic -- ./app\n\
-                        Exits with 127 if the program is not found, and 126 if it cannot be run.")]
+#[command(
+    after_help = "Examples: mpirun visdev run --nic -- ./app\n          visdev run --wait --gpus 2 -- python train.py\n\
+                        Exits with 127 if the program is not found, and 126 if it cannot be run."
+)]
 pub struct RunArgs {
     #[command(flatten)]
     pub query: QueryArgs,
     #[command(flatten)]
     pub rank: RankArgs,
-    /// Wait until a device is free, if the process has no other local ranks
-    #[arg(long)]
-    pub wait: bool,
+    #[command(flatten)]
+    pub wait: WaitArgs,
     #[command(flatten)]
     pub layer: LayerArg,
     /// Take memory from the rank's NUMA nodes, by this policy [default: bind]
@@ -280,4 +297,16 @@ pub struct CheckArgs {
     /// Print one line of JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ClaimArgs {
+    #[command(flatten)]
+    pub query: QueryArgs,
+    #[command(flatten)]
+    pub rank: RankArgs,
+    #[command(flatten)]
+    pub wait: WaitArgs,
+    #[command(flatten)]
+    pub layer: LayerArg,
 }

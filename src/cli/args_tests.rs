@@ -22,7 +22,7 @@ fn compare(path: &str, generated: &[u8]) {
 fn the_man_pages() {
     let mut program = Cli::command().disable_help_subcommand(true);
     program.build();
-    for command in program.get_subcommands().chain([&program]) {
+    for command in program.get_subcommands().filter(|command| !command.is_hide_set()).chain([&program]) {
         let (page, mut text) = (clap_mangen::Man::new(command.clone()).source("visdev"), Vec::new());
         page.render(&mut text).unwrap();
         compare(&format!("man/man1/{}", page.get_filename()), &text);
@@ -47,15 +47,19 @@ fn the_completions() {
 fn every_promised_flag_is_there_and_every_flag_is_promised() {
     let (mut program, mut flags) = (Cli::command().disable_help_flag(true), BTreeSet::new());
     program.build();
-    for command in program.get_subcommands() {
+    for command in program.get_subcommands().filter(|command| !command.is_hide_set()) {
         for argument in command.get_arguments() {
-            let Some(name) = argument.get_long() else { continue };
-            let flag = format!("{} --{name}", command.get_name());
-            if argument.get_action().takes_values() {
-                flags.extend(argument.get_possible_values().iter().map(|value| format!("{flag} {}", value.get_name())));
-                flags.insert(format!("{flag} VALUE"));
-            } else {
-                flags.insert(flag);
+            for name in argument.get_long_and_visible_aliases().into_iter().flatten() {
+                let flag = format!("{} --{name}", command.get_name());
+                if argument.get_action().takes_values() {
+                    flags.extend(
+                        argument.get_possible_values().iter().map(|value| format!("{flag} {}", value.get_name())),
+                    );
+                    flags.insert(format!("{flag} VALUE"));
+                }
+                if argument.get_num_args().is_some_and(|count| count.min_values() == 0) {
+                    flags.insert(flag);
+                }
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Each command converts its arguments, calls the library and prints. `run` does more, and has a file of its own.
+//! Each command converts its arguments, calls the library and prints. `run` and `claim` do more, and have files
+//! of their own.
 
 use std::fs::File;
 use std::io::{IsTerminal, stdin, stdout};
@@ -7,14 +8,16 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::args::{
-    CaptureArgs, CheckArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, PsArgs, Runtimes, StringArgs, TopoArgs,
-    VerifyArgs,
+    CaptureArgs, CheckArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, PsArgs, Runtimes, StatusArgs,
+    StringArgs, TopoArgs, VerifyArgs,
 };
 use super::check::{Job, Rules, judge};
+use super::gpu_use::Health;
 use super::pick_line::pick_line;
-use super::placement::{self, Action};
+use super::placement::{self, Action, Warning, health_warnings};
 use super::print::{Failure, Status, print, print_json, warn};
 use super::processes::{asking_about, survey};
+use super::status::GpuStatus;
 use super::summary::{heading, pick_summary};
 use super::verification::Verification;
 use super::words::parse_grid;
@@ -83,6 +86,18 @@ fn wants_color() -> bool {
     stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
+pub fn status(args: StatusArgs) -> Result<Status, Failure> {
+    let list = args.query.query()?.run()?;
+    let status = GpuStatus::read(&list);
+    if args.json {
+        print_json(&status)?;
+    } else {
+        print(format_args!("{}\n{status}", heading(&list)))?;
+        warn(&status.notes, &[Code::REPLAY]);
+    }
+    Ok(Status::Success)
+}
+
 pub fn ps(args: PsArgs) -> Result<Status, Failure> {
     let survey = survey(args.root)?;
     if args.json {
@@ -110,11 +125,11 @@ pub fn verify(args: VerifyArgs) -> Result<Status, Failure> {
 }
 
 #[derive(Serialize)]
-struct EnvJson<'a> {
-    format: u32,
+pub struct EnvJson<'a> {
+    pub format: u32,
     #[serde(flatten)]
-    change: &'a Change,
-    notes: &'a [Note],
+    pub change: &'a Change,
+    pub notes: &'a [Note],
 }
 
 pub fn env(args: EnvArgs) -> Result<Status, Failure> {
@@ -179,7 +194,15 @@ pub fn string(args: StringArgs) -> Result<Status, Failure> {
 pub fn plan(args: PlanArgs) -> Result<Status, Failure> {
     let options = PickOptions { cpus: args.cpus.as_deref().map(parse_cpus), ..args.placement.options()? };
     let list = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? }.run()?;
-    let plan = list.plan(args.ranks, &options)?;
+    let mut warnings = Vec::new();
+    let mut plan = list
+        .preview(args.ranks, &options, |offers| {
+            let health = Health::read(&list, offers);
+            warnings = health_warnings(&health, offers);
+            health.states()
+        })
+        .inspect_err(|_| warn(&Vec::from_iter(warnings.iter().map(Warning::note)), &[]))?;
+    plan.notes.extend(warnings.iter().map(Warning::note));
     if args.json {
         print_json(&plan)?;
     } else {
@@ -192,7 +215,7 @@ pub fn plan(args: PlanArgs) -> Result<Status, Failure> {
 pub fn pick(args: PickArgs) -> Result<Status, Failure> {
     let options = args.rank.options()?;
     let list = args.query.query()?.run()?;
-    let pick = placement::pick(&args.rank, &list, &options, Action::Pick)?;
+    let (pick, _) = placement::pick(&args.rank, &list, &options, Action::Pick)?;
     if args.json {
         let (line, left_out) = pick_line(&list, &pick)?;
         print(line)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::files::Reader;
 use crate::list::List;
 use crate::model::{Card, Code, DeviceInfo, Gpu, Note, Result, Severity, Source, Vendor};
-use crate::probe::NvmlCard;
+use crate::probe::{NvmlCard, NvmlQuestion};
 use crate::query::Query;
 use crate::text::some_of;
 
@@ -23,7 +23,11 @@ fn on_left_out(list: &List) -> Vec<Note> {
     let has_fallen_off = |gpu: &Gpu| list.bus().iter().any(|card| Some(card.pci) == gpu.pci && card.has_fallen_off);
     let missing: Vec<&Gpu> = list.node.gpus.iter().filter(|gpu| gpu.is_left_out && !has_fallen_off(gpu)).collect();
     let Some(vendor) = list.vendor().filter(|_| !missing.is_empty()) else { return Vec::new() };
-    let nvml = if vendor == Vendor::Nvidia { list.ask_nvml(&mut Reader::new(&list.files)).ok() } else { None };
+    let nvml = if vendor == Vendor::Nvidia {
+        list.ask_nvml(&mut Reader::new(&list.files), NvmlQuestion::Modes).ok()
+    } else {
+        None
+    };
 
     let mut causes: BTreeMap<(Severity, &str), Vec<DeviceInfo>> = BTreeMap::new();
     for gpu in missing {

@@ -6,8 +6,10 @@ mod args;
 mod args_tests;
 mod binding;
 mod check;
-mod claims;
+mod claim;
 mod commands;
+mod gpu_use;
+mod ledger;
 mod meeting;
 mod missing;
 mod options;
@@ -17,6 +19,7 @@ mod placement;
 mod print;
 mod processes;
 mod run;
+mod status;
 mod summary;
 mod sys;
 mod verification;
@@ -60,6 +63,7 @@ fn dispatch(command: Command) -> Result<Status, Failure> {
     match command {
         Command::List(args) => commands::list(args),
         Command::Explain(args) => commands::explain(args),
+        Command::Status(args) => commands::status(args),
         Command::Ps(args) => commands::ps(args),
         Command::Verify(args) => commands::verify(args),
         Command::Env(args) => commands::env(args),
@@ -70,5 +74,6 @@ fn dispatch(command: Command) -> Result<Status, Failure> {
         Command::Pick(args) => commands::pick(args),
         Command::Run(args) => run::run(args),
         Command::Check(args) => commands::check(args),
+        Command::Claim(args) => claim::claim(args),
     }
 }

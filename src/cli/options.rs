@@ -9,15 +9,16 @@ use std::time::Duration;
 use clap::{Args, ValueHint};
 
 use super::meeting::Meet;
+use super::placement::Wait;
 use super::print::to_stderr;
 use super::words::Words;
 use crate::backend::{LAYERS, parse_layer};
 use crate::files::{NodeFile, example_names};
-use crate::model::{Result, Runtime, Selector};
+use crate::model::{Error, Result, Runtime, Selector};
 use crate::place::{Bind, PickOptions, Policy, parse_count, parse_cpus};
 use crate::probe::Probe;
 use crate::query::{Query, parse_timeout};
-use crate::text::one_of;
+use crate::text::{one_of, quoted};
 
 #[derive(Args)]
 pub struct QueryArgs {
@@ -121,13 +122,13 @@ pub struct PlacementArgs {
     policy: Option<Policy>,
     #[arg(long, value_name = "LIST", help = DEVICES, long_help = devices_help(DEVICES))]
     devices: Option<String>,
-    /// Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives
-    /// each task]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    /// Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what
+    /// Slurm gives each task]
+    #[arg(long, visible_alias = "gpus", value_name = "N", value_parser = parse_count)]
     devices_per_rank: Option<u32>,
-    /// Let ranks and programs share a device
-    #[arg(long)]
-    share: bool,
+    /// Let ranks and programs share a device; with =N, at most N of yours on each
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, value_parser = parse_share_limit)]
+    share: Option<Option<u32>>,
     /// Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r [default:
     /// only]
     #[arg(long, value_name = "HOW", value_parser = Words::<Bind>::of(Bind::NAMES))]
@@ -146,13 +147,19 @@ pub struct PlacementArgs {
     hbm: bool,
 }
 
+fn parse_share_limit(text: &str) -> Result<u32> {
+    let limit = parse_count(text).ok().filter(|&limit| limit > 0);
+    limit.ok_or_else(|| Error::argument(format!("{} is not a whole number from 1 up", quoted(text))))
+}
+
 impl PlacementArgs {
     pub fn options(&self) -> Result<PickOptions> {
         Ok(PickOptions {
             policy: self.policy,
             devices: self.devices.as_deref().map(Selector::parse_list).transpose()?,
             devices_per_rank: self.devices_per_rank,
-            share: self.share,
+            share: self.share.is_some(),
+            share_limit: self.share.flatten(),
             bind: Some(self.bind.unwrap_or_default()),
             binds_cpus: self.bind_cpus,
             cores_per_rank: self.cores_per_rank,
@@ -195,4 +202,26 @@ impl RankArgs {
             ..self.placement.options()?
         })
     }
+}
+
+#[derive(Args)]
+pub struct WaitArgs {
+    /// Queue until enough devices are free, first come, first served; not for a rank with other local ranks
+    #[arg(long)]
+    wait: bool,
+    /// As --wait, but exit with 1 if the devices are not free after so long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_wait_timeout)]
+    wait_timeout: Option<Duration>,
+}
+
+impl WaitArgs {
+    pub fn wait<'a>(&self, pause: &'a dyn Fn(Duration) -> bool) -> Option<Wait<'a>> {
+        (self.wait || self.wait_timeout.is_some()).then_some(Wait { timeout: self.wait_timeout, pause })
+    }
+}
+
+/// Unlike a probe's, this timeout may be 0, and may be days long.
+fn parse_wait_timeout(text: &str) -> Result<Duration> {
+    let timeout = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    timeout.ok_or_else(|| Error::argument(format!("{} is not a number of seconds from 0 up", quoted(text))))
 }

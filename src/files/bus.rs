@@ -44,7 +44,7 @@ pub(crate) fn gpus(reader: &mut Reader) -> Vec<BusGpu> {
 }
 
 /// Its configuration then reads as all ones. So does that of a sleeping GPU, which the read could wake.
-fn has_fallen_off(reader: &mut Reader, pci: PciAddress) -> bool {
+pub(crate) fn has_fallen_off(reader: &mut Reader, pci: PciAddress) -> bool {
     let is_asleep =
         reader.text(&pci::file(pci, "power/runtime_status")).is_ok_and(|status| status.starts_with("suspend"));
     !is_asleep && reader.read_word(&pci::file(pci, "config"), 0) == Ok([0xff; 8])

@@ -98,3 +98,12 @@ fn detail<T>(
     }
     None
 }
+
+/// The card that an SR-IOV virtual function belongs to. No GPU has a virtual function at device 0, function 0 of a bus,
+/// which is where nearly all cards are, so those cost no system call.
+pub(crate) fn physical_function(reader: &mut Reader, pci: PciAddress) -> Option<PciAddress> {
+    if (pci.device, pci.function) == (0, 0) {
+        return None;
+    }
+    PciAddress::parse(&reader.link_name(&file(pci, "physfn"))?)
+}

@@ -21,14 +21,17 @@ impl List {
             return Err(bind::refusal(bind, "the pick has a device that only a mask of its own can show"));
         }
         let order = bind::order(pick, bind, self, self.runtime)?;
+        // The runtime skips a GPU that does not work, so the numbers in a mask would name other GPUs.
+        let are_masks_stale = self.are_masks_stale || !pick.unusable.is_empty();
         let masks = |devices| {
-            advice::normal_form(self.context(), &MaskRequest { is_binding: true, ..self.wanted(devices, false) })
+            let request = MaskRequest { is_binding: true, are_masks_stale, ..self.wanted(devices, false) };
+            advice::normal_form(self.context(), &request)
         };
         let masks = match bind {
             _ if bind == Bind::Only || pick.devices().is_empty() => {
                 masks(pick.devices().iter().map(|device| &device.info).collect())?
             }
-            Bind::None if !self.are_masks_stale => Change::default(),
+            Bind::None if !are_masks_stale => Change::default(),
             _ => masks(self.devices_at(&order)?)?,
         };
         Ok(bind::complete(pick, bind, &order, masks, &self.env))

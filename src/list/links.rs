@@ -4,7 +4,7 @@ use super::List;
 use crate::backend;
 use crate::files::Reader;
 use crate::model::{Code, DeviceInfo, Link, Note, Runtime, Severity, Vendor};
-use crate::probe::{Listing, NVML, NvmlCard, Probe, ProbeRequest, Reply};
+use crate::probe::{Listing, NvmlCard, NvmlQuestion, Probe, ProbeRequest, Reply};
 
 /// The name under which a node file keeps NVML's reply.
 const NVML_REPLY: &str = "probe:nvml";
@@ -46,42 +46,51 @@ impl List {
         let by_ordinal = match self.vendor() {
             Some(Vendor::Amd) => backend::xgmi_links(reader, devices.iter().copied()),
             Some(Vendor::Nvidia) if devices.len() < 2 => vec![Some(Vec::new()); devices.len()],
-            Some(Vendor::Nvidia) => match self.ask_nvml(reader) {
+            Some(Vendor::Nvidia) => match self.ask_nvml(reader, NvmlQuestion::Links) {
                 Ok(cards) => backend::nvlinks(&cards, devices),
-                Err(note) => return unknown(Some(note)),
+                Err((severity, why)) => {
+                    let message = format!("the NVLinks are not known; {why}");
+                    return unknown(Some(Note::new(severity, Code::LINKS_UNKNOWN, message)));
+                }
             },
             Some(Vendor::Intel) | None => return unknown(None),
         };
         Links { by_ordinal, note: reader.io_error_note() }
     }
 
-    /// What NVML says of every card that the process may use, or why it says nothing.
-    pub(crate) fn ask_nvml(&self, reader: &mut Reader) -> Result<Vec<NvmlCard>, Note> {
+    /// What NVML says about every card that the process may use.
+    ///
+    /// An error says why there is no answer. Its severity is a warning if NVML has failed, and a remark if NVML is absent
+    /// or may not be asked.
+    pub(crate) fn ask_nvml(
+        &self,
+        reader: &mut Reader,
+        question: NvmlQuestion,
+    ) -> Result<Vec<NvmlCard>, (Severity, String)> {
         let mut trouble = None;
         let text = reader.answer(NVML_REPLY, || {
             if self.caller.probe == Probe::Never {
                 return None;
             }
-            let request = ProbeRequest { runtime: Runtime::Cuda, hint: Some(NVML), home: None };
+            let request = ProbeRequest { runtime: Runtime::Cuda, hint: Some(question.hint()), home: None };
             let reply = self.caller.ask(request, &self.caller.launch(&self.env)).map_err(|note| trouble = Some(note));
             Some(format!("{}{}", Reply::HEADER, reply.ok()?))
         });
-        let (severity, why) = match (text.as_deref().and_then(Reply::parse), trouble) {
+        Err(match (text.as_deref().and_then(Reply::parse), trouble) {
             (Some(Reply::Listed(Listing { cards: Some(cards), .. })), _) => return Ok(cards),
             (Some(Reply::Listed(_)), _) => (Severity::Warning, "the visdev program is too old to ask NVML".into()),
             (Some(Reply::Absent(why)), _) => (Severity::Info, format!("NVML could not be asked: {why}")),
             (Some(Reply::Failed(why) | Reply::Crashed(why)), _) => (Severity::Warning, format!("NVML failed: {why}")),
             (None, Some(note)) => (Severity::Warning, note.message().into()),
             (None, None) => (Severity::Info, "only NVML knows them, and it was not asked".into()),
-        };
-        Err(Note::new(severity, Code::LINKS_UNKNOWN, format!("the NVLinks are not known; {why}")))
+        })
     }
 
     /// For a capture, whose replay may bring other masks.
     #[cfg(feature = "serde")]
     pub(crate) fn read_every_link(&self, reader: &mut Reader) {
         match self.runtime {
-            Runtime::Cuda if !self.node.gpus.is_empty() => drop(self.ask_nvml(reader)),
+            Runtime::Cuda if !self.node.gpus.is_empty() => drop(self.ask_nvml(reader, NvmlQuestion::Links)),
             Runtime::Hip => drop(backend::xgmi_links(reader, &self.prediction.base)),
             _ => {}
         }

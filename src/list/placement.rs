@@ -5,12 +5,12 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{List, Plan};
-use crate::backend::Context;
+use crate::backend::{Context, xgmi_links};
 use crate::files::{Files, Reader, cpus, process};
 use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, ErrorKind, Note, Result};
 use crate::place::offer::{self, Offer};
 use crate::place::{
-    self, Bind, Claims, Inputs, Peers, Pick, PickOptions, Purpose, Request, Resources, Unlisted, place,
+    self, Bind, DeviceStates, Inputs, LinkWidth, Peers, Pick, PickOptions, Purpose, Request, Resources, Unlisted, place,
 };
 use crate::sys;
 use crate::text::{counted, escaped, readable};
@@ -43,10 +43,10 @@ impl List {
     pub fn pick(&self, options: &PickOptions) -> Result<Pick> {
         let Some(lines) = &options.offers else {
             let request = self.request(options, Purpose::Pick)?;
-            return Ok(place(&request, request.assumed_peers(), Claims::default())?.own_pick());
+            return Ok(place(&request, request.assumed_peers(), &DeviceStates::default())?.own_pick());
         };
         let (request, offers) = self.request_and_offers(options, lines)?;
-        Ok(place(&request, Peers::Exchanged(&offers), Claims::default())?.own_pick())
+        Ok(place(&request, Peers::Exchanged(&offers), &DeviceStates::default())?.own_pick())
     }
 
     /// One line that tells the other local ranks what this one can take. Gather all of theirs, as over MPI, and hand
@@ -87,33 +87,38 @@ impl List {
     /// and [`List::locality`].
     #[doc(alias = "visdev_plan_open")]
     pub fn plan(&self, ranks: u32, options: &PickOptions) -> Result<Plan> {
-        if ranks == 0 {
-            return Err(Error::argument("a plan needs at least one rank"));
-        }
         match &options.offers {
-            Some(lines) if lines.len() == ranks as usize => self.plan_of_real_ranks(lines, options),
+            Some(lines) if ranks > 0 && lines.len() == ranks as usize => self.plan_of_real_ranks(lines, options),
             Some(lines) => {
                 let (ranks, offers) = (counted(ranks as usize, "rank"), counted(lines.len(), "offer"));
                 Err(Error::argument(format!("the plan is for {ranks}, but the options have {offers}")))
             }
-            None => self.preview(ranks, options),
+            None => self.preview(ranks, options, |_| DeviceStates::default()),
         }
     }
 
     fn plan_of_real_ranks(&self, lines: &[String], options: &PickOptions) -> Result<Plan> {
         let (request, offers) = self.request_and_offers(options, lines)?;
-        let placement = place(&request, Peers::Exchanged(&offers), Claims::default())?;
+        let placement = place(&request, Peers::Exchanged(&offers), &DeviceStates::default())?;
         Ok(Plan::new(self, placement.real_picks(), placement.notes()))
     }
 
-    fn preview(&self, ranks: u32, options: &PickOptions) -> Result<Plan> {
+    /// The plan of ranks that are not running. `states` gives the states of the devices in their offers.
+    pub(crate) fn preview(
+        &self,
+        ranks: u32,
+        options: &PickOptions,
+        states: impl FnOnce(&[Offer]) -> DeviceStates,
+    ) -> Result<Plan> {
+        if ranks == 0 {
+            return Err(Error::argument("a plan needs at least one rank"));
+        }
         self.topology_with_nics()?;
         let (options, mut env) = (options.clone().bind(options.bind.unwrap_or(Bind::Only)), self.env.clone());
         env.retain(|name| !place::is_launcher_variable(name));
-        let inputs = self.placement_inputs(&options, &env, self.unbound_resources());
-        let request = Request::resolve(inputs, &options, Purpose::Preview(ranks))?;
+        let request = self.resolve(&options, &env, self.unbound_resources(), Purpose::Preview(ranks))?;
         let offers = request.preview_offers()?;
-        let placement = place(&request, Peers::Exchanged(&offers), Claims::default())?;
+        let placement = place(&request, Peers::Exchanged(&offers), &states(&offers))?;
         Ok(Plan::new(self, placement.preview_picks(), placement.notes()))
     }
 
@@ -127,19 +132,30 @@ impl List {
 
     /// The request of this process.
     pub(crate) fn request(&self, options: &PickOptions, purpose: Purpose) -> Result<Request<'_>> {
-        Request::resolve(self.placement_inputs(options, &self.env, self.resources()), options, purpose)
+        self.resolve(options, &self.env, self.resources(), purpose)
     }
 
-    fn placement_inputs<'a>(&'a self, options: &PickOptions, env: &'a Env, resources: Resources) -> Inputs<'a> {
-        Inputs {
+    fn resolve<'a>(
+        &'a self,
+        options: &PickOptions,
+        env: &'a Env,
+        resources: Resources,
+        purpose: Purpose,
+    ) -> Result<Request<'a>> {
+        let inputs = Inputs {
             context: Context::new(&self.node, self.runtime, env, &self.prediction),
             topology: self.topology(),
             listed: self.devices_to_pick_from(),
             // Only the binding `only` writes a mask that can show such a device.
             unlisted: if options.bind == Some(Bind::Only) { self.unlisted_devices() } else { Unlisted::default() },
+            read_links: &|cards| {
+                let links = xgmi_links(&mut Reader::new(&self.files), cards.iter().map(|card| &card.info));
+                LinkWidth::among(cards, &links)
+            },
             list_notes: &self.notes,
             resources,
-        }
+        };
+        Request::resolve(inputs, options, purpose)
     }
 
     fn devices_to_pick_from(&self) -> Result<&[Device]> {

@@ -17,7 +17,7 @@ use crate::text::Text;
 #[derive(Clone, Debug)]
 pub struct Plan {
     picks: Vec<Pick>,
-    notes: Vec<Note>,
+    pub(crate) notes: Vec<Note>,
     /// The caller's list, through which the links are read. It is a copy, since a plan may outlive its list.
     list: List,
     links: OnceBox<RankLinks>,

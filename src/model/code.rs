@@ -95,6 +95,10 @@ impl Code {
     pub(crate) const NO_MEETING: Self = Self(c"no-meeting");
     #[cfg(feature = "cli")]
     pub(crate) const NO_CLAIMS: Self = Self(c"no-claims");
+    #[cfg(feature = "cli")]
+    pub(crate) const GPU_BUSY: Self = Self(c"gpu-busy");
+    #[cfg(feature = "cli")]
+    pub(crate) const GPU_UNUSABLE: Self = Self(c"gpu-unusable");
     pub(crate) const NO_AFFINITY: Self = Self(c"no-affinity");
     pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
     pub(crate) const NIC_DOWN: Self = Self(c"nic-down");

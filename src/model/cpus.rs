@@ -123,6 +123,20 @@ impl FromIterator<u32> for CpuSet {
     }
 }
 
+#[cfg(feature = "cli")]
+impl serde::Serialize for CpuSet {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+#[cfg(feature = "cli")]
+impl<'de> serde::Deserialize<'de> for CpuSet {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(from)?).ok_or_else(|| serde::de::Error::custom("a list of CPUs is garbled"))
+    }
+}
+
 /// The inverse of `parse`.
 impl fmt::Display for CpuSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

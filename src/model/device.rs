@@ -181,6 +181,8 @@ pub(crate) struct DeviceInfo {
     pub is_integrated: bool,
     /// On AMD, the number of its folder in KFD's topology, by which XGMI links name it.
     pub kfd_node: Option<u32>,
+    /// For an SR-IOV virtual function, the address of its card.
+    pub physical_function: Option<PciAddress>,
     /// The number that a mask would need for it with no cgroup or container in the way.
     pub host_number: usize,
 }
@@ -203,6 +205,7 @@ impl DeviceInfo {
         (self.product, self.is_integrated) = (gpu.product, gpu.is_integrated);
         (self.device_node, self.nvml_index) = (gpu.device_node.clone(), gpu.nvidia.and_then(|facts| facts.nvml_index));
         self.kfd_node = gpu.amd.map(|facts| facts.kfd_node);
+        self.physical_function = gpu.physical_function;
     }
 
     /// A device for each GPU that this process may use.

@@ -7,13 +7,20 @@ use super::device::Device;
 use crate::text::{decimal, is_printable};
 
 /// A device's [key](Device::key): its card, then `/part`, then `/compute instance`. A card sorts just before its parts.
+///
+/// An SR-IOV virtual function counts as a part of its card, so its key starts with the card's address, as in
+/// `0000:18:00.0/0000:18:00.3`. Users see the key without that prefix, which is what `Display` gives.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(Arc<str>);
 
 impl Key {
     /// A device with neither an address nor a UUID has no key, and only its ordinal tells it from the others.
     pub(crate) fn of(device: &Device) -> Self {
-        Self(device.key().map_or_else(|| format!("ordinal-{}", device.ordinal()).into(), Arc::from))
+        Self(match (device.key(), device.info.physical_function) {
+            (Some(key), None) => key.into(),
+            (Some(key), Some(card)) => format!("{card}/{key}").into(),
+            (None, _) => format!("ordinal-{}", device.ordinal()).into(),
+        })
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
@@ -28,17 +35,36 @@ impl Key {
         self.0.split('/').next().unwrap_or_default()
     }
 
+    /// Whether this is a whole card.
+    pub(crate) fn is_card(&self) -> bool {
+        !self.0.contains('/')
+    }
+
+    /// The key as [`Device::key`] gives it.
+    pub(crate) fn public(&self) -> &str {
+        self.0.split_once('/').map(|(_, rest)| rest).filter(|rest| rest.contains(':')).unwrap_or(&self.0)
+    }
+
     pub(crate) fn part(&self) -> Option<u32> {
-        decimal(self.0.split('/').nth(1)?)
+        decimal(self.public().split('/').nth(1)?)
     }
 
     /// The MIG compute instance.
     pub(crate) fn instance(&self) -> Option<u32> {
-        decimal(self.0.split('/').nth(2)?)
+        decimal(self.public().split('/').nth(2)?)
     }
 
     pub(crate) fn collides(&self, other: &Self) -> bool {
         keys_collide(&self.0, &other.0)
+    }
+
+    pub(crate) fn collides_with_any(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| self.collides(other))
+    }
+
+    /// Whether `other` is this device, or a part of it.
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        self.0.len() <= other.0.len() && self.collides(other)
     }
 }
 
@@ -49,9 +75,16 @@ impl serde::Serialize for Key {
     }
 }
 
+#[cfg(feature = "cli")]
+impl<'de> serde::Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(from)?).ok_or_else(|| serde::de::Error::custom("a key is not printable"))
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.public())
     }
 }
 

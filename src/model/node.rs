@@ -72,6 +72,8 @@ pub(crate) struct Gpu {
     pub device_node: Option<Arc<str>>,
     /// It is the graphics of a desktop or laptop processor.
     pub is_integrated: bool,
+    /// For an SR-IOV virtual function, the address of its card.
+    pub physical_function: Option<PciAddress>,
     /// The runtime was asked with no mask, and did not show it.
     pub is_left_out: bool,
     // What only its vendor's files say. There is none where they do not show the GPU to this process.
@@ -143,6 +145,7 @@ impl Gpu {
             access,
             device_node: None,
             is_integrated: false,
+            physical_function: None,
             is_left_out: false,
             nvidia: None,
             amd: None,

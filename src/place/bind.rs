@@ -1,25 +1,21 @@
 //! The environment that ties a program to its rank's devices.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use super::enclosing_run::{CPUS, KEY, LAUNCHER, LOCAL_RANK, LOCAL_SIZE, NUMA};
 use super::kokkos;
-use super::offer::Offer;
 use super::options::{Bind, Policy};
 use super::pick::Pick;
-use super::plan::Assignment;
 use crate::backend;
 use crate::model::{Change, Choice, Chosen, Device, Env, Error, ErrorKind, Key, Result, Runtime};
 
 /// The ordinals of `list` that a binding shows, in their new order.
 pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) -> Result<Vec<usize>> {
     let own: Vec<usize> = pick.devices().iter().map(Device::ordinal).collect();
+    let usable = list.iter().filter(|device| !Key::of(device).collides_with_any(&pick.unusable)).map(Device::ordinal);
     let order = match bind {
         _ if own.is_empty() => return Ok(own),
         Bind::Only => return Ok(own),
-        Bind::None => return Ok((0..list.len()).collect()),
-        Bind::First => own.iter().copied().chain((0..list.len()).filter(|ordinal| !own.contains(ordinal))).collect(),
+        Bind::None => return Ok(usable.collect()),
+        Bind::First => own.iter().copied().chain(usable.filter(|ordinal| !own.contains(ordinal))).collect(),
         Bind::Rank => by_rank(pick, list.len())?,
     };
     if !backend::of_runtime(runtime).descriptor().keeps_order && !order.is_sorted() {
@@ -27,31 +23,6 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
         return Err(refusal(bind, &format!("{title} has no way to set an order; bind none, and read VISDEV_ORDINAL")));
     }
     Ok(order)
-}
-
-/// What the binding `rank` needs: the ordinals in `listed` of every local rank's devices in turn, with `None` for a
-/// device that the list lacks.
-///
-/// The result goes up to the last rank with a device, or covers `ranks` ranks if that is more. A rank that is missing,
-/// or that has no device, is given the first devices that are left, so that the later ranks keep their positions.
-pub(super) fn ordinals_by_rank(
-    offers: &[Offer],
-    plan: &[Assignment],
-    listed: &[Device],
-    ranks: usize,
-) -> Arc<[Option<usize>]> {
-    let ordinals: BTreeMap<Key, usize> = listed.iter().map(|device| (Key::of(device), device.ordinal())).collect();
-    let (mut by_rank, mut taken) = (BTreeMap::new(), BTreeSet::new());
-    for (offer, assignment) in offers.iter().zip(plan).filter(|(offer, _)| offer.terms.count > 0) {
-        let own: Vec<Option<usize>> = offer.keys(&assignment.devices).map(|key| ordinals.get(key).copied()).collect();
-        taken.extend(own.iter().flatten().copied());
-        by_rank.insert(offer.position, own);
-    }
-    let offered = offers.iter().flat_map(|offer| &*offer.devices).filter_map(|device| ordinals.get(&device.key));
-    let mut left = offered.copied().chain(0..listed.len()).filter(|&ordinal| taken.insert(ordinal)).fuse();
-    let (known, count) = by_rank.last_key_value().map_or((0, 0), |(last, own)| (last + 1, own.len()));
-    let own_or_left = |rank| by_rank.remove(&rank).unwrap_or_else(|| (0..count).map(|_| left.next()).collect());
-    (0..known.max(ranks)).flat_map(own_or_left).collect()
 }
 
 /// A mask cannot repeat a device. So ranks can share only if they go round, as programs do that count modulo.

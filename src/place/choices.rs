@@ -52,7 +52,9 @@ impl Choices {
             }
             devices.push(device);
             candidates.push(Candidate::new(device, false));
-            let is_on_card = |tile: &&Device| tile.ordinal() == device.ordinal() && !device.tiles().is_empty();
+            let is_on_card = |tile: &&Device| {
+                tile.ordinal() == device.ordinal() && !device.tiles().is_empty() || is_function_of(tile, device)
+            };
             for tile in fallback_tiles.iter().filter(is_on_card).filter(|tile| !is_named(tile)) {
                 devices.push(tile);
                 candidates.push(Candidate::new(tile, true));
@@ -85,6 +87,20 @@ impl Choices {
         };
         positions.iter().flat_map(with_tiles).collect()
     }
+}
+
+/// Whether `device` is an SR-IOV virtual function of `card`.
+fn is_function_of(device: &Device, card: &Device) -> bool {
+    device.info.physical_function.is_some() && device.info.physical_function == card.info.pci && card.part().is_none()
+}
+
+/// Takes the SR-IOV virtual functions whose cards are among `devices` too out of it. Like tiles, they are used only if
+/// the ranks outnumber the cards.
+pub(super) fn take_virtual_functions(devices: &mut Vec<&Device>) -> Vec<Device> {
+    let (functions, others): (Vec<&Device>, _) =
+        devices.iter().partition(|device| devices.iter().any(|card| is_function_of(device, card)));
+    *devices = others;
+    functions.into_iter().cloned().collect()
 }
 
 /// The devices that the options name: at least one, and perhaps with repeats. `seen` are the devices by ordinal, and a

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::division::{CpuRequest, divide, nearest};
-use super::offer::{self, Candidate, Claim, Offer, claims_on};
+use super::offer::{self, Candidate, Offer};
+use super::states::DeviceStates;
 use crate::model::{CpuSet, Error, Location, Result};
 use crate::sort::CompactSort;
 use crate::text::{counted, quoted};
@@ -44,7 +45,7 @@ fn uses(
     topology: &Topology,
     offers: &[Offer],
     chosen: &[Vec<usize>],
-    claims: &[Claim],
+    states: &DeviceStates,
     are_complete: bool,
 ) -> Vec<Use> {
     let mut by_key = BTreeMap::new();
@@ -54,7 +55,7 @@ fn uses(
         }
     }
     let mut uses = vec![Use::Foreign; topology.devices.len()];
-    for device in by_key.into_values().filter(|device| claims_on([&device.key], claims).next().is_none()) {
+    for device in by_key.into_values().filter(|device| !states.is_taken(&device.key)) {
         covered(topology, device).for_each(|at| uses[at] = Use::Idle);
     }
     for (offer, positions) in offers.iter().zip(chosen) {
@@ -64,10 +65,10 @@ fn uses(
 }
 
 /// The CPUs of each rank. `chosen` has their devices.
-pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>], claims: &[Claim]) -> Vec<CpuSet> {
+pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>], states: &DeviceStates) -> Vec<CpuSet> {
     // An assumed rank whose CPUs are not known is as good as missing.
     let are_complete = offer::are_complete(offers) && offers.iter().all(|offer| !offer.pool.is_empty());
-    let uses = uses(topology, offers, chosen, claims, are_complete);
+    let uses = uses(topology, offers, chosen, states, are_complete);
     let devices = |wanted: Use| (0..uses.len()).filter(|&at| uses[at] == wanted).collect::<Vec<_>>();
     let shares = if uses.contains(&Use::Foreign) { shares(topology) } else { Vec::new() };
 

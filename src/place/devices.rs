@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::offer::{Candidate, Claim, Offer, claims_on};
+use super::offer::{Candidate, Offer};
 use super::options::Policy;
 use super::preferences::Preferences;
-use super::solver::{self, Demand};
+use super::solver::{self, Demand, Load};
+use super::states::DeviceStates;
 use crate::model::{Key, colliding};
 use crate::sort::CompactSort;
 use crate::topology::Topology;
@@ -17,9 +18,9 @@ const MOST_CONTESTED: usize = 8;
 /// For each rank, positions in its offer.
 type Chosen = Vec<Vec<usize>>;
 
-pub(super) fn choose(topology: &Topology, offers: &[Offer], claims: &[Claim]) -> Chosen {
-    let claims = if offers.iter().any(|offer| offer.terms.is_pinned) { &[] } else { claims };
-    let table = Table::new(topology, offers, claims);
+/// Each offer must have as many open cards as its rank takes.
+pub(super) fn choose(topology: &Topology, offers: &[Offer], states: &DeviceStates) -> Chosen {
+    let table = Table::new(topology, offers, states);
     let by_policy = table.deal(false);
     let far_by_policy = table.far_ranks(&by_policy);
     if far_by_policy == 0 {
@@ -50,13 +51,14 @@ struct Table<'a> {
     numbers: Vec<Rc<[usize]>>,
     /// By number.
     devices: Vec<&'a Candidate>,
-    /// By number, how many claims are in each device's way.
-    claimed: Vec<usize>,
+    /// By number, whether the device may be taken at all, and what it bears already.
+    is_open: Vec<bool>,
+    loads: Vec<Load>,
     preferences: Preferences<'a>,
 }
 
 impl<'a> Table<'a> {
-    fn new(topology: &'a Topology, offers: &'a [Offer], claims: &[Claim]) -> Self {
+    fn new(topology: &'a Topology, offers: &'a [Offer], states: &DeviceStates) -> Self {
         let (mut numbers, mut devices, mut by_key) = (Vec::<Rc<[usize]>>::new(), Vec::new(), BTreeMap::new());
         for (rank, offer) in offers.iter().enumerate() {
             let number = |device: &'a Candidate| {
@@ -70,9 +72,13 @@ impl<'a> Table<'a> {
                 None => offer.devices.iter().map(number).collect(),
             });
         }
-        let load = |device: &&Candidate| claims_on([&device.key], claims).count();
-        let (claimed, preferences) = (devices.iter().map(load).collect(), Preferences::new(topology, offers, &devices));
-        Self { offers, numbers, devices, claimed, preferences }
+        // A pinned rank gets the device that it would get on an idle node, whoever is on it.
+        let may_move = offers.iter().all(|offer| !offer.terms.is_pinned);
+        let load = |device: &&Candidate| if may_move { states.load(&device.key) } else { Load::default() };
+        let loads: Vec<Load> = devices.iter().map(load).collect();
+        let is_open = devices.iter().map(|device| states.is_open(&device.key)).collect();
+        let preferences = Preferences::new(topology, offers, &devices, &loads, &states.links);
+        Self { offers, numbers, devices, is_open, loads, preferences }
     }
 
     /// How many of the ranks that prefer near devices have none.
@@ -87,7 +93,7 @@ impl<'a> Table<'a> {
 
     /// The ranks whose devices some other rank or program has too.
     fn crowded_ranks(&self, chosen: &Chosen) -> Vec<usize> {
-        let is_claimed = |&rank: &usize| chosen[rank].iter().any(|&at| self.claimed[self.numbers[rank][at]] > 0);
+        let is_claimed = |&rank: &usize| chosen[rank].iter().any(|&at| self.loads[self.numbers[rank][at]].programs > 0);
         let sharing = shared(self.offers, chosen).into_iter().flat_map(|(_, ranks)| ranks);
         sharing.chain((0..chosen.len()).filter(is_claimed)).collect()
     }
@@ -112,10 +118,10 @@ impl<'a> Table<'a> {
             if split.len() == known {
                 return chosen;
             }
-            let is_open = |device: &Candidate| {
-                if split.contains(device.key.card()) { device.key.part().is_some() } else { !device.is_fallback_tile }
+            let suits = |device: &Candidate| {
+                if split.contains(device.key.card()) { !device.key.is_card() } else { !device.is_fallback_tile }
             };
-            chosen = self.assign(go_near, is_open).unwrap_or(chosen);
+            chosen = self.assign(go_near, suits).unwrap_or(chosen);
         }
     }
 
@@ -130,14 +136,14 @@ impl<'a> Table<'a> {
                     .flat_map(|offer| &*offer.devices)
                     .any(|other| !other.is_fallback_tile && is_tile_of(card, other))
         };
-        let cards = self.devices.iter().map(|device| &device.key).filter(|key| key.part().is_none());
+        let cards = self.devices.iter().map(|device| &device.key).filter(|key| key.is_card());
         let contested: Vec<&Key> = cards.filter(is_contested).collect();
         if !(1..=MOST_CONTESTED).contains(&contested.len()) {
             return None;
         }
         let attempt = |by_tiles: u32| {
             let suits = |device: &Candidate| match contested.iter().position(|card| card.collides(&device.key)) {
-                Some(card) => device.key.part().is_some() == (by_tiles >> card & 1 == 1),
+                Some(card) => device.key.is_card() != (by_tiles >> card & 1 == 1),
                 None => true,
             };
             self.assign(go_near, |device| !device.is_fallback_tile && suits(device))
@@ -145,11 +151,12 @@ impl<'a> Table<'a> {
         (0..1 << contested.len()).filter_map(attempt).find(|chosen| self.crowded_ranks(chosen).is_empty())
     }
 
-    /// The best choice among the devices that `is_open` accepts. `None` if that leaves some rank too few.
-    fn assign(&self, go_near: bool, is_open: impl Fn(&Candidate) -> bool) -> Option<Chosen> {
+    /// The best choice among the open devices that `suits` accepts. `None` if that leaves some rank too few.
+    fn assign(&self, go_near: bool, suits: impl Fn(&Candidate) -> bool) -> Option<Chosen> {
         let mut demands = Vec::new();
         for (offer, numbers) in self.offers.iter().zip(&self.numbers) {
-            let open: Vec<usize> = (0..numbers.len()).filter(|&at| is_open(&offer.devices[at])).collect();
+            let is_open = |&at: &usize| self.is_open[numbers[at]] && suits(&offer.devices[at]);
+            let open: Vec<usize> = (0..numbers.len()).filter(is_open).collect();
             let count = offer.terms.count;
             if open.len() < count {
                 return None;
@@ -158,15 +165,15 @@ impl<'a> Table<'a> {
             let open: Vec<usize> = open.into_iter().map(|at| numbers[at]).collect();
             let mut options: Vec<(usize, i64)> =
                 open.iter().copied().zip(self.preferences.costs(offer, policy, &open)).collect();
-            let is_free = |&(number, _): &(usize, i64)| self.claimed[number] == 0;
-            if !offer.terms.may_share && options.iter().copied().filter(is_free).count() >= count {
-                options.retain(is_free);
+            let has_room = |&(number, _): &(usize, i64)| offer.terms.allows(self.loads[number].programs + 1);
+            if options.iter().copied().filter(has_room).count() >= count {
+                options.retain(has_room);
             }
             demands.push(Demand { options, count });
         }
         let positions = |(taken, numbers): (Vec<usize>, &Rc<[usize]>)| {
             (0..numbers.len()).filter(|&at| taken.contains(&numbers[at])).collect()
         };
-        Some(solver::solve(&demands, &self.claimed).into_iter().zip(&self.numbers).map(positions).collect())
+        Some(solver::solve(&demands, &self.loads).into_iter().zip(&self.numbers).map(positions).collect())
     }
 }

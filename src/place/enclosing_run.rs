@@ -70,7 +70,7 @@ impl<'a> EnclosingRun<'a> {
     }
 
     /// Whether `run` saw no other ranks, as when it stands in front of the launcher.
-    pub(super) fn was_alone(&self) -> bool {
+    fn was_alone(&self) -> bool {
         self.local_size == Some(1)
     }
 }

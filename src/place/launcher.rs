@@ -33,7 +33,7 @@ words! {
 }
 
 /// A process's place in its job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Rank {
     pub launcher: Option<Launcher>,
     /// A launcher or the caller gave the local rank.

@@ -4,11 +4,11 @@
 //!
 //! ```text
 //! let request = Request::resolve(inputs, &options, purpose)?;   // reads the launcher's variables, once
-//! let placement = place(&request, peers, claims)?;              // decides, or refuses
+//! let placement = place(&request, peers, &states)?;             // decides, or refuses
 //! ```
 //!
-//! The callers differ only in what they know about the other ranks ([`Peers`]) and about running programs ([`Claims`]).
-//! Everything here is a pure function: it reads no file and does not know the `List` type.
+//! The callers differ only in what they know about the other ranks ([`Peers`]) and about the devices
+//! ([`DeviceStates`]). Everything here is a pure function: it reads no file and does not know the `List` type.
 
 pub(crate) mod bind;
 mod choices;
@@ -16,8 +16,12 @@ mod cpus;
 mod devices;
 mod division;
 pub(crate) mod enclosing_run;
+mod job;
 mod kokkos;
+#[cfg(feature = "cli")]
+mod late;
 pub(crate) mod launcher;
+mod links;
 mod memory;
 mod notes;
 pub(crate) mod offer;
@@ -32,18 +36,24 @@ mod request;
 pub(crate) mod sharing;
 pub(crate) mod slurm;
 mod solver;
+mod states;
 
 pub(crate) use choices::Unlisted;
 pub use launcher::Launcher;
 pub(crate) use launcher::is_launcher_variable;
+pub(crate) use links::LinkWidth;
 pub use options::{Bind, PickOptions, Policy};
 #[cfg(any(feature = "capi", feature = "cli"))]
 pub(crate) use options::{parse_count, parse_cpus};
 pub use pick::Pick;
-pub(crate) use placement::{Claims, Peers, place};
+pub(crate) use placement::{Peers, place};
 pub(crate) use request::{Inputs, Purpose, Request, Resources};
+pub(crate) use states::DeviceStates;
 #[cfg(feature = "cli")]
-pub(crate) use {launcher::Rank, offer::Claim, rank::RankIdentity};
+pub(crate) use {
+    job::JobDevices, late::KeptPlace, launcher::Rank, placement::Placement, plan::Assignment, rank::RankIdentity,
+    states::Claim,
+};
 
 /// Whether `name` bears on a pick.
 pub(crate) fn is_placement_variable(name: &str) -> bool {

@@ -1,8 +1,8 @@
 //! The notes on a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
+use super::job::JobDevices;
 use super::offer::{Offer, Terms};
 use super::options::{Bind, PickOptions, Policy};
 use super::plan::Assignment;
@@ -12,15 +12,17 @@ use crate::model::{Code, Note, Vendor};
 use crate::text::{quoted, some_of};
 use crate::topology::Topology;
 
-/// What has gone amiss for the ranks at these positions.
-pub(super) fn on_ranks(offers: &[Offer], plan: &[Assignment], ranks: Range<usize>) -> Vec<Note> {
+/// What has gone amiss for these ranks.
+pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], plan: &[Assignment]) -> Vec<Note> {
     let named = |is_hit: &dyn Fn(usize) -> bool| {
-        let hit: Vec<&Offer> = ranks.clone().filter(|&rank| is_hit(rank)).map(|rank| &offers[rank]).collect();
+        let hit: Vec<&Offer> = (0..offers.len()).filter(|&rank| is_hit(rank)).map(|rank| &offers[rank]).collect();
         let noun = if hit.len() == 1 { "local rank" } else { "local ranks" };
         Some((format!("{noun} {}", some_of(hit.iter().map(|offer| offer.position))), *hit.first()?))
     };
     let mut notes = Vec::new();
-    if let Some((who, first)) = named(&|rank| offers[rank].terms.policy == Policy::Closest && plan[rank].is_far) {
+    let is_far =
+        |rank: usize| offers[rank].terms.policy == Policy::Closest && plan[rank].is_far(topology, &offers[rank]);
+    if let Some((who, first)) = named(&is_far) {
         let message =
             format!("no free GPU is near CPUs {}, so a far one goes to {who}", quoted(first.affinity.to_string()));
         notes.push(Note::warning(Code::NO_NEAR_GPU, message));
@@ -36,16 +38,14 @@ pub(super) fn on_ranks(offers: &[Offer], plan: &[Assignment], ranks: Range<usize
     notes
 }
 
-pub(super) fn on_job(offers: &[Offer], plan: &[Assignment], context: Context) -> Vec<Note> {
+pub(super) fn on_job(job: &JobDevices, context: Context) -> Vec<Note> {
     let mut ranks_by_card = BTreeMap::new();
-    for (offer, assignment) in offers.iter().zip(plan) {
-        for device in assignment.devices.iter().map(|&at| &offer.devices[at]) {
-            ranks_by_card.entry(device.key.card()).or_insert((0, &device.model)).0 += 1;
-        }
+    for (key, model) in job.in_use() {
+        ranks_by_card.entry(key.card()).or_insert((0, model)).0 += 1;
     }
     let mut nvidia_cards = ranks_by_card.into_values().filter(|_| context.vendor() == Some(Vendor::Nvidia));
     let crowding = nvidia_cards.find_map(|(ranks, model)| backend::too_many_for_mps(model, ranks));
-    unlike_models(offers, plan).into_iter().chain(crowding).collect()
+    unlike_models(job).into_iter().chain(crowding).collect()
 }
 
 /// For a rank that counts cores where the node does not name them.
@@ -65,14 +65,12 @@ pub(super) fn dropped(options: &PickOptions, count: usize, seen: usize) -> Optio
 }
 
 /// The slowest GPU sets the pace of a job.
-fn unlike_models(offers: &[Offer], plan: &[Assignment]) -> Option<Note> {
+fn unlike_models(job: &JobDevices) -> Option<Note> {
     let mut models = BTreeSet::new();
-    for (offer, assignment) in offers.iter().zip(plan) {
-        models.extend(assignment.devices.iter().map(|&at| &offer.devices[at].model).filter(|model| !model.is_empty()));
-    }
+    models.extend(job.in_use().map(|(_, model)| model).filter(|model| !model.is_empty()));
     let message = format!(
         "the ranks get unlike GPUs: {}; a mask, or --devices with name:, keeps to one model",
         some_of(models.iter().map(quoted))
     );
-    (offers.len() > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
+    (job.ranks > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
 }

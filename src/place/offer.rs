@@ -1,15 +1,16 @@
-//! What a plan is made from: each rank's offer, and the claims of running programs.
+//! What a plan is made from: each rank's offer.
 //!
 //! An offer is what one rank tells the other ranks of its node: the devices and CPUs that it may take, and its options.
 //! An offer travels as one line of text. The rank's fields come first, and then each device after a tab:
 //!
 //! ```text
-//! offer3;1;4;5;5;closest;1;0;000000000;0-19;0-79;0-1;;7215;2   0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0   ...
+//! offer3;1;4;5;5;closest;1;;1;00000000;0-19;0-79;0-1;;;7215;2   0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0   ...
 //! ```
 
 use std::fmt;
 use std::rc::Rc;
 
+use super::links::LinkWidth;
 use super::options::Policy;
 use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, PciAddress, Result, Uuid, limits};
 use crate::text::{decimal, escaped, is_printable, join};
@@ -35,6 +36,8 @@ pub(crate) struct Offer {
     pub(super) devices: Rc<[Candidate]>,
     /// Positions in `devices`, if a `--devices` map with repeats has decided which ones the rank prefers.
     pub(super) preferred: Vec<usize>,
+    /// The XGMI links among `devices`, if the rank takes several devices and has a choice.
+    pub(super) links: Vec<LinkWidth>,
     /// The CPUs that the rank runs on now.
     pub(super) affinity: CpuSet,
     /// The CPUs and the NUMA nodes that the rank's own may be taken from.
@@ -45,7 +48,7 @@ pub(crate) struct Offer {
 }
 
 /// The part of a rank's request that the other ranks must know.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub(super) struct Terms {
     pub policy: Policy,
     /// How many devices the rank takes.
@@ -53,7 +56,8 @@ pub(super) struct Terms {
     pub cores: Option<usize>,
     /// The user gave the devices and their order.
     pub is_map: bool,
-    pub may_share: bool,
+    /// How many of the user's ranks and programs may be on each of its devices, counting this rank. `None` is any number.
+    pub limit: Option<usize>,
     /// Use the policy `closest` if round robin would leave the rank far from its devices.
     pub prefers_near: bool,
     /// The program may choose its device by itself, so a claim must not move the rank to another device.
@@ -66,6 +70,17 @@ pub(super) struct Terms {
     pub binds_cpus: bool,
     pub no_smt: bool,
     pub hbm: bool,
+}
+
+impl Terms {
+    pub(super) fn may_share(self) -> bool {
+        self.limit != Some(1)
+    }
+
+    /// Whether the rank accepts a device that has so many ranks and programs on it in all.
+    pub(super) fn allows(self, users: usize) -> bool {
+        self.limit.is_none_or(|limit| users <= limit)
+    }
 }
 
 /// A device in an offer. It has all that another rank needs to identify the device, even if that rank cannot see it.
@@ -98,15 +113,12 @@ impl Candidate {
     }
 }
 
-/// A running program's hold on a device.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Claim {
-    pub key: Key,
-    /// There is none for a process of another PID namespace.
-    pub holder: Option<u32>,
-}
-
 impl Offer {
+    /// Whether the rank takes several devices and has a choice, so that links can change which it gets.
+    pub(crate) fn chooses_a_set(&self) -> bool {
+        (2..card_count(&self.devices)).contains(&self.terms.count)
+    }
+
     pub(super) fn keys<'a>(&'a self, positions: &'a [usize]) -> impl Iterator<Item = &'a Key> {
         positions.iter().map(|&at| &self.devices[at].key)
     }
@@ -118,13 +130,36 @@ impl Offer {
     }
 }
 
-/// The claims that are in the way of some of `keys`.
-pub(crate) fn claims_on<'a, 'b>(
-    keys: impl IntoIterator<Item = &'b Key>,
-    claims: &'a [Claim],
-) -> impl Iterator<Item = &'a Claim> {
-    let keys: Vec<&Key> = keys.into_iter().collect();
-    claims.iter().filter(move |claim| keys.iter().any(|key| key.collides(&claim.key)))
+/// What the tool reads of an offer.
+#[cfg(feature = "cli")]
+impl Offer {
+    pub(crate) fn local_rank(&self) -> usize {
+        self.position
+    }
+
+    /// The devices that the rank may take.
+    pub(crate) fn offered_keys(&self) -> impl Iterator<Item = &Key> {
+        self.devices.iter().map(|device| &device.key)
+    }
+
+    /// How many devices the rank takes.
+    pub(crate) fn count(&self) -> usize {
+        self.terms.count
+    }
+
+    pub(crate) fn may_share(&self) -> bool {
+        self.terms.may_share()
+    }
+
+    /// Whether any number of programs may be on the rank's devices.
+    pub(crate) fn has_no_limit(&self) -> bool {
+        self.terms.limit.is_none()
+    }
+
+    /// Whether the rank gets the same devices whoever is on them.
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.terms.is_pinned
+    }
 }
 
 /// How many different devices these are, with each card whole.
@@ -141,13 +176,15 @@ impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rank, size, job_rank, comm_rank, terms, devices, preferred, affinity, pool, memory, .. } = self;
         let flags = [
-            terms.is_map, terms.may_share, terms.prefers_near, terms.is_pinned, terms.has_cpu_list, terms.keeps_cpus,
-            terms.binds_cpus, terms.no_smt, terms.hbm,
+            terms.is_map, terms.prefers_near, terms.is_pinned, terms.has_cpu_list, terms.keeps_cpus, terms.binds_cpus,
+            terms.no_smt, terms.hbm,
         ];
         write!(f, "{VERSION};{rank};{};{};{comm_rank}", join(size, ""), join(job_rank, ""))?;
-        write!(f, ";{};{};{};{}", terms.policy, terms.count, join(terms.cores, ""), join(flags.map(u8::from), ""))?;
-        write!(f, ";{affinity};{pool};{memory};{};{};{}", join(preferred, ","), self.topology, devices.len())?;
+        write!(f, ";{};{};{};{}", terms.policy, terms.count, join(terms.cores, ""), join(terms.limit, ""))?;
+        write!(f, ";{};{affinity};{pool};{memory}", join(flags.map(u8::from), ""))?;
+        write!(f, ";{};{};{};{}", join(preferred, ","), join(&self.links, ","), self.topology, devices.len())?;
         for Candidate { key, pci, index, uuid, kfd_node, model, is_fallback_tile } in devices.iter() {
+            let key = key.as_str();
             write!(f, "\t{key};{};{};{};{}", join(pci, ""), join(index, ""), join(uuid, ""), join(kfd_node, ""))?;
             write!(f, ";{model};{}", u8::from(*is_fallback_tile))?;
         }
@@ -168,9 +205,7 @@ pub(crate) fn read(lines: &[String]) -> Result<Vec<Offer>> {
         let garbled =
             || Error::input(format!("the offer of local rank {position} is garbled, or from another version"));
         let (terms, text) = line.split_once('\t').unwrap_or((line, ""));
-        let devices = if let Some(number) = text.strip_prefix('=') {
-            decimal(number).and_then(|number: usize| known.get(number)).ok_or_else(garbled)?.1.clone()
-        } else if let Some((_, devices)) = known.iter().find(|(other, _)| *other == text) {
+        let devices = if let Some((_, devices)) = known.iter().find(|(other, _)| *other == text) {
             devices.clone()
         } else {
             let devices = text.split_terminator('\t').map(candidate).collect::<Option<Rc<_>>>().ok_or_else(garbled)?;
@@ -184,30 +219,11 @@ pub(crate) fn read(lines: &[String]) -> Result<Vec<Offer>> {
     Ok(offers)
 }
 
-/// Puts `=N` in the place of devices that are the Nth different ones again, as those of most ranks are.
-#[cfg(feature = "cli")]
-pub(crate) fn abridge(lines: &[String]) -> Vec<String> {
-    let (mut short, mut known) = (Vec::new(), Vec::new());
-    for line in lines {
-        let (terms, devices) = line.split_once('\t').unwrap_or((line, ""));
-        match known.iter().position(|&other| other == devices) {
-            _ if line.is_empty() => short.push(String::new()),
-            Some(number) => short.push(format!("{terms}\t={number}")),
-            None => {
-                known.push(devices);
-                short.push(line.clone());
-            }
-        }
-    }
-    short
-}
-
 fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer> {
-    let [version, rank, size, job_rank, comm_rank, policy, count, cores, flags, rest @ ..] = fields::<15>(text)?;
-    let [affinity, pool, memory, preferred, topology, length] = rest;
+    let [version, rank, size, job_rank, comm_rank, policy, count, cores, limit, flags, rest @ ..] = fields::<17>(text)?;
+    let [affinity, pool, memory, preferred, links, topology, length] = rest;
     let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
-    let [is_map, may_share, prefers_near, is_pinned, has_cpu_list, keeps_cpus, binds_cpus, no_smt, hbm] =
-        flags.try_into().ok()?;
+    let [is_map, prefers_near, is_pinned, has_cpu_list, keeps_cpus, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
     let number = |text: &str| decimal(text).filter(|&number| number <= limits::RANKS);
     let position_in_devices = |at: &str| decimal(at).filter(|&at| at < devices.len());
     let offer = Offer {
@@ -221,7 +237,7 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
             count: number(count)?,
             cores: optional(cores, decimal)?,
             is_map,
-            may_share,
+            limit: optional(limit, decimal)?,
             prefers_near,
             is_pinned,
             has_cpu_list,
@@ -231,6 +247,7 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
             hbm,
         },
         preferred: preferred.split_terminator(',').map(position_in_devices).collect::<Option<_>>()?,
+        links: links.split_terminator(',').map(LinkWidth::parse).collect::<Option<_>>()?,
         affinity: CpuSet::parse(affinity)?,
         pool: CpuSet::parse(pool)?,
         memory: CpuSet::parse(memory)?,

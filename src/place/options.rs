@@ -51,6 +51,8 @@ pub struct PickOptions {
     pub(crate) policy: Option<Policy>,
     pub(crate) devices: Option<Vec<Selector>>,
     pub(crate) share: bool,
+    /// The N of `--share=N`.
+    pub(crate) share_limit: Option<u32>,
     pub(crate) local_rank: Option<u32>,
     pub(crate) local_size: Option<u32>,
     pub(crate) comm_rank: Option<u32>,
@@ -125,7 +127,7 @@ impl PickOptions {
         Self { cpus: Some(parse_cpus(&cpus.into())), ..self }
     }
 
-    /// Gives each rank this many neighbouring devices. A rank that needs no GPU may ask for 0.
+    /// Gives each rank this many devices, which are as well linked as possible. A rank that needs no GPU may ask for 0.
     ///
     /// The default is one, or as many as Slurm was asked to give each task.
     #[must_use]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::launcher::{Launcher, Rank};
 use super::options::Policy;
-use crate::model::{CpuSet, Device, Note};
+use crate::model::{CpuSet, Device, Key, Note};
 use crate::text::Text;
 
 /// A rank's devices, CPUs and memory, and the rank's place in its job.
@@ -35,6 +35,8 @@ pub struct Pick {
     pub(crate) comm_rank: u32,
     /// The ordinals of every local rank's devices in turn, with `None` for a device that the list lacks.
     pub(crate) ordinals_by_rank: Arc<[Option<usize>]>,
+    /// The node's devices that do not work, which no mask should show.
+    pub(crate) unusable: Vec<Key>,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -68,11 +70,6 @@ impl Pick {
     /// All of the rank's devices.
     pub fn devices(&self) -> &[Device] {
         &self.devices
-    }
-
-    #[cfg(feature = "cli")]
-    pub(crate) fn keys(&self) -> Vec<crate::model::Key> {
-        self.devices.iter().map(crate::model::Key::of).collect()
     }
 
     /// The rank's share of the CPUs near its devices, as in `48-55,112-119`.

@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::slice::from_ref;
 use std::sync::Arc;
 
+use super::job::JobDevices;
 use super::launcher::Rank;
-use super::offer::{self, Candidate, Claim, Offer, Terms};
+use super::offer::{Candidate, Offer, Terms};
 use super::options::{Bind, Policy};
 use super::pick::Pick;
 use super::plan::{Assignment, plan};
 use super::request::{Request, cpu_list_of};
-use super::{bind, notes, peers, sharing};
+use super::states::DeviceStates;
+use super::{notes, peers, sharing};
 use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, Note, Result};
 use crate::text::{Text, escaped};
 
@@ -25,15 +28,6 @@ pub(crate) enum Peers<'a> {
     Unknown,
 }
 
-/// What is known about the programs that are running. The library knows nothing, which is the default.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Claims<'a> {
-    /// The devices that other programs hold.
-    pub held: &'a [Claim],
-    /// The rank is going to claim its own devices, which keeps it apart from ranks that it knows nothing about.
-    pub will_claim: bool,
-}
-
 /// What every known rank of the node gets.
 pub(crate) struct Placement<'a> {
     request: &'a Request<'a>,
@@ -42,18 +36,16 @@ pub(crate) struct Placement<'a> {
     assignments: Vec<Assignment>,
     /// The position of the requesting rank's own offer.
     own: usize,
-    /// Whether the offers are those of all the ranks that the caller asks about, so that sharers can be counted.
-    knows_all_ranks: bool,
-    ordinals_by_rank: Arc<[Option<usize>]>,
+    pub job: JobDevices,
     /// Notes for the requesting rank, on how much it knows about the others.
     notes: Vec<Note>,
 }
 
 /// Places the requesting rank and its peers, or refuses.
 ///
-/// Ranks that have exchanged offers compute the same result, so either all of them are refused or none is. A rank that
-/// has not is refused only for its own devices.
-pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, claims: Claims) -> Result<Placement<'a>> {
+/// Where the ranks have exchanged offers, either all of them are refused or none is. A rank that has not exchanged offers
+/// is refused only for its own devices.
+pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &DeviceStates) -> Result<Placement<'a>> {
     let (offers, own): (Cow<[Offer]>, usize) = match peers {
         Peers::Exchanged(offers) => (offers.into(), own_position(request, offers)?),
         Peers::Assumed(ranks) => (assumed_offers(request, ranks)?.into(), request.rank.number()),
@@ -61,33 +53,23 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, claims: Clai
         Peers::Unknown => (vec![lone_offer(request, request.rank.ranks_on_node().filter(|&size| size > 1))].into(), 0),
     };
     let is_exchanged = matches!(peers, Peers::Exchanged(_));
-    let mut notes = if is_exchanged { Vec::new() } else { judge_lone_rank(request, &offers, claims.will_claim)? };
+    if !is_exchanged || request.is_partial_group {
+        sharing::check_behind_run(request)?;
+    }
+    let mut notes = if is_exchanged { Vec::new() } else { judge_lone_rank(request, &offers, states.will_claim)? };
+    offers.iter().try_for_each(|offer| sharing::check_open(offer, states))?;
 
     let obstacles =
-        if is_exchanged { claims.held.to_vec() } else { claims_of_strangers(request, &offers, own, claims) };
+        if is_exchanged { Cow::Borrowed(states) } else { without_claims_of_peers(request, &offers, own, states) };
     let assignments = plan(request.topology, &offers, &obstacles);
 
     let judged = if is_exchanged { 0..offers.len() } else { own..own + 1 };
-    sharing::check_together(&offers[judged.clone()], &assignments[judged.clone()], claims.held)?;
+    sharing::check_together(&offers[judged.clone()], &assignments[judged.clone()], states)?;
     judged.into_iter().try_for_each(|rank| assignments[rank].check(request.topology, &offers[rank]))?;
 
-    if is_exchanged {
-        notes.extend(sharing::beside_missing_ranks(&offers, own).filter(|_| request.is_partial_group));
-        let seen: Vec<Key> = request.listed.iter().chain(&request.choices.devices).map(Key::of).collect();
-        if sharing::keys_of(&offers, &assignments).iter().any(|key| !seen.iter().any(|its| its.collides(key))) {
-            notes.push(peers::note(request.context));
-        }
-    }
-    let ranks_in_mask = ranks_in_mask(request, &offers, is_exchanged);
-    Ok(Placement {
-        request,
-        ordinals_by_rank: bind::ordinals_by_rank(&offers, &assignments, request.listed, ranks_in_mask),
-        knows_all_ranks: is_exchanged || request.rank.ranks_on_node() == Some(offers.len()),
-        offers,
-        assignments,
-        own,
-        notes,
-    })
+    notes.extend(sharing::beside_missing_ranks(&offers, own).filter(|_| is_exchanged && request.is_partial_group));
+    let job = JobDevices::new(&offers, &assignments, states, is_exchanged);
+    Ok(Placement { request, offers, assignments, own, job, notes })
 }
 
 impl Request<'_> {
@@ -96,9 +78,9 @@ impl Request<'_> {
     /// The others are assumed to see the same devices only if that is likely: this rank sees enough devices for all of
     /// them, or sees the whole node. It must also be possible to tell which devices they will take.
     pub(crate) fn assumed_peers(&self) -> Peers<'static> {
-        let Terms { policy, count, may_share, .. } = self.terms;
+        let Terms { policy, count, .. } = self.terms;
         let (ranks, seen) = (self.rank.min_local_size().max(self.cpu_lists.len()), self.choices.card_count());
-        let sees_enough = seen > count && (may_share || ranks * count <= self.choices.by_tiles());
+        let sees_enough = seen > count && (self.terms.may_share() || ranks * count <= self.choices.by_tiles());
         let sees_all = seen >= peers::node_devices(self.context, self.listed, false);
         let is_predictable = (policy != Policy::Closest || self.knows_all_bindings()) && self.kokkos_choice.is_none();
         if ranks == 1 || (sees_enough || sees_all) && is_predictable && !self.is_placed {
@@ -151,7 +133,7 @@ fn assumed_offers(request: &Request, ranks: usize) -> Result<Vec<Offer>> {
 /// Refuses a rank that exchanges no offers and might share a device unasked, or else returns the notes on that risk.
 fn judge_lone_rank(request: &Request, offers: &[Offer], will_claim: bool) -> Result<Vec<Note>> {
     let mut notes = Vec::from_iter(peers::guess(request.context, request.listed, request.rank));
-    if !request.terms.may_share && request.terms.count > 0 {
+    if !request.terms.may_share() && request.terms.count > 0 {
         let is_by_itself = offers.len() == 1 && request.rank.min_local_size() > 1 && !will_claim;
         let risk = sharing::check_alone(request, will_claim)?;
         notes.extend(risk.or_else(|| sharing::by_own_choice(&offers[0]).filter(|_| is_by_itself)));
@@ -159,51 +141,46 @@ fn judge_lone_rank(request: &Request, offers: &[Offer], will_claim: bool) -> Res
     Ok(notes)
 }
 
-/// The claims that a rank with no exchanged offers must plan around.
+/// The states that a rank with no exchanged offers must plan around.
 ///
 /// A claim on the device of an assumed peer is probably that peer's own, since the peer may have started already. Such
 /// claims are left out, unless they leave no room on this rank's own devices.
-fn claims_of_strangers(request: &Request, offers: &[Offer], own: usize, claims: Claims) -> Vec<Claim> {
-    if claims.held.is_empty() {
-        return Vec::new();
+fn without_claims_of_peers<'a>(
+    request: &Request,
+    offers: &[Offer],
+    own: usize,
+    states: &'a DeviceStates,
+) -> Cow<'a, DeviceStates> {
+    if states.claims.is_empty() || offers.len() == 1 {
+        return Cow::Borrowed(states);
     }
-    let on_idle_node = plan(request.topology, offers, &[]);
-    let planned = sharing::keys_of(offers, &on_idle_node);
-    let has_room = offers[own].keys(&on_idle_node[own].devices).all(|key| {
-        let room = if request.terms.may_share { planned.iter().filter(|other| other.collides(key)).count() } else { 1 };
-        offer::claims_on([key], claims.held).count() < room
+    let mut strangers = DeviceStates { claims: Vec::new(), ..states.clone() };
+    let unclaimed = plan(request.topology, offers, &strangers);
+    let planned: Vec<Key> =
+        offers.iter().zip(&unclaimed).flat_map(|(offer, its)| offer.keys(&its.devices)).cloned().collect();
+    let has_room = offers[own].keys(&unclaimed[own].devices).all(|key| {
+        let users = states.claims_on(key).count() + 1;
+        request.terms.allows(users) && users <= planned.iter().filter(|other| other.collides(key)).count()
     });
-    let is_strangers = |claim: &&Claim| !has_room || !planned.iter().any(|key| key.collides(&claim.key));
-    claims.held.iter().filter(is_strangers).cloned().collect()
-}
-
-/// For how many ranks the mask of `--bind rank` must have a place, beyond those that have a device in the plan.
-fn ranks_in_mask(request: &Request, offers: &[Offer], is_exchanged: bool) -> usize {
-    let (rank, count) = (request.rank, request.terms.count.max(1));
-    if !is_exchanged {
-        rank.ranks_on_node().unwrap_or(rank.min_local_size().max(request.listed.len() / count))
-    } else if offer::are_complete(offers) {
-        0
-    } else {
-        // Ranks that are late keep their places.
-        rank.min_local_size().min(request.choices.card_count() / count)
+    if !has_room {
+        return Cow::Borrowed(states);
     }
+    strangers.claims.extend(states.claims.iter().filter(|claim| !claim.key.collides_with_any(&planned)).cloned());
+    Cow::Owned(strangers)
 }
 
 impl Placement<'_> {
     /// The requesting rank's pick, with all its notes.
     pub(crate) fn own_pick(&self) -> Pick {
-        let (request, own) = (self.request, self.own);
-        let on_rank = notes::on_ranks(&self.offers, &self.assignments, own..own + 1);
-        let on_job = notes::on_job(&self.offers, &self.assignments, request.context);
-        let devices = self.candidates(own).filter_map(|device| request.choices.device(&device.key)).cloned().collect();
-        Pick {
-            notes: [&request.notes[..], &on_rank, &self.notes, &on_job].concat(),
-            affinity: cpu_text(
-                cpu_list_of(&request.cpu_lists, request.rank.number()).unwrap_or(&request.resources.affinity),
-            ),
-            ..self.pick(own, request.rank, devices, &mut BTreeMap::new())
-        }
+        let mut pick = self.request.pick(&self.assignments[self.own], &self.job);
+        pick.notes.extend_from_slice(&self.notes);
+        pick
+    }
+
+    /// Each rank's offer, with what the rank gets.
+    #[cfg(feature = "cli")]
+    pub(crate) fn ranks(&self) -> impl Iterator<Item = (&Offer, &Assignment)> {
+        self.offers.iter().zip(&self.assignments)
     }
 
     /// The picks of real ranks, by local rank. The other ranks' devices have their ordinals in this rank's list.
@@ -224,66 +201,116 @@ impl Placement<'_> {
 
     /// The picks of the ranks of a preview, by local rank.
     pub(crate) fn preview_picks(&self) -> Vec<Pick> {
-        let choices = &self.request.choices;
-        let device =
-            |device: &Candidate| choices.device(&device.key).expect("a preview offers only its choices").clone();
+        let device = |device: &Candidate| self.request.offered_device(device);
         self.picks(device, |offer| cpu_text(cpu_list_of(&self.request.cpu_lists, offer.position)?))
     }
 
     /// The notes on the plan as a whole.
     pub(crate) fn notes(&self) -> Vec<Note> {
-        let (request, all_ranks) = (self.request, 0..self.offers.len());
-        let on_ranks = notes::on_ranks(&self.offers, &self.assignments, all_ranks);
-        let on_job = notes::on_job(&self.offers, &self.assignments, request.context);
-        [&request.notes[..], &on_ranks, &self.notes, &on_job].concat()
+        let mut notes = self.request.notes_on(&self.offers, &self.assignments, &self.job);
+        notes.extend_from_slice(&self.notes);
+        notes
     }
 
     fn picks(&self, device: impl Fn(&Candidate) -> Device, affinity: impl Fn(&Offer) -> Option<Text>) -> Vec<Pick> {
-        let mut sharers = BTreeMap::new();
-        let pick = |(at, offer): (usize, &Offer)| {
-            let rank = Rank { local_rank: offer.position as u32, rank: offer.job_rank, ..self.request.rank };
-            Pick {
-                notes: notes::on_ranks(&self.offers, &self.assignments, at..at + 1),
-                affinity: affinity(offer),
-                ..self.pick(at, rank, self.candidates(at).map(&device).collect(), &mut sharers)
+        let (request, mut maker) = (self.request, PickMaker::new(self.request, &self.job));
+        let pick = |(offer, assignment): (&Offer, &Assignment)| Pick {
+            rank: Rank { local_rank: offer.position as u32, rank: offer.job_rank, ..request.rank },
+            notes: notes::on_ranks(request.topology, from_ref(offer), from_ref(assignment)),
+            affinity: affinity(offer),
+            ..maker.pick(offer, assignment, &device)
+        };
+        self.offers.iter().zip(&self.assignments).map(pick).collect()
+    }
+}
+
+impl Request<'_> {
+    /// This rank's pick, from what a plan has assigned to it. The plan may have been made by another rank.
+    pub(crate) fn pick(&self, assignment: &Assignment, job: &JobDevices) -> Pick {
+        let affinity = cpu_list_of(&self.cpu_lists, self.rank.number()).unwrap_or(&self.resources.affinity);
+        Pick {
+            notes: self.notes_on(from_ref(&self.own_offer), from_ref(assignment), job),
+            affinity: cpu_text(affinity),
+            ..PickMaker::new(self, job).pick(&self.own_offer, assignment, |device| self.offered_device(device))
+        }
+    }
+
+    fn offered_device(&self, device: &Candidate) -> Device {
+        self.choices.device(&device.key).expect("a request offers only its choices").clone()
+    }
+
+    /// The request's own notes, then those on these ranks, and then those on the job.
+    fn notes_on(&self, offers: &[Offer], assignments: &[Assignment], job: &JobDevices) -> Vec<Note> {
+        let mut notes = [self.notes.clone(), notes::on_ranks(self.topology, offers, assignments)].concat();
+        let seen: Vec<Key> = self.listed.iter().chain(&self.choices.devices).map(Key::of).collect();
+        if job.in_use().any(|(key, _)| !key.collides_with_any(&seen)) {
+            notes.push(peers::note(self.context));
+        }
+        notes.extend(notes::on_job(job, self.context));
+        notes
+    }
+}
+
+/// Makes the picks of one job's ranks, and works out what they have in common only once.
+struct PickMaker<'a> {
+    request: &'a Request<'a>,
+    job: &'a JobDevices,
+    ordinals_by_rank: Arc<[Option<usize>]>,
+    /// The number of ranks on each device that has been asked about.
+    sharers: BTreeMap<Key, usize>,
+}
+
+impl<'a> PickMaker<'a> {
+    fn new(request: &'a Request<'a>, job: &'a JobDevices) -> Self {
+        // The mask of `--bind rank` has a place for ranks that are not in the plan too, as far as the devices go.
+        let (rank, count) = (request.rank, request.terms.count.max(1));
+        let usable = request.listed.iter().filter(|device| !Key::of(device).collides_with_any(&job.unusable)).count();
+        let ranks_in_mask = match job {
+            JobDevices { is_exchanged: false, .. } => {
+                rank.ranks_on_node().unwrap_or(rank.min_local_size().max(usable / count))
             }
+            JobDevices { is_complete: true, .. } => 0,
+            _ => rank.min_local_size().min(request.choices.card_count().min(usable) / count),
         };
-        self.offers.iter().enumerate().map(pick).collect()
+        let ordinals_by_rank = job.ordinals_by_rank(request.listed, ranks_in_mask);
+        Self { request, job, ordinals_by_rank, sharers: BTreeMap::new() }
     }
 
-    /// The devices that the rank with the offer at position `at` gets.
-    fn candidates(&self, at: usize) -> impl Iterator<Item = &Candidate> {
-        self.assignments[at].devices.iter().map(move |&position| &self.offers[at].devices[position])
-    }
-
-    /// A pick with no notes and no affinity. `sharers` caches the number of ranks on each device.
-    fn pick(&self, at: usize, rank: Rank, devices: Vec<Device>, sharers: &mut BTreeMap<Key, usize>) -> Pick {
-        let (request, offer, assignment) = (self.request, &self.offers[at], &self.assignments[at]);
+    /// A pick with the requesting rank's numbers, and with no notes and no affinity.
+    fn pick(&mut self, offer: &Offer, assignment: &Assignment, device: impl Fn(&Candidate) -> Device) -> Pick {
+        let (request, job, topology) = (self.request, self.job, self.request.topology);
+        let candidates = || assignment.devices.iter().map(|&at| &offer.devices[at]);
+        let devices: Vec<Device> = candidates().map(device).collect();
         let is_listed = devices.iter().all(|device| request.is_listed(device));
-        let count_ranks_on = |key: &Key| {
-            (0..self.offers.len()).filter(|&other| self.candidates(other).any(|its| its.key.collides(key))).count()
-        };
-        let first_device = self.candidates(at).next().filter(|_| self.knows_all_ranks);
         let has_unlisted_tiles = !is_listed && !devices.iter().any(Device::is_hidden);
+        let mut nics = Vec::new();
+        for nic in candidates().flat_map(|device| topology.nics_of(topology.card_at(device.pci), device.key.part())) {
+            if !nics.contains(&topology.nics[nic].name) {
+                nics.push(topology.nics[nic].name.clone());
+            }
+        }
+        let knows_all_ranks = job.is_exchanged || request.rank.ranks_on_node() == Some(job.ranks);
+        let first_key = candidates().next().filter(|_| knows_all_ranks).map(|device| device.key.clone());
         Pick {
             devices,
             is_listed,
             cpu_list: cpu_text(&assignment.cpus),
             cpus: assignment.cpus.clone(),
             memory: assignment.memory.clone(),
-            nics: assignment.nics.iter().map(|&nic| request.topology.nics[nic].name.clone()).collect(),
-            is_far: assignment.is_far,
+            nics,
+            is_far: assignment.is_far(topology, offer),
             affinity: None,
             host: Text::new(escaped(&request.resources.host)),
             boot: request.resources.boot.as_ref().map(Text::new),
             job: request.job.as_ref().map(Text::new),
-            rank,
+            rank: request.rank,
             node_devices: peers::node_devices(request.context, request.listed, has_unlisted_tiles),
             policy: offer.terms.policy,
-            may_share: offer.terms.may_share,
-            sharers: first_device.map(|device| *sharers.entry(device.key.clone()).or_insert_with_key(count_ranks_on)),
+            may_share: offer.terms.may_share(),
+            sharers: first_key.map(|key| *self.sharers.entry(key).or_insert_with_key(|key| job.ranks_on(key))),
             comm_rank: offer.comm_rank,
             ordinals_by_rank: self.ordinals_by_rank.clone(),
+            unusable: job.unusable.clone(),
             notes: Vec::new(),
         }
     }

@@ -3,8 +3,10 @@
 use std::cell::OnceCell;
 
 use super::cpus;
+use super::links::{LinkMatrix, LinkWidth};
 use super::offer::{self, Candidate, Offer};
 use super::options::Policy;
+use super::solver::Load;
 use crate::model::{CpuSet, Location};
 use crate::sort::CompactSort;
 use crate::topology::{LOCAL, Topology};
@@ -20,6 +22,8 @@ pub(super) struct Preferences<'a> {
     offers: &'a [Offer],
     are_complete: bool,
     devices: Vec<&'a Candidate>,
+    loads: Vec<Load>,
+    links: Option<LinkMatrix>,
     locations: Vec<&'a Location>,
     near: Vec<CpuSet>,
     /// Each device's share of the CPUs, which only `closest` needs.
@@ -27,11 +31,26 @@ pub(super) struct Preferences<'a> {
 }
 
 impl<'a> Preferences<'a> {
-    pub(super) fn new(topology: &'a Topology, offers: &'a [Offer], devices: &[&'a Candidate]) -> Self {
+    pub(super) fn new(
+        topology: &'a Topology,
+        offers: &'a [Offer],
+        devices: &[&'a Candidate],
+        loads: &[Load],
+        nvlinks: &[LinkWidth],
+    ) -> Self {
         let locations: Vec<_> = devices.iter().map(|device| topology.location(topology.card_at(device.pci))).collect();
-        let near = locations.iter().map(|location| topology.near_cpus(location)).collect();
-        let are_complete = offer::are_complete(offers);
-        Self { topology, offers, are_complete, devices: devices.to_vec(), locations, near, shares: OnceCell::new() }
+        let keys: Vec<_> = devices.iter().map(|device| &device.key).collect();
+        Self {
+            topology,
+            offers,
+            are_complete: offer::are_complete(offers),
+            devices: devices.to_vec(),
+            loads: loads.to_vec(),
+            links: LinkMatrix::new(&keys, offers.iter().flat_map(|offer| &offer.links).chain(nvlinks)),
+            near: locations.iter().map(|location| topology.near_cpus(location)).collect(),
+            locations,
+            shares: OnceCell::new(),
+        }
     }
 
     pub(super) fn is_far(&self, offer: &Offer, device: usize) -> bool {
@@ -53,7 +72,7 @@ impl<'a> Preferences<'a> {
                 |device: usize| offer.keys(&offer.preferred).any(|key| key.collides(&self.devices[device].key));
             return open.iter().map(|&device| cost(is_preferred(device))).collect();
         }
-        let bundled = if offer.terms.is_map || count == 1 { open.to_vec() } else { self.bundled(open, count) };
+        let bundled = if offer.terms.is_map || count == 1 { open.to_vec() } else { self.bundled(offer, open) };
         let bundles = bundled.len() / count;
         let preferred = match policy {
             Policy::Spread => {
@@ -100,13 +119,17 @@ impl<'a> Preferences<'a> {
             i64::from(distance) * DISTANCE + misfit * OFF_ITS_SHARE
         };
         let mut costs: Vec<i64> = open.iter().map(cost).collect();
-        // The solver deals ties out in turn, which keeps only those ranks apart that it knows of.
-        if !self.are_complete {
-            let (least, count) = (costs.iter().copied().min().unwrap_or(0), offer.terms.count);
-            let ties: Vec<usize> = (0..costs.len()).filter(|&at| costs[at] == least).collect();
-            for &at in ties.iter().cycle().skip(offer.rank * count % ties.len()).take(count.min(ties.len())) {
-                costs[at] -= NOT_ITS_TURN;
+        // The solver deals ties out in turn. That keeps only those ranks apart that it knows of, and ignores links.
+        let count = offer.terms.count;
+        if !self.are_complete || count > 1 {
+            let least = costs.iter().copied().min().unwrap_or(0);
+            let mut ties: Vec<usize> = (0..open.len()).filter(|&at| costs[at] == least).map(|at| open[at]).collect();
+            if (2..=ties.len()).contains(&count) {
+                ties = self.bundled(offer, &ties);
             }
+            let own: Vec<usize> =
+                ties.iter().copied().cycle().skip(offer.rank * count % ties.len()).take(count).collect();
+            (0..open.len()).filter(|&at| own.contains(&open[at])).for_each(|at| costs[at] -= NOT_ITS_TURN);
         }
         costs
     }
@@ -120,26 +143,52 @@ impl<'a> Preferences<'a> {
         self.devices[one].key.card() == self.devices[other].key.card()
     }
 
-    /// The devices in bundles of `count`, one after another in the order of the list. A bundle is on one card if
-    /// possible, else near the same CPUs, else next to each other by index. Some devices may be left over.
-    fn bundled(&self, open: &[usize], count: usize) -> Vec<usize> {
-        let mut rest: Vec<usize> = (0..open.len()).collect();
-        rest.compact_sort_by_key(|&at| (self.devices[open[at]].pci, self.devices[open[at]].key.part(), at));
-        let bonds: [fn(&Self, usize, usize) -> bool; 3] = [Self::are_on_one_card, Self::are_neighbours, |_, _, _| true];
-        let mut by_start = vec![Vec::new(); open.len()];
-        for are_bound in bonds {
-            let mut left_over = Vec::new();
-            for run in rest.chunk_by(|&a, &b| are_bound(self, open[a], open[b])) {
-                for bundle in run.chunks(count) {
-                    match bundle.iter().min() {
-                        Some(&start) if bundle.len() == count => by_start[start] = bundle.to_vec(),
-                        _ => left_over.extend_from_slice(bundle),
-                    }
-                }
+    /// The `open` devices in bundles of as many as the rank takes, one bundle after another. Some may be left over.
+    ///
+    /// Devices that other programs are using are left out while the others are enough for all the ranks. The best bundles
+    /// come first, one for each rank, and those are in the order of the list.
+    fn bundled(&self, offer: &Offer, open: &[usize]) -> Vec<usize> {
+        let (count, ranks) = (offer.terms.count, offer.size.unwrap_or(offer.rank + 1));
+        let mut loads: Vec<Load> = open.iter().map(|&device| self.loads[device]).collect();
+        loads.compact_sort();
+        let highest = loads[(ranks * count).min(open.len()) - 1];
+        let mut rest: Vec<usize> = open.iter().copied().filter(|&device| self.loads[device] <= highest).collect();
+
+        let mut bundles = Vec::new();
+        if let Some(links) = &self.links {
+            while let Some(usual) = self.bundles_by_position(&rest, count).into_iter().next() {
+                let best = links.best_set(&rest, count, usual);
+                rest.retain(|device| !best.contains(device));
+                bundles.push(best);
             }
+        } else {
+            bundles = self.bundles_by_position(&rest, count);
+        }
+        // With no local size, every rank must arrive at the same order whatever its own number is.
+        let in_use = offer.size.map_or(1, |size| size.min(bundles.len()));
+        bundles[..in_use].compact_sort_by_key(|bundle| open.iter().position(|device| bundle.contains(device)));
+        bundles.concat()
+    }
+
+    /// Bundles of `count` devices by where the devices sit. Those on one card come first, then those near the same CPUs,
+    /// and then those that are merely next to each other by index. Each kind is in the order of `devices`.
+    fn bundles_by_position(&self, devices: &[usize], count: usize) -> Vec<Vec<usize>> {
+        let mut rest = devices.to_vec();
+        rest.compact_sort_by_key(|&device| (self.devices[device].pci, self.devices[device].key.part()));
+        let bonds: [fn(&Self, usize, usize) -> bool; 3] = [Self::are_on_one_card, Self::are_neighbours, |_, _, _| true];
+        let mut bundles = Vec::new();
+        for are_bound in bonds {
+            let (mut of_this_kind, mut left_over) = (Vec::new(), Vec::new());
+            for run in rest.chunk_by(|&one, &other| are_bound(self, one, other)) {
+                let whole_bundles = run.chunks_exact(count);
+                left_over.extend_from_slice(whole_bundles.remainder());
+                of_this_kind.extend(whole_bundles.map(<[usize]>::to_vec));
+            }
+            of_this_kind.compact_sort_by_key(|bundle| devices.iter().position(|device| bundle.contains(device)));
+            bundles.append(&mut of_this_kind);
             rest = left_over;
         }
-        by_start.into_iter().flatten().map(|at| open[at]).collect()
+        bundles
     }
 
     /// Ascending positions in `devices` for `ranks` ranks: as even as possible over the sockets, then over the NUMA

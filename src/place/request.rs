@@ -7,22 +7,25 @@
 use super::choices::{self, Choices, Unlisted};
 use super::enclosing_run::EnclosingRun;
 use super::launcher::Rank;
+use super::links::LinkWidth;
 use super::offer::{self, Offer, Terms};
 use super::options::{Bind, PickOptions, Policy};
 use super::rank::RankIdentity;
 use super::{kokkos, notes, slurm};
 use crate::backend::{Context, sycl};
-use crate::model::{Code, CpuSet, Device, Error, Note, Result, Severity};
+use crate::model::{Code, CpuSet, Device, Env, Error, Note, Result, Severity};
 use crate::text::{counted, quoted};
 use crate::topology::Topology;
 
 /// What a request is resolved against, apart from the options.
-pub(crate) struct Inputs<'a> {
+pub(crate) struct Inputs<'a, 'b> {
     pub context: Context<'a>,
     pub topology: &'a Topology,
     /// The visible devices, or why none can be picked: the list is empty, or is only a guess.
     pub listed: Result<&'a [Device]>,
     pub unlisted: Unlisted,
+    /// Reads the links among these cards, as far as the kernel's files tell them.
+    pub read_links: &'b dyn Fn(&[&Device]) -> Vec<LinkWidth>,
     pub list_notes: &'a [Note],
     pub resources: Resources,
 }
@@ -82,11 +85,11 @@ pub(crate) struct Request<'a> {
     pub(super) is_partial_group: bool,
     /// The list's notes and those on the request itself, which every pick repeats.
     pub(super) notes: Vec<Note>,
-    pub(super) own_offer: Offer,
+    pub own_offer: Offer,
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn resolve(inputs: Inputs<'a>, options: &PickOptions, purpose: Purpose) -> Result<Self> {
+    pub(crate) fn resolve(inputs: Inputs<'a, '_>, options: &PickOptions, purpose: Purpose) -> Result<Self> {
         let Inputs { context, topology, unlisted, resources, .. } = &inputs;
         let (context, env, policy) = (*context, context.env, options.policy.unwrap_or_default());
 
@@ -98,7 +101,11 @@ impl<'a> Request<'a> {
         let (rank, is_group) = (identity.rank, purpose == Purpose::GroupPick);
         let beyond_group = options.local_size.filter(|_| is_group).and_then(|size| identity.beyond_group(size));
         let listed = inputs.listed.clone().unwrap_or_default();
-        let run = EnclosingRun::read(env, listed).filter(|_| options.devices.is_none() && options.policy.is_none());
+        let run = EnclosingRun::read(env, listed).filter(|run| {
+            // A program that numbers its own workers, and was given one device, cannot mean them to divide that one.
+            let numbers_workers = !identity.by_launcher.has_peers() && run.devices.len() == 1 && !run.has_placed(rank);
+            options.devices.is_none() && options.policy.is_none() && !numbers_workers
+        });
         // A group numbers its own ranks, so only the launcher's numbers can be compared with run's.
         let as_launched = if is_group && identity.by_launcher.has_peers() { identity.by_launcher } else { rank };
         let is_pick = matches!(purpose, Purpose::Pick | Purpose::GroupPick);
@@ -116,25 +123,28 @@ impl<'a> Request<'a> {
             let listed = inputs.listed.clone()?;
             // A process sees one spare instance at most, so only a rank with one device can take one.
             let seen = if count == 1 { [listed, &unlisted.spare_instances].concat() } else { listed.to_vec() };
-            let named = match &run {
+            let mut named = match &run {
                 Some(run) => run.devices.clone(),
                 None => choices::named(context, options, &seen, &unlisted.tiles)?,
             };
             // Without a local size, the lower ranks will have taken whole cards.
             let may_split_cards = count == 1 && own_run.is_none() && (rank.ranks_on_node().is_some() || is_group);
-            Choices::new(&named, if may_split_cards { &unlisted.tiles } else { &[] })
+            let is_map = options.devices.is_some() || policy == Policy::Kokkos;
+            let functions = if is_map { Vec::new() } else { choices::take_virtual_functions(&mut named) };
+            Choices::new(&named, &if may_split_cards { [&unlisted.tiles[..], &functions].concat() } else { Vec::new() })
         };
         let cpu_lists = options.cpus.clone().transpose()?.unwrap_or_default();
         check_options(options, rank, count, &choices, &cpu_lists)?;
 
         // 3. On what terms?
-        let may_share = options.share || own_run.is_some() || slurm::was_asked_to_share(env, rank.min_local_size());
+        let limit = if own_run.is_some() { None } else { sharing_limit(options, env, rank, purpose) };
+        let may_share = limit != Some(1);
         let terms = Terms {
             policy,
             count,
             cores: options.cores_per_rank.map(|cores| cores as usize),
             is_map: options.devices.is_some() || policy == Policy::Kokkos,
-            may_share,
+            limit,
             // Groups that pick separately stay apart only as long as each rank takes the device of its number.
             prefers_near: beyond_group.is_none() && may_leave_round_robin(options, may_share, context),
             is_pinned: options.bind == Some(Bind::None) || policy == Policy::Kokkos,
@@ -155,6 +165,10 @@ impl<'a> Request<'a> {
         let template = OfferTemplate { choices: &choices, terms, kokkos_choice, cpu_lists: &cpu_lists, resources };
         let mut own_offer = template.offer(rank.number(), number, size, is_group)?;
         own_offer.job_rank = rank.rank;
+        if own_offer.chooses_a_set() {
+            let cards: Vec<&Device> = choices.devices.iter().filter(|device| device.part().is_none()).collect();
+            own_offer.links = (inputs.read_links)(&cards);
+        }
         own_offer.comm_rank = options.comm_rank.or(rank.rank).unwrap_or(rank.local_rank);
         if terms.has_cpu_list {
             check_allowed(&own_offer.pool, resources, topology)?;
@@ -164,6 +178,7 @@ impl<'a> Request<'a> {
         }
 
         let notes = request_notes(&inputs, options, &identity, terms, own_run.is_some());
+        let is_placed = own_run.is_some();
         Ok(Self {
             context,
             topology: inputs.topology,
@@ -175,8 +190,9 @@ impl<'a> Request<'a> {
             bind: options.bind,
             cpu_lists,
             kokkos_choice,
-            is_placed: own_run.is_some(),
-            is_behind_run: rank.launcher.is_some() && run.as_ref().is_some_and(EnclosingRun::was_alone),
+            is_placed,
+            is_behind_run: identity.by_launcher.has_peers()
+                && run.is_some_and(|run| !run.has_placed(identity.by_launcher)),
             is_partial_group: beyond_group.is_some(),
             notes,
             own_offer,
@@ -193,7 +209,7 @@ impl<'a> Request<'a> {
     pub(super) fn assumed_offer(&self, number: usize, size: Option<usize>) -> Result<Offer> {
         let Self { choices, terms, kokkos_choice, cpu_lists, resources, .. } = self;
         let template = OfferTemplate { choices, terms: *terms, kokkos_choice: *kokkos_choice, cpu_lists, resources };
-        template.offer(number, number, size, false)
+        Ok(Offer { links: self.own_offer.links.clone(), ..template.offer(number, number, size, false)? })
     }
 
     /// The offers that the ranks of a [preview](Purpose::Preview) would exchange.
@@ -224,7 +240,7 @@ impl OfferTemplate<'_> {
     /// The offer at `position`, for a rank that is bound to its `cpus` list or else not at all. The policy uses `number`
     /// and `size`. With `size_comes_later`, a size that is not known will be the number of the exchanged offers.
     fn offer(&self, position: usize, number: usize, size: Option<usize>, size_comes_later: bool) -> Result<Offer> {
-        let (Choices { candidates, map, .. }, Terms { policy, count, may_share, .. }) = (self.choices, self.terms);
+        let (Choices { candidates, map, .. }, Terms { policy, count, .. }) = (self.choices, self.terms);
         let has_repeats = map.len() > self.choices.card_count() && matches!(policy, Policy::RoundRobin | Policy::Block);
         let lacks_size = size.is_none() && (has_repeats || !size_comes_later);
         if lacks_size && number > 0 && matches!(policy, Policy::Block | Policy::Spread) {
@@ -239,7 +255,7 @@ impl OfferTemplate<'_> {
                 return Err(Error::argument(format!("the map gives local rank {number} {device} twice")));
             }
             // The solver must not move Kokkos's choice, or sharing that the user has laid out.
-            if may_share || policy == Policy::Kokkos {
+            if self.terms.may_share() || policy == Policy::Kokkos {
                 devices = self.choices.only(own);
             } else {
                 preferred = own.to_vec();
@@ -255,6 +271,7 @@ impl OfferTemplate<'_> {
             terms: Terms { prefers_near: self.terms.prefers_near && self.terms.has_cpu_list, ..self.terms },
             devices,
             preferred,
+            links: Vec::new(),
             affinity: cpus.clone(),
             pool: cpus.clone(),
             memory: self.resources.memory.clone(),
@@ -266,6 +283,21 @@ impl OfferTemplate<'_> {
 /// The list that the option `cpus` gives a local rank.
 pub(super) fn cpu_list_of(lists: &[CpuSet], local_rank: usize) -> Option<&CpuSet> {
     if lists.len() == 1 { lists.first() } else { lists.get(local_rank) }
+}
+
+/// How many of the user's ranks and programs may be on one device. `None` is any number.
+fn sharing_limit(options: &PickOptions, env: &Env, rank: Rank, purpose: Purpose) -> Option<usize> {
+    // Only `run` knows how many programs are on a device, so only it can keep to Slurm's number.
+    let is_run = !matches!(purpose, Purpose::Pick | Purpose::GroupPick | Purpose::Preview(_));
+    let limit = match options.share_limit {
+        Some(limit) => limit,
+        None if options.share => return None,
+        None if slurm::was_asked_to_share(env, rank.min_local_size()) => {
+            slurm::tasks_per_gpu(env).filter(|_| is_run)?
+        }
+        None => 1,
+    };
+    Some(limit as usize)
 }
 
 fn check_options(options: &PickOptions, rank: Rank, count: usize, choices: &Choices, lists: &[CpuSet]) -> Result<()> {

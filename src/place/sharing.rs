@@ -1,59 +1,95 @@
 //! Who is refused, so that no device is shared unasked.
 
-use super::offer::{self, Claim, Offer, claims_on};
+use super::offer::{self, Offer};
 use super::options::Policy;
 use super::plan::Assignment;
 use super::request::Request;
+use super::states::DeviceStates;
 use super::{devices, peers, slurm};
 use crate::model::{Code, Error, ErrorKind, Key, Note, Result};
 #[cfg(feature = "capi")]
 use crate::sort::CompactSort;
-use crate::text::{counted, quoted, some_of};
+use crate::text::{counted, quoted};
 
-/// For ranks that know each other's offers: all are refused if the plan gives one of them a device that is not its own.
-pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], claims: &[Claim]) -> Result<()> {
+/// Refuses a rank that has too few devices to choose from once those that cannot be taken are left out.
+pub(super) fn check_open(offer: &Offer, states: &DeviceStates) -> Result<()> {
+    let cards = offer.devices.iter().filter(|device| !device.is_fallback_tile).map(|device| &device.key);
+    let (open, closed): (Vec<&Key>, Vec<&Key>) = cards.partition(|key| states.is_open(key));
+    if open.len() >= offer.terms.count {
+        return Ok(());
+    }
+    let cause = match closed.iter().find(|key| key.collides_with_any(&states.unusable)) {
+        Some(key) => format!("{} does not work; `visdev status` tells why", quoted(key.public())),
+        None => "the `visdev run` around it has claimed no more; give that one a higher --gpus".into(),
+    };
+    let (rank, needed, left) = (offer.position, counted(offer.terms.count, "device"), open.len());
+    Err(refusal(format!("local rank {rank} needs {needed} and can take {left}, since {cause}")))
+}
+
+/// Refuses all these ranks if the plan puts more ranks and programs on one rank's device than that rank allows.
+pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], states: &DeviceStates) -> Result<()> {
     for (offer, assignment) in offers.iter().zip(plan) {
-        check_free(offer, assignment, claims)?;
+        let has_room = |key: &Key| offer.terms.allows(states.load(key).programs + 1);
+        if let Some(key) = offer.keys(&assignment.devices).find(|key| !has_room(key)) {
+            return Err(not_free(offer, key, states));
+        }
     }
     for (key, ranks) in devices::shared(offers, plan.iter().map(|assignment| &assignment.devices)) {
-        let Some(&unwilling) = ranks.iter().find(|&&rank| !offers[rank].terms.may_share) else { continue };
-        let (one, other) = (offers[ranks[0]].position, offers[ranks[1]].position);
-        let seen = offer::card_count(&offers[unwilling].devices);
-        let crowd = format!("with {} on {}", counted(offers.len(), "rank"), counted(seen, "device"));
-        let held = holders(offers[unwilling].devices.iter().map(|device| &device.key), claims);
-        let held = if held.is_empty() { held } else { format!(", since {held}") };
-        return Err(too_many(&format!("{crowd}, {}{held}", clause(one, other, key.as_str()))));
+        let users = ranks.len() + states.load(key).programs;
+        let Some(unwilling) = ranks.iter().map(|&rank| &offers[rank]).find(|offer| !offer.terms.allows(users)) else {
+            continue;
+        };
+        let keys = || unwilling.devices.iter().filter(|device| !device.is_fallback_tile).map(|device| &device.key);
+        if let Some(held) = keys().find(|key| states.load(key).programs > 0) {
+            return Err(not_free(unwilling, held, states));
+        }
+        let (usable, seen) = (keys().filter(|key| states.is_open(key)).count(), keys().count());
+        let devices = counted(usable, if usable < seen { "usable device" } else { "device" });
+        let crowd = format!("with {} on {devices}", counted(offers.len(), "rank"));
+        return Err(match unwilling.terms.limit {
+            Some(limit @ 2..) => refusal(format!(
+                "{crowd}, {users} share {}, but at most {limit} may; run fewer, or raise --share",
+                quoted(key.public())
+            )),
+            _ => too_many(&format!(
+                "{crowd}, {}",
+                clause(offers[ranks[0]].position, offers[ranks[1]].position, key.public())
+            )),
+        });
     }
     Ok(())
 }
 
-/// Refuses a rank whose device a running program holds.
-pub(super) fn check_free(offer: &Offer, assignment: &Assignment, claims: &[Claim]) -> Result<()> {
-    if offer.terms.may_share || claims_on(offer.keys(&assignment.devices), claims).next().is_none() {
+/// The refusal of a rank for which there is no room on the device `key`, nor on any other that it could take.
+fn not_free(offer: &Offer, key: &Key, states: &DeviceStates) -> Error {
+    let device = quoted(key.public());
+    let held = match states.claims_on(key).next().map(|claim| claim.holder) {
+        Some(Some(process)) => format!("process {process} holds {device}"),
+        Some(None) => format!("a process in another container holds {device}"),
+        None => format!("{device} is busy, or is for an earlier waiter"),
+    };
+    let is_only_rank = offer.size.unwrap_or(offer.rank + 1) == 1;
+    let cause = match offer.terms.count {
+        _ if offer.terms.is_pinned => format!("{held}, and another device would mislead the program"),
+        1 if is_only_rank => format!("no device is free: {held}"),
+        1 => format!("no device is free for local rank {}: {held}", offer.position),
+        _ => format!("too few devices are free: {held}"),
+    };
+    let queue =
+        if is_only_rank { "queue with --wait" } else { "queue the job with `visdev run --wait --gpus N -- LAUNCHER`" };
+    refusal(format!("{cause}\n{queue}, or {} --share", if offer.terms.may_share() { "raise" } else { "pass" }))
+}
+
+/// Refuses ranks that outnumber the devices which a `visdev run` in front of their launcher has given them.
+pub(super) fn check_behind_run(request: &Request) -> Result<()> {
+    let (terms, devices) = (request.terms, request.choices.by_tiles());
+    let ranks = request.own_offer.size.unwrap_or(request.rank.min_local_size());
+    if !request.is_behind_run || terms.may_share() || ranks * terms.count <= devices {
         return Ok(());
     }
-    if offer.terms.is_pinned {
-        return Err(cannot_move(offer.keys(&assignment.devices), claims));
-    }
-    let held = holders(offer.devices.iter().map(|device| &device.key), claims);
-    let lack = if offer.terms.count == 1 { "no device is" } else { "too few devices are" };
-    Err(Error::new(
-        ErrorKind::Refused,
-        format!("{lack} free for local rank {}: {held}; free one, or pass --share", offer.position),
-    ))
-}
-
-pub(crate) fn cannot_move<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> Error {
-    let held = holders(keys, claims);
-    Error::new(
-        ErrorKind::Refused,
-        format!("{held}, and another device would mislead the program; free it, or pass --share"),
-    )
-}
-
-/// The devices of all the ranks in turn.
-pub(super) fn keys_of<'a>(offers: &'a [Offer], plan: &'a [Assignment]) -> Vec<&'a Key> {
-    offers.iter().zip(plan).flat_map(|(offer, assignment)| offer.keys(&assignment.devices)).collect()
+    let each = if terms.count == 1 { String::new() } else { format!(" of {} devices each", terms.count) };
+    let devices = counted(devices, "device");
+    Err(too_many(&format!("{ranks} ranks{each} would share the {devices} that `visdev run` gave their launcher")))
 }
 
 /// For a caller that has gathered only some of the node's offers. Preferences keep such groups apart while there is a
@@ -66,7 +102,7 @@ pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note>
         offers.len(),
         counted(seen, "device")
     );
-    (!terms.may_share && seen > terms.count && size * terms.count > seen)
+    (!terms.may_share() && seen > terms.count && size * terms.count > seen)
         .then(|| Note::warning(Code::MAY_SHARE, message))
 }
 
@@ -81,13 +117,6 @@ pub(super) fn by_own_choice(offer: &Offer) -> Option<Note> {
     Some(Note::info(Code::MAY_SHARE, message))
 }
 
-fn holders<'a>(keys: impl IntoIterator<Item = &'a Key>, claims: &[Claim]) -> String {
-    some_of(claims_on(keys, claims).map(|Claim { key, holder }| match holder {
-        Some(process) => format!("process {process} holds {}", quoted(key.as_str())),
-        None => format!("a process in another container holds {}", quoted(key.as_str())),
-    }))
-}
-
 /// Judges a rank that has not met the others and may not share.
 ///
 /// The rank is refused if the local ranks outnumber the devices that exist for them. It is also refused if it cannot
@@ -100,10 +129,6 @@ pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<
     let bound = if rank.ranks_on_node().is_some() { "" } else { "at least " };
     let each = if count == 1 { String::new() } else { format!(" of {count} devices each") };
     let all_ranks = format!("{bound}{ranks} ranks{each}");
-    if request.is_behind_run && needed > choices.by_tiles() {
-        let devices = counted(choices.by_tiles(), "device");
-        return Err(too_many(&format!("{all_ranks} would share the {devices} that `visdev run` gave their launcher")));
-    }
     let has_tiles = choices.devices.iter().any(|device| !request.is_listed(device));
     let node_devices = peers::node_devices(*context, request.listed, has_tiles).max(choices.by_tiles());
     if needed > node_devices {
@@ -114,7 +139,7 @@ pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<
     let repeated = (0..taken.len()).find_map(|at| Some((taken[..at].iter().position(|&its| its == taken[at])?, at)));
     let doubt = match repeated {
         Some((one, other)) => {
-            let key = choices.candidates[taken[one]].key.as_str();
+            let key = choices.candidates[taken[one]].key.public();
             format!("the map repeats a device, so {}", clause(one / count, other / count, key))
         }
         None if needed <= choices.by_tiles() || slurm::are_its_own(context.env, ranks, choices.card_count()) => {
@@ -130,10 +155,7 @@ pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<
     if will_claim {
         return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{doubt}; it takes only what is free"))));
     }
-    Err(Error::new(
-        ErrorKind::Refused,
-        format!("{doubt}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share"),
-    ))
+    Err(refusal(format!("{doubt}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share")))
 }
 
 fn clause(one: usize, other: usize, key: &str) -> String {
@@ -141,26 +163,23 @@ fn clause(one: usize, other: usize, key: &str) -> String {
 }
 
 fn too_many(clause: &str) -> Error {
-    Error::new(ErrorKind::Refused, format!("{clause}; run fewer, or ask to share"))
+    refusal(format!("{clause}; run fewer, or ask to share"))
 }
 
-#[cfg(feature = "capi")]
-fn no_device(rank: usize) -> Error {
-    Error::new(ErrorKind::Refused, format!("local rank {rank} got no device"))
+fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::Refused, message)
 }
 
 /// Checks the keys that one node's ranks have picked, by local rank. An empty key is that of a rank with no device.
 #[cfg(feature = "capi")]
 pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
     if let Some(rank) = keys.iter().position(|key| key.is_empty()) {
-        return Err(no_device(rank));
+        return Err(refusal(format!("local rank {rank} got no device")));
     }
     let mut users: Vec<(&str, usize)> = keys.iter().copied().zip(0..).collect();
     users.compact_sort();
     match crate::model::colliding(&users, |(key, _)| key).into_iter().find(|run| run.len() > 1) {
-        Some(&[(key, one), (_, other), ..]) if !may_share => {
-            Err(Error::new(ErrorKind::Refused, clause(one, other, key)))
-        }
+        Some(&[(key, one), (_, other), ..]) if !may_share => Err(refusal(clause(one, other, key))),
         _ => Ok(()),
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn job_and_step(env: &Env) -> Option<String> {
 }
 
 /// How many GPUs Slurm was asked to give each task.
-pub(super) fn gpus_per_task(env: &Env) -> Option<usize> {
+pub(crate) fn gpus_per_task(env: &Env) -> Option<usize> {
     let by_binding = gpu_binding(env).and_then(|binding| decimal(binding.strip_prefix("per_task:")?));
     // As in `cpu=4,gres/gpu:a100=2`. Older versions write `gres:gpu:a100:2`.
     let by_resources = || {
@@ -74,9 +74,14 @@ pub(super) fn was_asked_to_share(env: &Env, ranks: usize) -> bool {
         _ => false,
     };
     gpu_binding(env).is_some_and(|binding| binds_several(&binding))
-        || TASKS_PER_GPU.iter().any(|name| count(env, name) > Some(1))
+        || tasks_per_gpu(env).is_some()
         || count(env, SHARDS) > Some(0)
         || env.has(MPS_SHARE) && env.has(JOB)
+}
+
+/// The N of `--ntasks-per-gpu=N`, if it is above 1.
+pub(super) fn tasks_per_gpu(env: &Env) -> Option<u32> {
+    TASKS_PER_GPU.iter().find_map(|name| count(env, name).filter(|&tasks| tasks > 1))
 }
 
 /// Whether two tasks get the same entry of a list such as `0*2,0x1`, which Slurm goes round.

@@ -1,17 +1,31 @@
 //! The assignment problem behind a plan, solved as a flow of least cost.
 //!
-//! Each unit flows from a rank through a device to a sink. Every further unit through a device costs more than all
-//! wishes together, so the loads come out as even as the options allow, and only then do the wishes count.
+//! Each unit flows from a rank through a device to a sink. Every further unit through a device costs more than all else
+//! together, so the loads come out as even as the options allow. Next, idle devices are cheaper than those that somebody
+//! else is using. Only then do the ranks' preferences count.
 //!
 //! The well-kept crates solve square matrices, which cannot say that, and bring more dependencies than the library has.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Far above the sum of all the costs of preferences.
-const CROWDING: i64 = 1 << 48;
-/// Keeps the costs within 64 bits.
-const HIGHEST_LOAD: usize = 1 << 12;
+/// Above the sum of all the costs of preferences.
+const RELUCTANCE: i64 = 1 << 47;
+/// Above the highest reluctance, with all the preferences.
+const CROWDING: i64 = 4 * RELUCTANCE;
+
+/// What a device bears already. The default is an idle device, and a lower load is the better choice.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Load {
+    pub programs: usize,
+    /// From 0 to 2. Among devices with equally many programs, those with a lower number are taken first.
+    pub reluctance: u8,
+}
+
+impl Load {
+    /// The most programs that count, which keeps the costs within 64 bits.
+    pub(super) const FULL: usize = 1 << 12;
+}
 
 #[derive(PartialEq, Eq)]
 pub(super) struct Demand {
@@ -23,7 +37,7 @@ pub(super) struct Demand {
 
 /// For each demand, the devices that it gets. `loads` has those that each device bears already. Among the best
 /// assignments, each rank in turn gets the cheapest device that it can, then the one dealt least often, then its earliest.
-pub(super) fn solve(demands: &[Demand], loads: &[usize]) -> Vec<Vec<usize>> {
+pub(super) fn solve(demands: &[Demand], loads: &[Load]) -> Vec<Vec<usize>> {
     let (mut network, sources) = Network::new(demands, loads);
     for (demand, &source) in demands.iter().zip(&sources) {
         for _ in 0..demand.count {
@@ -68,11 +82,12 @@ const SINK: usize = 0;
 
 impl Network {
     /// Returns each demand's source too. Equal demands for one device share a source, which keeps the network small.
-    fn new(demands: &[Demand], loads: &[usize]) -> (Self, Vec<usize>) {
+    fn new(demands: &[Demand], loads: &[Load]) -> (Self, Vec<usize>) {
         let devices = loads.len();
         let mut network = Self { edges: Vec::new(), exits: vec![Vec::new(); 1 + devices], potentials: Vec::new() };
         for (device, &load) in loads.iter().enumerate() {
-            let first_cost = CROWDING * (1 + load.min(HIGHEST_LOAD) as i64);
+            let first_cost =
+                CROWDING * (1 + load.programs.min(Load::FULL) as i64) + RELUCTANCE * i64::from(load.reluctance);
             network.connect(1 + device, SINK, usize::MAX, first_cost, CROWDING);
         }
         let (mut kinds, mut sources) = (Vec::<&Demand>::new(), Vec::new());

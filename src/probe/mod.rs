@@ -53,13 +53,35 @@ pub(crate) struct ProbeRequest<'a> {
     pub home: Option<&'a Path>,
 }
 
-/// The hint that asks NVML about NVIDIA's cards, and does not start CUDA.
-pub(crate) const NVML: &str = "nvml";
+/// What NVML is asked about each of NVIDIA's cards, apart from its MIG mode. Such a probe does not start CUDA.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NvmlQuestion {
+    /// Nothing more, which takes the fewest calls.
+    Modes,
+    Links,
+    Processes,
+}
+
+impl NvmlQuestion {
+    /// The hint that carries the question to the child.
+    pub(crate) fn hint(self) -> &'static str {
+        match self {
+            Self::Modes => "nvml-modes",
+            Self::Links => "nvml",
+            Self::Processes => "nvml-processes",
+        }
+    }
+}
 
 impl ProbeRequest<'_> {
+    pub(crate) fn nvml_question(&self) -> Option<NvmlQuestion> {
+        let questions = [NvmlQuestion::Modes, NvmlQuestion::Links, NvmlQuestion::Processes];
+        questions.into_iter().find(|question| self.hint == Some(question.hint()))
+    }
+
     /// Who is asked, for use in a sentence.
     pub(crate) fn title(&self) -> &'static str {
-        if self.hint == Some(NVML) { "NVML" } else { self.runtime.title() }
+        if self.nvml_question().is_some() { "NVML" } else { self.runtime.title() }
     }
 }
 

@@ -11,7 +11,7 @@
 use std::fmt::{self, Display};
 
 use crate::model::{DeviceInfo, Note, PciAddress, Uuid, limits};
-use crate::text::{decimal, escaped, join};
+use crate::text::{decimal, dotted, escaped, join};
 
 /// What a probe found out, or the reply that ends it early.
 pub(crate) type Probed<T = Listing> = Result<T, Reply>;
@@ -54,22 +54,38 @@ pub(crate) struct NvmlCard {
     pub nvlinks: Vec<PciAddress>,
     /// How many lead to switches.
     pub switch_links: u32,
+    /// The id of each compute process, with its MIG GPU instance if it is on one.
+    pub processes: Vec<(u32, Option<u32>)>,
 }
 
 impl NvmlCard {
+    /// A card with no links and no processes.
+    pub(crate) fn new(pci: PciAddress, uuid: Option<Uuid>, is_in_mig_mode: bool) -> Self {
+        Self { pci, uuid, is_in_mig_mode, nvlinks: Vec::new(), switch_links: 0, processes: Vec::new() }
+    }
+
     /// In a virtual machine the driver's PCI domain can differ from the kernel's, so the UUID counts too.
     pub(crate) fn is_that_of(&self, device: &DeviceInfo) -> bool {
         device.pci == Some(self.pci) || device.uuid.is_some() && device.uuid == self.uuid
     }
 
-    fn parse(fields: &str) -> Option<Self> {
+    pub(crate) fn parse(fields: &str) -> Option<Self> {
         let value = |name| fields.split(' ').find_map(|field| field.strip_prefix(name));
+        let process = |text: &str| match text.split_once('.') {
+            Some((id, instance)) => Some((decimal(id)?, Some(decimal(instance)?))),
+            None => Some((decimal(text)?, None)),
+        };
         Some(Self {
             pci: PciAddress::parse(value("pci=")?)?,
             uuid: value("uuid=").and_then(Uuid::parse),
             is_in_mig_mode: value("mig=")? == "1",
             nvlinks: value("nvlinks=")?.split_terminator(',').map(PciAddress::parse).collect::<Option<_>>()?,
             switch_links: decimal(value("switch-links=")?)?,
+            processes: value("processes=")
+                .unwrap_or_default()
+                .split_terminator(',')
+                .map(process)
+                .collect::<Option<_>>()?,
         })
     }
 }
@@ -79,6 +95,9 @@ impl Display for NvmlCard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mig, nvlinks) = (u8::from(self.is_in_mig_mode), join(&self.nvlinks, ","));
         write!(f, "pci={} mig={mig} nvlinks={nvlinks} switch-links={}", self.pci, self.switch_links)?;
+        if !self.processes.is_empty() {
+            write!(f, " processes={}", join(self.processes.iter().map(|&(id, instance)| dotted(id, instance)), ","))?;
+        }
         self.uuid.map_or(Ok(()), |uuid| write!(f, " uuid={uuid}"))
     }
 }

@@ -28,6 +28,9 @@ fn read_vendor(reader: &mut Reader, inventory: &Inventory, runtime: Runtime, env
     if backend.descriptor().vendor.is_none_or(|vendor| inventory.vendors.contains(&vendor)) {
         backend.read(reader, &mut node, env);
     }
+    for gpu in &mut node.gpus {
+        gpu.physical_function = gpu.pci.and_then(|function| pci::physical_function(reader, function));
+    }
     node.had_io_error |= reader.doubt_io_errors(&mut node.doubts);
     node
 }

@@ -24,11 +24,8 @@ pub(crate) fn links(cards: &[NvmlCard], devices: &[&DeviceInfo]) -> Vec<Option<V
 /// What NVML would say about the card of `denied`. On a board with NVSwitches, all GPUs of one model are wired alike.
 fn assumed_card(denied: &DeviceInfo, own: &DeviceInfo, own_card: &NvmlCard) -> Option<NvmlCard> {
     Some(NvmlCard {
-        pci: denied.pci?,
-        uuid: denied.uuid,
-        is_in_mig_mode: denied.is_mig_instance(),
-        nvlinks: Vec::new(),
         switch_links: if denied.name == own.name { own_card.switch_links } else { 0 },
+        ..NvmlCard::new(denied.pci?, denied.uuid, denied.is_mig_instance())
     })
 }
 

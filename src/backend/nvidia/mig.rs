@@ -67,3 +67,19 @@ fn by_uuid(entry: &[u8]) -> Option<DeviceInfo> {
     let uuid = Uuid::parse(std::str::from_utf8(entry).ok()?);
     Some(DeviceInfo { vendor: Some(Vendor::Nvidia), uuid, ..DeviceInfo::default() }).filter(DeviceInfo::is_mig_instance)
 }
+
+/// Whether a GPU with this name can be put into MIG mode: the A30, the RTX PRO cards, and the data centre GPUs from the
+/// A100 on, with names such as `H20`, `GH200` and `B300`. `PG506-232` is how some drivers name an A100.
+#[cfg(feature = "cli")]
+pub(crate) fn may_support_mig(model: &str) -> bool {
+    let is_data_centre_name = |word: &str| {
+        let (letters, rest) = word.split_at(word.find(|letter: char| letter.is_ascii_digit()).unwrap_or(word.len()));
+        let digits = rest.trim_end_matches(char::is_alphabetic);
+        match letters {
+            "A" => matches!(digits, "30" | "100" | "800"),
+            "H" | "GH" | "B" | "GB" | "R" | "GR" | "VR" | "PG" => (2..=3).contains(&digits.len()),
+            _ => false,
+        }
+    };
+    model.contains("RTX PRO") || model.contains("Graphics Device") || model.split([' ', '-']).any(is_data_centre_name)
+}

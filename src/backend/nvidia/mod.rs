@@ -15,13 +15,15 @@ mod revise;
 
 pub(crate) use advice::{allotted_uuids, too_many_for_mps};
 pub(crate) use links::links;
+#[cfg(feature = "cli")]
+pub(crate) use mig::may_support_mig;
 
 use super::{Descriptor, Mask};
 use crate::backend::{Backend, Clue, Context, Revision};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Vendor};
-use crate::probe::{NVML, ProbeRequest, Probed, Reply};
+use crate::probe::{ProbeRequest, Probed, Reply};
 
 const DRIVER: &str = "nvidia";
 const PROC: &str = "/proc/driver/nvidia";
@@ -106,7 +108,7 @@ impl Backend for Nvidia {
     }
 
     fn probe(&self, request: ProbeRequest) -> Probed {
-        if request.hint == Some(NVML) { nvml::cards() } else { probe::list(request.hint) }
+        request.nvml_question().map_or_else(|| probe::list(request.hint), nvml::cards)
     }
 
     fn explain_failure(&self, reader: &mut Reader, why: &str) -> Option<String> {

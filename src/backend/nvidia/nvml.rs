@@ -1,4 +1,5 @@
-//! What CUDA does not say and NVML does: where MIG instances sit, which cards are in MIG mode, and NVLinks.
+//! What CUDA does not say and NVML does: where MIG instances sit, which cards are in MIG mode, NVLinks, and
+//! the processes on a card.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -6,7 +7,7 @@ use std::ptr::null_mut;
 
 use super::WSL_LIBRARIES;
 use crate::model::{DeviceInfo, PciAddress, Style, Uuid, Vendor};
-use crate::probe::{Library, Listing, NvmlCard, Probed, Reply, c_text, call, plausible};
+use crate::probe::{Library, Listing, NvmlCard, NvmlQuestion, Probed, Reply, c_text, call, plausible};
 
 type Handle = *mut c_void;
 
@@ -15,12 +16,12 @@ pub(super) fn instances() -> Vec<DeviceInfo> {
     each_card(instances_on_card).unwrap_or_default().concat()
 }
 
-pub(super) fn cards() -> Probed {
-    Ok(Listing { cards: Some(each_card(describe_card)?), ..Listing::default() })
+pub(super) fn cards(question: NvmlQuestion) -> Probed {
+    Ok(Listing { cards: Some(each_card(|nvml, card| describe_card(nvml, card, question))?), ..Listing::default() })
 }
 
 /// A counted GPU may still be denied to this process, and is then left out.
-fn each_card<T>(describe: fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<T>> {
+fn each_card<T>(describe: impl Fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<T>> {
     let nvml = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARIES.into()])?;
     call!(nvml, nvmlInit_v2())?;
     let mut count = 0;
@@ -42,17 +43,46 @@ fn is_in_mig_mode(nvml: &Library, card: Handle) -> bool {
         && current == 1
 }
 
-fn describe_card(nvml: &Library, card: Handle) -> Probed<NvmlCard> {
-    // The most that any GPU has. The active ones' numbers have holes.
-    const MOST_LINKS: u32 = 36;
-    const GPU: u32 = 0;
-    const SWITCH: u32 = 2;
+fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed<NvmlCard> {
     let pci = address(nvml, card).ok_or(Reply::Failed("a GPU has no address".into()))?;
     let mut name = [0u8; 96];
     let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, name.as_mut_ptr() => *mut u8, 96 => u32));
     let uuid = c_text(&name).and_then(|text| Uuid::parse(&text));
-    let mut found =
-        NvmlCard { pci, uuid, is_in_mig_mode: is_in_mig_mode(nvml, card), nvlinks: Vec::new(), switch_links: 0 };
+    let mut found = NvmlCard::new(pci, uuid, is_in_mig_mode(nvml, card));
+    match question {
+        NvmlQuestion::Modes => {}
+        NvmlQuestion::Links => add_links(nvml, card, &mut found)?,
+        // In MIG mode, only a privileged user may list a card's processes.
+        NvmlQuestion::Processes => found.processes = processes(nvml, card).unwrap_or_default(),
+    }
+    Ok(found)
+}
+
+/// `nvmlProcessInfo_t`, as drivers from 470 on fill it in.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct ProcessInfo {
+    id: u32,
+    used_memory: u64,
+    gpu_instance: u32,
+    compute_instance: u32,
+}
+
+fn processes(nvml: &Library, card: Handle) -> Probed<Vec<(u32, Option<u32>)>> {
+    const MOST_PROCESSES: usize = 1024;
+    const NO_INSTANCE: u32 = u32::MAX;
+    let (mut found, mut count) = (vec![ProcessInfo::default(); MOST_PROCESSES], MOST_PROCESSES as u32);
+    let buffer = found.as_mut_ptr();
+    call!(nvml, nvmlDeviceGetComputeRunningProcesses_v2(card => Handle, &mut count => *mut u32, buffer => *mut ProcessInfo))?;
+    found.truncate(count as usize);
+    Ok(found.iter().map(|process| (process.id, Some(process.gpu_instance).filter(|&id| id != NO_INSTANCE))).collect())
+}
+
+fn add_links(nvml: &Library, card: Handle, found: &mut NvmlCard) -> Probed<()> {
+    // The most that any GPU has. The active ones' numbers have holes.
+    const MOST_LINKS: u32 = 36;
+    const GPU: u32 = 0;
+    const SWITCH: u32 = 2;
     for link in (0..MOST_LINKS).filter(|&link| is_active(nvml, card, link)) {
         let (mut kind, mut info) = (GPU, PciInfo::default());
         call!(nvml, nvmlDeviceGetNvLinkRemoteDeviceType(card => Handle, link => u32, &mut kind => *mut u32))?;
@@ -63,7 +93,7 @@ fn describe_card(nvml: &Library, card: Handle) -> Probed<NvmlCard> {
             found.nvlinks.extend(address_in(info));
         }
     }
-    Ok(found)
+    Ok(())
 }
 
 /// `nvmlFieldValue_t`.

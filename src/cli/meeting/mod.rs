@@ -1,21 +1,23 @@
-//! The meeting, in which the ranks of one job step on one node exchange their offers.
+//! The meeting, in which the ranks of one job step on one node send their offers to the first of them, and get their
+//! places back.
 
-#[cfg(target_os = "linux")]
 mod name;
 #[cfg(target_os = "linux")]
 mod protocol;
 #[cfg(target_os = "linux")]
 mod socket;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::claims::Claims;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{Entry, StepRank};
 use super::options::RankArgs;
+use super::placement::Warning;
 use crate::list::List;
-use crate::model::{Code, Note, limits, words};
-use crate::place::offer::{self, Offer};
-use crate::place::{Claim, Rank};
-use crate::text::{escaped, some_of};
+use crate::model::{limits, words};
+use crate::place::{Assignment, JobDevices, Rank};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -31,89 +33,89 @@ words! {
     }
 }
 
-/// What all who came have learnt.
-pub struct Meeting {
-    pub offers: Vec<Offer>,
-    /// As they were at its end.
-    pub claims: Vec<Claim>,
+/// What a rank tells the first rank.
+#[derive(Serialize, Deserialize)]
+pub struct Guest {
+    pub rank: usize,
+    pub size: usize,
+    pub offer: String,
+    /// The rank is going to exit with an error of its own, and offers to take no device.
+    pub has_failed: bool,
+    /// The first rank is to record the rank's `entry` as a claim.
+    pub will_claim: bool,
+    pub entry: Entry,
 }
 
-/// `None` if there is no meeting to go to, or if it fails, which adds a warning to `notes`.
-pub fn attend(
-    args: &RankArgs,
-    list: &List,
-    rank: Rank,
-    offer: impl FnOnce() -> Option<String>,
-    claims: Option<&Claims>,
-    notes: &mut Vec<Note>,
-) -> Option<Meeting> {
-    let mode = args.meet.unwrap_or(Meet::Auto);
+/// What the first rank tells one rank.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Verdict {
+    /// `ledger` is the identity of the ledger in which the rank's claim has been recorded.
+    Placed {
+        assignment: Assignment,
+        ledger: Option<(u64, u64)>,
+        warnings: Vec<Warning>,
+    },
+    Refused {
+        message: String,
+        is_bad_input: bool,
+    },
+    /// The step has been planned already, so the rank takes the place that was kept for it.
+    Late,
+}
+
+/// What the first rank tells them all.
+pub struct Decision {
+    /// By local rank.
+    pub verdicts: BTreeMap<usize, Verdict>,
+    pub job: Option<JobDevices>,
+}
+
+/// One rank's share of the [`Decision`], or why the meeting has failed.
+pub type Answer = Result<(Verdict, Option<JobDevices>), String>;
+
+/// The name of this rank's step, if it has peers and the step can be told.
+pub fn step_name(args: &RankArgs, list: &List, rank: Rank) -> Option<u64> {
+    let insists = args.meet == Some(Meet::Always);
     // A node file's ranks are not running here.
-    let is_wanted = mode == Meet::Always || mode == Meet::Auto && rank.launcher.is_some() && !list.files.is_recorded();
-    if !is_wanted || rank.ranks_on_node().is_some_and(|size| size == 1 || size > limits::RANKS) {
+    let is_launched = rank.launcher.is_some() && !list.files.is_recorded();
+    if rank.ranks_on_node() == Some(1) || !(insists || is_launched) {
         return None;
     }
-    let timeout = args.meet_timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let outcome = match rank.local_size {
-        None if mode == Meet::Auto => return None,
-        None => Err("no launcher gives the local size; pass --local-size".into()),
-        Some(_) => exchange(list, rank, mode == Meet::Always, offer, claims, timeout)?,
+    name::of(list, rank, insists)
+}
+
+/// A meeting that a rank is to attend.
+pub struct Invitation {
+    /// The meeting's name, or why the meeting that the user has asked for cannot be held.
+    name: Result<u64, &'static str>,
+    timeout: Duration,
+}
+
+/// `None` if the rank is to decide alone.
+pub fn invitation(args: &RankArgs, rank: Rank, step: Option<StepRank>) -> Option<Invitation> {
+    let name = match (args.meet.unwrap_or(Meet::Auto), rank.local_size) {
+        (Meet::Never, _) | (Meet::Auto, None) => return None,
+        (_, Some(size)) if size as usize > limits::RANKS => return None,
+        (Meet::Always, None) => step.map(|_| Err("no launcher gives the local size; pass --local-size"))?,
+        (_, Some(_)) => Ok(step?.step),
     };
-    let read = |(lines, claims): (Vec<String>, _)| {
-        let offers = offer::read(&lines).map_err(|error| error.to_string())?;
-        notes.extend(absence_note(&lines, rank.number(), timeout));
-        Ok::<_, String>(Meeting { offers, claims })
-    };
-    match outcome.and_then(read) {
-        Ok(meeting) => Some(meeting),
-        Err(why) => {
-            let message = format!("the ranks could not meet, so this one decides alone: {}", escaped(why));
-            notes.push(Note::warning(Code::NO_MEETING, message));
-            None
-        }
+    Some(Invitation { name, timeout: args.meet_timeout.unwrap_or(DEFAULT_TIMEOUT) })
+}
+
+impl Invitation {
+    /// The first rank to arrive calls `decide` with all the ranks that have come, itself first, and with the timeout.
+    pub fn attend(self, own: Guest, decide: impl FnOnce(&[Guest], Duration) -> Decision) -> Answer {
+        let name = format!("visdev-{}-{:016x}", crate::sys::user(), self.name?);
+        exchange(&name, own, self.timeout, |guests| decide(guests, self.timeout))
     }
 }
 
-/// Only the lowest rank that came gives it.
-fn absence_note(lines: &[String], own: usize, timeout: Duration) -> Option<Note> {
-    let missing: Vec<usize> = (0..lines.len()).filter(|&rank| lines[rank].is_empty()).collect();
-    let message = format!(
-        "local {} {} made no offer within {} s, so the others are placed without that; start ranks that need no GPU \
-         with `visdev run --devices-per-rank 0`, and pass `--meet never` where ranks work at their own pace",
-        if missing.len() == 1 { "rank" } else { "ranks" },
-        some_of(&missing),
-        timeout.as_secs_f64()
-    );
-    (!missing.is_empty() && lines[..own].iter().all(String::is_empty)).then(|| Note::warning(Code::NO_MEETING, message))
-}
-
-/// Each rank's offer and the claims, or why there are none.
-type Outcome = Result<(Vec<String>, Vec<Claim>), String>;
-
-/// `None` if the step cannot be told for sure, unless the user `insists`.
 #[cfg(target_os = "linux")]
-fn exchange(
-    list: &List,
-    rank: Rank,
-    insists: bool,
-    offer: impl FnOnce() -> Option<String>,
-    claims: Option<&Claims>,
-    timeout: Duration,
-) -> Option<Outcome> {
-    let name = name::of(list, rank, insists)?;
-    // Whoever cannot read the claims now hears of that when it makes its own.
-    let locks = || claims.and_then(|claims| claims.read().ok()).unwrap_or_default();
-    let inherited = locks().iter().filter(|lock| lock.is_inherited).map(|lock| lock.start).collect();
-    let own = protocol::Guest {
-        rank: rank.number(),
-        size: rank.min_local_size(),
-        inherited,
-        offer: offer().unwrap_or_default(),
-    };
-    Some(super::sys::process::surviving_closed_pipes(|| protocol::attend(&name, own, locks, timeout)))
+fn exchange(name: &str, own: Guest, timeout: Duration, decide: impl FnOnce(&[Guest]) -> Decision) -> Answer {
+    super::sys::process::surviving_closed_pipes(|| protocol::attend(name, own, timeout, decide))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn exchange(_: &List, _: Rank, insists: bool, _: impl Sized, _: Option<&Claims>, _: Duration) -> Option<Outcome> {
-    insists.then(|| Err("ranks meet on Linux only".into()))
+fn exchange(_: &str, _: Guest, _: Duration, _: impl FnOnce(&[Guest]) -> Decision) -> Answer {
+    Err("ranks meet on Linux only".into())
 }

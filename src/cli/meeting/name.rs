@@ -4,19 +4,21 @@ use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{env, fs};
 
-use crate::cli::sys::process::ancestors;
+use crate::cli::placement::CLAIM_VARIABLE;
+use crate::cli::sys::process::ancestors_of;
 use crate::list::List;
 use crate::place::{Launcher, Rank, launcher, slurm};
 
 /// `None` if the step cannot be told for sure, unless the user `insists` on a meeting.
-pub fn of(list: &List, rank: Rank, insists: bool) -> Option<String> {
+pub fn of(list: &List, rank: Rank, insists: bool) -> Option<u64> {
     let marks = match env::var_os("VISDEV_MEETING").filter(|name| !name.is_empty()) {
         Some(name) => vec![name],
         None => marks(list, rank).or(insists.then(Vec::new))?,
     };
     let mut hasher = DefaultHasher::new();
-    (marks, rank.local_size, list.files.root()).hash(&mut hasher);
-    Some(format!("visdev-{}-{:016x}", crate::sys::user(), hasher.finish()))
+    // Two launchers inside different claims may have the same name for their steps.
+    (marks, rank.local_size, list.files.root(), env::var_os(CLAIM_VARIABLE)).hash(&mut hasher);
+    Some(hasher.finish())
 }
 
 /// The innermost launcher's own name for the step, or else its process.
@@ -46,7 +48,7 @@ fn marks(list: &List, rank: Rank) -> Option<Vec<OsString>> {
 /// The nearest ancestor whose `file` in /proc shows that it is the launcher. Those before it are this rank's own
 /// wrappers. `None` if one cannot be seen, as from a container.
 fn first_ancestor(file: &str, is_launcher: impl Fn(&[Vec<u8>]) -> bool) -> Option<Vec<OsString>> {
-    for ancestor in ancestors() {
+    for ancestor in ancestors_of("self") {
         if is_launcher(&entries(&format!("/proc/{}/{file}", ancestor.id))?) {
             return Some(vec![format!("{} {}", ancestor.id, ancestor.start_time).into()]);
         }

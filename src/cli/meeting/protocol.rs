@@ -1,42 +1,38 @@
-//! What is said in a meeting. Each guest sends the host one line:
+//! What is said in a meeting. The first rank to arrive is the host, and each guest sends it one line:
 //!
 //! ```text
-//! visdev-meeting-2 RANK SIZE INHERITED OFFER
+//! visdev-meeting-3 GUEST
 //! ```
-//! `INHERITED` names the locks of its ancestors. The host sends a dot when it has heard a guest, and more while it
-//! waits, so that guests can tell a long meeting from a host that has been stopped. Then it answers with `offers`, a
-//! line of claims and a line for every rank, which is empty for one that made no offer. Or it says why not.
+//! The host sends a dot when it has heard a guest, and more dots until it has decided, so that guests can tell a long
+//! meeting from a host that has been stopped. Then it sends two lines, or else one line that says why not:
+//!
+//! ```text
+//! verdict VERDICT
+//! JOB
+//! ```
+//! `GUEST`, `VERDICT` and `JOB` are JSON.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::socket::{self, Role};
-use crate::cli::claims::Lock;
+use super::{Answer, Decision, Guest};
 use crate::cli::sys::process::with_most_descriptors;
-use crate::model::Key;
-use crate::place::{Claim, offer};
-use crate::text::{decimal, join};
+use crate::place::offer;
 
-const GREETING: &str = "visdev-meeting-2";
+const GREETING: &str = "visdev-meeting-3 ";
+const VERDICT: &str = "verdict ";
 const LONGEST_LINE: u64 = 1 << 20;
 const PULSE: Duration = Duration::from_millis(500);
 /// How much longer than its timeout a guest bears the host's silence.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub struct Guest {
-    pub rank: usize,
-    pub size: usize,
-    pub inherited: Vec<u64>,
-    pub offer: String,
-}
-
-/// Each rank's offer, and the claims.
-type Answer = (Vec<String>, Vec<Claim>);
-
-/// The meeting ends when all have come, or `timeout` after the last arrival. Its host then reads the `locks`.
-pub fn attend(name: &str, own: Guest, locks: impl Fn() -> Vec<Lock>, timeout: Duration) -> Result<Answer, String> {
+/// The meeting ends when all have come, or `timeout` after the last arrival. Its host then calls `decide`.
+pub fn attend(name: &str, own: Guest, timeout: Duration, decide: impl FnOnce(&[Guest]) -> Decision) -> Answer {
     let (patience, deadline) = (timeout + GRACE, Instant::now() + timeout + GRACE);
     let trouble = |error: io::Error| match error.kind() {
         ErrorKind::TimedOut | ErrorKind::WouldBlock => {
@@ -49,10 +45,10 @@ pub fn attend(name: &str, own: Guest, locks: impl Fn() -> Vec<Lock>, timeout: Du
     loop {
         match socket::arrive(name, own.size, deadline).map_err(trouble)? {
             Role::Host(listener) => {
-                return with_most_descriptors(|| host(listener, own, locks, timeout)).map_err(trouble);
+                return with_most_descriptors(|| host(listener, own, timeout, decide)).map_err(trouble)?;
             }
             Role::Guest(link) => match greet(&link, &own, patience) {
-                Ok(answer) => return read_answer(answer, &own).map_err(trouble)?,
+                Ok(answer) => return read_answer(answer).map_err(trouble)?,
                 // That meeting ended just as this rank came, and the next is for those who are late.
                 Err(error) if is_hang_up(&error) => {}
                 Err(error) => return Err(trouble(error)),
@@ -65,33 +61,48 @@ fn is_hang_up(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
 }
 
-fn host(listener: UnixListener, own: Guest, locks: impl Fn() -> Vec<Lock>, timeout: Duration) -> io::Result<Answer> {
-    let mut guests = gather(&listener, &own, timeout)?;
+fn host(
+    listener: UnixListener,
+    own: Guest,
+    timeout: Duration,
+    decide: impl FnOnce(&[Guest]) -> Decision,
+) -> io::Result<Answer> {
+    let mut arrivals = gather(&listener, &own, timeout)?;
     // The name is free before any guest goes on, perhaps to another meeting.
     drop(listener);
-    guests.retain(|(_, link)| socket::is_waiting(link));
-
-    let (mut offers, mut inherited) = (vec![String::new(); own.size], BTreeSet::new());
-    let (guests, links): (Vec<Guest>, Vec<UnixStream>) = guests.into_iter().unzip();
-    for guest in guests.into_iter().chain([own]) {
-        offers[guest.rank] = guest.offer;
-        inherited.extend(guest.inherited);
-    }
-    let offers = offer::abridge(&offers);
-    let claims: Vec<Claim> =
-        locks().into_iter().filter(|lock| !inherited.contains(&lock.start)).map(|lock| lock.claim).collect();
-    let written = claims.iter().map(|Claim { key, holder }| format!("{} {key}", holder.unwrap_or(0)));
-    let answer = format!("offers\n{}\n{}\n", join(written, "\t"), offers.join("\n"));
+    arrivals.retain(|(_, link)| socket::is_waiting(link));
+    let (mut guests, links): (Vec<Guest>, Vec<UnixStream>) = arrivals.into_iter().unzip();
+    guests.insert(0, own);
+    let Decision { mut verdicts, job } = with_pulse(&links, || decide(&guests));
 
     // A guest that does not get it all decides alone, and says so. One that is stopped holds the others up only once.
-    let mut patience = Some(PULSE);
-    for mut link in links {
+    let (job_line, mut patience) = (serde_json::to_string(&job)?, Some(PULSE));
+    for (guest, mut link) in guests[1..].iter().zip(links) {
+        let answer = format!("{VERDICT}{}\n{job_line}\n", serde_json::to_string(&verdicts.get(&guest.rank))?);
         let sent = link.set_nonblocking(patience.is_none()).and(link.set_write_timeout(patience));
         if sent.and_then(|()| link.write_all(answer.as_bytes())).is_err_and(|error| !is_hang_up(&error)) {
             patience = None;
         }
     }
-    Ok((offers, claims))
+    Ok(Ok((verdicts.remove(&guests[0].rank).ok_or(ErrorKind::InvalidData)?, job)))
+}
+
+/// Sends the guests dots for as long as `work` takes, which is seconds if NVML is slow or a holder is exiting.
+fn with_pulse<T>(links: &[UnixStream], work: impl FnOnce() -> T) -> T {
+    let (working, done) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let pulse = move || {
+            while done.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
+                // A guest that has gone is no longer of concern.
+                links.iter().for_each(|mut link| drop(link.write_all(b".")));
+            }
+        };
+        // With no thread to be had, guests that wait too long decide alone.
+        let _ = thread::Builder::new().spawn_scoped(scope, pulse);
+        let outcome = work();
+        drop(working);
+        outcome
+    })
 }
 
 /// The guests who have come, each rank once.
@@ -132,39 +143,27 @@ fn gather(listener: &UnixListener, own: &Guest, timeout: Duration) -> io::Result
 }
 
 fn parse(line: &[u8]) -> Option<Guest> {
-    let mut words =
-        std::str::from_utf8(line).ok()?.strip_suffix('\n')?.strip_prefix(GREETING)?.strip_prefix(' ')?.splitn(4, ' ');
-    let (rank, size) = (decimal(words.next()?)?, decimal(words.next()?)?);
-    let inherited = words.next()?.split_terminator(',').map(decimal).collect::<Option<_>>()?;
-    let offer = words.next().filter(|offer| !offer.contains('\n'))?.to_owned();
-    (rank < size && offer::read(std::slice::from_ref(&offer)).is_ok()).then_some(Guest { rank, size, inherited, offer })
+    let guest: Guest = serde_json::from_slice(line.strip_prefix(GREETING.as_bytes())?).ok()?;
+    let has_offer = offer::read(std::slice::from_ref(&guest.offer)).is_ok_and(|offers| offers.len() == 1);
+    (guest.rank < guest.size && has_offer).then_some(guest)
 }
 
 /// Returns once the host has heard this rank.
 fn greet<'a>(mut link: &'a UnixStream, own: &Guest, patience: Duration) -> io::Result<BufReader<&'a UnixStream>> {
     link.set_write_timeout(Some(patience))?;
     link.set_read_timeout(Some(patience))?;
-    let Guest { rank, size, inherited, offer } = own;
-    link.write_all(format!("{GREETING} {rank} {size} {} {offer}\n", join(inherited, ",")).as_bytes())?;
+    link.write_all(format!("{GREETING}{}\n", serde_json::to_string(own)?).as_bytes())?;
     let mut answer = BufReader::new(link);
     answer.read_exact(&mut [0])?;
     Ok(answer)
 }
 
-fn read_answer(mut answer: impl BufRead, own: &Guest) -> io::Result<Result<Answer, String>> {
-    let verdict = line(&mut answer)?;
-    let verdict = verdict.trim_start_matches('.');
-    if verdict != "offers" {
-        return Ok(Err(verdict.to_owned()));
-    }
-    let claim = |text: &str| {
-        let (holder, key) = text.split_once(' ')?;
-        Some(Claim { key: Key::parse(key)?, holder: Some(decimal(holder)?).filter(|&id| id > 0) })
-    };
-    let claims = line(&mut answer)?.split_terminator('\t').map(claim).collect::<Option<_>>();
-    let offers = (0..own.size).map(|_| line(&mut answer)).collect::<io::Result<Vec<_>>>()?;
-    let has_own = offers[own.rank].split('\t').next() == own.offer.split('\t').next();
-    Ok(Ok((offers, claims.filter(|_| has_own).ok_or(ErrorKind::InvalidData)?)))
+fn read_answer(mut answer: impl BufRead) -> io::Result<Answer> {
+    let first_line = line(&mut answer)?;
+    let first_line = first_line.trim_start_matches('.');
+    let Some(verdict) = first_line.strip_prefix(VERDICT) else { return Ok(Err(first_line.to_owned())) };
+    let verdict = serde_json::from_str(verdict).map_err(|_| ErrorKind::InvalidData)?;
+    Ok(Ok((verdict, serde_json::from_str(&line(&mut answer)?).map_err(|_| ErrorKind::InvalidData)?)))
 }
 
 /// One whole line, without its end.

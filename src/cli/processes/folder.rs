@@ -51,6 +51,11 @@ impl ProcFolder {
         decimal(&self.status("PPid")?)
     }
 
+    /// Its real user id.
+    pub fn user(&self) -> Option<u32> {
+        decimal(&self.status("Uid")?)
+    }
+
     /// Whether it runs a program, as a kernel thread and a process that has ended do not.
     pub fn has_program(&self) -> bool {
         !self.text("cmdline").is_empty()
@@ -74,6 +79,23 @@ impl ProcFolder {
         let has_own_root = !root.read_link().is_ok_and(|target| target == Path::new("/"));
         let is_apart = root.exists() && (has_own_mounts || has_own_root);
         is_apart.then(|| Files::OfProcess { root, working_folder: self.path.join("cwd") })
+    }
+
+    /// Whether the process does work or holds memory on the GPU of this descriptor.
+    ///
+    /// It goes by the counters of Intel's drivers: some engine has run for it, or it has memory on the card. `None` without them.
+    pub fn is_using(&self, node: &OpenNode) -> Option<bool> {
+        let info = self.text(Path::new("fdinfo").join(&node.descriptor));
+        let is_counter = |name: &str| match name.split('-').collect::<Vec<_>>()[..] {
+            ["drm", "engine", "capacity", ..] => false,
+            ["drm", "engine" | "cycles", ..] => true,
+            ["drm", "total" | "resident" | "memory", region] => {
+                region.starts_with("vram") || region.starts_with("local")
+            }
+            _ => false,
+        };
+        let counters = info.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| is_counter(name));
+        counters.map(|(_, value)| value.split_whitespace().next() != Some("0")).reduce(|one, other| one || other)
     }
 
     pub fn open_nodes(&self) -> io::Result<Vec<OpenNode>> {

@@ -4,8 +4,8 @@ mod cgroups;
 mod folder;
 mod survey;
 mod table;
-mod usage;
 mod view;
 
+pub use folder::{ProcFolder, RUNTIME_NODES};
 pub use survey::survey;
 pub use view::asking_about;

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use serde::Serializer;
+
 use super::cgroups::Cgroups;
 use super::folder::{OpenNode, ProcFolder};
-use super::usage::{Kfd, is_used_through, number};
 use super::view::{describe, job_in};
-use crate::backend::{self, KFD_NODES};
-use crate::cli::claims::Claims;
-use crate::files::under;
+use crate::backend;
+use crate::cli::gpu_use::drivers::{Kfd, kfd_id};
+use crate::cli::ledger::{Ledger, other_users_claims};
+use crate::cli::placement::root_hash;
+use crate::cli::print;
 use crate::list::List;
-use crate::model::{Certainty, Device, DeviceInfo, Error, Gpu, Key, Location, Result, Vendor};
+use crate::model::{Certainty, Code, Device, DeviceInfo, Error, Gpu, Key, Location, Note, Result, Vendor};
 use crate::output::json::FORMAT;
 use crate::place::Claim;
 use crate::probe::Probe;
@@ -37,9 +40,13 @@ pub struct Row {
     pub command: String,
     pub job: Option<String>,
     /// By ordinal. This and `uses` are `None` where they cannot be known.
+    #[serde(serialize_with = "public_keys_if_known")]
     pub sees: Option<Vec<Key>>,
+    #[serde(serialize_with = "public_keys")]
     pub open: Vec<Key>,
+    #[serde(serialize_with = "public_keys_if_known")]
     pub uses: Option<Vec<Key>>,
+    #[serde(serialize_with = "public_keys")]
     pub claims: Vec<Key>,
     /// How many of its descendants are folded into it.
     #[serde(skip)]
@@ -48,6 +55,17 @@ pub struct Row {
     parent: Option<u32>,
     #[serde(skip)]
     descriptors: Vec<OpenNode>,
+}
+
+fn public_keys<S: Serializer>(keys: &[Key], to: S) -> std::result::Result<S::Ok, S::Error> {
+    to.collect_seq(keys.iter().map(Key::public))
+}
+
+fn public_keys_if_known<S: Serializer>(keys: &Option<Vec<Key>>, to: S) -> std::result::Result<S::Ok, S::Error> {
+    match keys {
+        Some(keys) => public_keys(keys, to),
+        None => to.serialize_none(),
+    }
 }
 
 /// A GPU as a descriptor or KFD names it.
@@ -71,9 +89,9 @@ pub fn survey(root: Option<PathBuf>) -> Result<Survey> {
     let query = Query { root, probe: Some(Probe::Never), ..Query::new() };
     let lists = Query { ignores_masks: true, ..query.clone() }.run_all()?;
     let root = lists[0].files.root().unwrap_or_default();
-    let claims = read_claims(&lists[0]).map_err(|error| Error::input(format!("the claims cannot be read: {error}")))?;
+    let claims = read_claims(&lists[0]);
     let gpus = lists.iter().flat_map(|list| known_gpus(list, &root)).collect();
-    let around = Surroundings { query, gpus, kfd: Kfd::open(&root), claims, root };
+    let around = Surroundings { query, gpus, kfd: Kfd::with_own_ids(&root), claims, root };
 
     let (mut processes, mut unreadable) = (Vec::new(), 0);
     for folder in around.folders()? {
@@ -93,15 +111,31 @@ pub fn survey(root: Option<PathBuf>) -> Result<Survey> {
     Ok(Survey { format: FORMAT, unreadable, processes: without_forks(processes), cards: cards.collect() })
 }
 
-fn read_claims(list: &List) -> std::io::Result<Vec<Claim>> {
-    let Some(claims) = Claims::open(list, false)? else { return Ok(Vec::new()) };
-    Ok(claims.read()?.into_iter().map(|lock| lock.claim).collect())
+/// Every user's claims.
+fn read_claims(list: &List) -> Vec<Claim> {
+    let root = root_hash(list).unwrap_or_default();
+    let ledger = Ledger::open().map_err(|error| error.to_string());
+    let record = ledger.as_ref().ok().and_then(Option::as_ref).map(Ledger::read).unwrap_or_default();
+    if let Some(why) = ledger.as_ref().err().or(record.damage.as_ref()) {
+        print::warn([&Note::warning(Code::NO_CLAIMS, format!("your claims cannot be read: {why}"))], &[]);
+    }
+    let (others, mut claims) = (other_users_claims(root), Vec::new());
+    for entry in record.claims(root).chain(others.iter().map(|(entry, _)| entry)) {
+        for key in &entry.keys {
+            // A process that has run `exec visdev run` has claimed its device twice.
+            let claim = Claim { key: key.clone(), holder: entry.process.id() };
+            if claim.holder.is_none() || !claims.contains(&claim) {
+                claims.push(claim);
+            }
+        }
+    }
+    claims
 }
 
 fn known_gpus(list: &List, root: &Path) -> Vec<KnownGpu> {
     let known = |gpu: &Gpu| {
         let key = Key::of(&Device::new(0, DeviceInfo::of(&list.node, list.vendor()?, gpu), Location::UNKNOWN));
-        let kfd_id = gpu.amd.and_then(|amd| number(&under(root, &format!("{KFD_NODES}/{}/gpu_id", amd.kfd_node))));
+        let kfd_id = gpu.amd.and_then(|amd| kfd_id(root, amd.kfd_node));
         Some(KnownGpu { key, vendor: list.vendor()?, device_node: gpu.device_node.as_deref()?.into(), kfd_id })
     };
     list.node.gpus.iter().filter_map(known).collect()
@@ -144,7 +178,7 @@ impl Surroundings {
             Vendor::Amd => is_used_by_kfd(gpu),
             Vendor::Intel => {
                 let own = descriptors.iter().filter(|node| node.path == gpu.device_node);
-                own.filter_map(|node| is_used_through(folder, node)).reduce(|one, other| one || other)
+                own.filter_map(|node| folder.is_using(node)).reduce(|one, other| one || other)
             }
         };
         let uses: Option<Vec<Option<Key>>> =

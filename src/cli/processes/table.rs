@@ -3,19 +3,19 @@
 use std::fmt;
 
 use super::survey::Survey;
-use crate::model::Key;
+use crate::model::{Key, keys_collide};
 use crate::output::table::{aligned, cell};
 use crate::text::{counted, dotted, join};
 
 const LEGEND: &str = "\
 GPUs go by index; ? is not known. SEES is what the masks leave, by ordinal; OPEN is its device nodes; USES is where it
-has work or memory, which NVIDIA's driver does not say; CLAIMS is what your `visdev run` holds for it.
+has work or memory, which NVIDIA's driver does not say; CLAIMS is what `visdev run` holds for it.
 ";
 
 impl Survey {
     /// `index[.part]`, after the vendor if the node has several.
     fn label(&self, key: &Key) -> String {
-        let Some(&(_, vendor, index)) = self.cards.iter().find(|(card, ..)| card == key.card()) else {
+        let Some(&(_, vendor, index)) = self.cards.iter().find(|(card, ..)| keys_collide(card, key.public())) else {
             return key.to_string();
         };
         let label = dotted(index, key.part());

@@ -1,4 +1,4 @@
-//! The process itself: SIGPIPE, its CPUs and memory, its locks, its ancestors, and becoming another program.
+//! The process itself: SIGPIPE, its CPUs and memory, its locks, other processes, and becoming another program.
 #![allow(unsafe_code)]
 
 pub mod binding;
