@@ -137,6 +137,11 @@ _CONVERTERS: dict[str, Callable[[str, object], bytes]] = {
 }
 
 
+def option(name: str, value: object) -> bytes:
+    """The value as the library and the tool read it."""
+    return _CONVERTERS.get(name, string)(name, value)
+
+
 def options(offer_lines: list[bytes] | None = None, **given: object) -> Handle:
     """Options that are None keep their defaults. `offer_lines` comes from `offers`."""
     handle = new_options()
@@ -144,7 +149,7 @@ def options(offer_lines: list[bytes] | None = None, **given: object) -> Handle:
         checked("options_set", handle, b"offers", b"\n".join(offer_lines))
     for name, value in given.items():
         if value is not None:
-            checked("options_set", handle, name.replace("_", "-").encode(), _CONVERTERS.get(name, string)(name, value))
+            checked("options_set", handle, name.replace("_", "-").encode(), option(name, value))
     return handle
 
 

@@ -222,12 +222,11 @@ def visible(
     runtime's own. A mask that was changed after the start does not alter it, and gives the warning "runtime-started".
     This does not apply with `env`, `node` or `probe="never"`.
     """
-    if _is_in_process(probe):
-        raise WrongValue("the probe mode in-process would start a runtime in this process; use auto")
+    check_probe(probe)
     if probe is None and env is None and node is None and _is_in_process(getenv("VISDEV_PROBE")):
         probe = "auto"
     given = convert.options(runtime=runtime, root=root, node=node, probe=probe, probe_timeout=probe_timeout,
-                            nic_filter=nic_filter, layer=layer, helper=_own_tool())
+                            nic_filter=nic_filter, layer=layer, helper=own_tool())
     # Otherwise the library reads the environment itself, in one call, which no other thread can interrupt.
     if env is not None:
         checked("options_set_env", given, convert.environment(env))
@@ -242,11 +241,16 @@ def visible(
     return gpus
 
 
+def check_probe(probe: object) -> None:
+    if _is_in_process(probe):
+        raise WrongValue("the probe mode in-process would start a runtime in this process; use auto")
+
+
 def _is_in_process(probe: object) -> bool:
     return isinstance(probe, (str, bytes)) and os.fsdecode(probe).strip().lower().replace("_", "-") == "in-process"
 
 
-def _own_tool() -> str | None:
+def own_tool() -> str | None:
     """pip puts it in PREFIX/bin, and this package in PREFIX/lib/python3.N/site-packages."""
     tool = os.path.normpath(os.path.join(__file__, *[os.pardir] * 5, "bin", "visdev"))
     return tool if os.path.exists(tool) else None

@@ -139,6 +139,12 @@ class Change(_Value):
         self.unset: tuple[str, ...] = tuple(name for name, value in values.items() if value is None)
         self.notes: tuple[Note, ...] = notes(change, "change_note")
 
+    @classmethod
+    def _from_json(cls, json: dict[str, Any]) -> Self:
+        change = cls.__new__(cls)
+        change.set, change.unset, change.notes = json["set"], tuple(json["unset"]), ()
+        return change
+
     def apply(self, env: MutableMapping[str, str] | None = None) -> None:
         """Makes the change in `env`, or else in this process's environment, also to what C code has set there.
 
@@ -187,6 +193,13 @@ class Note(_Value):
         self.variable: str | None = text("note_variable", note)
         self.message: str = text("note_message", note) or ""
         self.fix: Change | None = Change(fix) if fix else None
+
+    @classmethod
+    def _from_json(cls, json: dict[str, Any]) -> Self:
+        note = cls.__new__(cls)
+        vars(note).update({name: json[name] for name in ("code", "severity", "variable", "message")})
+        note.fix = json["fix"] and Change._from_json(json["fix"])
+        return note
 
     def __str__(self) -> str:
         return f"{self.severity}[{self.code}]: {self.message}"
