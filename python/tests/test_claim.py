@@ -281,7 +281,7 @@ class Lifetime(OnANode):
         program = "import sys; old = set(sys.modules); import visdev; print(*set(sys.modules) - old)"
         loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
         self.assertEqual({"contextlib", "json", "subprocess", "typing", "visdev._claim"} & set(loaded), set())
-        self.assertIn("claim(gpus", pydoc.render_doc(visdev, renderer=pydoc.plaintext))
+        self.assertIn("Claims free GPUs", pydoc.render_doc(visdev, renderer=pydoc.plaintext))
 
 
 @unittest.skipUnless(os.environ.get("NVIDIA_ORACLE_DIR"), "needs the NVIDIA oracle")

@@ -64,10 +64,11 @@ def claim(
         with visdev.claim(wait=True) as pick:
             train(f"cuda:{pick.ordinal}")
 
-    The end of the block releases the GPUs and restores the variables. If too few GPUs are free, an `Error` of the kind
-    "refused" is raised. With `wait` the process queues instead, for at most `timeout` seconds if that is given, and
-    `timeout` implies `wait`. `share=N` allows N of the user's programs on a GPU, and `share=True` any number. The other
-    options are those of `List.pick` and `visible`. Warnings are in the pick's notes, and are RuntimeWarnings too.
+    The end of the block releases the GPUs and restores the variables. If the user's other claims leave too few GPUs, an
+    `Error` of the kind "refused" is raised. A GPU that is only busy, as with another user's program, is taken last and
+    with a warning. With `wait` the process queues for free GPUs instead. `timeout` implies `wait`, and limits it to so
+    many seconds. `share=N` allows N of the user's programs on a GPU, and `share=True` any number. The other options are
+    those of `List.pick` and `visible`. Warnings are in the pick's notes, and are RuntimeWarnings too.
 
     A runtime that has already started in this process keeps its GPUs. The claim then chooses among those, and the
     pick's ordinals are that runtime's.
