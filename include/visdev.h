@@ -32,7 +32,7 @@
  * - The first call of visdev_plan_link() for a plan does on NVIDIA's GPUs, to ask NVML about NVLinks. So does the first
  *   call of visdev_peer_count() or of a visdev_link function for a list.
  * With "probe" set to never or in-process, no process is ever started. The library never prints, exits, calls fork,
- * starts a thread, installs a signal handler or changes the environment.
+ * starts a thread of its own, installs a signal handler or changes the environment.
  *
  * Conventions
  * - An int below VISDEV_NONE is a failure, and visdev_last_error() names its cause. So is a NULL string.

@@ -55,7 +55,7 @@
 //! # Ok::<(), visdev::Error>(())
 //! ```
 //!
-//! The library never prints, exits, forks, starts a thread or changes the environment.
+//! The library never prints, exits, forks or changes the environment, and starts no thread of its own.
 //!
 //! Ranks that exchange [offers](List::offer), as over MPI, get the [`Plan`] of their whole node: each rank's device, its
 //! ordinal in the caller's list, and the links between them.

@@ -160,8 +160,9 @@ pub(crate) trait Backend: Sync {
     }
 
     /// Lists the devices of a runtime that has started in this process. `changed` names the GPU variables that differ from
-    /// those that the process began with. `None` if the prediction holds, and asking would start more of the runtime.
-    fn ask_started(&self, _context: Context, _changed: &[String]) -> Option<Probed> {
+    /// those that the process began with, if that is known. The result is `None` if the prediction holds, and asking would
+    /// start more of the runtime.
+    fn ask_started(&self, _context: Context, _changed: Option<&[String]>) -> Option<Probed> {
         None
     }
 

@@ -26,9 +26,11 @@ impl Process {
         Self { environ: std::env::vars_os().collect(), is_privileged: sys::is_privileged(), ..Self::default() }
     }
 
-    /// The environment that this process began with, which `setenv` does not change. Empty if it cannot be read.
-    pub(crate) fn initial_environ() -> Environ {
-        parse_environ(&std::fs::read("/proc/self/environ").unwrap_or_default()).unwrap_or_default()
+    /// The environment that this process began with, which `setenv` does not change. `None` if it cannot be read, or has
+    /// been overwritten.
+    pub(crate) fn initial_environ() -> Option<Environ> {
+        let file = std::fs::read("/proc/self/environ").ok()?;
+        if file.is_empty() { Some(Environ::new()) } else { parse_environ(&file) }
     }
 
     /// Takes from `node` the GPUs that the caller may use and this process may not.

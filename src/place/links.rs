@@ -67,23 +67,30 @@ impl LinkMatrix {
         matrix
     }
 
+    /// How many links lead from `device` to the devices of `set`.
+    fn towards(&self, set: &[usize], device: usize) -> u64 {
+        set.iter().map(|&its| u64::from(self.0[its][device])).sum()
+    }
+
+    /// How many ends of links lie inside `set`.
+    pub(super) fn inside(&self, set: &[usize]) -> u64 {
+        set.iter().map(|&device| self.towards(set, device)).sum()
+    }
+
     /// The set of `count` of `devices` with the most links inside it. The `usual` set wins a tie.
     ///
     /// A set is grown from each device in turn, always by the device with the most links to it. Trying every set would
     /// take too long with 16 GPUs or more.
     pub(super) fn best_set(&self, devices: &[usize], count: usize, usual: Vec<usize>) -> Vec<usize> {
-        let links_to =
-            |set: &[usize], device: usize| set.iter().map(|&its| u64::from(self.0[its][device])).sum::<u64>();
-        let links_inside = |set: &[usize]| set.iter().map(|&device| links_to(set, device)).sum::<u64>();
         let mut best = usual;
         for &seed in devices {
             let mut set = vec![seed];
             while set.len() < count {
                 let others = devices.iter().copied().rev().filter(|device| !set.contains(device));
-                let Some(next) = others.max_by_key(|&device| links_to(&set, device)) else { break };
+                let Some(next) = others.max_by_key(|&device| self.towards(&set, device)) else { break };
                 set.push(next);
             }
-            if links_inside(&set) > links_inside(&best) {
+            if self.inside(&set) > self.inside(&best) {
                 best = set;
             }
         }

@@ -174,7 +174,8 @@ impl Placement<'_> {
     pub(crate) fn own_pick(&self) -> Pick {
         let mut pick = self.request.pick(&self.assignments[self.own], &self.job);
         pick.notes.extend_from_slice(&self.notes);
-        pick
+        // The other ranks know this one by the number that its exchanged offer has.
+        Pick { comm_rank: self.offers[self.own].comm_rank, ..pick }
     }
 
     /// Each rank's offer, with what the rank gets.

@@ -152,22 +152,32 @@ impl<'a> Preferences<'a> {
         let mut loads: Vec<Load> = open.iter().map(|&device| self.loads[device]).collect();
         loads.compact_sort();
         let highest = loads[(ranks * count).min(open.len()) - 1];
-        let mut rest: Vec<usize> = open.iter().copied().filter(|&device| self.loads[device] <= highest).collect();
+        let best: Vec<usize> = open.iter().copied().filter(|&device| self.loads[device] <= highest).collect();
 
-        let mut bundles = Vec::new();
-        if let Some(links) = &self.links {
-            while let Some(usual) = self.bundles_by_position(&rest, count).into_iter().next() {
-                let best = links.best_set(&rest, count, usual);
-                rest.retain(|device| !best.contains(device));
-                bundles.push(best);
-            }
-        } else {
-            bundles = self.bundles_by_position(&rest, count);
-        }
+        let mut bundles = self.bundles_by_position(&best, count);
         // With no local size, every rank must arrive at the same order whatever its own number is.
         let in_use = offer.size.map_or(1, |size| size.min(bundles.len()));
+        if let Some(links) = &self.links {
+            // The slowest rank sets a job's pace, so neighbours are given up only if the worst-linked rank gains.
+            let by_links = self.bundles_by_links(links, best, count);
+            let worst = |bundles: &[Vec<usize>]| bundles[..in_use].iter().map(|bundle| links.inside(bundle)).min();
+            if worst(&by_links) > worst(&bundles) {
+                bundles = by_links;
+            }
+        }
         bundles[..in_use].compact_sort_by_key(|bundle| open.iter().position(|device| bundle.contains(device)));
         bundles.concat()
+    }
+
+    /// Bundles of `count` devices, the best-linked first.
+    fn bundles_by_links(&self, links: &LinkMatrix, mut rest: Vec<usize>, count: usize) -> Vec<Vec<usize>> {
+        let mut bundles = Vec::new();
+        while let Some(usual) = self.bundles_by_position(&rest, count).into_iter().next() {
+            let best = links.best_set(&rest, count, usual);
+            rest.retain(|device| !best.contains(device));
+            bundles.push(best);
+        }
+        bundles
     }
 
     /// Bundles of `count` devices by where the devices sit. Those on one card come first, then those near the same CPUs,

@@ -8,7 +8,7 @@ use super::solver::Load;
 use crate::model::Key;
 
 /// A running program's hold on a device.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub(crate) struct Claim {
     pub key: Key,
     /// There is none for a process of another PID namespace.

@@ -44,7 +44,8 @@ static WALKS: AtomicU64 = AtomicU64::new(0);
 ///
 /// `dl_iterate_phdr` holds a lock that glibc does not reset after `fork`. In a child that was forked while another
 /// thread was walking, that lock stays taken for good. Such a child sees walks of another process in `WALKS`, and does
-/// without the search. Nothing is lost, since a runtime that started before a fork does not work after it.
+/// without the search. A runtime that started before a fork does not work after it anyway. The host's own uses of
+/// that lock cannot be seen from here, and `docs/c.md` tells of them.
 fn begin_walk() -> bool {
     let process = u64::from(std::process::id());
     let one_more = |walks: u64| {

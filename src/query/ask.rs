@@ -26,7 +26,7 @@ pub(super) struct Answer {
 
 #[derive(Clone, Copy)]
 pub(super) struct Started {
-    /// Some GPU variable is no longer what the process began with.
+    /// Some GPU variable is no longer what the process began with, or may not be.
     pub have_variables_changed: bool,
 }
 
@@ -55,16 +55,16 @@ fn ask_in_place(context: Context) -> Option<Answer> {
     };
     let context = Context::new(context.node, runtime, context.env, context.prediction);
     let changed = changed_variables(context.env);
-    let reply = context.backend.ask_started(context, &changed)?.map_or_else(|failure| failure, Reply::Listed);
-    let started = Some(Started { have_variables_changed: !changed.is_empty() });
+    let reply = context.backend.ask_started(context, changed.as_deref())?.map_or_else(|failure| failure, Reply::Listed);
+    let started = Some(Started { have_variables_changed: changed.is_none_or(|names| !names.is_empty()) });
     Some(Answer { runtime, reply: Some(reply), troubles: Vec::new(), started })
 }
 
-/// The names of the GPU variables that have been set, changed or unset since the process began.
-fn changed_variables(now: &Env) -> Vec<String> {
-    let initial = Env::filtered(&Process::initial_environ(), variables::is_gpu_variable);
+/// The names of the GPU variables that have been set, changed or unset since the process began, if that is known.
+fn changed_variables(now: &Env) -> Option<Vec<String>> {
+    let initial = Env::filtered(&Process::initial_environ()?, variables::is_gpu_variable);
     let names = variables::gpu_variables(now).chain(initial.iter()).map(|(name, _)| name);
-    names.filter(|name| now.get(name) != initial.get(name)).map(str::to_owned).collect()
+    Some(names.filter(|name| now.get(name) != initial.get(name)).map(str::to_owned).collect())
 }
 
 /// For where not even the vendor is known, as under WSL.

@@ -24,7 +24,7 @@ use crate::backend;
 use crate::backend::Context;
 use crate::files::{Process, Reader};
 use crate::list::List;
-use crate::model::{Doubt, Result, Runtime};
+use crate::model::{Certainty, Doubt, Result, Runtime};
 use crate::probe::Reply;
 
 /// The GPUs that this process's runtime will show it.
@@ -120,11 +120,14 @@ fn make_list(
     let certainty = Doubt::certainty(&doubts);
     let notes = notes::notes(context, &outcome, doubts, answer.troubles.into_iter().chain(settings.replay.clone()));
 
+    // Where the prediction is only a guess, a new mask can seem to fit a list that an older mask has given.
+    let may_be_stale = answer.started.is_some_and(|started| started.have_variables_changed)
+        && prediction.certainty(&node) == Certainty::Unknown;
     let list = List {
         runtime,
         source: settings.source(outcome.finding != Finding::NotAsked),
         is_probed: matches!(outcome.finding, Finding::Listed { .. } | Finding::StartedOtherwise),
-        are_masks_stale: outcome.finding == Finding::StartedOtherwise,
+        are_masks_stale: outcome.finding == Finding::StartedOtherwise || may_be_stale,
         certainty,
         startup: outcome.startup,
         devices,

@@ -24,6 +24,10 @@ ATTRIBUTES = {
 }
 PLACEMENT = "bind comm_rank cores_per_rank cpus devices devices_per_rank hbm local_rank local_size no_smt policy share"
 KEYWORDS = {
+    "claim": """
+        bind cores_per_rank cpus devices gpus hbm layer local_rank local_size no_smt node policy probe probe_timeout root
+        runtime share timeout wait
+    """,
     "offer": PLACEMENT,
     "pick": f"{PLACEMENT} offers",
     "plan": f"{PLACEMENT} offers ranks",
@@ -43,6 +47,6 @@ class Promised(unittest.TestCase):
             self.assertEqual(set(attributes.split()) - set(dir(sample)), set(), name)
 
     def test_keywords(self):
-        for function in visdev.visible, visdev.List.offer, visdev.List.pick, visdev.List.plan:
+        for function in visdev.visible, visdev.claim, visdev.List.offer, visdev.List.pick, visdev.List.plan:
             taken = inspect.signature(function).parameters
             self.assertEqual(set(KEYWORDS[function.__name__].split()) - set(taken), set(), function)

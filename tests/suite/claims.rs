@@ -1,9 +1,6 @@
 //! The claims with which `run` keeps programs apart.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
-use crate::support::{Finish, Holder, Node, PROGRAM, command, hydra, outcome_of, printed, start, visdev};
+use crate::support::{Finish, Holder, Node, PROGRAM, eventually, hydra, printed, start, visdev};
 
 const INDEX: &str = "echo $VISDEV_INDEX";
 
@@ -82,7 +79,7 @@ fn a_program_that_may_choose_by_itself_is_not_moved() {
 }
 
 #[test]
-fn an_ancestors_claim_is_no_obstacle_and_inner_programs_keep_apart() {
+fn programs_inside_a_claim_divide_its_devices() {
     let node = Node::nvidia(4);
     let inner = format!("{PROGRAM} run -- sh -c");
     // The first two stay until the third has been refused.
@@ -92,20 +89,6 @@ fn an_ancestors_claim_is_no_obstacle_and_inner_programs_keep_apart() {
          {inner} '{INDEX}'; echo $?; sort got1 got2; kill $!; : >end; wait"
     );
     assert_eq!(node.run("--devices-per-rank 2", &script, "").current_dir(node.root()).finish().ok(), "1\n0\n1\n");
-}
-
-#[test]
-fn programs_that_wait_make_a_queue() {
-    let node = Node::nvidia(6);
-    let script = "mkdir on$VISDEV_INDEX && sleep 0.2 && rmdir on$VISDEV_INDEX && echo done";
-    let queue = [(); 6].map(|()| start(node.run("--wait", script, "CUDA=2,5").current_dir(node.root())));
-    assert_eq!(printed(queue.map(outcome_of).into()), ["done"; 6].join(" "));
-
-    let _held = node.hold("", "");
-    node.run("--wait --meet never", INDEX, &format!("{}|CUDA=0", hydra(0, 2)))
-        .finish()
-        .fails(1, "no other local ranks");
-    node.run("--wait", INDEX, "CUDA=").finish().fails(1, "no GPU is visible");
 }
 
 #[test]
@@ -121,23 +104,115 @@ fn a_pick_and_a_dry_run_read_claims_but_a_plan_and_other_nodes_do_not() {
 }
 
 #[test]
-fn with_no_place_for_claims_run_warns_and_goes_on() {
-    let node = Node::nvidia(1);
-    let warned = |env: &str, why: &str| {
-        let outcome = node.run("", INDEX, env).finish();
-        assert!(outcome.err.contains("warning[no-claims]") && outcome.err.contains(why), "{}", outcome.err);
-        assert_eq!(outcome.ok(), "0\n");
-    };
-    let own = command("id", "").arg("-u").finish().ok();
-    warned(&format!("REFUSE=/dev/shm/visdev-{}:30", own.trim()), "Read-only file system");
+fn a_refusal_has_two_lines_and_says_what_to_do() {
+    let node = Node::nvidia(8);
+    let _held = [(); 8].map(|()| node.hold("", ""));
+    let lone = ["", "--gpus 2", "--bind none", "--share=1", "--wait-timeout 0"]
+        .map(|flags| node.run(flags, INDEX, "").finish());
+    for refusal in lone.into_iter().chain(node.job("", INDEX, &[""; 2])).chain(node.job("--wait", INDEX, &[""; 2])) {
+        let lines: Vec<&str> = refusal.err.lines().collect();
+        assert!(lines.len() == 2 && lines.iter().all(|line| line.len() <= 120), "{}", refusal.err);
+        refusal.fails(1, "--wait");
+    }
+}
 
-    // To a user that does not exist, the test's own file is another user's.
-    let user = 3_000_000_000 + std::process::id();
-    let (path, as_user) = (format!("/dev/shm/visdev-{user}"), format!("REFUSE=|AS_USER={user}"));
-    fs::write(&path, "").and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o600))).unwrap();
-    warned(&as_user, "not a file of this user's alone");
-    fs::remove_file(&path).and_then(|()| std::os::unix::fs::symlink(node.path("target"), &path)).unwrap();
-    warned(&as_user, "symbolic links");
-    fs::remove_file(&path).unwrap();
-    assert!(!node.path("target").exists());
+#[test]
+fn a_limit_on_sharing_counts_ranks_and_programs() {
+    let node = Node::nvidia(2);
+    let _held = [(); 3].map(|()| node.hold("--share=3", ""));
+    assert_eq!(printed(node.job("--share=3", INDEX, &[""; 3])), "0 1 1");
+    node.job("--share=3", INDEX, &[""; 4]).remove(0).fails(1, "raise --share");
+    assert_eq!(node.run("--share=2", INDEX, "").finish().ok(), "1\n");
+    let by_slurm = "SLURM_NTASKS_PER_GPU=2";
+    let _fourth = node.hold("", by_slurm);
+    node.run("", INDEX, by_slurm).finish().fails(1, "no device is free");
+    assert_eq!(node.run("--share", INDEX, by_slurm).finish().ok(), "0\n");
+    node.visdev("plan --ranks 5 --share=2", "").finish().fails(1, "at most 2 may");
+    node.run("--share=0", INDEX, "").finish().fails(2, "from 1 up");
+}
+
+#[test]
+fn a_claim_outlasts_its_programs_descriptors() {
+    let node = Node::nvidia(2);
+    let script = format!("exec bash -c 'exec 500>&-; {}'", Holder::SCRIPT);
+    let mut holder = Holder(start(&mut node.run("", &script, "")));
+    assert_eq!(holder.line().unwrap(), "0");
+    assert_eq!(node.run("", INDEX, "").finish().ok(), "1\n");
+}
+
+#[test]
+fn a_run_that_becomes_another_run_keeps_its_device() {
+    let node = Node::nvidia(2);
+    let _first = node.hold("", "");
+    let script = format!("exec {PROGRAM} run -- sh -c '{}'", Holder::SCRIPT);
+    let mut holder = Holder(start(&mut node.run("", &script, "")));
+    assert_eq!(holder.line().unwrap(), "1");
+    node.run("", INDEX, "").finish().fails(1, "no device is free");
+}
+
+#[test]
+fn a_zombie_holds_nothing() {
+    let node = Node::nvidia(1);
+    let uncollected = Holder(start(&mut node.run("", "true", "")));
+    let status = format!("/proc/{}/stat", uncollected.0.id());
+    eventually(|| std::fs::read_to_string(&status).unwrap().contains(") Z ").then_some(()));
+    assert_eq!(node.run("", INDEX, "").finish().ok(), "0\n");
+}
+
+#[test]
+fn a_program_that_outlives_the_claim_around_it_keeps_its_device() {
+    let node = Node::nvidia(2);
+    let script = format!("exec 3<&0; {PROGRAM} run -- sh -c '{}' <&3 & wait", Holder::SCRIPT);
+    let mut outer = Holder(start(&mut node.run("--gpus 2", &script, "")));
+    assert_eq!(outer.line().unwrap(), "0");
+    let _keeps_the_inner_program_alive = outer.0.stdin.take();
+    drop(outer);
+    assert_eq!(node.run("", INDEX, "").finish().ok(), "1\n");
+}
+
+#[test]
+fn a_program_inside_a_ranks_claim_is_alone_until_a_launcher_starts_it() {
+    let node = Node::nvidia(8);
+    let alone = format!("{PROGRAM} run --wait -- sh -c 'echo $VISDEV_INDEX $VISDEV_LOCAL_RANK'");
+    assert_eq!(printed(node.job("--gpus 2", &alone, &[""; 2])), "0 0 2 1");
+    let launched = format!(
+        "for rank in 0 1; do LOCAL_RANK=$rank LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID=x \
+         {PROGRAM} run --meet-timeout 60 --bind rank -- printenv CUDA_VISIBLE_DEVICES 2>/dev/null & done; wait"
+    );
+    assert_eq!(printed(node.job("--gpus 2", &launched, &[""; 2])), "0,1 0,1 2,3 2,3");
+}
+
+#[test]
+fn two_jobs_that_start_together_do_not_interleave() {
+    let node = Node::nvidia(8);
+    for _ in 0..10 {
+        let rank = |at: usize| {
+            let env = format!("{}|VISDEV_MEETING={}", hydra(at / 2, 4), at % 2);
+            Holder(start(&mut node.run("--bind rank --meet-timeout 60", Holder::SCRIPT, &env)))
+        };
+        let mut ranks: Vec<Holder> = (0..8).map(rank).collect();
+        let indices: Vec<String> = ranks.iter_mut().map(|rank| rank.line().expect("a rank is refused")).collect();
+        let mut jobs = [0, 1].map(|job| indices.iter().skip(job).step_by(2).cloned().collect::<String>());
+        jobs.sort();
+        assert_eq!(jobs, ["0123", "4567"]);
+    }
+}
+
+#[test]
+fn run_in_front_of_a_launcher_needs_a_number_of_gpus() {
+    let node = Node::nvidia(4);
+    let run = |flags: &str, command: &str, env: &str| {
+        node.visdev(&format!("run --dry-run {flags} -- {command}"), env).finish()
+    };
+    for launcher in
+        ["mpirun -n 4", "/opt/bin/mpiexec.hydra", "srun", "torchrun", "flux run", "python3 -m torch.distributed.run"]
+    {
+        run("", launcher, "").fails(1, "visdev run --gpus N --");
+        for (flags, env) in [("--gpus 4", ""), ("--share", ""), ("", "SLURM_GPUS_PER_TASK=4")] {
+            assert_eq!(run(flags, launcher, env).status, 0);
+        }
+    }
+    for program in ["mpirunner", "flux version", "python3 -m json.tool", "echo mpirun"] {
+        assert_eq!(run("", program, "").status, 0);
+    }
 }

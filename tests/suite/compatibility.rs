@@ -60,8 +60,13 @@ fn json(lines: &mut BTreeSet<String>) {
     std::os::unix::fs::symlink("/dev/dri/renderD128", linked.path("proc/7/fd/3")).unwrap();
     let ps = format!("'{PROGRAM}' ps --json; :");
     add("ps", linked.visdev("run -- sh -c", "").arg(ps).finish().out);
-    let status = format!("'{PROGRAM}' run --wait -- true & until '{PROGRAM}' status | grep -q queue; do :; done; '{PROGRAM}' status --json");
-    add("status", Node::nvidia(1).visdev("run -- sh -c", "").arg(format!("unset VISDEV_CLAIM; {status}; kill $!")).finish().out);
+    let status = format!(
+        "'{PROGRAM}' run --wait -- true & until '{PROGRAM}' status | grep -q queue; do :; done; '{PROGRAM}' status --json"
+    );
+    add(
+        "status",
+        Node::nvidia(1).visdev("run -- sh -c", "").arg(format!("unset VISDEV_CLAIM; {status}; kill $!")).finish().out,
+    );
     for command in ["list", "explain", "topo", "pick", "plan --ranks 1"] {
         add(command.split(' ').next().unwrap(), Node::nvidia(1).visdev(&format!("{command} --json"), "").finish().out);
     }

@@ -127,3 +127,23 @@ fn a_preview_ignores_runs_choice() {
     let list = node.list(&environment(node.run("--bind none --devices 1", "env", "").finish()));
     assert_eq!(list.plan(2, &PickOptions::new()).unwrap().topology_string(&[2]).unwrap(), ",topo=2,order=0:1");
 }
+
+#[test]
+fn ranks_that_outnumber_runs_devices_are_refused_however_they_are_numbered() {
+    let node = Node::nvidia(4);
+    let outer = environment(node.run("--bind first", "env", "").finish());
+    let list = node.list(&format!("{outer}|{}", hydra(1, 4)));
+    let by_itself = PickOptions::new().local_rank(0).local_size(1);
+    let over_comm_self = by_itself.clone().offers([list.offer(&by_itself).unwrap()]);
+    for options in [PickOptions::new().local_rank(1).local_size(4), over_comm_self] {
+        assert!(list.pick(&options).unwrap_err().to_string().contains("that `visdev run` gave their launcher"));
+    }
+}
+
+#[test]
+fn a_program_that_numbers_its_own_workers_does_not_put_them_all_on_its_one_device() {
+    let node = Node::nvidia(4);
+    let list = node.list(&environment(node.run("--bind none", "env", "").finish()));
+    let picks = [0, 1, 2, 3].map(|worker| indices(&list.pick(&PickOptions::new().local_rank(worker)).unwrap()));
+    assert_eq!(picks, ["0", "1", "2", "3"]);
+}

@@ -6,7 +6,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::Child;
 
 use crate::support::{
-    Finish, Node, Outcome, PROGRAM, announce, command, eventually, has_tool, hydra, outcome_of, printed, start,
+    Finish, Node, Outcome, PROGRAM, announce, command, eventually, has_tool, hydra, outcome_of, printed, signal, start,
 };
 
 const INDEX: &str = "echo $VISDEV_INDEX";
@@ -38,10 +38,6 @@ fn warned(rank: Child, index: &str, why: &str) {
 
 fn finished<const N: usize>(ranks: [Child; N]) -> String {
     printed(ranks.map(outcome_of).into())
-}
-
-fn signal(process: &Child, name: &str) {
-    command("sh", "").args(["-c", &format!("kill -{name} {}", process.id())]).finish().ok();
 }
 
 /// The sockets that a process holds, as their lines in /proc/net/unix.
@@ -162,10 +158,10 @@ fn a_garbling_or_silent_guest_is_left_out() {
     let messages: [&[u8]; 6] = [
         b"\xff\x1b[2J\n",
         b"visdev-meeting-1 1 2 offer1\n",
-        b"visdev-meeting-2 7 2  \n",
+        b"visdev-meeting-3 {\"rank\":7}\n",
         b"visdev-meeting-2 1 2  offer2;nonsense\n",
         &[b'x'; 2 << 20],
-        b"visdev-meeting-2 1",
+        b"visdev-meeting-3 {",
     ];
     for message in messages {
         let step = Step::new(2, "--meet-timeout 60");
@@ -193,7 +189,7 @@ fn a_garbling_or_silent_host_fails_the_meeting() {
     let address = address_of(&first);
     first.kill().and_then(|()| first.wait()).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
-    for (answer, why) in [(".offers\n\na\nb\n", "garbled"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "silent for 2 s")] {
+    for (answer, why) in [(".verdict {\nb\n", "garbled"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "silent for 2 s")] {
         let guest = step.start(1, "");
         let (mut link, _) = listener.accept().unwrap();
         BufReader::new(&link).read_line(&mut String::new()).unwrap();

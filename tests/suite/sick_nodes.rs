@@ -102,7 +102,7 @@ fn explain_names_each_card_that_its_driver_lacks() {
 #[test]
 fn a_gpu_that_reads_as_all_ones_has_fallen_off_unless_it_sleeps() {
     let node = Node::nvidia(2);
-    std::fs::write(node.path(&format!("{}/config", Node::card(1))), [0xff; 64]).unwrap();
+    node.knock_off_the_bus(1);
     assert_says(&node, "", 1, "off-the-bus", &["0000:11:00.0"]);
     node.write("node.json", node.visdev("capture", "").finish().ok());
     let replay = crate::support::visdev("explain --node", "").arg(node.path("node.json")).finish();

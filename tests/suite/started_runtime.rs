@@ -52,3 +52,9 @@ fn it_is_not_asked_when_probing_is_off() {
     let listed = after_cu_init(&Node::nvidia(4), THIRD_AND_FIRST, "VISDEV_PROBE=never", "CUDA_VISIBLE_DEVICES=3");
     assert_eq!(listed, "kernel 0 0000:13:00.0");
 }
+
+#[test]
+fn on_mixed_models_a_changed_mask_that_seems_to_fit_is_rewritten() {
+    let arguments = "CUDA_VISIBLE_DEVICES=1 -- printenv CUDA_VISIBLE_DEVICES";
+    assert_eq!(after_cu_init(&Node::mixed_nvidia(), "a1@0000:11:00.0", "CUDA=0", arguments), Node::nvidia_uuid(1));
+}

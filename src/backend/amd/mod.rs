@@ -115,7 +115,7 @@ impl Backend for Amd {
         probe::has_started()
     }
 
-    fn ask_started(&self, context: Context, changed: &[String]) -> Option<Probed> {
+    fn ask_started(&self, context: Context, changed: Option<&[String]>) -> Option<Probed> {
         probe::list_started(context, changed)
     }
 

@@ -8,7 +8,7 @@ use super::predict::apply_hip_masks;
 use super::properties::unpack_location;
 use super::{CUDA, HIP};
 use crate::backend::Context;
-use crate::model::{DeviceInfo, Env, PciAddress, Prediction, Runtime, Style, Uuid, Vendor};
+use crate::model::{Code, DeviceInfo, Env, Note, PciAddress, Prediction, Runtime, Style, Uuid, Vendor};
 use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, plausible, status, succeeded};
 
 const NO_DEVICE: i32 = 100;
@@ -35,12 +35,23 @@ fn is_running(hsa: &Library) -> bool {
 /// There is no way to tell whether HIP has started too, and asking HIP would start it. While HIP's masks are those that
 /// the process began with, that does not matter: HIP shows what they leave of ROCr's list. HIP itself is asked only if
 /// it is loaded and a mask has changed, since it may have read either value.
-pub(super) fn list_started(Context { runtime, env, .. }: Context, changed: &[String]) -> Option<Probed> {
-    let has_new_mask = runtime == Runtime::Hip && changed.iter().any(|name| name == HIP || name == CUDA);
+pub(super) fn list_started(Context { runtime, env, .. }: Context, changed: Option<&[String]>) -> Option<Probed> {
+    // HIP ignores CUDA's variable while its own has a value.
+    let is_read = |name: &String| name == HIP || name == CUDA && env.get(HIP).is_none_or(<[u8]>::is_empty);
+    let has_new_mask = runtime == Runtime::Hip && changed.is_some_and(|names| names.iter().any(is_read));
     let by_hip = if has_new_mask { Library::find_loaded(HIP_LIBRARY, |hip| Some(list_hip(hip))) } else { None };
     by_hip.or_else(|| {
         let by_rocr = Library::find_loaded(ROCR_LIBRARY, |hsa| is_running(hsa).then(|| list_agents(hsa)))?;
-        Some(if runtime == Runtime::Hip { by_rocr.map(|listing| under_hip_masks(listing, env)) } else { by_rocr })
+        if runtime != Runtime::Hip {
+            return Some(by_rocr);
+        }
+        Some(by_rocr.map(|listing| {
+            let mut listing = under_hip_masks(listing, env);
+            let message =
+                "this process has overwritten its first environment, so HIP is assumed to have read the present masks";
+            listing.assumptions.extend(changed.is_none().then(|| Note::info(Code::RUNTIME_STARTED, message)));
+            listing
+        }))
     })
 }
 

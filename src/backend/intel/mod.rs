@@ -113,7 +113,7 @@ impl Backend for Intel {
         probe::has_started()
     }
 
-    fn ask_started(&self, _: Context, changed: &[String]) -> Option<Probed> {
+    fn ask_started(&self, _: Context, changed: Option<&[String]>) -> Option<Probed> {
         probe::list_started(changed)
     }
 

@@ -44,13 +44,13 @@ pub(super) fn has_started() -> bool {
 
 /// If only Sysman has started, a list needs `zeInit`. That is worth it only if a variable has changed since the process
 /// began, since the driver may have read either value.
-pub(super) fn list_started(changed: &[String]) -> Option<Probed> {
+pub(super) fn list_started(changed: Option<&[String]>) -> Option<Probed> {
     // The driver is asked and not the loader, which would give up for good on a driver that has not started.
     let has_devices = |driver: &Library| drivers(driver).is_ok_and(|handles| !handles.is_empty()).then_some(());
     let is_running = Library::find_loaded(DRIVER_LIBRARY, has_devices).is_some();
     Library::find_loaded(LOADER_LIBRARY, |ze| match is_running {
         true => Some(list_devices(ze)),
-        false => (!changed.is_empty()).then(|| start_and_list(ze)),
+        false => changed.is_none_or(|names| !names.is_empty()).then(|| start_and_list(ze)),
     })
 }
 

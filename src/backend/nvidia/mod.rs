@@ -103,7 +103,7 @@ impl Backend for Nvidia {
         probe::has_started()
     }
 
-    fn ask_started(&self, context: Context, _: &[String]) -> Option<Probed> {
+    fn ask_started(&self, context: Context, _: Option<&[String]>) -> Option<Probed> {
         probe::list_started(probe::hint(context))
     }
 

@@ -34,15 +34,13 @@ fn usual_path() -> PathBuf {
     format!("{SHARED_MEMORY}/{PREFIX}{}", outer_user()).into()
 }
 
-/// Every ledger's folder with its owner, in the order of their names.
-fn folders() -> Vec<(PathBuf, u32)> {
-    let entries = fs::read_dir(SHARED_MEMORY).into_iter().flatten().flatten().take(limits::FOLDER);
+/// The ledgers' folders among the first `limit` files of `/dev/shm`, each with its owner.
+fn folders(limit: usize) -> impl Iterator<Item = (PathBuf, u32)> {
+    let entries = fs::read_dir(SHARED_MEMORY).into_iter().flatten().flatten().take(limit);
     let named = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()));
     let with_owner =
         |entry: fs::DirEntry| Some((entry.path(), owner(&entry.metadata().ok().filter(fs::Metadata::is_dir)?)));
-    let mut folders: Vec<_> = named.filter_map(with_owner).collect();
-    folders.sort();
-    folders
+    named.filter_map(with_owner)
 }
 
 /// This user's folder. It has the usual name, unless another user had taken that name, or the user's id cannot be told
@@ -52,7 +50,8 @@ pub(super) fn find() -> io::Result<Option<PathBuf>> {
     match fs::symlink_metadata(&usual) {
         Ok(folder) if owner(&folder) == user() && folder.is_dir() => Ok(Some(usual)),
         Ok(file) if owner(&file) == user() => Err(at(&usual, &io::Error::other("it is not a folder; remove it"))),
-        _ => Ok(folders().into_iter().find(|&(_, owner)| owner == user()).map(|(path, _)| path)),
+        // With a limit here, another user could hide the folder behind files of their own.
+        _ => Ok(folders(usize::MAX).filter(|&(_, owner)| owner == user()).map(|(path, _)| path).min()),
     }
 }
 
@@ -104,7 +103,7 @@ pub fn other_users_claims(root: u64) -> Vec<(Entry, u32)> {
         claims: Vec<Entry>,
     }
     let (mut found, mut budget) = (Vec::new(), OTHER_RECORDS);
-    for (folder, owner) in folders().into_iter().filter(|&(_, owner)| owner != user()) {
+    for (folder, owner) in folders(limits::FOLDER).filter(|&(_, owner)| owner != user()) {
         let path = folder.join(RECORD);
         let size = fs::symlink_metadata(&path).map_or(0, |file| file.len());
         if !(1..=budget.min(LARGEST_RECORD)).contains(&size) {
@@ -116,7 +115,12 @@ pub fn other_users_claims(root: u64) -> Vec<(Entry, u32)> {
         let is_live = |claim: &Entry| {
             claim.root == root && matches!(claim.process.life(), Life::Running | Life::Stopped | Life::Hidden)
         };
-        found.extend(claims.into_iter().take(limits::RANKS).filter(is_live).map(|claim| (claim, owner)));
+        let mut devices = 0;
+        let is_plausible = |claim: &Entry| {
+            devices += claim.keys.len().max(1);
+            devices <= 2 * limits::RANKS
+        };
+        found.extend(claims.into_iter().take_while(is_plausible).filter(is_live).map(|claim| (claim, owner)));
     }
     found
 }

@@ -1,6 +1,6 @@
 //! Every process that claims, uses or has open a GPU.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -119,15 +119,12 @@ fn read_claims(list: &List) -> Vec<Claim> {
     if let Some(why) = ledger.as_ref().err().or(record.damage.as_ref()) {
         print::warn([&Note::warning(Code::NO_CLAIMS, format!("your claims cannot be read: {why}"))], &[]);
     }
-    let (others, mut claims) = (other_users_claims(root), Vec::new());
+    let (others, mut claims, mut seen) = (other_users_claims(root), Vec::new(), BTreeSet::new());
     for entry in record.claims(root).chain(others.iter().map(|(entry, _)| entry)) {
-        for key in &entry.keys {
-            // A process that has run `exec visdev run` has claimed its device twice.
-            let claim = Claim { key: key.clone(), holder: entry.process.id() };
-            if claim.holder.is_none() || !claims.contains(&claim) {
-                claims.push(claim);
-            }
-        }
+        // A process that has run `exec visdev run` has claimed its device twice.
+        let holder = entry.process.id();
+        let keys = entry.keys.iter().filter(|&key| holder.is_none() || seen.insert((holder, key)));
+        claims.extend(keys.map(|key| Claim { key: key.clone(), holder }));
     }
     claims
 }

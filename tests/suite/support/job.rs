@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Node, Outcome, library, outcome_of};
+use serde_json::Value;
+
+use super::{Finish, Node, Outcome, command, library, outcome_of};
 
 /// The variables of one of MPICH's ranks.
 pub fn hydra(rank: usize, size: usize) -> String {
@@ -22,6 +24,11 @@ pub fn printed(outcomes: Vec<Outcome>) -> String {
         assert_eq!(outcome.err, "");
     }
     outcomes.into_iter().map(|outcome| outcome.ok().trim().replace('\n', " ")).collect::<Vec<_>>().join(" ")
+}
+
+/// Sends a signal, such as `STOP`.
+pub fn signal(process: &Child, name: &str) {
+    command("sh", "").args(["-c", &format!("kill -{name} {}", process.id())]).finish().ok();
 }
 
 pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
@@ -72,6 +79,22 @@ impl Node {
         let mut holder = Holder(start(&mut self.run(flags, Holder::SCRIPT, env)));
         let indices = holder.line().expect("the program is refused");
         (holder, indices)
+    }
+
+    pub fn status(&self, env: &str) -> Value {
+        self.visdev("status --json", env).finish().json()
+    }
+
+    /// Starts a program with `--wait`, and returns once it is in the queue or has its devices.
+    pub fn enqueue(&self, flags: &str, env: &str) -> Holder {
+        let waiter = Holder(start(&mut self.run(&format!("--wait {flags}"), Holder::SCRIPT, env)));
+        eventually(|| {
+            let status = self.status("");
+            let holders =
+                status["devices"].as_array()?.iter().flat_map(|device| device["processes"].as_array().unwrap());
+            holders.chain(status["queue"].as_array()?).any(|process| process["pid"] == waiter.0.id()).then_some(())
+        });
+        waiter
     }
 
     /// Runs a rank for each of `envs`, and each waits for all the others.

@@ -148,6 +148,11 @@ impl Node {
         self.write(path, text.replace(from, to).trim_end())
     }
 
+    /// Has the card's PCI configuration read as all ones.
+    pub fn knock_off_the_bus(&self, card: u32) {
+        std::fs::write(self.path(&format!("{}/config", Self::card(card))), [0xff; 64]).unwrap();
+    }
+
     pub fn remove(&self, path: &str) -> &Self {
         self.tree.remove(path);
         self
