@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-from test_claim import CHECKOUT, NVIDIA, OnANode
+from test_claim import CHECKOUT, NVIDIA, TOOL, OnANode, held
 
 
 class StartedRuntime(OnANode):

@@ -45,6 +45,7 @@ complete -c visdev -n "__fish_visdev_needs_command" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_needs_command" -s V -l version -d 'Print version'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "list" -d 'List the visible GPUs'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "explain" -d 'Account for every GPU: what each mask does, why one is missing, and how to fix it'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "status" -d 'Show which GPUs are free, who has the others, and who is waiting'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "ps" -d 'Show which processes see, have open, use and claim which GPUs'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
@@ -55,6 +56,7 @@ complete -c visdev -n "__fish_visdev_needs_command" -f -a "plan" -d 'Show each r
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "pick" -d 'Choose this rank\'s devices'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "check" -d 'Check the picks of a whole job, in its output or its logs'
+complete -c visdev -n "__fish_visdev_needs_command" -f -a "claim" -d 'Claim devices for the parent process, as Python\'s visdev.claim() does'
 complete -c visdev -n "__fish_visdev_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c visdev -n "__fish_visdev_using_subcommand list" -l runtime -d 'Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
 cuda\t''
@@ -91,6 +93,22 @@ in-process\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l pid -d 'Answer for this running process, by its environment and its files' -r
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand explain" -s h -l help -d 'Print help'
+complete -c visdev -n "__fish_visdev_using_subcommand status" -l runtime -d 'Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''
+sycl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand status" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand status" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand status" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand status" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand status" -l json -d 'Print one line of JSON'
+complete -c visdev -n "__fish_visdev_using_subcommand status" -s h -l help -d 'Print help'
 complete -c visdev -n "__fish_visdev_using_subcommand ps" -l root -d 'A folder that stands for /, with the processes in its proc [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
 complete -c visdev -n "__fish_visdev_using_subcommand ps" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand ps" -s h -l help -d 'Print help'
@@ -208,7 +226,8 @@ closest\t''
 spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -d 'Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -l gpus -d 'Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks and programs share a device; with =N, at most N of yours on each' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
 none\t''
 first\t''
@@ -216,7 +235,6 @@ rank\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'The CPUs of each rank, separated by ; as in 0-7;8-15, or one list for all [default: unbound]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l share -d 'Let ranks and programs share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l no-smt -d 'Keep one hardware thread of each core'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
@@ -243,7 +261,8 @@ closest\t''
 spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices-per-rank -d 'Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l devices-per-rank -l gpus -d 'Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks and programs share a device; with =N, at most N of yours on each' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
 none\t''
 first\t''
@@ -256,7 +275,6 @@ complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet -d 'Whether 
 always\t''
 never\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l share -d 'Let ranks and programs share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l no-smt -d 'Keep one hardware thread of each core'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
@@ -282,7 +300,8 @@ closest\t''
 spread\t''
 kokkos\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices-per-rank -d 'Give each rank this many neighbouring devices; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l devices-per-rank -l gpus -d 'Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks and programs share a device; with =N, at most N of yours on each' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
 none\t''
 first\t''
@@ -295,17 +314,17 @@ complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet -d 'Whether t
 always\t''
 never\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l wait-timeout -d 'As --wait, but exit with 1 if the devices are not free after so long' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr, but for `run` hip if that mask is set]' -r -f -a "rocr\t''
 hip\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-memory -d 'Take memory from the rank\'s NUMA nodes, by this policy [default: bind]' -r -f -a "bind\t''
 preferred\t''
 interleave\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l share -d 'Let ranks and programs share a device'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l no-smt -d 'Keep one hardware thread of each core'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l wait -d 'Wait until a device is free, if the process has no other local ranks'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l wait -d 'Queue until enough devices are free, first come, first served; not for a rank with other local ranks'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX at the rank\'s nearest NICs, and NCCL at all that are fit for traffic'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the devices, CPUs, memory and NICs that are in force on standard error'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l dry-run -d 'Print the binding, the variables and the command, and run nothing'
@@ -314,16 +333,60 @@ complete -c visdev -n "__fish_visdev_using_subcommand check" -l share -d 'Accept
 complete -c visdev -n "__fish_visdev_using_subcommand check" -l strict -d 'Also fail if a rank has no CPU near its device'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand check" -s h -l help -d 'Print help'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "list" -d 'List the visible GPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "explain" -d 'Account for every GPU: what each mask does, why one is missing, and how to fix it'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "ps" -d 'Show which processes see, have open, use and claim which GPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "topo" -d 'Show the links and distances between GPUs and NICs, with NUMA nodes and CPUs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "string" -d 'Print the topology string for a tuning cache'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "pick" -d 'Choose this rank\'s devices'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "check" -d 'Check the picks of a whole job, in its output or its logs'
-complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain ps verify env capture topo string plan pick run check help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l runtime -d 'Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
+cuda\t''
+hip\t''
+rocr\t''
+level-zero\t''
+opencl\t''
+sycl\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l node -d 'A file from `visdev capture`, or example:nvidia, example:amd or example:intel' -r -F
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l root -d 'A folder that stands for / [default: $VISDEV_ROOT]' -r -f -a "(__fish_complete_directories)"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l probe-timeout -d 'How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l probe -d 'When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]' -r -f -a "auto\t''
+always\t''
+never\t''
+in-process\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l policy -d 'How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]' -r -f -a "round-robin\t''
+block\t''
+closest\t''
+spread\t''
+kokkos\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l devices -d 'Choose among these visible devices: a map by local rank, or a single one' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l devices-per-rank -l gpus -d 'Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what Slurm gives each task]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l share -d 'Let ranks and programs share a device; with =N, at most N of yours on each' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l bind -d 'Show only the rank\'s devices, leave the masks alone, put its own first, or put rank r\'s at ordinal r [default: only]' -r -f -a "only\t''
+none\t''
+first\t''
+rank\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l meet -d 'Whether the node\'s ranks are placed together; auto does so when a launcher has started several [default: auto]' -r -f -a "auto\t''
+always\t''
+never\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l wait-timeout -d 'As --wait, but exit with 1 if the devices are not free after so long' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr, but for `run` hip if that mask is set]' -r -f -a "rocr\t''
+hip\t''"
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l no-smt -d 'Keep one hardware thread of each core'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l wait -d 'Queue until enough devices are free, first come, first served; not for a rank with other local ranks'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "list" -d 'List the visible GPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "explain" -d 'Account for every GPU: what each mask does, why one is missing, and how to fix it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "status" -d 'Show which GPUs are free, who has the others, and who is waiting'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "ps" -d 'Show which processes see, have open, use and claim which GPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "verify" -d 'Compare the prediction with the real runtime\'s answer'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "env" -d 'Print shell lines for the plainest masks that give this list, or a part of it'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "capture" -d 'Print this node and its GPU variables as a file for --node'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "topo" -d 'Show the links and distances between GPUs and NICs, with NUMA nodes and CPUs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "string" -d 'Print the topology string for a tuning cache'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "plan" -d 'Show each rank\'s devices, CPUs, memory and NICs before a job is submitted'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "pick" -d 'Choose this rank\'s devices'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "run" -d 'Bind this rank to its devices, then run a program in visdev\'s place'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "check" -d 'Check the picks of a whole job, in its output or its logs'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "claim" -d 'Claim devices for the parent process, as Python\'s visdev.claim() does'
+complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
