@@ -1,5 +1,6 @@
 //! Notes, fixes and the normal form. Pure: it reads the records of the mask rules, and asks those rules "what if".
 
+pub(crate) mod allocation;
 mod blame;
 pub(crate) mod fate;
 mod intent;
@@ -53,6 +54,7 @@ fn findings(context: Context) -> Vec<Note> {
     let are_masks_sound = mistake.is_none();
     notes.extend(mistake);
     notes.extend(context.backend.advise(context, are_masks_sound));
+    notes.extend(allocation::note(context));
     notes
 }
 

@@ -16,7 +16,7 @@ pub(crate) use amd::{check_layer, links as xgmi_links};
 pub(crate) use intel::sycl;
 #[cfg(feature = "cli")]
 pub(crate) use nvidia::may_support_mig;
-pub(crate) use nvidia::{allotted_uuids, links as nvlinks, too_many_for_mps};
+pub(crate) use nvidia::{CONTAINER_GRANT, links as nvlinks, may_manage_nvlink_over_nics, too_many_for_mps};
 use variables::Mask;
 
 use crate::files::Reader;

@@ -4,9 +4,10 @@ use std::{env, fmt, io};
 
 use crate::cli::print::Failure;
 use crate::cli::sys::binding::{self, MemoryPolicy};
-use crate::model::{Change, CpuSet};
+use crate::model::{Change, Code, CpuSet, Note};
 use crate::output::table::cell;
 use crate::place::Pick;
+use crate::place::enclosing_run::{CPUS, NUMA};
 use crate::text::join;
 
 /// GCC's, Intel's and LLVM's, the standard's, and that of NVIDIA's compilers.
@@ -22,13 +23,13 @@ fn names_cpus(variable: &str, value: &str) -> bool {
 }
 
 /// What the process is to be bound to.
-pub struct Binding<'a> {
-    cpus: Option<&'a CpuSet>,
-    memory: Option<(MemoryPolicy, &'a [u32])>,
+pub struct Binding {
+    cpus: Option<CpuSet>,
+    memory: Option<(MemoryPolicy, Vec<u32>)>,
 }
 
-impl<'a> Binding<'a> {
-    pub fn new(pick: &'a Pick, binds_cpus: bool, memory: Option<MemoryPolicy>) -> Result<Self, Failure> {
+impl Binding {
+    pub fn new(pick: &Pick, binds_cpus: bool, memory: Option<MemoryPolicy>) -> Result<Self, Failure> {
         let unknown = |flag: &str, what: &str| {
             Failure::bad_input(format!("{flag} cannot be done: the kernel's files do not tell this node's {what}"))
         };
@@ -37,13 +38,13 @@ impl<'a> Binding<'a> {
             if pick.cpus.is_empty() {
                 return Err(unknown("--bind-cpus", "CPUs"));
             }
-            binding.cpus = Some(&pick.cpus);
+            binding.cpus = Some(pick.cpus.clone());
         }
         if let Some(policy) = memory {
             if pick.memory().is_empty() {
                 return Err(unknown("--bind-memory", "NUMA nodes"));
             }
-            binding.memory = Some((policy, pick.memory()));
+            binding.memory = Some((policy, pick.memory().to_vec()));
         }
         Ok(binding)
     }
@@ -56,21 +57,50 @@ impl<'a> Binding<'a> {
     }
 
     pub fn apply(&self) -> Result<(), Failure> {
-        if let Some(cpus) = self.cpus {
-            binding::set_affinity(&Vec::from_iter(cpus.iter()))
-                .map_err(|error| refusal(&format!("CPUs {cpus}"), &error))?;
+        if let Some(cpus) = &self.cpus {
+            binding::set_affinity(cpus).map_err(|error| refusal(&format!("CPUs {cpus}"), &error))?;
         }
-        if let Some((policy, nodes)) = self.memory {
+        if let Some((policy, nodes)) = &self.memory {
             let what = || format!("the memory of NUMA node {}", join(nodes, ","));
-            binding::set_memory_policy(policy, nodes).map_err(|error| refusal(&what(), &error))?;
+            binding::set_memory_policy(*policy, nodes).map_err(|error| refusal(&what(), &error))?;
         }
         Ok(())
     }
 
+    /// Replaces the binding by what is really in force, since the kernel silently leaves out what a cpuset forbids. If
+    /// that differs, the result corrects the variables that name the rank's CPUs and memory, and has a warning.
+    pub fn read_back(&mut self) -> Change {
+        let (planned, mut change) = (self.describe(), Change::default());
+        if let Some((cpus, real)) = self.cpus.as_mut().and_then(|cpus| Some((cpus, crate::sys::affinity().ok()?))) {
+            change = change.with(CPUS, &real);
+            *cpus = real;
+        }
+        if let Some(((_, nodes), real)) =
+            self.memory.as_mut().and_then(|memory| Some((memory, binding::memory_nodes().ok()?)))
+        {
+            change = change.with_list(NUMA, &real);
+            *nodes = real;
+        }
+        let real = self.describe();
+        if real != planned {
+            change.notes.push(Note::warning(
+                Code::FEW_CPUS,
+                format!("the kernel has bound the program to {real}, and not to {planned}"),
+            ));
+        }
+        change
+    }
+
+    /// As in "CPUs 0-7 and NUMA node 0".
+    fn describe(&self) -> String {
+        let memory = self.memory.as_ref().map(|(_, nodes)| format!("NUMA node {}", join(nodes, ",")));
+        join(self.cpus.iter().map(|cpus| format!("CPUs {cpus}")).chain(memory), " and ")
+    }
+
     /// The words that have numactl do the same before a command, for `--dry-run`.
     pub fn as_numactl(&self) -> Vec<String> {
-        let mut words = Vec::from_iter(self.cpus.map(|cpus| format!("--physcpubind={cpus}")));
-        if let Some((policy, nodes)) = self.memory {
+        let mut words = Vec::from_iter(self.cpus.as_ref().map(|cpus| format!("--physcpubind={cpus}")));
+        if let Some((policy, nodes)) = &self.memory {
             let flag = match policy {
                 MemoryPolicy::Bind => "membind",
                 MemoryPolicy::Interleave => "interleave",
@@ -89,13 +119,13 @@ impl<'a> Binding<'a> {
 }
 
 /// What the program runs with, which is what this process has inherited where nothing is bound.
-impl fmt::Display for Binding<'_> {
+impl fmt::Display for Binding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cpus {
+        match &self.cpus {
             Some(cpus) => write!(f, "CPUs {cpus}")?,
             None => write!(f, "CPUs {} (inherited)", cell(crate::affinity()))?,
         }
-        match self.memory {
+        match &self.memory {
             Some((MemoryPolicy::Bind, nodes)) => write!(f, "; memory {}", join(nodes, ",")),
             Some((MemoryPolicy::Preferred, nodes)) => write!(f, "; memory {} (preferred)", join(nodes, ",")),
             Some((MemoryPolicy::Interleave, nodes)) => write!(f, "; memory {} (interleaved)", join(nodes, ",")),

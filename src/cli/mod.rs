@@ -18,6 +18,7 @@ mod picture;
 mod placement;
 mod print;
 mod processes;
+mod program;
 mod run;
 mod status;
 mod summary;

@@ -11,6 +11,7 @@ use clap::{Args, ValueHint};
 use super::meeting::Meet;
 use super::placement::Wait;
 use super::print::to_stderr;
+use super::sys::binding::cpuset;
 use super::words::Words;
 use crate::backend::{LAYERS, parse_layer};
 use crate::files::{NodeFile, example_names};
@@ -136,13 +137,13 @@ pub struct PlacementArgs {
     /// Have `run` bind the program to the rank's share of the CPUs near its devices
     #[arg(long)]
     bind_cpus: bool,
-    /// Give each rank only the first N cores of its share
+    /// Give each rank exactly N cores, those of its share first; implies --bind-cpus
     #[arg(long, value_name = "N", value_parser = parse_count)]
     cores_per_rank: Option<u32>,
-    /// Keep one hardware thread of each core
+    /// Keep one hardware thread of each core; implies --bind-cpus
     #[arg(long)]
     no_smt: bool,
-    /// Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`
+    /// Give each rank the memory of the nearest NUMA node with no CPUs; in `run` it implies --bind-memory
     #[arg(long)]
     hbm: bool,
 }
@@ -161,7 +162,8 @@ impl PlacementArgs {
             share: self.share.is_some(),
             share_limit: self.share.flatten(),
             bind: Some(self.bind.unwrap_or_default()),
-            binds_cpus: self.bind_cpus,
+            binds_cpus: self.bind_cpus || self.cores_per_rank.is_some() || self.no_smt,
+            ask_cpuset: Some(cpuset),
             cores_per_rank: self.cores_per_rank,
             no_smt: self.no_smt,
             hbm: self.hbm,
@@ -193,6 +195,10 @@ pub struct RankArgs {
 }
 
 impl RankArgs {
+    pub fn has_bind(&self) -> bool {
+        self.placement.bind.is_some()
+    }
+
     pub fn options(&self) -> Result<PickOptions> {
         let Self { local_rank, local_size, .. } = *self;
         Ok(PickOptions {

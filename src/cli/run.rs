@@ -1,14 +1,15 @@
 //! `visdev run`: places this rank, binds its process, and becomes the program.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use super::args::RunArgs;
 use crate::cli::binding::Binding;
 use crate::cli::placement::{self, Action};
 use crate::cli::print::{self, Failure, Status};
+use crate::cli::program::{in_front_of, into_container, launcher_in, torchrun_warning};
 use crate::cli::summary::binding_summary;
 use crate::cli::sys;
+use crate::cli::sys::binding::MemoryPolicy;
 use crate::model::{Code, Shell};
 use crate::place::slurm;
 use crate::query::Query;
@@ -17,7 +18,7 @@ pub fn run(args: RunArgs) -> Result<Status, Failure> {
     let options = args.rank.options()?;
     let list = Query { layer: args.layer.layer, nic_filter: args.nic_filter, ..args.query.query()? }.run()?;
 
-    let has_count = options.devices_per_rank.is_some() || slurm::gpus_per_task(&list.env).is_some();
+    let has_count = options.devices_per_rank.is_some() || slurm::gpus_per_task(&list.env, 1).is_some();
     if let Some(launcher) = launcher_in(&args.command).filter(|_| !has_count && !options.share) {
         return Err(in_front_of(&launcher));
     }
@@ -35,8 +36,18 @@ pub fn run(args: RunArgs) -> Result<Status, Failure> {
     if args.nic {
         change = change.then(list.bind_nic(&pick)?);
     }
-    let binding = Binding::new(&pick, options.binds_cpus, args.bind_memory)?;
-    let change = change.then(binding.openmp_change()).then(claimant.variables());
+    let memory_policy = args.bind_memory.or(options.hbm.then_some(MemoryPolicy::Bind));
+    let mut binding = Binding::new(&pick, options.binds_cpus, memory_policy)?;
+    change = change.then(binding.openmp_change()).then(claimant.variables());
+    change.notes.extend(torchrun_warning(&list, &pick).filter(|_| !args.rank.has_bind()));
+    if !args.dry_run {
+        binding.apply().inspect_err(|_| print::warn(pick.notes(), &[]))?;
+        if list.files.is_own_node() {
+            change = change.then(binding.read_back());
+        }
+    }
+    let forwarded = into_container(&args.command, &list, &change);
+    let change = change.then(forwarded);
 
     let mut remarks = if options.binds_cpus { vec![Code::FEW_CPUS] } else { Vec::new() };
     let notes = pick.notes().iter().chain(change.notes());
@@ -56,7 +67,6 @@ pub fn run(args: RunArgs) -> Result<Status, Failure> {
         return Ok(Status::Success);
     }
     print::warn(notes, &remarks);
-    binding.apply()?;
     if args.verbose {
         print::to_stderr(&format!("visdev: {}\n", binding_summary(&pick, &binding, &change)));
     }
@@ -64,32 +74,4 @@ pub fn run(args: RunArgs) -> Result<Status, Failure> {
     let error = sys::process::exec(&args.command, &change);
     let status = if error.kind() == std::io::ErrorKind::NotFound { Status::NotFound } else { Status::CannotRun };
     Err(Failure { status, message: format!("cannot run {}: {error}", quote(&args.command[0])) })
-}
-
-/// The name of the launcher that `command` runs, if it is a known one.
-fn launcher_in(command: &[OsString]) -> Option<String> {
-    const LAUNCHERS: [&str; 15] = [
-        "mpirun", "mpiexec", "mpirun_rsh", "orterun", "prterun", "oshrun", "srun", "jsrun", "lrun", "aprun", "ibrun",
-        "torchrun", "deepspeed", "horovodrun", "charmrun",
-    ];
-    let program = Path::new(&command[0]).file_name()?.to_str()?;
-    let arguments: Vec<&str> = command[1..].iter().take(3).filter_map(|word| word.to_str()).collect();
-    // Distributions add the implementation's name, as in `mpiexec.mpich` and `mpirun-openmpi-mp`.
-    let is_variant = |stem: &str| program.strip_prefix(stem).is_some_and(|rest| rest.starts_with(['.', '-']));
-    match (program, &arguments[..]) {
-        _ if LAUNCHERS.contains(&program) || is_variant("mpirun") || is_variant("mpiexec") => Some(program.into()),
-        ("flux", ["run", ..]) | ("accelerate", ["launch", ..]) => Some(format!("{program} {}", arguments[0])),
-        (_, ["-m", module @ ("torch.distributed.run" | "torch.distributed.launch"), ..]) => {
-            Some(format!("{program} -m {module}"))
-        }
-        _ => None,
-    }
-}
-
-fn in_front_of(launcher: &str) -> Failure {
-    let message = format!(
-        "this would put all the ranks of {launcher} on one GPU; place each rank: {launcher} ... visdev run -- PROGRAM\n\
-         or also hold N GPUs for the whole job: visdev run --gpus N -- {launcher} ... visdev run -- PROGRAM"
-    );
-    Failure { status: Status::Finding, message }
 }

@@ -20,12 +20,28 @@ pub(crate) fn with_memory(reader: &mut Reader) -> Option<CpuSet> {
     list(reader, &format!("{NODES}/has_memory"))
 }
 
-/// Those of `nodes` that stand for a device, which ACPI calls a generic initiator.
-pub(crate) fn of_devices(reader: &mut Reader, nodes: &[NumaNode]) -> CpuSet {
-    if nodes.iter().all(|node| !node.cpus.is_empty()) {
-        return CpuSet::EMPTY;
+/// The CPUs that `isolcpus` names.
+pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
+    list(reader, &format!("{CPUS}/isolated")).unwrap_or_default()
+}
+
+/// Those of the `nodes` `with_memory` that have no CPUs. A node that stands for a device, which ACPI calls a generic
+/// initiator, does not count, and nor does one whose CPUs are merely not `online`.
+pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &CpuSet, online: &CpuSet) -> CpuSet {
+    let found =
+        nodes.iter().filter(|node| node.cpus.is_empty()).map(|node| node.id).collect::<CpuSet>().within(with_memory);
+    if found.is_empty() {
+        return found;
     }
-    list(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default()
+    let found = found.without(&list(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default());
+    if found.is_empty() || list(reader, &format!("{CPUS}/present")).as_ref() == Some(online) {
+        return found;
+    }
+    // An offline CPU leaves its node's `cpulist`, but keeps its link in the node's folder.
+    found
+        .iter()
+        .filter(|id| reader.numbered(&format!("{NODES}/node{id}"), "cpu").unwrap_or_default().is_empty())
+        .collect()
 }
 
 /// What tells this run of the kernel from every other, whatever a container calls its host.

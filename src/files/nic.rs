@@ -113,6 +113,7 @@ fn read_one(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note
         active_port: None,
         access: Access::Granted,
         parent: None,
+        manages_nvlink: false,
         grade: Grade::default(),
     };
     if class == SLINGSHOT {
@@ -168,4 +169,11 @@ fn is_slingshot_up(reader: &mut Reader, folder: &str) -> bool {
         Ok("unknown") => word(reader, &format!("{net}/{device}/carrier")).as_deref() == Ok("1"),
         state => state == Ok("up"),
     }
+}
+
+/// Whether a ConnectX function says in its vital product data that it only manages the NVLink switches. Only root can
+/// read that.
+pub(crate) fn manages_nvlink(reader: &mut Reader, nic: &Nic) -> bool {
+    let vpd = nic.location.pci.filter(|_| nic.transport == Transport::Verbs).map(|address| pci::file(address, "vpd"));
+    vpd.is_some_and(|path| reader.has_mark(&path, b"SMDL=SW_MNG"))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::error::{LOCAL, ReadError};
 use super::live;
 use super::live::under;
-use crate::model::{Access, Doubt, Note};
+use crate::model::{Access, Doubt, Note, limits};
 use crate::sort::CompactSort;
 use crate::sys;
 use crate::text::decimal;
@@ -225,6 +225,15 @@ impl<'a> Reader<'a> {
     /// Whether a file is known to have no lock on it. A recording keeps this as an entry that exists.
     pub(crate) fn is_unlocked(&mut self, path: &str) -> bool {
         self.look(path, live::unlocked, |entry| entry.error.is_none().then_some(()), |_, ()| {}).is_ok()
+    }
+
+    /// Whether a file is known to hold `mark`. A recording keeps this as an entry that exists, and none of the file.
+    pub(crate) fn has_mark(&mut self, path: &str, mark: &[u8]) -> bool {
+        let live = |path: &Path| {
+            let data = live::read(path, limits::KERNEL_FILE).unwrap_or_default();
+            if data.windows(mark.len()).any(|window| window == mark) { Ok(()) } else { Err(ReadError::Missing) }
+        };
+        self.look(path, live, |_| Some(()), |_, ()| {}).is_ok()
     }
 
     /// What `ask` answers, which a recording keeps as `name`. A replay has the answer, and does not ask.

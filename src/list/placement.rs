@@ -116,7 +116,7 @@ impl List {
         self.topology_with_nics()?;
         let (options, mut env) = (options.clone().bind(options.bind.unwrap_or(Bind::Only)), self.env.clone());
         env.retain(|name| !place::is_launcher_variable(name));
-        let request = self.resolve(&options, &env, self.unbound_resources(), Purpose::Preview(ranks))?;
+        let request = self.resolve(&options, &env, self.unbound_resources(&options), Purpose::Preview(ranks))?;
         let offers = request.preview_offers()?;
         let placement = place(&request, Peers::Exchanged(&offers), &states(&offers))?;
         Ok(Plan::new(self, placement.preview_picks(), placement.notes()))
@@ -132,7 +132,7 @@ impl List {
 
     /// The request of this process.
     pub(crate) fn request(&self, options: &PickOptions, purpose: Purpose) -> Result<Request<'_>> {
-        self.resolve(options, &self.env, self.resources(), purpose)
+        self.resolve(options, &self.env, self.resources(options), purpose)
     }
 
     fn resolve<'a>(
@@ -184,11 +184,12 @@ impl List {
     }
 
     /// The resources of a process that is not bound to any CPUs.
-    fn unbound_resources(&self) -> Resources {
+    fn unbound_resources(&self, options: &PickOptions) -> Resources {
         let (topology, mut reader) = (self.topology(), Reader::new(&self.files));
         // A root and a node file stand for another node, on which this process's cgroup means nothing.
         let (cpus, memory) = if self.files.is_own_node() {
-            (process::cgroup_cpus(&mut reader), process::cgroup_memory(&mut reader))
+            let cpus = options.ask_cpuset.and_then(|ask| ask()).or_else(|| process::cgroup_cpus(&mut reader));
+            (cpus, process::cgroup_memory(&mut reader))
         } else {
             (None, None)
         };
@@ -204,8 +205,8 @@ impl List {
         }
     }
 
-    fn resources(&self) -> Resources {
-        let mut resources = self.unbound_resources();
+    fn resources(&self, options: &PickOptions) -> Resources {
+        let mut resources = self.unbound_resources(options);
         let affinity = sys::affinity().unwrap_or_else(|error| {
             if error.kind() != io::ErrorKind::Unsupported {
                 let message =
@@ -216,7 +217,8 @@ impl List {
         });
         // Even on another node, it is the real cgroup that tells whether the process is bound.
         let allowed = if self.files.is_own_node() {
-            resources.cpus.clone()
+            // Under `isolcpus`, no process starts with the isolated CPUs in its affinity.
+            resources.cpus.without(&self.topology().isolated)
         } else {
             let own_files = Files::Live(PathBuf::new());
             let mut reader = Reader::new(&own_files);

@@ -99,6 +99,9 @@ impl Code {
     pub(crate) const GPU_BUSY: Self = Self(c"gpu-busy");
     #[cfg(feature = "cli")]
     pub(crate) const GPU_UNUSABLE: Self = Self(c"gpu-unusable");
+    pub(crate) const SPANS_NUMA_NODES: Self = Self(c"spans-numa-nodes");
+    #[cfg(feature = "cli")]
+    pub(crate) const TORCHRUN_BINDING: Self = Self(c"torchrun-binding");
     pub(crate) const NO_AFFINITY: Self = Self(c"no-affinity");
     pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
     pub(crate) const NIC_DOWN: Self = Self(c"nic-down");

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::kokkos;
 use super::offer::{self, Candidate};
 use super::options::{PickOptions, Policy};
-use crate::backend;
-use crate::backend::Context;
-use crate::model::{Device, Error, ErrorKind, Key, Result, Selector, limits, lookup};
+use crate::advice::allocation::Allocation;
+use crate::model::{Device, Env, Error, ErrorKind, Key, Result, Selector, limits, lookup};
+use crate::text::counted;
 
 /// Devices that are not in the list, but that a new mask could show.
 #[derive(Default)]
@@ -103,36 +103,50 @@ pub(super) fn take_virtual_functions(devices: &mut Vec<&Device>) -> Vec<Device> 
     functions.into_iter().cloned().collect()
 }
 
-/// The devices that the options name: at least one, and perhaps with repeats. `seen` are the devices by ordinal, and a
-/// selector may also name one of `tiles`.
+/// The devices that the options name and that the job may use: at least one, and perhaps with repeats. `seen` are the
+/// devices by ordinal, and a selector may also name one of `tiles`.
 pub(super) fn named<'a>(
-    context: Context,
+    env: &Env,
     options: &PickOptions,
+    allocation: Option<&Allocation>,
     seen: &'a [Device],
     tiles: &'a [Device],
 ) -> Result<Vec<&'a Device>> {
     let is_kokkos = options.policy == Some(Policy::Kokkos);
-    match &options.devices {
+    let mut devices = match &options.devices {
         Some(_) if is_kokkos => {
-            Err(Error::argument(format!("the kokkos policy takes its devices from {}", kokkos::VISIBLE)))
+            return Err(Error::argument(format!("the kokkos policy takes its devices from {}", kokkos::VISIBLE)));
         }
-        None if is_kokkos => Ok(kokkos::candidates(context.env, seen.len())?.into_iter().map(|at| &seen[at]).collect()),
-        Some(selectors) if selectors.is_empty() => Err(Error::argument("the list of devices to pick from is empty")),
+        // Kokkos counts in the whole list, whoever its GPUs belong to.
+        None if is_kokkos => return Ok(kokkos::candidates(env, seen.len())?.into_iter().map(|at| &seen[at]).collect()),
+        Some(selectors) if selectors.is_empty() => {
+            return Err(Error::argument("the list of devices to pick from is empty"));
+        }
         Some(selectors) => {
             let mut devices = Vec::new();
             for selector in selectors {
                 devices.extend(selected(selector, seen, tiles)?);
                 devices.truncate(limits::SELECTION);
             }
-            Ok(devices)
+            devices
         }
-        None => {
-            // A privileged container can open the GPUs of others.
-            let allotted = backend::allotted_uuids(context.env);
-            let own = if_any(seen.iter().collect(), |device| device.info.uuid.is_some_and(|it| allotted.contains(&it)));
-            Ok(if_any(own, |device| !device.is_integrated()))
-        }
+        None => seen.iter().collect(),
+    };
+    devices.retain(|device| allocation.is_none_or(|allocation| allocation.contains(&device.info)));
+    if let Some(allocation) = allocation.filter(|_| devices.is_empty()) {
+        return Err(outside(allocation));
     }
+    Ok(if options.devices.is_none() { if_any(devices, |device| !device.is_integrated()) } else { devices })
+}
+
+/// The refusal of a rank that could only take GPUs of other jobs.
+pub(super) fn outside(allocation: &Allocation) -> Error {
+    let message = format!(
+        "{} allots {} to this job, but the rank could only take others\ncorrect the mask or --devices; `visdev explain` shows the job's own mask",
+        allocation.variable,
+        counted(allocation.devices.len(), "GPU")
+    );
+    Error::new(ErrorKind::Refused, message)
 }
 
 /// Those of the devices that pass `test`, or all if none does.

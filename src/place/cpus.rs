@@ -1,220 +1,296 @@
-//! Which CPUs each rank gets. `docs/binding.md` has the rules.
+//! Which CPUs each rank gets. `docs/binding.md` states the four rules that the steps here follow.
+//!
+//! On a Frontier node, GPUs 0 and 1 both sit on NUMA node 3, which has cores 48-63. GPU 0's share is therefore 48-55, and
+//! GPU 1's is 56-63. If Slurm reserves cores 48 and 56, the shares become 49-55 and 57-63. A share does not grow when its
+//! neighbour is idle, because another program may start there later. But a rank on GPU 0 that asks for 10 cores gets
+//! 49-55, and then 57-59 if no rank of its job has those.
 
 use std::collections::BTreeMap;
 
-use super::division::{CpuRequest, divide, nearest};
-use super::offer::{self, Candidate, Offer};
-use super::states::DeviceStates;
+use super::division::{cut, divide, fill_empty_parts, nearest};
+use super::offer::{self, Candidate, Offer, PoolKind};
 use crate::model::{CpuSet, Error, Location, Result};
-use crate::sort::CompactSort;
-use crate::text::{counted, quoted};
+use crate::text::counted;
 use crate::topology::Topology;
 
-/// For each of the topology's devices, its share of the whole node's CPUs, even of those that are near none. It is the
-/// same for every job.
+/// For each of the topology's devices, its share of the whole node's CPUs, even of those that are near none.
 pub(super) fn shares(topology: &Topology) -> Vec<CpuSet> {
-    let pool = &topology.all_cpus();
-    let request = |&(card, _): &(usize, _)| CpuRequest { location: &topology.cards[card], pool };
-    divide(topology, &topology.devices.iter().map(request).collect::<Vec<_>>(), pool)
+    let (pool, locations) =
+        (topology.all_cpus(), Vec::from_iter(topology.devices.iter().map(|&(card, _)| &topology.cards[card])));
+    divide(topology, &locations, &pool, &pool)
 }
 
 pub(super) fn share_of(topology: &Topology, shares: &[CpuSet], device: &Candidate) -> CpuSet {
-    CpuSet::union(covered(topology, device).map(|at| &shares[at]))
+    CpuSet::union(topology.devices_at(device.pci, device.key.part()).map(|at| &shares[at]))
 }
 
-/// The positions of the topology's devices that `device` is or holds.
-fn covered(topology: &Topology, device: &Candidate) -> impl Iterator<Item = usize> {
-    let (card, part) = (topology.card_at(device.pci), device.key.part());
-    let is_covered = move |&at: &usize| {
-        let (its_card, its_part) = topology.devices[at];
-        Some(its_card) == card && part.zip(its_part).is_none_or(|(one, other)| one == other)
-    };
-    (0..topology.devices.len()).filter(is_covered)
+/// The CPUs of each rank. `chosen` has the ranks' devices, as positions in their offers.
+pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>]) -> Vec<CpuSet> {
+    let pools = pools(topology, offers);
+    let (mut given, mut taken) = (vec![CpuSet::EMPTY; offers.len()], CpuSet::EMPTY);
+    for Pool { cpus, kind, ranks } in &pools {
+        // Pools that the user has not listed make way for those that were divided before them.
+        let rest = Some(cpus.without(&taken)).filter(|rest| !rest.is_empty() && *kind > PoolKind::List);
+        let mut division =
+            Division { topology, offers, chosen, pool: rest.as_ref().unwrap_or(cpus), ranks, given: &mut given };
+        match kind {
+            PoolKind::Kept => division.keep_whole_pool(),
+            _ => division.divide(*kind, pools.iter().filter(|pool| !pool.cpus.is_empty()).count() > 1),
+        }
+        taken = CpuSet::union(ranks.iter().map(|&rank| &given[rank]).chain([&taken]));
+    }
+    let without_smt =
+        |(offer, cpus): (&Offer, CpuSet)| if offer.terms.no_smt { topology.first_threads(&cpus) } else { cpus };
+    offers.iter().zip(given).map(without_smt).collect()
 }
 
-/// What one of the node's devices is to the job.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    /// The job does not have it, or another program or a missing rank may be on it.
-    Foreign,
-    Idle,
-    Used,
+/// CPUs that some ranks may use together.
+struct Pool {
+    cpus: CpuSet,
+    kind: PoolKind,
+    /// Positions in the offers.
+    ranks: Vec<usize>,
 }
 
-fn uses(
-    topology: &Topology,
-    offers: &[Offer],
-    chosen: &[Vec<usize>],
-    states: &DeviceStates,
-    are_complete: bool,
-) -> Vec<Use> {
-    let mut by_key = BTreeMap::new();
+/// Rule 1. Most jobs have one pool, but ranks with different `--cpus` lists or cpusets each keep their own.
+fn pools(topology: &Topology, offers: &[Offer]) -> Vec<Pool> {
+    let is_affinity = |offer: &&Offer| matches!(offer.pool_kind, PoolKind::JobAffinity | PoolKind::OwnAffinity);
+    let affinities = CpuSet::union(offers.iter().filter(is_affinity).map(|offer| &offer.pool));
+    let mut pools: Vec<Pool> = Vec::new();
     for (rank, offer) in offers.iter().enumerate() {
-        if are_complete && (rank == 0 || !offer.has_devices_of(&offers[rank - 1])) {
-            by_key.extend(offer.devices.iter().map(|device| (&device.key, device)));
+        let (kind, cpus) = (offer.pool_kind, if is_affinity(&offer) { &affinities } else { &offer.pool });
+        // The kernel spreads no threads over isolated CPUs.
+        let usable = Some(cpus.without(&topology.isolated)).filter(|rest| !rest.is_empty() && kind > PoolKind::List);
+        let cpus = usable.unwrap_or_else(|| cpus.clone());
+        match pools.iter_mut().find(|pool| pool.kind == kind && pool.cpus == cpus) {
+            Some(pool) => pool.ranks.push(rank),
+            None => {
+                pools.insert(pools.partition_point(|pool| pool.kind <= kind), Pool { cpus, kind, ranks: vec![rank] })
+            }
         }
     }
-    let mut uses = vec![Use::Foreign; topology.devices.len()];
-    for device in by_key.into_values().filter(|device| !states.is_taken(&device.key)) {
-        covered(topology, device).for_each(|at| uses[at] = Use::Idle);
-    }
-    for (offer, positions) in offers.iter().zip(chosen) {
-        positions.iter().flat_map(|&at| covered(topology, &offer.devices[at])).for_each(|at| uses[at] = Use::Used);
-    }
-    uses
+    pools
 }
 
-/// The CPUs of each rank. `chosen` has their devices.
-pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>], states: &DeviceStates) -> Vec<CpuSet> {
-    // An assumed rank whose CPUs are not known is as good as missing.
-    let are_complete = offer::are_complete(offers) && offers.iter().all(|offer| !offer.pool.is_empty());
-    let uses = uses(topology, offers, chosen, states, are_complete);
-    let devices = |wanted: Use| (0..uses.len()).filter(|&at| uses[at] == wanted).collect::<Vec<_>>();
-    let shares = if uses.contains(&Use::Foreign) { shares(topology) } else { Vec::new() };
-
-    // A job on a part of the node has those CPUs to itself. But with ranks missing, only CPUs that leave out some
-    // device's whole share are sure not to be theirs too.
-    let job = CpuSet::union(offers.iter().map(|offer| &offer.pool));
-    let has_own_cpus = if are_complete || shares.is_empty() {
-        !topology.all_cpus().without(&job).is_empty()
-    } else {
-        shares.iter().any(|share| share.is_apart_from(&job))
-    };
-    let (kept_by_others, extra) = if has_own_cpus {
-        let near = |at: usize| topology.near_cpus(&topology.cards[topology.devices[at].0]);
-        (CpuSet::EMPTY, job.without(&CpuSet::union(&devices(Use::Idle).into_iter().map(near).collect::<Vec<_>>())))
-    } else {
-        (CpuSet::union(devices(Use::Foreign).into_iter().map(|at| &shares[at])), CpuSet::EMPTY)
-    };
-
-    let has_own_list = |rank: usize| {
-        let is_same = |other: &&Offer| other.terms.has_cpu_list && other.pool == offers[rank].pool;
-        let is_unique = || offers.iter().filter(is_same).nth(1).is_none() && (are_complete || has_own_cpus);
-        offers[rank].terms.keeps_cpus || offers[rank].terms.has_cpu_list && is_unique()
-    };
-    let (listed, others): (Vec<usize>, Vec<usize>) = (0..offers.len()).partition(|&rank| has_own_list(rank));
-    let taken = CpuSet::union(listed.iter().map(|&rank| &offers[rank].pool).chain([&kept_by_others]));
-    let pool = |offer: &Offer| Some(offer.pool.without(&taken)).filter(|rest| !rest.is_empty());
-    let pools: Vec<CpuSet> = offers.iter().map(|offer| pool(offer).unwrap_or_else(|| offer.pool.clone())).collect();
-
-    let mut ranks = Allotment { topology, offers, chosen, pools, given: vec![CpuSet::default(); offers.len()] };
-    let (with_devices, without): (Vec<usize>, Vec<usize>) = others.iter().partition(|&&rank| !chosen[rank].is_empty());
-    ranks.divide_near(&with_devices, &extra);
-    ranks.fill(&with_devices, &others);
-    for &rank in &listed {
-        ranks.given[rank] = offers[rank].pool.clone();
-    }
-    with_devices.iter().chain(&listed).for_each(|&rank| ranks.keep_first_cores(rank));
-    ranks.divide_the_rest(&without);
-    ranks.fill(&without, &others);
-    without.iter().for_each(|&rank| ranks.keep_first_cores(rank));
-
-    let first_threads = |cpus: &CpuSet| topology.cores_of(cpus).iter().filter_map(|core| core.iter().next()).collect();
-    offers
-        .iter()
-        .zip(ranks.given)
-        .map(|(offer, cpus)| if offer.terms.no_smt { first_threads(&cpus) } else { cpus })
-        .collect()
+/// A GPU that gets a share of a pool, with the ranks that are on it.
+struct Gpu<'a> {
+    location: &'a Location,
+    ranks: Vec<usize>,
 }
 
-/// The CPUs that each rank may have, and those that it has so far.
-struct Allotment<'a> {
+/// Divides one pool among its ranks.
+struct Division<'a> {
     topology: &'a Topology,
     offers: &'a [Offer],
     chosen: &'a [Vec<usize>],
-    pools: Vec<CpuSet>,
-    given: Vec<CpuSet>,
+    pool: &'a CpuSet,
+    ranks: &'a [usize],
+    /// What every rank of the node has so far.
+    given: &'a mut [CpuSet],
 }
 
-impl<'a> Allotment<'a> {
+impl<'a> Division<'a> {
+    /// For ranks that `run` has placed already. Two of them have the same CPUs only if they share a thread.
+    fn keep_whole_pool(&mut self) {
+        self.ranks.iter().for_each(|&rank| self.given[rank] = self.pool.clone());
+        self.trim_to_requests();
+    }
+
+    fn divide(&mut self, kind: PoolKind, is_one_of_several: bool) {
+        let (topology, pool) = (self.topology, self.pool);
+        let node_cores = topology.cores_of(&topology.all_cpus().without(&topology.isolated)).len();
+        let is_whole_node = !is_one_of_several && 4 * topology.cores_of(pool).len() >= 3 * node_cores;
+
+        // Rule 2: the pool is divided among GPUs. On a whole node, CPUs that are near no GPU are left over.
+        let is_for_used_gpus = is_one_of_several || matches!(kind, PoolKind::List | PoolKind::OwnAffinity);
+        let gpus = self.gpus(|at| is_whole_node || !is_for_used_gpus && self.is_of_job(at, kind));
+        let far_cpus = if is_whole_node { &CpuSet::EMPTY } else { pool };
+        let locations = Vec::from_iter(gpus.iter().map(|gpu| gpu.location));
+        let mut shares = divide(topology, &locations, pool, far_cpus);
+        if is_whole_node {
+            let all = Vec::from_iter(0..gpus.len());
+            fill_empty_parts(topology, &mut shares, &all, &Vec::from_iter(all.iter().copied().zip(locations)), pool);
+        }
+
+        // Rule 3: a rank gets its GPUs' shares. Ranks that are together on several tiles divide those as one.
+        let mut by_ranks = BTreeMap::<&[usize], Vec<&CpuSet>>::new();
+        gpus.iter().zip(&shares).for_each(|(gpu, share)| by_ranks.entry(&gpu.ranks).or_default().push(share));
+        let idle = CpuSet::union(by_ranks.remove(&[][..]).unwrap_or_default());
+        for (ranks, shares) in by_ranks {
+            self.deal_out(&CpuSet::union(shares), ranks);
+        }
+        let (with_gpus, without): (Vec<usize>, Vec<usize>) =
+            self.ranks.iter().partition(|&&rank| !self.chosen[rank].is_empty());
+        // On a whole node, other programs have the other CPUs.
+        let own = Some(self.in_use()).filter(|own| is_whole_node && !own.is_empty()).unwrap_or_else(|| pool.clone());
+        self.give_each_a_cpu(&with_gpus, &own);
+
+        // Rule 4: a request overrides the share. Ranks with no GPU get what is left after that.
+        self.trim_to_requests();
+        self.top_up(&with_gpus);
+        let left_over = pool.without(&idle).without(&self.in_use());
+        self.deal_out(if with_gpus.is_empty() && left_over.is_empty() { pool } else { &left_over }, &without);
+        self.give_each_a_cpu(&without, &own);
+        self.trim_to_requests();
+        self.top_up(self.ranks);
+    }
+
+    /// Whether the topology's device at position `at` is one of the job's GPUs.
+    fn is_of_job(&self, at: usize, kind: PoolKind) -> bool {
+        let offers = || self.ranks.iter().map(|&rank| &self.offers[rank]);
+        // A rank that has not met the others sees only some of the job's GPUs, and takes any near the pool for theirs.
+        let lacks_peers = kind == PoolKind::Cpuset
+            && !offer::are_complete(self.offers)
+            && offers().all(|offer| offer.size > Some(offer.job_gpus.len()));
+        let is_near = || self.topology.near_cpus(&self.topology.cards[self.topology.devices[at].0]).overlaps(self.pool);
+        offers().any(|offer| offer.job_gpus.contains(at as u32)) || lacks_peers && is_near()
+    }
+
+    /// The GPUs that the ranks are on, and those idle ones of the topology's that `gets_share` accepts, by their indices.
+    fn gpus(&self, gets_share: impl Fn(usize) -> bool) -> Vec<Gpu<'a>> {
+        let topology = self.topology;
+        let mut known = Vec::from_iter(
+            topology.devices.iter().map(|&(card, _)| Gpu { location: &topology.cards[card], ranks: Vec::new() }),
+        );
+        // The topology lacks a GPU with no PCI address, and an integrated one beside a discrete one.
+        let mut others = BTreeMap::new();
+        for &rank in self.ranks {
+            for device in self.chosen[rank].iter().map(|&at| &self.offers[rank].devices[at]) {
+                let mut positions = topology.devices_at(device.pci, device.key.part()).peekable();
+                if positions.peek().is_none() {
+                    let location = topology.location(topology.card_at(device.pci));
+                    others.entry(&device.key).or_insert(Gpu { location, ranks: Vec::new() }).ranks.push(rank);
+                }
+                positions.for_each(|at| known[at].ranks.push(rank));
+            }
+        }
+        let known = known.into_iter().enumerate().filter(|(at, gpu)| !gpu.ranks.is_empty() || gets_share(*at));
+        known.map(|(_, gpu)| gpu).chain(others.into_values()).collect()
+    }
+
+    fn in_use(&self) -> CpuSet {
+        CpuSet::union(self.ranks.iter().map(|&rank| &self.given[rank]))
+    }
+
     fn locations(&self, rank: usize) -> impl Iterator<Item = &'a Location> + use<'a> {
         let (topology, offer) = (self.topology, &self.offers[rank]);
         self.chosen[rank].iter().map(move |&at| topology.location(topology.card_at(offer.devices[at].pci)))
     }
 
-    /// A rank asks for a part of the CPUs near each of its devices, but only for one of the same CPUs. The parts go in
-    /// the order of the devices' indices.
-    fn divide_near(&mut self, ranks: &[usize], extra: &CpuSet) {
-        let mut asking = Vec::new();
-        for &rank in ranks {
-            let locations: Vec<&Location> = self.locations(rank).collect();
-            for (nth, device) in self.chosen[rank].iter().map(|&at| &self.offers[rank].devices[at]).enumerate() {
-                if locations[..nth].iter().all(|earlier| earlier.cpus != locations[nth].cpus) {
-                    asking.push((device.pci, device.key.part(), rank, locations[nth]));
-                }
-            }
-        }
-        asking.compact_sort_by_key(|&(pci, part, rank, _)| (pci, part, rank));
-        let requests: Vec<_> =
-            asking.iter().map(|&(_, _, rank, location)| CpuRequest { location, pool: &self.pools[rank] }).collect();
-        for (&(_, _, rank, _), part) in asking.iter().zip(divide(self.topology, &requests, extra)) {
+    fn first_location(&self, rank: usize) -> &'a Location {
+        self.locations(rank).next().unwrap_or(Location::UNKNOWN)
+    }
+
+    /// Adds an even part of `cpus` to what each of `ranks` has.
+    fn deal_out(&mut self, cpus: &CpuSet, ranks: &[usize]) {
+        for (&rank, part) in ranks.iter().zip(cut(&self.topology.cores_of(cpus), ranks.len())) {
             self.given[rank] = CpuSet::union([&self.given[rank], &part]);
         }
     }
 
-    /// For the ranks that have no device.
-    fn divide_the_rest(&mut self, ranks: &[usize]) {
-        let taken = CpuSet::union(&self.given);
-        let left: Vec<CpuSet> = ranks.iter().map(|&rank| self.pools[rank].without(&taken)).collect();
-        let requests: Vec<_> = left.iter().map(|pool| CpuRequest { location: Location::UNKNOWN, pool }).collect();
-        for (&rank, part) in ranks.iter().zip(divide(self.topology, &requests, &CpuSet::EMPTY)) {
-            self.given[rank] = part;
+    /// Makes sure that each of `ranks` has at least one of `cpus`.
+    fn give_each_a_cpu(&mut self, ranks: &[usize], cpus: &CpuSet) {
+        let needy = Vec::from_iter(ranks.iter().map(|&rank| (rank, self.first_location(rank))));
+        fill_empty_parts(self.topology, self.given, self.ranks, &needy, cpus);
+    }
+
+    /// What a rank asks for. Slurm's number holds only if the pool has that many CPUs for each rank.
+    fn request(&self, rank: usize) -> Option<CpuRequest> {
+        let (terms, size) = (self.offers[rank].terms, self.offers[rank].size);
+        let fits = |&cpus: &usize| {
+            let available = if terms.no_smt { self.topology.cores_of(self.pool).len() } else { self.pool.len() };
+            cpus.saturating_mul(
+                size.filter(|_| self.ranks.len() == self.offers.len()).unwrap_or(0).max(self.ranks.len()),
+            ) <= available
+        };
+        match (terms.cores, terms.slurm_cpus) {
+            (Some(cores), _) => Some(CpuRequest::Cores(cores)),
+            (None, cpus) => cpus.filter(fits).map(if terms.no_smt { CpuRequest::Cores } else { CpuRequest::Cpus }),
         }
     }
 
-    /// Each of `ranks` that has nothing yet gets the nearest core that is left, or else a core or a thread from the
-    /// richest of `donors`. Only then does it share a thread, the one that has the fewest ranks.
-    fn fill(&mut self, ranks: &[usize], donors: &[usize]) {
-        let mut donors = donors.to_vec();
-        let (mut taken, mut sharers) = (CpuSet::union(&self.given), BTreeMap::<u32, usize>::new());
-        for &rank in ranks {
-            let pool = &self.pools[rank];
-            if !self.given[rank].is_empty() || pool.is_empty() {
-                continue;
+    /// The pieces of `cpus` that a request counts. A core counts only if all its threads in the pool are among `cpus`.
+    fn units(&self, request: CpuRequest, cpus: &CpuSet) -> Vec<CpuSet> {
+        let cores = self.topology.cores_of(self.pool).into_iter().filter(|core| core.overlaps(cpus));
+        let (whole, split): (Vec<CpuSet>, Vec<CpuSet>) = cores.partition(|core| core.overlap(cpus) == core.len());
+        match request {
+            CpuRequest::Cores(_) => whole,
+            CpuRequest::Cpus(_) => {
+                let threads = whole.iter().chain(&split).flat_map(CpuSet::iter).filter(|&cpu| cpus.contains(cpu));
+                threads.map(|cpu| CpuSet::from_iter([cpu])).collect()
             }
-            let location = self.locations(rank).next().unwrap_or(Location::UNKNOWN);
-            let left = pool.without(&taken);
-            donors.retain(|&donor| self.given[donor].len() > 1);
-            let richest = donors.iter().copied().filter(|&donor| self.given[donor].overlaps(pool));
-            let cpus = if !left.is_empty() {
-                donors.push(rank);
-                self.topology.cores_of(&nearest(self.topology, location, &left)).swap_remove(0)
-            } else if let Some(donor) = richest.max_by_key(|&donor| self.given[donor].len()) {
-                let core = self.topology.cores_of(&self.given[donor].within(pool)).pop().unwrap_or_default();
-                let gift = if core == self.given[donor] { core.iter().last().into_iter().collect() } else { core };
-                self.given[donor] = self.given[donor].without(&gift);
-                donors.push(rank);
-                gift
-            } else {
-                let cpu = nearest(self.topology, location, pool).iter().min_by_key(|cpu| sharers.get(cpu));
-                cpu.into_iter().inspect(|&cpu| *sharers.entry(cpu).or_default() += 1).collect()
-            };
-            taken = CpuSet::union([&taken, &cpus]);
-            self.given[rank] = cpus;
         }
     }
 
-    /// If it asks for a number of cores. Those on its devices' own NUMA nodes come first.
-    fn keep_first_cores(&mut self, rank: usize) {
-        let Some(count) = self.offers[rank].terms.cores else { return };
-        let local = CpuSet::union(self.locations(rank).map(|location| &location.cpus));
-        let (near, far): (Vec<_>, Vec<_>) =
-            self.topology.cores_of(&self.given[rank]).into_iter().partition(|core| core.overlaps(&local));
-        self.given[rank] = CpuSet::union(near.iter().chain(&far).take(count));
+    /// Takes from each rank what it has beyond its request. It keeps the CPUs on its GPUs' own NUMA nodes first.
+    fn trim_to_requests(&mut self) {
+        let mut taken = CpuSet::EMPTY;
+        for &rank in self.ranks {
+            let Some(request) = self.request(rank) else { continue };
+            let local = CpuSet::union(self.locations(rank).map(|location| &location.cpus));
+            let units = self.units(request, &self.given[rank].without(&taken));
+            let (near, far): (Vec<_>, Vec<_>) = units.into_iter().partition(|unit| unit.overlaps(&local));
+            self.given[rank] = CpuSet::union(near.iter().chain(&far).take(request.count()));
+            taken = CpuSet::union([&taken, &self.given[rank]]);
+        }
+    }
+
+    /// Gives each of `ranks` the rest of its request, from the nearest CPUs that the job does not use.
+    fn top_up(&mut self, ranks: &[usize]) {
+        let mut unused = self.pool.without(&self.in_use());
+        for &rank in ranks {
+            let Some(request) = self.request(rank) else { continue };
+            let location = self.first_location(rank);
+            let mut lacking = request.count().saturating_sub(self.units(request, &self.given[rank]).len());
+            let mut untried = unused.clone();
+            while lacking > 0 && !untried.is_empty() {
+                let near = nearest(self.topology, location, &untried);
+                let more = Vec::from_iter(self.units(request, &near).into_iter().take(lacking));
+                lacking -= more.len();
+                self.given[rank] = CpuSet::union(more.iter().chain([&self.given[rank]]));
+                untried = untried.without(&near);
+            }
+            unused = unused.without(&self.given[rank]);
+        }
     }
 }
 
-/// Refuses a rank that asks for more cores than it gets.
-pub(super) fn check(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Result<()> {
-    let Some(wanted) = offer.terms.cores else { return Ok(()) };
-    let (rank, cores) = (offer.position, topology.cores_of(cpus).len());
-    if cores < wanted {
-        let (wanted, cpus) = (counted(wanted, "core"), quoted(cpus.to_string()));
-        return Err(Error::argument(format!(
-            "local rank {rank} asks for {wanted}, but its share has only {cores}: CPUs {cpus}"
-        )));
+#[derive(Clone, Copy)]
+enum CpuRequest {
+    /// Whole cores, with all their threads.
+    Cores(usize),
+    /// Hardware threads, as Slurm counts them.
+    Cpus(usize),
+}
+
+impl CpuRequest {
+    fn count(self) -> usize {
+        let (Self::Cores(count) | Self::Cpus(count)) = self;
+        count
     }
-    Ok(())
+}
+
+/// Refuses the rank at position `rank` if it asks for more cores than it gets.
+pub(super) fn check(topology: &Topology, offers: &[Offer], rank: usize, cpus: &CpuSet) -> Result<()> {
+    let Some(cores) = offers[rank].terms.cores.filter(|&cores| topology.cores_of(cpus).len() < cores) else {
+        return Ok(());
+    };
+    let pool =
+        pools(topology, offers).into_iter().find(|pool| pool.ranks.contains(&rank)).expect("every rank has a pool");
+    let available = topology.cores_of(&pool.cpus).len();
+    let in_all = pool.ranks.iter().filter_map(|&rank| offers[rank].terms.cores).fold(0, usize::saturating_add);
+    let lack = match pool.ranks.len() {
+        1 => format!("the job has only {available}"),
+        ranks if in_all > available => {
+            format!("{ranks} ranks ask for {in_all} in all, and the job has only {available}")
+        }
+        _ => format!("the other ranks leave it only {} of the job's {available}", topology.cores_of(cpus).len()),
+    };
+    Err(Error::argument(format!(
+        "local rank {} asks for {}, but {lack}",
+        offers[rank].position,
+        counted(cores, "core")
+    )))
 }
 
 /// For each rank, whether another has a thread of one of its cores.

@@ -1,13 +1,13 @@
-//! Divides cores evenly among those who want the ones near some location.
+//! Divides a pool's cores evenly among GPUs, near cores first.
+//!
+//! On a DGX A100, GPUs 0 and 1 sit on NUMA node 3, and GPUs 2 and 3 on node 1, while nodes 0 and 2 of that socket have no
+//! GPU. GPUs in one place form a group. Each group gets its own node, the two spare nodes go one to each group, and each
+//! group's cores are then cut in two. So every GPU gets one whole NUMA node.
+
+use std::collections::BTreeMap;
 
 use crate::model::{CpuSet, Location};
 use crate::topology::Topology;
-
-/// A wish for an even part of the CPUs in `pool` that are near `location`.
-pub(super) struct CpuRequest<'a> {
-    pub location: &'a Location,
-    pub pool: &'a CpuSet,
-}
 
 /// How well a core suits a location, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,10 +20,10 @@ enum Fit {
     Extra(u8),
 }
 
-/// Equal requests, and the cores that they have between them.
+/// The GPUs in one place, and the cores that they have between them.
 struct Group<'a> {
-    request: &'a CpuRequest<'a>,
-    /// Positions in the requests.
+    location: &'a Location,
+    /// Positions in the list of GPUs.
     members: Vec<usize>,
     local_cpus: CpuSet,
     near_cpus: CpuSet,
@@ -32,12 +32,12 @@ struct Group<'a> {
     extra: Vec<CpuSet>,
 }
 
-/// The CPUs for each request, in whole cores and in the order of the requests. Where those outnumber the cores they
-/// get threads, and some get nothing if there are too few of these too. The CPUs in `extra` go to the nearest request
-/// even if they are near none.
-pub(super) fn divide(topology: &Topology, requests: &[CpuRequest], extra: &CpuSet) -> Vec<CpuSet> {
-    let mut groups = groups(topology, requests);
-    for (fit, claimants, cores) in stretches(topology, &groups, extra) {
+/// The share of `pool` for the GPU at each of the `locations`, in whole cores. Where GPUs outnumber the cores they get
+/// threads, and some get nothing if there are too few of these too. The CPUs in `extra` go to the nearest GPU even if they
+/// are near none.
+pub(super) fn divide(topology: &Topology, locations: &[&Location], pool: &CpuSet, extra: &CpuSet) -> Vec<CpuSet> {
+    let mut groups = groups(topology, locations, pool);
+    for (fit, claimants, cores) in stretches(topology, &groups, pool, extra) {
         // Each core counts for the group that is poorest so far, and then they are handed out in runs.
         let mut counts = vec![0; claimants.len()];
         for _ in &cores {
@@ -50,7 +50,7 @@ pub(super) fn divide(topology: &Topology, requests: &[CpuRequest], extra: &CpuSe
         let mut cores = cores.into_iter();
         for (claimant, count) in claimants.into_iter().zip(counts) {
             let group = &mut groups[claimant];
-            let run = cores.by_ref().take(count).map(|core| core.within(group.request.pool));
+            let run = cores.by_ref().take(count);
             match fit {
                 Fit::Local => group.local.extend(run),
                 Fit::Spare => group.spare.extend(run),
@@ -58,7 +58,7 @@ pub(super) fn divide(topology: &Topology, requests: &[CpuRequest], extra: &CpuSe
             }
         }
     }
-    let mut parts = vec![CpuSet::default(); requests.len()];
+    let mut parts = vec![CpuSet::default(); locations.len()];
     for group in &groups {
         for (&member, part) in group.members.iter().zip(group.parts(topology)) {
             parts[member] = part;
@@ -67,14 +67,46 @@ pub(super) fn divide(topology: &Topology, requests: &[CpuRequest], extra: &CpuSe
     parts
 }
 
-/// In the order of their NUMA nodes.
-fn groups<'a>(topology: &Topology, requests: &'a [CpuRequest]) -> Vec<Group<'a>> {
-    let mut groups: Vec<Group> = Vec::new();
-    for (at, request @ CpuRequest { location, pool }) in requests.iter().enumerate() {
-        let is_like = |other: &CpuRequest| {
-            other.location.numa == location.numa && other.location.cpus == location.cpus && other.pool == *pool
+/// Gives a CPU to each of the `needy` parts that is empty. It gets the core of `cpus` that is left and nearest to its
+/// location, or else a core or a thread from the largest part. Only then does it share a thread, the least shared one.
+///
+/// `members` and `needy` have positions in `parts`, and only the members' parts count.
+pub(super) fn fill_empty_parts(
+    topology: &Topology,
+    parts: &mut [CpuSet],
+    members: &[usize],
+    needy: &[(usize, &Location)],
+    cpus: &CpuSet,
+) {
+    let mut left = cpus.without(&CpuSet::union(members.iter().map(|&member| &parts[member])));
+    let (mut donors, mut sharers) = (members.to_vec(), BTreeMap::<u32, usize>::new());
+    for &(at, location) in needy {
+        if !parts[at].is_empty() || cpus.is_empty() {
+            continue;
+        }
+        donors.retain(|&donor| parts[donor].len() > 1);
+        parts[at] = if !left.is_empty() {
+            topology.cores_of(&nearest(topology, location, &left)).swap_remove(0)
+        } else if let Some(&donor) = donors.iter().max_by_key(|&&donor| parts[donor].len()) {
+            let core = topology.cores_of(&parts[donor]).pop().unwrap_or_default();
+            let gift = if core == parts[donor] { core.iter().last().into_iter().collect() } else { core };
+            parts[donor] = parts[donor].without(&gift);
+            gift
+        } else {
+            let cpu = nearest(topology, location, cpus).iter().min_by_key(|cpu| sharers.get(cpu));
+            cpu.into_iter().inspect(|&cpu| *sharers.entry(cpu).or_default() += 1).collect()
         };
-        if let Some(group) = groups.iter_mut().find(|group| is_like(group.request)) {
+        left = left.without(&parts[at]);
+        donors.push(at);
+    }
+}
+
+/// In the order of their NUMA nodes.
+fn groups<'a>(topology: &Topology, locations: &[&'a Location], pool: &CpuSet) -> Vec<Group<'a>> {
+    let mut groups: Vec<Group> = Vec::new();
+    for (at, &location) in locations.iter().enumerate() {
+        let is_like = |other: &Location| other.numa == location.numa && other.cpus == location.cpus;
+        if let Some(group) = groups.iter_mut().find(|group| is_like(group.location)) {
             group.members.push(at);
             continue;
         }
@@ -82,8 +114,8 @@ fn groups<'a>(topology: &Topology, requests: &'a [CpuRequest]) -> Vec<Group<'a>>
         let local_cpus =
             if near_cpus.is_empty() { nearest(topology, location, pool) } else { location.cpus.within(pool) };
         let group =
-            Group { request, members: vec![at], local_cpus, near_cpus, local: vec![], spare: vec![], extra: vec![] };
-        groups.insert(groups.partition_point(|other| other.request.location.numa <= location.numa), group);
+            Group { location, members: vec![at], local_cpus, near_cpus, local: vec![], spare: vec![], extra: vec![] };
+        groups.insert(groups.partition_point(|other| other.location.numa <= location.numa), group);
     }
     groups
 }
@@ -99,17 +131,22 @@ pub(super) fn nearest(topology: &Topology, location: &Location, pool: &CpuSet) -
 
 /// The cores, gathered by the groups that they suit best. Those that fit best and have the fewest claimants come first,
 /// so that the rest can make up for what is uneven.
-fn stretches(topology: &Topology, groups: &[Group], extra: &CpuSet) -> Vec<(Fit, Vec<usize>, Vec<CpuSet>)> {
+fn stretches(
+    topology: &Topology,
+    groups: &[Group],
+    pool: &CpuSet,
+    extra: &CpuSet,
+) -> Vec<(Fit, Vec<usize>, Vec<CpuSet>)> {
     let mut stretches: Vec<(Fit, Vec<usize>, Vec<CpuSet>)> = Vec::new();
-    for core in topology.cores_of(&CpuSet::union(groups.iter().map(|group| group.request.pool))) {
+    for core in topology.cores_of(pool) {
         let nodes = topology.nodes_of(&core);
-        let fit = |Group { request, local_cpus, near_cpus, .. }: &Group| {
+        let fit = |Group { location, local_cpus, near_cpus, .. }: &Group| {
             if core.overlaps(local_cpus) {
                 Some(Fit::Local)
             } else if core.overlaps(near_cpus) {
                 Some(Fit::Spare)
-            } else if core.overlaps(extra) && core.overlaps(request.pool) {
-                Some(Fit::Extra(topology.distance(&nodes, request.location.numa)))
+            } else if core.overlaps(extra) {
+                Some(Fit::Extra(topology.distance(&nodes, location.numa)))
             } else {
                 None
             }
@@ -144,20 +181,23 @@ impl Group<'_> {
         let members = self.members.len();
         if near.len() >= members {
             // Each member has a part of the near cores, and those with the smaller parts get more of the others.
-            let both = cut(&near, members).into_iter().zip(cut(&self.extra, members).into_iter().rev());
+            let both = runs(&near, members).into_iter().zip(runs(&self.extra, members).into_iter().rev());
             return both.map(|(near, extra)| CpuSet::union([&near, &extra])).collect();
         }
-        let cores = [near, self.extra.clone()].concat();
-        if cores.len() >= members {
-            return cut(&cores, members);
-        }
-        let threads: Vec<CpuSet> = cores.iter().flat_map(CpuSet::iter).map(|cpu| CpuSet::from_iter([cpu])).collect();
-        cut(&threads, members)
+        cut(&[near, self.extra.clone()].concat(), members)
     }
 }
 
+/// Even pieces of `cores`, which are whole cores if there are enough, and otherwise threads.
+pub(super) fn cut(cores: &[CpuSet], pieces: usize) -> Vec<CpuSet> {
+    if cores.len() >= pieces {
+        return runs(cores, pieces);
+    }
+    runs(&Vec::from_iter(cores.iter().flat_map(CpuSet::iter).map(|cpu| CpuSet::from_iter([cpu]))), pieces)
+}
+
 /// Runs of neighbours, as even as possible, and the longer ones first.
-fn cut(units: &[CpuSet], pieces: usize) -> Vec<CpuSet> {
+fn runs(units: &[CpuSet], pieces: usize) -> Vec<CpuSet> {
     let start = |piece: usize| piece * (units.len() / pieces) + piece.min(units.len() % pieces);
     (0..pieces).map(|piece| CpuSet::union(&units[start(piece)..start(piece + 1)])).collect()
 }

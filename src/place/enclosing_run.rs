@@ -15,8 +15,8 @@ pub(super) const KEY: &str = "VISDEV_KEY";
 pub(super) const LOCAL_RANK: &str = "VISDEV_LOCAL_RANK";
 pub(super) const LOCAL_SIZE: &str = "VISDEV_LOCAL_SIZE";
 pub(super) const LAUNCHER: &str = "VISDEV_LAUNCHER";
-pub(super) const CPUS: &str = "VISDEV_CPUS";
-pub(super) const NUMA: &str = "VISDEV_NUMA";
+pub(crate) const CPUS: &str = "VISDEV_CPUS";
+pub(crate) const NUMA: &str = "VISDEV_NUMA";
 pub(super) const VARIABLES: [&str; 6] = [KEY, LOCAL_RANK, LOCAL_SIZE, LAUNCHER, CPUS, NUMA];
 
 /// What the `visdev run` around this process has chosen.

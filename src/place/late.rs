@@ -43,16 +43,21 @@ impl Request<'_> {
     /// There are none if the `present` ranks differ in their devices or options, as under `srun --gpus-per-task`.
     /// Nothing can then be said about the others.
     pub(crate) fn expected_offers(&self, present: &[Offer], missing: &[usize]) -> Vec<Offer> {
+        let Some(model) = present.iter().find(|offer| offer.terms.count > 0) else { return Vec::new() };
         let expected = |number: usize| {
-            let offer = self.assumed_offer(number, self.own_offer.size).ok()?;
-            let pool = if self.cpu_lists.is_empty() { self.own_offer.pool.clone() } else { offer.pool.clone() };
-            Some(Offer { pool, topology: present.first()?.topology, ..offer })
+            // A rank with no device knows nothing about the others' options, so it copies one of their offers.
+            let terms = Terms { prefers_near: false, ..model.terms };
+            let copy =
+                || Offer { position: number, rank: number, terms, affinity: model.pool.clone(), ..model.clone() };
+            let offer =
+                if self.terms.count == 0 { copy() } else { self.assumed_offer(number, self.own_offer.size).ok()? };
+            Some(Offer { topology: model.topology, ..offer })
         };
         let is_as_expected = |offer: &Offer| {
             offer.terms.count == 0
                 || expected(offer.position).is_some_and(|its| fingerprint(&its) == fingerprint(offer))
         };
-        if missing.is_empty() || self.terms.count == 0 || !present.iter().all(is_as_expected) {
+        if missing.is_empty() || !present.iter().all(is_as_expected) {
             return Vec::new();
         }
         missing.iter().filter_map(|&number| expected(number)).collect()
@@ -74,7 +79,8 @@ impl Request<'_> {
     /// Whether an assignment from another process names devices of this rank's own offer, and as many as it takes.
     pub(crate) fn has_offered(&self, assignment: &Assignment, job: &JobDevices) -> bool {
         let offered = assignment.devices.iter().map(|&at| Some(&self.own_offer.devices.get(at)?.key));
-        assignment.devices.len() == self.terms.count && offered.eq(job.keys_of(self.rank.number()).map(Some::<&Key>))
+        (assignment.devices.len() == self.terms.count || self.terms.keeps_own_mask)
+            && offered.eq(job.keys_of(self.rank.number()).map(Some::<&Key>))
     }
 
     /// Whether the claims leave room for this rank on the devices of its assignment.

@@ -1,6 +1,9 @@
 //! A rank's place in its job, from the variables of the launcher that started it.
 
+use std::ops::RangeInclusive;
+
 use super::{enclosing_run, slurm};
+use crate::backend::variables::masks;
 use crate::model::{Code, Env, Error, Note, Result, words};
 use crate::text::{decimal, quoted};
 
@@ -73,6 +76,10 @@ const LAUNCHERS: [(Launcher, [&str; 4]); 11] = [
 
 pub(super) const FLUX_JOB: &str = "FLUX_JOB_ID";
 const FLUX_NODES: &str = "FLUX_JOB_NNODES";
+/// Only the real torchrun sets this, and no script that imitates it.
+pub(crate) const TORCHRUN_ID: &str = "TORCHELASTIC_RUN_ID";
+/// The number of torchrun's node, and how many nodes there are.
+const TORCHRUN_NODES: [&str; 2] = ["GROUP_RANK", "GROUP_WORLD_SIZE"];
 /// The schedulers' names for a job. Flux often runs inside one of the others.
 pub(super) const JOBS: [&str; 4] = [FLUX_JOB, slurm::JOB, "PBS_JOBID", "LSB_JOBID"];
 
@@ -87,7 +94,14 @@ const OTHER_RANKS: [&str; 14] = [
 /// Whether a launcher, a scheduler or `visdev run` sets `name` to tell a process its place in a job.
 pub(crate) fn is_launcher_variable(name: &str) -> bool {
     let is_in_table = !name.is_empty() && LAUNCHERS.iter().any(|(_, names)| names.contains(&name));
-    let others = [&slurm::VARIABLES[..], &OTHER_RANKS, &JOBS, &[FLUX_NODES], &enclosing_run::VARIABLES];
+    let others = [
+        &slurm::VARIABLES[..],
+        &OTHER_RANKS,
+        &JOBS,
+        &[FLUX_NODES, TORCHRUN_ID],
+        &TORCHRUN_NODES,
+        &enclosing_run::VARIABLES,
+    ];
     is_in_table || others.iter().any(|names| names.contains(&name))
 }
 
@@ -107,7 +121,9 @@ pub(crate) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
         }
         // An outer launcher's variables are only compared, so a fault in them is no error.
         let mut outer_ones = LAUNCHERS[at + 1..].iter().filter_map(|&(outer, _)| read(env, outer).ok()?);
-        if let Some(outer) = outer_ones.find(|outer| !outer.is_alone() && !outer.agrees_with(&rank)) {
+        if let Some(outer) =
+            outer_ones.find(|outer| !outer.is_alone() && !outer.is_echo(env) && !outer.agrees_with(&rank))
+        {
             let message = format!("{rank}, but {outer}; the first is taken for the inner launcher");
             notes.push(Note::warning(Code::LAUNCHERS_DISAGREE, message));
         }
@@ -149,6 +165,7 @@ pub(super) fn read(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
     match launcher {
         // Too many scripts set a LOCAL_RANK of their own for it to be trusted alone.
         Launcher::Torchrun | Launcher::DeepSpeed if !env.has(variables(launcher)[1]) => Ok(None),
+        Launcher::Torchrun => Ok(read_variables(env, launcher)?.map(|rank| rank.with_real_local_rank(env))),
         // LOCAL_SIZE may be any program's variable, so nonsense in it is no error.
         Launcher::DeepSpeed => Ok(read_variables(env, launcher).unwrap_or(None)),
         Launcher::Slurm => Ok(read_variables(env, launcher)?.map(|rank| rank.without_dead_tasks(env))),
@@ -180,6 +197,12 @@ fn read_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
         }
     }
     Ok(Some(Rank { launcher: Some(launcher), is_numbered: true, local_rank, local_size, rank, size }))
+}
+
+/// The fewest and the most tasks that Flux may have put on a node.
+pub(super) fn flux_tasks_per_node(env: &Env) -> Option<RangeInclusive<usize>> {
+    let [tasks, nodes] = [variables(Launcher::Flux)[3], FLUX_NODES].map(|name| Some(number(env, name).ok()?? as usize));
+    Some(tasks?.checked_div(nodes?)?..=tasks?.div_ceil(nodes?))
 }
 
 pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
@@ -216,6 +239,18 @@ impl Rank {
 
     fn is_same_rank(&self, other: &Self) -> bool {
         self.local_rank == other.local_rank && self.rank.zip(other.rank).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    /// `torchrun --virtual-local-rank` gives every worker the local rank 0 and a mask of one GPU. The worker's rank in
+    /// the job still tells which of its node's workers it is.
+    fn with_real_local_rank(self, env: &Env) -> Self {
+        let real = || {
+            let [node, nodes] = TORCHRUN_NODES.map(|name| number(env, name).ok()?);
+            let local_size = self.local_size.filter(|size| size.checked_mul(nodes.unwrap_or(0)) == self.size)?;
+            self.rank?.checked_sub(node?.checked_mul(local_size)?).filter(|&rank| rank < local_size)
+        };
+        let has_one_gpu = || masks().iter().any(|name| env.get(name).is_some_and(|mask| !mask.contains(&b',')));
+        Self { local_rank: real().filter(|_| self.local_rank == 0 && has_one_gpu()).unwrap_or(self.local_rank), ..self }
     }
 
     fn without_dead_tasks(self, env: &Env) -> Self {

@@ -21,9 +21,7 @@ pub(super) fn give(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Vec<u32
 
 /// The nodes with memory and no CPUs that are nearest to `node`, apart from the GPUs' own.
 fn high_bandwidth(topology: &Topology, node: &NumaNode) -> CpuSet {
-    let is_plain_memory = |other: &NumaNode| {
-        other.cpus.is_empty() && topology.memory.contains(other.id) && !topology.of_devices.contains(other.id)
-    };
+    let is_plain_memory = |other: &NumaNode| topology.memory_only.contains(other.id);
     let with_distances = topology.numa_nodes.iter().zip(node.distances.iter().copied());
     let candidates = with_distances.filter(|&(other, distance)| is_plain_memory(other) && distance < GPU_DISTANCE);
     let least = candidates.clone().map(|(_, distance)| distance).min();
@@ -45,7 +43,9 @@ pub(super) fn check(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Result
         }
         Some(node) if node.distances.is_empty() => "the kernel's files do not tell the NUMA distances".into(),
         Some(node) => match high_bandwidth(topology, node) {
-            nearest if nearest.is_empty() => "the NUMA nodes with no CPUs are empty, or are GPUs' own".into(),
+            nearest if nearest.is_empty() => {
+                "the NUMA nodes with no CPUs are empty, have offline CPUs, or are GPUs' own".into()
+            }
             nearest => format!("its cgroup does not allow NUMA node {nearest}"),
         },
     };

@@ -51,11 +51,16 @@ pub(crate) use request::{Inputs, Purpose, Request, Resources};
 pub(crate) use states::DeviceStates;
 #[cfg(feature = "cli")]
 pub(crate) use {
-    job::JobDevices, late::KeptPlace, launcher::Rank, placement::Placement, plan::Assignment, rank::RankIdentity,
-    states::Claim,
+    job::JobDevices, late::KeptPlace, launcher::Rank, plan::Assignment, rank::RankIdentity, states::Claim,
 };
+
+use crate::advice::allocation::{SLURM_LISTS, SLURM_OTHER_NODE};
 
 /// Whether `name` bears on a pick.
 pub(crate) fn is_placement_variable(name: &str) -> bool {
-    is_launcher_variable(name) || kokkos::VARIABLES.contains(&name)
+    let allocation = [SLURM_LISTS[0], SLURM_LISTS[1], SLURM_OTHER_NODE];
+    is_launcher_variable(name)
+        || kokkos::VARIABLES.contains(&name)
+        || allocation.contains(&name)
+        || name == notes::NIC_POLICY
 }

@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::job::JobDevices;
-use super::offer::{Offer, Terms};
+use super::offer::Offer;
 use super::options::{Bind, PickOptions, Policy};
 use super::plan::Assignment;
+use super::slurm;
+use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus};
 use crate::backend;
 use crate::backend::Context;
-use crate::model::{Code, Note, Vendor};
-use crate::text::{quoted, some_of};
+use crate::model::{Code, Device, Env, Note, Vendor};
+use crate::text::{counted, quoted, some_of};
 use crate::topology::Topology;
+
+pub(super) const NIC_POLICY: &str = "MPICH_OFI_NIC_POLICY";
 
 /// What has gone amiss for these ranks.
 pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], plan: &[Assignment]) -> Vec<Note> {
@@ -31,7 +35,7 @@ pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], plan: &[Assignment
         let message = format!("the job has no CPU left near the GPU of {who}, so the nearest others are taken");
         notes.push(Note::info(Code::FEW_CPUS, message));
     }
-    if let Some((who, _)) = named(&|rank| plan[rank].shares_cores && !offers[rank].terms.has_cpu_list) {
+    if let Some((who, _)) = named(&|rank| plan[rank].shares_cores && !offers[rank].has_cpu_list()) {
         let message = format!("there are more ranks than cores near the GPU of {who}, so cores are shared");
         notes.push(Note::info(Code::FEW_CPUS, message));
     }
@@ -48,11 +52,45 @@ pub(super) fn on_job(job: &JobDevices, context: Context) -> Vec<Note> {
     unlike_models(job).into_iter().chain(crowding).collect()
 }
 
+/// Under this policy, which is the default on Frontier, Cray MPICH aborts a rank whose CPUs span NUMA nodes.
+pub(super) fn spanning_numa_nodes(
+    topology: &Topology,
+    env: &Env,
+    offers: &[Offer],
+    plan: &[Assignment],
+) -> Option<Note> {
+    env.get(NIC_POLICY).filter(|policy| policy.eq_ignore_ascii_case(b"NUMA"))?;
+    let spans = |(offer, assignment): &(&Offer, &Assignment)| {
+        offer.terms.binds_cpus && topology.nodes_of(&assignment.cpus).len() > 1
+    };
+    let (offer, assignment) = offers.iter().zip(plan).find(spans)?;
+    let message = format!(
+        "local rank {} gets CPUs {} on several NUMA nodes, so Cray MPICH will abort under {NIC_POLICY}=NUMA; set that to \
+         GPU, or ask for fewer cores with --cores-per-rank",
+        offer.position,
+        quoted(assignment.cpus.to_string())
+    );
+    Some(Note::warning(Code::SPANS_NUMA_NODES, message).about(NIC_POLICY))
+}
+
+/// Warns if all that is known of the job's GPUs is their number, and the rank sees more.
+pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<Note> {
+    let has_list = SLURM_LISTS.iter().any(|name| context.env.has(name));
+    let allotted = slurm::gpus_on_node(context.env).filter(|_| !has_list && may_be_outside_slurms_gpus(context))?;
+    let cards = BTreeSet::from_iter(listed.iter().map(|device| device.info.pci)).len();
+    let message = format!(
+        "Slurm gave this job {} here, but it sees {cards} and nothing tells which are its own, so it may take another \
+         job's; keep the mask that Slurm sets, and leave out --gpu-bind=none",
+        counted(allotted, "GPU")
+    );
+    (cards > allotted).then(|| Note::warning(Code::NOT_ALLOTTED, message))
+}
+
 /// For a rank that counts cores where the node does not name them.
-pub(super) fn guessed_cores(topology: &Topology, terms: Terms) -> Option<Note> {
+pub(super) fn guessed_cores(topology: &Topology, options: &PickOptions) -> Option<Note> {
     let message = "this node's files do not tell which CPUs share a core, so two ranges of equal length are taken for \
                    each other's threads, and any other CPU for a core";
-    (topology.are_cores_guessed && (terms.no_smt || terms.cores.is_some()))
+    (topology.are_cores_guessed && (options.no_smt || options.cores_per_rank.is_some()))
         .then(|| Note::warning(Code::CORES_UNKNOWN, message))
 }
 

@@ -4,7 +4,7 @@
 //! An offer travels as one line of text. The rank's fields come first, and then each device after a tab:
 //!
 //! ```text
-//! offer3;1;4;5;5;closest;1;;1;00000000;0-19;0-79;0-1;;;7215;2   0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0   ...
+//! offer3;1;4;5;5;closest;1;;;1;0000000;0-19;4;0-79;0-1;0-1;;;7215;2   0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0   ...
 //! ```
 
 use std::fmt;
@@ -42,9 +42,30 @@ pub(crate) struct Offer {
     pub(super) affinity: CpuSet,
     /// The CPUs and the NUMA nodes that the rank's own may be taken from.
     pub(super) pool: CpuSet,
+    pub(super) pool_kind: PoolKind,
     pub(super) memory: CpuSet,
+    /// The job's GPUs as far as this rank knows them, as positions in the topology's devices.
+    pub(super) job_gpus: CpuSet,
     /// The fingerprint of its topology.
     pub(super) topology: u64,
+}
+
+/// Where a rank's pool of CPUs comes from. Pools are divided in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum PoolKind {
+    /// `visdev run` has given the pool to this rank alone, so the pool is not divided again.
+    Kept,
+    /// The user has given the pool with `--cpus`.
+    List,
+    /// The pool is the affinity of a process that no launcher has started, as under `taskset`.
+    OwnAffinity,
+    /// The pool is the rank's affinity, because nothing else marks its job's CPUs.
+    JobAffinity,
+    Cpuset,
+}
+
+impl PoolKind {
+    const ALL: [Self; 5] = [Self::Kept, Self::List, Self::OwnAffinity, Self::JobAffinity, Self::Cpuset];
 }
 
 /// The part of a rank's request that the other ranks must know.
@@ -54,6 +75,8 @@ pub(super) struct Terms {
     /// How many devices the rank takes.
     pub count: usize,
     pub cores: Option<usize>,
+    /// How many CPUs Slurm was asked to give the rank.
+    pub slurm_cpus: Option<usize>,
     /// The user gave the devices and their order.
     pub is_map: bool,
     /// How many of the user's ranks and programs may be on each of its devices, counting this rank. `None` is any number.
@@ -62,10 +85,8 @@ pub(super) struct Terms {
     pub prefers_near: bool,
     /// The program may choose its device by itself, so a claim must not move the rank to another device.
     pub is_pinned: bool,
-    /// The pool is a list of CPUs that the user gave.
-    pub has_cpu_list: bool,
-    /// `visdev run` has given the pool to this rank alone, so the pool is not divided again.
-    pub keeps_cpus: bool,
+    /// The rank takes all its devices if no other rank sees any of them, as under Flux.
+    pub keeps_own_mask: bool,
     /// The rank will be bound to the CPUs that it gets.
     pub binds_cpus: bool,
     pub no_smt: bool,
@@ -114,6 +135,11 @@ impl Candidate {
 }
 
 impl Offer {
+    /// Whether the user or an enclosing `run` has named the rank's CPUs.
+    pub(super) fn has_cpu_list(&self) -> bool {
+        self.pool_kind <= PoolKind::List
+    }
+
     /// Whether the rank takes several devices and has a choice, so that links can change which it gets.
     pub(crate) fn chooses_a_set(&self) -> bool {
         (2..card_count(&self.devices)).contains(&self.terms.count)
@@ -175,13 +201,20 @@ pub(super) fn are_complete(offers: &[Offer]) -> bool {
 impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rank, size, job_rank, comm_rank, terms, devices, preferred, affinity, pool, memory, .. } = self;
+        let Terms { policy, count, cores, slurm_cpus, limit, .. } = terms;
         let flags = [
-            terms.is_map, terms.prefers_near, terms.is_pinned, terms.has_cpu_list, terms.keeps_cpus, terms.binds_cpus,
-            terms.no_smt, terms.hbm,
+            terms.is_map, terms.prefers_near, terms.is_pinned, terms.keeps_own_mask, terms.binds_cpus, terms.no_smt,
+            terms.hbm,
         ];
         write!(f, "{VERSION};{rank};{};{};{comm_rank}", join(size, ""), join(job_rank, ""))?;
-        write!(f, ";{};{};{};{}", terms.policy, terms.count, join(terms.cores, ""), join(terms.limit, ""))?;
-        write!(f, ";{};{affinity};{pool};{memory}", join(flags.map(u8::from), ""))?;
+        write!(f, ";{policy};{count};{};{};{}", join(cores, ""), join(slurm_cpus, ""), join(limit, ""))?;
+        write!(
+            f,
+            ";{};{affinity};{};{pool};{memory};{}",
+            join(flags.map(u8::from), ""),
+            self.pool_kind as u8,
+            self.job_gpus
+        )?;
         write!(f, ";{};{};{};{}", join(preferred, ","), join(&self.links, ","), self.topology, devices.len())?;
         for Candidate { key, pci, index, uuid, kfd_node, model, is_fallback_tile } in devices.iter() {
             let key = key.as_str();
@@ -220,10 +253,11 @@ pub(crate) fn read(lines: &[String]) -> Result<Vec<Offer>> {
 }
 
 fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer> {
-    let [version, rank, size, job_rank, comm_rank, policy, count, cores, limit, flags, rest @ ..] = fields::<17>(text)?;
-    let [affinity, pool, memory, preferred, links, topology, length] = rest;
+    let [version, rank, size, job_rank, comm_rank, policy, count, cores, slurm_cpus, limit, rest @ ..] =
+        fields::<20>(text)?;
+    let [flags, affinity, pool_kind, pool, memory, job_gpus, preferred, links, topology, length] = rest;
     let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
-    let [is_map, prefers_near, is_pinned, has_cpu_list, keeps_cpus, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
+    let [is_map, prefers_near, is_pinned, keeps_own_mask, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
     let number = |text: &str| decimal(text).filter(|&number| number <= limits::RANKS);
     let position_in_devices = |at: &str| decimal(at).filter(|&at| at < devices.len());
     let offer = Offer {
@@ -236,12 +270,12 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
             policy: policy.parse().ok()?,
             count: number(count)?,
             cores: optional(cores, decimal)?,
+            slurm_cpus: optional(slurm_cpus, decimal)?,
             is_map,
             limit: optional(limit, decimal)?,
             prefers_near,
             is_pinned,
-            has_cpu_list,
-            keeps_cpus,
+            keeps_own_mask,
             binds_cpus,
             no_smt,
             hbm,
@@ -250,7 +284,9 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
         links: links.split_terminator(',').map(LinkWidth::parse).collect::<Option<_>>()?,
         affinity: CpuSet::parse(affinity)?,
         pool: CpuSet::parse(pool)?,
+        pool_kind: *PoolKind::ALL.get(decimal::<usize>(pool_kind)?)?,
         memory: CpuSet::parse(memory)?,
+        job_gpus: CpuSet::parse(job_gpus)?,
         topology: decimal(topology)?,
         devices,
     };

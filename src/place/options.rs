@@ -66,6 +66,8 @@ pub struct PickOptions {
     pub(crate) offers: Option<Vec<String>>,
     /// `--bind-cpus` was given, so the rank will run on the CPUs that it gets and not on its present ones.
     pub(crate) binds_cpus: bool,
+    /// The tool's way to ask the kernel for the cpuset. The library may not change an affinity, so it reads the cgroup's files.
+    pub(crate) ask_cpuset: Option<fn() -> Option<CpuSet>>,
 }
 
 impl PickOptions {
@@ -135,7 +137,8 @@ impl PickOptions {
         Self { devices_per_rank: Some(count), ..self }
     }
 
-    /// Gives each rank only the first so many cores of its share. A share with fewer is an error.
+    /// Gives each rank exactly so many cores: those of its share first, and then the nearest that the job does not use. It is
+    /// an error if the job has too few.
     #[must_use]
     pub fn cores_per_rank(self, count: u32) -> Self {
         Self { cores_per_rank: Some(count), ..self }

@@ -28,11 +28,8 @@ pub(super) fn note(context: Context) -> Note {
     } else {
         "`visdev run --bind none` with VISDEV_ORDINAL"
     };
-    let (cause, cure) = if context.node.gpus.iter().all(|gpu| gpu.is_granted()) {
-        ("a mask", "give every rank all of the job's GPUs, as with Slurm's --gpu-bind=none")
-    } else {
-        ("a cgroup or a container", "ask for GPUs by the node and not by the task")
-    };
+    let cause = if context.node.gpus.iter().all(|gpu| gpu.is_granted()) { "a mask" } else { "a cgroup or a container" };
+    let cure = "ask for GPUs by the node and not by the task";
     let message = format!("{cause} hides other ranks' GPUs, which can break GPU IPC; {cure}, and use {binding}");
     Note::info(Code::PEERS_HIDDEN, message)
 }

@@ -1,19 +1,19 @@
 //! The one entry point of placement, [`place`], and the picks that are made from its result.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 use std::sync::Arc;
 
 use super::job::JobDevices;
 use super::launcher::Rank;
-use super::offer::{Candidate, Offer, Terms};
+use super::offer::{self, Candidate, Offer, Terms};
 use super::options::{Bind, Policy};
 use super::pick::Pick;
 use super::plan::{Assignment, plan};
 use super::request::{Request, cpu_list_of};
 use super::states::DeviceStates;
-use super::{notes, peers, sharing};
+use super::{devices, notes, peers, sharing};
 use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, Note, Result};
 use crate::text::{Text, escaped};
 
@@ -47,7 +47,7 @@ pub(crate) struct Placement<'a> {
 /// is refused only for its own devices.
 pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &DeviceStates) -> Result<Placement<'a>> {
     let (offers, own): (Cow<[Offer]>, usize) = match peers {
-        Peers::Exchanged(offers) => (offers.into(), own_position(request, offers)?),
+        Peers::Exchanged(offers) => (with_own_masks_kept(offers), own_position(request, offers)?),
         Peers::Assumed(ranks) => (assumed_offers(request, ranks)?.into(), request.rank.number()),
         // A size of 1 would say that the node has no other ranks, whose CPUs must be left alone.
         Peers::Unknown => (vec![lone_offer(request, request.rank.ranks_on_node().filter(|&size| size > 1))].into(), 0),
@@ -65,7 +65,7 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
 
     let judged = if is_exchanged { 0..offers.len() } else { own..own + 1 };
     sharing::check_together(&offers[judged.clone()], &assignments[judged.clone()], states)?;
-    judged.into_iter().try_for_each(|rank| assignments[rank].check(request.topology, &offers[rank]))?;
+    judged.into_iter().try_for_each(|rank| assignments[rank].check(request.topology, &offers, rank))?;
 
     notes.extend(sharing::beside_missing_ranks(&offers, own).filter(|_| is_exchanged && request.is_partial_group));
     let job = JobDevices::new(&offers, &assignments, states, is_exchanged);
@@ -102,6 +102,24 @@ fn own_position(request: &Request, offers: &[Offer]) -> Result<usize> {
     own.ok_or_else(|| Error::argument(format!("offer {number} is not this rank's own")))
 }
 
+/// Flux may give each task GPUs of its own, or all the tasks the job's GPUs. Only the offers together tell which.
+fn with_own_masks_kept(offers: &[Offer]) -> Cow<'_, [Offer]> {
+    let mut offers = Cow::Borrowed(offers);
+    if offers.iter().any(|offer| offer.terms.keeps_own_mask) && offer::are_complete(&offers) {
+        let all_cards =
+            |offer: &Offer| (0..offer.devices.len()).filter(|&at| !offer.devices[at].is_fallback_tile).collect();
+        let cards: Vec<Vec<usize>> = offers.iter().map(all_cards).collect();
+        let overlapping: BTreeSet<usize> =
+            devices::shared(&offers, &cards).into_iter().flat_map(|(_, ranks)| ranks).collect();
+        for (rank, offer) in offers.to_mut().iter_mut().enumerate() {
+            if offer.terms.keeps_own_mask && !overlapping.contains(&rank) {
+                offer.terms.count = cards[rank].len();
+            }
+        }
+    }
+    offers
+}
+
 /// The rank's own offer, for a plan that is made with no exchange.
 fn lone_offer(request: &Request, size: Option<usize>) -> Offer {
     let mut offer = Offer { size, ..request.own_offer.clone() };
@@ -119,11 +137,9 @@ fn assumed_offers(request: &Request, ranks: usize) -> Result<Vec<Offer>> {
         }
         let mut offer = request.assumed_offer(number, size)?;
         offer.terms.prefers_near &= request.knows_all_bindings();
-        match request.cpu_lists.len() {
-            0 => offer.pool = request.own_offer.pool.clone(),
-            // A single list may be this rank's alone, so the others' CPUs are not known.
-            1 => offer.pool = CpuSet::default(),
-            _ => {}
+        // A single list may be this rank's alone, so the others' CPUs are not known.
+        if request.cpu_lists.len() == 1 {
+            offer.pool = CpuSet::default();
         }
         Ok(offer)
     };
@@ -248,6 +264,7 @@ impl Request<'_> {
             notes.push(peers::note(self.context));
         }
         notes.extend(notes::on_job(job, self.context));
+        notes.extend(notes::spanning_numa_nodes(self.topology, self.context.env, offers, assignments));
         notes
     }
 }

@@ -23,9 +23,9 @@ pub(crate) struct Assignment {
 
 impl Assignment {
     /// Refuses a rank that gets less than the cores or the memory that it asks for.
-    pub(super) fn check(&self, topology: &Topology, offer: &Offer) -> Result<()> {
-        cpus::check(topology, offer, &self.cpus)?;
-        memory::check(topology, offer, &self.cpus)
+    pub(super) fn check(&self, topology: &Topology, offers: &[Offer], rank: usize) -> Result<()> {
+        cpus::check(topology, offers, rank, &self.cpus)?;
+        memory::check(topology, &offers[rank], &self.cpus)
     }
 
     /// Whether none of the CPUs that the rank will run on is near any of its devices.
@@ -42,13 +42,13 @@ pub(super) fn plan(topology: &Topology, offers: &[Offer], states: &DeviceStates)
     let unknown = Topology::default();
     let chosen = devices::choose(if is_agreed { topology } else { &unknown }, offers, states);
 
-    let given = cpus::give(topology, offers, &chosen, states);
+    let given = cpus::give(topology, offers, &chosen);
     let shares_cores = cpus::on_shared_cores(topology, &given);
     let mut assignments = Vec::new();
     for (((offer, devices), cpus), shares_cores) in offers.iter().zip(chosen).zip(given).zip(shares_cores) {
         assignments.push(Assignment {
             memory: memory::give(topology, offer, &cpus),
-            has_far_cpus: !offer.terms.has_cpu_list && cpus.is_apart_from(&near_cpus(topology, offer, &devices)),
+            has_far_cpus: !offer.has_cpu_list() && cpus.is_apart_from(&near_cpus(topology, offer, &devices)),
             devices,
             cpus,
             shares_cores,

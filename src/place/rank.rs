@@ -1,10 +1,13 @@
 //! Works out which rank a request is for, from the options and from the launcher's variables.
 
 use super::launcher::{self, Launcher, Rank};
+use super::offer::PoolKind;
 use super::options::{Bind, PickOptions, Policy};
 use super::{kokkos, slurm};
-use crate::model::{Code, Env, Error, Note, Result};
+use crate::backend::variables;
+use crate::model::{Code, CpuSet, Env, Error, Note, Result};
 use crate::text::escaped;
+use crate::topology::Topology;
 
 /// Who a process is in its job.
 #[derive(Default)]
@@ -57,30 +60,47 @@ impl RankIdentity {
             .then(|| (by_launcher.number(), by_launcher.min_local_size().max(group_size as usize)))
     }
 
-    /// How many of the `seen` devices the rank takes by default: one, or all that Slurm was asked to give each task.
+    /// How many of the `seen` devices the rank takes by default: one, or all that the scheduler gives each task.
     pub(super) fn default_device_count(&self, options: &PickOptions, seen: usize, env: &Env) -> usize {
-        let wants_one =
-            options.devices.is_some() || options.policy == Some(Policy::Kokkos) || options.bind == Some(Bind::Rank);
-        let Some(per_task) = slurm::gpus_per_task(env).filter(|_| !wants_one) else { return 1 };
+        let ranks = self.rank.min_local_size();
         match self.rank.launcher {
-            _ if self.is_slurm_task => per_task.min(seen),
+            _ if wants_one_device(options) => 1,
+            _ if self.is_slurm_task => slurm::gpus_per_task(env, ranks).unwrap_or(1).min(seen),
             // An MPI launcher in a batch script starts the tasks in srun's place, and they see all of the job's GPUs.
-            Some(Launcher::OpenMpi | Launcher::Hydra | Launcher::Mvapich | Launcher::Mvapich2)
-                if seen >= per_task * self.rank.min_local_size() =>
-            {
-                per_task
+            // Slurm's count of GPUs is then that of the launcher's own step, so it says nothing.
+            Some(Launcher::OpenMpi | Launcher::Hydra | Launcher::Mvapich | Launcher::Mvapich2) => {
+                slurm::gpus_per_task(env, 0).filter(|per_task| seen >= per_task * ranks).unwrap_or(1)
             }
+            // Flux gives every task at least one GPU, so a mask that the tasks have in common has one for each of them.
+            Some(Launcher::Flux) if self.may_have_own_mask(options, env) => launcher::flux_tasks_per_node(env)
+                .filter(|tasks| *tasks.end() == 1 || seen < *tasks.start())
+                .map_or(1, |_| seen),
             _ => 1,
         }
     }
 
-    /// Whether the process's affinity is all that marks its job's CPUs. An MPI launcher's binding marks only one rank's.
-    pub(super) fn affinity_marks_job(&self, env: &Env) -> bool {
-        env.has(launcher::FLUX_JOB)
-            || matches!(
-                self.by_launcher.launcher,
-                None | Some(Launcher::Flux | Launcher::Torchrun | Launcher::DeepSpeed)
-            )
+    /// Whether the rank is a task of Flux whose mask may have GPUs that are its alone, which it then keeps.
+    pub(super) fn may_have_own_mask(&self, options: &PickOptions, env: &Env) -> bool {
+        let has_mask = variables::masks().iter().any(|name| env.has(name));
+        self.rank.launcher == Some(Launcher::Flux)
+            && has_mask
+            && options.devices_per_rank.is_none()
+            && !wants_one_device(options)
+    }
+
+    /// What marks the job's CPUs, if its process is bound to fewer than the `cpuset` has.
+    ///
+    /// An MPI launcher's binding marks only one rank's CPUs. So does Slurm's, unless Slurm makes no cpuset for the job.
+    pub(super) fn pool_kind(&self, env: &Env, topology: &Topology, cpuset: &CpuSet) -> PoolKind {
+        let lacks_own_cpuset = |cpus: usize| cpus < cpuset.len() && cpus != topology.cores_of(cpuset).len();
+        match self.by_launcher.launcher {
+            _ if env.has(launcher::FLUX_JOB) || slurm::cpus_on_node(env).is_some_and(lacks_own_cpuset) => {
+                PoolKind::JobAffinity
+            }
+            Some(Launcher::Flux | Launcher::Torchrun | Launcher::DeepSpeed) => PoolKind::JobAffinity,
+            Some(_) => PoolKind::Cpuset,
+            None => PoolKind::OwnAffinity,
+        }
     }
 
     /// The scheduler's name for the job. It includes the step only for Slurm's own tasks, since the ranks of another
@@ -114,6 +134,10 @@ impl Rank {
     pub(super) fn has_peers(&self) -> bool {
         self.is_numbered && !self.is_alone()
     }
+}
+
+fn wants_one_device(options: &PickOptions) -> bool {
+    options.devices.is_some() || options.policy == Some(Policy::Kokkos) || options.bind == Some(Bind::Rank)
 }
 
 /// Kokkos knows fewer launchers than visdev, so it may find another local rank.

@@ -8,12 +8,13 @@ use super::choices::{self, Choices, Unlisted};
 use super::enclosing_run::EnclosingRun;
 use super::launcher::Rank;
 use super::links::LinkWidth;
-use super::offer::{self, Offer, Terms};
+use super::offer::{self, Candidate, Offer, PoolKind, Terms};
 use super::options::{Bind, PickOptions, Policy};
 use super::rank::RankIdentity;
 use super::{kokkos, notes, slurm};
+use crate::advice::allocation::Allocation;
 use crate::backend::{Context, sycl};
-use crate::model::{Code, CpuSet, Device, Env, Error, Note, Result, Severity};
+use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, Note, Result, Severity};
 use crate::text::{counted, quoted};
 use crate::topology::Topology;
 
@@ -117,6 +118,7 @@ impl<'a> Request<'a> {
             (None, Some(run)) => run.devices.len(),
             (None, None) => identity.default_device_count(options, listed.len().max(1), env),
         };
+        let allocation = Allocation::read(context)?;
         let choices = if count == 0 {
             Choices::none()
         } else {
@@ -125,7 +127,7 @@ impl<'a> Request<'a> {
             let seen = if count == 1 { [listed, &unlisted.spare_instances].concat() } else { listed.to_vec() };
             let mut named = match &run {
                 Some(run) => run.devices.clone(),
-                None => choices::named(context, options, &seen, &unlisted.tiles)?,
+                None => choices::named(env, options, allocation.as_ref(), &seen, &unlisted.tiles)?,
             };
             // Without a local size, the lower ranks will have taken whole cards.
             let may_split_cards = count == 1 && own_run.is_none() && (rank.ranks_on_node().is_some() || is_group);
@@ -139,19 +141,21 @@ impl<'a> Request<'a> {
         // 3. On what terms?
         let limit = if own_run.is_some() { None } else { sharing_limit(options, env, rank, purpose) };
         let may_share = limit != Some(1);
+        // CPUs that the user or an enclosing `run` has named are not cut down by Slurm's variables.
+        let follows_slurm = cpu_lists.is_empty() && own_run.is_none();
         let terms = Terms {
             policy,
             count,
             cores: options.cores_per_rank.map(|cores| cores as usize),
+            slurm_cpus: slurm::cpus_per_task(env).filter(|_| follows_slurm && identity.is_slurm_task),
             is_map: options.devices.is_some() || policy == Policy::Kokkos,
             limit,
             // Groups that pick separately stay apart only as long as each rank takes the device of its number.
             prefers_near: beyond_group.is_none() && may_leave_round_robin(options, may_share, context),
             is_pinned: options.bind == Some(Bind::None) || policy == Policy::Kokkos,
-            has_cpu_list: !cpu_lists.is_empty(),
-            keeps_cpus: false,
+            keeps_own_mask: own_run.is_none() && identity.may_have_own_mask(options, env),
             binds_cpus: options.binds_cpus,
-            no_smt: options.no_smt,
+            no_smt: options.no_smt || follows_slurm && slurm::wants_no_smt(env),
             hbm: options.hbm,
         };
         let kokkos_choice = match purpose {
@@ -162,18 +166,24 @@ impl<'a> Request<'a> {
 
         // 4. What does the rank offer?
         let (number, size) = beyond_group.map_or((rank.number(), rank.ranks_on_node()), |(at, size)| (at, Some(size)));
-        let template = OfferTemplate { choices: &choices, terms, kokkos_choice, cpu_lists: &cpu_lists, resources };
+        let job_gpus = job_gpus(topology, listed, allocation.as_ref());
+        let template =
+            OfferTemplate { choices: &choices, terms, kokkos_choice, cpu_lists: &cpu_lists, resources, job_gpus };
         let mut own_offer = template.offer(rank.number(), number, size, is_group)?;
         own_offer.job_rank = rank.rank;
+        if let Some(allocation) = allocation.as_ref().filter(|_| policy == Policy::Kokkos) {
+            let is_allotted = |device: &Candidate| allocation.contains(&device.info());
+            own_offer.devices.iter().all(is_allotted).then_some(()).ok_or_else(|| choices::outside(allocation))?;
+        }
         if own_offer.chooses_a_set() {
             let cards: Vec<&Device> = choices.devices.iter().filter(|device| device.part().is_none()).collect();
             own_offer.links = (inputs.read_links)(&cards);
         }
         own_offer.comm_rank = options.comm_rank.or(rank.rank).unwrap_or(rank.local_rank);
-        if terms.has_cpu_list {
+        if own_offer.has_cpu_list() {
             check_allowed(&own_offer.pool, resources, topology)?;
         } else {
-            add_binding(&mut own_offer, terms, resources, identity.affinity_marks_job(env));
+            add_binding(&mut own_offer, terms, resources, identity.pool_kind(env, topology, &resources.cpus));
             own_run.inspect(|run| keep_cpus_of(run, &mut own_offer));
         }
 
@@ -208,8 +218,15 @@ impl<'a> Request<'a> {
     /// The offer of local rank `number`, assuming that it sees the same devices as this rank and has the same options.
     pub(super) fn assumed_offer(&self, number: usize, size: Option<usize>) -> Result<Offer> {
         let Self { choices, terms, kokkos_choice, cpu_lists, resources, .. } = self;
-        let template = OfferTemplate { choices, terms: *terms, kokkos_choice: *kokkos_choice, cpu_lists, resources };
-        Ok(Offer { links: self.own_offer.links.clone(), ..template.offer(number, number, size, false)? })
+        let (own, job_gpus) = (&self.own_offer, self.own_offer.job_gpus.clone());
+        let template =
+            OfferTemplate { choices, terms: *terms, kokkos_choice: *kokkos_choice, cpu_lists, resources, job_gpus };
+        let offer = Offer { links: own.links.clone(), ..template.offer(number, number, size, false)? };
+        Ok(if cpu_lists.is_empty() {
+            Offer { pool: own.pool.clone(), pool_kind: own.pool_kind, ..offer }
+        } else {
+            offer
+        })
     }
 
     /// The offers that the ranks of a [preview](Purpose::Preview) would exchange.
@@ -234,6 +251,7 @@ struct OfferTemplate<'a> {
     kokkos_choice: Option<usize>,
     cpu_lists: &'a [CpuSet],
     resources: &'a Resources,
+    job_gpus: CpuSet,
 }
 
 impl OfferTemplate<'_> {
@@ -261,20 +279,23 @@ impl OfferTemplate<'_> {
                 preferred = own.to_vec();
             }
         }
-        let cpus = cpu_list_of(self.cpu_lists, position).unwrap_or(&self.resources.cpus);
+        let list = cpu_list_of(self.cpu_lists, position);
+        let cpus = list.unwrap_or(&self.resources.cpus);
         Ok(Offer {
             position,
             rank: number,
             size,
             job_rank: None,
             comm_rank: position as u32,
-            terms: Terms { prefers_near: self.terms.prefers_near && self.terms.has_cpu_list, ..self.terms },
+            terms: Terms { prefers_near: self.terms.prefers_near && list.is_some(), ..self.terms },
             devices,
             preferred,
             links: Vec::new(),
             affinity: cpus.clone(),
             pool: cpus.clone(),
+            pool_kind: if list.is_some() { PoolKind::List } else { PoolKind::Cpuset },
             memory: self.resources.memory.clone(),
+            job_gpus: self.job_gpus.clone(),
             topology: 0,
         })
     }
@@ -341,22 +362,32 @@ fn may_leave_round_robin(options: &PickOptions, may_share: bool, context: Contex
     can_follow && options.policy.is_none() && options.devices.is_none()
 }
 
-/// Puts the CPUs that the process is bound to into its offer.
-fn add_binding(offer: &mut Offer, terms: Terms, resources: &Resources, affinity_marks_job: bool) {
+/// The job's GPUs, as positions in the topology's devices: its allocation, or else all that the rank sees.
+fn job_gpus(topology: &Topology, listed: &[Device], allocation: Option<&Allocation>) -> CpuSet {
+    let devices: Vec<&DeviceInfo> = match allocation {
+        Some(allocation) => allocation.devices.iter().collect(),
+        None => listed.iter().map(|device| &device.info).collect(),
+    };
+    devices.into_iter().flat_map(|device| topology.devices_at(device.pci, device.part)).map(|at| at as u32).collect()
+}
+
+/// Puts the CPUs that the process is bound to into its offer. `kind` says whether those mark the job's CPUs.
+fn add_binding(offer: &mut Offer, terms: Terms, resources: &Resources, kind: PoolKind) {
     let Resources { affinity, is_bound, cpus, .. } = resources;
     if *is_bound && affinity.overlaps(cpus) {
         offer.affinity = affinity.clone();
-        offer.pool = if affinity_marks_job { affinity.within(cpus) } else { cpus.clone() };
+        if kind != PoolKind::Cpuset {
+            (offer.pool, offer.pool_kind) = (affinity.within(cpus), kind);
+        }
         // A launcher's binding says nothing about where the rank will run once `--bind-cpus` has replaced it.
-        offer.terms.prefers_near = terms.prefers_near && (affinity_marks_job || !terms.binds_cpus);
+        offer.terms.prefers_near = terms.prefers_near && (kind != PoolKind::Cpuset || !terms.binds_cpus);
     }
 }
 
 /// Makes the offer of a rank that `run` has placed ask for exactly the CPUs and memory that `run` gave it.
 fn keep_cpus_of(run: &EnclosingRun, offer: &mut Offer) {
     let Some(cpus) = &run.cpus else { return };
-    offer.pool = cpus.clone();
-    (offer.terms.has_cpu_list, offer.terms.keeps_cpus) = (true, true);
+    (offer.pool, offer.pool_kind) = (cpus.clone(), PoolKind::Kept);
     if let Some(memory) = run.memory.as_ref().filter(|_| !offer.terms.hbm) {
         offer.memory = memory.clone();
     }
@@ -384,7 +415,10 @@ fn request_notes(
     notes.retain(|note| note.code != Code::FILTERS_AGAIN);
     notes.extend(sycl::filter_note(context.runtime, env).map(|note| Note { severity: Severity::Warning, ..note }));
     notes.extend(kokkos::filter_warning(env).filter(|_| terms.policy != Policy::Kokkos));
-    notes.extend(notes::guessed_cores(topology, terms));
+    notes.extend(notes::guessed_cores(topology, options));
+    notes.extend(
+        inputs.listed.iter().filter(|_| terms.count > 0).find_map(|listed| notes::more_than_allotted(*context, listed)),
+    );
     let seen = inputs.listed.as_ref().map_or(0, |listed| listed.len());
     if identity.is_slurm_task && !is_placed && slurm::are_its_own(env, ranks, seen) {
         notes.extend(notes::dropped(options, terms.count, seen));

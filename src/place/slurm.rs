@@ -20,9 +20,12 @@ const BINDING: &str = "SLURMD_TRES_BIND";
 const TASKS_PER_GPU: [&str; 2] = ["SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES"];
 const SHARDS: &str = "SLURM_SHARDS_ON_NODE";
 const MPS_SHARE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
-pub(super) const VARIABLES: [&str; 14] = [
-    TASKS, TASKS_PER_NODE, NODE, PTY, TASK_PROCESS, STEP, GPUS_ON_NODE, GPUS_PER_TASK, RESOURCES_PER_TASK, BINDING,
-    TASKS_PER_GPU[0], TASKS_PER_GPU[1], SHARDS, MPS_SHARE,
+const CPUS_PER_TASK: &str = "SLURM_CPUS_PER_TASK";
+const CPUS_ON_NODE: &str = "SLURM_CPUS_ON_NODE";
+const THREADS_PER_CORE: &str = "SLURM_THREADS_PER_CORE";
+pub(super) const VARIABLES: [&str; 17] = [
+    CPUS_PER_TASK, CPUS_ON_NODE, THREADS_PER_CORE, TASKS, TASKS_PER_NODE, NODE, PTY, TASK_PROCESS, STEP, GPUS_ON_NODE,
+    GPUS_PER_TASK, RESOURCES_PER_TASK, BINDING, TASKS_PER_GPU[0], TASKS_PER_GPU[1], SHARDS, MPS_SHARE,
 ];
 
 /// A step that is started from the shell of `srun --pty` inherits that variable, but its tasks have no terminal.
@@ -47,16 +50,38 @@ pub(super) fn job_and_step(env: &Env) -> Option<String> {
     Some(format!("{}.{}", text(env, JOB)?, decimal::<i32>(text(env, STEP)?)?))
 }
 
-/// How many GPUs Slurm was asked to give each task.
-pub(crate) fn gpus_per_task(env: &Env) -> Option<usize> {
+/// The N of `--cpus-per-task=N`. A batch script's ranks inherit it too, though it is not theirs.
+pub(super) fn cpus_per_task(env: &Env) -> Option<usize> {
+    count(env, CPUS_PER_TASK).filter(|&cpus| cpus > 0).map(|cpus| cpus as usize)
+}
+
+/// How many CPUs the job has on this node. Some sites' Slurm counts cores here.
+pub(super) fn cpus_on_node(env: &Env) -> Option<usize> {
+    count(env, CPUS_ON_NODE).map(|cpus| cpus as usize)
+}
+
+/// Whether the job has asked for one thread of each core, as by `--hint=nomultithread`. Its cpuset still has them all.
+pub(super) fn wants_no_smt(env: &Env) -> bool {
+    count(env, THREADS_PER_CORE) == Some(1)
+}
+
+/// How many GPUs Slurm was asked to give each of the step's `tasks` on this node.
+///
+/// A job that is submitted from a step inherits that step's variables. So a number does not count if the step has too
+/// few GPUs for it.
+pub(crate) fn gpus_per_task(env: &Env, tasks: usize) -> Option<usize> {
     let by_binding = gpu_binding(env).and_then(|binding| decimal(binding.strip_prefix("per_task:")?));
     // As in `cpu=4,gres/gpu:a100=2`. Older versions write `gres:gpu:a100:2`.
     let by_resources = || {
         let gpus = text(env, RESOURCES_PER_TASK)?.split(',').filter_map(gpu_request);
         gpus.map(|request| decimal::<u16>(request.rsplit([':', '=']).next()?).map(u32::from)).sum::<Option<u32>>()
     };
-    let gpus = by_binding.or_else(|| by_resources().filter(|&gpus| gpus > 0)).or_else(|| count(env, GPUS_PER_TASK));
-    gpus.filter(|&gpus| gpus > 0).map(|gpus| gpus as usize)
+    let is_possible = |&gpus: &usize| gpus > 0 && gpus_on_node(env).is_none_or(|on_node| tasks * gpus <= on_node);
+    [by_binding, by_resources(), count(env, GPUS_PER_TASK)]
+        .into_iter()
+        .flatten()
+        .map(|gpus| gpus as usize)
+        .find(is_possible)
 }
 
 /// Whether the counts show that the `seen` devices of one of so many `ranks` are its own.

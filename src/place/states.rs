@@ -48,11 +48,6 @@ impl DeviceStates {
         self.claims.iter().filter(|claim| claim.key.collides(key))
     }
 
-    /// Whether another program is on the device, or is about to be.
-    pub(super) fn is_taken(&self, key: &Key) -> bool {
-        self.load(key).programs > 0 || key.collides_with_any(&self.busy)
-    }
-
     pub(super) fn load(&self, key: &Key) -> Load {
         Load {
             programs: if key.collides_with_any(&self.awaited) { Load::FULL } else { self.claims_on(key).count() },

@@ -55,11 +55,15 @@ impl Query {
             nic::hops_to(&mut reader, card.pci);
         }
         bus::gpus(&mut reader);
-        nic::read(&mut reader, &mut Vec::new());
-        let (numa_nodes, online) = (cpus::numa_nodes(&mut reader, &[]), cpus::online(&mut reader));
-        cpus::cores(&mut reader, &numa_nodes, &online.unwrap_or_default());
-        cpus::with_memory(&mut reader);
-        cpus::of_devices(&mut reader, &numa_nodes);
+        for nic in nic::read(&mut reader, &mut Vec::new()) {
+            nic::manages_nvlink(&mut reader, &nic);
+        }
+        let (numa_nodes, online) = (cpus::numa_nodes(&mut reader, &[]), cpus::online(&mut reader).unwrap_or_default());
+        cpus::cores(&mut reader, &numa_nodes, &online);
+        let with_memory =
+            cpus::with_memory(&mut reader).unwrap_or_else(|| numa_nodes.iter().map(|node| node.id).collect());
+        cpus::memory_only(&mut reader, &numa_nodes, &with_memory, &online);
+        cpus::isolated(&mut reader);
         cpus::boot_id(&mut reader);
         for env in [&Env::default(), &settings.env] {
             // A broken file is recorded as it is, and is an error again when a replay needs it.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Caller;
 use super::options::Query;
+use crate::advice::allocation;
 use crate::backend::variables;
 use crate::files::{Files, NodeFile, Process, nccl, under};
 use crate::model::{Certainty, Code, Doubt, Env, Error, Note, Result, Runtime, Source, pattern};
@@ -64,6 +65,11 @@ impl<'a> Settings<'a> {
             env.retain(|name| !nccl::PATHS.contains(&name));
         }
         place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
+        allocation::forget_own_node_name(&mut env, sys::host_name);
+        if query.node.is_some() && query.env.is_none() {
+            // The caller's job has GPUs of the node that it runs on, and not of the captured one.
+            env.retain(|name| !allocation::SLURM_LISTS.contains(&name));
+        }
 
         let mut caller = Caller::new(query, process)?;
         let files = match (&query.node, query.root.as_deref()) {

@@ -24,12 +24,14 @@ pub(crate) struct Topology {
     /// The threads of each core, node by node.
     pub cores: Vec<CpuSet>,
     pub online: CpuSet,
+    /// The CPUs that `isolcpus` keeps from the kernel's scheduler.
+    pub isolated: CpuSet,
     /// The kernel's files do not name the cores, so they are inferred from the CPUs' numbers.
     pub are_cores_guessed: bool,
     /// The NUMA nodes that have memory.
     pub memory: CpuSet,
-    /// The NUMA nodes that the firmware has made for devices such as GPUs.
-    pub of_devices: CpuSet,
+    /// The NUMA nodes that have memory and no CPUs, not even offline ones, and that do not stand for a device.
+    pub memory_only: CpuSet,
     /// One for each of the node's cards.
     pub cards: Vec<Location>,
     /// The devices that ranks may take, hidden ones too, in the order of their indices: a card's position, and a part.
@@ -52,6 +54,16 @@ impl Topology {
 
     pub(crate) fn location(&self, card: Option<usize>) -> &Location {
         card.map_or(Location::UNKNOWN, |card| &self.cards[card])
+    }
+
+    /// The positions in `devices` of one part of the card at `pci`, or else of the whole card.
+    pub(crate) fn devices_at(&self, pci: Option<PciAddress>, part: Option<u32>) -> impl Iterator<Item = usize> {
+        let card = self.card_at(pci);
+        let is_covered = move |&at: &usize| {
+            let (its_card, its_part) = self.devices[at];
+            Some(its_card) == card && part.zip(its_part).is_none_or(|(one, other)| one == other)
+        };
+        (0..self.devices.len()).filter(is_covered)
     }
 
     /// What lies on PCI between the cards at two addresses.
@@ -89,6 +101,11 @@ impl Topology {
             self.cores.iter().filter(|core| core.overlaps(cpus)).map(|core| core.within(cpus)).collect();
         cores.extend(cpus.without(&CpuSet::union(&cores)).guess_cores());
         cores
+    }
+
+    /// One hardware thread of each core among `cpus`.
+    pub(crate) fn first_threads(&self, cpus: &CpuSet) -> CpuSet {
+        self.cores_of(cpus).iter().filter_map(|core| core.iter().next()).collect()
     }
 
     pub(crate) fn socket(&self, location: &Location) -> Option<u32> {

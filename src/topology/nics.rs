@@ -6,14 +6,19 @@ use crate::text::{quoted, some_of};
 
 /// A NIC is fit if it is usable and matches `filter`, or with none is of the fabric's kind.
 pub(super) fn mark_fit(nics: &mut [Nic], filter: Option<&str>) -> Result<()> {
-    let fit = match filter {
-        Some(filter) => by_name(nics, filter)?,
-        None => by_kind(nics),
-    };
-    for (nic, is_fit) in nics.iter_mut().zip(fit) {
-        nic.is_fit = is_fit;
+    match filter {
+        Some(filter) => set_fit(nics, by_name(nics, filter)?),
+        None => mark_fit_by_kind(nics),
     }
     Ok(())
+}
+
+pub(super) fn mark_fit_by_kind(nics: &mut [Nic]) {
+    set_fit(nics, by_kind(nics));
+}
+
+fn set_fit(nics: &mut [Nic], fit: Vec<bool>) {
+    nics.iter_mut().zip(fit).for_each(|(nic, is_fit)| nic.is_fit = is_fit);
 }
 
 fn by_name(nics: &[Nic], filter: &str) -> Result<Vec<bool>> {
@@ -34,7 +39,7 @@ fn by_name(nics: &[Nic], filter: &str) -> Result<Vec<bool>> {
 fn by_kind(nics: &[Nic]) -> Vec<bool> {
     let is_usable_at = |pci| nics.iter().any(|nic| nic.is_usable() && nic.location.pci == Some(pci));
     // Virtual functions would outvote their parents. A virtual machine or a container may have no parent to use.
-    let counts = |nic: &Nic| nic.is_usable() && !nic.parent.is_some_and(is_usable_at);
+    let counts = |nic: &Nic| nic.is_usable() && !nic.manages_nvlink && !nic.parent.is_some_and(is_usable_at);
     let grades: Vec<&Grade> = nics.iter().filter(|nic| counts(nic)).map(|nic| &nic.grade).collect();
     // Where no rate is known, the commonest kind wins.
     let bandwidth =
@@ -121,6 +126,9 @@ impl Topology {
 fn why_none_is_fit(nics: &[Nic]) -> String {
     match nics.iter().find(|nic| nic.is_active() && !nic.is_accessible()) {
         Some(nic) => format!("this process can open no NIC that is fit for traffic ({} {})", nic.name(), refusal(nic)),
+        None if nics.iter().any(|nic| nic.manages_nvlink) => {
+            "the NICs that are up only manage the NVLink switches".into()
+        }
         None => "no RDMA or Slingshot NIC is up".into(),
     }
 }

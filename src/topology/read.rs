@@ -3,10 +3,10 @@
 use topology_file::TopologyFile;
 
 use super::Topology;
-use super::nics::mark_fit;
-use crate::backend::Context;
+use super::nics::{mark_fit, mark_fit_by_kind};
+use crate::backend::{self, Context};
 use crate::files::{Reader, cpus, nccl, nic, pci, topology_file};
-use crate::model::{Code, CpuSet, Distance, ErrorKind, Location, Node, Note};
+use crate::model::{Code, CpuSet, Distance, ErrorKind, Location, Nic, Node, Note};
 
 pub(crate) fn read(reader: &mut Reader, context: Context, filter: Option<&str>) -> Topology {
     let mut topology =
@@ -15,6 +15,9 @@ pub(crate) fn read(reader: &mut Reader, context: Context, filter: Option<&str>) 
 
     topology.nics = nic::read(reader, &mut topology.nic_notes);
     topology.nic_error = mark_fit(&mut topology.nics, filter).err();
+    if filter.is_none() && backend::may_manage_nvlink_over_nics(context.node) {
+        leave_out_nvlink_managers(reader, &mut topology.nics);
+    }
 
     if !topology.devices.is_empty() && !has_switches(&topology) {
         match topology_file::read(reader, context.env) {
@@ -33,6 +36,16 @@ pub(crate) fn read(reader: &mut Reader, context: Context, filter: Option<&str>) 
     topology.nic_pools = topology.find_nic_pools();
     topology.warnings.extend(reader.io_error_note());
     topology
+}
+
+/// Reading a NIC's mark takes milliseconds, so it is read only for the NICs that would otherwise be used.
+fn leave_out_nvlink_managers(reader: &mut Reader, nics: &mut [Nic]) {
+    let mut is_checked = vec![false; nics.len()];
+    while let Some(at) = (0..nics.len()).find(|&at| nics[at].is_fit && !is_checked[at]) {
+        is_checked[at] = true;
+        nics[at].manages_nvlink = nic::manages_nvlink(reader, &nics[at]);
+        mark_fit_by_kind(nics);
+    }
 }
 
 /// Where the kernel has each card, hidden ones too.
@@ -69,7 +82,8 @@ fn read_cpus(reader: &mut Reader, topology: &mut Topology) {
     let known = CpuSet::union(nodes.iter().map(|node| &node.cpus).chain(topology.cards.iter().map(|card| &card.cpus)));
     topology.online = cpus::online(reader).unwrap_or(known);
     topology.memory = cpus::with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
-    topology.of_devices = cpus::of_devices(reader, &nodes);
+    topology.memory_only = cpus::memory_only(reader, &nodes, &topology.memory, &topology.online);
+    topology.isolated = cpus::isolated(reader);
     let cores = cpus::cores(reader, &nodes, &topology.online);
     topology.are_cores_guessed = cores.is_none();
     topology.cores = cores.unwrap_or_else(|| nodes.iter().flat_map(|node| node.cpus.guess_cores()).collect());

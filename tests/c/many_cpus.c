@@ -1,7 +1,8 @@
 /* Preloaded, lets a small machine play a node of many CPUs and NUMA nodes.
  *
  * BOUND=N  the process seems to be bound to that CPU
- * A binding of the CPUs or the memory succeeds, and is printed as a line: "cpus" or "memory", and then the numbers.
+ * A binding of the CPUs or the memory succeeds. With BOUND it is printed as a line: "cpus" or "memory", and then the
+ * numbers.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -10,8 +11,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 static int print(const char *what, const unsigned char *mask, size_t bytes) {
+    if (!getenv("BOUND")) return 0;
     dprintf(1, "%s", what);
     for (size_t bit = 0; bit < 8 * bytes; bit++)
         if (mask[bit / 8] >> bit % 8 & 1) dprintf(1, " %zu", bit);
@@ -20,8 +23,8 @@ static int print(const char *what, const unsigned char *mask, size_t bytes) {
 }
 
 int sched_getaffinity(pid_t process, size_t size, cpu_set_t *mask) {
-    (void)process;
     CPU_ZERO_S(size, mask);
+    if (!getenv("BOUND")) return syscall(SYS_sched_getaffinity, process, size, mask) < 0 ? -1 : 0;
     CPU_SET_S((size_t)atoi(getenv("BOUND")), size, mask);
     return 0;
 }

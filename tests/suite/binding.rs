@@ -172,3 +172,17 @@ fn a_binding_that_the_kernel_refuses_starts_nothing() {
     node.visdev("run --bind-memory -- echo started", "").finish().fails(2, "memory of NUMA node 1000");
     node.visdev("run --bind-memory=local -- echo started", "").finish().fails(2, "local");
 }
+
+#[test]
+fn a_worker_of_torchrun_is_told_of_the_binding_that_its_script_needs() {
+    let node = Node::nvidia(2);
+    let warns = |flags: &str, env: &str| {
+        let worker = node
+            .run(&format!("--meet never {flags}"), "true", &format!("LOCAL_RANK=1|LOCAL_WORLD_SIZE=2|{env}"))
+            .finish();
+        assert_eq!(worker.status, 0, "{}", worker.err);
+        worker.err.contains("warning[torchrun-binding]") && worker.err.contains("--bind rank")
+    };
+    let real = "TORCHELASTIC_RUN_ID=none";
+    assert!(warns("", real) && !warns("--bind rank", real) && !warns("--bind only", real) && !warns("", ""));
+}

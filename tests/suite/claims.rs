@@ -204,9 +204,10 @@ fn run_in_front_of_a_launcher_needs_a_number_of_gpus() {
     let run = |flags: &str, command: &str, env: &str| {
         node.visdev(&format!("run --dry-run {flags} -- {command}"), env).finish()
     };
-    for launcher in
-        ["mpirun -n 4", "/opt/bin/mpiexec.hydra", "srun", "torchrun", "flux run", "python3 -m torch.distributed.run"]
-    {
+    for launcher in [
+        "mpirun -n 4", "/opt/bin/mpiexec.hydra", "env A=1 srun", "torchrun", "flux run",
+        "python3 -m torch.distributed.run",
+    ] {
         run("", launcher, "").fails(1, "visdev run --gpus N --");
         for (flags, env) in [("--gpus 4", ""), ("--share", ""), ("", "SLURM_GPUS_PER_TASK=4")] {
             assert_eq!(run(flags, launcher, env).status, 0);

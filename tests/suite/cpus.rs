@@ -46,7 +46,7 @@ fn cores_and_threads_can_be_chosen() {
 fn what_the_node_cannot_give_is_an_error_that_starts_nothing() {
     let node = Node::named("tioga-mi250x");
     for (flags, cause) in [
-        ("--cores-per-rank 17", "asks for 17 cores, but its share has only 16"),
+        ("--cores-per-rank 65", "asks for 65 cores, but the job has only 64"),
         ("--cores-per-rank 0", "at least one core"),
         ("--cpus 120-129", "names `128-129`, but this node has only `0-127`"),
         ("--hbm", "every NUMA node here has CPUs"),
@@ -54,9 +54,65 @@ fn what_the_node_cannot_give_is_an_error_that_starts_nothing() {
         node.run(flags, "echo started", "").finish().fails(2, cause);
         node.visdev(&format!("plan --ranks 1 {flags}"), "").finish().fails(2, cause);
     }
-    for outcome in node.job("--cores-per-rank 9", "echo started", &[""; 3]) {
-        outcome.fails(2, "local rank 0 asks for 9 cores");
+    for outcome in node.job("--cores-per-rank 22", "echo started", &[""; 3]) {
+        outcome.fails(2, "3 ranks ask for 66 in all, and the job has only 64");
     }
+}
+
+#[test]
+fn a_gpus_share_does_not_depend_on_the_other_ranks_but_a_request_overrides_it() {
+    let node = Node::named("tioga-mi250x");
+    for flags in ["--ranks 1", "--ranks 4 --policy spread", "--ranks 8"] {
+        assert!(cpus(&node, flags, "").starts_with("48-55,112-119"), "{flags}");
+    }
+    assert!(cpus(&node, "--ranks 4 --policy spread --cores-per-rank 16", "").starts_with("48-63,112-127 "));
+    let (_first, second) = (node.hold("", ""), node.run("", "echo $VISDEV_CPUS", "").finish());
+    assert_eq!(second.ok(), "56-63,120-127\n");
+}
+
+#[test]
+fn a_core_that_is_kept_for_the_system_moves_no_rank_off_its_numa_node() {
+    let node = Node::named("dgx-a100");
+    node.write("sys/devices/system/cpu/online", "1-127,129-255");
+    assert_eq!(memory(&node, "--ranks 1 --devices 7"), "5");
+    assert_eq!(node.run("", "echo $VISDEV_NUMA", "CUDA=7").finish().ok(), "5\n");
+}
+
+#[test]
+fn a_rank_that_must_span_numa_nodes_is_warned_where_cray_mpich_would_abort() {
+    let node = Node::named("tioga-mi250x");
+    node.write("sys/devices/system/cpu/online", "1-7,9-15,17-23,25-31,33-39,41-47,49-55,57-63");
+    let run =
+        |flags: &str| node.run(&format!("--dry-run {flags}"), "true", "MPICH_OFI_NIC_POLICY=NUMA|ROCR=0").finish();
+    assert!(
+        !run("--bind-cpus").err.contains("spans-numa-nodes")
+            && run("--bind-cpus").ok().contains("--physcpubind=49-55 ")
+    );
+    assert!(run("--cores-per-rank 15").err.contains("warning[spans-numa-nodes]"));
+}
+
+#[test]
+fn isolated_cpus_are_given_only_if_they_are_named_or_all_that_is_left() {
+    let node = Node::named("dgx1-v100");
+    node.write("sys/devices/system/cpu/isolated", "10-19,50-59");
+    assert!(cpu_set(&cpus(&node, "--ranks 8", "").replace(' ', ",")).iter().all(|cpu| !(10..20).contains(&(cpu % 40))));
+    assert_eq!(cpus(&node, "--ranks 1 --cpus 10-19", ""), "10-19");
+    node.write("sys/devices/system/cpu/online", "10-13");
+    assert_eq!(cpus(&node, "--ranks 1", "CUDA=0"), "10-13");
+}
+
+#[test]
+fn options_that_choose_cpus_or_memory_imply_the_binding() {
+    let node = Node::named("aurora-pvc");
+    let script = |flags: &str, env: &str| node.run(&format!("--dry-run {flags}"), "true", env).finish().ok();
+    assert!(
+        script("--cores-per-rank 1", "").contains("--physcpubind") && script("--no-smt", "").contains("--physcpubind")
+    );
+    assert!(
+        script("--hbm", "").contains("--membind=2")
+            && script("--hbm --bind-memory=preferred", "").contains("--preferred=2")
+    );
+    assert!(!script("", "SLURM_THREADS_PER_CORE=1|SLURM_CPUS_PER_TASK=2").contains("numactl"));
 }
 
 #[test]
@@ -81,6 +137,12 @@ fn high_bandwidth_memory_is_the_nearest_and_never_a_gpus() {
     assert_eq!(memory(&aurora, "--ranks 12 --hbm"), "2 2 2 2 2 2 3 3 3 3 3 3");
     assert_eq!(aurora.list("").pick(&PickOptions::new().hbm(true)).unwrap().memory(), [2]);
     let refused = |node: &Node, cause| node.visdev("plan --ranks 1 --hbm", "").finish().fails(2, cause);
+    refused(
+        Node::named("aurora-pvc")
+            .make("sys/devices/system/node/node2/cpu300")
+            .make("sys/devices/system/node/node3/cpu301"),
+        "offline CPUs",
+    );
     refused(&Node::named("alps-gh200"), "GPUs' own");
     refused(aurora.write("sys/devices/system/node/has_generic_initiator", "2-3"), "GPUs' own");
     refused(aurora.remove("sys/devices/system/node/node0/distance"), "do not tell the NUMA distances");
@@ -120,6 +182,25 @@ struct Shape {
 impl Shape {
     fn cores(&self) -> u32 {
         self.sockets * self.nodes_each * self.cores_each
+    }
+
+    fn is_whole_node(&self, pool: &BTreeSet<u32>) -> bool {
+        4 * self.cores_of(pool).len() >= 3 * self.cores() as usize
+    }
+
+    fn cores_of(&self, cpus: &BTreeSet<u32>) -> BTreeSet<u32> {
+        cpus.iter().map(|cpu| cpu % self.cores()).collect()
+    }
+
+    /// A node whose job has the cores in the mask `allowed`, or all, with the job's CPUs.
+    fn node_with_pool(&self, allowed: u64) -> (Node, BTreeSet<u32>) {
+        let (node, threads) = (self.node(), 0..self.cores() * (1 + u32::from(self.has_smt)));
+        let mut pool: BTreeSet<u32> = threads.clone().filter(|cpu| allowed >> (cpu % self.cores()) & 1 == 1).collect();
+        if pool.is_empty() {
+            pool = threads.collect();
+        }
+        node.write("sys/devices/system/cpu/online", pool.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+        (node, pool)
     }
 
     fn node(&self) -> Node {
@@ -183,8 +264,8 @@ fn no_cpu_is_given_twice_while_one_is_left_and_none_lies_outside_the_job() {
         assert!(all.is_subset(&job), "{given:?}");
         if given.iter().map(BTreeSet::len).sum::<usize>() > all.len() {
             assert!(ranks as usize > all.len(), "{given:?}");
-            // On a whole node, the GPUs that the step lacks keep their shares.
-            let owns_all = cards.len() == shape.homes.len() || job.len() < threads as usize;
+            // On a whole node, the GPUs that the step does not use keep their shares.
+            let owns_all = !shape.is_whole_node(&job);
             assert!(!owns_all || ranks as usize > job.len(), "{given:?}");
         }
     });
@@ -204,5 +285,35 @@ fn two_steps_on_different_gpus_get_different_cores() {
         };
         let (first, second) = (cores(&one, ranks[0]), cores(&other, ranks[1]));
         assert!(first.is_disjoint(&second), "{first:?} {second:?}");
+    });
+}
+
+#[test]
+fn programs_on_different_gpus_of_a_whole_node_get_different_cpus_of_the_pool() {
+    for_some(300, (shapes(), [any::<u64>(); 3]), |(shape, [one, other, third])| {
+        let (node, pool) = shape.node_with_pool(one | other | third);
+        let given: Vec<BTreeSet<u32>> = (0..shape.homes.len()).map(|card| step(&node, &[card], 1).remove(0)).collect();
+        assert!(given.iter().all(|cpus| !cpus.is_empty() && cpus.is_subset(&pool)), "{given:?}");
+        if shape.is_whole_node(&pool) && pool.len() >= given.len() {
+            let all: BTreeSet<u32> = given.iter().flatten().copied().collect();
+            assert_eq!(given.iter().map(BTreeSet::len).sum::<usize>(), all.len(), "{given:?}");
+        }
+    });
+}
+
+#[test]
+fn a_rank_that_asks_for_some_cores_gets_just_so_many() {
+    for_some(400, (shapes(), any::<u64>(), 1..7u32, 1..6u32, 0..2u32), |(shape, allowed, ranks, cores, devices)| {
+        let (node, pool) = shape.node_with_pool(allowed);
+        let options = PickOptions::new().share(true).cores_per_rank(cores).devices_per_rank(devices);
+        let Ok(plan) = node.list("").plan(ranks, &options) else {
+            return assert!((ranks * cores) as usize > shape.cores_of(&pool).len());
+        };
+        let given: Vec<BTreeSet<u32>> = plan.picks().iter().map(|pick| cpu_set(pick.cpus().unwrap())).collect();
+        assert!(
+            given.iter().all(|cpus| cpus.is_subset(&pool) && shape.cores_of(cpus).len() == cores as usize),
+            "{given:?}"
+        );
+        assert_eq!(shape.cores_of(&given.iter().flatten().copied().collect()).len(), (ranks * cores) as usize);
     });
 }

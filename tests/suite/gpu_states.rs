@@ -12,16 +12,10 @@ fn states(node: &Node) -> String {
     each(&node.status("")["devices"], "state")
 }
 
-/// Has KFD's account show memory of `process` on an AMD card.
-fn put_on_amd_card(node: &Node, process: u32, card: u32) {
-    let gpu_id = std::fs::read_to_string(node.path(&format!("sys/class/kfd/kfd/topology/nodes/{}/gpu_id", card + 1)));
-    node.write(&format!("sys/class/kfd/kfd/proc/{process}/vram_{}", gpu_id.unwrap().trim()), 60_000_000_000u64);
-}
-
 #[test]
 fn a_busy_gpu_is_taken_last_with_a_warning_and_is_waited_for() {
     let node = Node::amd(2);
-    put_on_amd_card(&node, STRANGER, 0);
+    node.put_process_on_amd_card(STRANGER, 0);
     assert_eq!(states(&node), "busy free");
     assert_eq!(node.status("")["devices"][0]["processes"][0]["pid"], STRANGER);
     assert_eq!(node.visdev("plan --json --ranks 1", "").finish().json()["ranks"][0]["devices"][0]["index"], 0);
@@ -42,7 +36,7 @@ fn a_busy_gpu_is_taken_last_with_a_warning_and_is_waited_for() {
 #[test]
 fn only_the_rank_that_gets_a_busy_gpu_warns() {
     let node = Node::amd(3);
-    put_on_amd_card(&node, STRANGER, 1);
+    node.put_process_on_amd_card(STRANGER, 1);
     assert_eq!(printed(node.job("", INDEX, &[""; 2])), "0 2");
     let warnings = node.job("", INDEX, &[""; 3]).into_iter().map(|rank| rank.err.contains("gpu-busy"));
     assert_eq!(warnings.collect::<Vec<_>>(), [false, true, false]);
@@ -51,14 +45,14 @@ fn only_the_rank_that_gets_a_busy_gpu_warns() {
 #[test]
 fn an_ancestor_does_not_make_a_gpu_busy() {
     let node = Node::amd(2);
-    put_on_amd_card(&node, std::process::id(), 0);
+    node.put_process_on_amd_card(std::process::id(), 0);
     assert_eq!(printed(vec![node.run("--wait", INDEX, "").finish()]), "0");
 }
 
 #[test]
 fn in_a_container_the_drivers_processes_count_but_have_no_id() {
     let node = Node::amd(2);
-    put_on_amd_card(&node, std::process::id(), 0);
+    node.put_process_on_amd_card(std::process::id(), 0);
     symlink("pid:[4026532999]", node.make("proc/self/ns").path("proc/self/ns/pid")).unwrap();
     assert_eq!(node.run("", INDEX, "").finish().ok(), "1\n");
     assert!(node.status("")["devices"][0]["processes"][0]["pid"].is_null());

@@ -69,3 +69,15 @@ fn missing_ranks_never_cause_a_refusal() {
     assert_ne!(index, "0");
     assert_eq!(states(&node).matches("busy").count(), 1);
 }
+
+#[test]
+fn places_are_kept_by_a_first_rank_with_no_gpu_and_on_busy_gpus() {
+    let node = Node::amd(2);
+    let env = |number| format!("{}|VISDEV_MEETING=late", hydra(number, 3));
+    let mut first = Holder(start(&mut node.run("--gpus 0 --meet-timeout 3", Holder::SCRIPT, &env(2))));
+    node.put_process_on_amd_card(5_000_000, 1);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    let mut second = Holder(start(&mut node.run("--meet-timeout 3", Holder::SCRIPT, &env(0))));
+    assert_eq!((first.line().unwrap(), second.line().unwrap()), (String::new(), "0".into()));
+    assert!(node.visdev("status", "").finish().ok().contains("kept for a late rank"));
+}

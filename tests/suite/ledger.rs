@@ -121,6 +121,7 @@ fn past_a_lock_that_stays_taken_programs_still_keep_apart_and_a_waiter_keeps_try
     assert!(started.elapsed().as_secs() >= 5);
     drop(programs);
     sandbox.warns("0", "locked for 5 s");
+    sandbox.run("--wait-timeout 0.1", INDEX).finish().fails(1, "gave up");
     assert!(waiter.0.try_wait().unwrap().is_none());
     drop(lock);
     assert_eq!(waiter.line().unwrap(), "0");

@@ -196,3 +196,20 @@ fn a_root_port_for_each_device_is_flat_too() {
     };
     assert_eq!((with_root_buses(["00", "00"]), with_root_buses(["00", "80"])), (vec!["flat-topology"], vec![]));
 }
+
+#[test]
+fn functions_that_only_manage_nvlink_are_left_out_where_their_mark_can_be_read() {
+    let node = Node::named("aws-p6-b200");
+    for nic in node.list("").locality().unwrap().nics() {
+        match nic.name().starts_with("ibp") {
+            true => node.write(&format!("sys/bus/pci/devices/{}/vpd", nic.pci().unwrap()), "PN1234 SMDL=SW_MNG SN5678"),
+            false => node.remove(&format!("sys/class/infiniband/{}", nic.name())),
+        };
+    }
+    assert_eq!(node.run("--nic", "echo ${UCX_NET_DEVICES-none}", "").finish().ok(), "none\n");
+    let capture = node.visdev("capture", "").finish().ok();
+    assert!(!capture.contains("SN5678"));
+    let file = node.write("node.json", capture).path("node.json");
+    let replayed = crate::support::visdev("topo --json --node", "").arg(file).finish().json();
+    assert!(replayed["nics"].as_array().unwrap().iter().all(|nic| nic["fit"] == false));
+}

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod advice;
+mod allocation;
 mod binding;
 #[path = "../builder/mod.rs"]
 mod builder;

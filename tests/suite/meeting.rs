@@ -298,3 +298,29 @@ fn steps_are_told_apart_by_their_ids_or_by_their_launchers_process() {
         assert!(["2 3", "3 2"].contains(&&*finished([other])));
     }
 }
+
+#[test]
+fn ranks_meet_in_silence_where_launchers_variables_are_copied_inherited_or_virtual() {
+    let node = Node::amd(4);
+    // Each rank has a wrapper of its own, which makes the copies.
+    let wrapper = format!("eval \"$COPY\"; {PROGRAM} run --meet-timeout 60 -- printenv VISDEV_INDEX; true");
+    let job = |env: &dyn Fn(usize) -> String| {
+        finished(
+            [0, 1, 2, 3]
+                .map(|rank| start(command("sh", &env(rank)).env("VISDEV_ROOT", node.root()).args(["-c", &wrapper]))),
+        )
+    };
+    let for_oneccl = "COPY=export MPI_LOCALRANKID=$PALS_LOCAL_RANKID MPI_LOCALNRANKS=$PALS_LOCAL_SIZE";
+    assert_eq!(job(&|rank| format!("PALS_APID=7|PALS_LOCAL_SIZE=4|PALS_LOCAL_RANKID={rank}|{for_oneccl}")), "0 1 2 3");
+
+    let cray_srun = "PALS_APID=1.0|PALS_LOCAL_RANKID=0|PALS_RANKID=0|PMI_LOCAL_RANK=0|PMI_LOCAL_SIZE=1|PMI_RANK=0|PMI_SIZE=2|\
+                     SLURM_JOB_ID=1|SLURM_STEP_ID=0|SLURM_LOCALID=0|SLURM_PROCID=0|SLURM_GTIDS=0|SLURM_STEP_NUM_TASKS=2";
+    assert_eq!(
+        job(&|rank| format!("{cray_srun}|LOCAL_RANK={rank}|LOCAL_WORLD_SIZE=4|RANK={rank}|WORLD_SIZE=8")),
+        "0 1 2 3"
+    );
+
+    let second_node =
+        "TORCHELASTIC_RUN_ID=none|LOCAL_RANK=0|LOCAL_WORLD_SIZE=4|WORLD_SIZE=8|GROUP_RANK=1|GROUP_WORLD_SIZE=2";
+    assert_eq!(job(&|rank| format!("{second_node}|RANK={}|CUDA={rank}", 4 + rank)), "0 1 2 3");
+}

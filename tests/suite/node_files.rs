@@ -140,7 +140,7 @@ fn a_file_of_release_1_2_0_opens_whole() {
     assert_eq!(each(&explained["devices"], "device_node"), "/dev/nvidia2 /dev/nvidia0 /dev/nvidia1");
     assert_eq!(each(&explained["notes"], "code"), "probed replay other-driver");
     assert_eq!((each(links, "key"), each(links, "count")), ("0000:0a:00.0 0000:07:00.0".into(), "1 2".into()));
-    assert_eq!(each(&replay("plan --ranks 2 --no-smt --json")["ranks"], "cpus"), "2-3 0-1");
+    assert_eq!(each(&replay("plan --ranks 2 --no-smt --json")["ranks"], "cpus"), "3 0-1");
     assert_eq!(replay("pick --json")["job"], "11.0");
     assert_eq!(NodeFile::from_json(RELEASE_1_2_0.as_bytes()).unwrap().to_json(), RELEASE_1_2_0.trim_end());
 }

@@ -135,8 +135,8 @@ fn an_offer_that_is_garbled_or_another_ranks_is_an_error() {
 fn cpus_are_dealt_in_whole_cores_by_the_order_of_the_devices() {
     let node = Node::amd(2);
     assert_eq!(each(&ranks(&node, "--ranks 2", "ROCR=1,0"), "cpus"), "8-15,72-79 0-7,64-71");
-    assert_eq!(each(&ranks(&node, "--ranks 3 --share", ""), "cpus"), "0-5,64-69 11-15,75-79 6-10,70-74");
-    assert_eq!(each(&ranks(&node, "--ranks 1", ""), "cpus"), "0-15,64-79");
+    assert_eq!(each(&ranks(&node, "--ranks 3 --share", ""), "cpus"), "0-3,64-67 8-15,72-79 4-7,68-71");
+    assert_eq!(each(&ranks(&node, "--ranks 1", ""), "cpus"), "0-7,64-71");
     for cpu in 0..128 {
         let siblings = format!("{}-{}", cpu & !1, cpu | 1);
         node.write(&format!("sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"), siblings);

@@ -107,3 +107,25 @@ fn a_queue_inside_a_claim_is_not_held_up_by_the_queue_outside() {
     assert_eq!(printed(vec![outcome_of(outer)]), "done");
     assert_eq!(next.line().unwrap(), "0");
 }
+
+#[test]
+fn a_gpu_that_dies_during_the_wait_is_not_handed_out() {
+    let node = Node::nvidia(2);
+    let (whole_node, _) = node.hold("--gpus 2", "");
+    let (mut pair, mut single) = (node.enqueue("--gpus 2", ""), node.enqueue("", ""));
+    node.knock_off_the_bus(0);
+    drop(whole_node);
+    assert_eq!((pair.line(), single.line()), (None, Some("1".into())));
+}
+
+#[test]
+fn a_waiter_does_not_queue_behind_one_that_waits_for_its_parent() {
+    let node = Node::nvidia(2);
+    let script = format!("read go; CUDA_VISIBLE_DEVICES=1 {PROGRAM} run --wait-timeout 20 -- printenv VISDEV_INDEX");
+    let mut parent = start(&mut node.run("", &script, ""));
+    eventually(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    let mut large = node.enqueue("--gpus 2", "");
+    drop(parent.stdin.take());
+    assert_eq!(printed(vec![outcome_of(parent)]), "1");
+    assert_eq!(large.line().unwrap(), "0,1");
+}

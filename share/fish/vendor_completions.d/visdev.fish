@@ -232,12 +232,12 @@ complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind -d 'Show onl
 none\t''
 first\t''
 rank\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cores-per-rank -d 'Give each rank exactly N cores, those of its share first; implies --bind-cpus' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l cpus -d 'The CPUs of each rank, separated by ; as in 0-7;8-15, or one list for all [default: unbound]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l no-smt -d 'Keep one hardware thread of each core'
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l no-smt -d 'Keep one hardware thread of each core; implies --bind-cpus'
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs; in `run` it implies --bind-memory'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l svg -d 'Draw the ranks on the node, as SVG'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -267,7 +267,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind -d 'Show onl
 none\t''
 first\t''
 rank\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cores-per-rank -d 'Give each rank exactly N cores, those of its share first; implies --bind-cpus' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
@@ -276,8 +276,8 @@ always\t''
 never\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l meet-timeout -d 'How long after the last arrival to wait for other ranks [default: 2]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l no-smt -d 'Keep one hardware thread of each core'
-complete -c visdev -n "__fish_visdev_using_subcommand pick" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l no-smt -d 'Keep one hardware thread of each core; implies --bind-cpus'
+complete -c visdev -n "__fish_visdev_using_subcommand pick" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs; in `run` it implies --bind-memory'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -l json -d 'Print one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand pick" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l runtime -d 'Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]' -r -f -a "auto\t''
@@ -306,7 +306,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind -d 'Show only
 none\t''
 first\t''
 rank\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l cores-per-rank -d 'Give each rank exactly N cores, those of its share first; implies --bind-cpus' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
@@ -322,8 +322,8 @@ preferred\t''
 interleave\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic-filter -d 'Use the NICs whose names match, in place of the kind with the most bandwidth' -r
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l no-smt -d 'Keep one hardware thread of each core'
-complete -c visdev -n "__fish_visdev_using_subcommand run" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l no-smt -d 'Keep one hardware thread of each core; implies --bind-cpus'
+complete -c visdev -n "__fish_visdev_using_subcommand run" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs; in `run` it implies --bind-memory'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l wait -d 'Queue until enough devices are free, first come, first served; not for a rank with other local ranks'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l nic -d 'Also point UCX at the rank\'s nearest NICs, and NCCL at all that are fit for traffic'
 complete -c visdev -n "__fish_visdev_using_subcommand run" -l verbose -d 'Print the devices, CPUs, memory and NICs that are in force on standard error'
@@ -359,7 +359,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand claim" -l bind -d 'Show on
 none\t''
 first\t''
 rank\t''"
-complete -c visdev -n "__fish_visdev_using_subcommand claim" -l cores-per-rank -d 'Give each rank only the first N cores of its share' -r
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l cores-per-rank -d 'Give each rank exactly N cores, those of its share first; implies --bind-cpus' -r
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -l local-rank -d 'This rank\'s number on its node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -l local-size -d 'The number of ranks on this node [default: the launcher\'s]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -l cpus -d 'This rank\'s CPUs, as in 0-7,64-71, or all local ranks\' separated by ;. Ranks with the same list divide it' -r
@@ -371,8 +371,8 @@ complete -c visdev -n "__fish_visdev_using_subcommand claim" -l wait-timeout -d 
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -l layer -d 'On AMD, whose mask to write; hip leaves ROCr\'s alone [default: rocr, but for `run` hip if that mask is set]' -r -f -a "rocr\t''
 hip\t''"
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -l bind-cpus -d 'Have `run` bind the program to the rank\'s share of the CPUs near its devices'
-complete -c visdev -n "__fish_visdev_using_subcommand claim" -l no-smt -d 'Keep one hardware thread of each core'
-complete -c visdev -n "__fish_visdev_using_subcommand claim" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs, for `run --bind-memory`'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l no-smt -d 'Keep one hardware thread of each core; implies --bind-cpus'
+complete -c visdev -n "__fish_visdev_using_subcommand claim" -l hbm -d 'Give each rank the memory of the nearest NUMA node with no CPUs; in `run` it implies --bind-memory'
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -l wait -d 'Queue until enough devices are free, first come, first served; not for a rank with other local ranks'
 complete -c visdev -n "__fish_visdev_using_subcommand claim" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c visdev -n "__fish_visdev_using_subcommand help; and not __fish_seen_subcommand_from list explain status ps verify env capture topo string plan pick run check claim help" -f -a "list" -d 'List the visible GPUs'

@@ -8,7 +8,7 @@ use crate::text::quoted;
 pub(super) const MASK: &str = "ZE_AFFINITY_MASK";
 pub(super) const HIERARCHY: &str = "ZE_FLAT_DEVICE_HIERARCHY";
 pub(super) const ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
-pub(super) const SYCL_SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
+pub(crate) const SYCL_SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 pub(super) const OLD_SYCL_FILTER: &str = "SYCL_DEVICE_FILTER";
 pub(super) const PRELOAD_FILTER: &str = "UR_LOADER_PRELOAD_FILTER";
 /// These filter SYCL's devices by facts that only it knows, or choose its back ends.

@@ -1,12 +1,11 @@
 //! Notes on CUDA's other variables.
 
-use super::mask::{LONGEST_EVERYWHERE, Order};
-use super::{BY_ADDRESS, BY_SPEED, CONTAINER_GRANT, CUDA, ORDER};
+use super::mask::Order;
+use super::{BY_ADDRESS, BY_SPEED, CONTAINER_GRANT, ORDER};
 use crate::backend::Context;
-use crate::mask::{bad_value, letters, uuid_mask};
-use crate::model::{Change, Code, Env, Note, Prediction, Severity, Uuid};
-use crate::sort::CompactSort;
-use crate::text::{counted, decimal};
+use crate::mask::{bad_value, letters};
+use crate::model::{Change, Code, Env, Node, Note, Prediction, Severity};
+use crate::text::is_digits;
 
 pub(super) fn bad_order(Context { env, prediction, .. }: Context) -> Option<Note> {
     let value = env.get(ORDER)?;
@@ -25,46 +24,9 @@ pub(super) fn bad_order(Context { env, prediction, .. }: Context) -> Option<Note
     Some(Note { severity, ..bad_value(ORDER, value, &rule, meant) })
 }
 
-/// The GPUs that a container was given by UUID, as Kubernetes does it.
-pub(crate) fn allotted_uuids(env: &Env) -> Vec<Uuid> {
-    let value = String::from_utf8_lossy(env.get(CONTAINER_GRANT).unwrap_or_default());
-    value.split(',').filter_map(|entry| Uuid::parse(entry.trim())).collect()
-}
-
-pub(super) fn container_grant(context: Context) -> Option<Note> {
-    context.env.get(CONTAINER_GRANT)?;
+pub(super) fn container_grant(env: &Env) -> Option<Note> {
     let message = format!("{CONTAINER_GRANT} tells a container runtime what to grant; CUDA itself does not read it");
-    Some(beyond_the_grant(context).unwrap_or(Note::info(Code::IGNORED_VARIABLE, message)).about(CONTAINER_GRANT))
-}
-
-/// A privileged container can open every GPU, whatever it was allotted.
-fn beyond_the_grant(Context { env, prediction, .. }: Context) -> Option<Note> {
-    let (value, base) = (String::from_utf8_lossy(env.get(CONTAINER_GRANT)?), &prediction.base);
-    let named = |entry: &str| {
-        let (uuid, index) = (Uuid::parse(entry.trim()), decimal::<u32>(entry.trim()));
-        base.iter().position(|device| uuid.is_some() && device.uuid == uuid || index.is_some() && device.index == index)
-    };
-    let mut allotted: Vec<usize> = value.split(',').map(named).collect::<Option<_>>()?;
-    allotted.compact_sort();
-    allotted.dedup();
-    let others =
-        prediction.visible.iter().filter(|device| allotted.iter().all(|&at| base[at].pci != device.pci)).count();
-    if others == 0 {
-        return None;
-    }
-    let message = format!(
-        "{CONTAINER_GRANT} allots {}, but CUDA does not read it and shows {} besides, which may be other jobs'; \
-         a privileged container can open them all",
-        counted(allotted.len(), "GPU"),
-        counted(others, "GPU"),
-    );
-    // Whoever has set a mask has chosen.
-    if env.has(CUDA) {
-        return Some(Note::info(Code::NOT_ALLOTTED, message));
-    }
-    let uuids: Option<Vec<Uuid>> = allotted.iter().map(|&at| base[at].uuid).collect();
-    let mask = uuids.and_then(|uuids| uuid_mask(&uuids, base, LONGEST_EVERYWHERE));
-    Some(Note::warning(Code::NOT_ALLOTTED, message).fixed_by(mask.map(|mask| Change::default().with(CUDA, mask))))
+    env.has(CONTAINER_GRANT).then(|| Note::info(Code::IGNORED_VARIABLE, message).about(CONTAINER_GRANT))
 }
 
 /// The prediction's doubt about the order, with its cure.
@@ -89,4 +51,11 @@ fn is_before_volta(model: &str) -> bool {
         "TITAN" => pair[1].starts_with('X'),
         _ => false,
     })
+}
+
+/// From the B100 on, a board with NVLink switches has ConnectX functions that only manage those switches.
+pub(crate) fn may_manage_nvlink_over_nics(node: &Node) -> bool {
+    let is_late_model =
+        |word: &str| word.strip_prefix(['B', 'R']).is_some_and(|number| number.len() == 3 && is_digits(number));
+    node.gpus.iter().filter_map(|gpu| gpu.name.as_ref()).any(|name| name.split([' ', '-']).any(is_late_model))
 }

@@ -13,7 +13,7 @@ mod probe;
 mod read;
 mod revise;
 
-pub(crate) use advice::{allotted_uuids, too_many_for_mps};
+pub(crate) use advice::{may_manage_nvlink_over_nics, too_many_for_mps};
 pub(crate) use links::links;
 #[cfg(feature = "cli")]
 pub(crate) use mig::may_support_mig;
@@ -41,7 +41,7 @@ const ORDER: &str = "CUDA_DEVICE_ORDER";
 const MODALITY: &str = "CUDA_DEVICE_MODALITY";
 const MPS_PIPES: &str = "CUDA_MPS_PIPE_DIRECTORY";
 /// It tells a container runtime what to grant, and can disagree with what is visible inside.
-const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
+pub(crate) const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
 
 const BY_ADDRESS: &str = "PCI_BUS_ID";
 const BY_SPEED: &str = "FASTEST_FIRST";
@@ -88,7 +88,7 @@ impl Backend for Nvidia {
     }
 
     fn advise(&self, context: Context, _: bool) -> Vec<Note> {
-        advice::container_grant(context).into_iter().chain(advice::unknown_order(context.prediction)).collect()
+        advice::container_grant(context.env).into_iter().chain(advice::unknown_order(context.prediction)).collect()
     }
 
     fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {

@@ -47,7 +47,7 @@ pub(super) fn cards(list: &List, gpus: &[Device], needs_links: bool) -> Result<V
         return cards;
     }
     // Of the programs that start together, one asks, and the others wait for its answer.
-    let _lock = ledger.lock(Lock::Nvml);
+    let _lock = ledger.lock(Lock::Nvml, ledger::PATIENCE);
     kept().unwrap_or_else(|| {
         let Some(cards) = ask() else { return Ok(Vec::new()) };
         let lines = cards.clone().map(|cards| cards.iter().map(NvmlCard::to_string).collect());

@@ -30,8 +30,8 @@ const RECORD: &str = "record";
 const LOCK: &str = "lock";
 /// Starts the name of a file that is being written.
 const DRAFT: &str = "draft-";
-/// How long a process waits for a lock while the record does not change.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a process waits for one holder of a lock.
+pub const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The bytes of the lock file. Each entry of the record has one more, whose number is the entry's id.
 #[derive(Clone, Copy)]
@@ -138,7 +138,10 @@ impl Ledger {
             record.queue.retain(|waiter| self.is_alive(waiter.entry.id));
             let outcome = change(&mut record);
             match self.publish(&draft, file, &record, RECORD) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // A random pause keeps two such writers from undoing each other again and again.
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    std::thread::sleep(Duration::from_micros(new_id() % 20_000))
+                }
                 stored => return stored.map(|()| outcome),
             }
         }
@@ -175,21 +178,27 @@ impl Ledger {
         })
     }
 
-    /// Takes a lock, which is released when the result is dropped. `None` if another process has kept it for 5 s in which
-    /// the record did not change, as when that process is stopped.
-    pub fn lock(&self, lock: Lock) -> io::Result<Option<Locked<'_>>> {
-        let (started, mut last_change) = (Instant::now(), None);
+    /// Takes a lock, which is released when the result is dropped. `None` if one other process keeps it for longer than
+    /// `patience`, as when that process is stopped.
+    pub fn lock(&self, lock: Lock, patience: Duration) -> io::Result<Option<Locked<'_>>> {
+        let (started, mut holder) = (Instant::now(), None);
         while !self.lock_file.try_lock(lock as u64)? {
-            let version = self.version();
-            match last_change {
-                Some((seen, since)) if seen == version && Instant::now() > since + PATIENCE => return Ok(None),
-                Some((seen, _)) if seen == version => {}
-                _ => last_change = Some((version, Instant::now())),
+            // Each process that has waited for a lock touches the file, so a long line of holders is told from one that is stuck.
+            let touched =
+                matches!(lock, Lock::Record).then(|| self.lock_file.metadata().and_then(|file| file.modified()).ok());
+            match holder {
+                Some((seen, since)) if seen == touched && Instant::now() > since + patience => return Ok(None),
+                Some((seen, _)) if seen == touched => {}
+                _ => holder = Some((touched, Instant::now())),
             }
             // The lock is usually held for less than a millisecond, but hundreds of ranks may be waiting for it.
             std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(50)));
         }
-        Ok(Some(Locked(self, lock)))
+        let locked = Locked(self, lock);
+        if holder.is_some() {
+            self.lock_file.touch()?;
+        }
+        Ok(Some(locked))
     }
 
     /// Lets the program that this process becomes hold the lock of its claim.

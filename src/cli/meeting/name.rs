@@ -23,9 +23,14 @@ pub fn of(list: &List, rank: Rank, insists: bool) -> Option<u64> {
 
 /// The innermost launcher's own name for the step, or else its process.
 fn marks(list: &List, rank: Rank) -> Option<Vec<OsString>> {
-    // Job scripts copy their launcher's numbers into flags, and into PyTorch's variables.
-    let may_be_copy = matches!(rank.launcher, None | Some(Launcher::Torchrun | Launcher::DeepSpeed))
-        && env::var_os("TORCHELASTIC_RUN_ID").is_none();
+    // Job scripts copy their launcher's numbers into flags, into PyTorch's variables, and into Hydra's for oneCCL.
+    let is_unset = |name: &&str| env::var_os(name).is_none();
+    let may_be_copy = match rank.launcher {
+        None | Some(Launcher::Torchrun | Launcher::DeepSpeed) => is_unset(&launcher::TORCHRUN_ID),
+        // The real Hydra gives each rank a way to reach it.
+        Some(Launcher::Hydra) => ["PMI_FD", "PMI_PORT"].iter().all(is_unset),
+        Some(_) => false,
+    };
     let Some(launcher) = launcher::source_of(rank, &list.env).filter(|_| may_be_copy).or(rank.launcher) else {
         let arguments: Vec<Vec<u8>> = own("cmdline")?.into_iter().skip(1).collect();
         return first_ancestor("cmdline", |its| !its.ends_with(&arguments));

@@ -7,14 +7,14 @@ use super::{Action, Warning};
 use crate::cli::ledger::{self, Entry, Ledger, Lock, Process, Record, StepRank};
 use crate::list::List;
 use crate::model::{Change, Key};
-use crate::place::{PickOptions, RankIdentity, Request};
+use crate::place::{PickOptions, RankIdentity, Request, launcher};
 use crate::text::{decimal, fnv1a, join};
 
 /// Names the claim that a program runs under, after the claims around that one.
 pub const CLAIM_VARIABLE: &str = "VISDEV_CLAIM";
 
 /// The variables in which launchers name a step.
-const STEP_NAMES: [&str; 5] = ["SLURM_STEP_ID", "PMIX_NAMESPACE", "PALS_APID", "FLUX_JOB_ID", "TORCHELASTIC_RUN_ID"];
+const STEP_NAMES: [&str; 5] = ["SLURM_STEP_ID", "PMIX_NAMESPACE", "PALS_APID", "FLUX_JOB_ID", launcher::TORCHRUN_ID];
 
 /// What a ledger's entries are tagged with. `None` for a node file, whose GPUs are not here.
 pub fn root_hash(list: &List) -> Option<u64> {
@@ -29,6 +29,8 @@ pub struct Claimant {
     wants_claim: bool,
     /// The claim that `VISDEV_CLAIM` names, if it is alive.
     inherited: Option<Entry>,
+    /// The devices of an inherited claim that the request lies outside of. That claim may be waiting for this process.
+    pub(super) ancestors_devices: Vec<Key>,
     /// The entry is among the ledger's claims.
     pub(super) has_claim: bool,
 }
@@ -52,7 +54,14 @@ impl Claimant {
             is_unseen: false,
         };
         let ledger = ledger.map_err(|error| error.to_string());
-        let mut claimant = Self { entry, ledger, wants_claim: holder.is_some(), inherited: None, has_claim: false };
+        let mut claimant = Self {
+            entry,
+            ledger,
+            wants_claim: holder.is_some(),
+            inherited: None,
+            ancestors_devices: Vec::new(),
+            has_claim: false,
+        };
         if !claimant.entry.within.is_empty() {
             claimant.inherited = claimant.read().scope_of(&claimant.entry).cloned();
         }
@@ -68,7 +77,9 @@ impl Claimant {
     pub(super) fn join(&mut self, request: &Request, step_name: Option<u64>) {
         // A request that names only devices outside the inherited claim competes with the user's other jobs.
         let is_offered = |key: &Key| request.own_offer.offered_keys().any(|its| its.collides(key));
-        self.inherited.take_if(|claim| request.own_offer.count() > 0 && !claim.keys.iter().any(is_offered));
+        let outside =
+            self.inherited.take_if(|claim| request.own_offer.count() > 0 && !claim.keys.iter().any(is_offered));
+        self.ancestors_devices = outside.map(|claim| claim.keys).unwrap_or_default();
         if self.inherited.is_none() {
             self.entry.within.clear();
         }
@@ -119,7 +130,8 @@ impl Claimant {
         warnings: &mut Vec<Warning>,
         mut change: impl FnMut(&mut Record) -> T,
     ) -> Option<T> {
-        let mut problems = Vec::new();
+        // A waiter comes back anyway, and must keep an eye on its timeout.
+        let (patience, mut problems) = (if insists { ledger::PATIENCE / 25 } else { ledger::PATIENCE }, Vec::new());
         let mut checked_change = |record: &mut Record| {
             problems.extend(record.damage.take().map(|why| {
                 Warning::NoClaims(format!(
@@ -128,7 +140,7 @@ impl Claimant {
             }));
             change(record)
         };
-        let stored = self.ledger().filter(|_| self.wants_claim).map(|ledger| match ledger.lock(Lock::Record)? {
+        let stored = self.ledger().filter(|_| self.wants_claim).map(|ledger| match ledger.lock(Lock::Record, patience)? {
             Some(_locked) => ledger.update(&mut checked_change).map(Some),
             None if insists => Ok(None),
             None => {

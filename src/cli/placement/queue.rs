@@ -11,7 +11,7 @@ use std::slice::from_ref;
 use std::time::{Duration, Instant};
 
 use super::reservation::{Gpus, Planned, Situation};
-use super::{Placer, Wait};
+use super::{Claimant, Placer, Wait};
 use crate::cli::gpu_use::GpuUse;
 use crate::cli::ledger::{Entry, Ledger, Record, Version, Waiter};
 use crate::cli::print;
@@ -118,7 +118,7 @@ impl Placer<'_> {
 
     /// Whether the earlier waiters leave this one enough devices. Most waiters get no further than this cheap check.
     fn has_a_chance(&self, record: &Record, waiter: &Waiter) -> bool {
-        let promised = promised_to_earlier_waiters(self.claimant.ledger(), record, waiter);
+        let promised = promised_to_earlier_waiters(self.claimant, record, waiter);
         let left = waiter.entry.keys.iter().filter(|key| !key.collides_with_any(&promised)).count();
         left >= waiter.count || self.request.own_offer.has_no_limit()
     }
@@ -134,7 +134,7 @@ impl Placer<'_> {
         let (ledger, own) = (self.claimant.ledger()?, self.claimant.entry.clone());
         let mut record = stored.clone();
         record.drop_ended_claims(|id| ledger.is_alive(id));
-        let promised = promised_to_earlier_waiters(Some(ledger), &record, waiter);
+        let promised = promised_to_earlier_waiters(self.claimant, &record, waiter);
         let (request, accepts_busy) = (self.request, self.accepts_busy);
         let plan = |record: &Record, gpus: &Gpus| {
             let mut situation = Situation::new(record, &own, gpus, true);
@@ -165,6 +165,11 @@ impl Placer<'_> {
             *nvml_asked = Some((Instant::now(), gpus.in_use.uses.iter().map(|it| it.key.clone()).collect()));
             plan(&record, gpus)?;
         }
+        // A GPU may have died during the wait. Its programs then fail at once, and it would drain the whole queue.
+        gpus.health = self.read_health(from_ref(&request.own_offer));
+        if let Err(impossible) = self.usable_devices(gpus) {
+            return Some(Err(impossible));
+        }
         let start = |record: &mut Record| {
             let (planned, has_doubts) = plan(record, gpus)?;
             (!has_doubts || gpus.in_use.are_hints_checked).then(|| planned.record_in(record))
@@ -176,7 +181,8 @@ impl Placer<'_> {
 }
 
 /// Those of the waiter's devices that an earlier waiter could use. A waiter that is stopped or has ended does not count.
-fn promised_to_earlier_waiters(ledger: Option<&Ledger>, record: &Record, waiter: &Waiter) -> Vec<Key> {
+/// Nor does one that may be waiting for this waiter's own parent to end, which would be a deadlock.
+fn promised_to_earlier_waiters(claimant: &Claimant, record: &Record, waiter: &Waiter) -> Vec<Key> {
     let own: &Entry = &waiter.entry;
     let (mut promised, mut left): (Vec<Key>, Vec<Key>) = (Vec::new(), own.keys.clone());
     for earlier in record.queue.iter().map(|other| &other.entry).take_while(|other| other.id != own.id) {
@@ -185,7 +191,10 @@ fn promised_to_earlier_waiters(ledger: Option<&Ledger>, record: &Record, waiter:
         }
         let is_in_the_way =
             left.iter().any(|key| key.collides_with_any(&earlier.keys)) && record.are_rivals(earlier, own);
-        if is_in_the_way && ledger.is_some_and(|ledger| ledger.is_alive(earlier.id)) && !earlier.process.is_stopped() {
+        let awaits_parent = claimant.ancestors_devices.iter().any(|key| key.collides_with_any(&earlier.keys));
+        let is_active =
+            || claimant.ledger().is_some_and(|ledger| ledger.is_alive(earlier.id)) && !earlier.process.is_stopped();
+        if is_in_the_way && !awaits_parent && is_active() {
             left.retain(|key| !key.collides_with_any(&earlier.keys));
             promised.extend_from_slice(&earlier.keys);
         }

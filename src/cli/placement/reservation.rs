@@ -86,9 +86,13 @@ impl Placer<'_> {
         if offers.iter().all(|offer| offer.offered_keys().next().is_none()) {
             return Gpus { health: Health::default(), in_use: GpuUse::default() };
         }
+        Gpus { health: self.read_health(offers), in_use: self.read_gpu_use(ranks) }
+    }
+
+    pub(super) fn read_health(&mut self, offers: &[Offer]) -> Health {
         let health = Health::read(self.list, offers);
-        self.warnings.extend(health_warnings(&health, offers));
-        Gpus { health, in_use: self.read_gpu_use(ranks) }
+        health_warnings(&health, offers).into_iter().for_each(|warning| warning.add_to(&mut self.warnings));
+        health
     }
 
     pub(super) fn read_gpu_use(&self, ranks: &[&Entry]) -> GpuUse {

@@ -9,7 +9,7 @@ use crate::cli::ledger::{self, Entry, Step, StepRank};
 use crate::cli::meeting::{Decision, Guest, Verdict};
 use crate::model::{ErrorKind, Result};
 use crate::place::offer::{self, Offer};
-use crate::place::{KeptPlace, Peers, Placement, Request, place};
+use crate::place::{KeptPlace, Peers, Request, place};
 use crate::text::some_of;
 
 impl Placer<'_> {
@@ -95,8 +95,8 @@ fn plan_step(
     Ok(Planned { result: Decision { verdicts, job: Some(placement.job) }, claims, kept_places })
 }
 
-/// The `present` offers, with the expected offers of as many of the `missing` ranks as fit on free devices. So missing
-/// ranks never cause a refusal, and never push a rank onto a busy device.
+/// The `present` offers, with the expected offers of as many of the `missing` ranks as fit. So missing ranks never cause a
+/// refusal.
 fn with_missing_ranks(request: &Request, present: &[Offer], missing: &[usize], situation: &Situation) -> Vec<Offer> {
     let expected = request.expected_offers(present, missing);
     let with_first = |count: usize| {
@@ -104,14 +104,7 @@ fn with_missing_ranks(request: &Request, present: &[Offer], missing: &[usize], s
         offers.sort_by_key(Offer::local_rank);
         offers
     };
-    let is_on_free_devices = |placement: Placement| {
-        placement.ranks().all(|(offer, _)| {
-            offer.may_share() || situation.busy_warning(placement.job.keys_of(offer.local_rank())).is_none()
-        })
-    };
-    let fits = |&count: &usize| {
-        place(request, Peers::Exchanged(&with_first(count)), &situation.states).is_ok_and(is_on_free_devices)
-    };
+    let fits = |&count: &usize| place(request, Peers::Exchanged(&with_first(count)), &situation.states).is_ok();
     let counts: Vec<usize> = (1..=expected.len()).collect();
     with_first(if counts.last().is_none_or(fits) { counts.len() } else { counts.partition_point(fits) })
 }

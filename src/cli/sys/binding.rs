@@ -5,6 +5,9 @@ use std::io::{self, BufRead, BufReader};
 
 pub use platform::*;
 
+use crate::model::CpuSet;
+use crate::sys::affinity;
+
 crate::model::words! {
     /// How the kernel takes a process's memory from some NUMA nodes.
     MemoryPolicy, "memory policy" {
@@ -15,6 +18,18 @@ crate::model::words! {
         /// Page by page in turn.
         Interleave = "interleave",
     }
+}
+
+/// The CPUs that this process's cpuset allows. A container may hide the cgroup's files, so this asks for every CPU, reads
+/// back what the kernel has granted, and restores the affinity.
+pub fn cpuset() -> Option<CpuSet> {
+    let before = affinity().ok()?;
+    allow_every_cpu().ok()?;
+    let granted = affinity();
+    if granted.as_ref().ok() != Some(&before) {
+        set_affinity(&before).ok()?;
+    }
+    granted.ok()
 }
 
 /// As the kernel words it, such as `default` or `bind:0-1`.
@@ -28,12 +43,20 @@ pub fn memory_policy() -> Option<String> {
 mod platform {
     use std::ffi::{c_int, c_long, c_ulong};
 
-    use super::{MemoryPolicy, io};
+    use super::{CpuSet, MemoryPolicy, io};
 
-    pub fn set_affinity(cpus: &[u32]) -> io::Result<()> {
-        let mask = mask(cpus);
+    pub fn set_affinity(cpus: &CpuSet) -> io::Result<()> {
+        set_affinity_mask(&mask(&Vec::from_iter(cpus.iter())))
+    }
+
+    pub fn allow_every_cpu() -> io::Result<()> {
+        const MOST_CPUS: usize = 1 << 16;
+        set_affinity_mask(&[c_ulong::MAX; MOST_CPUS / c_ulong::BITS as usize])
+    }
+
+    fn set_affinity_mask(mask: &[c_ulong]) -> io::Result<()> {
         // SAFETY: the size given is that of the mask.
-        checked(unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) }.into())
+        checked(unsafe { libc::sched_setaffinity(0, size_of_val(mask), mask.as_ptr().cast()) }.into())
     }
 
     pub fn set_memory_policy(policy: MemoryPolicy, nodes: &[u32]) -> io::Result<()> {
@@ -52,6 +75,18 @@ mod platform {
         }
     }
 
+    /// The NUMA nodes of the memory policy that is in force.
+    pub fn memory_nodes() -> io::Result<Vec<u32>> {
+        const MOST_NODES: u32 = 1024;
+        let mut mask = [0 as c_ulong; (MOST_NODES / c_ulong::BITS) as usize];
+        let (no_mode, bits) = (std::ptr::null_mut::<c_int>(), c_ulong::from(MOST_NODES + 1));
+        // SAFETY: the kernel writes one bit fewer than it is told, which is the size of the mask.
+        checked(unsafe { libc::syscall(libc::SYS_get_mempolicy, no_mode, mask.as_mut_ptr(), bits, 0usize, 0usize) })?;
+        Ok((0..MOST_NODES)
+            .filter(|node| mask[(node / c_ulong::BITS) as usize] >> (node % c_ulong::BITS) & 1 == 1)
+            .collect())
+    }
+
     fn mask(members: &[u32]) -> Vec<c_ulong> {
         let mut words = vec![0; members.iter().max().map_or(1, |highest| highest / c_ulong::BITS + 1) as usize];
         for member in members {
@@ -67,9 +102,17 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
-    use super::{MemoryPolicy, io};
+    use super::{CpuSet, MemoryPolicy, io};
 
-    pub fn set_affinity(_: &[u32]) -> io::Result<()> {
+    pub fn set_affinity(_: &CpuSet) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn allow_every_cpu() -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn memory_nodes() -> io::Result<Vec<u32>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

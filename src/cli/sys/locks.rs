@@ -8,6 +8,7 @@ mod platform {
     use std::io;
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
     use std::path::Path;
+    use std::time::SystemTime;
 
     use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
     use rustix::process::{Resource, getrlimit};
@@ -57,6 +58,10 @@ mod platform {
 
         pub fn metadata(&self) -> io::Result<Metadata> {
             self.0.metadata()
+        }
+
+        pub fn touch(&self) -> io::Result<()> {
+            self.0.set_modified(SystemTime::now())
         }
 
         /// False if the byte is locked already.
@@ -119,6 +124,10 @@ mod platform {
         }
 
         pub fn metadata(&self) -> io::Result<Metadata> {
+            match *self {}
+        }
+
+        pub fn touch(&self) -> io::Result<()> {
             match *self {}
         }
 

@@ -66,7 +66,8 @@ impl Node {
     /// `run` with a shell's `script` for its program. `BOUND` in `env` goes to tests/c/many_cpus.c.
     pub fn run(&self, flags: &str, script: &str, env: &str) -> Command {
         let mut run = self.visdev(&format!("run {flags} -- sh -c"), env);
-        if env.contains("BOUND=") {
+        // These options imply a binding, to CPUs that the real machine may lack.
+        if env.contains("BOUND=") || flags.contains("--no-smt") || flags.contains("--cores-per-rank") {
             run.env("LD_PRELOAD", library("many_cpus.c", "many_cpus.so"));
         }
         run.arg(script);

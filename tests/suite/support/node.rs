@@ -148,6 +148,13 @@ impl Node {
         self.write(path, text.replace(from, to).trim_end())
     }
 
+    /// Has KFD's account show memory of `process` on the card.
+    pub fn put_process_on_amd_card(&self, process: u32, card: u32) {
+        let gpu_id =
+            std::fs::read_to_string(self.path(&format!("sys/class/kfd/kfd/topology/nodes/{}/gpu_id", card + 1)));
+        self.write(&format!("sys/class/kfd/kfd/proc/{process}/vram_{}", gpu_id.unwrap().trim()), 60_000_000_000u64);
+    }
+
     /// Has the card's PCI configuration read as all ones.
     pub fn knock_off_the_bus(&self, card: u32) {
         std::fs::write(self.path(&format!("{}/config", Self::card(card))), [0xff; 64]).unwrap();

@@ -14,7 +14,8 @@ use loader::Loading;
 pub(super) use normal::{refit_to_level_zero, write as normal_form};
 use selector::{LEVEL_ZERO, Target};
 
-use super::variables::{ENGINES, OLD_SYCL_FILTER, SYCL_OVERRIDES, SYCL_SELECTOR};
+pub(crate) use super::variables::SYCL_SELECTOR;
+use super::variables::{ENGINES, OLD_SYCL_FILTER, SYCL_OVERRIDES};
 use crate::backend::Revision;
 use crate::model::{Change, Code, Doubt, Effect, Env, Node, Note, Prediction, Reading, Runtime, Stage};
 use crate::probe::Reply;
