@@ -8,7 +8,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stage: [lint, test, package, runtimes, launchers]
+        stage: [lint, test, package, runtimes, launchers, kernel]
     name: ${{ matrix.stage }}
     runs-on: ubuntu-latest
     container:
