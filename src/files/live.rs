@@ -44,7 +44,9 @@ fn read_rest(file: File, mut data: Vec<u8>, limit: usize) -> Result<Vec<u8>, Rea
 /// At most `length` bytes from `offset` on.
 pub(super) fn read_at(path: &Path, offset: u64, length: u64) -> Result<Vec<u8>, ReadError> {
     let (mut file, mut data) = (sys::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(offset))?;
+    if offset > 0 {
+        file.seek(SeekFrom::Start(offset))?;
+    }
     file.take(length).read_to_end(&mut data)?;
     Ok(data)
 }

@@ -54,11 +54,22 @@ struct Pool {
 
 /// Rule 1. Most jobs have one pool, but ranks with different `--cpus` lists or cpusets each keep their own.
 fn pools(topology: &Topology, offers: &[Offer]) -> Vec<Pool> {
-    let is_affinity = |offer: &&Offer| matches!(offer.pool_kind, PoolKind::JobAffinity | PoolKind::OwnAffinity);
-    let affinities = CpuSet::union(offers.iter().filter(is_affinity).map(|offer| &offer.pool));
+    let affinities =
+        CpuSet::union(offers.iter().filter(|offer| offer.pool_kind.is_affinity()).map(|offer| &offer.pool));
+    // If the ranks together are bound to just as many CPUs as Slurm has counted, and those are both threads of some cores,
+    // then Slurm counts threads and the job has half of the node.
+    let unsure = || offers.iter().filter(|offer| offer.pool_kind == PoolKind::CpusetOrHalf);
+    let half = CpuSet::union(unsure().map(|offer| &offer.affinity));
+    let is_half = unsure().next().is_some_and(|offer| {
+        half.len() == topology.cores_of(&offer.pool).len() && topology.cores_of(&half).len() < half.len()
+    });
     let mut pools: Vec<Pool> = Vec::new();
     for (rank, offer) in offers.iter().enumerate() {
-        let (kind, cpus) = (offer.pool_kind, if is_affinity(&offer) { &affinities } else { &offer.pool });
+        let (kind, cpus) = match offer.pool_kind {
+            PoolKind::CpusetOrHalf if is_half => (PoolKind::JobAffinity, &half),
+            PoolKind::CpusetOrHalf => (PoolKind::Cpuset, &offer.pool),
+            kind => (kind, if kind.is_affinity() { &affinities } else { &offer.pool }),
+        };
         // The kernel spreads no threads over isolated CPUs.
         let usable = Some(cpus.without(&topology.isolated)).filter(|rest| !rest.is_empty() && kind > PoolKind::List);
         let cpus = usable.unwrap_or_else(|| cpus.clone());

@@ -61,11 +61,18 @@ pub(super) enum PoolKind {
     OwnAffinity,
     /// The pool is the rank's affinity, because nothing else marks its job's CPUs.
     JobAffinity,
+    /// Slurm's number of CPUs is that of the cpuset's cores. Slurm may count cores, or else the job has half of the node.
+    CpusetOrHalf,
     Cpuset,
 }
 
 impl PoolKind {
-    const ALL: [Self; 5] = [Self::Kept, Self::List, Self::OwnAffinity, Self::JobAffinity, Self::Cpuset];
+    const ALL: [Self; 6] =
+        [Self::Kept, Self::List, Self::OwnAffinity, Self::JobAffinity, Self::CpusetOrHalf, Self::Cpuset];
+
+    pub(super) fn is_affinity(self) -> bool {
+        matches!(self, Self::OwnAffinity | Self::JobAffinity)
+    }
 }
 
 /// The part of a rank's request that the other ranks must know.

@@ -92,12 +92,12 @@ impl RankIdentity {
     ///
     /// An MPI launcher's binding marks only one rank's CPUs. So does Slurm's, unless Slurm makes no cpuset for the job.
     pub(super) fn pool_kind(&self, env: &Env, topology: &Topology, cpuset: &CpuSet) -> PoolKind {
-        let lacks_own_cpuset = |cpus: usize| cpus < cpuset.len() && cpus != topology.cores_of(cpuset).len();
+        let slurms_cpus = slurm::cpus_on_node(env).filter(|&cpus| cpus < cpuset.len());
+        let may_count_cores = slurms_cpus.is_some_and(|cpus| cpus == topology.cores_of(cpuset).len());
         match self.by_launcher.launcher {
-            _ if env.has(launcher::FLUX_JOB) || slurm::cpus_on_node(env).is_some_and(lacks_own_cpuset) => {
-                PoolKind::JobAffinity
-            }
+            _ if env.has(launcher::FLUX_JOB) || slurms_cpus.is_some() && !may_count_cores => PoolKind::JobAffinity,
             Some(Launcher::Flux | Launcher::Torchrun | Launcher::DeepSpeed) => PoolKind::JobAffinity,
+            Some(_) if may_count_cores => PoolKind::CpusetOrHalf,
             Some(_) => PoolKind::Cpuset,
             None => PoolKind::OwnAffinity,
         }

@@ -376,11 +376,12 @@ fn add_binding(offer: &mut Offer, terms: Terms, resources: &Resources, kind: Poo
     let Resources { affinity, is_bound, cpus, .. } = resources;
     if *is_bound && affinity.overlaps(cpus) {
         offer.affinity = affinity.clone();
-        if kind != PoolKind::Cpuset {
-            (offer.pool, offer.pool_kind) = (affinity.within(cpus), kind);
+        offer.pool_kind = kind;
+        if kind.is_affinity() {
+            offer.pool = affinity.within(cpus);
         }
         // A launcher's binding says nothing about where the rank will run once `--bind-cpus` has replaced it.
-        offer.terms.prefers_near = terms.prefers_near && (kind != PoolKind::Cpuset || !terms.binds_cpus);
+        offer.terms.prefers_near = terms.prefers_near && (kind.is_affinity() || !terms.binds_cpus);
     }
 }
 

@@ -15,7 +15,7 @@ const FILE: &str = "nvml";
 
 #[derive(Serialize, Deserialize)]
 struct Answer {
-    /// A hash of the root and of the GPUs that the asking process could open, since NVML shows only those.
+    /// A hash of the root, of the path on which NVML is looked for, and of the GPUs that the asking process could open.
     view: u64,
     asked_at: u64,
     has_links: bool,
@@ -27,14 +27,17 @@ struct Answer {
 pub(super) fn cards(list: &List, gpus: &[Device], needs_links: bool) -> Result<Vec<NvmlCard>, String> {
     let question = if needs_links { NvmlQuestion::Links } else { NvmlQuestion::Modes };
     let ask = || match list.ask_nvml(&mut Reader::new(&list.files), question) {
-        Ok(cards) => Some(Ok(cards)),
-        Err((severity, why)) => (severity != Severity::Info).then_some(Err(why)),
+        Err((Severity::Info, _)) => Ok(Vec::new()),
+        answer => answer.map_err(|(_, why)| why),
     };
     let root = list.files.root().filter(|_| list.caller.probe != Probe::Never);
     let Some((root, ledger)) = root.and_then(|root| Some((root, Ledger::create(ledger::new_id()).ok()?))) else {
-        return ask().unwrap_or(Ok(Vec::new()));
+        return ask();
     };
-    let view = fnv1a(format!("{} {}", root.display(), join(gpus.iter().map(|gpu| &gpu.info), " ")).as_bytes());
+    let library_path = std::env::var_os("LD_LIBRARY_PATH");
+    let view = fnv1a(
+        format!("{} {library_path:?} {}", root.display(), join(gpus.iter().map(|gpu| &gpu.info), " ")).as_bytes(),
+    );
     let recent = || {
         let answers: Vec<Answer> = ledger.read_file(FILE).unwrap_or_default();
         answers.into_iter().filter(|answer| ledger::is_recent(answer.asked_at))
@@ -49,7 +52,7 @@ pub(super) fn cards(list: &List, gpus: &[Device], needs_links: bool) -> Result<V
     // Of the programs that start together, one asks, and the others wait for its answer.
     let _lock = ledger.lock(Lock::Nvml, ledger::PATIENCE);
     kept().unwrap_or_else(|| {
-        let Some(cards) = ask() else { return Ok(Vec::new()) };
+        let cards = ask();
         let lines = cards.clone().map(|cards| cards.iter().map(NvmlCard::to_string).collect());
         let answer = Answer { view, asked_at: ledger::now(), has_links: needs_links, cards: lines };
         // An answer that cannot be kept is merely asked for again.
