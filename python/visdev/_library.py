@@ -28,7 +28,7 @@ class Handle:
 
     def __init__(self, address: int | None, end: str | None = None, owner: Handle | None = None) -> None:
         self._as_parameter_ = ctypes.c_void_p(address)
-        self._end = _function(f"visdev_{end}", None) if end else None
+        self._end = _VOID[end] if end else None
         self._owner = owner
 
     def __del__(self) -> None:
@@ -43,22 +43,36 @@ class Handle:
         return Handle, (None,)
 
 
-def _function(symbol: str, result: type | None) -> Callable[..., object]:
-    function: ctypes._NamedFuncPointer = getattr(_LIBRARY, symbol)
-    function.restype = result
-    return function
+class _Functions(dict[str, "Callable[..., Any]"]):
+    """The functions that have one type of result, by name. Each is looked up on its first use."""
+
+    def __init__(self, result: type | None, prefix: str = "visdev_") -> None:
+        self._result, self._prefix = result, prefix
+
+    def __missing__(self, name: str) -> Callable[..., Any]:
+        function = _LIBRARY[self._prefix + name]
+        function.restype = self._result
+        self[name] = function
+        return function
+
+
+_VOID = _Functions(None)
+_INT = _Functions(ctypes.c_int)
+_STRING = _Functions(ctypes.c_char_p)
+_POINTER = _Functions(ctypes.c_void_p)
+_LIBC_STRING = _Functions(ctypes.c_char_p, prefix="")
 
 
 def number(name: str, *arguments: object) -> int | None:
     """A fact that is a number, or None if there is none."""
-    found = _function(f"visdev_{name}", ctypes.c_int)(*arguments)
-    return found if isinstance(found, int) and found > _NONE else None
+    found: int = _INT[name](*arguments)
+    return found if found > _NONE else None
 
 
 def text(name: str, *arguments: object) -> str | None:
     """A fact that is a string, or None if there is none."""
-    found = _function(f"visdev_{name}", ctypes.c_char_p)(*arguments)
-    return found.decode(errors="replace") if isinstance(found, bytes) and found else None
+    found: bytes | None = _STRING[name](*arguments)
+    return found.decode(errors="replace") if found else None
 
 
 def word(name: str, *arguments: object) -> Any:
@@ -68,21 +82,22 @@ def word(name: str, *arguments: object) -> Any:
 
 def part_of(owner: Handle, name: str, *arguments: object) -> Handle | None:
     """An object that `owner` owns, or None if there is none."""
-    found = _function(f"visdev_{name}", ctypes.c_void_p)(owner, *arguments)
-    return Handle(found, owner=owner) if isinstance(found, int) else None
+    found = _POINTER[name](owner, *arguments)
+    return Handle(found, owner=owner) if found else None
 
 
 def require_alive(*arguments: object) -> None:
     """Refuses an object that has been unpickled, and so has no counterpart in the library."""
-    if any(isinstance(argument, Handle) and not argument._as_parameter_ for argument in arguments):
-        raise WrongValue("this list, pick or plan was not made in this process, so it has only its facts; "
-                         "call visdev.visible() here")
+    for argument in arguments:
+        if isinstance(argument, Handle) and not argument._as_parameter_:
+            raise WrongValue("this list, pick or plan was not made in this process, so it has only its facts; "
+                             "call visdev.visible() here")
 
 
 def checked(name: str, *arguments: object) -> int:
     """Calls a function that can fail."""
     require_alive(*arguments)
-    status: int = getattr(_LIBRARY, f"visdev_{name}")(*arguments)
+    status: int = _INT[name](*arguments)
     if status < _NONE:
         raise of_status(status, text("last_error") or "")
     return status
@@ -91,7 +106,7 @@ def checked(name: str, *arguments: object) -> int:
 def checked_word(name: str, *arguments: object) -> Any:
     """As `word`, for a function that returns NULL if an argument is wrong."""
     require_alive(*arguments)
-    found = _function(f"visdev_{name}", ctypes.c_char_p)(*arguments)
+    found = _STRING[name](*arguments)
     if not isinstance(found, bytes):
         raise WrongValue(text("last_error") or "")
     return found.decode() or None
@@ -114,13 +129,12 @@ def made(name: str, end: str, *arguments: object) -> Handle:
 
 
 def new_options() -> Handle:
-    address = _function("visdev_options_new", ctypes.c_void_p)()
-    return Handle(address if isinstance(address, int) else None, "options_free")
+    return Handle(_POINTER["options_new"](), "options_free")
 
 
 def getenv(name: str) -> str | None:
     """As a runtime will read it. `os.environ` writes through to that, but misses what MPI or other C code has set."""
-    found = _function("getenv", ctypes.c_char_p)(os.fsencode(name))
+    found = _LIBC_STRING["getenv"](os.fsencode(name))
     return os.fsdecode(found) if isinstance(found, bytes) else None
 
 

@@ -9,7 +9,7 @@ from . import _arguments as convert
 from ._errors import WrongType, WrongValue, wrong_type
 from ._library import Handle, checked, getenv, made, word, written
 from ._plan import Plan
-from ._results import Change, Device, Link, Note, Pick, notes
+from ._results import Change, Device, Link, Note, Pick, PickedDevices, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class List(tuple[Device, ...]):
         given = convert.options(lines, policy=policy, devices=devices, devices_per_rank=devices_per_rank, share=share,
                                 local_rank=local_rank, local_size=local_size, comm_rank=comm_rank, cpus=cpus, bind=bind,
                                 cores_per_rank=cores_per_rank, no_smt=no_smt, hbm=hbm)
-        return Pick(self._handle, made("pick_open", "pick_close", self._handle, given))
+        return Pick(made("pick_open", "pick_close", self._handle, given), PickedDevices(self._handle))
 
     def offer(
         self,

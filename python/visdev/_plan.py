@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import _arguments as convert
 from ._library import Handle, checked, checked_word, part_of, require_alive, sequence, text, written
-from ._results import Note, Pick, _Value, notes
+from ._results import Note, Pick, PickedDevices, _Value, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,8 +27,9 @@ class Plan(_Value):
             return sequence(lambda at: text("plan_nic", plan, rank, at))
 
         picks = sequence(lambda rank: part_of(plan, "plan_pick", rank))
+        devices = PickedDevices(gpus)
         self._handle = plan
-        self.picks: tuple[Pick, ...] = tuple(Pick(gpus, pick) for pick in picks)
+        self.picks: tuple[Pick, ...] = tuple(Pick(pick, devices) for pick in picks)
         self.nics: tuple[tuple[str, ...], ...] = tuple(nics(rank) for rank in range(len(picks)))
         self.notes: tuple[Note, ...] = notes(plan, "plan_note")
 

@@ -106,6 +106,25 @@ class Device(_Value):
         self.tiles: tuple[int, ...] = tiles if self.part is None else ()
 
 
+class PickedDevices:
+    """Makes the devices of the picks from one list. Picks that have the same device share one object."""
+
+    def __init__(self, gpus: Handle) -> None:
+        self._gpus = gpus
+        self._made: dict[object, Device] = {}
+
+    def of(self, pick: Handle) -> tuple[Device, ...]:
+        return tuple(self._device(pick, at) for at in range(checked("pick_count", pick)))
+
+    def _device(self, pick: Handle, at: int) -> Device:
+        # The ordinal alone does not tell a device's tiles apart, or the devices that the caller cannot see.
+        ordinal = checked("pick_device", pick, at)
+        identity = ordinal, text("pick_key", pick, at), text("pick_uuid", pick, at)
+        if identity not in self._made:
+            self._made[identity] = Device(self._gpus, ordinal, (pick, at))
+        return self._made[identity]
+
+
 class Link(_Value):
     """The way from one device to another that does not go over PCI.
 
@@ -234,12 +253,11 @@ class Pick(_Value):
         notes: the list's notes, then the pick's own
     """
 
-    def __init__(self, gpus: Handle, pick: Handle) -> None:
-        ordinals = [checked("pick_device", pick, at) for at in range(checked("pick_count", pick))]
+    def __init__(self, pick: Handle, devices: PickedDevices) -> None:
         self._handle = pick
         self.ordinal: int | None = number("pick_ordinal", pick)
         self.sharers: int | None = number("pick_sharers", pick)
-        self.devices: tuple[Device, ...] = tuple(Device(gpus, its, (pick, at)) for at, its in enumerate(ordinals))
+        self.devices: tuple[Device, ...] = devices.of(pick)
         self.cpus: Cpus | None = _cpus("pick_cpus", pick)
         self.memory: tuple[int, ...] = sequence(lambda at: number("pick_memory", pick, at))
         self.affinity: Cpus | None = _cpus("pick_affinity", pick)

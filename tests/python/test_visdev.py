@@ -161,6 +161,20 @@ class RealRanks(unittest.TestCase):
             self.assertEqual((hidden.ordinal, hidden.device_node, hidden.numa), (None, None, None))
             self.assertRaises(LookupError, gpus.find, hidden)
 
+    def test_ranks_on_one_device_share_its_object(self):
+        gpus, keywords = self.exchange("0", "0", "4", "5", "4", share=True)[0]
+        devices = [pick.device for pick in gpus.plan(**keywords).picks]
+        self.assertEqual([(device.ordinal, device.index) for device in devices],
+                         [(0, 0), (0, 0), *((None, visdev.visible(root=AMD, env={})[at].index) for at in (4, 5, 4))])
+        self.assertIs(devices[0], devices[1])
+        self.assertIs(devices[2], devices[4])
+
+    def test_the_tiles_of_one_ordinal_are_different_devices(self):
+        gpus = visdev.visible(root=INTEL, env={"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"})
+        picks = gpus.plan(2 * len(gpus), bind="only").picks
+        self.assertEqual(sorted((pick.ordinal, pick.device.part) for pick in picks),
+                         [(gpu.ordinal, tile) for gpu in gpus for tile in (0, 1)])
+
     def test_links_and_sharers(self):
         gpus, keywords = self.exchange("0", "0", "1", "4", share=True)[0]
         plan = gpus.plan(**keywords)
