@@ -7,6 +7,7 @@
 use crate::backend::{self, CONTAINER_GRANT, Context, sycl};
 use crate::mask::MaskRequest;
 use crate::model::{Access, Certainty, Change, Code, DeviceInfo, Env, Error, Note, Result, Uuid, Vendor};
+use crate::place::slurm;
 use crate::text::{counted, decimal, quoted};
 
 /// The step's GPUs, and the job's.
@@ -74,6 +75,12 @@ impl Allocation {
         let mut lists = Vec::new();
         for variable in SLURM_LISTS {
             let Some(entries) = slurm_list(env, variable)? else { continue };
+            // With `--ntasks-per-gpu`, every task is told the first task's GPUs. Such a list says nothing against
+            // a mask that fits the step.
+            let is_first_tasks = |of_step| entries.len() < of_step && prediction.visible.len() <= of_step;
+            if slurm::gpus_on_node(env).is_some_and(is_first_tasks) {
+                return Ok(None);
+            }
             let masks = context.descriptor().masks.iter().map(|other| other.name);
             let fix = Change::default()
                 .without(masks.filter(|&other| other != mask && env.has(other)))

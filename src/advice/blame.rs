@@ -60,7 +60,7 @@ impl<'a> MaskCheck<'a> {
 
     fn matching(self, selector: &Selector) -> Vec<&'a DeviceInfo> {
         let devices = self.devices();
-        selector.positions(devices.iter().copied()).into_iter().map(|at| devices[at]).collect()
+        selector.identifier_positions(devices.iter().copied()).into_iter().map(|at| devices[at]).collect()
     }
 
     pub(super) fn blame(self, meaning: Option<&Meaning>) -> Note {
@@ -162,7 +162,7 @@ impl<'a> MaskCheck<'a> {
 
     fn why_unknown(self, selector: &Selector, entry: &str) -> String {
         let Context { backend, node, prediction, .. } = self.context;
-        let is_among = |devices: &[DeviceInfo]| !selector.positions(devices).is_empty();
+        let is_among = |devices: &[DeviceInfo]| !selector.identifier_positions(devices).is_empty();
         let denied = node.gpus.iter().filter(|gpu| !gpu.is_granted());
         let denied: Vec<DeviceInfo> = denied
             .map(|gpu| DeviceInfo {

@@ -65,10 +65,7 @@ fn item(word: &str) -> Item {
     } else {
         // Any short word of hex letters is some UUID's start, but was hardly meant as one.
         let is_identifier = word.len() >= 8 || word.contains([':', '-']) || word.starts_with("0x");
-        match word.parse::<Selector>() {
-            Ok(selector) if is_identifier && !selector.is_pattern() => Item::Named(selector),
-            _ => Item::Unreadable,
-        }
+        Selector::parse_identifier(word).filter(|_| is_identifier).map_or(Item::Unreadable, Item::Named)
     }
 }
 

@@ -139,7 +139,7 @@ impl Devices<'_> {
 
     /// An address stands for all the parts of its card. `None` for a UUID that is ambiguous.
     fn named(&self, selector: &Selector) -> Option<Vec<Option<Choice>>> {
-        let matches = selector.positions(self.devices.iter().copied());
+        let matches = selector.identifier_positions(self.devices.iter().copied());
         match matches[..] {
             [] => Some(vec![None]),
             [first, .., last] if selector.is_uuid() || self.devices[first].pci != self.devices[last].pci => None,

@@ -2,7 +2,7 @@
 
 use crate::backend::{self, Context};
 use crate::files::bus::BusGpu;
-use crate::model::{Certainty, Code, Device, Gpu, Note, Runtime, Severity};
+use crate::model::{Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity};
 use crate::text::{quoted, some_of};
 
 /// One note for each cause that keeps cards on the bus from their runtime, which is known to have `shown`.
@@ -60,10 +60,72 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
 
 /// `devices` and `notes` are the list's.
 pub(crate) fn on_the_masks(context: Context, devices: &[Device], notes: &[Note]) -> Vec<Note> {
-    [empty_mask(context), integrated_only(context, devices), fix_moves(context, devices, notes)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let remarks = [
+        empty_mask(context),
+        no_dev_files(context),
+        shared_mask(context),
+        integrated_only(context, devices),
+        integrated_skipped(devices),
+        graphics_numbering(context.env),
+        fix_moves(context, devices, notes),
+    ];
+    remarks.into_iter().flatten().collect()
+}
+
+fn no_dev_files(Context { prediction, .. }: Context) -> Option<Note> {
+    let variable = prediction.stages.iter().find(|stage| stage.value == b"NoDevFiles")?.variable;
+    let message = format!(
+        "{variable} is NoDevFiles, which older versions of Slurm write for a job that has no GPU; ask for one with \
+         --gpus or --gres=gpu:N, and if the job did, have the site add File= to gres.conf"
+    );
+    Some(Note::info(Code::NO_DEV_FILES, message).about(variable))
+}
+
+/// HIP reads CUDA's mask too, unless its own is set.
+fn shared_mask(Context { node, env, .. }: Context) -> Option<Note> {
+    let descriptors = || node.vendors.iter().map(|&vendor| (vendor, backend::of(vendor).descriptor()));
+    descriptors().find_map(|(reader, descriptor)| {
+        let in_force =
+            descriptor.masks.iter().find(|mask| env.get(mask.name).is_some_and(|value| !value.is_empty()))?;
+        let (owner, _) =
+            descriptors().find(|&(owner, its)| owner != reader && its.plain_mask == Some(in_force.name))?;
+        let (name, runtime, own) = (in_force.name, backend::main_runtime(reader).title(), descriptor.masks[0].name);
+        let message = format!(
+            "{runtime} reads {name} too, so it hides this node's {} GPUs as it does the {} ones; set {own} as well, \
+             which {runtime} then reads in its place",
+            reader.title(),
+            owner.title()
+        );
+        Some(Note::info(Code::SHARED_MASK, message).about(name))
+    })
+}
+
+fn integrated_skipped(devices: &[Device]) -> Option<Note> {
+    let integrated = devices.iter().find(|device| device.is_integrated())?;
+    let message = format!(
+        "ordinal {} is the processor's integrated GPU, which `visdev run` gives no rank unless --devices names it; a \
+         program that uses every GPU will use that one too",
+        integrated.ordinal()
+    );
+    devices.iter().any(|device| !device.is_integrated()).then(|| Note::info(Code::INTEGRATED_SKIPPED, message))
+}
+
+/// The variables by which programs choose a GPU for EGL, OpenGL or Vulkan.
+pub(crate) const GRAPHICS_VARIABLES: [&str; 8] = [
+    "MUJOCO_EGL_DEVICE_ID", "EGL_DEVICE_ID", "EGL_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "MESA_VK_DEVICE_SELECT",
+    "DRI_PRIME", "MUJOCO_GL", "PYOPENGL_PLATFORM",
+];
+
+fn graphics_numbering(env: &Env) -> Option<Note> {
+    // The last two name a back end, which may also be one that draws on the CPU.
+    let (choosers, back_ends) = GRAPHICS_VARIABLES.split_at(6);
+    let is_egl = |name: &&&str| env.get(name).is_some_and(|value| value.eq_ignore_ascii_case(b"egl"));
+    let name = choosers.iter().find(|name| env.has(name)).or_else(|| back_ends.iter().find(is_egl))?;
+    let message = format!(
+        "{name} is set, and EGL and Vulkan number GPUs in their own way, so their device N need not be ordinal N of this \
+         list; match a GPU by its UUID or its PCI address"
+    );
+    Some(Note::info(Code::GRAPHICS_NUMBERING, message).about(name))
 }
 
 fn empty_mask(Context { prediction, .. }: Context) -> Option<Note> {

@@ -1,7 +1,7 @@
 //! The names of every back end's variables together.
 
 use super::{ALL, Descriptor};
-use crate::mask::nearest_spelling;
+use crate::mask::{Spelling, nearest_spelling};
 use crate::model::{Env, Runtime};
 use crate::text::is_printable;
 
@@ -44,6 +44,15 @@ pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
     descriptors().flat_map(|own| own.modifiers).copied()
 }
 
+/// The starts of names that go on with a number.
+pub(crate) fn prefixes() -> impl Iterator<Item = &'static str> {
+    descriptors().flat_map(|own| own.prefixes).copied()
+}
+
+pub(crate) fn spellings() -> impl Iterator<Item = &'static Spelling> {
+    descriptors().flat_map(|own| own.spellings)
+}
+
 pub(crate) fn loads_code(name: &str) -> bool {
     descriptors().any(|own| own.load_code.contains(&name))
 }
@@ -82,7 +91,7 @@ pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
     if unnumbered != name && mask(unnumbered.trim_end_matches('_')).is_some() {
         return None;
     }
-    let spelling = nearest_spelling(name, descriptors().flat_map(|own| own.spellings))?;
+    let spelling = nearest_spelling(name, spellings())?;
     // A fix must spell the name as it is, so one that is not safe to print is passed over.
     (!is_known(name) && is_printable(name)).then_some(spelling.meant)
 }

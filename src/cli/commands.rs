@@ -23,7 +23,7 @@ use super::verification::Verification;
 use super::words::parse_grid;
 use super::{missing, picture};
 use crate::list::List;
-use crate::model::{Change, Code, Device, Note, Selector, Severity};
+use crate::model::{Change, Code, Device, Note, Selector, Severity, pattern};
 use crate::output::json::FORMAT;
 use crate::output::table::Matrix;
 use crate::place::{PickOptions, parse_cpus};
@@ -70,7 +70,8 @@ fn every_vendors_list(query: Query, process: Option<u32>) -> crate::Result<Vec<L
 pub fn explain(args: ExplainArgs) -> Result<Status, Failure> {
     let query = asking_about(Query { prefers_runtime: true, ..args.query.query()? }, args.process.pid)?;
     let list = query.run()?;
-    let findings = missing::notes(&query, &list)?;
+    let mut findings = missing::notes(&query, &list)?;
+    findings.extend(missing::exclusive_gpus(&list));
     let mut explanation = list.explain().color(wants_color());
     explanation.findings = &findings;
     if args.json {
@@ -137,7 +138,9 @@ pub fn env(args: EnvArgs) -> Result<Status, Failure> {
     let list = Query { layer: args.layer.layer, ..args.query.query()? }.run()?;
     let ordinals: Vec<usize> = match selectors {
         Some(selectors) => {
-            selectors.iter().map(|selector| list.find(selector).map(Device::ordinal)).collect::<Result<_, _>>()?
+            let found: Vec<Vec<&Device>> =
+                selectors.iter().map(|selector| list.find_all(selector)).collect::<Result<_, _>>()?;
+            found.into_iter().flatten().map(Device::ordinal).collect()
         }
         None => (0..list.len()).collect(),
     };
@@ -158,7 +161,7 @@ pub fn capture(args: CaptureArgs) -> Result<Status, Failure> {
 }
 
 pub fn topo(args: TopoArgs) -> Result<Status, Failure> {
-    let query = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? };
+    let query = Query { nic_filter: args.nics.nic_filter.map(pattern::checked), ..args.query.query()? };
     let list = asking_about(query, args.process.pid)?.run()?;
     let (locality, links) = (list.locality()?, list.all_links());
     let matrix = Matrix { locality, links: &links.by_ordinal, note: links.note.as_ref() };
@@ -193,7 +196,7 @@ pub fn string(args: StringArgs) -> Result<Status, Failure> {
 
 pub fn plan(args: PlanArgs) -> Result<Status, Failure> {
     let options = PickOptions { cpus: args.cpus.as_deref().map(parse_cpus), ..args.placement.options()? };
-    let list = Query { nic_filter: args.nics.nic_filter, ..args.query.query()? }.run()?;
+    let list = Query { nic_filter: args.nics.nic_filter.map(pattern::checked), ..args.query.query()? }.run()?;
     let mut warnings = Vec::new();
     let mut plan = list
         .preview(args.ranks, &options, |offers| {

@@ -19,6 +19,21 @@ pub fn notes(query: &Query, list: &List) -> Result<Vec<Note>> {
     Ok(on_left_out(list))
 }
 
+/// The remark on the listed GPUs that only one process may use at a time. Only NVML knows that, so this needs a probe.
+pub fn exclusive_gpus(list: &List) -> Option<Note> {
+    if list.vendor() != Some(Vendor::Nvidia) || list.source() != Source::Runtime || list.is_empty() {
+        return None;
+    }
+    let cards = list.ask_nvml(&mut Reader::new(&list.files), NvmlQuestion::Modes).ok()?;
+    let is_exclusive = |device: &&DeviceInfo| cards.iter().any(|card| card.is_exclusive && card.is_that_of(device));
+    let exclusive = some_of(list.iter().map(|device| &device.info).filter(is_exclusive));
+    let message = format!(
+        "{exclusive}: in exclusive-process mode, so a second process fails with \"CUDA-capable device(s) is/are busy or \
+         unavailable\"; give each rank a GPU of its own, or share through visdev-mps"
+    );
+    (!exclusive.is_empty()).then(|| Note::info(Code::EXCLUSIVE_PROCESS, message))
+}
+
 fn on_left_out(list: &List) -> Vec<Note> {
     let has_fallen_off = |gpu: &Gpu| list.bus().iter().any(|card| Some(card.pci) == gpu.pci && card.has_fallen_off);
     let missing: Vec<&Gpu> = list.node.gpus.iter().filter(|gpu| gpu.is_left_out && !has_fallen_off(gpu)).collect();

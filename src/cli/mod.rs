@@ -27,6 +27,7 @@ mod verification;
 mod words;
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 
 use args::{Cli, Command};
 use clap::{Parser, Subcommand};
@@ -46,7 +47,13 @@ pub fn main(words: Vec<OsString>) -> u8 {
         }
         Err(help) => print::print(help).map(|()| Status::Success),
     };
-    outcome.unwrap_or_else(Failure::report) as u8
+    let status = outcome.unwrap_or_else(Failure::report);
+    // `eval "$(visdev env ...)"` would succeed on no output, and the script would go on with every GPU.
+    let is_for_eval = words.get(1).is_some_and(|word| word == "env") && !words.iter().any(|word| word == "--json");
+    if is_for_eval && status != Status::Success && !std::io::stdout().is_terminal() {
+        let _ = print::print("false;\n");
+    }
+    status as u8
 }
 
 /// What to say if the line starts with an option and has a command later.

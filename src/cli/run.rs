@@ -10,13 +10,15 @@ use crate::cli::program::{in_front_of, into_container, launcher_in, torchrun_war
 use crate::cli::summary::binding_summary;
 use crate::cli::sys;
 use crate::cli::sys::binding::MemoryPolicy;
-use crate::model::{Code, Shell};
+use crate::model::{Code, Shell, pattern};
 use crate::place::slurm;
 use crate::query::Query;
 
 pub fn run(args: RunArgs) -> Result<Status, Failure> {
     let options = args.rank.options()?;
-    let list = Query { layer: args.layer.layer, nic_filter: args.nic_filter, ..args.query.query()? }.run()?;
+    let list =
+        Query { layer: args.layer.layer, nic_filter: args.nic_filter.map(pattern::checked), ..args.query.query()? }
+            .run()?;
 
     let has_count = options.devices_per_rank.is_some() || slurm::gpus_per_task(&list.env, 1).is_some();
     if let Some(launcher) = launcher_in(&args.command).filter(|_| !has_count && !options.share) {

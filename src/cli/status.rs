@@ -12,7 +12,7 @@ use super::sys::process::user_name;
 use crate::list::List;
 use crate::model::{Code, Device, Key, Note, words};
 use crate::output::json::FORMAT;
-use crate::output::table::{aligned, cell};
+use crate::output::table::{aligned, cell, name_cell};
 use crate::text::{counted, join, quoted};
 
 words! {
@@ -145,7 +145,7 @@ impl fmt::Display for GpuStatus<'_> {
                 device.ordinal().to_string(),
                 cell(device.info.label()),
                 cell(device.pci()),
-                cell(device.name()),
+                name_cell(device),
                 state.to_string(),
                 users,
             ]);

@@ -97,6 +97,12 @@ impl List {
         lookup::by_selector(self.known_devices()?, selector)
     }
 
+    /// The same, except that a selector by name gives every device that it matches.
+    #[cfg(feature = "cli")]
+    pub(crate) fn find_all(&self, selector: &Selector) -> Result<Vec<&Device>> {
+        lookup::for_map(self.known_devices()?, selector)
+    }
+
     /// The device with this [index](Device::index). `part` may be left out if only one part of the card is visible.
     ///
     /// # Errors

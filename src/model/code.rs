@@ -46,6 +46,11 @@ impl Code {
     pub(crate) const MIXED_KINDS: Self = Self(c"mixed-kinds");
     pub(crate) const EMPTY_MASK: Self = Self(c"empty-mask");
     pub(crate) const INTEGRATED_ONLY: Self = Self(c"integrated-only");
+    pub(crate) const INTEGRATED_SKIPPED: Self = Self(c"integrated-skipped");
+    pub(crate) const INVALID_DEVICE_ORDINAL: Self = Self(c"invalid-device-ordinal");
+    pub(crate) const SHARED_MASK: Self = Self(c"shared-mask");
+    pub(crate) const NO_DEV_FILES: Self = Self(c"no-dev-files");
+    pub(crate) const GRAPHICS_NUMBERING: Self = Self(c"graphics-numbering");
     pub(crate) const FIX_MOVES: Self = Self(c"fix-moves");
 
     // Variables
@@ -58,6 +63,8 @@ impl Code {
 
     // CUDA
     pub(crate) const MIG_ENABLED: Self = Self(c"mig-enabled");
+    #[cfg(feature = "cli")]
+    pub(crate) const EXCLUSIVE_PROCESS: Self = Self(c"exclusive-process");
     pub(crate) const MPS_DAEMON: Self = Self(c"mps-daemon");
     pub(crate) const MPS_LIMIT: Self = Self(c"mps-limit");
     pub(crate) const UUID_UNREAD: Self = Self(c"uuid-unread");

@@ -22,3 +22,8 @@ pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
     // The last line of a syntax error says what is wrong; those before it repeat the pattern.
     built.map_err(|error| refusal(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")))
 }
+
+/// The pattern itself, if it can be compiled.
+pub(crate) fn checked(pattern: String) -> Result<String> {
+    compile(&pattern, false).map(|_| pattern)
+}

@@ -32,6 +32,15 @@ pub(crate) fn cell(fact: Option<impl fmt::Display>) -> String {
     fact.map_or("-".into(), |fact| fact.to_string())
 }
 
+/// A device's name, with a mark if it is the processor's integrated GPU.
+pub(crate) fn name_cell(device: &Device) -> String {
+    cell(device.name()) + integrated_mark(device.is_integrated())
+}
+
+pub(super) fn integrated_mark(is_integrated: bool) -> &'static str {
+    if is_integrated { " (integrated)" } else { "" }
+}
+
 /// The table that `visdev list` prints: a line for each device, or nothing if there is none.
 impl fmt::Display for List {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -49,7 +58,7 @@ impl fmt::Display for List {
                 cell(device.numa()),
                 cell(device.cpus()),
                 cell((!device.tiles().is_empty()).then(|| join(device.tiles(), ","))),
-                cell(device.name()),
+                name_cell(device),
             ]);
         }
         drop_empty_columns(&mut rows, &["TILES"]);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::{enclosing_run, slurm};
 use crate::backend::variables::masks;
 use crate::model::{Code, Env, Error, Note, Result, words};
-use crate::text::{decimal, quoted};
+use crate::text::{counted, decimal, quoted};
 
 words! {
     /// The launcher that gave a rank its local rank.
@@ -91,18 +91,22 @@ const OTHER_RANKS: [&str; 14] = [
     "HOROVOD_LOCAL_RANK",
 ];
 
-/// Whether a launcher, a scheduler or `visdev run` sets `name` to tell a process its place in a job.
-pub(crate) fn is_launcher_variable(name: &str) -> bool {
-    let is_in_table = !name.is_empty() && LAUNCHERS.iter().any(|(_, names)| names.contains(&name));
-    let others = [
-        &slurm::VARIABLES[..],
+/// The variables that a launcher, a scheduler or `visdev run` sets to tell a process its place in a job.
+pub(super) fn all_variables() -> impl Iterator<Item = &'static str> {
+    const OTHERS: [&[&str]; 6] = [
+        &slurm::VARIABLES,
         &OTHER_RANKS,
         &JOBS,
         &[FLUX_NODES, TORCHRUN_ID],
         &TORCHRUN_NODES,
         &enclosing_run::VARIABLES,
     ];
-    is_in_table || others.iter().any(|names| names.contains(&name))
+    let in_table = LAUNCHERS.into_iter().flat_map(|(_, names)| names).filter(|name| !name.is_empty());
+    in_table.chain(OTHERS.into_iter().flatten().copied())
+}
+
+pub(crate) fn is_launcher_variable(name: &str) -> bool {
+    all_variables().any(|known| known == name)
 }
 
 pub(crate) fn variables(launcher: Launcher) -> [&'static str; 4] {
@@ -197,6 +201,18 @@ fn read_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
         }
     }
     Ok(Some(Rank { launcher: Some(launcher), is_numbered: true, local_rank, local_size, rank, size }))
+}
+
+/// For `explain`: the warning that PyTorch's `LOCAL_RANK` is beyond the `visible` GPUs.
+pub(crate) fn ordinal_note(env: &Env, visible: usize) -> Option<Note> {
+    let name = variables(Launcher::Torchrun)[0];
+    let rank = number(env, name).ok()??;
+    let message = format!(
+        "{name} is {rank}, but the process sees only {}, so set_device({name}) fails with \"invalid device ordinal\"; \
+         start one worker for each visible GPU, or widen the mask",
+        counted(visible, "GPU")
+    );
+    (1..=rank as usize).contains(&visible).then(|| Note::warning(Code::INVALID_DEVICE_ORDINAL, message).about(name))
 }
 
 /// The fewest and the most tasks that Flux may have put on a node.

@@ -56,11 +56,7 @@ pub(crate) use {
 
 use crate::advice::allocation::{SLURM_LISTS, SLURM_OTHER_NODE};
 
-/// Whether `name` bears on a pick.
-pub(crate) fn is_placement_variable(name: &str) -> bool {
-    let allocation = [SLURM_LISTS[0], SLURM_LISTS[1], SLURM_OTHER_NODE];
-    is_launcher_variable(name)
-        || kokkos::VARIABLES.contains(&name)
-        || allocation.contains(&name)
-        || name == notes::NIC_POLICY
+/// The variables that bear on a pick.
+pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
+    launcher::all_variables().chain(kokkos::VARIABLES).chain(SLURM_LISTS).chain([SLURM_OTHER_NODE, notes::NIC_POLICY])
 }

@@ -64,7 +64,8 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
     let assignments = plan(request.topology, &offers, &obstacles);
 
     let judged = if is_exchanged { 0..offers.len() } else { own..own + 1 };
-    sharing::check_together(&offers[judged.clone()], &assignments[judged.clone()], states)?;
+    sharing::check_together(&offers[judged.clone()], &assignments[judged.clone()], states)
+        .map_err(|refusal| sharing::with_integrated_gpu(refusal, request))?;
     judged.into_iter().try_for_each(|rank| assignments[rank].check(request.topology, &offers, rank))?;
 
     notes.extend(sharing::beside_missing_ranks(&offers, own).filter(|_| is_exchanged && request.is_partial_group));

@@ -1,6 +1,8 @@
 //! What each device costs a rank under its policy.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::cpus;
 use super::links::{LinkMatrix, LinkWidth};
@@ -28,6 +30,22 @@ pub(super) struct Preferences<'a> {
     near: Vec<CpuSet>,
     /// Each device's share of the CPUs, which only `closest` needs.
     shares: OnceCell<Vec<CpuSet>>,
+    /// Most of a job's ranks have the same devices, so the results of `bundled` and `spread` are kept.
+    bundles: Memo<(Vec<usize>, usize, usize, bool)>,
+    spreads: Memo<(Vec<usize>, usize)>,
+}
+
+/// Lists of devices that have been worked out, by what they depend on.
+struct Memo<K>(RefCell<BTreeMap<K, Rc<[usize]>>>);
+
+impl<K: Ord> Memo<K> {
+    fn new() -> Self {
+        Self(RefCell::new(BTreeMap::new()))
+    }
+
+    fn get(&self, key: K, work_out: impl FnOnce() -> Vec<usize>) -> Rc<[usize]> {
+        self.0.borrow_mut().entry(key).or_insert_with(|| work_out().into()).clone()
+    }
 }
 
 impl<'a> Preferences<'a> {
@@ -50,6 +68,8 @@ impl<'a> Preferences<'a> {
             near: locations.iter().map(|location| topology.near_cpus(location)).collect(),
             locations,
             shares: OnceCell::new(),
+            bundles: Memo::new(),
+            spreads: Memo::new(),
         }
     }
 
@@ -72,13 +92,13 @@ impl<'a> Preferences<'a> {
                 |device: usize| offer.keys(&offer.preferred).any(|key| key.collides(&self.devices[device].key));
             return open.iter().map(|&device| cost(is_preferred(device))).collect();
         }
-        let bundled = if offer.terms.is_map || count == 1 { open.to_vec() } else { self.bundled(offer, open) };
+        let bundled = if offer.terms.is_map || count == 1 { open.into() } else { self.bundled(offer, open) };
         let bundles = bundled.len() / count;
         let preferred = match policy {
             Policy::Spread => {
                 let (turn, ranks) = self.among_the_like(offer);
                 let firsts: Vec<usize> = bundled.chunks_exact(count).map(|bundle| bundle[0]).collect();
-                let chosen = self.spread(&firsts, ranks);
+                let chosen = self.spreads.get((firsts.clone(), ranks), || self.spread(&firsts, ranks));
                 chosen[turn % chosen.len()]
             }
             _ => policy.preferred_slot(offer.rank, offer.size, bundles),
@@ -125,7 +145,7 @@ impl<'a> Preferences<'a> {
             let least = costs.iter().copied().min().unwrap_or(0);
             let mut ties: Vec<usize> = (0..open.len()).filter(|&at| costs[at] == least).map(|at| open[at]).collect();
             if (2..=ties.len()).contains(&count) {
-                ties = self.bundled(offer, &ties);
+                ties = self.bundled(offer, &ties).to_vec();
             }
             let own: Vec<usize> =
                 ties.iter().copied().cycle().skip(offer.rank * count % ties.len()).take(count).collect();
@@ -147,8 +167,13 @@ impl<'a> Preferences<'a> {
     ///
     /// Devices that other programs are using are left out while the others are enough for all the ranks. The best bundles
     /// come first, one for each rank, and those are in the order of the list.
-    fn bundled(&self, offer: &Offer, open: &[usize]) -> Vec<usize> {
-        let (count, ranks) = (offer.terms.count, offer.size.unwrap_or(offer.rank + 1));
+    fn bundled(&self, offer: &Offer, open: &[usize]) -> Rc<[usize]> {
+        let (count, ranks, knows_size) =
+            (offer.terms.count, offer.size.unwrap_or(offer.rank + 1), offer.size.is_some());
+        self.bundles.get((open.to_vec(), count, ranks, knows_size), || self.bundle(open, count, ranks, knows_size))
+    }
+
+    fn bundle(&self, open: &[usize], count: usize, ranks: usize, knows_size: bool) -> Vec<usize> {
         let mut loads: Vec<Load> = open.iter().map(|&device| self.loads[device]).collect();
         loads.compact_sort();
         let highest = loads[(ranks * count).min(open.len()) - 1];
@@ -156,7 +181,7 @@ impl<'a> Preferences<'a> {
 
         let mut bundles = self.bundles_by_position(&best, count);
         // With no local size, every rank must arrive at the same order whatever its own number is.
-        let in_use = offer.size.map_or(1, |size| size.min(bundles.len()));
+        let in_use = if knows_size { ranks.min(bundles.len()) } else { 1 };
         if let Some(links) = &self.links {
             // The slowest rank sets a job's pace, so neighbours are given up only if the worst-linked rank gains.
             let by_links = self.bundles_by_links(links, best, count);

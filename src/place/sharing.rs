@@ -6,7 +6,7 @@ use super::plan::Assignment;
 use super::request::Request;
 use super::states::DeviceStates;
 use super::{devices, peers, slurm};
-use crate::model::{Code, Error, ErrorKind, Key, Note, Result};
+use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result};
 #[cfg(feature = "capi")]
 use crate::sort::CompactSort;
 use crate::text::{counted, quoted};
@@ -78,6 +78,23 @@ fn not_free(offer: &Offer, key: &Key, states: &DeviceStates) -> Error {
     let queue =
         if is_only_rank { "queue with --wait" } else { "queue the job with `visdev run --wait --gpus N -- LAUNCHER`" };
     refusal(format!("{cause}\n{queue}, or {} --share", if offer.terms.may_share() { "raise" } else { "pass" }))
+}
+
+/// Adds to a refusal why the list has more GPUs than the refusal counts.
+pub(super) fn with_integrated_gpu(refused: Error, request: &Request) -> Error {
+    let is_skipped = |device: &&Device| device.is_integrated() && request.choices.device(&Key::of(device)).is_none();
+    match request
+        .listed
+        .iter()
+        .find(is_skipped)
+        .filter(|_| !request.terms.is_map && !refused.to_string().contains('\n'))
+    {
+        Some(device) => refusal(format!(
+            "{refused}\nordinal {} is an integrated GPU, which gets a rank only if --devices names it",
+            device.ordinal()
+        )),
+        None => refused,
+    }
 }
 
 /// Refuses ranks that outnumber the devices which a `visdev run` in front of their launcher has given them.

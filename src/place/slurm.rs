@@ -41,7 +41,7 @@ pub(super) fn is_pty(env: &Env) -> bool {
 }
 
 /// The GPUs that the step has on this node.
-pub(super) fn gpus_on_node(env: &Env) -> Option<usize> {
+pub(crate) fn gpus_on_node(env: &Env) -> Option<usize> {
     count(env, GPUS_ON_NODE).filter(|&gpus| gpus > 0).map(|gpus| gpus as usize)
 }
 

@@ -46,18 +46,30 @@ pub(super) fn solve(demands: &[Demand], loads: &[Load]) -> Vec<Vec<usize>> {
     }
     let mut dealt = vec![0; loads.len()];
     let mut result = Vec::new();
+    let (group_sizes, mut unsettled) = (network.group_sizes.clone(), network.group_sizes.clone());
     for (demand, &source) in demands.iter().zip(&sources) {
         let mut taken = Vec::new();
-        for _ in 0..demand.count {
-            let preference = |at: usize| (demand.options[at].1, dealt[demand.options[at].0], at);
-            if let Some(at) = network.settle(source, preference) {
+        if demand.count > 1 && group_sizes[source] > 1 {
+            taken = network
+                .settle_one_of_several(source, demand.count, unsettled[source], |at| preference(demand, &dealt, at));
+            taken.iter().for_each(|&at| dealt[demand.options[at].0] += 1);
+        }
+        for _ in taken.len()..demand.count {
+            if let Some(at) = network.settle(source, |at| preference(demand, &dealt, at)) {
                 dealt[demand.options[at].0] += 1;
-                taken.push(demand.options[at].0);
+                taken.push(at);
             }
         }
-        result.push(taken);
+        unsettled[source] -= 1;
+        result.push(taken.into_iter().map(|at| demand.options[at].0).collect());
     }
     result
+}
+
+/// Orders a demand's options: the cheapest first, then the device that has been `dealt` least often, then the earliest.
+fn preference(demand: &Demand, dealt: &[usize], at: usize) -> (i64, usize, usize) {
+    let (device, cost) = demand.options[at];
+    (cost, dealt[device], at)
 }
 
 /// An edge's reverse is its neighbour: `edge ^ 1`.
@@ -76,15 +88,22 @@ struct Network {
     exits: Vec<Vec<usize>>,
     /// With these added, no edge that has room costs less than nothing, which Dijkstra's search needs.
     potentials: Vec<i64>,
+    /// For each node, how many demands have it as their source.
+    group_sizes: Vec<usize>,
 }
 
 const SINK: usize = 0;
 
 impl Network {
-    /// Returns each demand's source too. Equal demands for one device share a source, which keeps the network small.
+    /// Returns each demand's source too. Equal demands share a source, which keeps the network small.
     fn new(demands: &[Demand], loads: &[Load]) -> (Self, Vec<usize>) {
         let devices = loads.len();
-        let mut network = Self { edges: Vec::new(), exits: vec![Vec::new(); 1 + devices], potentials: Vec::new() };
+        let mut network = Self {
+            edges: Vec::new(),
+            exits: vec![Vec::new(); 1 + devices],
+            potentials: Vec::new(),
+            group_sizes: vec![0; 1 + devices],
+        };
         for (device, &load) in loads.iter().enumerate() {
             let first_cost =
                 CROWDING * (1 + load.programs.min(Load::FULL) as i64) + RELUCTANCE * i64::from(load.reluctance);
@@ -92,16 +111,22 @@ impl Network {
         }
         let (mut kinds, mut sources) = (Vec::<&Demand>::new(), Vec::new());
         for demand in demands {
-            let known = kinds.iter().position(|&kind| demand.count == 1 && kind == demand);
+            let known = kinds.iter().position(|&kind| kind == demand);
             let source = 1 + devices + known.unwrap_or(kinds.len());
             if known.is_none() {
                 kinds.push(demand);
                 network.exits.push(Vec::new());
-                let room = if demand.count == 1 { usize::MAX } else { 1 };
+                network.group_sizes.push(0);
+                let room = if demand.count == 1 { usize::MAX } else { 0 };
                 for &(device, cost) in &demand.options {
                     network.connect(source, 1 + device, room, cost, 0);
                 }
             }
+            // A rank takes each device at most once, so an edge has room for one unit for each rank.
+            if demand.count > 1 {
+                network.exits[source].iter().for_each(|&edge| network.edges[edge].room += 1);
+            }
+            network.group_sizes[source] += 1;
             sources.push(source);
         }
         network.potentials = vec![0; network.exits.len()];
@@ -182,6 +207,31 @@ impl Network {
                 return Some(best);
             }
         }
+    }
+
+    /// Fixes `count` different exits for one of the `unsettled` ranks that share a source, and leaves the flow as it is.
+    ///
+    /// An exit that carries a unit for each of those ranks must be taken now, or else a later rank would get it twice.
+    fn settle_one_of_several<P: Ord>(
+        &mut self,
+        source: usize,
+        count: usize,
+        unsettled: usize,
+        preference: impl Fn(usize) -> P,
+    ) -> Vec<usize> {
+        let exits = &self.exits[source];
+        let units = |at: usize| self.edges[exits[at] ^ 1].room;
+        let (mut used, mut taken): (Vec<usize>, _) =
+            ((0..exits.len()).filter(|&at| units(at) > 0).collect(), Vec::new());
+        for _ in 0..count {
+            let best = (0..used.len()).min_by_key(|&nth| (units(used[nth]) < unsettled, preference(used[nth])));
+            taken.extend(best.map(|nth| used.swap_remove(nth)));
+        }
+        // Every edge now has room for one rank fewer.
+        for (at, &edge) in exits.iter().enumerate() {
+            self.edges[if taken.contains(&at) { edge ^ 1 } else { edge }].room -= 1;
+        }
+        taken
     }
 
     /// Puts a unit on `edge` if a circle through it costs nothing. `is_seen` keeps the nodes from which earlier searches

@@ -50,6 +50,8 @@ pub(crate) struct NvmlCard {
     pub pci: PciAddress,
     pub uuid: Option<Uuid>,
     pub is_in_mig_mode: bool,
+    /// Its compute mode lets only one process use it at a time.
+    pub is_exclusive: bool,
     /// The GPU at the far end of each active NVLink that leads to one.
     pub nvlinks: Vec<PciAddress>,
     /// How many lead to switches.
@@ -61,7 +63,15 @@ pub(crate) struct NvmlCard {
 impl NvmlCard {
     /// A card with no links and no processes.
     pub(crate) fn new(pci: PciAddress, uuid: Option<Uuid>, is_in_mig_mode: bool) -> Self {
-        Self { pci, uuid, is_in_mig_mode, nvlinks: Vec::new(), switch_links: 0, processes: Vec::new() }
+        Self {
+            pci,
+            uuid,
+            is_in_mig_mode,
+            is_exclusive: false,
+            nvlinks: Vec::new(),
+            switch_links: 0,
+            processes: Vec::new(),
+        }
     }
 
     /// In a virtual machine the driver's PCI domain can differ from the kernel's, so the UUID counts too.
@@ -79,6 +89,7 @@ impl NvmlCard {
             pci: PciAddress::parse(value("pci=")?)?,
             uuid: value("uuid=").and_then(Uuid::parse),
             is_in_mig_mode: value("mig=")? == "1",
+            is_exclusive: value("exclusive=") == Some("1"),
             nvlinks: value("nvlinks=")?.split_terminator(',').map(PciAddress::parse).collect::<Option<_>>()?,
             switch_links: decimal(value("switch-links=")?)?,
             processes: value("processes=")
@@ -95,6 +106,9 @@ impl Display for NvmlCard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mig, nvlinks) = (u8::from(self.is_in_mig_mode), join(&self.nvlinks, ","));
         write!(f, "pci={} mig={mig} nvlinks={nvlinks} switch-links={}", self.pci, self.switch_links)?;
+        if self.is_exclusive {
+            f.write_str(" exclusive=1")?;
+        }
         if !self.processes.is_empty() {
             write!(f, " processes={}", join(self.processes.iter().map(|&(id, instance)| dotted(id, instance)), ","))?;
         }

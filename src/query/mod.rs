@@ -9,6 +9,7 @@ mod inventory;
 mod notes;
 mod options;
 mod reconcile;
+mod relevant;
 mod settings;
 
 pub(crate) use caller::Caller;

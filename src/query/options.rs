@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::files::{NodeFile, Process};
-use crate::model::{Environ, Runtime};
+use crate::model::{Environ, Result, Runtime, pattern};
 use crate::probe::{OnWait, Probe};
 
 /// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its
@@ -27,7 +27,8 @@ pub struct Query {
     pub(crate) probe: Option<Probe>,
     pub(crate) probe_timeout: Option<Duration>,
     pub(crate) env: Option<Environ>,
-    pub(crate) nic_filter: Option<String>,
+    /// The pattern is checked when it is set, so a program that sets none is not linked to the regex crate.
+    pub(crate) nic_filter: Option<Result<String>>,
     pub(crate) layer: Option<Runtime>,
     // The rest is for the tool and for C.
     /// The program that asks a runtime, unless `VISDEV_HELPER` names one.
@@ -96,7 +97,7 @@ impl Query {
     /// bandwidth in all.
     #[must_use]
     pub fn nic_filter(self, pattern: impl Into<String>) -> Self {
-        Self { nic_filter: Some(pattern.into()), ..self }
+        Self { nic_filter: Some(pattern::checked(pattern.into())), ..self }
     }
 
     /// On AMD, whose mask the list's normal form and bindings write: [`Runtime::Rocr`], the default, or

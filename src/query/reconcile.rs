@@ -135,6 +135,7 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
             add_card_and_parts(node, device);
         }
     }
+    number_locality_domains(node, &mut listing.devices);
     for device in &mut listing.devices {
         let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
         device.index = node.index(vendor, pci);
@@ -145,6 +146,24 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
         }
         if let Some(gpu) = node.gpu(device.pci, device.part) {
             device.learn_from(gpu);
+        }
+    }
+}
+
+/// Under MPS locality domains, CUDA shows one GPU as several devices at one address. They become the parts of their card,
+/// in the order of their UUIDs.
+fn number_locality_domains(node: &mut Node, devices: &mut [DeviceInfo]) {
+    let is_whole = |device: &DeviceInfo| {
+        device.vendor == Some(Vendor::Nvidia) && device.part.is_none() && !device.is_mig_instance()
+    };
+    let identity = |device: &DeviceInfo| Some((device.pci?, device.uuid?.bytes)).filter(|_| is_whole(device));
+    let all: Vec<_> = devices.iter().filter_map(identity).collect();
+    for device in devices {
+        let Some((pci, uuid)) = identity(device) else { continue };
+        let siblings = || all.iter().filter(|&&(its_pci, its_uuid)| its_pci == pci && its_uuid != uuid);
+        if siblings().next().is_some() {
+            device.part = Some(siblings().filter(|(_, its_uuid)| *its_uuid < uuid).count() as u32);
+            add_card_and_parts(node, device);
         }
     }
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::Caller;
 use super::options::Query;
+use super::relevant::RelevantNames;
 use crate::advice::allocation;
 use crate::backend::variables;
 use crate::files::{Files, NodeFile, Process, nccl, under};
-use crate::model::{Certainty, Code, Doubt, Env, Error, Note, Result, Runtime, Source, pattern};
+use crate::model::{Certainty, Code, Doubt, Env, Error, Note, Result, Runtime, Source};
 use crate::place::is_launcher_variable;
 use crate::probe::{Probe, Reply};
 use crate::text::shown_path;
-use crate::topology::transport;
 use crate::{backend, place, sys};
 
 pub(super) struct Settings<'a> {
@@ -48,19 +48,12 @@ fn chosen_probe(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
     Ok(query.node.is_none().then_some(Probe::Auto))
 }
 
-/// Whether a variable bears on a list, a pick or a binding.
-fn matters(name: &str) -> bool {
-    variables::is_gpu_variable(name)
-        || place::is_placement_variable(name)
-        || transport::VARIABLES.contains(&name)
-        || nccl::PATHS.contains(&name)
-}
-
 impl<'a> Settings<'a> {
     pub(super) fn new(query: &'a Query, process: Process) -> Result<Self> {
         let other_process = query.process.as_ref();
         let asked_about = other_process.unwrap_or(&process);
-        let mut env = Env::filtered(query.env.as_ref().unwrap_or(&asked_about.environ), matters);
+        let relevant = RelevantNames::new();
+        let mut env = Env::filtered(query.env.as_ref().unwrap_or(&asked_about.environ), |name| relevant.contains(name));
         if process.is_privileged {
             env.retain(|name| !nccl::PATHS.contains(&name));
         }
@@ -92,9 +85,7 @@ impl<'a> Settings<'a> {
             env.retain(|name| variables::mask(name).is_none());
         }
         env.check()?;
-        if let Some(filter) = &query.nic_filter {
-            pattern::compile(filter, false)?;
-        }
+        let nic_filter = query.nic_filter.as_ref().map(|filter| filter.as_deref().map_err(Error::clone)).transpose()?;
         if let Some(layer) = query.layer {
             backend::check_layer(layer)?;
         }
@@ -110,7 +101,7 @@ impl<'a> Settings<'a> {
                 _ => &[],
             },
             env,
-            nic_filter: query.nic_filter.as_deref(),
+            nic_filter,
             layer: query.layer,
             replay,
             other_process,

@@ -70,6 +70,14 @@ fn slurms_lists_are_ignored_where_they_cannot_be_this_jobs() {
 }
 
 #[test]
+fn a_list_of_the_first_tasks_gpus_does_not_refuse_the_other_tasks() {
+    let (node, step) = (Node::nvidia(4), "SLURM_STEP_GPUS=2|SLURM_GPUS_ON_NODE=2");
+    assert_eq!(node.run("", INDEX, &format!("{step}|CUDA=3")).finish().ok(), "3\n");
+    // Without a mask, the listed GPU is the only one that is known to be the job's.
+    assert_eq!(node.run("", INDEX, step).finish().ok(), "2\n");
+}
+
+#[test]
 fn a_list_that_does_not_parse_starts_nothing_and_a_count_alone_is_a_warning() {
     let node = Node::nvidia(4);
     for garbled in ["2-3", "two", "2,,3", "99999999999"] {

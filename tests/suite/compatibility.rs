@@ -55,7 +55,11 @@ fn json(lines: &mut BTreeSet<String>) {
     }
     let linked = Node::amd(4).with_a_link();
     add("topo", linked.visdev("topo --json", "").finish().out);
-    linked.make("proc/7/fd").write("proc/7/cgroup", "0::/job_1").write("sys/class/kfd/kfd/proc/7/vram_1037", 1);
+    linked
+        .make("proc/7/fd")
+        .write("proc/7/status", "Uid:\t0")
+        .write("proc/7/cgroup", "0::/job_1")
+        .write("sys/class/kfd/kfd/proc/7/vram_1037", 1);
     std::fs::write(linked.path("proc/7/environ"), "HOME=/").unwrap();
     std::os::unix::fs::symlink("/dev/dri/renderD128", linked.path("proc/7/fd/3")).unwrap();
     let ps = format!("'{PROGRAM}' ps --json; :");

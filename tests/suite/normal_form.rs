@@ -67,7 +67,6 @@ fn no_mask_is_written_without_grounds() {
     Node::amd(2).visdev("env", "ROCR=,").finish().fails(1, "empty entry");
     Node::amd(4).visdev("env --devices 2", "ROCR=0,1").finish().fails(2, "`2` matches none");
     Node::amd(4).visdev("env --devices 1,index:1", "").finish().fails(2, "twice");
-    Node::amd(4).visdev("env --devices name:MI250", "").finish().fails(2, "ambiguous");
 }
 
 #[test]

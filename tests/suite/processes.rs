@@ -103,12 +103,12 @@ fn ps_keeps_sees_apart_from_open_and_uses() {
     let kfd = "sys/class/kfd/kfd/proc";
     node.write(&format!("{kfd}/7/queues/0/gpuid"), 1111).write(&format!("{kfd}/7/vram_1074"), 0);
     let keys = |cards: &[u32]| cards.iter().copied().map(Node::pci).collect::<Vec<_>>();
-    let wanted = json!({"pid": 7, "command": "./app --big", "job": "4242.1", "sees": keys(&[2, 1]), "open": keys(&[0, 1, 2]), "uses": keys(&[2]), "claims": []});
+    let wanted = json!({"pid": 7, "user": null, "command": "./app --big", "job": "4242.1", "sees": keys(&[2, 1]), "open": keys(&[0, 1, 2]), "uses": keys(&[2]), "claims": []});
     assert_eq!(ps(&node), json!([wanted]));
     let table = node.visdev("ps", "").finish().ok();
     assert_eq!(
         table.lines().nth(1).unwrap().split_whitespace().collect::<Vec<_>>().join(" "),
-        "7 4242.1 2,1 0,1,2 2 - ./app --big"
+        "7 ? 4242.1 2,1 0,1,2 2 - ./app --big"
     );
 
     // KFD has the host's ids.
@@ -196,4 +196,55 @@ fn a_claim_shows_before_any_gpu_is_opened() {
     let row = &survey["processes"][0];
     assert_eq!((&row["claims"], &row["open"]), (&json!([Node::pci(1)]), &json!([])), "{survey}");
     assert!(node.visdev("ps", "").finish().ok().starts_with("No process"));
+}
+
+#[test]
+fn a_caller_whose_own_cgroup_denies_gpus_does_not_answer_for_another_cgroup() {
+    let node = Node::nvidia(2);
+    start(&node, 7, "train", "", &["nvidia15", "nvidia14"]);
+    node.write("proc/7/cgroup", "0::/other").write("proc/self/cgroup", "0::/mine");
+    let confined = "REFUSE=/dev/nvidia15:1";
+    assert_eq!(node.visdev("list --json --pid 7", confined).finish().json()["certainty"], "unknown");
+    assert!(node.visdev("ps --json", confined).finish().json()["processes"][0]["sees"].is_null());
+    node.write("proc/7/cgroup", "0::/mine");
+    assert_eq!(node.visdev("list --json --pid 7", confined).finish().json()["certainty"], "exact");
+}
+
+#[test]
+fn ps_names_the_user_and_a_job_of_slurm_26_05() {
+    let node = Node::nvidia(1);
+    for (id, env) in [(7, "SLURM_JOB_ID=4242"), (8, "")] {
+        start(&node, id, "train", env, &["nvidia15"]);
+        node.write(&format!("proc/{id}/cgroup"), "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_1/user/task_0");
+    }
+    node.write("proc/7/status", "PPid:\t1\nUid:\t0\t0").write("proc/8/status", "PPid:\t1\nUid:\t3999999999\t0");
+    assert_eq!(
+        (each(&ps(&node), "user"), each(&ps(&node), "job")),
+        ("root 3999999999".into(), "4242 sEKNKTV3WPV500.1".into())
+    );
+}
+
+#[test]
+fn processes_that_hidepid_hides_are_not_shown_as_absent() {
+    let node = Node::amd(1);
+    node.write("proc/self/mountinfo", "22 1 0:21 / /proc rw - proc proc rw,hidepid=invisible");
+    assert!(node.visdev("ps", "").finish().ok().contains("hidden"));
+    // The test's own process exists, but the node's /proc does not show it.
+    node.put_process_on_amd_card(std::process::id(), 0);
+    let survey = node.visdev("ps --json", "").finish().json();
+    assert_eq!((&survey["hidden"], &survey["processes"][0]["uses"]), (&json!(true), &json!([Node::pci(0)])));
+    node.visdev(&format!("list --pid {}", std::process::id()), "").finish().fails(2, "hidepid");
+    // Root sees every process.
+    node.write("proc/1/status", "Uid:\t0");
+    assert_eq!(node.visdev("ps --json", "").finish().json()["hidden"], false);
+}
+
+#[test]
+fn ps_reads_the_drivers_files_once() {
+    let node = Node::nvidia(2);
+    (10..30).for_each(|id| start(&node, id, "train", &format!("CUDA={}", id % 2), &["nvidia15", "nvidia14"]));
+    let traced = node.visdev("ps --json", "TRACE=1").finish();
+    let survey: Value = serde_json::from_str(&traced.out).unwrap();
+    assert_eq!(survey["processes"][1]["sees"], json!([Node::pci(1)]));
+    assert_eq!(traced.err.matches("/information").count(), 2);
 }

@@ -93,3 +93,27 @@ fn a_selector_is_stored_as_its_text() {
     assert_eq!(serde_json::to_string(&selectors).unwrap(), r#"["e3:00","index:2.1","GPU-ab"]"#);
     assert!(serde_json::from_str::<Selector>("\"what\"").unwrap_err().to_string().contains("no selector"));
 }
+
+#[test]
+fn env_takes_every_match_of_a_name_and_makes_eval_fail_when_it_fails() {
+    use crate::support::{Finish, PROGRAM, command, has_tool};
+    let node = Node::nvidia(3);
+    assert!(node.visdev("env --devices name:A100", "CUDA=2,0").finish().ok().contains("CUDA_VISIBLE_DEVICES=2,0;"));
+    let shells = [
+        ("sh", "eval \"$(@)\""),
+        ("bash", "eval \"$(@)\""),
+        ("tcsh", "eval `@ --shell tcsh`"),
+        ("fish", "eval (@ --shell fish)"),
+    ];
+    for (shell, line) in shells.into_iter().filter(|(shell, _)| has_tool(shell)) {
+        for (arguments, status) in [("--devices 1", 0), ("--devices 8", 1), ("--no-such-flag", 1)] {
+            let line = line.replace('@', &format!("{PROGRAM} env {arguments}"));
+            let outcome = command(shell, "")
+                .env("VISDEV_ROOT", node.root())
+                .env("HOME", node.root())
+                .args(["-c", &line])
+                .finish();
+            assert_eq!(outcome.status, status, "{line}: {}", outcome.err);
+        }
+    }
+}

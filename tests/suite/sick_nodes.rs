@@ -194,3 +194,75 @@ fn only_a_terminal_is_told_what_is_being_waited_for() {
         assert!(out.contains("waiting for CUDA to answer, for 2 s at most"), "{out}");
     }
 }
+
+#[test]
+fn explain_finds_the_causes_of_errors_that_people_search_for() {
+    let node = Node::nvidia(4);
+    assert_says(
+        &node,
+        "CUDA=2,3|LOCAL_RANK=2|LOCAL_WORLD_SIZE=4",
+        1,
+        "invalid-device-ordinal",
+        &["LOCAL_RANK is 2", "2 GPUs"],
+    );
+    assert_says(&node, "CUDA=NoDevFiles", 0, "no-dev-files", &["Slurm", "--gres"]);
+    for graphics in ["MUJOCO_GL=egl", "MUJOCO_EGL_DEVICE_ID=2|EGL_DEVICE_ID=2", "GGML_VK_VISIBLE_DEVICES=1"] {
+        assert_says(&node, graphics, 0, "graphics-numbering", &["EGL", "Vulkan"]);
+        assert_eq!(explained(&node, graphics).1.len(), 1);
+    }
+    assert!(explained(&node, "CUDA=2,3|LOCAL_RANK=1|MUJOCO_GL=osmesa").1.is_empty());
+
+    let laptop = Node::named("desktop-apu-nvidia");
+    for runtime in ["cuda", "hip"] {
+        assert_says(
+            &laptop,
+            &format!("CUDA=-1|VISDEV_RUNTIME={runtime}"),
+            0,
+            "shared-mask",
+            &["AMD", "HIP_VISIBLE_DEVICES"],
+        );
+    }
+    assert!(explained(&laptop, "CUDA=-1|HIP=0").1.iter().all(|note| note["code"] != "shared-mask"));
+}
+
+#[test]
+fn explain_finds_mistakes_in_overriding_amds_architecture() {
+    let node = Node::new();
+    node.add_amd(0, 1, 110000);
+    node.add_amd(1, 2, 100301);
+    let notes = explained(&node, "HSA_OVERRIDE_GFX_VERSION=").1;
+    assert!(notes.iter().any(|note| note["fix"]["unset"][0] == "HSA_OVERRIDE_GFX_VERSION"), "{notes:#?}");
+    assert_says(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0", 0, "driver-override", &["index 0", "gfx1100", "gfx1030"]);
+    assert!(explained(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0|ROCR=1").1.is_empty());
+}
+
+#[test]
+fn an_integrated_gpu_is_marked_and_a_refusal_accounts_for_it() {
+    let desktop = Node::amd(2);
+    desktop.add_amd(2, 0, 100306);
+    assert_says(&desktop, "", 0, "integrated-skipped", &["ordinal 2"]);
+    for command in ["list", "status"] {
+        assert_eq!(desktop.visdev(command, "").finish().ok().matches("(integrated)").count(), 1);
+    }
+    desktop.visdev("plan --ranks 3", "").finish().fails(1, "ordinal 2 is an integrated GPU");
+}
+
+#[test]
+fn explain_tells_of_exclusive_process_mode_where_nvml_shows_it() {
+    let node = Node::nvidia(2);
+    let cards = format!("card=pci={} mig=0 nvlinks= switch-links=0 exclusive=1", Node::pci(1));
+    let devices = [0, 1]
+        .map(|card| format!("device\\tvendor=nvidia\\tpci={}\\tuuid={}\\n", Node::pci(card), Node::nvidia_uuid(card)));
+    let reply = format!("printf 'visdev-probe 1\\n{}listed\\tcards=1\\t{cards}\\n' >&3", devices.concat());
+    let env = format!("VISDEV_PROBE=always|VISDEV_HELPER={}", helper(&node, &reply).display());
+    assert_says(&node, &env, 0, "exclusive-process", &["index 1", "busy or unavailable"]);
+}
+
+#[test]
+fn the_locality_domains_of_one_gpu_are_its_parts() {
+    let (node, pci) = (Node::nvidia(1), Node::pci(0));
+    let env = format!("{}|STANDIN_GPUS=b2@{pci} b1@{pci}|VISDEV_PROBE=always", standin_cuda(false));
+    assert_eq!(each(&node.visdev("list --json", &env).finish().json()["devices"], "key"), format!("{pci}/1 {pci}/0"));
+    let plan = node.visdev("plan --json --ranks 2", &env).finish().json();
+    assert_ne!(plan["ranks"][0]["devices"][0]["uuid"], plan["ranks"][1]["devices"][0]["uuid"]);
+}

@@ -1,8 +1,11 @@
-//! GPU architectures, and which of them ROCm knows.
+//! GPU architectures, which of them ROCm knows, and mistakes in overriding them.
 
 use std::fmt;
 
-use crate::model::Gpu;
+use super::GFX_OVERRIDE;
+use crate::backend::Context;
+use crate::mask::bad_value;
+use crate::model::{Code, Env, Gpu, Note};
 use crate::text::decimal;
 
 /// KFD's `gfx_target_version`: major * 10000 + minor * 100 + step. Old kernels do not state it, which counts as 0.
@@ -65,4 +68,29 @@ impl fmt::Display for Architecture {
             f.write_str("an unstated architecture")
         }
     }
+}
+
+/// Container images often define the override as empty, and ROCr then finds no GPU.
+pub(super) fn garbled_override(env: &Env) -> Option<Note> {
+    let value = env.get(GFX_OVERRIDE).filter(|value| value.trim_ascii().is_empty())?;
+    Some(bad_value(GFX_OVERRIDE, value, "ROCr needs a version such as 10.3.0, and finds no GPU without one", None))
+}
+
+/// An override that is meant for one GPU applies to all the visible ones.
+pub(super) fn override_of_several(Context { env, node, prediction, .. }: Context) -> Option<Note> {
+    let overridden = Architecture::parse(env.get(GFX_OVERRIDE)?)?;
+    let visible = || {
+        prediction
+            .visible
+            .iter()
+            .filter_map(|device| Some((device, Architecture::of(node.gpu(device.pci, device.part)?)?)))
+    };
+    // The major and minor versions make a family, whose members can run each other's code.
+    let is_other_family = |own: Architecture| own.is_stated() && own.0 / 100 != overridden.0 / 100;
+    let (device, own) = visible().find(|&(_, own)| is_other_family(own))?;
+    let message = format!(
+        "{GFX_OVERRIDE} applies to every GPU, so {device}, which is {own}, gets code for {overridden} too and may crash; \
+         hide that GPU with a mask, or unset the variable"
+    );
+    visible().any(|(_, other)| other != own).then(|| Note::info(Code::DRIVER_OVERRIDE, message).about(GFX_OVERRIDE))
 }

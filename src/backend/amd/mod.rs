@@ -17,7 +17,7 @@ use super::{Descriptor, Mask};
 use crate::backend::{Backend, Clue, Context};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Error, Node, Prediction, Result, Runtime, Stage, Vendor};
+use crate::model::{Change, DeviceInfo, Env, Error, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
 use crate::probe::{ProbeRequest, Probed};
 
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
@@ -101,6 +101,14 @@ impl Backend for Amd {
 
     fn lethal_variable(&self, env: &Env) -> Option<&'static str> {
         predict::lethal_variable(env)
+    }
+
+    fn check_modifiers(&self, context: Context) -> Vec<Note> {
+        Vec::from_iter(architecture::garbled_override(context.env))
+    }
+
+    fn advise(&self, context: Context, _: bool) -> Vec<Note> {
+        Vec::from_iter(architecture::override_of_several(context))
     }
 
     fn set_mask(&self, context: Context, stage: &Stage, mask: Option<&str>) -> Change {

@@ -43,6 +43,12 @@ fn is_in_mig_mode(nvml: &Library, card: Handle) -> bool {
         && current == 1
 }
 
+fn is_exclusive(nvml: &Library, card: Handle) -> bool {
+    const EXCLUSIVE_PROCESS: u32 = 3;
+    let mut mode = 0;
+    call!(nvml, nvmlDeviceGetComputeMode(card => Handle, &mut mode => *mut u32)).is_ok() && mode == EXCLUSIVE_PROCESS
+}
+
 fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed<NvmlCard> {
     let pci = address(nvml, card).ok_or(Reply::Failed("a GPU has no address".into()))?;
     let mut name = [0u8; 96];
@@ -50,7 +56,7 @@ fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed
     let uuid = c_text(&name).and_then(|text| Uuid::parse(&text));
     let mut found = NvmlCard::new(pci, uuid, is_in_mig_mode(nvml, card));
     match question {
-        NvmlQuestion::Modes => {}
+        NvmlQuestion::Modes => found.is_exclusive = is_exclusive(nvml, card),
         NvmlQuestion::Links => add_links(nvml, card, &mut found)?,
         // In MIG mode, only a privileged user may list a card's processes.
         NvmlQuestion::Processes => found.processes = processes(nvml, card).unwrap_or_default(),
@@ -83,6 +89,12 @@ fn add_links(nvml: &Library, card: Handle, found: &mut NvmlCard) -> Probed<()> {
     const MOST_LINKS: u32 = 36;
     const GPU: u32 = 0;
     const SWITCH: u32 = 2;
+    const LINKS_TO_SWITCHES: u32 = 147;
+    // All the links of a GPU on a board with switches lead to those, so one call does for dozens.
+    if let Some(count @ 1..) = field(nvml, card, LINKS_TO_SWITCHES, 0) {
+        found.switch_links = count;
+        return Ok(());
+    }
     for link in (0..MOST_LINKS).filter(|&link| is_active(nvml, card, link)) {
         let (mut kind, mut info) = (GPU, PciInfo::default());
         call!(nvml, nvmlDeviceGetNvLinkRemoteDeviceType(card => Handle, link => u32, &mut kind => *mut u32))?;
@@ -115,9 +127,13 @@ fn is_active(nvml: &Library, card: Handle, link: u32) -> bool {
         return state == 1;
     }
     // From Hopper on, only this field may tell.
-    let mut field = Field { id: LINK_STATE, scope: link, ..Field::default() };
-    call!(nvml, nvmlDeviceGetFieldValues(card => Handle, 1 => i32, &mut field => *mut Field)).is_ok()
-        && (field.status, field.value[0]) == (0, 1)
+    field(nvml, card, LINK_STATE, link) == Some(1)
+}
+
+fn field(nvml: &Library, card: Handle, id: u32, scope: u32) -> Option<u32> {
+    let mut field = Field { id, scope, ..Field::default() };
+    call!(nvml, nvmlDeviceGetFieldValues(card => Handle, 1 => i32, &mut field => *mut Field)).ok()?;
+    (field.status == 0).then_some(field.value[0])
 }
 
 fn instances_on_card(nvml: &Library, card: Handle) -> Probed<Vec<DeviceInfo>> {

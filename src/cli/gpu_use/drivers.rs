@@ -77,7 +77,7 @@ impl Kfd {
         Some(Self::new(root)).filter(|kfd| kfd.0.is_dir() && !is_in_container(root))
     }
 
-    fn processes(&self) -> impl Iterator<Item = u32> + use<> {
+    pub fn processes(&self) -> impl Iterator<Item = u32> + use<> {
         entries(&self.0).filter_map(|folder| decimal(folder.file_name()?.to_str()?))
     }
 

@@ -26,10 +26,19 @@ impl Cgroups {
     }
 
     /// As in `4242.0`, or `4242` for a batch script.
+    ///
+    /// From Slurm 26.05 on, the cgroup has the job's unique id, such as `sEKNKTV3WPV500`, in place of its number.
     pub fn slurm_job(&self) -> Option<String> {
         let number = |prefix| self.names().filter_map(|name| name.strip_prefix(prefix)).find(|rest| is_digits(rest));
-        let job = number("job_")?;
+        let job = number("job_").or_else(|| self.slurm_unique_id())?;
         Some(number("step_").map_or(job.into(), |step| format!("{job}.{step}")))
+    }
+
+    pub fn slurm_unique_id(&self) -> Option<&str> {
+        let is_id = |digits: &str| {
+            digits.len() == 13 && digits.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+        };
+        self.names().find(|name| name.strip_prefix('s').is_some_and(is_id))
     }
 
     /// A pod by its UID, or a container by the start of its id, as `kubectl` and `docker ps` show them.

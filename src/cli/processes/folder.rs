@@ -1,9 +1,11 @@
 //! What `/proc/PID` shows of a process. Anyone may read its `status`, `cmdline` and `cgroup`; only its owner the rest.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::cgroups::Cgroups;
 use crate::files::process::parse_environ;
 use crate::files::{Files, number_after, pci};
 use crate::model::Environ;
@@ -13,6 +15,9 @@ use crate::text::{decimal, readable};
 pub struct ProcFolder {
     pub id: u32,
     path: PathBuf,
+    /// These are read on first use.
+    status: OnceCell<String>,
+    cgroups: OnceCell<Cgroups>,
 }
 
 /// An open descriptor of a GPU's device node, or of one that a runtime opens when it starts.
@@ -28,7 +33,7 @@ pub const RUNTIME_NODES: [&str; 2] = ["/dev/nvidia-uvm", "/dev/kfd"];
 
 impl ProcFolder {
     pub fn new(root: &Path, id: u32) -> Self {
-        Self { id, path: root.join(format!("proc/{id}")) }
+        Self { id, path: root.join(format!("proc/{id}")), status: OnceCell::new(), cgroups: OnceCell::new() }
     }
 
     pub fn exists(&self) -> bool {
@@ -41,19 +46,27 @@ impl ProcFolder {
     }
 
     /// The first word of a line of `status`.
-    pub fn status(&self, name: &str) -> Option<String> {
-        let status = self.text("status");
+    pub fn status(&self, name: &str) -> Option<&str> {
+        let status = self.status.get_or_init(|| self.text("status"));
         let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-        value.split_whitespace().next().map(str::to_owned)
+        value.split_whitespace().next()
+    }
+
+    pub fn cgroups(&self) -> &Cgroups {
+        self.cgroups.get_or_init(|| Cgroups(self.text("cgroup")))
+    }
+
+    pub fn link(&self, name: &str) -> Option<PathBuf> {
+        self.path.join(name).read_link().ok()
     }
 
     pub fn parent(&self) -> Option<u32> {
-        decimal(&self.status("PPid")?)
+        decimal(self.status("PPid")?)
     }
 
     /// Its real user id.
     pub fn user(&self) -> Option<u32> {
-        decimal(&self.status("Uid")?)
+        decimal(self.status("Uid")?)
     }
 
     /// Whether it runs a program, as a kernel thread and a process that has ended do not.
@@ -74,10 +87,10 @@ impl ProcFolder {
 
     /// Its own view of the files, if it is in a container or a chroot.
     pub fn files(&self) -> Option<Files> {
-        let (root, mounts) = (self.path.join("root"), self.path.join("ns/mnt").read_link().ok());
+        let (root, mounts) = (self.path.join("root"), self.link("ns/mnt"));
         let has_own_mounts = mounts.is_some() && mounts != fs::read_link("/proc/self/ns/mnt").ok();
         let has_own_root = !root.read_link().is_ok_and(|target| target == Path::new("/"));
-        let is_apart = root.exists() && (has_own_mounts || has_own_root);
+        let is_apart = (has_own_mounts || has_own_root) && root.exists();
         is_apart.then(|| Files::OfProcess { root, working_folder: self.path.join("cwd") })
     }
 

@@ -1,23 +1,24 @@
 //! Every process that claims, uses or has open a GPU.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde::Serializer;
 
-use super::cgroups::Cgroups;
 use super::folder::{OpenNode, ProcFolder};
-use super::view::{describe, job_in};
+use super::view::Viewer;
 use crate::backend;
 use crate::cli::gpu_use::drivers::{Kfd, kfd_id};
 use crate::cli::ledger::{Ledger, other_users_claims};
 use crate::cli::placement::root_hash;
 use crate::cli::print;
+use crate::cli::sys::process::{exists, user_name};
 use crate::list::List;
-use crate::model::{Certainty, Code, Device, DeviceInfo, Error, Gpu, Key, Location, Note, Result, Vendor};
+use crate::model::{Code, Device, DeviceInfo, Error, Gpu, Key, Location, Note, Result, Vendor};
 use crate::output::json::FORMAT;
-use crate::place::Claim;
 use crate::probe::Probe;
 use crate::query::Query;
 use crate::text::{decimal, shown_path};
@@ -28,6 +29,8 @@ pub struct Survey {
     format: u32,
     /// How many processes may have GPUs open unseen.
     pub(super) unreadable: usize,
+    /// `/proc` hides other users' processes, so they cannot even be counted.
+    pub(super) hidden: bool,
     pub(super) processes: Vec<Row>,
     /// The vendor and the index of each card, by its address.
     #[serde(skip)]
@@ -37,6 +40,7 @@ pub struct Survey {
 #[derive(serde::Serialize)]
 pub struct Row {
     pub pid: u32,
+    pub user: Option<String>,
     pub command: String,
     pub job: Option<String>,
     /// By ordinal. This and `uses` are `None` where they cannot be known.
@@ -76,22 +80,36 @@ struct KnownGpu {
     kfd_id: Option<u64>,
 }
 
+struct Claim {
+    key: Key,
+    holder: Option<u32>,
+    user: u32,
+}
+
 /// What is read once for all the processes.
 struct Surroundings {
-    query: Query,
+    viewer: Viewer,
     root: PathBuf,
     gpus: Vec<KnownGpu>,
-    kfd: Option<Kfd>,
+    /// For each process in KFD's account, the ids of the GPUs that it uses.
+    kfd: Option<BTreeMap<u32, Vec<u64>>>,
     claims: Vec<Claim>,
+    user_names: RefCell<BTreeMap<u32, String>>,
 }
 
 pub fn survey(root: Option<PathBuf>) -> Result<Survey> {
-    let query = Query { root, probe: Some(Probe::Never), ..Query::new() };
-    let lists = Query { ignores_masks: true, ..query.clone() }.run_all()?;
+    let query = Query { root, probe: Some(Probe::Never), ignores_masks: true, ..Query::new() };
+    let lists: Vec<Rc<List>> = query.run_all()?.into_iter().map(Rc::new).collect();
     let root = lists[0].files.root().unwrap_or_default();
-    let claims = read_claims(&lists[0]);
-    let gpus = lists.iter().flat_map(|list| known_gpus(list, &root)).collect();
-    let around = Surroundings { query, gpus, kfd: Kfd::with_own_ids(&root), claims, root };
+    let around = Surroundings {
+        viewer: Viewer::new(query, &root),
+        gpus: lists.iter().flat_map(|list| known_gpus(list, &root)).collect(),
+        kfd: Kfd::with_own_ids(&root).map(|kfd| kfd.processes().map(|id| (id, kfd.used_by(id))).collect()),
+        claims: read_claims(&lists[0]),
+        user_names: RefCell::default(),
+        root,
+    };
+    lists.iter().for_each(|list| around.viewer.remember(list));
 
     let (mut processes, mut unreadable) = (Vec::new(), 0);
     for folder in around.folders()? {
@@ -108,7 +126,8 @@ pub fn survey(root: Option<PathBuf>) -> Result<Survey> {
         .cards
         .iter()
         .filter_map(|card| Some((card.pci.to_string(), card.vendor, node.index(card.vendor, card.pci)?)));
-    Ok(Survey { format: FORMAT, unreadable, processes: without_forks(processes), cards: cards.collect() })
+    let hidden = around.viewer.hides_processes;
+    Ok(Survey { format: FORMAT, unreadable, hidden, processes: without_forks(processes), cards: cards.collect() })
 }
 
 /// Every user's claims.
@@ -120,11 +139,12 @@ fn read_claims(list: &List) -> Vec<Claim> {
         print::warn([&Note::warning(Code::NO_CLAIMS, format!("your claims cannot be read: {why}"))], &[]);
     }
     let (others, mut claims, mut seen) = (other_users_claims(root), Vec::new(), BTreeSet::new());
-    for entry in record.claims(root).chain(others.iter().map(|(entry, _)| entry)) {
+    let own = record.claims(root).map(|entry| (entry, crate::sys::user()));
+    for (entry, user) in own.chain(others.iter().map(|(entry, user)| (entry, *user))) {
         // A process that has run `exec visdev run` has claimed its device twice.
         let holder = entry.process.id();
         let keys = entry.keys.iter().filter(|&key| holder.is_none() || seen.insert((holder, key)));
-        claims.extend(keys.map(|key| Claim { key: key.clone(), holder }));
+        claims.extend(keys.map(|key| Claim { key: key.clone(), holder, user }));
     }
     claims
 }
@@ -146,6 +166,10 @@ impl Surroundings {
             proc.read_dir().map_err(|error| Error::input(format!("{} cannot be read: {error}", shown_path(&proc))))?;
         let ids = entries.flatten().filter_map(|entry| decimal(entry.file_name().to_str()?));
         let mut folders: BTreeMap<u32, ProcFolder> = ids.map(|id| (id, ProcFolder::new(&self.root, id))).collect();
+        // KFD's account names processes that `/proc` hides.
+        for &id in self.kfd.iter().flat_map(BTreeMap::keys).filter(|_| self.viewer.hides_processes) {
+            folders.entry(id).or_insert(ProcFolder::new(&self.root, id));
+        }
         for id in self.claims.iter().filter_map(|claim| claim.holder) {
             folders.entry(id).or_insert(ProcFolder::new(Path::new("/"), id));
         }
@@ -154,9 +178,9 @@ impl Surroundings {
 
     /// `None` if the process has nothing to do with a GPU.
     fn row(&self, folder: &ProcFolder, descriptors: Vec<OpenNode>, is_denied: bool) -> Option<Row> {
-        let claims = self.claims.iter().filter(|claim| claim.holder == Some(folder.id));
-        let claims: Vec<Key> = claims.map(|claim| claim.key.clone()).collect();
-        let by_kfd = self.kfd.as_ref().map(|kfd| kfd.used_by(folder.id));
+        let own_claims = || self.claims.iter().filter(|claim| claim.holder == Some(folder.id));
+        let claims: Vec<Key> = own_claims().map(|claim| claim.key.clone()).collect();
+        let by_kfd = self.kfd.as_ref().map(|kfd| kfd.get(&folder.id).map_or(&[][..], Vec::as_slice));
         let is_used_by_kfd = |gpu: &KnownGpu| Some(by_kfd.as_ref()?.contains(&gpu.kfd_id?));
         // KFD lets a process use only what it has open, and tells that of other users' too.
         let is_open = |gpu: &&KnownGpu| {
@@ -180,15 +204,21 @@ impl Surroundings {
         };
         let uses: Option<Vec<Option<Key>>> =
             open.iter().map(|gpu| Some(is_used(gpu)?.then(|| gpu.key.clone()))).collect();
-        let list = if is_denied { None } else { self.list_of(folder, vendor) };
-        let cgroups = Cgroups(folder.text("cgroup"));
+        let runtime = Some(vendor.map(backend::main_runtime).unwrap_or_default());
+        let view = if is_denied { None } else { self.viewer.view(folder, &descriptors, runtime).ok() };
+        let (devices, job) = view.map_or((None, None), |view| (view.devices, view.job));
+        let key = |(ordinal, info)| Key::of(&Device::new(ordinal, info, Location::UNKNOWN));
+        // People know a job by its number, which its environment has even if its cgroup does not.
+        let cgroups = folder.cgroups();
+        let job =
+            if cgroups.slurm_unique_id().is_some() { job.or(cgroups.slurm_job()) } else { cgroups.slurm_job().or(job) };
+        let user = folder.user().or_else(|| own_claims().next().map(|claim| claim.user));
         let row = Row {
             pid: folder.id,
+            user: user.map(|id| self.user_names.borrow_mut().entry(id).or_insert_with(|| user_name(id)).clone()),
             command: folder.command(),
-            job: cgroups.slurm_job().or(list.as_ref().and_then(job_in)).or(cgroups.container()),
-            sees: list
-                .filter(|list| list.certainty() != Certainty::Unknown)
-                .map(|list| list.iter().map(Key::of).collect()),
+            job: job.or_else(|| cgroups.container()),
+            sees: devices.map(|devices| devices.into_iter().enumerate().map(key).collect()),
             open: open.iter().map(|gpu| gpu.key.clone()).collect(),
             uses: uses.map(|keys| keys.into_iter().flatten().collect()),
             claims,
@@ -196,13 +226,7 @@ impl Surroundings {
             parent: folder.parent(),
             descriptors,
         };
-        folder.exists().then_some(row)
-    }
-
-    fn list_of(&self, folder: &ProcFolder, vendor: Option<Vendor>) -> Option<List> {
-        let query = self.query.clone().runtime(vendor.map(backend::main_runtime).unwrap_or_default());
-        let process = describe(&query, &self.root, folder).ok()?;
-        Query { process: Some(process), ..query }.run().ok()
+        (folder.exists() || self.viewer.hides_processes && exists(folder.id)).then_some(row)
     }
 }
 

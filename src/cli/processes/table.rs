@@ -37,9 +37,13 @@ impl Survey {
 impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const LONGEST_COMMAND: usize = 60;
-        let mut rows = vec![["PID", "JOB", "SEES", "OPEN", "USES", "CLAIMS", "COMMAND"].map(String::from).to_vec()];
+        let mut rows =
+            vec![["PID", "USER", "JOB", "SEES", "OPEN", "USES", "CLAIMS", "COMMAND"].map(String::from).to_vec()];
         for row in &self.processes {
             let mut command: String = row.command.chars().take(LONGEST_COMMAND).collect();
+            if command.is_empty() {
+                command += "?";
+            }
             if command.len() < row.command.len() {
                 command += "...";
             }
@@ -48,12 +52,22 @@ impl fmt::Display for Survey {
             }
             let gpus = [row.sees.as_ref(), Some(&row.open), row.uses.as_ref(), Some(&row.claims)]
                 .map(|keys| self.labels(keys));
-            rows.push([&[row.pid.to_string(), cell(row.job.as_ref())][..], &gpus, &[command]].concat());
+            rows.push(
+                [
+                    &[row.pid.to_string(), row.user.clone().unwrap_or("?".into()), cell(row.job.as_ref())][..],
+                    &gpus,
+                    &[command],
+                ]
+                .concat(),
+            );
         }
         match (self.processes.len(), self.unreadable) {
-            (0, 0) => writeln!(f, "No process claims a GPU or has one open.")?,
+            (0, 0) if !self.hidden => writeln!(f, "No process claims a GPU or has one open.")?,
             (0, _) => writeln!(f, "No process that can be read claims a GPU or has one open.")?,
             _ => write!(f, "{}\n{LEGEND}", aligned(&rows))?,
+        }
+        if self.hidden {
+            writeln!(f, "Other users' processes are hidden, since /proc is mounted with hidepid; root can see them.")?;
         }
         match self.unreadable {
             0 => Ok(()),

@@ -102,13 +102,32 @@ impl Selector {
     /// The positions of the devices that it matches.
     pub(crate) fn positions<'a>(&self, devices: impl IntoIterator<Item = &'a DeviceInfo>) -> Vec<usize> {
         let name_pattern = if let Form::Name(text) = &self.0 { Some(NamePattern::new(text)) } else { None };
+        self.positions_by(devices, &|device| name_pattern.as_ref().is_some_and(|pattern| pattern.matches(device)))
+    }
+
+    /// Reads any form but a pattern. The advice on masks uses this and [`Self::identifier_positions`], so that a static
+    /// program that only lists GPUs is not linked to the regex crate.
+    pub(crate) fn parse_identifier(text: &str) -> Option<Self> {
+        Form::parse(&squeezed(text)).filter(|_| between_spaces(text).len() <= 1).map(Self)
+    }
+
+    /// As [`Self::positions`], for a selector that is no pattern.
+    pub(crate) fn identifier_positions<'a>(&self, devices: impl IntoIterator<Item = &'a DeviceInfo>) -> Vec<usize> {
+        self.positions_by(devices, &|_| false)
+    }
+
+    fn positions_by<'a>(
+        &self,
+        devices: impl IntoIterator<Item = &'a DeviceInfo>,
+        has_name: &dyn Fn(&DeviceInfo) -> bool,
+    ) -> Vec<usize> {
         let matches = |at: usize, device: &DeviceInfo| match &self.0 {
             Form::Ordinal(ordinal) => at == *ordinal,
             Form::Index(index, part) => device.index == Some(*index) && (part.is_none() || device.part == *part),
             Form::Address(address) => address.matches(device),
             Form::Uuid(prefix, digits) => starts_uuid(prefix, &digits.replace('-', ""), device),
             Form::DeviceNode(path) => device.device_node.as_deref() == Some(path),
-            Form::Name(_) => name_pattern.as_ref().is_some_and(|pattern| pattern.matches(device)),
+            Form::Name(_) => has_name(device),
         };
         devices.into_iter().enumerate().filter(|&(at, device)| matches(at, device)).map(|(at, _)| at).collect()
     }
@@ -253,7 +272,7 @@ impl FromStr for Selector {
         if between_spaces(text).len() > 1 {
             return Err(Error::argument(format!("{} is several selectors, where one is wanted", quoted(text))));
         }
-        Form::parse(&squeezed(text)).map(Self).ok_or_else(|| {
+        Self::parse_identifier(text).ok_or_else(|| {
             let forms = "an ordinal, index:N, a PCI address, a key, a UUID, a device node or name:REGEX";
             Error::argument(format!("{} is no selector: give {forms}", quoted(text)))
         })

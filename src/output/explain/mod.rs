@@ -14,7 +14,7 @@ use crate::backend::variables;
 use crate::list::List;
 use crate::model::{Access, Certainty, DeviceInfo, Gpu, Node, Note, PciAddress, Source, Stage, Startup, Vendor};
 use crate::output::table;
-use crate::place::peers;
+use crate::place::{launcher, peers};
 use crate::sort::CompactSort;
 use crate::text::{counted, counted_or_no, escaped, quoted, some_of};
 
@@ -59,6 +59,7 @@ impl Explanation<'_> {
         let known = if list.certainty == Certainty::Unknown { &[][..] } else { list };
         let mut notes = [&list.notes, self.findings, &remarks::on_the_bus(context, list.bus(), known)].concat();
         notes.extend(remarks::on_the_masks(context, known, &list.notes));
+        notes.extend(launcher::ordinal_note(context.env, known.len()));
         notes.extend(peers::of_list(context, list));
         notes
     }
@@ -184,7 +185,7 @@ fn gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::Result 
             table::cell(gpu.uuid),
             table::cell(gpu.device_node.as_deref().map(escaped)),
             table::cell(device.nvml_index),
-            access.into(),
+            format!("{access}{}", table::integrated_mark(gpu.is_integrated)),
         ]);
     }
     // Intel's UUIDs depend on the mask, so the node has none to show.

@@ -36,7 +36,8 @@ impl Outcome {
 
     #[track_caller]
     pub fn fails(self, status: i32, words: &str) {
-        assert_eq!((self.status, self.out.as_str()), (status, ""), "{}", self.err);
+        // `env` prints a command that fails.
+        assert_eq!((self.status, self.out.trim_start_matches("false;\n")), (status, ""), "{}", self.err);
         assert!(self.err.contains(words), "no {words:?} in {:?}", self.err);
     }
 }
