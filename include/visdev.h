@@ -336,7 +336,7 @@ const visdev_note *visdev_plan_note(const visdev_plan *plan, int position);
 // its index, or as index.part. The string is at most 96 bytes long.
 int visdev_plan_topology_string(const visdev_plan *plan, const int *grid, int dimensions, char *buffer, size_t size);
 
-// The same for the devices of one list, as in ",topo=1x1x2x2,order=3:1:0.1". The string depends on the list alone,
+// The topology string of one list, as in ",topo=1x1x2x2,order=3:1:0.1". The string depends on the list alone,
 // and not on how the masks spelt it.
 int visdev_topology_string(const visdev_list *list, const int *grid, int dimensions, char *buffer, size_t size);
 

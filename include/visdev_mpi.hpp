@@ -70,7 +70,7 @@ inline std::string mpi_topology_string(MPI_Comm comm, const Plan &plan, const st
     return detail::mpi_string(visdev_mpi_plan_topology_string, comm, plan.get(), grid, error);
 }
 
-// The same for a program that has no plan, from the lists of rank 0's node.
+// The topology string for a program that has no plan, from the lists of rank 0's node.
 inline std::string mpi_topology_string(MPI_Comm comm, const List &list, const std::vector<int> &grid,
                                        Error *error = nullptr) {
     return detail::mpi_string(visdev_mpi_topology_string, comm, list.get(), grid, error);

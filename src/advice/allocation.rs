@@ -7,11 +7,11 @@
 use crate::backend::{self, CONTAINER_GRANT, Context, sycl};
 use crate::mask::MaskRequest;
 use crate::model::{Access, Certainty, Change, Code, DeviceInfo, Env, Error, Note, Result, Uuid, Vendor};
-use crate::place::slurm;
 use crate::text::{counted, decimal, quoted};
 
 /// The step's GPUs, and the job's.
 pub(crate) const SLURM_LISTS: [&str; 2] = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS"];
+pub(crate) const SLURM_GPU_COUNT: &str = "SLURM_GPUS_ON_NODE";
 /// The node that Slurm's variables describe. A query keeps this variable only if that is another node.
 pub(crate) const SLURM_OTHER_NODE: &str = "SLURMD_NODENAME";
 
@@ -78,7 +78,7 @@ impl Allocation {
             // With `--ntasks-per-gpu`, every task is told the first task's GPUs. Such a list says nothing against
             // a mask that fits the step.
             let is_first_tasks = |of_step| entries.len() < of_step && prediction.visible.len() <= of_step;
-            if slurm::gpus_on_node(env).is_some_and(is_first_tasks) {
+            if slurm_gpu_count(env).is_some_and(is_first_tasks) {
                 return Ok(None);
             }
             let masks = context.descriptor().masks.iter().map(|other| other.name);
@@ -114,6 +114,11 @@ impl Allocation {
 /// Whether Slurm's variables describe this node, and no device cgroup or container keeps the process to its GPUs.
 pub(crate) fn may_be_outside_slurms_gpus(Context { env, node, .. }: Context) -> bool {
     !env.has(SLURM_OTHER_NODE) && node.gpus.iter().all(|gpu| matches!(gpu.access, Access::Granted | Access::Excluded))
+}
+
+/// The number of GPUs that the step has on this node.
+pub(crate) fn slurm_gpu_count(env: &Env) -> Option<usize> {
+    decimal(String::from_utf8_lossy(env.get(SLURM_GPU_COUNT)?).trim()).filter(|&gpus| gpus > 0)
 }
 
 /// The numbers or the UUIDs in one of Slurm's lists. `None` if the variable is unset or empty.

@@ -18,18 +18,18 @@ use crate::text::{counted, join, quoted};
 words! {
     /// What `visdev run` makes of a GPU.
     State, "state" {
-        /// It is taken first.
+        /// Placement takes free GPUs first.
         Free = "free",
         /// Somebody else is on it, or it is kept for a late rank. It is taken only if too few are free.
         Busy = "busy",
         /// A program of this user's holds it.
         Claimed = "claimed",
-        /// It does not work, and is never taken.
+        /// The GPU does not work, and is never taken.
         Unusable = "unusable",
     }
 }
 
-/// Its `Display` is the text of `visdev status`.
+/// What `visdev status` prints, as text through `Display` or as JSON.
 #[derive(Serialize)]
 pub struct GpuStatus<'a> {
     format: u32,

@@ -33,8 +33,8 @@ impl<'a> Verification<'a> {
     /// [`Input`](crate::ErrorKind::Input) if no runtime answered.
     pub fn new(predicted: &'a List, probed: &'a List, missing: impl FnOnce() -> Result<Vec<Note>>) -> Result<Self> {
         if probed.source() != Source::Runtime {
-            let troubles = probed.notes().iter().filter(|note| NO_ANSWER.contains(&note.code));
-            let causes = join(troubles.map(Note::message), "; ");
+            let failure_notes = probed.notes().iter().filter(|note| NO_ANSWER.contains(&note.code));
+            let causes = join(failure_notes.map(Note::message), "; ");
             let cause = if causes.is_empty() { "no runtime shows a GPU" } else { &causes };
             return Err(Error::input(format!("nothing was verified, for there is no runtime to ask: {cause}")));
         }

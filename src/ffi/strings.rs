@@ -41,7 +41,7 @@ pub unsafe extern "C" fn visdev_plan_topology_string(
     })
 }
 
-/// The same for the devices of one list, as in ",topo=1x1x2x2,order=3:1:0.1". The string depends on the list alone,
+/// The topology string of one list, as in ",topo=1x1x2x2,order=3:1:0.1". The string depends on the list alone,
 /// and not on how the masks spelt it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_topology_string(

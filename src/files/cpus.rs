@@ -25,7 +25,7 @@ pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
     list(reader, &format!("{CPUS}/isolated")).unwrap_or_default()
 }
 
-/// Those of the `nodes` `with_memory` that have no CPUs. A node that stands for a device, which ACPI calls a generic
+/// The NUMA nodes that have memory but no CPUs. A node that stands for a device, which ACPI calls a generic
 /// initiator, does not count, and nor does one whose CPUs are merely not `online`.
 pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &CpuSet, online: &CpuSet) -> CpuSet {
     let found =

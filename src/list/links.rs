@@ -67,16 +67,17 @@ impl List {
         reader: &mut Reader,
         question: NvmlQuestion,
     ) -> Result<Vec<NvmlCard>, (Severity, String)> {
-        let mut trouble = None;
+        let mut failure_note = None;
         let text = reader.answer(NVML_REPLY, || {
             if self.caller.probe == Probe::Never {
                 return None;
             }
             let request = ProbeRequest { runtime: Runtime::Cuda, hint: Some(question.hint()), home: None };
-            let reply = self.caller.ask(request, &self.caller.launch(&self.env)).map_err(|note| trouble = Some(note));
+            let reply =
+                self.caller.ask(request, &self.caller.launch(&self.env)).map_err(|note| failure_note = Some(note));
             Some(format!("{}{}", Reply::HEADER, reply.ok()?))
         });
-        Err(match (text.as_deref().and_then(Reply::parse), trouble) {
+        Err(match (text.as_deref().and_then(Reply::parse), failure_note) {
             (Some(Reply::Listed(Listing { cards: Some(cards), .. })), _) => return Ok(cards),
             (Some(Reply::Listed(_)), _) => (Severity::Warning, "the visdev program is too old to ask NVML".into()),
             (Some(Reply::Absent(why)), _) => (Severity::Info, format!("NVML could not be asked: {why}")),

@@ -97,7 +97,7 @@ impl List {
         lookup::by_selector(self.known_devices()?, selector)
     }
 
-    /// The same, except that a selector by name gives every device that it matches.
+    /// The selected device, or every matching device for a selector by name.
     #[cfg(feature = "cli")]
     pub(crate) fn find_all(&self, selector: &Selector) -> Result<Vec<&Device>> {
         lookup::for_map(self.known_devices()?, selector)

@@ -19,7 +19,7 @@ pub struct Nic {
     pub(crate) access: Access,
     /// The physical function, if this is a virtual one.
     pub(crate) parent: Option<PciAddress>,
-    /// It is marked as a function that only manages the NVLink switches.
+    /// The NIC is marked as a function that only manages the NVLink switches.
     pub(crate) manages_nvlink: bool,
     pub(crate) grade: Grade,
     pub(crate) is_fit: bool,

@@ -37,7 +37,7 @@ struct Group<'a> {
 /// are near none.
 pub(super) fn divide(topology: &Topology, locations: &[&Location], pool: &CpuSet, extra: &CpuSet) -> Vec<CpuSet> {
     let mut groups = groups(topology, locations, pool);
-    for (fit, claimants, cores) in stretches(topology, &groups, pool, extra) {
+    for (fit, claimants, cores) in cores_by_fit(topology, &groups, pool, extra) {
         // Each core counts for the group that is poorest so far, and then they are handed out in runs.
         let mut counts = vec![0; claimants.len()];
         for _ in &cores {
@@ -131,13 +131,13 @@ pub(super) fn nearest(topology: &Topology, location: &Location, pool: &CpuSet) -
 
 /// The cores, gathered by the groups that they suit best. Those that fit best and have the fewest claimants come first,
 /// so that the rest can make up for what is uneven.
-fn stretches(
+fn cores_by_fit(
     topology: &Topology,
     groups: &[Group],
     pool: &CpuSet,
     extra: &CpuSet,
 ) -> Vec<(Fit, Vec<usize>, Vec<CpuSet>)> {
-    let mut stretches: Vec<(Fit, Vec<usize>, Vec<CpuSet>)> = Vec::new();
+    let mut cores_by_fit: Vec<(Fit, Vec<usize>, Vec<CpuSet>)> = Vec::new();
     for core in topology.cores_of(pool) {
         let nodes = topology.nodes_of(&core);
         let fit = |Group { location, local_cpus, near_cpus, .. }: &Group| {
@@ -154,15 +154,15 @@ fn stretches(
         let fits: Vec<Option<Fit>> = groups.iter().map(fit).collect();
         let Some(&best) = fits.iter().flatten().min() else { continue };
         let claimants: Vec<usize> = (0..groups.len()).filter(|&at| fits[at] == Some(best)).collect();
-        match stretches.iter_mut().find(|(fit, known, _)| *fit == best && *known == claimants) {
+        match cores_by_fit.iter_mut().find(|(fit, known, _)| *fit == best && *known == claimants) {
             Some((_, _, cores)) => cores.push(core),
             None => {
-                let at = stretches.partition_point(|(fit, known, _)| (*fit, known.len()) <= (best, claimants.len()));
-                stretches.insert(at, (best, claimants, vec![core]));
+                let at = cores_by_fit.partition_point(|(fit, known, _)| (*fit, known.len()) <= (best, claimants.len()));
+                cores_by_fit.insert(at, (best, claimants, vec![core]));
             }
         }
     }
-    stretches
+    cores_by_fit
 }
 
 impl Group<'_> {

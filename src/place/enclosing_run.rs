@@ -21,7 +21,7 @@ pub(super) const VARIABLES: [&str; 6] = [KEY, LOCAL_RANK, LOCAL_SIZE, LAUNCHER, 
 
 /// What the `visdev run` around this process has chosen.
 pub(crate) struct EnclosingRun<'a> {
-    /// Those of its devices that are visible now, in its order. There are none if it was asked for no device.
+    /// The run's devices that are visible now, in the run's order. Empty if the run was asked for no device.
     pub devices: Vec<&'a Device>,
     pub(super) cpus: Option<CpuSet>,
     pub(super) memory: Option<CpuSet>,

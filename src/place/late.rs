@@ -30,7 +30,7 @@ impl KeptPlace {
     }
 }
 
-/// The same for two offers with the same devices and options, whatever CPUs their ranks are bound to.
+/// A hash of an offer's devices and options. The CPUs that the rank is bound to do not count.
 fn fingerprint(offer: &Offer) -> u64 {
     let mut hasher = DefaultHasher::new();
     (Vec::from_iter(offer.offered_keys()), Terms { prefers_near: false, ..offer.terms }).hash(&mut hasher);

@@ -52,7 +52,7 @@ impl fmt::Display for LinkWidth {
     }
 }
 
-/// The width of the link between each pair of devices, which go by their numbers.
+/// The width of the link between each pair of devices, indexed by the devices' numbers.
 pub(super) struct LinkMatrix(Vec<Vec<u32>>);
 
 impl LinkMatrix {

@@ -6,8 +6,7 @@ use super::job::JobDevices;
 use super::offer::Offer;
 use super::options::{Bind, PickOptions, Policy};
 use super::plan::Assignment;
-use super::slurm;
-use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus};
+use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus, slurm_gpu_count};
 use crate::backend;
 use crate::backend::Context;
 use crate::model::{Code, Device, Env, Note, Vendor};
@@ -76,7 +75,7 @@ pub(super) fn spanning_numa_nodes(
 /// Warns if all that is known of the job's GPUs is their number, and the rank sees more.
 pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<Note> {
     let has_list = SLURM_LISTS.iter().any(|name| context.env.has(name));
-    let allotted = slurm::gpus_on_node(context.env).filter(|_| !has_list && may_be_outside_slurms_gpus(context))?;
+    let allotted = slurm_gpu_count(context.env).filter(|_| !has_list && may_be_outside_slurms_gpus(context))?;
     let cards = BTreeSet::from_iter(listed.iter().map(|device| device.info.pci)).len();
     let message = format!(
         "Slurm gave this job {} here, but it sees {cards} and nothing tells which are its own, so it may take another \

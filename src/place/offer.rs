@@ -105,7 +105,7 @@ impl Terms {
         self.limit != Some(1)
     }
 
-    /// Whether the rank accepts a device that has so many ranks and programs on it in all.
+    /// Whether the rank accepts a device that has `users` ranks and programs on it in all.
     pub(super) fn allows(self, users: usize) -> bool {
         self.limit.is_none_or(|limit| users <= limit)
     }

@@ -137,7 +137,7 @@ impl PickOptions {
         Self { devices_per_rank: Some(count), ..self }
     }
 
-    /// Gives each rank exactly so many cores: those of its share first, and then the nearest that the job does not use. It is
+    /// Gives each rank exactly this number of cores: its own share first, and then the nearest that the job does not use. It is
     /// an error if the job has too few.
     #[must_use]
     pub fn cores_per_rank(self, count: u32) -> Self {

@@ -1,7 +1,7 @@
 //! Whether a rank can see the other ranks' GPUs, which transfers between them may need.
 
 use super::launcher::{self, Rank};
-use super::slurm;
+use crate::advice::allocation::slurm_gpu_count;
 use crate::backend::Context;
 use crate::model::{Card, Code, Device, Note};
 
@@ -18,7 +18,7 @@ pub(super) fn guess(context: Context, visible: &[Device], rank: Rank) -> Option<
     } else {
         rank.min_local_size()
     };
-    let in_use = slurm::gpus_on_node(context.env).unwrap_or(size).min(node_devices(context, visible, false));
+    let in_use = slurm_gpu_count(context.env).unwrap_or(size).min(node_devices(context, visible, false));
     (size > 1 && (1..in_use).contains(&visible.len())).then(|| note(context))
 }
 

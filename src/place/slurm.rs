@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::advice::allocation::{SLURM_GPU_COUNT, slurm_gpu_count};
 use crate::model::{Env, Error, Result};
 use crate::text::{decimal, hex, quoted};
 
@@ -12,7 +13,6 @@ const PTY: &str = "SLURM_PTY_PORT";
 const TASK_PROCESS: &str = "SLURM_TASK_PID";
 pub(crate) const JOB: &str = "SLURM_JOB_ID";
 pub(crate) const STEP: &str = "SLURM_STEP_ID";
-const GPUS_ON_NODE: &str = "SLURM_GPUS_ON_NODE";
 /// Only sbatch and salloc set it, and what srun was asked shows in the next two.
 const GPUS_PER_TASK: &str = "SLURM_GPUS_PER_TASK";
 const RESOURCES_PER_TASK: &str = "SLURM_TRES_PER_TASK";
@@ -24,8 +24,8 @@ const CPUS_PER_TASK: &str = "SLURM_CPUS_PER_TASK";
 const CPUS_ON_NODE: &str = "SLURM_CPUS_ON_NODE";
 const THREADS_PER_CORE: &str = "SLURM_THREADS_PER_CORE";
 pub(super) const VARIABLES: [&str; 17] = [
-    CPUS_PER_TASK, CPUS_ON_NODE, THREADS_PER_CORE, TASKS, TASKS_PER_NODE, NODE, PTY, TASK_PROCESS, STEP, GPUS_ON_NODE,
-    GPUS_PER_TASK, RESOURCES_PER_TASK, BINDING, TASKS_PER_GPU[0], TASKS_PER_GPU[1], SHARDS, MPS_SHARE,
+    CPUS_PER_TASK, CPUS_ON_NODE, THREADS_PER_CORE, TASKS, TASKS_PER_NODE, NODE, PTY, TASK_PROCESS, STEP,
+    SLURM_GPU_COUNT, GPUS_PER_TASK, RESOURCES_PER_TASK, BINDING, TASKS_PER_GPU[0], TASKS_PER_GPU[1], SHARDS, MPS_SHARE,
 ];
 
 /// A step that is started from the shell of `srun --pty` inherits that variable, but its tasks have no terminal.
@@ -38,11 +38,6 @@ pub(crate) fn forget_inherited_pty(env: &mut Env, lacks_terminal: fn(process: u3
 /// Under `srun --pty` the other tasks get no input, and so their shells end at once.
 pub(super) fn is_pty(env: &Env) -> bool {
     env.has(PTY)
-}
-
-/// The GPUs that the step has on this node.
-pub(crate) fn gpus_on_node(env: &Env) -> Option<usize> {
-    count(env, GPUS_ON_NODE).filter(|&gpus| gpus > 0).map(|gpus| gpus as usize)
 }
 
 /// As in `11.0`. The shell of salloc has a step number beyond any int, and a batch script has none.
@@ -76,7 +71,7 @@ pub(crate) fn gpus_per_task(env: &Env, tasks: usize) -> Option<usize> {
         let gpus = text(env, RESOURCES_PER_TASK)?.split(',').filter_map(gpu_request);
         gpus.map(|request| decimal::<u16>(request.rsplit([':', '=']).next()?).map(u32::from)).sum::<Option<u32>>()
     };
-    let is_possible = |&gpus: &usize| gpus > 0 && gpus_on_node(env).is_none_or(|on_node| tasks * gpus <= on_node);
+    let is_possible = |&gpus: &usize| gpus > 0 && slurm_gpu_count(env).is_none_or(|on_node| tasks * gpus <= on_node);
     [by_binding, by_resources(), count(env, GPUS_PER_TASK)]
         .into_iter()
         .flatten()
@@ -86,7 +81,7 @@ pub(crate) fn gpus_per_task(env: &Env, tasks: usize) -> Option<usize> {
 
 /// Whether the counts show that the `seen` devices of one of so many `ranks` are its own.
 pub(super) fn are_its_own(env: &Env, ranks: usize, seen: usize) -> bool {
-    gpus_on_node(env).is_some_and(|gpus| gpus >= ranks * seen)
+    slurm_gpu_count(env).is_some_and(|gpus| gpus >= ranks * seen)
 }
 
 /// Whether the job has asked Slurm to put several of this node's `ranks`, or several jobs, on one GPU.

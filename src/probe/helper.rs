@@ -17,7 +17,7 @@ pub(super) static IS_THIS_PROGRAM: AtomicBool = AtomicBool::new(false);
 pub(super) struct Helper {
     /// The file to start.
     pub path: PathBuf,
-    /// Its name in messages and in the list of processes.
+    /// The program's name in messages and in the list of processes.
     pub name: PathBuf,
     /// The first argument, which makes the program a probe child.
     pub flag: &'static str,

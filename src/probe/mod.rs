@@ -56,7 +56,7 @@ pub(crate) struct ProbeRequest<'a> {
 /// What NVML is asked about each of NVIDIA's cards, apart from its MIG mode. Such a probe does not start CUDA.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NvmlQuestion {
-    /// Its compute mode, which takes the fewest calls.
+    /// The card's compute mode, which takes the fewest calls.
     Modes,
     Links,
     Processes,

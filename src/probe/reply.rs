@@ -50,7 +50,7 @@ pub(crate) struct NvmlCard {
     pub pci: PciAddress,
     pub uuid: Option<Uuid>,
     pub is_in_mig_mode: bool,
-    /// Its compute mode lets only one process use it at a time.
+    /// The card's compute mode lets only one process use it at a time.
     pub is_exclusive: bool,
     /// The GPU at the far end of each active NVLink that leads to one.
     pub nvlinks: Vec<PciAddress>,

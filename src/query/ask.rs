@@ -19,7 +19,7 @@ pub(super) struct Answer {
     pub runtime: Runtime,
     pub reply: Option<Reply>,
     /// Why a runtime was not asked, or gave no answer.
-    pub troubles: Vec<Note>,
+    pub failure_notes: Vec<Note>,
     /// Set if the reply is that of a runtime which had already started in this process.
     pub started: Option<Started>,
 }
@@ -41,7 +41,7 @@ pub(super) fn ask(settings: &Settings, context: Context) -> Answer {
         Probe::Never => !settings.recorded_replies.is_empty(),
     };
     match context.runtime {
-        runtime if !is_wanted => Answer { runtime, reply: None, troubles: Vec::new(), started: None },
+        runtime if !is_wanted => Answer { runtime, reply: None, failure_notes: Vec::new(), started: None },
         Runtime::Auto => ask_each_vendor(settings, context),
         _ => ask_one(settings, context, &settings.caller.launch(context.env)),
     }
@@ -57,7 +57,7 @@ fn ask_in_place(context: Context) -> Option<Answer> {
     let changed = changed_variables(context.env);
     let reply = context.backend.ask_started(context, changed.as_deref())?.map_or_else(|failure| failure, Reply::Listed);
     let started = Some(Started { have_variables_changed: changed.is_none_or(|names| !names.is_empty()) });
-    Some(Answer { runtime, reply: Some(reply), troubles: Vec::new(), started })
+    Some(Answer { runtime, reply: Some(reply), failure_notes: Vec::new(), started })
 }
 
 /// The names of the GPU variables that have been set, changed or unset since the process began, if that is known.
@@ -71,25 +71,25 @@ fn changed_variables(now: &Env) -> Option<Vec<String>> {
 fn ask_each_vendor(settings: &Settings, context: Context) -> Answer {
     // All of them together get one timeout.
     let launch = settings.caller.launch(context.env);
-    let mut troubles = Vec::new();
+    let mut failure_notes = Vec::new();
     for runtime in backend::vendors().map(backend::main_runtime) {
         let context = Context::new(context.node, runtime, context.env, context.prediction);
         let answer = ask_one(settings, context, &launch);
         match (&answer.reply, context.backend.lethal_variable(context.env)) {
             (Some(Reply::Listed(listing)), _) if !listing.devices.is_empty() => return answer,
             (Some(Reply::Failed(why) | Reply::Crashed(why)), Some(variable)) => {
-                troubles.push(notes::failure(runtime, why).about(variable));
+                failure_notes.push(notes::failure(runtime, why).about(variable));
             }
-            _ => troubles.extend(answer.troubles),
+            _ => failure_notes.extend(answer.failure_notes),
         }
     }
-    troubles.dedup();
-    Answer { runtime: Runtime::Auto, reply: None, troubles, started: None }
+    failure_notes.dedup();
+    Answer { runtime: Runtime::Auto, reply: None, failure_notes, started: None }
 }
 
 fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
     let runtime = context.runtime;
-    let (reply, trouble) = match reply(settings, context, launch) {
+    let (reply, failure_note) = match reply(settings, context, launch) {
         Ok(Some(Reply::Absent(why))) => {
             let note = no_library(settings, context, &why);
             (Some(Reply::Absent(why)), Some(note))
@@ -97,7 +97,7 @@ fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
         Ok(reply) => (reply, None),
         Err(note) => (None, Some(note)),
     };
-    Answer { runtime, reply, troubles: trouble.into_iter().collect(), started: None }
+    Answer { runtime, reply, failure_notes: failure_note.into_iter().collect(), started: None }
 }
 
 /// `None` if a node file has none for this runtime.

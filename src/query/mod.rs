@@ -119,7 +119,8 @@ fn make_list(
     doubts.extend(settings.other_process.iter().flat_map(|process| process.doubts.clone()));
     reader.doubt_io_errors(&mut doubts);
     let certainty = Doubt::certainty(&doubts);
-    let notes = notes::notes(context, &outcome, doubts, answer.troubles.into_iter().chain(settings.replay.clone()));
+    let notes =
+        notes::notes(context, &outcome, doubts, answer.failure_notes.into_iter().chain(settings.replay.clone()));
 
     // Where the prediction is only a guess, a new mask can seem to fit a list that an older mask has given.
     let may_be_stale = answer.started.is_some_and(|started| started.have_variables_changed)

@@ -130,7 +130,7 @@ impl Ledger {
             let (draft, file) = self.new_draft(DRAFT)?;
             for other in fs::read_dir(&self.folder)?.flatten().filter(|other| other.path() != draft) {
                 if other.file_name().to_string_lossy().starts_with(DRAFT) {
-                    // Its writer may have renamed it meanwhile.
+                    // The draft's writer may have renamed the file meanwhile.
                     let _ = fs::remove_file(other.path());
                 }
             }

@@ -22,7 +22,7 @@ pub(super) enum Life {
     Ended,
     /// Some process has its id, but `/proc` hides that process, as under `hidepid`.
     Hidden,
-    /// It is in another PID namespace.
+    /// The process is in another PID namespace.
     Unknown,
 }
 
@@ -42,7 +42,7 @@ impl Process {
         }
     }
 
-    /// Its id, if that means the same process to the caller.
+    /// The process id, if that id means the same process to the caller.
     pub fn id(&self) -> Option<u32> {
         (*NAMESPACES == Some(self.namespaces)).then_some(self.id)
     }

@@ -34,7 +34,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The meeting ends when all have come, or `timeout` after the last arrival. Its host then calls `decide`.
 pub fn attend(name: &str, own: Guest, timeout: Duration, decide: impl FnOnce(&[Guest]) -> Decision) -> Answer {
     let (patience, deadline) = (timeout + GRACE, Instant::now() + timeout + GRACE);
-    let trouble = |error: io::Error| match error.kind() {
+    let describe_error = |error: io::Error| match error.kind() {
         ErrorKind::TimedOut | ErrorKind::WouldBlock => {
             format!("the first rank was silent for {} s", patience.as_secs_f64())
         }
@@ -43,15 +43,15 @@ pub fn attend(name: &str, own: Guest, timeout: Duration, decide: impl FnOnce(&[G
         _ => error.to_string(),
     };
     loop {
-        match socket::arrive(name, own.size, deadline).map_err(trouble)? {
+        match socket::arrive(name, own.size, deadline).map_err(describe_error)? {
             Role::Host(listener) => {
-                return with_most_descriptors(|| host(listener, own, timeout, decide)).map_err(trouble)?;
+                return with_most_descriptors(|| host(listener, own, timeout, decide)).map_err(describe_error)?;
             }
             Role::Guest(link) => match greet(&link, &own, patience) {
-                Ok(answer) => return read_answer(answer).map_err(trouble)?,
+                Ok(answer) => return read_answer(answer).map_err(describe_error)?,
                 // That meeting ended just as this rank came, and the next is for those who are late.
                 Err(error) if is_hang_up(&error) => {}
-                Err(error) => return Err(trouble(error)),
+                Err(error) => return Err(describe_error(error)),
             },
         }
     }

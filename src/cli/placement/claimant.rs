@@ -183,7 +183,7 @@ impl Claimant {
     }
 }
 
-/// The same for two processes if no launcher has started one of them since it started the other.
+/// A hash of the launcher's variables. A process and its child have the same hash unless a new launcher started the child.
 fn launch_hash(list: &List) -> u64 {
     let mut hasher = DefaultHasher::new();
     RankIdentity::read(&PickOptions::new(), &list.env).ok().map(|identity| identity.rank).hash(&mut hasher);

@@ -180,7 +180,7 @@ impl Placer<'_> {
     }
 }
 
-/// Those of the waiter's devices that an earlier waiter could use. A waiter that is stopped or has ended does not count.
+/// The waiter's devices that an earlier waiter could use. A waiter that is stopped or has ended does not count.
 /// Nor does one that may be waiting for this waiter's own parent to end, which would be a deadlock.
 fn promised_to_earlier_waiters(claimant: &Claimant, record: &Record, waiter: &Waiter) -> Vec<Key> {
     let own: &Entry = &waiter.entry;

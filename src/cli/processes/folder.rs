@@ -15,7 +15,7 @@ use crate::text::{decimal, readable};
 pub struct ProcFolder {
     pub id: u32,
     path: PathBuf,
-    /// These are read on first use.
+    /// The files below are read on first use.
     status: OnceCell<String>,
     cgroups: OnceCell<Cgroups>,
 }
@@ -64,7 +64,7 @@ impl ProcFolder {
         decimal(self.status("PPid")?)
     }
 
-    /// Its real user id.
+    /// The real user id of the process.
     pub fn user(&self) -> Option<u32> {
         decimal(self.status("Uid")?)
     }
@@ -96,7 +96,7 @@ impl ProcFolder {
 
     /// Whether the process does work or holds memory on the GPU of this descriptor.
     ///
-    /// It goes by the counters of Intel's drivers: some engine has run for it, or it has memory on the card. `None` without them.
+    /// The counters of Intel's drivers show engine time or memory on the card. `None` if there are no counters.
     pub fn is_using(&self, node: &OpenNode) -> Option<bool> {
         let info = self.text(Path::new("fdinfo").join(&node.descriptor));
         let is_counter = |name: &str| match name.split('-').collect::<Vec<_>>()[..] {

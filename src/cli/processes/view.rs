@@ -175,9 +175,9 @@ const CONTRADICTED: Reservation = (
     Certainty::Unknown,
     "its open descriptors contradict the masks that it started with, so it has changed them, or is confined",
 );
-const SAME_ACCESS: Reservation = (Certainty::Assumed, "it is taken to have the caller's access to the GPUs");
+const SAME_ACCESS: Reservation = (Certainty::Assumed, "it is assumed to have the caller's access to the GPUs");
 const CONFINED_TO_OPEN: Reservation =
-    (Certainty::Assumed, "its cgroup is taken to allow just the GPUs that it has open");
+    (Certainty::Assumed, "its cgroup is assumed to allow just the GPUs that it has open");
 
 /// What shows whether a process's masks tell its GPUs.
 struct Evidence<'a> {

@@ -12,7 +12,7 @@ pub struct ProcessStatus {
     pub threads: u32,
     pub is_stopped: bool,
     pub is_zombie: bool,
-    /// It has begun to exit, or has been sent SIGKILL.
+    /// The process has begun to exit, or has been sent SIGKILL.
     pub is_exiting: bool,
 }
 
