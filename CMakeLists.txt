@@ -22,10 +22,10 @@ endif()
 set(work "${PROJECT_BINARY_DIR}/work")
 file(MAKE_DIRECTORY "${work}")
 foreach(name CHANGELOG.md CONTRIBUTING.md Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs
-             bin docs include packaging share src tests)
+             docs include packaging src tests)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${name}" "${work}/${name}" SYMBOLIC)
 endforeach()
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS bin/* src/* include/* packaging/*)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/* include/* packaging/*)
 
 # It installs into a prefix in the build tree, where the library finds the probe's helper as it does in any prefix.
 set(prefix "${work}/prefix")

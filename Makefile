@@ -75,12 +75,12 @@ $(BUILD)/$(SHARED): $(BUILD)/visdev.o packaging/exports.map
 ROOT = $(DESTDIR)$(PREFIX)
 LIB = $(ROOT)/$(LIBDIR)
 HEADERS := $(wildcard include/*)
-SHARE := $(shell cd share 2>/dev/null && find . -type f | sed 's|^\./||')
+SHARE := $(shell cd packaging/share 2>/dev/null && find . -type f | sed 's|^\./||')
 
 install: all
 	@case '$(LIBDIR)' in /*) echo 'LIBDIR must be relative to PREFIX' >&2; exit 2;; esac
 	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(LIB)/pkgconfig" "$(LIB)/cmake/visdev" "$(ROOT)/share/doc/visdev/docs"
-	install -m 755 $(PROGRAM) bin/visdev-mps "$(ROOT)/bin/"
+	install -m 755 $(PROGRAM) packaging/visdev-mps "$(ROOT)/bin/"
 	install -m 644 $(HEADERS) "$(ROOT)/include/"
 	install -m 755 $(BUILD)/$(SHARED) "$(LIB)/"
 	ln -sf $(SHARED) "$(LIB)/libvisdev.so.$(MAJOR)"
@@ -89,7 +89,7 @@ install: all
 	$(FILL_IN) packaging/visdev.pc.in | install -m 644 /dev/stdin "$(LIB)/pkgconfig/visdev.pc"
 	for name in visdev-config visdev-config-version; do \
 	    $(FILL_IN) packaging/$$name.cmake.in | install -m 644 /dev/stdin "$(LIB)/cmake/visdev/$$name.cmake" || exit; done
-	@for file in $(SHARE); do install -D -m 644 share/$$file "$(ROOT)/share/$$file" || exit; done
+	@for file in $(SHARE); do install -D -m 644 packaging/share/$$file "$(ROOT)/share/$$file" || exit; done
 	install -m 644 README.md CHANGELOG.md CONTRIBUTING.md LICENSE-APACHE LICENSE-MIT "$(ROOT)/share/doc/visdev/"
 	install -m 644 docs/*.md docs/*.svg "$(ROOT)/share/doc/visdev/docs/"
 
@@ -134,7 +134,7 @@ bench: stage $(RELEASED)/lib/libvisdev.so
 	$(VENV)/bin/pip install --quiet .
 # What pip brings along would slow Python's own start, which is the baseline.
 	$(VENV)/bin/pip uninstall --quiet --yes setuptools pip
-	benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so $(VENV)/bin/python $(RELEASED)/lib/libvisdev.so
+	tests/benches/run $(STAGE)/bin/visdev $(STAGE)/lib/libvisdev.so $(VENV)/bin/python $(RELEASED)/lib/libvisdev.so
 
 live-nvidia: stage
 	tests/oracles/nvidia/setup "$(NVIDIA_ORACLE_DIR)" 595 575 550 535
@@ -159,7 +159,7 @@ live-sycl: stage
 	tests/system/sycl $(STAGE)
 
 fuzz:
-	fuzz/run
+	tests/fuzz/run
 
 # Rewrites the committed header, man pages, completions and pictures.
 generated:

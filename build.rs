@@ -28,7 +28,6 @@ mod headers {
 
     pub fn write() {
         println!("cargo::rerun-if-changed=src/ffi");
-        println!("cargo::rerun-if-changed=cbindgen.toml");
         let sections = SECTIONS.map(section).join("\n");
         let code = sections.lines().filter(|line| !line.starts_with("//"));
         let (constants, prototypes): (Vec<&str>, Vec<&str>) = code.partition(|line| line.starts_with("#define"));
@@ -55,7 +54,7 @@ mod headers {
 
     /// cbindgen has no sections, so it is run once for each.
     fn section((title, file): (&str, &str)) -> String {
-        let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
+        let config = cbindgen::Config::from_file("src/ffi/cbindgen.toml").expect("cbindgen.toml is valid");
         let builder = cbindgen::Builder::new().with_config(config).with_src(format!("src/ffi/{file}.rs"));
         let mut text = Vec::new();
         builder.generate().expect("the C ABI can be written as C").write(&mut text);

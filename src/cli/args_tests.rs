@@ -10,7 +10,7 @@ use super::args::Cli;
 
 /// `make generated` rewrites the file.
 fn compare(path: &str, generated: &[u8]) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("share").join(path);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("packaging/share").join(path);
     if std::env::var_os("VISDEV_REGENERATE").is_some() {
         std::fs::write(&path, generated).unwrap();
     }

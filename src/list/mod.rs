@@ -30,7 +30,16 @@ use crate::{advice, backend, topology};
 ///
 /// A list derefs to a slice of [`Device`]. It never changes, and threads can share it.
 ///
-#[doc = include_str!("../../docs/rustdoc/list.md")]
+/// ```rust
+/// use visdev::{Certainty, NodeFile, Query};
+///
+/// let gpus = Query::new().node(NodeFile::open("example:nvidia")?).env([("CUDA_VISIBLE_DEVICES", "3,1")]).run()?;
+/// assert_eq!((gpus.len(), gpus.certainty()), (2, Certainty::Exact));
+/// assert_eq!(gpus.find(&"index:1".parse()?)?.ordinal(), 1);
+/// assert_eq!(gpus.topology_string(&[1, 1, 1, 2])?, ",topo=1x1x1x2,order=3:1");
+/// assert!(gpus.narrow(&[1])?.set().any(|variable| variable == ("CUDA_VISIBLE_DEVICES", "1")));
+/// # Ok::<(), visdev::Error>(())
+/// ```
 #[doc(alias = "visdev_list")]
 #[derive(Clone, Debug)]
 pub struct List {

@@ -12,7 +12,29 @@ use crate::text::Text;
 ///
 /// [`List::plan`] makes one, either for real ranks that have exchanged their offers, or as a preview.
 ///
-#[doc = include_str!("../../docs/rustdoc/plan.md")]
+/// A preview shows what ranks would get, before any is started:
+///
+///
+/// Real ranks each make an offer, gather all the offers of their node, and then make the same plan. Here two ranks, which
+/// are ranks 6 and 7 of their communicator, have masks of their own:
+///
+/// ```rust
+/// use visdev::{NodeFile, PickOptions, Query};
+///
+/// let list = |mask| Query::new().node(NodeFile::open("example:amd")?).env([("ROCR_VISIBLE_DEVICES", mask)]).run();
+/// let options = |local_rank| PickOptions::new().local_rank(local_rank).local_size(2).comm_rank(6 + local_rank);
+/// let (gpus, other_ranks_gpus) = (list("0")?, list("1")?);
+/// let offers = [gpus.offer(&options(0))?, other_ranks_gpus.offer(&options(1))?]; // MPI_Allgather, in a real program
+///
+/// let plan = gpus.plan(2, &options(0).offers(offers))?;
+/// let (own, neighbour) = (plan.find(6).unwrap(), plan.find(7).unwrap());
+/// assert_eq!((own.ordinal(), own.sharers()), (Some(0), Some(1)));
+/// assert_eq!((neighbour.device().index(), neighbour.ordinal()), (Some(1), None)); // this rank's mask hides it
+/// assert!(plan.find(8).is_none()); // on another node
+/// assert_eq!(plan.topology_string(&[2])?, ",topo=2,order=0:1");
+/// println!("{}", plan.link(0, 1).unwrap());
+/// # Ok::<(), visdev::Error>(())
+/// ```
 #[doc(alias = "visdev_plan")]
 #[derive(Clone, Debug)]
 pub struct Plan {

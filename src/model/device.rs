@@ -14,7 +14,16 @@ use crate::text::{Text, dotted};
 ///
 /// Its `Display` is for people, as in `ordinal 0: NVIDIA A100, index 3 (0000:48:00.0)`.
 ///
-#[doc = include_str!("../../docs/rustdoc/device.md")]
+/// ```rust
+/// use visdev::{NodeFile, Query};
+///
+/// // By default, Level Zero shows each tile as a device, and its mask counts tiles.
+/// let gpus = Query::new().node(NodeFile::open("example:intel")?).env([("ZE_AFFINITY_MASK", "3")]).run()?;
+/// let tile = &gpus[0];
+/// assert_eq!((tile.ordinal(), tile.index(), tile.part()), (0, Some(1), Some(1)));
+/// assert_eq!((tile.pci(), tile.key()), (Some("0000:18:00.0"), Some("0000:18:00.0/1")));
+/// # Ok::<(), visdev::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     pub(crate) info: DeviceInfo,

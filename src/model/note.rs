@@ -26,7 +26,16 @@ words! {
 ///
 /// Its `Display` is one line, as in `warning[mask-range]: ...`.
 ///
-#[doc = include_str!("../../docs/rustdoc/note.md")]
+/// ```rust
+/// use visdev::{NodeFile, Query, Severity};
+///
+/// let masks = [("ROCR_VISIBLE_DEVICES", "2,3"), ("HIP_VISIBLE_DEVICES", "2,3")];
+/// let gpus = Query::new().node(NodeFile::open("example:amd")?).env(masks).run()?;
+/// let note = &gpus.notes()[0];
+/// assert_eq!((gpus.len(), note.code(), note.severity()), (0, "double-filter", Severity::Error));
+/// assert_eq!(note.fix().map(|fix| fix.to_string()), Some("unset HIP_VISIBLE_DEVICES".into()));
+/// # Ok::<(), visdev::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     pub(crate) code: Code,

@@ -9,7 +9,16 @@ use crate::text::Text;
 
 /// A rank's devices, CPUs and memory, and the rank's place in its job.
 ///
-#[doc = include_str!("../../docs/rustdoc/pick.md")]
+/// ```rust
+/// use visdev::{Bind, NodeFile, PickOptions, Query};
+///
+/// let launcher = [("OMPI_COMM_WORLD_LOCAL_RANK", "2"), ("OMPI_COMM_WORLD_LOCAL_SIZE", "4")];
+/// let gpus = Query::new().node(NodeFile::open("example:nvidia")?).env(launcher).run()?;
+/// let pick = gpus.pick(&PickOptions::new())?;
+/// assert_eq!((pick.device().ordinal(), pick.cpus(), pick.memory()), (2, Some("32-47"), &[1][..]));
+/// assert!(gpus.bind(&pick, Bind::Only)?.set().any(|variable| variable == ("CUDA_VISIBLE_DEVICES", "2")));
+/// # Ok::<(), visdev::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some fields are for the tool and for JSON"))]
 pub struct Pick {

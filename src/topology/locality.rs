@@ -7,7 +7,15 @@ use crate::model::{Certainty, Code, Device, Distance, Location, Nic, Note};
 
 /// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
 ///
-#[doc = include_str!("../../docs/rustdoc/locality.md")]
+/// ```rust
+/// use visdev::{Distance, NodeFile, Query};
+///
+/// let gpus = Query::new().node(NodeFile::open("example:nvidia")?).env([("CUDA_VISIBLE_DEVICES", "3")]).run()?;
+/// let locality = gpus.locality()?;
+/// assert_eq!(locality.nic(0).map(|nic| nic.name()), Some("mlx5_1"));
+/// assert_eq!([0, 1].map(|nic| locality.distance(0, nic)), [Some(Distance::Sys), Some(Distance::Pix)]);
+/// # Ok::<(), visdev::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Locality {
     pub(crate) devices: Vec<Device>,
