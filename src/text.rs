@@ -9,11 +9,11 @@ pub(crate) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub(crate) fn decimal<T: FromStr>(text: &str) -> Option<T> {
+pub(crate) fn parse_decimal<T: FromStr>(text: &str) -> Option<T> {
     if is_digits(text) { text.parse().ok() } else { None }
 }
 
-pub(crate) fn hex(text: &str) -> Option<u64> {
+pub(crate) fn parse_hex(text: &str) -> Option<u64> {
     if text.starts_with('+') { None } else { u64::from_str_radix(text, 16).ok() }
 }
 
@@ -28,7 +28,7 @@ pub(crate) fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &s
 }
 
 /// `3`, or `3.1` with a part.
-pub(crate) fn dotted(number: impl Display, part: Option<u32>) -> String {
+pub(crate) fn with_part(number: impl Display, part: Option<u32>) -> String {
     match part {
         Some(part) => format!("{number}.{part}"),
         None => number.to_string(),
@@ -36,7 +36,7 @@ pub(crate) fn dotted(number: impl Display, part: Option<u32>) -> String {
 }
 
 /// A list that is cut if it is long.
-pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn abbreviated_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let first = join(items.by_ref().take(16), ", ");
     match items.count() {
@@ -46,7 +46,7 @@ pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String 
 }
 
 /// "a, b or c".
-pub(crate) fn one_of(items: &[String]) -> String {
+pub(crate) fn join_with_or(items: &[String]) -> String {
     match items {
         [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
         _ => items.concat(),
@@ -54,13 +54,13 @@ pub(crate) fn one_of(items: &[String]) -> String {
 }
 
 /// "0 GPUs", "1 GPU" or "2 GPUs".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn count_of(count: usize, noun: &str) -> String {
     if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 /// As `counted`, but "no GPU" for 0.
-pub(crate) fn counted_or_no(count: usize, noun: &str) -> String {
-    if count == 0 { format!("no {noun}") } else { counted(count, noun) }
+pub(crate) fn count_of_or_no(count: usize, noun: &str) -> String {
+    if count == 0 { format!("no {noun}") } else { count_of(count, noun) }
 }
 
 /// Whether `escaped` would leave the text as it is.
@@ -74,12 +74,12 @@ pub(crate) fn escaped(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Spells out every character that could drive a terminal, but keeps the letters of any script.
-pub(crate) fn readable(bytes: impl AsRef<[u8]>) -> String {
+pub(crate) fn escaped_keeping_letters(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), char::is_alphanumeric)
 }
 
-pub(crate) fn shown_path(path: &Path) -> String {
-    readable(path.as_os_str().as_encoded_bytes())
+pub(crate) fn escaped_path(path: &Path) -> String {
+    escaped_keeping_letters(path.as_os_str().as_encoded_bytes())
 }
 
 /// Someone's text for use inside a sentence: visible, in backticks, and cut if it is long.
@@ -104,9 +104,9 @@ fn escape(bytes: &[u8], keep: fn(char) -> bool) -> String {
 
 /// A string stored with a final NUL, so that a C getter needs no allocation.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Text(String);
+pub(crate) struct NulString(String);
 
-impl Text {
+impl NulString {
     pub(crate) fn new(text: impl Display) -> Self {
         // `format!` would start with no room, and grow the string several times for each fact of each device.
         let mut stored = String::with_capacity(48);
@@ -124,7 +124,7 @@ impl Text {
     }
 }
 
-impl fmt::Debug for Text {
+impl fmt::Debug for NulString {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self.as_str(), f)
     }
@@ -136,14 +136,14 @@ mod tests {
 
     #[test]
     fn numbers_are_digits_alone() {
-        assert_eq!(["12", "+1", "-1", "", "a"].map(decimal::<i32>), [Some(12), None, None, None, None]);
-        assert_eq!(["fF", "+f", "-f", ""].map(hex), [Some(255), None, None, None]);
+        assert_eq!(["12", "+1", "-1", "", "a"].map(parse_decimal::<i32>), [Some(12), None, None, None, None]);
+        assert_eq!(["fF", "+f", "-f", ""].map(parse_hex), [Some(255), None, None, None]);
     }
 
     #[test]
     fn a_number_that_does_not_fit_is_none() {
-        assert_eq!(["000255", "256"].map(decimal::<u8>), [Some(255), None]);
-        assert_eq!(["18446744073709551615", "18446744073709551616"].map(decimal::<u64>), [Some(u64::MAX), None]);
+        assert_eq!(["000255", "256"].map(parse_decimal::<u8>), [Some(255), None]);
+        assert_eq!(["18446744073709551615", "18446744073709551616"].map(parse_decimal::<u64>), [Some(u64::MAX), None]);
     }
 
     #[test]

@@ -7,7 +7,7 @@
 use crate::backend::{self, CONTAINER_GRANT, Context, sycl};
 use crate::mask::MaskRequest;
 use crate::model::{Access, Certainty, Change, Code, DeviceInfo, Env, Error, Note, Result, Uuid, Vendor};
-use crate::text::{counted, decimal, quoted};
+use crate::text::{count_of, parse_decimal, quoted};
 
 /// The step's GPUs, and the job's.
 pub(crate) const SLURM_LISTS: [&str; 2] = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS"];
@@ -42,11 +42,11 @@ impl Allocation {
         let Context { env, prediction, runtime, .. } = context;
         let value = env.get(CONTAINER_GRANT).filter(|_| context.vendor() == Some(Vendor::Nvidia))?;
         let named = |entry: &str| {
-            let (uuid, index) = (Uuid::parse(entry.trim()), decimal::<u32>(entry.trim()));
+            let (uuid, index) = (Uuid::parse(entry.trim()), parse_decimal::<u32>(entry.trim()));
             let is_named = |device: &&DeviceInfo| {
                 uuid.is_some() && device.uuid == uuid || index.is_some() && device.index == index
             };
-            prediction.base.iter().chain(&prediction.visible).find(is_named)
+            prediction.unmasked.iter().chain(&prediction.visible).find(is_named)
         };
         // Words such as `all`, and the names of other tools' devices, name no GPU here.
         let mut devices: Vec<&DeviceInfo> =
@@ -59,7 +59,7 @@ impl Allocation {
             layer: None,
             is_binding: false,
             probed: None,
-            trusts_numbers: context.node.is_settled(),
+            trusts_numbers: context.node.are_gpus_known(),
             are_masks_stale: false,
         };
         let fix = super::normal_form(context, &mask).ok();
@@ -69,7 +69,7 @@ impl Allocation {
     /// Slurm's numbers mean what they would mean in the mask that Slurm sets.
     fn of_slurm(context: Context) -> Result<Option<Self>> {
         let Context { env, prediction, node, runtime, .. } = context;
-        let Some(mask) = context.descriptor().plain_mask.filter(|_| may_be_outside_slurms_gpus(context)) else {
+        let Some(mask) = context.descriptor().main_mask.filter(|_| may_be_outside_slurms_gpus(context)) else {
             return Ok(None);
         };
         let mut lists = Vec::new();
@@ -118,7 +118,7 @@ pub(crate) fn may_be_outside_slurms_gpus(Context { env, node, .. }: Context) -> 
 
 /// The number of GPUs that the step has on this node.
 pub(crate) fn slurm_gpu_count(env: &Env) -> Option<usize> {
-    decimal(String::from_utf8_lossy(env.get(SLURM_GPU_COUNT)?).trim()).filter(|&gpus| gpus > 0)
+    parse_decimal(String::from_utf8_lossy(env.get(SLURM_GPU_COUNT)?).trim()).filter(|&gpus| gpus > 0)
 }
 
 /// The numbers or the UUIDs in one of Slurm's lists. `None` if the variable is unset or empty.
@@ -128,7 +128,7 @@ fn slurm_list(env: &Env, variable: &str) -> Result<Option<Vec<String>>> {
     if value.trim_ascii().is_empty() {
         return Ok(None);
     }
-    if entries.iter().all(|entry| decimal::<u16>(entry).is_some() || Uuid::parse(entry).is_some()) {
+    if entries.iter().all(|entry| parse_decimal::<u16>(entry).is_some() || Uuid::parse(entry).is_some()) {
         return Ok(Some(entries));
     }
     Err(Error::input(format!("{variable} is {}, but must be a list of GPUs such as 0,1", quoted(value))))
@@ -144,9 +144,9 @@ pub(super) fn note(context: Context) -> Option<Note> {
     let Allocation { variable, devices, fix } = allocation;
     let message = format!(
         "{variable} allots {} to this job, but {} does not read it and shows {} besides, which may be other jobs'",
-        counted(devices.len(), "GPU"),
+        count_of(devices.len(), "GPU"),
         context.runtime.title(),
-        counted(others, "GPU"),
+        count_of(others, "GPU"),
     );
-    (others > 0).then(|| Note::warning(Code::NOT_ALLOTTED, message).about(variable).fixed_by(fix))
+    (others > 0).then(|| Note::warning(Code::NOT_ALLOTTED, message).with_variable(variable).with_fix(fix))
 }

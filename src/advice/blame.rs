@@ -6,8 +6,8 @@ use super::masks::MaskCheck;
 use super::meaning::{Counting, Meaning};
 use super::{fate, intent};
 use crate::backend::Context;
-use crate::model::{Code, DeviceInfo, Effect, Note, Reading, Selector, Token};
-use crate::text::{counted_or_no, quoted, some_of};
+use crate::model::{Code, DeviceInfo, Effect, Interpretation, Note, Selector, Token};
+use crate::text::{abbreviated_list, count_of_or_no, quoted};
 
 impl<'a> MaskCheck<'a> {
     pub(super) fn double_filter(self) -> Note {
@@ -15,10 +15,10 @@ impl<'a> MaskCheck<'a> {
         let cause = format!("{below} has already renumbered the GPUs, and {} filters them again", self.stage.variable);
         let label = numbers_left(self.stage.input.len());
         match self.stage.tokens().iter().find(|token| token.effect != Effect::Keeps) {
-            Some(token) => self.note(Code::DOUBLE_FILTER, &cause).marked(token.span.clone(), label),
+            Some(token) => self.note(Code::DOUBLE_FILTER, &cause).with_span(token.span.clone(), label),
             None => self
                 .note(Code::DOUBLE_FILTER, &cause)
-                .marked(0..self.stage.value.len(), "this reorders them a second time"),
+                .with_span(0..self.stage.value.len(), "this reorders them a second time"),
         }
     }
 
@@ -28,17 +28,17 @@ impl<'a> MaskCheck<'a> {
             "{} holds {whose} numbers, but {} counts from 0 among the {} that this process may use",
             self.stage.variable,
             self.stage.grammar.title(),
-            counted_or_no(self.stage.input.len(), "GPU"),
+            count_of_or_no(self.stage.input.len(), "GPU"),
         );
         let span = self.culprit().map_or(0..self.stage.value.len(), |token| token.span.clone());
-        self.note(Code::HOST_NUMBERS, &cause).marked(span, numbers_left(self.stage.input.len()))
+        self.note(Code::HOST_NUMBERS, &cause).with_span(span, numbers_left(self.stage.input.len()))
     }
 
     /// The first token that went wrong or is oddly written.
     fn culprit(self) -> Option<&'a Token> {
         let tokens = self.stage.tokens();
         let is_odd = |token: &&Token| !self.is_plain(self.stage.text(token));
-        let is_failed = |token: &&Token| token.effect != Effect::Keeps && self.context.node.is_settled();
+        let is_failed = |token: &&Token| token.effect != Effect::Keeps && self.context.node.are_gpus_known();
         let crash = tokens.iter().find(|token| token.effect == Effect::Crashes);
         crash.or_else(|| tokens.iter().find(|token| is_failed(token) || is_odd(token)))
     }
@@ -66,14 +66,14 @@ impl<'a> MaskCheck<'a> {
     pub(super) fn blame(self, meaning: Option<&Meaning>) -> Note {
         let Some(token) = self.culprit() else {
             let cause = format!("{} is not a plain list of GPUs", self.stage.variable);
-            return self.note(Code::MASK_SYNTAX, &cause).marked(0..self.stage.value.len(), "");
+            return self.note(Code::MASK_SYNTAX, &cause).with_span(0..self.stage.value.len(), "");
         };
         let (code, cause) = self.cause(token, meaning);
         let is_crash = token.effect == Effect::Crashes && code != Code::REPEATED_DEVICE;
         let code = if is_crash { Code::RUNTIME_CRASH } else { code };
-        let is_known = self.context.node.is_settled() || token.effect == Effect::Crashes;
+        let is_known = self.context.node.are_gpus_known() || token.effect == Effect::Crashes;
         let label =
-            if is_known { fate::describe(self.stage, token, &self.context.prediction.base) } else { String::new() };
+            if is_known { fate::describe(self.stage, token, &self.context.prediction.unmasked) } else { String::new() };
         let note = self.note(code, &format!("{}: {cause}", self.stage.variable));
         // Point at the odd character itself, unless the entry as a whole is what was misread.
         let span = match odd_character(self.stage.text(token)) {
@@ -82,7 +82,7 @@ impl<'a> MaskCheck<'a> {
             }
             _ => token.span.clone(),
         };
-        note.marked(span, label)
+        note.with_span(span, label)
     }
 
     fn cause(self, token: &Token, meaning: Option<&Meaning>) -> (Code, String) {
@@ -91,12 +91,12 @@ impl<'a> MaskCheck<'a> {
         let intent = intent::read(text);
         let item = intent.only_item();
         let odd = odd_character(text).map(|(_, name)| name);
-        match (token.reading, item) {
-            (Reading::Empty, _) => (Code::MASK_SYNTAX, format!("{reader} does not take an empty entry")),
-            (Reading::OtherKind, _) => {
+        match (token.interpretation, item) {
+            (Interpretation::Empty, _) => (Code::MASK_SYNTAX, format!("{reader} does not take an empty entry")),
+            (Interpretation::OtherKind, _) => {
                 (Code::MIXED_KINDS, format!("{reader} takes indices or UUIDs, but not both in one list"))
             }
-            (Reading::Repeat(_), _) if token.effect == Effect::Crashes => {
+            (Interpretation::Repeat(_), _) if token.effect == Effect::Crashes => {
                 (Code::REPEATED_DEVICE, format!("{reader} reads {entry} as a GPU that was named before"))
             }
             (_, Some(Item::Range(..))) => (Code::MASK_RANGE, format!("{reader} has no ranges such as {entry}")),
@@ -106,26 +106,26 @@ impl<'a> MaskCheck<'a> {
             _ if odd.is_some() => {
                 (Code::MASK_SYNTAX, format!("{reader} does not understand {}", odd.unwrap_or_default()))
             }
-            (Reading::Repeat(_), Some(Item::Number(_))) => {
+            (Interpretation::Repeat(_), Some(Item::Number(_))) => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
             }
-            (Reading::Negative, _) if meaning.is_some_and(|meaning| meaning.is_cut) => {
+            (Interpretation::Negative, _) if meaning.is_some_and(|meaning| meaning.is_cut) => {
                 (Code::ENTRIES_DROPPED, format!("{reader} drops every entry after {entry}"))
             }
-            (Reading::TileUnderFlat, _) => (
+            (Interpretation::TileUnderFlat, _) => (
                 Code::TILE_UNDER_FLAT,
                 format!("{entry} is card.tile, which Level Zero skips unless ZE_FLAT_DEVICE_HIERARCHY is COMPOSITE"),
             ),
-            (Reading::NoSuchTile, _) => (Code::OUT_OF_RANGE, format!("there is no tile {entry}")),
-            (Reading::Repeat(_), Some(Item::Dotted(..))) if self.stage.grammar.has_tiles => {
+            (Interpretation::NoSuchTile, _) => (Code::OUT_OF_RANGE, format!("there is no tile {entry}")),
+            (Interpretation::Repeat(_), Some(Item::Dotted(..))) if self.stage.grammar.has_tiles => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a tile a second time"))
             }
-            (Reading::OutOfRange(_) | Reading::Unread, Some(Item::Number(_) | Item::Dotted(..)))
+            (Interpretation::OutOfRange(_) | Interpretation::Unread, Some(Item::Number(_) | Item::Dotted(..)))
                 if self.is_beyond(item) =>
             {
                 (Code::OUT_OF_RANGE, format!("{entry} is beyond the last GPU"))
             }
-            (Reading::Unread, Some(Item::Number(_))) => {
+            (Interpretation::Unread, Some(Item::Number(_))) => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
             }
             (_, Some(Item::Number(number))) => {
@@ -144,11 +144,11 @@ impl<'a> MaskCheck<'a> {
 
     fn identifier(self, selector: &Selector, entry: &str) -> (Code, String) {
         let reader = self.stage.grammar.title();
-        let is_repeat = self.culprit().is_some_and(|token| matches!(token.reading, Reading::Repeat(_)));
+        let is_repeat = self.culprit().is_some_and(|token| matches!(token.interpretation, Interpretation::Repeat(_)));
         match self.matching(selector)[..] {
             [] => (Code::UNKNOWN_DEVICE, self.why_unknown(selector, entry)),
             ref several @ [_, _, ..] if selector.is_uuid() => {
-                (Code::AMBIGUOUS_UUID, format!("{entry} could be any of {}", some_of(several)))
+                (Code::AMBIGUOUS_UUID, format!("{entry} could be any of {}", abbreviated_list(several)))
             }
             [device, ..] if is_repeat => (Code::REPEATED_DEVICE, format!("{entry} names {device} a second time")),
             ref several @ [first, _, ..] if several.iter().all(|device| device.pci == first.pci) => {
@@ -173,7 +173,7 @@ impl<'a> MaskCheck<'a> {
             })
             .collect();
         match self.stage_below() {
-            Some(below) if is_among(&prediction.base) => {
+            Some(below) if is_among(&prediction.unmasked) => {
                 format!("{entry} names a GPU that {} has already hidden", below.variable)
             }
             _ if is_among(&denied) => format!("{entry} names a GPU that this process may not use"),

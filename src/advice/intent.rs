@@ -2,7 +2,7 @@
 
 use crate::mask::plain;
 use crate::model::Selector;
-use crate::text::{decimal, hex, is_digits};
+use crate::text::{is_digits, parse_decimal, parse_hex};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Intent {
@@ -51,15 +51,16 @@ fn item(word: &str) -> Item {
     let word = without_prefix(word, &LABELS);
     let word = word.strip_suffix('.').unwrap_or(word);
     // Eight digits start a UUID.
-    let short = |text: &str| if text.len() < 8 { decimal::<u64>(text) } else { None };
+    let short = |text: &str| if text.len() < 8 { parse_decimal::<u64>(text) } else { None };
     let range = word.split_once('-').or_else(|| word.split_once(".."));
     if let Some(number) = number(word) {
         Item::Number(number)
     } else if word.strip_prefix('-').is_some_and(is_digits) {
         Item::Negative
-    } else if let Some((Some(first), Some(last))) = range.map(|(first, last)| (short(first), decimal(last))) {
+    } else if let Some((Some(first), Some(last))) = range.map(|(first, last)| (short(first), parse_decimal(last))) {
         Item::Range(first, last)
-    } else if let Some((Some(card), Some(tile))) = word.split_once('.').map(|(card, tile)| (short(card), decimal(tile)))
+    } else if let Some((Some(card), Some(tile))) =
+        word.split_once('.').map(|(card, tile)| (short(card), parse_decimal(tile)))
     {
         Item::Dotted(card, tile)
     } else {
@@ -78,10 +79,10 @@ fn number(word: &str) -> Option<u64> {
     match word.split_at_checked(2) {
         Some(("-0", "")) => Some(0),
         // Longer hex is a UUID.
-        Some(("0x", digits)) if digits.len() <= 2 => hex(digits),
+        Some(("0x", digits)) if digits.len() <= 2 => parse_hex(digits),
         Some(("0b", digits)) if digits.len() < 6 => u64::from_str_radix(digits, 2).ok(),
         // So are eight digits, and sixteen or more.
         _ if word.len() == 8 || word.len() >= 16 => None,
-        _ => decimal(word),
+        _ => parse_decimal(word),
     }
 }

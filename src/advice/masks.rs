@@ -5,15 +5,15 @@ use super::meaning::{Counting, Meaning};
 use super::{intent, meaning};
 use crate::backend::Context;
 use crate::mask::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
-use crate::model::{Change, Choice, Code, DeviceInfo, Note, Severity, Stage, TakesUuids, Uuid};
+use crate::model::{Change, Code, DeviceInfo, MaskTarget, Note, Severity, Stage, TakesUuids, Uuid};
 use crate::sort::CompactSort;
-use crate::text::{counted, join};
+use crate::text::{count_of, join};
 
 /// Later layers are not judged, since they were given the wrong devices.
 pub(super) fn finding(context: Context) -> Option<Note> {
     let Context { node, prediction, .. } = context;
     // With no GPU to be had, no mask is to blame.
-    if node.blocker.is_some() || prediction.base.is_empty() && node.is_settled() {
+    if node.blocker.is_some() || prediction.unmasked.is_empty() && node.are_gpus_known() {
         return None;
     }
     prediction.stages.iter().find_map(|stage| MaskCheck { context, stage }.judge())
@@ -29,7 +29,7 @@ pub(super) struct MaskCheck<'a> {
 impl<'a> MaskCheck<'a> {
     /// The devices that the mask chooses among.
     pub(super) fn devices(self) -> Vec<&'a DeviceInfo> {
-        self.stage.input.iter().map(|&at| &self.context.prediction.base[at]).collect()
+        self.stage.input.iter().map(|&at| &self.context.prediction.unmasked[at]).collect()
     }
 
     /// The mask that renumbered those devices, if one did.
@@ -42,11 +42,11 @@ impl<'a> MaskCheck<'a> {
         let Context { node, prediction, .. } = self.context;
         let (severity, outcome) = match prediction.visible.len() {
             _ if self.stage.crashes() => (Severity::Error, "; the program will fail or crash at start-up".into()),
-            _ if !node.is_settled() => (Severity::Warning, String::new()),
+            _ if !node.are_gpus_known() => (Severity::Warning, String::new()),
             0 => (Severity::Error, "; no GPU is visible".into()),
-            count => (Severity::Warning, format!("; this leaves {} visible", counted(count, "GPU"))),
+            count => (Severity::Warning, format!("; this leaves {} visible", count_of(count, "GPU"))),
         };
-        Note::new(severity, code, format_args!("{cause}{outcome}")).about(self.stage.variable)
+        Note::new(severity, code, format_args!("{cause}{outcome}")).with_variable(self.stage.variable)
     }
 
     fn judge(self) -> Option<Note> {
@@ -54,22 +54,22 @@ impl<'a> MaskCheck<'a> {
         if self.stage.tokens.is_none() {
             return self.ignored(&intent);
         }
-        if !self.context.node.is_settled() {
+        if !self.context.node.are_gpus_known() {
             return self.judge_spelling(&intent);
         }
         let kept = self.stage.kept();
         let items = match intent {
             Intent::Nothing if kept.is_empty() && !self.stage.crashes() => return None,
-            Intent::Nothing => return Some(self.blame(None).fixed_by(self.set(NO_DEVICE))),
-            Intent::Everything => return Some(self.blame(None).fixed_by(self.keep_everything())),
+            Intent::Nothing => return Some(self.blame(None).with_fix(self.set(NO_DEVICE))),
+            Intent::Everything => return Some(self.blame(None).with_fix(self.keep_everything())),
             Intent::Items(items) => items,
         };
         // The same list in two layers is fine only if the second changes nothing.
         let repeats_below =
             |below: &Stage| matches!(intent::read(&below.value), Intent::Items(theirs) if theirs == items);
-        let changes_nothing = kept.iter().map(|choice| choice.at).eq(0..self.stage.input.len());
+        let changes_nothing = kept.iter().map(|choice| choice.position).eq(0..self.stage.input.len());
         if self.stage_below().is_some_and(repeats_below) && !changes_nothing {
-            return Some(self.double_filter().fixed_by(self.keep_everything()));
+            return Some(self.double_filter().with_fix(self.keep_everything()));
         }
 
         let meaning = meaning::of(self, &items);
@@ -82,7 +82,7 @@ impl<'a> MaskCheck<'a> {
             Counting::Host | Counting::Index if !self.stage.crashes() => self.host_numbers(&meaning),
             _ => self.blame(Some(&meaning)),
         };
-        Some(note.fixed_by(self.rewrite(&items, &meaning)))
+        Some(note.with_fix(self.rewrite(&items, &meaning)))
     }
 
     /// With the node's GPUs unknown, only the way that entries are written can be judged.
@@ -97,7 +97,7 @@ impl<'a> MaskCheck<'a> {
             _ => None,
         };
         let plain = match intent {
-            Intent::Everything => return Some(self.blame(None).fixed_by(self.keep_everything())),
+            Intent::Everything => return Some(self.blame(None).with_fix(self.keep_everything())),
             Intent::Items(items) if items.len() as u64 <= MOST_DEVICES => {
                 items.iter().map(entry).collect::<Option<Vec<_>>>()
             }
@@ -106,7 +106,7 @@ impl<'a> MaskCheck<'a> {
         let typed: Vec<u8> = self.stage.value.iter().copied().filter(|&byte| byte != b' ').collect();
         match plain.map(|entries| entries.join(",")) {
             Some(plain) if !typed.strip_suffix(b",").unwrap_or(&typed).eq_ignore_ascii_case(plain.as_bytes()) => {
-                Some(self.blame(None).fixed_by(self.set(&plain)))
+                Some(self.blame(None).with_fix(self.set(&plain)))
             }
             _ => self.stage.crashes().then(|| self.blame(None)),
         }
@@ -121,7 +121,9 @@ impl<'a> MaskCheck<'a> {
         let why = (self.stage.grammar.describe_ignored)(*intent == Intent::Nothing);
         let cause = format!("{} takes a mask that is {why} for no mask at all", self.stage.grammar.title());
         Some(
-            self.note(Code::MASK_IGNORED, &cause).marked(0..self.stage.value.len(), "this hides nothing").fixed_by(fix),
+            self.note(Code::MASK_IGNORED, &cause)
+                .with_span(0..self.stage.value.len(), "this hides nothing")
+                .with_fix(fix),
         )
     }
 
@@ -144,8 +146,8 @@ impl<'a> MaskCheck<'a> {
         // Someone who named GPUs did not want to depend on their order.
         let has_names = items.iter().any(|item| matches!(item, Item::Named(_)));
         if has_names && self.stage.grammar.takes_uuids == TakesUuids::Always {
-            let base = &self.context.prediction.base;
-            let uuid = |choice: &Choice| own_uuid(base, &base[self.stage.input[choice.at]]);
+            let base = &self.context.prediction.unmasked;
+            let uuid = |choice: &MaskTarget| own_uuid(base, &base[self.stage.input[choice.position]]);
             let uuids: Option<Vec<Uuid>> = choices.iter().map(uuid).collect();
             if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, base, self.stage.grammar.longest)) {
                 return Some(self.set(&mask));

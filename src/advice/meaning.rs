@@ -2,7 +2,7 @@
 
 use super::intent::Item;
 use super::masks::MaskCheck;
-use crate::model::{Choice, Chosen, DeviceInfo, Selector, Stage, limits};
+use crate::model::{DeviceInfo, MaskTarget, Selector, Stage, TargetSet, limits};
 
 /// What the numbers in a mask were taken to count.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub(super) enum Counting {
 }
 
 pub(super) struct Meaning {
-    pub choices: Vec<Choice>,
+    pub choices: Vec<MaskTarget>,
     pub counting: Counting,
     /// How many items name nothing that is there.
     pub lost: u64,
@@ -75,12 +75,13 @@ impl Devices<'_> {
 
     fn resolve(&self, items: &[Item], counting: Counting) -> Meaning {
         let numbering = self.numbering(counting);
-        let numbered = |number: u64| numbering.get(usize::try_from(number).ok()?).copied().flatten().map(Choice::whole);
+        let numbered =
+            |number: u64| numbering.get(usize::try_from(number).ok()?).copied().flatten().map(MaskTarget::whole);
         let mut meaning =
             Meaning { choices: Vec::new(), counting, lost: 0, has_repeats: false, is_unclear: false, is_cut: false };
-        let (mut seen, mut named) = (Chosen::among(self.devices.len()), 0);
+        let (mut seen, mut named) = (TargetSet::new(self.devices.len()), 0);
         for (position, item) in items.iter().enumerate() {
-            let found: Vec<Option<Choice>> = match *item {
+            let found: Vec<Option<MaskTarget>> = match *item {
                 Item::Number(number) => vec![numbered(number)],
                 Item::Range(first, last) => {
                     let (low, high) = (first.min(last), first.max(last));
@@ -123,10 +124,10 @@ impl Devices<'_> {
         meaning
     }
 
-    fn dotted(&self, card: u64, tile: u32, numbered: impl Fn(u64) -> Option<Choice>) -> Vec<Option<Choice>> {
+    fn dotted(&self, card: u64, tile: u32, numbered: impl Fn(u64) -> Option<MaskTarget>) -> Vec<Option<MaskTarget>> {
         if self.are_cards {
-            let has_tile = |choice: &Choice| (tile as usize) < self.devices[choice.at].tiles.len().max(1);
-            return vec![numbered(card).filter(has_tile).map(|choice| Choice { tile: Some(tile), ..choice })];
+            let has_tile = |choice: &MaskTarget| (tile as usize) < self.devices[choice.position].tiles.len().max(1);
+            return vec![numbered(card).filter(has_tile).map(|choice| MaskTarget { tile: Some(tile), ..choice })];
         }
         if !self.stage.grammar.has_tiles && self.devices.iter().all(|device| device.part.is_none()) {
             // With no tiles or partitions about, the dot is a mistyped comma.
@@ -134,16 +135,16 @@ impl Devices<'_> {
         }
         let card = self.devices.chunk_by(|a, b| a.pci == b.pci).nth(card as usize).map(|parts| parts[0].pci);
         let is_meant = |device: &&DeviceInfo| Some(device.pci) == card && device.part.unwrap_or(0) == tile;
-        vec![self.devices.iter().position(is_meant).map(Choice::whole)]
+        vec![self.devices.iter().position(is_meant).map(MaskTarget::whole)]
     }
 
     /// An address stands for all the parts of its card. `None` for a UUID that is ambiguous.
-    fn named(&self, selector: &Selector) -> Option<Vec<Option<Choice>>> {
+    fn named(&self, selector: &Selector) -> Option<Vec<Option<MaskTarget>>> {
         let matches = selector.identifier_positions(self.devices.iter().copied());
         match matches[..] {
             [] => Some(vec![None]),
             [first, .., last] if selector.is_uuid() || self.devices[first].pci != self.devices[last].pci => None,
-            _ => Some(matches.into_iter().map(|at| Some(Choice::whole(at))).collect()),
+            _ => Some(matches.into_iter().map(|at| Some(MaskTarget::whole(at))).collect()),
         }
     }
 }

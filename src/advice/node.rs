@@ -3,7 +3,7 @@
 use crate::backend;
 use crate::backend::Context;
 use crate::model::{Access, Code, Note, Severity, Vendor};
-use crate::text::{counted, escaped, some_of};
+use crate::text::{abbreviated_list, count_of, escaped};
 
 pub(super) fn notes(context: Context) -> Vec<Note> {
     let Context { backend, node, .. } = context;
@@ -14,7 +14,7 @@ pub(super) fn notes(context: Context) -> Vec<Note> {
         let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.title());
         notes.push(Note::info(Code::OTHER_VENDOR, message));
     }
-    if node.gpus.is_empty() && node.is_settled() && node.blocker.is_none() {
+    if node.gpus.is_empty() && node.are_gpus_known() && node.blocker.is_none() {
         notes.push(Note::info(Code::NO_GPU, format!("this node has no {}", gpu_noun(backend.descriptor().vendor))));
     }
     notes
@@ -30,11 +30,11 @@ pub(crate) fn gpu_noun(vendor: Option<Vendor>) -> String {
 
 fn access(Context { node, runtime, .. }: Context) -> Option<Note> {
     let granted = node.gpus.iter().filter(|gpu| gpu.is_granted()).count();
-    if granted == node.gpus.len() || !node.is_settled() {
+    if granted == node.gpus.len() || !node.are_gpus_known() {
         return None;
     }
     let forbidden = node.gpus.iter().filter(|gpu| gpu.access == Access::Forbidden);
-    let forbidden = some_of(forbidden.filter_map(|gpu| gpu.device_node.as_deref()).map(escaped));
+    let forbidden = abbreviated_list(forbidden.filter_map(|gpu| gpu.device_node.as_deref()).map(escaped));
     if !forbidden.is_empty() {
         // A site may withhold some cards on purpose, but hardly all.
         let severity = if granted == 0 { Severity::Error } else { Severity::Info };
@@ -46,6 +46,6 @@ fn access(Context { node, runtime, .. }: Context) -> Option<Note> {
     }
     let numbering = if granted == 0 { "" } else { ", and masks count from 0 among those" };
     let message =
-        format!("this process may use {granted} of the node's {}{numbering}", counted(node.gpus.len(), "GPU"));
+        format!("this process may use {granted} of the node's {}{numbering}", count_of(node.gpus.len(), "GPU"));
     Some(Note::info(Code::LIMITED_ACCESS, message))
 }

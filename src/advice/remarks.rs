@@ -3,7 +3,7 @@
 use crate::backend::{self, Context};
 use crate::files::bus::BusGpu;
 use crate::model::{Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity};
-use crate::text::{quoted, some_of};
+use crate::text::{abbreviated_list, quoted};
 
 /// One note for each cause that keeps cards on the bus from their runtime, which is known to have `shown`.
 pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> Vec<Note> {
@@ -21,9 +21,9 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
         if bus[..at].iter().any(is_alike) {
             continue;
         }
-        let cards = some_of(bus.iter().copied().filter(is_alike).map(|other| other.pci));
+        let cards = abbreviated_list(bus.iter().copied().filter(is_alike).map(|other| other.pci));
         let (drivers, runtime) =
-            (backend::of(gpu.vendor).descriptor().drivers, backend::main_runtime(gpu.vendor).title());
+            (backend::for_vendor(gpu.vendor).descriptor().drivers, backend::main_runtime(gpu.vendor).title());
         // Another vendor's card, such as a server's own graphics, is no fault of this list.
         let severity =
             if context.vendor().is_none_or(|own| own == gpu.vendor) { Severity::Warning } else { Severity::Info };
@@ -78,17 +78,16 @@ fn no_dev_files(Context { prediction, .. }: Context) -> Option<Note> {
         "{variable} is NoDevFiles, which older versions of Slurm write for a job that has no GPU; ask for one with \
          --gpus or --gres=gpu:N, and if the job did, have the site add File= to gres.conf"
     );
-    Some(Note::info(Code::NO_DEV_FILES, message).about(variable))
+    Some(Note::info(Code::NO_DEV_FILES, message).with_variable(variable))
 }
 
 /// HIP reads CUDA's mask too, unless its own is set.
 fn shared_mask(Context { node, env, .. }: Context) -> Option<Note> {
-    let descriptors = || node.vendors.iter().map(|&vendor| (vendor, backend::of(vendor).descriptor()));
+    let descriptors = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor).descriptor()));
     descriptors().find_map(|(reader, descriptor)| {
         let in_force =
             descriptor.masks.iter().find(|mask| env.get(mask.name).is_some_and(|value| !value.is_empty()))?;
-        let (owner, _) =
-            descriptors().find(|&(owner, its)| owner != reader && its.plain_mask == Some(in_force.name))?;
+        let (owner, _) = descriptors().find(|&(owner, its)| owner != reader && its.main_mask == Some(in_force.name))?;
         let (name, runtime, own) = (in_force.name, backend::main_runtime(reader).title(), descriptor.masks[0].name);
         let message = format!(
             "{runtime} reads {name} too, so it hides this node's {} GPUs as it does the {} ones; set {own} as well, \
@@ -96,7 +95,7 @@ fn shared_mask(Context { node, env, .. }: Context) -> Option<Note> {
             reader.title(),
             owner.title()
         );
-        Some(Note::info(Code::SHARED_MASK, message).about(name))
+        Some(Note::info(Code::SHARED_MASK, message).with_variable(name))
     })
 }
 
@@ -125,7 +124,7 @@ fn graphics_numbering(env: &Env) -> Option<Note> {
         "{name} is set, and EGL and Vulkan number GPUs in their own way, so their device N need not be ordinal N of this \
          list; match a GPU by its UUID or its PCI address"
     );
-    Some(Note::info(Code::GRAPHICS_NUMBERING, message).about(name))
+    Some(Note::info(Code::GRAPHICS_NUMBERING, message).with_variable(name))
 }
 
 fn empty_mask(Context { prediction, .. }: Context) -> Option<Note> {
@@ -136,15 +135,15 @@ fn empty_mask(Context { prediction, .. }: Context) -> Option<Note> {
         "{} is set but empty, which hides every GPU{by_version}; unset it to show them, or write -1 to hide them",
         stage.variable
     );
-    Some(Note::info(Code::EMPTY_MASK, message).about(stage.variable))
+    Some(Note::info(Code::EMPTY_MASK, message).with_variable(stage.variable))
 }
 
 fn integrated_only(Context { prediction, .. }: Context, devices: &[Device]) -> Option<Note> {
     let stage = prediction.stages.iter().rfind(|stage| stage.tokens.is_some())?;
-    let hidden = some_of(prediction.base.iter().filter(|device| !device.is_integrated));
+    let hidden = abbreviated_list(prediction.unmasked.iter().filter(|device| !device.is_integrated));
     let message = format!("{} keeps only the processor's integrated GPU, and hides {hidden}", stage.variable);
     let is_so = !hidden.is_empty() && !devices.is_empty() && devices.iter().all(Device::is_integrated);
-    is_so.then(|| Note::info(Code::INTEGRATED_ONLY, message).about(stage.variable))
+    is_so.then(|| Note::info(Code::INTEGRATED_ONLY, message).with_variable(stage.variable))
 }
 
 /// Most programs use ordinal 0, and someone else may be on the GPU that it becomes.

@@ -15,12 +15,12 @@ pub(super) fn findings(context: Context) -> Vec<Note> {
         notes.extend(variables::meant_name(name).map(|meant| misspelt(env, name, meant, value)));
     }
     // Where the runtime spans vendors, or not even the vendor is known, any mask may be read.
-    if backend.descriptor().vendor.is_some() || runtime == Runtime::Auto && node.is_settled() {
+    if backend.descriptor().vendor.is_some() || runtime == Runtime::Auto && node.are_gpus_known() {
         for name in variables::masks() {
             let Some(value) = env.get(name) else { continue };
             let is_read = prediction.stages.iter().any(|stage| stage.variable == name);
             if !is_read {
-                notes.push(unread_mask(context, name, value).about(name));
+                notes.push(unread_mask(context, name, value).with_variable(name));
             }
         }
     }
@@ -42,7 +42,7 @@ fn moved(from: &str, to: &str, value: &[u8]) -> Option<Change> {
 fn misspelt(env: &Env, name: &str, meant: &str, value: &[u8]) -> Note {
     let fix = if env.has(meant) { Some(Change::default().without([name])) } else { moved(name, meant, value) };
     let message = format!("no runtime reads {}; did you mean {meant}?", escaped(name));
-    Note::warning(Code::MISSPELT_VARIABLE, message).about(name).fixed_by(fix)
+    Note::warning(Code::MISSPELT_VARIABLE, message).with_variable(name).with_fix(fix)
 }
 
 fn unread_mask(context: Context, name: &'static str, value: &[u8]) -> Note {
@@ -63,12 +63,12 @@ fn unread_mask(context: Context, name: &'static str, value: &[u8]) -> Note {
     if prediction.visible.is_empty() && intent::read(value) == Intent::Nothing {
         return Note::info(code, cause);
     }
-    let is_the_only_mask = prediction.stages.is_empty() && !prediction.base.is_empty();
-    let fix = match backend.descriptor().plain_mask {
+    let is_the_only_mask = prediction.stages.is_empty() && !prediction.unmasked.is_empty();
+    let fix = match backend.descriptor().main_mask {
         Some(own) if is_the_only_mask => moved(name, own, value),
         _ => Some(Change::default().without([name])),
     };
-    Note::warning(code, cause).marked(0..value.len(), "this has no effect").fixed_by(fix)
+    Note::warning(code, cause).with_span(0..value.len(), "this has no effect").with_fix(fix)
 }
 
 /// The vendor's other runtime that reads the mask, if `runtime` itself does not. So it is HIP for ROCr.

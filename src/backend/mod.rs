@@ -43,22 +43,22 @@ pub(crate) struct Descriptor {
     /// In the order in which notes and the normal form take them.
     pub masks: &'static [Mask],
     /// The mask that the normal form writes, and that a value in a wrong variable is moved to.
-    pub plain_mask: Option<&'static str>,
+    pub main_mask: Option<&'static str>,
     /// Whether a mask sets the order of the devices.
     pub keeps_order: bool,
     /// The masks that QUDA's build for this vendor reads. It takes the first that is set.
     pub quda_masks: &'static [&'static str],
     /// Variables that are no masks, but bear on what a mask means. `explain` shows them.
-    pub modifiers: &'static [&'static str],
+    pub other_variables: &'static [&'static str],
     /// The starts of further names that bear on a list.
-    pub prefixes: &'static [&'static str],
+    pub variable_prefixes: &'static [&'static str],
     /// The variables that choose code for the runtime to load, which a set-uid program must not hand to its child.
-    pub load_code: &'static [&'static str],
+    pub code_loading_variables: &'static [&'static str],
     pub spellings: &'static [Spelling],
     /// The variable that names the folder its software is installed in. It bears on no prediction.
-    pub home: Option<&'static str>,
+    pub install_dir_variable: Option<&'static str>,
     /// What to do if its library cannot be loaded.
-    pub library_cure: &'static str,
+    pub missing_library_advice: &'static str,
 }
 
 impl Descriptor {
@@ -69,15 +69,15 @@ impl Descriptor {
         module_loader: None,
         name_file: None,
         masks: &[],
-        plain_mask: None,
+        main_mask: None,
         keeps_order: true,
         quda_masks: &[],
-        modifiers: &[],
-        prefixes: &[],
-        load_code: &[],
+        other_variables: &[],
+        variable_prefixes: &[],
+        code_loading_variables: &[],
         spellings: &[],
-        home: None,
-        library_cure: "install it, or add its folder to LD_LIBRARY_PATH",
+        install_dir_variable: None,
+        missing_library_advice: "install it, or add its folder to LD_LIBRARY_PATH",
     };
 
     pub(crate) fn mask(&self, name: &str) -> Option<&Mask> {
@@ -92,9 +92,9 @@ pub(crate) trait Backend: Sync {
 
     // Reading the kernel's files.
 
-    /// Whether other files show the vendor, when `clue` is all that the drivers' folders gave. Every back end is asked
+    /// Whether other files show the vendor, when `driver_state` is all that the drivers' folders gave. Every back end is asked
     /// at every open, so this must cost next to nothing.
-    fn detect(&self, _reader: &mut Reader, _clue: Clue) -> bool {
+    fn detect(&self, _reader: &mut Reader, _clue: DriverState) -> bool {
         false
     }
 
@@ -114,7 +114,7 @@ pub(crate) trait Backend: Sync {
     }
 
     /// The variable that can kill the runtime at start-up on some node, for when this node's GPUs are not known.
-    fn lethal_variable(&self, _env: &Env) -> Option<&'static str> {
+    fn crashing_variable(&self, _env: &Env) -> Option<&'static str> {
         None
     }
 
@@ -188,7 +188,7 @@ pub(crate) trait Backend: Sync {
 
 /// What the folders in /sys/bus/pci/drivers gave in place of a card.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Clue {
+pub(crate) enum DriverState {
     /// The driver has a folder, which lists no card.
     IdleDriver,
     /// The driver has no folder.
@@ -217,7 +217,7 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(node: &'a Node, runtime: Runtime, env: &'a Env, prediction: &'a Prediction) -> Self {
-        Self { backend: of_runtime(runtime), runtime, node, env, prediction }
+        Self { backend: for_runtime(runtime), runtime, node, env, prediction }
     }
 
     pub(crate) fn descriptor(&self) -> &'static Descriptor {
@@ -231,7 +231,7 @@ impl<'a> Context<'a> {
     /// The first other vendor that has GPUs here and reads `mask`, as both NVIDIA and AMD read CUDA's.
     pub(crate) fn other_reader(&self, mask: &str) -> Option<Vendor> {
         let mut others = self.node.vendors.iter().copied().filter(|&vendor| Some(vendor) != self.vendor());
-        others.find(|&vendor| of(vendor).descriptor().mask(mask).is_some())
+        others.find(|&vendor| for_vendor(vendor).descriptor().mask(mask).is_some())
     }
 }
 
@@ -252,11 +252,11 @@ impl Backend for NoGpu {
     }
 }
 
-pub(crate) fn of_runtime(runtime: Runtime) -> &'static dyn Backend {
+pub(crate) fn for_runtime(runtime: Runtime) -> &'static dyn Backend {
     ALL.iter().copied().find(|backend| backend.descriptor().runtimes.contains(&runtime)).unwrap_or(&NoGpu)
 }
 
-pub(crate) fn of(vendor: Vendor) -> &'static dyn Backend {
+pub(crate) fn for_vendor(vendor: Vendor) -> &'static dyn Backend {
     ALL.iter().copied().find(|backend| backend.descriptor().vendor == Some(vendor)).unwrap_or(&NoGpu)
 }
 
@@ -266,12 +266,12 @@ pub(crate) fn vendors() -> impl Iterator<Item = Vendor> {
 
 /// The runtime that `auto` chooses for a vendor's GPUs.
 pub(crate) fn main_runtime(vendor: Vendor) -> Runtime {
-    of(vendor).descriptor().runtimes[0]
+    for_vendor(vendor).descriptor().runtimes[0]
 }
 
 /// What `runtime` will show on `node` under `env`.
 pub(crate) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
-    let mut prediction = of_runtime(runtime).predict(node, runtime, env);
+    let mut prediction = for_runtime(runtime).predict(node, runtime, env);
     if node.blocker.is_some() || prediction.fails(node) {
         prediction.visible.clear();
     }
@@ -280,7 +280,7 @@ pub(crate) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
 
 /// Loads and starts the runtime in this process, where it stays.
 pub(crate) fn probe(request: ProbeRequest) -> Reply {
-    match of_runtime(request.runtime).probe(request) {
+    match for_runtime(request.runtime).probe(request) {
         Ok(listing) => Reply::Listed(listing),
         Err(failure) => failure,
     }

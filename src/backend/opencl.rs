@@ -11,7 +11,7 @@ use crate::backend::{Backend, Context};
 use crate::files::Reader;
 use crate::mask::MaskRequest;
 use crate::model::{
-    Change, Code, DeviceInfo, Doubt, Env, Error, Node, PciAddress, Result, Runtime, Style, Uuid, Vendor,
+    Change, Code, DeviceInfo, Doubt, Env, Error, Node, PciAddress, Result, Runtime, Uuid, UuidStyle, Vendor,
 };
 use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, handles, status, succeeded};
 
@@ -46,8 +46,8 @@ impl Backend for OpenCl {
     }
 
     /// AMD's and Intel's OpenCL drivers share the parsers of their other runtimes.
-    fn lethal_variable(&self, env: &Env) -> Option<&'static str> {
-        Amd.lethal_variable(env).or_else(|| Intel.lethal_variable(env))
+    fn crashing_variable(&self, env: &Env) -> Option<&'static str> {
+        Amd.crashing_variable(env).or_else(|| Intel.crashing_variable(env))
     }
 
     fn normal_form(&self, _: Context, _: &MaskRequest, _: Change) -> Result<Change> {
@@ -104,10 +104,10 @@ fn info<T>(cl: &Library, device: Handle, query: u32, into: &mut T) -> bool {
 fn describe(cl: &Library, device: Handle) -> DeviceInfo {
     let vendor = words(cl, device, VENDOR_ID).and_then(|[id]| Vendor::from_pci_id(id));
     let (mut bytes, mut name) = ([0u8; 16], [0u8; 1024]);
-    let styles: &[Style] = match vendor {
-        Some(Vendor::Nvidia) => &[Style::Nvidia],
-        Some(Vendor::Amd) => &[Style::Amd, Style::Plain],
-        _ => &[Style::Plain],
+    let styles: &[UuidStyle] = match vendor {
+        Some(Vendor::Nvidia) => &[UuidStyle::Nvidia],
+        Some(Vendor::Amd) => &[UuidStyle::Amd, UuidStyle::Plain],
+        _ => &[UuidStyle::Plain],
     };
     // AMD writes XX for a GPU that has no unique id.
     let has_uuid = info(cl, device, UUID_KHR, &mut bytes) && !bytes.starts_with(b"XX\0");

@@ -41,12 +41,12 @@ pub(crate) fn mask(name: &str) -> Option<&'static Mask> {
 
 /// In the order in which `explain` shows them.
 pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
-    descriptors().flat_map(|own| own.modifiers).copied()
+    descriptors().flat_map(|own| own.other_variables).copied()
 }
 
 /// The starts of names that go on with a number.
 pub(crate) fn prefixes() -> impl Iterator<Item = &'static str> {
-    descriptors().flat_map(|own| own.prefixes).copied()
+    descriptors().flat_map(|own| own.variable_prefixes).copied()
 }
 
 pub(crate) fn spellings() -> impl Iterator<Item = &'static Spelling> {
@@ -54,13 +54,13 @@ pub(crate) fn spellings() -> impl Iterator<Item = &'static Spelling> {
 }
 
 pub(crate) fn loads_code(name: &str) -> bool {
-    descriptors().any(|own| own.load_code.contains(&name))
+    descriptors().any(|own| own.code_loading_variables.contains(&name))
 }
 
 fn is_read_by(own: &Descriptor, name: &str) -> bool {
     own.mask(name).is_some()
-        || own.modifiers.contains(&name)
-        || own.prefixes.iter().any(|start| name.starts_with(start))
+        || own.other_variables.contains(&name)
+        || own.variable_prefixes.iter().any(|start| name.starts_with(start))
 }
 
 fn is_known(name: &str) -> bool {

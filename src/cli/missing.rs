@@ -7,13 +7,16 @@ use crate::list::List;
 use crate::model::{Card, Code, DeviceInfo, Gpu, Note, Result, Severity, Source, Vendor};
 use crate::probe::{NvmlCard, NvmlQuestion};
 use crate::query::Query;
-use crate::text::some_of;
+use crate::text::abbreviated_list;
 
 /// One note for each cause. `list` is the one that `query` gave.
 pub fn notes(query: &Query, list: &List) -> Result<Vec<Note>> {
     let shown = list.iter().map(|device| &device.info);
     // A mask hides whether the other GPUs are there, and a missing one shifts its numbers.
-    if list.source() == Source::Runtime && list.prediction.is_masked() && !list.prediction.is_base_among(shown) {
+    if list.source() == Source::Runtime
+        && list.prediction.is_masked()
+        && !list.prediction.is_every_unmasked_device_in(shown)
+    {
         return Ok(on_left_out(&Query { ignores_masks: true, ..query.clone() }.run()?));
     }
     Ok(on_left_out(list))
@@ -26,7 +29,7 @@ pub fn exclusive_gpus(list: &List) -> Option<Note> {
     }
     let cards = list.ask_nvml(&mut Reader::new(&list.files), NvmlQuestion::Modes).ok()?;
     let is_exclusive = |device: &&DeviceInfo| cards.iter().any(|card| card.is_exclusive && card.is_that_of(device));
-    let exclusive = some_of(list.iter().map(|device| &device.info).filter(is_exclusive));
+    let exclusive = abbreviated_list(list.iter().map(|device| &device.info).filter(is_exclusive));
     let message = format!(
         "{exclusive}: in exclusive-process mode, so a second process fails with \"CUDA-capable device(s) is/are busy or \
          unavailable\"; give each rank a GPU of its own, or share through visdev-mps"
@@ -46,7 +49,7 @@ fn on_left_out(list: &List) -> Vec<Note> {
 
     let mut causes: BTreeMap<(Severity, &str), Vec<DeviceInfo>> = BTreeMap::new();
     for gpu in missing {
-        let device = DeviceInfo::of(&list.node, vendor, gpu);
+        let device = DeviceInfo::from_gpu(&list.node, vendor, gpu);
         let cause = match vendor {
             Vendor::Nvidia => why_cuda_lacks(list, &device, nvml.as_deref()),
             Vendor::Amd => (
@@ -67,7 +70,7 @@ fn on_left_out(list: &List) -> Vec<Note> {
         Note::new(
             severity,
             Code::GPU_MISSING,
-            format!("{} lacks {}{shift}: {why}", list.runtime.title(), some_of(devices)),
+            format!("{} lacks {}{shift}: {why}", list.runtime.title(), abbreviated_list(devices)),
         )
     };
     causes.into_iter().map(note).collect()

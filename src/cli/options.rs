@@ -19,7 +19,7 @@ use crate::model::{Error, Result, Runtime, Selector};
 use crate::place::{Bind, PickOptions, Policy, parse_count, parse_cpus};
 use crate::probe::Probe;
 use crate::query::{Query, parse_timeout};
-use crate::text::{one_of, quoted};
+use crate::text::{join_with_or, quoted};
 
 #[derive(Args)]
 pub struct QueryArgs {
@@ -46,7 +46,7 @@ pub struct RuntimeArg {
 
 #[derive(Args)]
 pub struct NodeArgs {
-    #[arg(help = format!("A file from `visdev capture`, or {}", one_of(&example_names())))]
+    #[arg(help = format!("A file from `visdev capture`, or {}", join_with_or(&example_names())))]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Node options", display_order = 92)]
     node: Option<PathBuf>,
     /// A folder that stands for / [default: $VISDEV_ROOT]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use crate::cli::sys::process::surviving_closed_pipes;
 use crate::model::{Code, ErrorKind, Note};
-use crate::text::readable;
+use crate::text::escaped_keeping_letters;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -62,7 +62,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
 
 /// Messages can quote arguments, so only line ends are let through of the characters that steer a terminal.
 pub fn to_stderr(text: &str) {
-    let lines: Vec<String> = text.split('\n').map(readable).collect();
+    let lines: Vec<String> = text.split('\n').map(escaped_keeping_letters).collect();
     let _ = surviving_closed_pipes(|| io::stderr().write_all(lines.join("\n").as_bytes()));
 }
 

@@ -10,12 +10,12 @@ use super::placement::{Warning, root_hash};
 use super::processes::ProcFolder;
 use super::sys::process::user_name;
 use crate::list::List;
-use crate::model::{Code, Device, Key, Note, words};
+use crate::model::{Code, Device, Key, Note, named_enum};
 use crate::output::json::FORMAT;
 use crate::output::table::{aligned, cell, name_cell};
-use crate::text::{counted, join, quoted};
+use crate::text::{count_of, join, quoted};
 
-words! {
+named_enum! {
     /// What `visdev run` makes of a GPU.
     State, "state" {
         /// Placement takes free GPUs first.
@@ -81,7 +81,7 @@ impl<'a> GpuStatus<'a> {
                 .map(|why| Warning::ProbeFailed(format!("the GPUs' MIG modes are not known; {why}"))),
         );
         let mut in_use = if list.files.is_recorded() { GpuUse::default() } else { GpuUse::read(list, root) };
-        if list.iter().any(|device| Key::of(device).collides_with_any(&in_use.hints)) {
+        if list.iter().any(|device| Key::from_device(device).collides_with_any(&in_use.hints)) {
             let failure = in_use.check_hints(list).err();
             warnings.extend(
                 failure.map(|why| Warning::ProbeFailed(format!("it is not known which GPUs are in use; {why}"))),
@@ -91,7 +91,7 @@ impl<'a> GpuStatus<'a> {
 
         let mut notes = list.notes().to_vec();
         let row = |device: &'a Device| {
-            let key = Key::of(device);
+            let key = Key::from_device(device);
             let holders = Vec::from_iter(claims.iter().filter(|claim| key.collides_with_any(&claim.keys)));
             let uses = Vec::from_iter(in_use.uses.iter().filter(|it| it.key.collides(&key)));
             let is_kept = record.kept_devices(root).any(|kept| kept.collides(&key));
@@ -158,7 +158,7 @@ impl fmt::Display for GpuStatus<'_> {
         }
         let mut rows = vec![["POSITION", "PID", "WAITS FOR"].map(String::from).to_vec()];
         for (position, Waiting { pid, devices }) in (1..).zip(&self.queue) {
-            rows.push(vec![position.to_string(), cell(*pid), counted(*devices, "GPU")]);
+            rows.push(vec![position.to_string(), cell(*pid), count_of(*devices, "GPU")]);
         }
         write!(f, "\nYour queue:\n{}", aligned(&rows))
     }

@@ -6,7 +6,7 @@ use crate::list::List;
 use crate::model::{Certainty, Change, Device, Startup};
 use crate::output::table::cell;
 use crate::place::Pick;
-use crate::text::{counted, join};
+use crate::text::{count_of, join};
 use crate::topology::transport;
 
 /// What a list amounts to.
@@ -22,8 +22,8 @@ pub fn heading(list: &List) -> String {
     let outcome = match (list.startup(), list.certainty()) {
         (Startup::Fails, _) => "fails at start-up".into(),
         (_, Certainty::Unknown) if list.is_empty() => "GPUs not known".into(),
-        (_, Certainty::Unknown) => format!("a guess of {}", counted(list.len(), "GPU")),
-        _ => format!("{} visible", counted(list.len(), "GPU")),
+        (_, Certainty::Unknown) => format!("a guess of {}", count_of(list.len(), "GPU")),
+        _ => format!("{} visible", count_of(list.len(), "GPU")),
     };
     format!("{runtime}: {outcome} (certainty: {}, source: {})", list.certainty(), list.source())
 }

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, Command};
 
 use crate::model::{Error, Result, Shell};
-use crate::text::{decimal, quoted};
+use crate::text::{parse_decimal, quoted};
 
 /// Offers some words to the help and the completions, and takes whatever else the library reads. So a flag takes what a
 /// variable and C take.
@@ -56,7 +56,8 @@ pub fn parse_grid(text: &str) -> Result<Vec<u32>> {
         Some(separator) => text.split(separator).collect(),
         None => text.split_whitespace().collect(),
     };
-    let sizes: Option<Vec<u32>> = sizes.iter().map(|size| decimal(size.trim()).filter(|&size| size > 0)).collect();
+    let sizes: Option<Vec<u32>> =
+        sizes.iter().map(|size| parse_decimal(size.trim()).filter(|&size| size > 0)).collect();
     sizes.ok_or_else(|| {
         Error::argument(format!("--grid is {}, but must be sizes from 1 up, as in 1,1,2,2 or 1x1x2x2", quoted(text)))
     })

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::status::{VISDEV_ERROR_INTERNAL, VISDEV_NONE, VISDEV_OK, remember, report};
 use crate::model::{Error, Result};
-use crate::text::{Text, quoted};
+use crate::text::{NulString, quoted};
 
 /// What a function returns in place of its result when it fails.
 pub(super) trait Outcome {
@@ -126,8 +126,8 @@ pub(super) fn integer(fact: Option<impl TryInto<c_int>>) -> c_int {
     fact.map_or(VISDEV_NONE, |number| number.try_into().unwrap_or(c_int::MAX))
 }
 
-pub(super) fn string(fact: Option<&Text>) -> *const c_char {
-    word(fact.map(Text::with_nul))
+pub(super) fn string(fact: Option<&NulString>) -> *const c_char {
+    word(fact.map(NulString::with_nul))
 }
 
 /// `with_nul` ends with a NUL.

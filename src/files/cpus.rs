@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::reader::Reader;
 use crate::model::{CpuSet, Location, NumaNode};
-use crate::text::{decimal, escaped};
+use crate::text::{escaped, parse_decimal};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 const NODES: &str = "/sys/devices/system/node";
@@ -28,12 +28,16 @@ pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
 /// The NUMA nodes that have memory but no CPUs. A node that stands for a device, which ACPI calls a generic
 /// initiator, does not count, and nor does one whose CPUs are merely not `online`.
 pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &CpuSet, online: &CpuSet) -> CpuSet {
-    let found =
-        nodes.iter().filter(|node| node.cpus.is_empty()).map(|node| node.id).collect::<CpuSet>().within(with_memory);
+    let found = nodes
+        .iter()
+        .filter(|node| node.cpus.is_empty())
+        .map(|node| node.id)
+        .collect::<CpuSet>()
+        .intersection(with_memory);
     if found.is_empty() {
         return found;
     }
-    let found = found.without(&list(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default());
+    let found = found.difference(&list(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default());
     if found.is_empty() || list(reader, &format!("{CPUS}/present")).as_ref() == Some(online) {
         return found;
     }
@@ -60,7 +64,7 @@ pub(crate) fn numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNod
     let mut nodes = Vec::new();
     for id in ids.iter().take(MOST_NODES) {
         let cpus = list(reader, &format!("{NODES}/node{id}/cpulist")).unwrap_or_default();
-        let row = |text: &str| text.split_ascii_whitespace().map(decimal).collect();
+        let row = |text: &str| text.split_ascii_whitespace().map(parse_decimal).collect();
         // Distances are measured from CPUs, and a GPU's own memory can make dozens of nodes that have none.
         let distances =
             if cpus.is_empty() { None } else { reader.value(&format!("{NODES}/node{id}/distance"), row).ok() };
@@ -128,8 +132,8 @@ fn cut(groups: &[&CpuSet], mut siblings: impl FnMut(u32) -> Option<CpuSet>) -> O
     for &cpus in groups {
         let mut rest = cpus.clone();
         while let Some(cpu) = { rest.iter().next() } {
-            let core = Some(siblings(cpu)?.within(&rest)).filter(|core| core.contains(cpu))?;
-            rest = rest.without(&core);
+            let core = Some(siblings(cpu)?.intersection(&rest)).filter(|core| core.contains(cpu))?;
+            rest = rest.difference(&core);
             cores.push(core);
         }
     }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use super::reader::Recording;
 use super::{Entry, pci};
-use crate::model::{PciAddress, Style, Uuid, Vendor};
+use crate::model::{PciAddress, Uuid, UuidStyle, Vendor};
 
 /// On each socket.
 const CORES: u32 = 32;
@@ -30,7 +30,7 @@ pub(crate) fn files(vendor: Vendor) -> Recording {
 fn describe_nvidia(files: &mut Example, slot: &Slot) {
     let Slot { number, pci } = *slot;
     let bytes = (u128::from(slot.serial(0)) << 64 | u128::from(slot.serial(8))).to_be_bytes();
-    let uuid = Uuid { style: Style::Nvidia, bytes };
+    let uuid = Uuid { style: UuidStyle::Nvidia, bytes };
     let information =
         format!("Model: NVIDIA A100-SXM4-80GB\nGPU UUID: {uuid}\nDevice Minor: {number}\nGPU Excluded: No");
     files.write(&format!("/proc/driver/nvidia/gpus/{pci}/information"), information);

@@ -3,9 +3,9 @@
 use super::error::ReadError;
 use super::pci;
 use super::reader::Reader;
-use crate::model::{Access, Code, Grade, Location, Nic, Note, PciAddress, Transport};
+use crate::model::{Access, Code, Location, Nic, NicKind, Note, PciAddress, Transport};
 use crate::sort::CompactSort;
-use crate::text::{Text, decimal};
+use crate::text::{NulString, parse_decimal};
 
 const RDMA: &str = "/sys/class/infiniband";
 const VERBS: &str = "/sys/class/infiniband_verbs";
@@ -105,8 +105,8 @@ fn read_one(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note
         }
     };
     let mut nic = Nic {
-        name: Text::new(name),
-        pci: pci.map(Text::new),
+        name: NulString::new(name),
+        pci: pci.map(NulString::new),
         is_fit: false,
         location: Location { pci, numa, hops, ..Location::default() },
         transport: Transport::Slingshot,
@@ -114,10 +114,10 @@ fn read_one(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note
         access: Access::Granted,
         parent: None,
         manages_nvlink: false,
-        grade: Grade::default(),
+        grade: NicKind::default(),
     };
     if class == SLINGSHOT {
-        nic.grade = Grade { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..Grade::default() };
+        nic.grade = NicKind { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..NicKind::default() };
         nic.active_port = is_slingshot_up(reader, &folder).then_some(1);
         return nic;
     }
@@ -143,16 +143,17 @@ fn word(reader: &mut Reader, path: &str) -> Result<String, ReadError> {
     reader.read(path).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
 }
 
-fn active_port(reader: &mut Reader, folder: &str, grade: &mut Grade) -> Result<Option<u32>, String> {
+fn active_port(reader: &mut Reader, folder: &str, grade: &mut NicKind) -> Result<Option<u32>, String> {
     let ports = format!("{folder}/ports");
     for port in reader.numbered(&ports, "").map_err(|error| error.describe(&ports))? {
         let path = format!("{ports}/{port}/state");
-        let state = word(reader, &path)
-            .and_then(|text| decimal::<u8>(text.split_once(": ").unwrap_or_default().0).ok_or(ReadError::Garbled));
+        let state = word(reader, &path).and_then(|text| {
+            parse_decimal::<u8>(text.split_once(": ").unwrap_or_default().0).ok_or(ReadError::Garbled)
+        });
         const ACTIVE: u8 = 4;
         if state.map_err(|error| error.describe(&path))? == ACTIVE {
             let rate = word(reader, &format!("{ports}/{port}/rate")).unwrap_or_default();
-            grade.rate = rate.split([' ', '.']).next().and_then(decimal).unwrap_or(0);
+            grade.rate = rate.split([' ', '.']).next().and_then(parse_decimal).unwrap_or(0);
             grade.link_layer = word(reader, &format!("{ports}/{port}/link_layer")).unwrap_or_default();
             return Ok(Some(port));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::error::ReadError;
 use super::reader::Reader;
 use crate::model::{CpuSet, Doubt, Location, PciAddress};
-use crate::text::{decimal, hex};
+use crate::text::{parse_decimal, parse_hex};
 
 pub(crate) const DEVICES: &str = "/sys/bus/pci/devices";
 pub(crate) const DRIVERS: &str = "/sys/bus/pci/drivers";
@@ -21,7 +21,7 @@ pub(crate) fn folder(pci: PciAddress) -> String {
 
 /// A file such as `device`, which holds `0x0bd6`.
 pub(crate) fn id(reader: &mut Reader, path: &str) -> Result<u16, ReadError> {
-    reader.value(path, |text| hex(text.strip_prefix("0x")?)?.try_into().ok())
+    reader.value(path, |text| parse_hex(text.strip_prefix("0x")?)?.try_into().ok())
 }
 
 /// The name of the driver that the function is bound to.
@@ -31,7 +31,7 @@ pub(crate) fn driver(reader: &mut Reader, pci: PciAddress) -> Option<String> {
 
 /// The kernel writes -1 where it does not know the node, as in most virtual machines.
 pub(super) fn parse_numa_node(text: &str) -> Option<Option<u32>> {
-    if text == "-1" { Some(None) } else { decimal::<u16>(text).map(|node| Some(node.into())) }
+    if text == "-1" { Some(None) } else { parse_decimal::<u16>(text).map(|node| Some(node.into())) }
 }
 
 /// Whether a product name from a kernel file is fit to show.

@@ -10,7 +10,7 @@ use super::live::under;
 use crate::model::{Access, Doubt, Note, limits};
 use crate::sort::CompactSort;
 use crate::sys;
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 /// What was seen at each path. A path that is not here did not exist.
 pub(crate) type Recording = BTreeMap<String, Entry>;
@@ -255,5 +255,5 @@ impl<'a> Reader<'a> {
 
 /// The N of a name that is `<prefix>N`.
 pub(crate) fn number_after(prefix: &str, name: &str) -> Option<u32> {
-    decimal(name.strip_prefix(prefix)?)
+    parse_decimal(name.strip_prefix(prefix)?)
 }

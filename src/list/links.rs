@@ -92,7 +92,7 @@ impl List {
     pub(crate) fn read_every_link(&self, reader: &mut Reader) {
         match self.runtime {
             Runtime::Cuda if !self.node.gpus.is_empty() => drop(self.ask_nvml(reader, NvmlQuestion::Links)),
-            Runtime::Hip => drop(backend::xgmi_links(reader, &self.prediction.base)),
+            Runtime::Hip => drop(backend::xgmi_links(reader, &self.prediction.unmasked)),
             _ => {}
         }
     }

@@ -180,8 +180,8 @@ impl List {
         let is_comparable = self.is_probed && !self.are_masks_stale;
         let probed: Option<Vec<_>> = is_comparable.then(|| self.iter().map(|device| device.info.clone()).collect());
         let trusts_numbers = match &probed {
-            Some(probed) => backend::predict(&self.node, self.runtime, &self.env).has_numbers_of(probed),
-            None => self.node.is_settled(),
+            Some(probed) => backend::predict(&self.node, self.runtime, &self.env).is_numbering_confirmed_by(probed),
+            None => self.node.are_gpus_known(),
         };
         let (runtime, layer, are_masks_stale) = (self.runtime, self.layer, self.are_masks_stale);
         MaskRequest {

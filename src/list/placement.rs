@@ -13,7 +13,7 @@ use crate::place::{
     self, Bind, DeviceStates, Inputs, LinkWidth, Peers, Pick, PickOptions, Purpose, Request, Resources, Unlisted, place,
 };
 use crate::sys;
-use crate::text::{counted, escaped, readable};
+use crate::text::{count_of, escaped, escaped_keeping_letters};
 
 /// The CPUs that the calling thread may run on, as [`PickOptions::cpus`] takes them. `None` off Linux.
 pub fn affinity() -> Option<String> {
@@ -90,7 +90,7 @@ impl List {
         match &options.offers {
             Some(lines) if ranks > 0 && lines.len() == ranks as usize => self.plan_of_real_ranks(lines, options),
             Some(lines) => {
-                let (ranks, offers) = (counted(ranks as usize, "rank"), counted(lines.len(), "offer"));
+                let (ranks, offers) = (count_of(ranks as usize, "rank"), count_of(lines.len(), "offer"));
                 Err(Error::argument(format!("the plan is for {ranks}, but the options have {offers}")))
             }
             None => self.preview(ranks, options, |_| DeviceStates::default()),
@@ -218,7 +218,7 @@ impl List {
         // Even on another node, it is the real cgroup that tells whether the process is bound.
         let allowed = if self.files.is_own_node() {
             // Under `isolcpus`, no process starts with the isolated CPUs in its affinity.
-            resources.cpus.without(&self.topology().isolated)
+            resources.cpus.difference(&self.topology().isolated)
         } else {
             let own_files = Files::Live(PathBuf::new());
             let mut reader = Reader::new(&own_files);
@@ -226,7 +226,7 @@ impl List {
             resources.notes.extend(reader.io_error_note());
             allowed.unwrap_or_default()
         };
-        Resources { is_bound: !affinity.is_empty() && !allowed.without(&affinity).is_empty(), affinity, ..resources }
+        Resources { is_bound: !affinity.is_empty() && !allowed.difference(&affinity).is_empty(), affinity, ..resources }
     }
 }
 
@@ -234,6 +234,6 @@ impl List {
 fn read_offers(lines: &[String]) -> Result<Vec<Offer>> {
     let Some((rank, cause)) = offer::first_failure(lines) else { return offer::read(lines) };
     let who = format!("local rank {rank} got no device on {}", escaped(sys::host_name()));
-    let message = cause.map_or(who.clone(), |cause| format!("{who}: {}", readable(cause)));
+    let message = cause.map_or(who.clone(), |cause| format!("{who}: {}", escaped_keeping_letters(cause)));
     Err(Error::new(ErrorKind::Refused, message))
 }

@@ -6,7 +6,7 @@ use super::{List, topology_string};
 use crate::files::Reader;
 use crate::model::{Connection, Device, DeviceInfo, Key, Link, Note, Result};
 use crate::place::Pick;
-use crate::text::Text;
+use crate::text::NulString;
 
 /// The picks of all the ranks of one node. Its `Display` is the table of `visdev plan`.
 ///
@@ -80,7 +80,7 @@ impl Plan {
     pub fn link(&self, local_rank: usize, other_local_rank: usize) -> Option<Connection> {
         let first_device = |rank: usize| self.picks.get(rank)?.devices().first();
         let (one, other) = (first_device(local_rank)?, first_device(other_local_rank)?);
-        let (one_key, other_key) = (Key::of(one), Key::of(other));
+        let (one_key, other_key) = (Key::from_device(one), Key::from_device(other));
         if one_key.collides(&other_key) {
             return Some(Connection::Same);
         }
@@ -95,7 +95,7 @@ impl Plan {
     fn read_links(&self) -> RankLinks {
         let (mut keys, mut devices) = (Vec::new(), Vec::<&DeviceInfo>::new());
         for device in self.picks.iter().filter_map(|pick| pick.devices().first()) {
-            let key = Key::of(device);
+            let key = Key::from_device(device);
             if !keys.contains(&key) {
                 keys.push(key);
                 devices.push(&device.info);
@@ -120,7 +120,7 @@ impl Plan {
 
     /// The names of the NICs that a rank's devices should use.
     pub fn nics(&self, local_rank: usize) -> impl Iterator<Item = &str> {
-        self.picks.get(local_rank).into_iter().flat_map(|pick| &pick.nics).map(Text::as_str)
+        self.picks.get(local_rank).into_iter().flat_map(|pick| &pick.nics).map(NulString::as_str)
     }
 
     /// The list's notes, then those on the ranks and on their NICs.

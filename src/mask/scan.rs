@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::{Choice, Chosen, DeviceInfo, Effect, Reading, Token};
+use crate::model::{DeviceInfo, Effect, Interpretation, MaskTarget, TargetSet, Token};
 
 /// The pieces of `value[within]` between separators. As in every runtime, a final separator adds none.
 pub(crate) fn pieces(value: &[u8], within: Range<usize>, separator: u8) -> impl Iterator<Item = Range<usize>> {
@@ -15,11 +15,16 @@ pub(crate) fn pieces(value: &[u8], within: Range<usize>, separator: u8) -> impl 
 }
 
 /// Gives each comma-separated entry to `read`, until one ends the list.
-pub(crate) fn scan(value: &[u8], within: Range<usize>, mut read: impl FnMut(&[u8]) -> (Reading, Effect)) -> Vec<Token> {
+pub(crate) fn scan(
+    value: &[u8],
+    within: Range<usize>,
+    mut read: impl FnMut(&[u8]) -> (Interpretation, Effect),
+) -> Vec<Token> {
     let mut tokens = Vec::new();
     let mut has_ended = false;
     for span in pieces(value, within, b',') {
-        let (reading, effect) = if has_ended { (Reading::Unread, Effect::Skipped) } else { read(&value[span.clone()]) };
+        let (reading, effect) =
+            if has_ended { (Interpretation::Unread, Effect::Skipped) } else { read(&value[span.clone()]) };
         has_ended |= !matches!(effect, Effect::Keeps | Effect::Skipped);
         tokens.push(Token::new(span, reading, effect));
     }
@@ -27,11 +32,11 @@ pub(crate) fn scan(value: &[u8], within: Range<usize>, mut read: impl FnMut(&[u8
 }
 
 /// What a signed number means among `count` devices.
-pub(crate) fn by_number(number: i64, count: usize) -> Reading {
+pub(crate) fn by_number(number: i64, count: usize) -> Interpretation {
     match u64::try_from(number) {
-        Ok(at) if at < count as u64 => Reading::Device(Choice::whole(at as usize)),
-        Ok(beyond) => Reading::OutOfRange(beyond),
-        Err(_) => Reading::Negative,
+        Ok(at) if at < count as u64 => Interpretation::Device(MaskTarget::whole(at as usize)),
+        Ok(beyond) => Interpretation::OutOfRange(beyond),
+        Err(_) => Interpretation::Negative,
     }
 }
 
@@ -41,19 +46,19 @@ pub(crate) fn uuid_texts<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) 
 }
 
 /// The one device whose UUID `matches` accepts.
-pub(crate) fn by_unique_uuid(uuids: &[Option<String>], matches: impl Fn(&[u8]) -> bool) -> Reading {
+pub(crate) fn by_unique_uuid(uuids: &[Option<String>], matches: impl Fn(&[u8]) -> bool) -> Interpretation {
     let mut found = (0..uuids.len()).filter(|&at| uuids[at].as_ref().is_some_and(|uuid| matches(uuid.as_bytes())));
     match (found.next(), found.next()) {
-        (Some(at), None) => Reading::Device(Choice::whole(at)),
-        (Some(_), Some(_)) => Reading::AmbiguousUuid,
-        (None, _) => Reading::UnknownUuid,
+        (Some(at), None) => Interpretation::Device(MaskTarget::whole(at)),
+        (Some(_), Some(_)) => Interpretation::AmbiguousUuid,
+        (None, _) => Interpretation::UnknownUuid,
     }
 }
 
 /// Turns the second choice of a device into a repeat.
-pub(crate) fn noting_repeats(reading: Reading, chosen: &mut Chosen) -> Reading {
+pub(crate) fn noting_repeats(reading: Interpretation, chosen: &mut TargetSet) -> Interpretation {
     match reading {
-        Reading::Device(choice) if !chosen.insert(choice) => Reading::Repeat(choice),
+        Interpretation::Device(choice) if !chosen.insert(choice) => Interpretation::Repeat(choice),
         other => other,
     }
 }

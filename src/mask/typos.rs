@@ -41,7 +41,10 @@ pub(crate) fn letters(value: &[u8]) -> String {
 pub(crate) fn bad_value(name: &str, value: &[u8], rule: &str, meant: Option<&str>) -> Note {
     let fix = Change::default().with_or_without(name, meant);
     let message = format!("{name} is {}, but {rule}", quoted(value));
-    Note::warning(Code::BAD_VALUE, message).about(name).marked(0..value.len(), "not understood").fixed_by(fix)
+    Note::warning(Code::BAD_VALUE, message)
+        .with_variable(name)
+        .with_span(0..value.len(), "not understood")
+        .with_fix(fix)
 }
 
 /// The names that people write in place of a variable's. Slips of the keyboard come on top of these.

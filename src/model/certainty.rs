@@ -1,8 +1,8 @@
 //! What a list says about itself: where it came from, how far it can be trusted, and whether its runtime starts.
 
-use super::word::words;
+use super::word::named_enum;
 
-words! {
+named_enum! {
     /// Where a list came from.
     Source, "source" {
         /// Predicted from the kernel's files.
@@ -14,7 +14,7 @@ words! {
     }
 }
 
-words! {
+named_enum! {
     /// How far a list can be trusted.
     Certainty, "certainty" {
         /// Documented, recorded from the runtime, or probed.
@@ -26,7 +26,7 @@ words! {
     }
 }
 
-words! {
+named_enum! {
     /// Whether the runtime will start.
     Startup, "start-up" {
         /// It starts, though it may find no device.

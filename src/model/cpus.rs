@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 /// Ascending ranges that do not touch. The kernel writes sets of NUMA nodes in the same form.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ impl CpuSet {
 
     /// Reads `0-7,64-71`. The kernel writes nothing for a NUMA node without CPUs.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let cpu = |digits: &str| decimal::<u16>(digits.trim_ascii()).map(u32::from);
+        let cpu = |digits: &str| parse_decimal::<u16>(digits.trim_ascii()).map(u32::from);
         let mut ranges = Vec::new();
         for span in text.split_terminator(',') {
             let (first, last) = span.split_once('-').unwrap_or((span, span));
@@ -68,14 +68,14 @@ impl CpuSet {
         })
     }
 
-    pub(crate) fn within(&self, other: &Self) -> Self {
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
         Self(self.common(other).collect())
     }
 
-    pub(crate) fn without(&self, other: &Self) -> Self {
+    pub(crate) fn difference(&self, other: &Self) -> Self {
         let starts = [0].into_iter().chain(other.0.iter().map(|range| range.end));
         let ends = other.0.iter().map(|range| range.start).chain([u32::MAX]);
-        self.within(&Self(starts.zip(ends).map(|(start, end)| start..end).collect()))
+        self.intersection(&Self(starts.zip(ends).map(|(start, end)| start..end).collect()))
     }
 
     pub(crate) fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -102,16 +102,16 @@ impl CpuSet {
     }
 
     /// How many CPUs are in both sets.
-    pub(crate) fn overlap(&self, other: &Self) -> usize {
+    pub(crate) fn intersection_len(&self, other: &Self) -> usize {
         self.common(other).map(|range| range.len()).sum()
     }
 
     /// Whether both sets are known, and have nothing in common.
-    pub(crate) fn is_apart_from(&self, other: &Self) -> bool {
-        !self.is_empty() && !other.is_empty() && !self.overlaps(other)
+    pub(crate) fn is_known_disjoint(&self, other: &Self) -> bool {
+        !self.is_empty() && !other.is_empty() && !self.intersects(other)
     }
 
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn intersects(&self, other: &Self) -> bool {
         let next_after = |cpu: u32| other.0.get(other.0.partition_point(|theirs| theirs.end <= cpu));
         self.0.iter().any(|ours| next_after(ours.start).is_some_and(|theirs| theirs.start < ours.end))
     }
@@ -167,12 +167,12 @@ mod tests {
 
     #[test]
     fn sets_are_intersected_and_subtracted() {
-        assert_eq!(set("0-7,16-23").within(&set("6-17,23,40")).to_string(), "6-7,16-17,23");
-        assert_eq!(set("0-7,16-23").without(&set("0,6-17,23,40")).to_string(), "1-5,18-22");
+        assert_eq!(set("0-7,16-23").intersection(&set("6-17,23,40")).to_string(), "6-7,16-17,23");
+        assert_eq!(set("0-7,16-23").difference(&set("0,6-17,23,40")).to_string(), "1-5,18-22");
     }
 
     #[test]
     fn overlap_counts_common_cpus() {
-        assert_eq!(set("0-7,16-23").overlap(&set("6-17,23,40")), 5);
+        assert_eq!(set("0-7,16-23").intersection_len(&set("6-17,23,40")), 5);
     }
 }

@@ -7,8 +7,8 @@ use super::Location;
 use super::node::{Gpu, Node};
 use super::pci::PciAddress;
 use super::runtime::Vendor;
-use super::uuid::{Style, Uuid};
-use crate::text::{Text, dotted};
+use super::uuid::{Uuid, UuidStyle};
+use crate::text::{NulString, with_part};
 
 /// A GPU, or a part of one, that the runtime will show. No getter makes a system call or allocates.
 ///
@@ -30,26 +30,26 @@ pub struct Device {
     /// `None` for another rank's device that is not in the caller's list.
     pub(crate) ordinal: Option<usize>,
     numa: Option<u32>,
-    pub(crate) key: Option<Text>,
-    pub(crate) pci: Option<Text>,
-    pub(crate) uuid: Option<Text>,
-    pub(crate) name: Option<Text>,
-    pub(crate) cpus: Option<Text>,
-    pub(crate) device_node: Option<Text>,
+    pub(crate) key: Option<NulString>,
+    pub(crate) pci: Option<NulString>,
+    pub(crate) uuid: Option<NulString>,
+    pub(crate) name: Option<NulString>,
+    pub(crate) cpus: Option<NulString>,
+    pub(crate) device_node: Option<NulString>,
 }
 
 impl Device {
     pub(crate) fn new(ordinal: usize, info: DeviceInfo, location: &Location) -> Self {
-        let pci = info.pci.map(Text::new);
+        let pci = info.pci.map(NulString::new);
         Self {
             ordinal: Some(ordinal),
             numa: location.numa,
-            key: key(&info, pci.as_ref().map(Text::as_str)),
+            key: key(&info, pci.as_ref().map(NulString::as_str)),
             pci,
-            uuid: info.uuid.map(Text::new),
-            name: info.name.as_ref().map(Text::new),
-            cpus: (!location.cpus.is_empty()).then(|| Text::new(&location.cpus)),
-            device_node: info.device_node.as_ref().map(Text::new),
+            uuid: info.uuid.map(NulString::new),
+            name: info.name.as_ref().map(NulString::new),
+            cpus: (!location.cpus.is_empty()).then(|| NulString::new(&location.cpus)),
+            device_node: info.device_node.as_ref().map(NulString::new),
             info,
         }
     }
@@ -88,19 +88,19 @@ impl Device {
     /// A device with no address has its UUID as key.
     #[doc(alias = "visdev_key")]
     pub fn key(&self) -> Option<&str> {
-        self.key.as_ref().map(Text::as_str)
+        self.key.as_ref().map(NulString::as_str)
     }
 
     /// Its card's PCI address, as in `0000:c1:00.0`.
     #[doc(alias = "visdev_pci")]
     pub fn pci(&self) -> Option<&str> {
-        self.pci.as_ref().map(Text::as_str)
+        self.pci.as_ref().map(NulString::as_str)
     }
 
     /// Its UUID, in the form that the vendor's mask or tools use.
     #[doc(alias = "visdev_uuid")]
     pub fn uuid(&self) -> Option<&str> {
-        self.uuid.as_ref().map(Text::as_str)
+        self.uuid.as_ref().map(NulString::as_str)
     }
 
     /// Its UUID as the runtime's API returns it. For a UUID of 16 hex digits, these are those digits in ASCII.
@@ -118,7 +118,7 @@ impl Device {
     /// Its product name, or failing that its architecture.
     #[doc(alias = "visdev_name")]
     pub fn name(&self) -> Option<&str> {
-        self.name.as_ref().map(Text::as_str)
+        self.name.as_ref().map(NulString::as_str)
     }
 
     /// Its NUMA node.
@@ -130,13 +130,13 @@ impl Device {
     /// The CPUs near it, as in `16-31,80-95`, whatever the job's cpuset is.
     #[doc(alias = "visdev_cpus")]
     pub fn cpus(&self) -> Option<&str> {
-        self.cpus.as_ref().map(Text::as_str)
+        self.cpus.as_ref().map(NulString::as_str)
     }
 
     /// The file that a container needs for it, such as `/dev/nvidia2` or `/dev/dri/renderD128`.
     #[doc(alias = "visdev_device_node")]
     pub fn device_node(&self) -> Option<&str> {
-        self.device_node.as_ref().map(Text::as_str)
+        self.device_node.as_ref().map(NulString::as_str)
     }
 
     /// The number that nvidia-smi gives its card here, which counts only the GPUs that the process may use.
@@ -159,14 +159,14 @@ impl Device {
 }
 
 /// `pci` is its address in writing.
-fn key(info: &DeviceInfo, pci: Option<&str>) -> Option<Text> {
+fn key(info: &DeviceInfo, pci: Option<&str>) -> Option<NulString> {
     // An instance whose place on the card is unknown must not pass for the card.
     let is_unplaced = info.part.is_none() && info.is_mig_instance();
     match (pci, info.part, info.instance) {
-        (Some(pci), Some(part), Some(instance)) => Some(Text::new(format_args!("{pci}/{part}/{instance}"))),
-        (Some(pci), Some(part), None) => Some(Text::new(format_args!("{pci}/{part}"))),
-        (Some(pci), None, _) if !is_unplaced => Some(Text::new(pci)),
-        _ => info.uuid.map(Text::new),
+        (Some(pci), Some(part), Some(instance)) => Some(NulString::new(format_args!("{pci}/{part}/{instance}"))),
+        (Some(pci), Some(part), None) => Some(NulString::new(format_args!("{pci}/{part}"))),
+        (Some(pci), None, _) if !is_unplaced => Some(NulString::new(pci)),
+        _ => info.uuid.map(NulString::new),
     }
 }
 
@@ -197,20 +197,20 @@ pub(crate) struct DeviceInfo {
 }
 
 impl DeviceInfo {
-    pub(crate) fn of(node: &Node, vendor: Vendor, gpu: &Gpu) -> Self {
+    pub(crate) fn from_gpu(node: &Node, vendor: Vendor, gpu: &Gpu) -> Self {
         let Gpu { pci, part, uuid, .. } = *gpu;
         let (index, name) = (pci.and_then(|pci| node.index(vendor, pci)), gpu.name.clone());
         let mut device = Self { vendor: Some(vendor), pci, index, part, uuid, name, ..Self::default() };
-        device.learn_from(gpu);
+        device.copy_kernel_details(gpu);
         device
     }
 
     pub(crate) fn is_mig_instance(&self) -> bool {
-        self.uuid.is_some_and(|uuid| uuid.style == Style::Mig)
+        self.uuid.is_some_and(|uuid| uuid.style == UuidStyle::Mig)
     }
 
     /// Takes what only the kernel's files say, and no runtime.
-    pub(crate) fn learn_from(&mut self, gpu: &Gpu) {
+    pub(crate) fn copy_kernel_details(&mut self, gpu: &Gpu) {
         (self.product, self.is_integrated) = (gpu.product, gpu.is_integrated);
         (self.device_node, self.nvml_index) = (gpu.device_node.clone(), gpu.nvidia.and_then(|facts| facts.nvml_index));
         self.kfd_node = gpu.amd.map(|facts| facts.kfd_node);
@@ -218,10 +218,10 @@ impl DeviceInfo {
     }
 
     /// A device for each GPU that this process may use.
-    pub(crate) fn granted(node: &Node, vendor: Vendor) -> Vec<Self> {
+    pub(crate) fn accessible(node: &Node, vendor: Vendor) -> Vec<Self> {
         let mut devices = Vec::with_capacity(node.gpus.len());
         for (host_number, gpu) in node.gpus.iter().enumerate().filter(|(_, gpu)| gpu.is_granted()) {
-            devices.push(Self { host_number, ..Self::of(node, vendor, gpu) });
+            devices.push(Self { host_number, ..Self::from_gpu(node, vendor, gpu) });
         }
         devices
     }
@@ -238,7 +238,7 @@ impl DeviceInfo {
 
     /// `index[.part]`, as tables and topology strings write it.
     pub(crate) fn label(&self) -> Option<String> {
-        self.index.map(|index| dotted(index, self.part))
+        self.index.map(|index| with_part(index, self.part))
     }
 
     /// Its card's position in `node.cards`.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::device::Device;
-use crate::text::{decimal, is_printable};
+use crate::text::{is_printable, parse_decimal};
 
 /// A device's [key](Device::key): its card, then `/part`, then `/compute instance`. A card sorts just before its parts.
 ///
@@ -15,7 +15,7 @@ pub(crate) struct Key(Arc<str>);
 
 impl Key {
     /// A device with neither an address nor a UUID has no key, and only its ordinal tells it from the others.
-    pub(crate) fn of(device: &Device) -> Self {
+    pub(crate) fn from_device(device: &Device) -> Self {
         Self(match (device.key(), device.info.physical_function) {
             (Some(key), None) => key.into(),
             (Some(key), Some(card)) => format!("{card}/{key}").into(),
@@ -46,12 +46,12 @@ impl Key {
     }
 
     pub(crate) fn part(&self) -> Option<u32> {
-        decimal(self.public().split('/').nth(1)?)
+        parse_decimal(self.public().split('/').nth(1)?)
     }
 
     /// The MIG compute instance.
     pub(crate) fn instance(&self) -> Option<u32> {
-        decimal(self.public().split('/').nth(2)?)
+        parse_decimal(self.public().split('/').nth(2)?)
     }
 
     pub(crate) fn collides(&self, other: &Self) -> bool {

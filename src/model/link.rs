@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::location::Distance;
-use super::word::words;
+use super::word::named_enum;
 
-words! {
+named_enum! {
     /// What a [`Link`] is made of.
     LinkKind, "kind of link" {
         /// NVIDIA's NVLink.

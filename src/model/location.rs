@@ -2,9 +2,9 @@
 
 use super::cpus::CpuSet;
 use super::pci::PciAddress;
-use super::word::words;
+use super::word::named_enum;
 
-words! {
+named_enum! {
     /// What lies between two PCI devices, nearest first.
     #[derive(PartialOrd, Ord)]
     Distance, "distance" {

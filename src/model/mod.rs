@@ -35,15 +35,17 @@ pub use link::{Connection, Link, LinkKind};
 pub use location::Distance;
 pub(crate) use location::{Location, NumaNode};
 pub use nic::Nic;
-pub(crate) use nic::{Grade, Transport};
+pub(crate) use nic::{NicKind, Transport};
 pub(crate) use node::{Access, AmdGpu, Blocker, Card, Gpu, IntelGpu, Node, NvidiaGpu, Serial};
 pub(crate) use note::Doubt;
 pub use note::{Change, Note, Severity};
 pub(crate) use pci::PciAddress;
-pub(crate) use prediction::{Choice, Chosen, Effect, Grammar, Prediction, Reading, Stage, TakesUuids, Token};
+pub(crate) use prediction::{
+    Effect, Grammar, Interpretation, MaskTarget, Prediction, Stage, TakesUuids, TargetSet, Token,
+};
 pub use runtime::{Runtime, Vendor};
 pub use selector::Selector;
 pub(crate) use selector::lookup;
 pub use shell::Shell;
-pub(crate) use uuid::{Style, Uuid};
-pub(crate) use word::words;
+pub(crate) use uuid::{Uuid, UuidStyle};
+pub(crate) use word::named_enum;

@@ -3,14 +3,14 @@
 use super::location::Location;
 use super::node::Access;
 use super::pci::PciAddress;
-use crate::text::Text;
+use crate::text::NulString;
 
 /// An InfiniBand, RoCE, EFA or Slingshot NIC.
 #[derive(Clone, Debug)]
 pub struct Nic {
-    pub(crate) name: Text,
+    pub(crate) name: NulString,
     /// The address in `location`, for getters to lend.
-    pub(crate) pci: Option<Text>,
+    pub(crate) pci: Option<NulString>,
     pub(crate) location: Location,
     pub(crate) transport: Transport,
     /// The first port that is up.
@@ -21,7 +21,7 @@ pub struct Nic {
     pub(crate) parent: Option<PciAddress>,
     /// The NIC is marked as a function that only manages the NVLink switches.
     pub(crate) manages_nvlink: bool,
-    pub(crate) grade: Grade,
+    pub(crate) grade: NicKind,
     pub(crate) is_fit: bool,
 }
 
@@ -35,7 +35,7 @@ pub(crate) enum Transport {
 
 /// What tells the fabric's NICs from storage and management ones, since sysfs gives no role. Better sorts later.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Grade {
+pub(crate) struct NicKind {
     /// In Gb/s.
     pub rate: u32,
     pub link_layer: String,
@@ -50,7 +50,7 @@ impl Nic {
 
     /// Its PCI address.
     pub fn pci(&self) -> Option<&str> {
-        self.pci.as_ref().map(Text::as_str)
+        self.pci.as_ref().map(NulString::as_str)
     }
 
     /// Whether a port of it is up.

@@ -160,13 +160,13 @@ impl Gpu {
 
 impl Node {
     /// The positions in `cards` of one vendor's.
-    pub(crate) fn span_of(&self, vendor: Vendor) -> Range<usize> {
+    pub(crate) fn card_range(&self, vendor: Vendor) -> Range<usize> {
         let start = self.cards.partition_point(|card| card.vendor < vendor);
         start..self.cards.partition_point(|card| card.vendor <= vendor)
     }
 
     pub(crate) fn cards_of(&self, vendor: Vendor) -> &[Card] {
-        &self.cards[self.span_of(vendor)]
+        &self.cards[self.card_range(vendor)]
     }
 
     fn search(&self, vendor: Vendor, pci: PciAddress) -> Result<usize, usize> {
@@ -180,11 +180,11 @@ impl Node {
 
     /// The card's position among its vendor's.
     pub(crate) fn index(&self, vendor: Vendor, pci: PciAddress) -> Option<u32> {
-        self.card(vendor, pci).map(|card| (card - self.span_of(vendor).start) as u32)
+        self.card(vendor, pci).map(|card| (card - self.card_range(vendor).start) as u32)
     }
 
     /// Whether the card at `pci` is known to have parts.
-    pub(crate) fn is_split(&self, vendor: Vendor, pci: PciAddress) -> bool {
+    pub(crate) fn has_parts(&self, vendor: Vendor, pci: PciAddress) -> bool {
         self.card(vendor, pci).is_some_and(|card| !self.cards[card].parts.is_empty())
     }
 
@@ -212,7 +212,7 @@ impl Node {
     }
 
     /// Whether the files settle which GPUs there are before any mask.
-    pub(crate) fn is_settled(&self) -> bool {
+    pub(crate) fn are_gpus_known(&self) -> bool {
         self.doubts.iter().all(|doubt| doubt.certainty != Certainty::Unknown)
     }
 }

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use super::certainty::Certainty;
 use super::code::Code;
-use super::word::words;
-use crate::text::{Text, escaped, join};
+use super::word::named_enum;
+use crate::text::{NulString, escaped, join};
 
-words! {
+named_enum! {
     /// How much a note matters.
     #[derive(PartialOrd, Ord)]
     Severity, "severity" {
@@ -40,8 +40,8 @@ words! {
 pub struct Note {
     pub(crate) code: Code,
     pub(crate) severity: Severity,
-    pub(crate) message: Text,
-    pub(crate) variable: Option<Text>,
+    pub(crate) message: NulString,
+    pub(crate) variable: Option<NulString>,
     pub(crate) fix: Option<Box<Change>>,
     pub(crate) mark: Option<Box<Mark>>,
 }
@@ -71,7 +71,7 @@ impl Note {
 
     /// The environment variable that it is about.
     pub fn variable(&self) -> Option<&str> {
-        self.variable.as_ref().map(Text::as_str)
+        self.variable.as_ref().map(NulString::as_str)
     }
 
     /// A change that, applied alone, gives what the user most plainly meant.
@@ -80,7 +80,7 @@ impl Note {
     }
 
     pub(crate) fn new(severity: Severity, code: Code, message: impl fmt::Display) -> Self {
-        Self { code, severity, message: Text::new(message), variable: None, fix: None, mark: None }
+        Self { code, severity, message: NulString::new(message), variable: None, fix: None, mark: None }
     }
 
     pub(crate) fn info(code: Code, message: impl fmt::Display) -> Self {
@@ -95,17 +95,17 @@ impl Note {
         Self::new(Severity::Error, code, message)
     }
 
-    pub(crate) fn about(mut self, variable: &str) -> Self {
-        self.variable = Some(Text::new(escaped(variable)));
+    pub(crate) fn with_variable(mut self, variable: &str) -> Self {
+        self.variable = Some(NulString::new(escaped(variable)));
         self
     }
 
-    pub(crate) fn marked(mut self, span: Range<usize>, label: impl Into<String>) -> Self {
+    pub(crate) fn with_span(mut self, span: Range<usize>, label: impl Into<String>) -> Self {
         self.mark = Some(Box::new(Mark { span, label: label.into() }));
         self
     }
 
-    pub(crate) fn fixed_by(mut self, fix: impl Into<Option<Change>>) -> Self {
+    pub(crate) fn with_fix(mut self, fix: impl Into<Option<Change>>) -> Self {
         self.fix = fix.into().map(Box::new);
         self
     }
@@ -134,7 +134,7 @@ impl fmt::Display for Note {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Change {
     /// Each name once, with `None` to unset it.
-    pub(crate) entries: Vec<(Text, Option<Text>)>,
+    pub(crate) entries: Vec<(NulString, Option<NulString>)>,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -169,7 +169,7 @@ impl Change {
     }
 
     pub(crate) fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
-        self.put(name, Some(Text::new(value)));
+        self.put(name, Some(NulString::new(value)));
         self
     }
 
@@ -181,7 +181,7 @@ impl Change {
     }
 
     pub(crate) fn with_or_without(mut self, name: &str, value: Option<impl fmt::Display>) -> Self {
-        self.put(name, value.map(Text::new));
+        self.put(name, value.map(NulString::new));
         self
     }
 
@@ -207,9 +207,9 @@ impl Change {
         self
     }
 
-    fn put(&mut self, name: &str, value: Option<Text>) {
+    fn put(&mut self, name: &str, value: Option<NulString>) {
         self.entries.retain(|(known, _)| known.as_str() != name);
-        self.entries.push((Text::new(name), value));
+        self.entries.push((NulString::new(name), value));
     }
 }
 
@@ -221,12 +221,12 @@ pub(crate) struct Doubt {
     /// The file that it tells of, if an I/O error hid that.
     pub path: Option<String>,
     /// No probe settles it, as with SYCL, which cannot be asked.
-    pub is_lasting: bool,
+    pub survives_probe: bool,
 }
 
 impl Doubt {
     pub(crate) fn new(certainty: Certainty, note: Note) -> Self {
-        Self { certainty, note, path: None, is_lasting: false }
+        Self { certainty, note, path: None, survives_probe: false }
     }
 
     pub(crate) fn assumed(code: Code, message: impl fmt::Display) -> Self {
@@ -237,8 +237,8 @@ impl Doubt {
         Self::new(Certainty::Unknown, Note::warning(code, message))
     }
 
-    pub(crate) fn about(self, variable: &str) -> Self {
-        Self { note: self.note.about(variable), ..self }
+    pub(crate) fn with_variable(self, variable: &str) -> Self {
+        Self { note: self.note.with_variable(variable), ..self }
     }
 
     /// The certainty that `doubts` leave.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text::hex;
+use crate::text::parse_hex;
 
 /// Ordered by domain, bus, device and function. Domains pass 16 bits behind VMD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,7 +27,7 @@ impl PciAddress {
         let (domain, rest) = text.split_once(':')?;
         let (bus, rest) = rest.split_once(':')?;
         let (device, function) = rest.split_once('.')?;
-        let field = |digits| u32::try_from(hex(digits)?).ok();
+        let field = |digits| u32::try_from(parse_hex(digits)?).ok();
         Self::new(field(domain)?, field(bus)?, field(device)?, field(function)?)
     }
 

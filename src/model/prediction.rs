@@ -8,16 +8,16 @@ use super::node::Node;
 use super::note::Doubt;
 use super::runtime::Runtime;
 use super::{Certainty, Code, DeviceInfo, limits};
-use crate::text::dotted;
+use crate::text::with_part;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Prediction {
     /// What access leaves, numbered as the first mask counts.
-    pub base: Vec<DeviceInfo>,
+    pub unmasked: Vec<DeviceInfo>,
     /// One for each mask in force, lowest layer first.
     pub stages: Vec<Stage>,
     /// SYCL's selector, on top of the masks. Intel's back end judges it by itself.
-    pub filter: Option<Stage>,
+    pub sycl_selector: Option<Stage>,
     /// What the last stage leaves, in the order of the ordinals.
     pub visible: Vec<DeviceInfo>,
     /// A card with several tiles is one device, and a mask names a tile as `card.tile`.
@@ -25,7 +25,7 @@ pub(crate) struct Prediction {
     /// Level Zero's hierarchy, which decides that.
     pub hierarchy: Option<&'static str>,
     /// A bad `CUDA_DEVICE_ORDER` keeps CUDA from starting.
-    pub is_refused: bool,
+    pub has_invalid_device_order: bool,
     pub doubts: Vec<Doubt>,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Stage {
     pub input: Vec<usize>,
     /// `None` if the runtime takes the value for no mask at all.
     pub tokens: Option<Vec<Token>>,
-    /// What it does as a whole, where its tokens are [`Reading::Described`] and so do not say.
+    /// What it does as a whole, where its tokens are [`Interpretation::Described`] and so do not say.
     pub summary: Option<String>,
 }
 
@@ -70,24 +70,24 @@ pub(crate) enum TakesUuids {
 pub(crate) struct Token {
     /// Its bytes in the stage's value.
     pub span: Range<usize>,
-    pub reading: Reading,
+    pub interpretation: Interpretation,
     pub effect: Effect,
-    /// The back end's own words, for [`Reading::Described`].
+    /// The back end's own words, for [`Interpretation::Described`].
     pub remark: String,
 }
 
 /// A position in a stage's input, or one tile of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Choice {
-    pub at: usize,
+pub(crate) struct MaskTarget {
+    pub position: usize,
     pub tile: Option<u32>,
 }
 
 /// What the runtime makes of a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
-    Device(Choice),
-    Repeat(Choice),
+pub(crate) enum Interpretation {
+    Device(MaskTarget),
+    Repeat(MaskTarget),
     Negative,
     OutOfRange(u64),
     NoSuchTile,
@@ -115,33 +115,33 @@ pub(crate) enum Effect {
     Crashes,
 }
 
-impl Choice {
+impl MaskTarget {
     pub(crate) fn whole(at: usize) -> Self {
-        Self { at, tile: None }
+        Self { position: at, tile: None }
     }
 }
 
 /// The choices made so far: for each position, a bit for the whole and one for each tile.
-pub(crate) struct Chosen(Vec<u128>);
+pub(crate) struct TargetSet(Vec<u128>);
 
-impl Chosen {
-    pub(crate) fn among(count: usize) -> Self {
+impl TargetSet {
+    pub(crate) fn new(count: usize) -> Self {
         Self(vec![0; count])
     }
 
     /// False if the choice had been made before.
-    pub(crate) fn insert(&mut self, choice: Choice) -> bool {
+    pub(crate) fn insert(&mut self, choice: MaskTarget) -> bool {
         let bit = 1 << choice.tile.map_or(0, |tile| tile + 1);
-        let is_new = self.0[choice.at] & bit == 0;
-        self.0[choice.at] |= bit;
+        let is_new = self.0[choice.position] & bit == 0;
+        self.0[choice.position] |= bit;
         is_new
     }
 }
 
 /// As a mask writes it.
-impl fmt::Display for Choice {
+impl fmt::Display for MaskTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&dotted(self.at, self.tile))
+        f.write_str(&with_part(self.position, self.tile))
     }
 }
 
@@ -168,14 +168,14 @@ impl Prediction {
     pub(crate) fn fails(&self, node: &Node) -> bool {
         match &node.blocker {
             Some(blocker) => blocker.startup == Startup::Fails,
-            None => self.is_refused || self.all_stages().any(Stage::crashes),
+            None => self.has_invalid_device_order || self.all_stages().any(Stage::crashes),
         }
     }
 
     /// Whether the runtime's own list bears out the numbers in `base`. A GPU that it lacks shifts the later ones, and a
     /// mask of UUIDs hides that.
-    pub(crate) fn has_numbers_of(&self, probed: &[DeviceInfo]) -> bool {
-        let shows_all = self.is_base_among(probed.iter());
+    pub(crate) fn is_numbering_confirmed_by(&self, probed: &[DeviceInfo]) -> bool {
+        let shows_all = self.is_every_unmasked_device_in(probed.iter());
         if self.doubts.iter().any(|doubt| doubt.note.code == Code::ORDER_UNKNOWN) {
             return shows_all;
         }
@@ -183,8 +183,8 @@ impl Prediction {
     }
 
     /// Whether every device that the masks choose from is `shown`.
-    pub(crate) fn is_base_among<'a>(&self, shown: impl Iterator<Item = &'a DeviceInfo> + Clone) -> bool {
-        self.base.iter().all(|known| shown.clone().any(|device| device.identity() == known.identity()))
+    pub(crate) fn is_every_unmasked_device_in<'a>(&self, shown: impl Iterator<Item = &'a DeviceInfo> + Clone) -> bool {
+        self.unmasked.iter().all(|known| shown.clone().any(|device| device.identity() == known.identity()))
     }
 
     /// Whether some mask is in force.
@@ -202,7 +202,7 @@ impl Prediction {
     }
 
     pub(crate) fn all_stages(&self) -> impl Iterator<Item = &Stage> {
-        self.stages.iter().chain(&self.filter)
+        self.stages.iter().chain(&self.sycl_selector)
     }
 
     /// The mask that renumbered the devices before `stage` was given them.
@@ -212,12 +212,12 @@ impl Prediction {
 }
 
 impl Token {
-    pub(crate) fn new(span: Range<usize>, reading: Reading, effect: Effect) -> Self {
-        Self { span, reading, effect, remark: String::new() }
+    pub(crate) fn new(span: Range<usize>, reading: Interpretation, effect: Effect) -> Self {
+        Self { span, interpretation: reading, effect, remark: String::new() }
     }
 
     pub(crate) fn described(span: Range<usize>, effect: Effect, remark: impl Into<String>) -> Self {
-        Self { span, reading: Reading::Described, effect, remark: remark.into() }
+        Self { span, interpretation: Interpretation::Described, effect, remark: remark.into() }
     }
 }
 
@@ -242,7 +242,9 @@ impl Stage {
 
     /// Whether it would keep nothing, whichever devices it were given.
     pub(crate) fn hides_all_anywhere(&self) -> bool {
-        let is_void = |token: &Token| matches!(token.reading, Reading::Negative | Reading::Empty | Reading::Invalid);
+        let is_void = |token: &Token| {
+            matches!(token.interpretation, Interpretation::Negative | Interpretation::Empty | Interpretation::Invalid)
+        };
         self.kept().is_empty() && self.tokens().first().is_none_or(is_void)
     }
 
@@ -256,13 +258,13 @@ impl Stage {
     }
 
     /// What it keeps, in the order typed.
-    pub(crate) fn kept(&self) -> Vec<Choice> {
-        let Some(tokens) = &self.tokens else { return (0..self.input.len()).map(Choice::whole).collect() };
+    pub(crate) fn kept(&self) -> Vec<MaskTarget> {
+        let Some(tokens) = &self.tokens else { return (0..self.input.len()).map(MaskTarget::whole).collect() };
         let mut kept = Vec::new();
         for token in tokens {
-            match (token.effect, token.reading) {
+            match (token.effect, token.interpretation) {
                 (Effect::HidesAll | Effect::Crashes, _) => return Vec::new(),
-                (Effect::Keeps, Reading::Device(choice)) => kept.push(choice),
+                (Effect::Keeps, Interpretation::Device(choice)) => kept.push(choice),
                 _ => {}
             }
         }
@@ -271,6 +273,6 @@ impl Stage {
 
     /// What it keeps, as positions in `base`.
     pub(crate) fn output(&self) -> Vec<usize> {
-        self.kept().into_iter().map(|choice| self.input[choice.at]).collect()
+        self.kept().into_iter().map(|choice| self.input[choice.position]).collect()
     }
 }

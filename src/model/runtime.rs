@@ -1,12 +1,12 @@
 //! The names of the vendors and of their runtimes. All else that concerns one is in its folder under `backend`.
 
-use super::word::words;
+use super::word::named_enum;
 
-words! {
+named_enum! {
     /// The vendor runtime whose view a list gives. A vendor's name, and `rocm`, parse as that vendor's main runtime.
     #[derive(Default)]
     Runtime, "runtime" {
-        /// Chosen by the hardware: the first of CUDA, HIP and Level Zero whose vendor has a discrete GPU, else any GPU.
+        /// TargetSet by the hardware: the first of CUDA, HIP and Level Zero whose vendor has a discrete GPU, else any GPU.
         #[default]
         Auto = "auto",
         /// NVIDIA's CUDA.
@@ -24,7 +24,7 @@ words! {
     }
 }
 
-words! {
+named_enum! {
     /// The maker of a GPU.
     #[derive(PartialOrd, Ord)]
     Vendor, "vendor" {

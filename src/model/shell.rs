@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::note::Change;
-use super::word::words;
+use super::word::named_enum;
 use crate::text::join;
 
-words! {
+named_enum! {
     /// The syntax of [`Change::script`].
     #[derive(Default)]
     Shell, "shell" {

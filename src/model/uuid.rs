@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::text::hex;
+use crate::text::parse_hex;
 
 /// How the 16 bytes are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Style {
+pub(crate) enum UuidStyle {
     /// NVIDIA's for a GPU: `GPU-` and 8-4-4-4-12 digits.
     Nvidia,
     /// NVIDIA's for a MIG instance: `MIG-` and 8-4-4-4-12 digits.
@@ -20,14 +20,14 @@ pub(crate) enum Style {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Uuid {
-    pub style: Style,
+    pub style: UuidStyle,
     /// As the runtime's own API returns them.
     pub bytes: [u8; 16],
 }
 
 const GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 
-impl Style {
+impl UuidStyle {
     pub(crate) const fn prefix(self) -> &'static str {
         match self {
             Self::Nvidia | Self::Amd => "GPU-",
@@ -39,11 +39,11 @@ impl Style {
 
 impl Uuid {
     /// What a UUID starts with in a mask.
-    pub(crate) const PREFIXES: [&str; 2] = [Style::Nvidia.prefix(), Style::Mig.prefix()];
+    pub(crate) const PREFIXES: [&str; 2] = [UuidStyle::Nvidia.prefix(), UuidStyle::Mig.prefix()];
 
     /// `None` for bytes that stand for "no UUID".
-    pub(crate) fn new(style: Style, bytes: [u8; 16]) -> Option<Self> {
-        let is_real = if style == Style::Amd {
+    pub(crate) fn new(style: UuidStyle, bytes: [u8; 16]) -> Option<Self> {
+        let is_real = if style == UuidStyle::Amd {
             bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
         } else {
             bytes != [0; 16]
@@ -54,7 +54,7 @@ impl Uuid {
     /// 0 stands for "no UUID".
     pub(crate) fn from_number(number: u64) -> Option<Self> {
         let bytes = format!("{number:016x}").into_bytes().try_into().ok()?;
-        (number != 0).then_some(Self { style: Style::Amd, bytes })
+        (number != 0).then_some(Self { style: UuidStyle::Amd, bytes })
     }
 
     pub(crate) fn has_prefix(text: &[u8]) -> bool {
@@ -63,17 +63,17 @@ impl Uuid {
 
     /// The inverse of `Display`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let styles = [Style::Nvidia, Style::Mig, Style::Plain];
+        let styles = [UuidStyle::Nvidia, UuidStyle::Mig, UuidStyle::Plain];
         let (style, digits) = styles.into_iter().find_map(|style| Some((style, text.strip_prefix(style.prefix())?)))?;
-        if style == Style::Nvidia && digits.len() == 16 {
-            return Self::from_number(hex(digits)?);
+        if style == UuidStyle::Nvidia && digits.len() == 16 {
+            return Self::from_number(parse_hex(digits)?);
         }
         if !digits.split('-').map(str::len).eq(GROUPS) {
             return None;
         }
         let mut number = 0u128;
         for group in digits.split('-') {
-            number = number << (4 * group.len()) | u128::from(hex(group)?);
+            number = number << (4 * group.len()) | u128::from(parse_hex(group)?);
         }
         Self::new(style, number.to_be_bytes())
     }
@@ -85,7 +85,7 @@ impl Uuid {
 
     /// The digits of an AMD UUID as clinfo and amd-smi print it. `product` is the GPU's PCI device id.
     pub(crate) fn other_spellings(&self, product: u16) -> Vec<String> {
-        if self.style != Style::Amd {
+        if self.style != UuidStyle::Amd {
             return Vec::new();
         }
         let digits = self.digits();
@@ -95,7 +95,7 @@ impl Uuid {
 
     /// Its own digits, with no prefix and no dash.
     pub(crate) fn digits(&self) -> Cow<'_, str> {
-        if self.style == Style::Amd { String::from_utf8_lossy(&self.bytes) } else { self.bytes_in_hex().into() }
+        if self.style == UuidStyle::Amd { String::from_utf8_lossy(&self.bytes) } else { self.bytes_in_hex().into() }
     }
 }
 
@@ -103,7 +103,7 @@ impl Uuid {
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (prefix, all) = (self.style.prefix(), self.digits());
-        if self.style == Style::Amd {
+        if self.style == UuidStyle::Amd {
             return write!(f, "{prefix}{all}");
         }
         write!(f, "{prefix}{}-{}-{}-{}-{}", &all[..8], &all[8..12], &all[12..16], &all[16..20], &all[20..])
@@ -117,7 +117,8 @@ mod tests {
     #[test]
     fn every_style_reads_back() {
         let digits = "8932f937-d72c-4106-c12f-20bd9faed9f6";
-        let grouped = [Style::Nvidia, Style::Mig, Style::Plain].map(|style| format!("{}{digits}", style.prefix()));
+        let grouped =
+            [UuidStyle::Nvidia, UuidStyle::Mig, UuidStyle::Plain].map(|style| format!("{}{digits}", style.prefix()));
         for text in grouped.into_iter().chain(["GPU-00a74de452e6b438".into()]) {
             assert_eq!(Uuid::parse(&text).unwrap().to_string(), text);
         }

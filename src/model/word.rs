@@ -2,7 +2,7 @@
 
 /// Declares such an enum. The literal after its name says in a refusal what kind of word was expected.
 /// A variant's further names, after `|`, are read but never written.
-macro_rules! words {
+macro_rules! named_enum {
     ($(#[$meta:meta])* $type:ident, $what:literal { $($(#[$doc:meta])* $variant:ident = $word:literal $(| $alias:literal)*,)+ }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,4 +50,4 @@ macro_rules! words {
     };
 }
 
-pub(crate) use words;
+pub(crate) use named_enum;

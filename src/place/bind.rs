@@ -5,12 +5,13 @@ use super::kokkos;
 use super::options::{Bind, Policy};
 use super::pick::Pick;
 use crate::backend;
-use crate::model::{Change, Choice, Chosen, Device, Env, Error, ErrorKind, Key, Result, Runtime};
+use crate::model::{Change, Device, Env, Error, ErrorKind, Key, MaskTarget, Result, Runtime, TargetSet};
 
 /// The ordinals of `list` that a binding shows, in their new order.
 pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) -> Result<Vec<usize>> {
     let own: Vec<usize> = pick.devices().iter().map(Device::ordinal).collect();
-    let usable = list.iter().filter(|device| !Key::of(device).collides_with_any(&pick.unusable)).map(Device::ordinal);
+    let usable =
+        list.iter().filter(|device| !Key::from_device(device).collides_with_any(&pick.unusable)).map(Device::ordinal);
     let order = match bind {
         _ if own.is_empty() => return Ok(own),
         Bind::Only => return Ok(own),
@@ -18,7 +19,7 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
         Bind::First => own.iter().copied().chain(usable.filter(|ordinal| !own.contains(ordinal))).collect(),
         Bind::Rank => by_rank(pick, list.len())?,
     };
-    if !backend::of_runtime(runtime).descriptor().keeps_order && !order.is_sorted() {
+    if !backend::for_runtime(runtime).descriptor().keeps_order && !order.is_sorted() {
         let title = runtime.title();
         return Err(refusal(bind, &format!("{title} has no way to set an order; bind none, and read VISDEV_ORDINAL")));
     }
@@ -31,8 +32,8 @@ fn by_rank(pick: &Pick, visible: usize) -> Result<Vec<usize>> {
         pick.ordinals_by_rank.iter().map(|ordinal| ordinal.filter(|&at| at < visible)).collect();
     let unseen = || refusal(Bind::Rank, "this rank does not see a device for each rank; give all ranks one mask");
     let ordinals = ordinals.ok_or_else(unseen)?;
-    let mut seen = Chosen::among(visible);
-    let order: Vec<usize> = ordinals.iter().copied().take_while(|&at| seen.insert(Choice::whole(at))).collect();
+    let mut seen = TargetSet::new(visible);
+    let order: Vec<usize> = ordinals.iter().copied().take_while(|&at| seen.insert(MaskTarget::whole(at))).collect();
     if order.len() < ordinals.len() && !pick.may_share {
         return Err(unseen());
     }

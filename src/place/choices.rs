@@ -7,7 +7,7 @@ use super::offer::{self, Candidate};
 use super::options::{PickOptions, Policy};
 use crate::advice::allocation::Allocation;
 use crate::model::{Device, Env, Error, ErrorKind, Key, Result, Selector, limits, lookup};
-use crate::text::counted;
+use crate::text::count_of;
 
 /// Devices that are not in the list, but that a new mask could show.
 #[derive(Default)]
@@ -144,7 +144,7 @@ pub(super) fn outside(allocation: &Allocation) -> Error {
     let message = format!(
         "{} allots {} to this job, but the rank could only take others\ncorrect the mask or --devices; `visdev explain` shows the job's own mask",
         allocation.variable,
-        counted(allocation.devices.len(), "GPU")
+        count_of(allocation.devices.len(), "GPU")
     );
     Error::new(ErrorKind::Refused, message)
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use super::division::{cut, divide, fill_empty_parts, nearest};
 use super::offer::{self, Candidate, Offer, PoolKind};
 use crate::model::{CpuSet, Error, Location, Result};
-use crate::text::counted;
+use crate::text::count_of;
 use crate::topology::Topology;
 
 /// For each of the topology's devices, its share of the whole node's CPUs, even of those that are near none.
@@ -30,7 +30,7 @@ pub(super) fn give(topology: &Topology, offers: &[Offer], chosen: &[Vec<usize>])
     let (mut given, mut taken) = (vec![CpuSet::EMPTY; offers.len()], CpuSet::EMPTY);
     for Pool { cpus, kind, ranks } in &pools {
         // Pools that the user has not listed make way for those that were divided before them.
-        let rest = Some(cpus.without(&taken)).filter(|rest| !rest.is_empty() && *kind > PoolKind::List);
+        let rest = Some(cpus.difference(&taken)).filter(|rest| !rest.is_empty() && *kind > PoolKind::List);
         let mut division =
             Division { topology, offers, chosen, pool: rest.as_ref().unwrap_or(cpus), ranks, given: &mut given };
         match kind {
@@ -71,7 +71,7 @@ fn pools(topology: &Topology, offers: &[Offer]) -> Vec<Pool> {
             kind => (kind, if kind.is_affinity() { &affinities } else { &offer.pool }),
         };
         // The kernel spreads no threads over isolated CPUs.
-        let usable = Some(cpus.without(&topology.isolated)).filter(|rest| !rest.is_empty() && kind > PoolKind::List);
+        let usable = Some(cpus.difference(&topology.isolated)).filter(|rest| !rest.is_empty() && kind > PoolKind::List);
         let cpus = usable.unwrap_or_else(|| cpus.clone());
         match pools.iter_mut().find(|pool| pool.kind == kind && pool.cpus == cpus) {
             Some(pool) => pool.ranks.push(rank),
@@ -109,7 +109,7 @@ impl<'a> Division<'a> {
 
     fn divide(&mut self, kind: PoolKind, is_one_of_several: bool) {
         let (topology, pool) = (self.topology, self.pool);
-        let node_cores = topology.cores_of(&topology.all_cpus().without(&topology.isolated)).len();
+        let node_cores = topology.cores_of(&topology.all_cpus().difference(&topology.isolated)).len();
         let is_whole_node = !is_one_of_several && 4 * topology.cores_of(pool).len() >= 3 * node_cores;
 
         // Rule 2: the pool is divided among GPUs. On a whole node, CPUs that are near no GPU are left over.
@@ -139,7 +139,7 @@ impl<'a> Division<'a> {
         // Rule 4: a request overrides the share. Ranks with no GPU get what is left after that.
         self.trim_to_requests();
         self.top_up(&with_gpus);
-        let left_over = pool.without(&idle).without(&self.in_use());
+        let left_over = pool.difference(&idle).difference(&self.in_use());
         self.deal_out(if with_gpus.is_empty() && left_over.is_empty() { pool } else { &left_over }, &without);
         self.give_each_a_cpu(&without, &own);
         self.trim_to_requests();
@@ -153,7 +153,8 @@ impl<'a> Division<'a> {
         let lacks_peers = kind == PoolKind::Cpuset
             && !offer::are_complete(self.offers)
             && offers().all(|offer| offer.size > Some(offer.job_gpus.len()));
-        let is_near = || self.topology.near_cpus(&self.topology.cards[self.topology.devices[at].0]).overlaps(self.pool);
+        let is_near =
+            || self.topology.near_cpus(&self.topology.cards[self.topology.devices[at].0]).intersects(self.pool);
         offers().any(|offer| offer.job_gpus.contains(at as u32)) || lacks_peers && is_near()
     }
 
@@ -222,8 +223,9 @@ impl<'a> Division<'a> {
 
     /// The pieces of `cpus` that a request counts. A core counts only if all its threads in the pool are among `cpus`.
     fn units(&self, request: CpuRequest, cpus: &CpuSet) -> Vec<CpuSet> {
-        let cores = self.topology.cores_of(self.pool).into_iter().filter(|core| core.overlaps(cpus));
-        let (whole, split): (Vec<CpuSet>, Vec<CpuSet>) = cores.partition(|core| core.overlap(cpus) == core.len());
+        let cores = self.topology.cores_of(self.pool).into_iter().filter(|core| core.intersects(cpus));
+        let (whole, split): (Vec<CpuSet>, Vec<CpuSet>) =
+            cores.partition(|core| core.intersection_len(cpus) == core.len());
         match request {
             CpuRequest::Cores(_) => whole,
             CpuRequest::Cpus(_) => {
@@ -239,8 +241,8 @@ impl<'a> Division<'a> {
         for &rank in self.ranks {
             let Some(request) = self.request(rank) else { continue };
             let local = CpuSet::union(self.locations(rank).map(|location| &location.cpus));
-            let units = self.units(request, &self.given[rank].without(&taken));
-            let (near, far): (Vec<_>, Vec<_>) = units.into_iter().partition(|unit| unit.overlaps(&local));
+            let units = self.units(request, &self.given[rank].difference(&taken));
+            let (near, far): (Vec<_>, Vec<_>) = units.into_iter().partition(|unit| unit.intersects(&local));
             self.given[rank] = CpuSet::union(near.iter().chain(&far).take(request.count()));
             taken = CpuSet::union([&taken, &self.given[rank]]);
         }
@@ -248,7 +250,7 @@ impl<'a> Division<'a> {
 
     /// Gives each of `ranks` the rest of its request, from the nearest CPUs that the job does not use.
     fn top_up(&mut self, ranks: &[usize]) {
-        let mut unused = self.pool.without(&self.in_use());
+        let mut unused = self.pool.difference(&self.in_use());
         for &rank in ranks {
             let Some(request) = self.request(rank) else { continue };
             let location = self.first_location(rank);
@@ -259,9 +261,9 @@ impl<'a> Division<'a> {
                 let more = Vec::from_iter(self.units(request, &near).into_iter().take(lacking));
                 lacking -= more.len();
                 self.given[rank] = CpuSet::union(more.iter().chain([&self.given[rank]]));
-                untried = untried.without(&near);
+                untried = untried.difference(&near);
             }
-            unused = unused.without(&self.given[rank]);
+            unused = unused.difference(&self.given[rank]);
         }
     }
 }
@@ -300,13 +302,13 @@ pub(super) fn check(topology: &Topology, offers: &[Offer], rank: usize, cpus: &C
     Err(Error::argument(format!(
         "local rank {} asks for {}, but {lack}",
         offers[rank].position,
-        counted(cores, "core")
+        count_of(cores, "core")
     )))
 }
 
 /// For each rank, whether another has a thread of one of its cores.
 pub(super) fn on_shared_cores(topology: &Topology, given: &[CpuSet]) -> Vec<bool> {
-    let is_shared = |core: &&CpuSet| given.iter().filter(|cpus| cpus.overlaps(core)).nth(1).is_some();
+    let is_shared = |core: &&CpuSet| given.iter().filter(|cpus| cpus.intersects(core)).nth(1).is_some();
     let shared = CpuSet::union(topology.cores.iter().filter(is_shared));
-    given.iter().map(|cpus| cpus.overlaps(&shared)).collect()
+    given.iter().map(|cpus| cpus.intersects(&shared)).collect()
 }

@@ -78,7 +78,7 @@ pub(super) fn fill_empty_parts(
     needy: &[(usize, &Location)],
     cpus: &CpuSet,
 ) {
-    let mut left = cpus.without(&CpuSet::union(members.iter().map(|&member| &parts[member])));
+    let mut left = cpus.difference(&CpuSet::union(members.iter().map(|&member| &parts[member])));
     let (mut donors, mut sharers) = (members.to_vec(), BTreeMap::<u32, usize>::new());
     for &(at, location) in needy {
         if !parts[at].is_empty() || cpus.is_empty() {
@@ -90,13 +90,13 @@ pub(super) fn fill_empty_parts(
         } else if let Some(&donor) = donors.iter().max_by_key(|&&donor| parts[donor].len()) {
             let core = topology.cores_of(&parts[donor]).pop().unwrap_or_default();
             let gift = if core == parts[donor] { core.iter().last().into_iter().collect() } else { core };
-            parts[donor] = parts[donor].without(&gift);
+            parts[donor] = parts[donor].difference(&gift);
             gift
         } else {
             let cpu = nearest(topology, location, cpus).iter().min_by_key(|cpu| sharers.get(cpu));
             cpu.into_iter().inspect(|&cpu| *sharers.entry(cpu).or_default() += 1).collect()
         };
-        left = left.without(&parts[at]);
+        left = left.difference(&parts[at]);
         donors.push(at);
     }
 }
@@ -110,9 +110,9 @@ fn groups<'a>(topology: &Topology, locations: &[&'a Location], pool: &CpuSet) ->
             group.members.push(at);
             continue;
         }
-        let near_cpus = topology.near_cpus(location).within(pool);
+        let near_cpus = topology.near_cpus(location).intersection(pool);
         let local_cpus =
-            if near_cpus.is_empty() { nearest(topology, location, pool) } else { location.cpus.within(pool) };
+            if near_cpus.is_empty() { nearest(topology, location, pool) } else { location.cpus.intersection(pool) };
         let group =
             Group { location, members: vec![at], local_cpus, near_cpus, local: vec![], spare: vec![], extra: vec![] };
         groups.insert(groups.partition_point(|other| other.location.numa <= location.numa), group);
@@ -125,7 +125,7 @@ pub(super) fn nearest(topology: &Topology, location: &Location, pool: &CpuSet) -
     let nodes = topology.nodes_of(pool);
     let least = topology.distance(&nodes, location.numa);
     let nearest = nodes.iter().filter(|node| topology.distance(&[node], location.numa) == least);
-    let cpus = CpuSet::union(nearest.map(|node| &node.cpus)).within(pool);
+    let cpus = CpuSet::union(nearest.map(|node| &node.cpus)).intersection(pool);
     if cpus.is_empty() { pool.clone() } else { cpus }
 }
 
@@ -141,11 +141,11 @@ fn cores_by_fit(
     for core in topology.cores_of(pool) {
         let nodes = topology.nodes_of(&core);
         let fit = |Group { location, local_cpus, near_cpus, .. }: &Group| {
-            if core.overlaps(local_cpus) {
+            if core.intersects(local_cpus) {
                 Some(Fit::Local)
-            } else if core.overlaps(near_cpus) {
+            } else if core.intersects(near_cpus) {
                 Some(Fit::Spare)
-            } else if core.overlaps(extra) {
+            } else if core.intersects(extra) {
                 Some(Fit::Extra(topology.distance(&nodes, location.numa)))
             } else {
                 None
@@ -173,7 +173,7 @@ impl Group<'_> {
     /// One for each member.
     fn parts(&self, topology: &Topology) -> Vec<CpuSet> {
         // With the local cores in the middle, every member gets whole NUMA nodes where that comes out even.
-        let node = |core: &CpuSet| topology.numa_nodes.iter().position(|node| node.cpus.overlaps(core));
+        let node = |core: &CpuSet| topology.numa_nodes.iter().position(|node| node.cpus.intersects(core));
         let spare_nodes: Vec<&[CpuSet]> = self.spare.chunk_by(|a, b| node(a) == node(b)).collect();
         let (before, after) = spare_nodes.split_at(spare_nodes.len().div_ceil(2));
         let near = [&before.concat(), &self.local[..], &after.concat()].concat();

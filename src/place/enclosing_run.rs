@@ -9,7 +9,7 @@
 
 use super::launcher::{Launcher, Rank};
 use crate::model::{CpuSet, Device, Env};
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 pub(super) const KEY: &str = "VISDEV_KEY";
 pub(super) const LOCAL_RANK: &str = "VISDEV_LOCAL_RANK";
@@ -45,8 +45,8 @@ impl<'a> EnclosingRun<'a> {
             devices,
             cpus: set(CPUS),
             memory: set(NUMA),
-            local_rank: text(LOCAL_RANK).and_then(decimal),
-            local_size: text(LOCAL_SIZE).and_then(decimal),
+            local_rank: text(LOCAL_RANK).and_then(parse_decimal),
+            local_size: text(LOCAL_SIZE).and_then(parse_decimal),
             launcher: text(LAUNCHER).and_then(|name| name.parse().ok()),
         })
     }

@@ -73,7 +73,7 @@ impl JobDevices {
     /// missing, or that has no device, is given the first devices that are left, so that the later ranks keep their
     /// positions.
     pub(super) fn ordinals_by_rank(&self, listed: &[Device], ranks: usize) -> Arc<[Option<usize>]> {
-        let keys: Vec<Key> = listed.iter().map(Key::of).collect();
+        let keys: Vec<Key> = listed.iter().map(Key::from_device).collect();
         let ordinals: BTreeMap<&Key, usize> = keys.iter().zip(0..).collect();
         let ordinal = |key: &Key| ordinals.get(key).copied();
         let mut taken: BTreeSet<usize> = self.in_use().filter_map(|(key, _)| ordinal(key)).collect();

@@ -41,7 +41,7 @@ pub(super) fn candidates(env: &Env, count: usize) -> Result<Vec<usize>> {
 pub(super) fn filter_warning(env: &Env) -> Option<Note> {
     let value = quoted(env.get(VISIBLE)?);
     let message = format!("{VISIBLE} is {value}, so Kokkos filters the list again; unset it, or use the kokkos policy");
-    Some(Note::warning(Code::FILTERS_AGAIN, message).about(VISIBLE))
+    Some(Note::warning(Code::FILTERS_AGAIN, message).with_variable(VISIBLE))
 }
 
 /// A position among `count` candidates, unless Kokkos goes by the local rank.

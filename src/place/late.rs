@@ -72,7 +72,7 @@ impl Request<'_> {
             (offer.terms.prefers_near || offer.terms.policy == Policy::Closest) && self.bind != Some(Bind::Rank);
         place.offer == fingerprint(offer)
             && self.has_offered(assignment, job)
-            && (!offer.terms.binds_cpus || assignment.cpus.without(&offer.pool).is_empty())
+            && (!offer.terms.binds_cpus || assignment.cpus.difference(&offer.pool).is_empty())
             && !(wants_near && assignment.is_far(self.topology, offer))
     }
 

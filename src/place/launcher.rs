@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use super::{enclosing_run, slurm};
 use crate::backend::variables::masks;
-use crate::model::{Code, Env, Error, Note, Result, words};
-use crate::text::{counted, decimal, quoted};
+use crate::model::{Code, Env, Error, Note, Result, named_enum};
+use crate::text::{count_of, parse_decimal, quoted};
 
-words! {
+named_enum! {
     /// The launcher that gave a rank its local rank.
     Launcher, "launcher" {
         /// PyTorch's `torchrun`.
@@ -154,7 +154,7 @@ fn unknown_launcher(env: &Env, is_explained: impl Fn(u32) -> bool) -> Option<Not
         "{name} is {rank}, but no known launcher gives a local rank, so it is taken to be 0 and the node's ranks may \
          share a device; pass --local-rank and --local-size"
     );
-    Some(Note::warning(Code::NO_LAUNCHER, message).about(name))
+    Some(Note::warning(Code::NO_LAUNCHER, message).with_variable(name))
 }
 
 /// The outermost launcher that gives the very numbers of `rank`, as it does if a script has copied them.
@@ -210,9 +210,11 @@ pub(crate) fn ordinal_note(env: &Env, visible: usize) -> Option<Note> {
     let message = format!(
         "{name} is {rank}, but the process sees only {}, so set_device({name}) fails with \"invalid device ordinal\"; \
          start one worker for each visible GPU, or widen the mask",
-        counted(visible, "GPU")
+        count_of(visible, "GPU")
     );
-    (1..=rank as usize).contains(&visible).then(|| Note::warning(Code::INVALID_DEVICE_ORDINAL, message).about(name))
+    (1..=rank as usize)
+        .contains(&visible)
+        .then(|| Note::warning(Code::INVALID_DEVICE_ORDINAL, message).with_variable(name))
 }
 
 /// The fewest and the most tasks that Flux may have put on a node.
@@ -224,7 +226,7 @@ pub(super) fn flux_tasks_per_node(env: &Env) -> Option<RangeInclusive<usize>> {
 pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
     let Some(value) = env.get(name) else { return Ok(None) };
     // MPI's ranks are ints, so a larger number is no rank.
-    if let Some(number) = std::str::from_utf8(value).ok().and_then(|text| decimal::<i32>(text.trim())) {
+    if let Some(number) = std::str::from_utf8(value).ok().and_then(|text| parse_decimal::<i32>(text.trim())) {
         return Ok(Some(number.unsigned_abs()));
     }
     let shown = if value.is_empty() { "empty".into() } else { quoted(value) };

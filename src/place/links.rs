@@ -6,7 +6,7 @@
 use std::fmt;
 
 use crate::model::{Device, Key, Link};
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 /// How many links run side by side between two cards.
 #[derive(Clone)]
@@ -25,8 +25,8 @@ impl LinkWidth {
         for (at, (card, links)) in cards.iter().zip(links).enumerate() {
             for link in links.iter().flatten().filter(|link| link.peer > at) {
                 widths.push(Self {
-                    one: Key::of(card),
-                    other: Key::of(cards[link.peer]),
+                    one: Key::from_device(card),
+                    other: Key::from_device(cards[link.peer]),
                     width: link.count.unwrap_or(1),
                 });
             }
@@ -41,7 +41,7 @@ impl LinkWidth {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (one, rest) = text.split_once('~')?;
         let (other, width) = rest.split_once('~')?;
-        Some(Self { one: Key::parse(one)?, other: Key::parse(other)?, width: decimal(width)? })
+        Some(Self { one: Key::parse(one)?, other: Key::parse(other)?, width: parse_decimal(width)? })
     }
 }
 

@@ -12,7 +12,7 @@ const GPU_DISTANCE: u8 = 80;
 pub(super) fn give(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Vec<u32> {
     let of_node = |node: &NumaNode| {
         if offer.terms.hbm {
-            return high_bandwidth(topology, node).within(&offer.memory);
+            return high_bandwidth(topology, node).intersection(&offer.memory);
         }
         offer.memory.iter().min_by_key(|&other| topology.distance(&[node], Some(other))).into_iter().collect()
     };
@@ -34,7 +34,7 @@ pub(super) fn check(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Result
         return Ok(());
     }
     let nodes = topology.nodes_of(cpus);
-    let lacks = |node: &&&NumaNode| !high_bandwidth(topology, node).overlaps(&offer.memory);
+    let lacks = |node: &&&NumaNode| !high_bandwidth(topology, node).intersects(&offer.memory);
     let why = match nodes.iter().find(lacks) {
         None if !nodes.is_empty() => return Ok(()),
         None => "the kernel's files do not tell this node's NUMA nodes".into(),

@@ -10,7 +10,7 @@ use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus, slurm_g
 use crate::backend;
 use crate::backend::Context;
 use crate::model::{Code, Device, Env, Note, Vendor};
-use crate::text::{counted, quoted, some_of};
+use crate::text::{abbreviated_list, count_of, quoted};
 use crate::topology::Topology;
 
 pub(super) const NIC_POLICY: &str = "MPICH_OFI_NIC_POLICY";
@@ -20,7 +20,7 @@ pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], plan: &[Assignment
     let named = |is_hit: &dyn Fn(usize) -> bool| {
         let hit: Vec<&Offer> = (0..offers.len()).filter(|&rank| is_hit(rank)).map(|rank| &offers[rank]).collect();
         let noun = if hit.len() == 1 { "local rank" } else { "local ranks" };
-        Some((format!("{noun} {}", some_of(hit.iter().map(|offer| offer.position))), *hit.first()?))
+        Some((format!("{noun} {}", abbreviated_list(hit.iter().map(|offer| offer.position))), *hit.first()?))
     };
     let mut notes = Vec::new();
     let is_far =
@@ -69,7 +69,7 @@ pub(super) fn spanning_numa_nodes(
         offer.position,
         quoted(assignment.cpus.to_string())
     );
-    Some(Note::warning(Code::SPANS_NUMA_NODES, message).about(NIC_POLICY))
+    Some(Note::warning(Code::SPANS_NUMA_NODES, message).with_variable(NIC_POLICY))
 }
 
 /// Warns if all that is known of the job's GPUs is their number, and the rank sees more.
@@ -80,7 +80,7 @@ pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<
     let message = format!(
         "Slurm gave this job {} here, but it sees {cards} and nothing tells which are its own, so it may take another \
          job's; keep the mask that Slurm sets, and leave out --gpu-bind=none",
-        counted(allotted, "GPU")
+        count_of(allotted, "GPU")
     );
     (cards > allotted).then(|| Note::warning(Code::NOT_ALLOTTED, message))
 }
@@ -107,7 +107,7 @@ fn unlike_models(job: &JobDevices) -> Option<Note> {
     models.extend(job.in_use().map(|(_, model)| model).filter(|model| !model.is_empty()));
     let message = format!(
         "the ranks get unlike GPUs: {}; a mask, or --devices with name:, keeps to one model",
-        some_of(models.iter().map(quoted))
+        abbreviated_list(models.iter().map(quoted))
     );
     (job.ranks > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
 }

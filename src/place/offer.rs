@@ -13,7 +13,7 @@ use std::rc::Rc;
 use super::links::LinkWidth;
 use super::options::Policy;
 use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, PciAddress, Result, Uuid, limits};
-use crate::text::{decimal, escaped, is_printable, join};
+use crate::text::{escaped, is_printable, join, parse_decimal};
 
 const VERSION: &str = "offer3";
 /// What a rank with no offer sends in its place, followed by the cause.
@@ -129,7 +129,7 @@ impl Candidate {
     pub(super) fn new(device: &Device, is_fallback_tile: bool) -> Self {
         let DeviceInfo { pci, index, uuid, kfd_node, .. } = device.info;
         let model = escaped(device.name().unwrap_or_default()).replace(';', ",");
-        Self { key: Key::of(device), pci, index, uuid, kfd_node, model, is_fallback_tile }
+        Self { key: Key::from_device(device), pci, index, uuid, kfd_node, model, is_fallback_tile }
     }
 
     /// What the offer tells about the device.
@@ -265,21 +265,21 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
     let [flags, affinity, pool_kind, pool, memory, job_gpus, preferred, links, topology, length] = rest;
     let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
     let [is_map, prefers_near, is_pinned, keeps_own_mask, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
-    let number = |text: &str| decimal(text).filter(|&number| number <= limits::RANKS);
-    let position_in_devices = |at: &str| decimal(at).filter(|&at| at < devices.len());
+    let number = |text: &str| parse_decimal(text).filter(|&number| number <= limits::RANKS);
+    let position_in_devices = |at: &str| parse_decimal(at).filter(|&at| at < devices.len());
     let offer = Offer {
         position,
         rank: number(rank)?,
         size: optional(size, number)?,
-        job_rank: optional(job_rank, decimal)?,
-        comm_rank: decimal(comm_rank)?,
+        job_rank: optional(job_rank, parse_decimal)?,
+        comm_rank: parse_decimal(comm_rank)?,
         terms: Terms {
             policy: policy.parse().ok()?,
             count: number(count)?,
-            cores: optional(cores, decimal)?,
-            slurm_cpus: optional(slurm_cpus, decimal)?,
+            cores: optional(cores, parse_decimal)?,
+            slurm_cpus: optional(slurm_cpus, parse_decimal)?,
             is_map,
-            limit: optional(limit, decimal)?,
+            limit: optional(limit, parse_decimal)?,
             prefers_near,
             is_pinned,
             keeps_own_mask,
@@ -291,13 +291,13 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
         links: links.split_terminator(',').map(LinkWidth::parse).collect::<Option<_>>()?,
         affinity: CpuSet::parse(affinity)?,
         pool: CpuSet::parse(pool)?,
-        pool_kind: *PoolKind::ALL.get(decimal::<usize>(pool_kind)?)?,
+        pool_kind: *PoolKind::ALL.get(parse_decimal::<usize>(pool_kind)?)?,
         memory: CpuSet::parse(memory)?,
         job_gpus: CpuSet::parse(job_gpus)?,
-        topology: decimal(topology)?,
+        topology: parse_decimal(topology)?,
         devices,
     };
-    let is_whole = version == VERSION && decimal(length) == Some(offer.devices.len());
+    let is_whole = version == VERSION && parse_decimal(length) == Some(offer.devices.len());
     let has_enough = offer.terms.count <= card_count(&offer.devices);
     (is_whole && has_enough && offer.size.is_none_or(|size| offer.rank < size)).then_some(offer)
 }
@@ -307,9 +307,9 @@ fn candidate(text: &str) -> Option<Candidate> {
     Some(Candidate {
         key: Key::parse(key)?,
         pci: optional(pci, PciAddress::parse)?,
-        index: optional(index, decimal)?,
+        index: optional(index, parse_decimal)?,
         uuid: optional(uuid, Uuid::parse)?,
-        kfd_node: optional(kfd_node, decimal)?,
+        kfd_node: optional(kfd_node, parse_decimal)?,
         model: is_printable(model).then(|| model.to_owned())?,
         is_fallback_tile: flag(is_fallback_tile)?,
     })

@@ -1,9 +1,9 @@
 //! The options of a pick and of a plan.
 
-use crate::model::{CpuSet, Error, Result, Selector, words};
+use crate::model::{CpuSet, Error, Result, Selector, named_enum};
 use crate::text::quoted;
 
-words! {
+named_enum! {
     /// How a rank's device is chosen.
     #[derive(Default)]
     Policy, "policy" {
@@ -29,7 +29,7 @@ impl Policy {
     }
 }
 
-words! {
+named_enum! {
     /// What a binding does to the masks.
     #[derive(Default)]
     Bind, "binding" {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::launcher::{Launcher, Rank};
 use super::options::Policy;
 use crate::model::{CpuSet, Device, Key, Note};
-use crate::text::Text;
+use crate::text::NulString;
 
 /// A rank's devices, CPUs and memory, and the rank's place in its job.
 ///
@@ -27,14 +27,14 @@ pub struct Pick {
     pub(crate) is_listed: bool,
     pub(crate) cpus: CpuSet,
     /// `cpus` as text, which the getters lend.
-    pub(crate) cpu_list: Option<Text>,
+    pub(crate) cpu_list: Option<NulString>,
     pub(crate) memory: Vec<u32>,
-    pub(crate) nics: Vec<Text>,
+    pub(crate) nics: Vec<NulString>,
     pub(crate) is_far: bool,
-    pub(crate) affinity: Option<Text>,
-    pub(crate) host: Text,
-    pub(crate) boot: Option<Text>,
-    pub(crate) job: Option<Text>,
+    pub(crate) affinity: Option<NulString>,
+    pub(crate) host: NulString,
+    pub(crate) boot: Option<NulString>,
+    pub(crate) job: Option<NulString>,
     pub(crate) rank: Rank,
     pub(crate) node_devices: usize,
     pub(crate) policy: Policy,
@@ -83,7 +83,7 @@ impl Pick {
 
     /// The rank's share of the CPUs near its devices, as in `48-55,112-119`.
     pub fn cpus(&self) -> Option<&str> {
-        self.cpu_list.as_ref().map(Text::as_str)
+        self.cpu_list.as_ref().map(NulString::as_str)
     }
 
     /// The NUMA nodes whose memory goes with those CPUs, ascending.
@@ -93,17 +93,17 @@ impl Pick {
 
     /// The CPUs that the rank was bound to when it picked, or those that the options gave.
     pub fn affinity(&self) -> Option<&str> {
-        self.affinity.as_ref().map(Text::as_str)
+        self.affinity.as_ref().map(NulString::as_str)
     }
 
     /// The kernel's boot id, which is the same in all of a node's containers.
     pub fn boot(&self) -> Option<&str> {
-        self.boot.as_ref().map(Text::as_str)
+        self.boot.as_ref().map(NulString::as_str)
     }
 
     /// The scheduler's name for the job, with the step if the ranks are Slurm's own tasks.
     pub fn job(&self) -> Option<&str> {
-        self.job.as_ref().map(Text::as_str)
+        self.job.as_ref().map(NulString::as_str)
     }
 
     /// Whether none of the CPUs that the rank will run on is near any of its devices.

@@ -15,7 +15,7 @@ use super::request::{Request, cpu_list_of};
 use super::states::DeviceStates;
 use super::{devices, notes, peers, sharing};
 use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, Note, Result};
-use crate::text::{Text, escaped};
+use crate::text::{NulString, escaped};
 
 /// What a rank knows about the other ranks on its node.
 #[derive(Clone, Copy)]
@@ -204,7 +204,8 @@ impl Placement<'_> {
     /// The picks of real ranks, by local rank. The other ranks' devices have their ordinals in this rank's list.
     pub(crate) fn real_picks(&self) -> Vec<Pick> {
         let request = self.request;
-        let listed: BTreeMap<Key, &Device> = request.listed.iter().map(|device| (Key::of(device), device)).collect();
+        let listed: BTreeMap<Key, &Device> =
+            request.listed.iter().map(|device| (Key::from_device(device), device)).collect();
         let as_seen_here = |device: &Candidate| match listed.get(&device.key) {
             Some(&listed) => listed.clone(),
             None => {
@@ -230,7 +231,11 @@ impl Placement<'_> {
         notes
     }
 
-    fn picks(&self, device: impl Fn(&Candidate) -> Device, affinity: impl Fn(&Offer) -> Option<Text>) -> Vec<Pick> {
+    fn picks(
+        &self,
+        device: impl Fn(&Candidate) -> Device,
+        affinity: impl Fn(&Offer) -> Option<NulString>,
+    ) -> Vec<Pick> {
         let (request, mut maker) = (self.request, PickMaker::new(self.request, &self.job));
         let pick = |(offer, assignment): (&Offer, &Assignment)| Pick {
             rank: Rank { local_rank: offer.position as u32, rank: offer.job_rank, ..request.rank },
@@ -260,7 +265,7 @@ impl Request<'_> {
     /// The request's own notes, then those on these ranks, and then those on the job.
     fn notes_on(&self, offers: &[Offer], assignments: &[Assignment], job: &JobDevices) -> Vec<Note> {
         let mut notes = [self.notes.clone(), notes::on_ranks(self.topology, offers, assignments)].concat();
-        let seen: Vec<Key> = self.listed.iter().chain(&self.choices.devices).map(Key::of).collect();
+        let seen: Vec<Key> = self.listed.iter().chain(&self.choices.devices).map(Key::from_device).collect();
         if job.in_use().any(|(key, _)| !key.collides_with_any(&seen)) {
             notes.push(peers::note(self.context));
         }
@@ -283,7 +288,8 @@ impl<'a> PickMaker<'a> {
     fn new(request: &'a Request<'a>, job: &'a JobDevices) -> Self {
         // The mask of `--bind rank` has a place for ranks that are not in the plan too, as far as the devices go.
         let (rank, count) = (request.rank, request.terms.count.max(1));
-        let usable = request.listed.iter().filter(|device| !Key::of(device).collides_with_any(&job.unusable)).count();
+        let usable =
+            request.listed.iter().filter(|device| !Key::from_device(device).collides_with_any(&job.unusable)).count();
         let ranks_in_mask = match job {
             JobDevices { is_exchanged: false, .. } => {
                 rank.ranks_on_node().unwrap_or(rank.min_local_size().max(usable / count))
@@ -319,9 +325,9 @@ impl<'a> PickMaker<'a> {
             nics,
             is_far: assignment.is_far(topology, offer),
             affinity: None,
-            host: Text::new(escaped(&request.resources.host)),
-            boot: request.resources.boot.as_ref().map(Text::new),
-            job: request.job.as_ref().map(Text::new),
+            host: NulString::new(escaped(&request.resources.host)),
+            boot: request.resources.boot.as_ref().map(NulString::new),
+            job: request.job.as_ref().map(NulString::new),
             rank: request.rank,
             node_devices: peers::node_devices(request.context, request.listed, has_unlisted_tiles),
             policy: offer.terms.policy,
@@ -335,6 +341,6 @@ impl<'a> PickMaker<'a> {
     }
 }
 
-fn cpu_text(cpus: &CpuSet) -> Option<Text> {
-    (!cpus.is_empty()).then(|| Text::new(cpus))
+fn cpu_text(cpus: &CpuSet) -> Option<NulString> {
+    (!cpus.is_empty()).then(|| NulString::new(cpus))
 }

@@ -31,7 +31,7 @@ impl Assignment {
     /// Whether none of the CPUs that the rank will run on is near any of its devices.
     pub(super) fn is_far(&self, topology: &Topology, offer: &Offer) -> bool {
         let cpus = if offer.terms.binds_cpus { &self.cpus } else { &offer.affinity };
-        cpus.is_apart_from(&near_cpus(topology, offer, &self.devices))
+        cpus.is_known_disjoint(&near_cpus(topology, offer, &self.devices))
     }
 }
 
@@ -48,7 +48,7 @@ pub(super) fn plan(topology: &Topology, offers: &[Offer], states: &DeviceStates)
     for (((offer, devices), cpus), shares_cores) in offers.iter().zip(chosen).zip(given).zip(shares_cores) {
         assignments.push(Assignment {
             memory: memory::give(topology, offer, &cpus),
-            has_far_cpus: !offer.has_cpu_list() && cpus.is_apart_from(&near_cpus(topology, offer, &devices)),
+            has_far_cpus: !offer.has_cpu_list() && cpus.is_known_disjoint(&near_cpus(topology, offer, &devices)),
             devices,
             cpus,
             shares_cores,

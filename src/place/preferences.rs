@@ -74,7 +74,7 @@ impl<'a> Preferences<'a> {
     }
 
     pub(super) fn is_far(&self, offer: &Offer, device: usize) -> bool {
-        offer.affinity.is_apart_from(&self.near[device])
+        offer.affinity.is_known_disjoint(&self.near[device])
     }
 
     /// One cost for each of the `open` devices, which are at least as many as the rank takes.
@@ -121,19 +121,20 @@ impl<'a> Preferences<'a> {
             let shares = cpus::shares(self.topology);
             self.devices.iter().map(|device| cpus::share_of(self.topology, &shares, device)).collect()
         });
-        let most_near = open.iter().map(|&device| self.locations[device].cpus.overlap(cpus)).max().unwrap_or(0);
-        let most_held = open.iter().map(|&device| shares[device].overlap(cpus)).max().unwrap_or(0);
+        let most_near =
+            open.iter().map(|&device| self.locations[device].cpus.intersection_len(cpus)).max().unwrap_or(0);
+        let most_held = open.iter().map(|&device| shares[device].intersection_len(cpus)).max().unwrap_or(0);
         let cost = |&device: &usize| {
             // Half as many CPUs as near any other device will do. So a odd CPU does not count, while a cpuset that
             // trims one NUMA node changes nothing.
-            let near = self.locations[device].cpus.overlap(cpus);
+            let near = self.locations[device].cpus.intersection_len(cpus);
             let distance = if near > 0 && 2 * near >= most_near {
                 LOCAL
             } else {
                 self.topology.distance(&nodes, self.locations[device].numa).max(LOCAL + 1)
             };
             // A rank bound widely covers several shares, which then tie even if a cpuset has trimmed some.
-            let held = shares[device].overlap(cpus);
+            let held = shares[device].intersection_len(cpus);
             let is_on_share = held == most_held || 2 * held > shares[device].len();
             let misfit = i64::from(!is_on_share) + i64::from(self.is_far(offer, device));
             i64::from(distance) * DISTANCE + misfit * OFF_ITS_SHARE

@@ -15,7 +15,7 @@ use super::{kokkos, notes, slurm};
 use crate::advice::allocation::Allocation;
 use crate::backend::{Context, sycl};
 use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, Note, Result, Severity};
-use crate::text::{counted, quoted};
+use crate::text::{count_of, quoted};
 use crate::topology::Topology;
 
 /// What a request is resolved against, apart from the options.
@@ -330,7 +330,7 @@ fn check_options(options: &PickOptions, rank: Rank, count: usize, choices: &Choi
     } else if options.cores_per_rank == Some(0) {
         "a rank needs at least one core".into()
     } else if count > choices.card_count() {
-        let offered = counted(choices.card_count(), "device");
+        let offered = count_of(choices.card_count(), "device");
         format!("a rank cannot have {count} devices: it has {offered} to choose from")
     } else {
         return Ok(());
@@ -339,11 +339,11 @@ fn check_options(options: &PickOptions, rank: Rank, count: usize, choices: &Choi
 }
 
 fn check_allowed(list: &CpuSet, resources: &Resources, topology: &Topology) -> Result<()> {
-    let (lacking, allowed) = (list.without(&resources.cpus), &resources.cpus);
+    let (lacking, allowed) = (list.difference(&resources.cpus), &resources.cpus);
     if lacking.is_empty() || allowed.is_empty() {
         return Ok(());
     }
-    let owner = if lacking.overlaps(&topology.online) { "this process's cgroup" } else { "this node" };
+    let owner = if lacking.intersects(&topology.online) { "this process's cgroup" } else { "this node" };
     let (lacking, allowed) = (quoted(lacking.to_string()), quoted(allowed.to_string()));
     Err(Error::argument(format!("the list of CPUs names {lacking}, but {owner} has only {allowed}")))
 }
@@ -374,11 +374,11 @@ fn job_gpus(topology: &Topology, listed: &[Device], allocation: Option<&Allocati
 /// Puts the CPUs that the process is bound to into its offer. `kind` says whether those mark the job's CPUs.
 fn add_binding(offer: &mut Offer, terms: Terms, resources: &Resources, kind: PoolKind) {
     let Resources { affinity, is_bound, cpus, .. } = resources;
-    if *is_bound && affinity.overlaps(cpus) {
+    if *is_bound && affinity.intersects(cpus) {
         offer.affinity = affinity.clone();
         offer.pool_kind = kind;
         if kind.is_affinity() {
-            offer.pool = affinity.within(cpus);
+            offer.pool = affinity.intersection(cpus);
         }
         // A launcher's binding says nothing about where the rank will run once `--bind-cpus` has replaced it.
         offer.terms.prefers_near = terms.prefers_near && (kind.is_affinity() || !terms.binds_cpus);

@@ -9,7 +9,7 @@ use super::{devices, peers, slurm};
 use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result};
 #[cfg(feature = "capi")]
 use crate::sort::CompactSort;
-use crate::text::{counted, quoted};
+use crate::text::{count_of, quoted};
 
 /// Refuses a rank that has too few devices to choose from once those that cannot be taken are left out.
 pub(super) fn check_open(offer: &Offer, states: &DeviceStates) -> Result<()> {
@@ -22,7 +22,7 @@ pub(super) fn check_open(offer: &Offer, states: &DeviceStates) -> Result<()> {
         Some(key) => format!("{} does not work; `visdev status` tells why", quoted(key.public())),
         None => "the `visdev run` around it has claimed no more; give that one a higher --gpus".into(),
     };
-    let (rank, needed, left) = (offer.position, counted(offer.terms.count, "device"), open.len());
+    let (rank, needed, left) = (offer.position, count_of(offer.terms.count, "device"), open.len());
     Err(refusal(format!("local rank {rank} needs {needed} and can take {left}, since {cause}")))
 }
 
@@ -44,8 +44,8 @@ pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], states: &Dev
             return Err(not_free(unwilling, held, states));
         }
         let (usable, seen) = (keys().filter(|key| states.is_open(key)).count(), keys().count());
-        let devices = counted(usable, if usable < seen { "usable device" } else { "device" });
-        let crowd = format!("with {} on {devices}", counted(offers.len(), "rank"));
+        let devices = count_of(usable, if usable < seen { "usable device" } else { "device" });
+        let crowd = format!("with {} on {devices}", count_of(offers.len(), "rank"));
         return Err(match unwilling.terms.limit {
             Some(limit @ 2..) => refusal(format!(
                 "{crowd}, {users} share {}, but at most {limit} may; run fewer, or raise --share",
@@ -82,7 +82,8 @@ fn not_free(offer: &Offer, key: &Key, states: &DeviceStates) -> Error {
 
 /// Adds to a refusal why the list has more GPUs than the refusal counts.
 pub(super) fn with_integrated_gpu(refused: Error, request: &Request) -> Error {
-    let is_skipped = |device: &&Device| device.is_integrated() && request.choices.device(&Key::of(device)).is_none();
+    let is_skipped =
+        |device: &&Device| device.is_integrated() && request.choices.device(&Key::from_device(device)).is_none();
     match request
         .listed
         .iter()
@@ -105,7 +106,7 @@ pub(super) fn check_behind_run(request: &Request) -> Result<()> {
         return Ok(());
     }
     let each = if terms.count == 1 { String::new() } else { format!(" of {} devices each", terms.count) };
-    let devices = counted(devices, "device");
+    let devices = count_of(devices, "device");
     Err(too_many(&format!("{ranks} ranks{each} would share the {devices} that `visdev run` gave their launcher")))
 }
 
@@ -117,7 +118,7 @@ pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note>
     let message = format!(
         "only {} of this node's {size} ranks pick together, and this one sees {}, so another group may pick the same",
         offers.len(),
-        counted(seen, "device")
+        count_of(seen, "device")
     );
     (!terms.may_share() && seen > terms.count && size * terms.count > seen)
         .then(|| Note::warning(Code::MAY_SHARE, message))
@@ -149,9 +150,9 @@ pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<
     let has_tiles = choices.devices.iter().any(|device| !request.is_listed(device));
     let node_devices = peers::node_devices(*context, request.listed, has_tiles).max(choices.by_tiles());
     if needed > node_devices {
-        return Err(too_many(&format!("{all_ranks} would share this node's {}", counted(node_devices, "device"))));
+        return Err(too_many(&format!("{all_ranks} would share this node's {}", count_of(node_devices, "device"))));
     }
-    let crowd = format!("this node has {all_ranks} and this one sees {}", counted(choices.card_count(), "device"));
+    let crowd = format!("this node has {all_ranks} and this one sees {}", count_of(choices.card_count(), "device"));
     let taken = &choices.map[..needed.min(choices.map.len())];
     let repeated = (0..taken.len()).find_map(|at| Some((taken[..at].iter().position(|&its| its == taken[at])?, at)));
     let doubt = match repeated {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::advice::allocation::{SLURM_GPU_COUNT, slurm_gpu_count};
 use crate::model::{Env, Error, Result};
-use crate::text::{decimal, hex, quoted};
+use crate::text::{parse_decimal, parse_hex, quoted};
 
 const TASKS: &str = "SLURM_GTIDS";
 const TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
@@ -42,7 +42,7 @@ pub(super) fn is_pty(env: &Env) -> bool {
 
 /// As in `11.0`. The shell of salloc has a step number beyond any int, and a batch script has none.
 pub(super) fn job_and_step(env: &Env) -> Option<String> {
-    Some(format!("{}.{}", text(env, JOB)?, decimal::<i32>(text(env, STEP)?)?))
+    Some(format!("{}.{}", text(env, JOB)?, parse_decimal::<i32>(text(env, STEP)?)?))
 }
 
 /// The N of `--cpus-per-task=N`. A batch script's ranks inherit it too, though it is not theirs.
@@ -65,11 +65,11 @@ pub(super) fn wants_no_smt(env: &Env) -> bool {
 /// A job that is submitted from a step inherits that step's variables. So a number does not count if the step has too
 /// few GPUs for it.
 pub(crate) fn gpus_per_task(env: &Env, tasks: usize) -> Option<usize> {
-    let by_binding = gpu_binding(env).and_then(|binding| decimal(binding.strip_prefix("per_task:")?));
+    let by_binding = gpu_binding(env).and_then(|binding| parse_decimal(binding.strip_prefix("per_task:")?));
     // As in `cpu=4,gres/gpu:a100=2`. Older versions write `gres:gpu:a100:2`.
     let by_resources = || {
         let gpus = text(env, RESOURCES_PER_TASK)?.split(',').filter_map(gpu_request);
-        gpus.map(|request| decimal::<u16>(request.rsplit([':', '=']).next()?).map(u32::from)).sum::<Option<u32>>()
+        gpus.map(|request| parse_decimal::<u16>(request.rsplit([':', '=']).next()?).map(u32::from)).sum::<Option<u32>>()
     };
     let is_possible = |&gpus: &usize| gpus > 0 && slurm_gpu_count(env).is_none_or(|on_node| tasks * gpus <= on_node);
     [by_binding, by_resources(), count(env, GPUS_PER_TASK)]
@@ -87,7 +87,7 @@ pub(super) fn are_its_own(env: &Env, ranks: usize, seen: usize) -> bool {
 /// Whether the job has asked Slurm to put several of this node's `ranks`, or several jobs, on one GPU.
 pub(super) fn was_asked_to_share(env: &Env, ranks: usize) -> bool {
     let binds_several = |binding: &str| match binding.split_once(':') {
-        Some(("single", tasks)) => decimal::<u32>(tasks) > Some(1),
+        Some(("single", tasks)) => parse_decimal::<u32>(tasks) > Some(1),
         Some(("map_gpu" | "map", list)) => repeats(list, ranks, |_| true),
         // Tasks that have a mask of several GPUs are meant to divide them.
         Some(("mask_gpu" | "mask", list)) => repeats(list, ranks, u64::is_power_of_two),
@@ -108,8 +108,8 @@ pub(super) fn tasks_per_gpu(env: &Env) -> Option<u32> {
 fn repeats(list: &str, tasks: usize, is_one_gpu: fn(u64) -> bool) -> bool {
     let entry = |text: &str| {
         let (value, times) = text.split_once('*').unwrap_or((text, "1"));
-        let value = value.strip_prefix("0x").map_or_else(|| decimal(value), hex)?;
-        Some(std::iter::repeat_n(value, decimal::<usize>(times)?.max(1)))
+        let value = value.strip_prefix("0x").map_or_else(|| parse_decimal(value), parse_hex)?;
+        Some(std::iter::repeat_n(value, parse_decimal::<usize>(times)?.max(1)))
     };
     let entries: Vec<_> = list.split(',').map(entry).collect::<Option<_>>().unwrap_or_default();
     let mut seen = BTreeSet::new();
@@ -134,7 +134,7 @@ fn text<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
 
 /// A garbled one counts as unset. A type may come first, as in `a100:2`.
 fn count(env: &Env, name: &str) -> Option<u32> {
-    decimal(text(env, name)?.rsplit(':').next()?)
+    parse_decimal(text(env, name)?.rsplit(':').next()?)
 }
 
 /// Slurm has no variable for it: count the node's tasks, or look the node up in a list such as `4(x2),3`.
@@ -145,7 +145,7 @@ pub(super) fn local_size(
 ) -> Result<(&'static str, Option<u32>)> {
     let garbled = |name, value| Error::input(format!("{name} is {}, which Slurm would not write", quoted(value)));
     if let Some(tasks) = env.get(TASKS).filter(|tasks| !tasks.is_empty()) {
-        let ids: Option<Vec<u32>> = String::from_utf8_lossy(tasks).split(',').map(decimal).collect();
+        let ids: Option<Vec<u32>> = String::from_utf8_lossy(tasks).split(',').map(parse_decimal).collect();
         return Ok((TASKS, Some(ids.ok_or_else(|| garbled(TASKS, tasks))?.len() as u32)));
     }
     let (Some(counts), Some(mut node)) = (env.get(TASKS_PER_NODE), number(env, NODE)?) else {
@@ -153,8 +153,9 @@ pub(super) fn local_size(
     };
     for run in String::from_utf8_lossy(counts).split(',') {
         let (count, nodes) = run.strip_suffix(')').and_then(|run| run.split_once("(x")).unwrap_or((run, "1"));
-        let (count, nodes) =
-            decimal::<i32>(count).zip(decimal::<u32>(nodes)).ok_or_else(|| garbled(TASKS_PER_NODE, counts))?;
+        let (count, nodes) = parse_decimal::<i32>(count)
+            .zip(parse_decimal::<u32>(nodes))
+            .ok_or_else(|| garbled(TASKS_PER_NODE, counts))?;
         match node.checked_sub(nodes) {
             Some(rest) => node = rest,
             None => return Ok((TASKS_PER_NODE, Some(count.unsigned_abs()))),

@@ -12,7 +12,7 @@ use super::reply::Reply;
 use super::spawn::{Ending, REPLY_DESCRIPTOR};
 use super::{Launch, ProbeRequest, helper, spawn};
 use crate::model::{Code, Note};
-use crate::text::shown_path;
+use crate::text::escaped_path;
 
 pub(super) const FLAG: &str = "--probe-child";
 
@@ -22,7 +22,7 @@ pub(crate) fn ask_child(request: ProbeRequest, launch: &Launch) -> Result<Reply,
     let failure = |why: &str| {
         Note::warning(
             Code::PROBE_FAILED,
-            format!("{} could not be asked: {} {why}", request.title(), shown_path(&helper.name)),
+            format!("{} could not be asked: {} {why}", request.title(), escaped_path(&helper.name)),
         )
     };
     let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();

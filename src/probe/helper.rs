@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::{Launch, child, own_executable};
 use crate::model::{Code, Note};
 use crate::sys;
-use crate::text::shown_path;
+use crate::text::escaped_path;
 
 /// Set by the `visdev` program, which can be its own child under any name.
 pub(super) static IS_THIS_PROGRAM: AtomicBool = AtomicBool::new(false);
@@ -31,9 +31,9 @@ pub(super) fn find(launch: &Launch) -> Result<Helper, Note> {
         }
         let message = format!(
             "VISDEV_HELPER or the option helper is {}, which is no program, so the runtime cannot be asked",
-            shown_path(named)
+            escaped_path(named)
         );
-        return Err(Note::warning(Code::NO_HELPER, message).about("VISDEV_HELPER"));
+        return Err(Note::warning(Code::NO_HELPER, message).with_variable("VISDEV_HELPER"));
     }
     let own = |name| Helper { path: own_executable::PATH.into(), name, flag: own_executable::FLAG };
     let installed = candidates(launch).into_iter().find(|path| sys::is_program(path));

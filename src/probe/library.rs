@@ -13,9 +13,9 @@ use super::reply::{Probed, Reply};
 use crate::model::limits;
 use crate::text::escaped;
 #[cfg(target_os = "linux")]
-use crate::text::one_of;
+use crate::text::escaped_path;
 #[cfg(target_os = "linux")]
-use crate::text::shown_path;
+use crate::text::join_with_or;
 
 /// A loaded library. It is never unloaded: runtimes leave threads behind.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -52,13 +52,15 @@ impl Library {
                 match Self::load(&path) {
                     Ok(library) => return Ok(library),
                     Err(error) if is_absence(&error, &path) => {}
-                    Err(error) => broken = broken.or(Some(format!("{} does not load: {error}", shown_path(&path)))),
+                    Err(error) => broken = broken.or(Some(format!("{} does not load: {error}", escaped_path(&path)))),
                 }
             }
         }
         let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
-        let places = folders.iter().map(|folder| format!(" or in {}", shown_path(folder))).collect::<String>();
-        Err(Reply::Absent(broken.unwrap_or(format!("there is no {} on the library path{places}", one_of(&names)))))
+        let places = folders.iter().map(|folder| format!(" or in {}", escaped_path(folder))).collect::<String>();
+        Err(Reply::Absent(
+            broken.unwrap_or(format!("there is no {} on the library path{places}", join_with_or(&names))),
+        ))
     }
 
     /// Runs `ask` on each loaded library whose file name starts with `prefix`, until one gives an answer.

@@ -25,9 +25,9 @@ pub(crate) use child::serve;
 pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
 pub(crate) use reply::{Listing, NvmlCard, Probed, Reply};
 
-use crate::model::{Environ, Runtime, words};
+use crate::model::{Environ, Runtime, named_enum};
 
-words! {
+named_enum! {
     /// When to ask the real runtime.
     ///
     /// In every mode but `Never`, a runtime that has already started in this process is asked in place, and no process

@@ -18,7 +18,7 @@ use super::child;
 use super::reply::Reply;
 use super::{CHILD_MARK, ProbeRequest};
 use crate::sys;
-use crate::text::hex;
+use crate::text::parse_hex;
 
 /// The first argument of such a child.
 pub(super) const FLAG: &str = "--visdev-probe-child";
@@ -80,6 +80,6 @@ fn file_mapped_at(address: usize) -> Option<PathBuf> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let (start, end) = std::str::from_utf8(fields.next()?).ok()?.split_once('-')?;
         let path = fields.nth(4)?.trim_ascii_start();
-        (hex(start)?..hex(end)?).contains(&(address as u64)).then(|| OsStr::from_bytes(path).into())
+        (parse_hex(start)?..parse_hex(end)?).contains(&(address as u64)).then(|| OsStr::from_bytes(path).into())
     })
 }

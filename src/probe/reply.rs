@@ -11,7 +11,7 @@
 use std::fmt::{self, Display};
 
 use crate::model::{DeviceInfo, Note, PciAddress, Uuid, limits};
-use crate::text::{decimal, dotted, escaped, join};
+use crate::text::{escaped, join, parse_decimal, with_part};
 
 /// What a probe found out, or the reply that ends it early.
 pub(crate) type Probed<T = Listing> = Result<T, Reply>;
@@ -82,8 +82,8 @@ impl NvmlCard {
     pub(crate) fn parse(fields: &str) -> Option<Self> {
         let value = |name| fields.split(' ').find_map(|field| field.strip_prefix(name));
         let process = |text: &str| match text.split_once('.') {
-            Some((id, instance)) => Some((decimal(id)?, Some(decimal(instance)?))),
-            None => Some((decimal(text)?, None)),
+            Some((id, instance)) => Some((parse_decimal(id)?, Some(parse_decimal(instance)?))),
+            None => Some((parse_decimal(text)?, None)),
         };
         Some(Self {
             pci: PciAddress::parse(value("pci=")?)?,
@@ -91,7 +91,7 @@ impl NvmlCard {
             is_in_mig_mode: value("mig=")? == "1",
             is_exclusive: value("exclusive=") == Some("1"),
             nvlinks: value("nvlinks=")?.split_terminator(',').map(PciAddress::parse).collect::<Option<_>>()?,
-            switch_links: decimal(value("switch-links=")?)?,
+            switch_links: parse_decimal(value("switch-links=")?)?,
             processes: value("processes=")
                 .unwrap_or_default()
                 .split_terminator(',')
@@ -110,7 +110,11 @@ impl Display for NvmlCard {
             f.write_str(" exclusive=1")?;
         }
         if !self.processes.is_empty() {
-            write!(f, " processes={}", join(self.processes.iter().map(|&(id, instance)| dotted(id, instance)), ","))?;
+            write!(
+                f,
+                " processes={}",
+                join(self.processes.iter().map(|&(id, instance)| with_part(id, instance)), ",")
+            )?;
         }
         self.uuid.map_or(Ok(()), |uuid| write!(f, " uuid={uuid}"))
     }
@@ -140,10 +144,10 @@ impl Reply {
                 "device" if listing.devices.len() < limits::PROBED_DEVICES => {
                     listing.devices.push(parse_device(rest, '\t')?)
                 }
-                "others" => listing.others = decimal(rest)?,
+                "others" => listing.others = parse_decimal(rest)?,
                 "hides-partitions" => listing.hides_partitions = true,
                 "listed" => {
-                    let version = rest.split('\t').find_map(|field| decimal(field.strip_prefix("version=")?));
+                    let version = rest.split('\t').find_map(|field| parse_decimal(field.strip_prefix("version=")?));
                     let unused = rest.split('\t').filter_map(|field| parse_device(field.strip_prefix("unused=")?, ' '));
                     let unused = unused.take(limits::PROBED_DEVICES).collect();
                     let cards = rest.split('\t').filter_map(|field| NvmlCard::parse(field.strip_prefix("card=")?));
@@ -163,7 +167,7 @@ impl Reply {
 
 fn parse_device(fields: &str, separator: char) -> Option<DeviceInfo> {
     let mut device = DeviceInfo::default();
-    let small = |text| decimal::<u32>(text).filter(|&number| number < 4 * limits::PARTS);
+    let small = |text| parse_decimal::<u32>(text).filter(|&number| number < 4 * limits::PARTS);
     for field in fields.split_terminator(separator) {
         match field.split_once('=')? {
             ("vendor", text) => device.vendor = Some(text.parse().ok()?),

@@ -11,7 +11,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 /// The child's descriptor for its reply. Runtimes print on the standard ones, which lead nowhere.
 pub(super) const REPLY_DESCRIPTOR: c_int = 3;
@@ -134,7 +134,7 @@ fn spawn(program: &CStr, arguments: &[CString], env: &[CString], reply: &OwnedFd
 /// glibc can close a whole range only from 2.34 on.
 fn open_descriptors() -> Vec<c_int> {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    entries.filter_map(|entry| decimal(entry.file_name().to_str()?)).collect()
+    entries.filter_map(|entry| parse_decimal(entry.file_name().to_str()?)).collect()
 }
 
 /// Reads what is there. False once the pipe has ended.

@@ -50,7 +50,9 @@ pub(super) fn ask(settings: &Settings, context: Context) -> Answer {
 /// The answer of a runtime that has started in this process. Where no file names a vendor, any vendor's will do.
 fn ask_in_place(context: Context) -> Option<Answer> {
     let runtime = match context.runtime {
-        Runtime::Auto => backend::main_runtime(backend::vendors().find(|&vendor| backend::of(vendor).has_started())?),
+        Runtime::Auto => {
+            backend::main_runtime(backend::vendors().find(|&vendor| backend::for_vendor(vendor).has_started())?)
+        }
         runtime => context.backend.has_started().then_some(runtime)?,
     };
     let context = Context::new(context.node, runtime, context.env, context.prediction);
@@ -75,10 +77,10 @@ fn ask_each_vendor(settings: &Settings, context: Context) -> Answer {
     for runtime in backend::vendors().map(backend::main_runtime) {
         let context = Context::new(context.node, runtime, context.env, context.prediction);
         let answer = ask_one(settings, context, &launch);
-        match (&answer.reply, context.backend.lethal_variable(context.env)) {
+        match (&answer.reply, context.backend.crashing_variable(context.env)) {
             (Some(Reply::Listed(listing)), _) if !listing.devices.is_empty() => return answer,
             (Some(Reply::Failed(why) | Reply::Crashed(why)), Some(variable)) => {
-                failure_notes.push(notes::failure(runtime, why).about(variable));
+                failure_notes.push(notes::failure(runtime, why).with_variable(variable));
             }
             _ => failure_notes.extend(answer.failure_notes),
         }
@@ -103,16 +105,16 @@ fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
 /// `None` if a node file has none for this runtime.
 fn reply(settings: &Settings, context: Context, launch: &Launch) -> Result<Option<Reply>, Note> {
     let Context { backend, runtime, env, .. } = context;
-    let home = backend.descriptor().home.and_then(|name| settings.caller.setting(name));
+    let home = backend.descriptor().install_dir_variable.and_then(|name| settings.caller.setting(name));
     let home = home.map(Path::new).filter(|folder| folder.is_absolute());
     let request = ProbeRequest { runtime, hint: backend.probe_hint(context), home };
-    match (settings.caller.probe, backend.lethal_variable(env)) {
+    match (settings.caller.probe, backend.crashing_variable(env)) {
         (Probe::Never, _) => {
             Ok(settings.recorded_replies.iter().find(|(asked, _)| *asked == runtime).map(|(_, reply)| reply.clone()))
         }
         (Probe::InProcess, Some(variable)) => {
             let message = format!("{variable} can crash {}, so it is not started in this process", runtime.title());
-            Err(Note::warning(Code::PROBE_UNSAFE, message).about(variable))
+            Err(Note::warning(Code::PROBE_UNSAFE, message).with_variable(variable))
         }
         _ => settings.caller.ask(request, launch).map(Some),
     }
@@ -125,7 +127,7 @@ fn no_library(settings: &Settings, context: Context, why: &str) -> Note {
         settings.prefers_runtime && runtime != Runtime::Cuda && prediction.certainty(node) != Certainty::Unknown;
     let mut message = format!("{} could not be asked: {why}", runtime.title());
     if context.vendor().is_some_and(|vendor| node.vendors.contains(&vendor)) {
-        message = format!("{message}; {}", context.descriptor().library_cure);
+        message = format!("{message}; {}", context.descriptor().missing_library_advice);
     }
     Note::new(if is_harmless { Severity::Info } else { Severity::Warning }, Code::NO_RUNTIME, message)
 }

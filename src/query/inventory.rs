@@ -1,7 +1,7 @@
 //! Which vendors have cards on the node. The drivers' folders list them, denied ones too, with no scan of the bus.
 
 use crate::backend;
-use crate::backend::{Backend, Clue};
+use crate::backend::{Backend, DriverState};
 use crate::files::{ReadError, Reader, bus, pci};
 use crate::model::{Card, Code, Doubt, Node, PciAddress, Runtime, Vendor};
 use crate::sort::CompactSort;
@@ -21,7 +21,7 @@ impl Inventory {
     pub(super) fn take(reader: &mut Reader, runtime: Runtime) -> Self {
         let mut inventory = Self::default();
         for vendor in backend::vendors() {
-            for driver in backend::of(vendor).descriptor().drivers {
+            for driver in backend::for_vendor(vendor).descriptor().drivers {
                 inventory.read_driver(reader, vendor, driver);
             }
         }
@@ -50,9 +50,9 @@ impl Inventory {
                 let before = self.cards.len();
                 let addresses = names.iter().filter_map(|name| PciAddress::parse(name));
                 self.cards.extend(addresses.map(|pci| Card::new(vendor, pci, Some(driver))));
-                self.cards.len() > before || backend::of(vendor).detect(reader, Clue::IdleDriver)
+                self.cards.len() > before || backend::for_vendor(vendor).detect(reader, DriverState::IdleDriver)
             }
-            Err(ReadError::Missing) => backend::of(vendor).detect(reader, Clue::NoDriver),
+            Err(ReadError::Missing) => backend::for_vendor(vendor).detect(reader, DriverState::NoDriver),
             // The reader raises a doubt of its own, for every runtime.
             Err(ReadError::Unreadable) => true,
             Err(error) => {
@@ -67,7 +67,9 @@ impl Inventory {
 
     /// Before saying "no GPU", looks for the signs of one that the drivers' folders do not show.
     fn look_further(&mut self, reader: &mut Reader) {
-        self.vendors.extend(backend::vendors().find(|&vendor| backend::of(vendor).detect(reader, Clue::NoVendor)));
+        self.vendors.extend(
+            backend::vendors().find(|&vendor| backend::for_vendor(vendor).detect(reader, DriverState::NoVendor)),
+        );
         for pci in suspects(reader) {
             if let Some(vendor) = unlisted_gpu(reader, pci) {
                 self.add_unlisted(vendor, pci);
@@ -78,7 +80,7 @@ impl Inventory {
     /// Beside another vendor's GPU there may be a card whose runtime will load its module on first use.
     fn look_for_unloaded_modules(&mut self, reader: &mut Reader, runtime: Runtime) {
         for vendor in backend::vendors() {
-            let backend = backend::of(vendor);
+            let backend = backend::for_vendor(vendor);
             let is_wanted = runtime == Runtime::Auto || backend.descriptor().runtimes.contains(&runtime);
             if !is_wanted || self.vendors.contains(&vendor) || !has_module_loader(reader, backend) {
                 continue;
@@ -127,7 +129,7 @@ fn has_module_loader(reader: &mut Reader, backend: &dyn Backend) -> bool {
 /// The vendor of the function at `pci`, if it is a GPU that no foreign driver, such as vfio, has taken.
 fn unlisted_gpu(reader: &mut Reader, pci: PciAddress) -> Option<Vendor> {
     let vendor = bus::vendor(reader, pci)?;
-    let backend = backend::of(vendor);
+    let backend = backend::for_vendor(vendor);
     let is_gpu = match pci::driver(reader, pci) {
         Some(driver) => backend.descriptor().drivers.contains(&driver.as_str()),
         None if backend.descriptor().module_loader.is_none() => false,

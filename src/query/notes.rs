@@ -7,7 +7,7 @@ use crate::advice;
 use crate::backend::Context;
 use crate::model::{Certainty, Code, DeviceInfo, Doubt, Note, Runtime, Severity};
 use crate::sort::CompactSort;
-use crate::text::{counted, some_of};
+use crate::text::{abbreviated_list, count_of};
 
 /// The doubts that stand.
 pub(super) fn doubts(context: Context, outcome: &Outcome) -> Vec<Doubt> {
@@ -15,7 +15,7 @@ pub(super) fn doubts(context: Context, outcome: &Outcome) -> Vec<Doubt> {
     let unsettling = match &outcome.finding {
         Finding::NotAsked => None,
         Finding::NoneFound => {
-            let (title, predicted) = (runtime.title(), counted(prediction.visible.len(), "GPU"));
+            let (title, predicted) = (runtime.title(), count_of(prediction.visible.len(), "GPU"));
             let message = format!("{title} was asked and found no GPU, though the kernel's files suggest {predicted}");
             Some(Doubt::unknown(Code::RUNTIME_FAILED, message))
         }
@@ -39,7 +39,7 @@ fn doubts_once_settled(Context { node, prediction, .. }: Context, outcome: &Outc
         |doubt: &&Doubt| doubt.certainty == Certainty::Unknown && outcome.finding != Finding::StartedOtherwise;
     for doubt in prediction.all_doubts(node).filter(is_relevant) {
         // A revision raises its lasting doubts anew.
-        if !doubt.is_lasting || revision.is_none() {
+        if !doubt.survives_probe || revision.is_none() {
             let note = Note { severity: Severity::Info, ..doubt.note.clone() };
             doubts.push(Doubt { certainty: Certainty::Exact, note, ..doubt.clone() });
         }
@@ -47,7 +47,7 @@ fn doubts_once_settled(Context { node, prediction, .. }: Context, outcome: &Outc
     if let Some(revision) = revision {
         doubts.extend_from_slice(&revision.prediction.doubts);
     } else if outcome.finding == Finding::StartedOtherwise {
-        doubts.extend(prediction.doubts.iter().filter(|doubt| doubt.is_lasting).cloned());
+        doubts.extend(prediction.doubts.iter().filter(|doubt| doubt.survives_probe).cloned());
     }
     if node.had_io_error {
         let message = "a system error hid some of the kernel's files, so the indices and parts are assumed";
@@ -101,7 +101,7 @@ fn on_the_reply(context: Context, outcome: &Outcome) -> Vec<Note> {
     let Context { runtime, node, prediction, .. } = context;
     let mut notes = Vec::new();
     if let Finding::Listed { others: others @ 1.. } = outcome.finding {
-        let others = counted(others as usize, "device");
+        let others = count_of(others as usize, "device");
         let message = format!("{} also has {others} of another type, such as a CPU", runtime.title());
         notes.push(Note::info(Code::OTHER_DEVICES, message));
     }
@@ -123,7 +123,7 @@ fn on_the_reply(context: Context, outcome: &Outcome) -> Vec<Note> {
         }
         Finding::StartedOtherwise => notes.push(started_otherwise(context, outcome)),
         Finding::FailedAsPredicted(why) => notes.push(Note::info(Code::PROBED, failure(runtime, why).message())),
-        Finding::FailedOnVariable(why, variable) => notes.push(failure(runtime, why).about(variable)),
+        Finding::FailedOnVariable(why, variable) => notes.push(failure(runtime, why).with_variable(variable)),
         // The last two are doubts.
         Finding::NotAsked | Finding::NoneFound | Finding::Failed(_) => {}
     }
@@ -133,7 +133,7 @@ fn on_the_reply(context: Context, outcome: &Outcome) -> Vec<Note> {
 fn started_otherwise(Context { runtime, prediction, .. }: Context, outcome: &Outcome) -> Note {
     let indices = |devices: &[DeviceInfo]| match devices {
         [] => "no GPU".into(),
-        _ => format!("index {}", some_of(devices.iter().map(|device| device.label().unwrap_or("?".into())))),
+        _ => format!("index {}", abbreviated_list(devices.iter().map(|device| device.label().unwrap_or("?".into())))),
     };
     let message = format!(
         "{} has already started in this process and shows {}, while the variables as they are now suggest {}; a mask \

@@ -116,7 +116,7 @@ fn failed(context: Context, reply: &Reply, why: String) -> Outcome {
     let revision = backend.revise(context, reply);
     // SYCL survives some failures of Level Zero.
     let fails = prediction.fails(node) || revision.as_ref().is_none_or(|revision| revision.prediction.fails(node));
-    let finding = match backend.lethal_variable(env) {
+    let finding = match backend.crashing_variable(env) {
         _ if revision.is_some() || prediction.fails(node) => Finding::FailedAsPredicted(why),
         Some(variable) => Finding::FailedOnVariable(why, variable),
         None => Finding::Failed(why),
@@ -131,7 +131,7 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
         device.pci = device.pci.filter(|&pci| pci != HOST_BRIDGE).and_then(|pci| with_domain(node, device.vendor, pci));
         if let Some(vendor) = device.vendor {
             let guess = if listing.hides_partitions { predicted.get(ordinal) } else { None };
-            backend::of(vendor).identify(node, device, guess);
+            backend::for_vendor(vendor).identify(node, device, guess);
             add_card_and_parts(node, device);
         }
     }
@@ -140,12 +140,12 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
         let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
         device.index = node.index(vendor, pci);
         // AMD's partition 0 has the card's own address, and is known only by its siblings.
-        if vendor == Vendor::Amd && device.part.is_none() && node.is_split(vendor, pci) {
+        if vendor == Vendor::Amd && device.part.is_none() && node.has_parts(vendor, pci) {
             device.part = Some(0);
             add_card_and_parts(node, device);
         }
         if let Some(gpu) = node.gpu(device.pci, device.part) {
-            device.learn_from(gpu);
+            device.copy_kernel_details(gpu);
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::files::{Files, NodeFile, Process, nccl, under};
 use crate::model::{Certainty, Code, Doubt, Env, Error, Note, Result, Runtime, Source};
 use crate::place::is_launcher_variable;
 use crate::probe::{Probe, Reply};
-use crate::text::shown_path;
+use crate::text::escaped_path;
 use crate::{backend, place, sys};
 
 pub(super) struct Settings<'a> {
@@ -121,7 +121,7 @@ impl<'a> Settings<'a> {
 /// Absolute, since NICs may be read after the working directory has changed.
 fn checked_root(root: &Path) -> Result<PathBuf> {
     let refusal =
-        |why: &dyn std::fmt::Display| Error::input(format!("the root {} cannot be used: {why}", shown_path(root)));
+        |why: &dyn std::fmt::Display| Error::input(format!("the root {} cannot be used: {why}", escaped_path(root)));
     // The final dot makes a file fail the test.
     match sys::exists(&under(root, "/.")) {
         Ok(()) if root.is_absolute() => Ok(root.into()),

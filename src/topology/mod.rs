@@ -81,7 +81,7 @@ impl Topology {
 
     /// The NUMA nodes that hold some of `cpus`.
     pub(crate) fn nodes_of(&self, cpus: &CpuSet) -> Vec<&NumaNode> {
-        self.numa_nodes.iter().filter(|node| node.cpus.overlaps(cpus)).collect()
+        self.numa_nodes.iter().filter(|node| node.cpus.intersects(cpus)).collect()
     }
 
     /// From the nearest of `nodes` to the NUMA node `to`.
@@ -98,8 +98,8 @@ impl Topology {
     /// The cores that have a thread among `cpus`, each with just those threads.
     pub(crate) fn cores_of(&self, cpus: &CpuSet) -> Vec<CpuSet> {
         let mut cores: Vec<CpuSet> =
-            self.cores.iter().filter(|core| core.overlaps(cpus)).map(|core| core.within(cpus)).collect();
-        cores.extend(cpus.without(&CpuSet::union(&cores)).guess_cores());
+            self.cores.iter().filter(|core| core.intersects(cpus)).map(|core| core.intersection(cpus)).collect();
+        cores.extend(cpus.difference(&CpuSet::union(&cores)).guess_cores());
         cores
     }
 

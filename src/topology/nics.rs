@@ -1,8 +1,10 @@
 //! Which NICs are fit for a job's traffic, and which of those each device gets.
 
 use super::Topology;
-use crate::model::{Access, Code, DeviceInfo, Distance, Error, ErrorKind, Grade, Location, Nic, Note, Result, pattern};
-use crate::text::{quoted, some_of};
+use crate::model::{
+    Access, Code, DeviceInfo, Distance, Error, ErrorKind, Location, Nic, NicKind, Note, Result, pattern,
+};
+use crate::text::{abbreviated_list, quoted};
 
 /// A NIC is fit if it is usable and matches `filter`, or with none is of the fabric's kind.
 pub(super) fn mark_fit(nics: &mut [Nic], filter: Option<&str>) -> Result<()> {
@@ -28,7 +30,7 @@ fn by_name(nics: &[Nic], filter: &str) -> Result<Vec<bool>> {
     if nics.iter().any(matches) {
         return Ok(nics.iter().map(|nic| matches(nic) && nic.is_usable()).collect());
     }
-    let active = some_of(nics.iter().filter(|nic| nic.is_active()).map(|nic| nic.name()));
+    let active = abbreviated_list(nics.iter().filter(|nic| nic.is_active()).map(|nic| nic.name()));
     let active = if active.is_empty() { "none is" } else { &active };
     let message = format!("the NIC filter {} matches no NIC that is up ({active})", quoted(filter));
     Err(Error::new(ErrorKind::NotFound, message))
@@ -40,10 +42,10 @@ fn by_kind(nics: &[Nic]) -> Vec<bool> {
     let is_usable_at = |pci| nics.iter().any(|nic| nic.is_usable() && nic.location.pci == Some(pci));
     // Virtual functions would outvote their parents. A virtual machine or a container may have no parent to use.
     let counts = |nic: &Nic| nic.is_usable() && !nic.manages_nvlink && !nic.parent.is_some_and(is_usable_at);
-    let grades: Vec<&Grade> = nics.iter().filter(|nic| counts(nic)).map(|nic| &nic.grade).collect();
+    let grades: Vec<&NicKind> = nics.iter().filter(|nic| counts(nic)).map(|nic| &nic.grade).collect();
     // Where no rate is known, the commonest kind wins.
     let bandwidth =
-        |grade: &Grade| grades.iter().filter(|&&other| other == grade).count() as u64 * u64::from(grade.rate.max(1));
+        |grade: &NicKind| grades.iter().filter(|&&other| other == grade).count() as u64 * u64::from(grade.rate.max(1));
     let fabric = grades.iter().copied().max_by_key(|&grade| (bandwidth(grade), grade));
     nics.iter().map(|nic| counts(nic) && Some(&nic.grade) == fabric).collect()
 }

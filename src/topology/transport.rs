@@ -4,7 +4,7 @@
 //! local ranks' topologies, so all must have one list. Under aws-ofi-nccl that list is libfabric's.
 
 use crate::model::{Change, Code, Env, Nic, Note, Transport};
-use crate::text::{join, some_of};
+use crate::text::{abbreviated_list, join};
 
 const UCX: &str = "UCX_NET_DEVICES";
 pub(crate) const NCCL: &str = "NCCL_IB_HCA";
@@ -44,7 +44,7 @@ pub(crate) fn bind(own: &[&Nic], notes: Vec<Note>, all: &[Nic], env: &Env, nccl_
 }
 
 pub(crate) fn kept(variable: &str, place: &str) -> Note {
-    Note::info(Code::KEPT_VARIABLE, format!("{variable} is set {place}, and is kept")).about(variable)
+    Note::info(Code::KEPT_VARIABLE, format!("{variable} is set {place}, and is kept")).with_variable(variable)
 }
 
 /// The InfiniBand and RoCE ones, as in `mlx5_0:1,mlx5_1:1`.
@@ -67,7 +67,7 @@ fn narrowed(all: &[Nic], transport: Transport) -> Option<String> {
 /// libfabric's Slingshot provider looks for a NIC's name anywhere in the value.
 fn inexact_note(value: &str, all: &[Nic]) -> Option<Note> {
     let admitted = usable(all, Transport::Slingshot).filter(|nic| !nic.is_fit() && value.contains(nic.name()));
-    let others = some_of(admitted.map(Nic::name));
+    let others = abbreviated_list(admitted.map(Nic::name));
     let message = format!("{CXI}={value} also admits {others}, since libfabric has no exact form");
-    (!others.is_empty()).then(|| Note::warning(Code::NIC_NAME_INEXACT, message).about(CXI))
+    (!others.is_empty()).then(|| Note::warning(Code::NIC_NAME_INEXACT, message).with_variable(CXI))
 }

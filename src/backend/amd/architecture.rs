@@ -6,7 +6,7 @@ use super::GFX_OVERRIDE;
 use crate::backend::Context;
 use crate::mask::bad_value;
 use crate::model::{Code, Env, Gpu, Note};
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 /// KFD's `gfx_target_version`: major * 10000 + minor * 100 + step. Old kernels do not state it, which counts as 0.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +30,7 @@ impl Architecture {
 
     /// Reads the value of an override, such as `9.0.10`.
     pub(super) fn parse(text: &[u8]) -> Option<Self> {
-        let fields: Vec<u8> = std::str::from_utf8(text).ok()?.split('.').map(decimal).collect::<Option<_>>()?;
+        let fields: Vec<u8> = std::str::from_utf8(text).ok()?.split('.').map(parse_decimal).collect::<Option<_>>()?;
         let &[major, minor @ 0..100, step @ 0..100] = &fields[..] else { return None };
         Some(Self(u32::from(major) * 10000 + u32::from(minor) * 100 + u32::from(step)))
     }
@@ -92,5 +92,7 @@ pub(super) fn override_of_several(Context { env, node, prediction, .. }: Context
         "{GFX_OVERRIDE} applies to every GPU, so {device}, which is {own}, gets code for {overridden} too and may crash; \
          hide that GPU with a mask, or unset the variable"
     );
-    visible().any(|(_, other)| other != own).then(|| Note::info(Code::DRIVER_OVERRIDE, message).about(GFX_OVERRIDE))
+    visible()
+        .any(|(_, other)| other != own)
+        .then(|| Note::info(Code::DRIVER_OVERRIDE, message).with_variable(GFX_OVERRIDE))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::mask::{Base, Number, by_number, noting_repeats, scan, uuid_texts};
-use crate::model::{Choice, Chosen, DeviceInfo, Effect, Grammar, Reading, Runtime, Stage, TakesUuids};
+use crate::model::{DeviceInfo, Effect, Grammar, Interpretation, MaskTarget, Runtime, Stage, TakesUuids, TargetSet};
 
 static GRAMMAR: Grammar = Grammar {
     takes_uuids: TakesUuids::InSomeVersions,
@@ -15,7 +15,7 @@ static GRAMMAR: Grammar = Grammar {
 pub(super) fn apply(base: &[DeviceInfo], input: Vec<usize>, variable: &'static str, mask: &[u8]) -> Stage {
     let inside = inside_quotes(mask);
     let mut uuids = None;
-    let mut chosen = Chosen::among(input.len());
+    let mut chosen = TargetSet::new(input.len());
     let tokens = scan(mask, inside.clone(), |entry| {
         let reading = if entry.starts_with(b"GPU-") {
             first_match(uuids.get_or_insert_with(|| uuid_texts(input.iter().map(|&at| &base[at]))), entry)
@@ -23,9 +23,9 @@ pub(super) fn apply(base: &[DeviceInfo], input: Vec<usize>, variable: &'static s
             index(entry, input.len())
         };
         match noting_repeats(reading, &mut chosen) {
-            device @ Reading::Device(_) => (device, Effect::Keeps),
+            device @ Interpretation::Device(_) => (device, Effect::Keeps),
             // Unlike ROCr, HIP skips a repeat and goes on.
-            repeat @ Reading::Repeat(_) => (repeat, Effect::Skipped),
+            repeat @ Interpretation::Repeat(_) => (repeat, Effect::Skipped),
             other => (other, Effect::EndsList),
         }
     });
@@ -42,22 +42,24 @@ fn inside_quotes(mask: &[u8]) -> Range<usize> {
 }
 
 /// Ambiguity is no error, and a GPU with no UUID answers to `GPU-XX`.
-fn first_match(uuids: &[Option<String>], prefix: &[u8]) -> Reading {
+fn first_match(uuids: &[Option<String>], prefix: &[u8]) -> Interpretation {
     let found = uuids.iter().position(|uuid| uuid.as_deref().unwrap_or("GPU-XX").as_bytes().starts_with(prefix));
-    found.map_or(Reading::UnknownUuid, |at| Reading::Device(Choice::whole(at)))
+    found.map_or(Interpretation::UnknownUuid, |at| Interpretation::Device(MaskTarget::whole(at)))
 }
 
 /// An index must print back as it was typed: no plus sign, space or leading zero.
-fn index(entry: &[u8], count: usize) -> Reading {
+fn index(entry: &[u8], count: usize) -> Interpretation {
     match Number::read(entry, Base::Decimal).map(Number::signed) {
         Some(number) if number.to_string().as_bytes() == entry => by_number(number, count),
-        _ if entry.is_empty() => Reading::Empty,
-        _ => Reading::Invalid,
+        _ if entry.is_empty() => Interpretation::Empty,
+        _ => Interpretation::Invalid,
     }
 }
 
 pub(super) fn uses_uuids(stage: &Stage) -> bool {
-    let mut matched =
-        stage.tokens().iter().filter(|token| matches!(token.reading, Reading::Device(_) | Reading::Repeat(_)));
+    let mut matched = stage
+        .tokens()
+        .iter()
+        .filter(|token| matches!(token.interpretation, Interpretation::Device(_) | Interpretation::Repeat(_)));
     matched.any(|token| stage.text(token).starts_with(b"GPU-"))
 }

@@ -3,7 +3,7 @@
 use super::KFD_NODES;
 use crate::files::Reader;
 use crate::model::{DeviceInfo, Link, LinkKind};
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 const XGMI: u64 = 11;
 /// Every pair in a hive has an entry, and one that is routed over other GPUs weighs a multiple of this.
@@ -24,7 +24,7 @@ fn links_of(reader: &mut Reader, own: u32, peers: &[Option<u32>]) -> Option<Vec<
     let mut by_peer = vec![None; peers.len()];
     for number in reader.numbered(&folder, "").ok()? {
         let text = reader.text(&format!("{folder}/{number}/properties")).ok()?;
-        let field = |name| decimal::<u64>(text.lines().find_map(|line| line.strip_prefix(name))?);
+        let field = |name| parse_decimal::<u64>(text.lines().find_map(|line| line.strip_prefix(name))?);
         if field("type ")? != XGMI {
             continue;
         }

@@ -14,7 +14,7 @@ mod rocr;
 pub(crate) use links::links;
 
 use super::{Descriptor, Mask};
-use crate::backend::{Backend, Clue, Context};
+use crate::backend::{Backend, Context, DriverState};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Error, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
@@ -51,13 +51,13 @@ static DESCRIPTOR: Descriptor = Descriptor {
         Mask::new(ROCR, &[Runtime::Hip, Runtime::Rocr]),
         Mask { name: GPU_ORDINAL, read_by: &[], meant_for: Some("AMD's OpenCL") },
     ],
-    plain_mask: Some(ROCR),
+    main_mask: Some(ROCR),
     quda_masks: &[ROCR, HIP],
-    modifiers: &[GFX_OVERRIDE, TOPOLOGY],
-    prefixes: &[NODE_GFX_OVERRIDE],
+    other_variables: &[GFX_OVERRIDE, TOPOLOGY],
+    variable_prefixes: &[NODE_GFX_OVERRIDE],
     spellings: &[Spelling::visible_devices(HIP, "HIP"), Spelling::visible_devices(ROCR, "ROCR")],
-    home: Some("ROCM_PATH"),
-    library_cure: "install ROCm, in the container too, or set ROCM_PATH to its folder",
+    install_dir_variable: Some("ROCM_PATH"),
+    missing_library_advice: "install ROCm, in the container too, or set ROCM_PATH to its folder",
     ..Descriptor::EMPTY
 };
 
@@ -83,8 +83,8 @@ impl Backend for Amd {
         &DESCRIPTOR
     }
 
-    fn detect(&self, reader: &mut Reader, clue: Clue) -> bool {
-        read::detect(reader, clue)
+    fn detect(&self, reader: &mut Reader, driver_state: DriverState) -> bool {
+        read::detect(reader, driver_state)
     }
 
     fn read(&self, reader: &mut Reader, node: &mut Node, _: &Env) {
@@ -99,8 +99,8 @@ impl Backend for Amd {
         predict::predict(node, runtime, env)
     }
 
-    fn lethal_variable(&self, env: &Env) -> Option<&'static str> {
-        predict::lethal_variable(env)
+    fn crashing_variable(&self, env: &Env) -> Option<&'static str> {
+        predict::crashing_variable(env)
     }
 
     fn check_modifiers(&self, context: Context) -> Vec<Note> {

@@ -26,9 +26,9 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
     }
     let Context { node, prediction, .. } = context;
     // ROCr's mask counts a GPU that ROCr then drops for its architecture, so such a gap shifts no number.
-    let is_gap_foreseen = node.is_settled() && !prediction.doubts.is_empty();
+    let is_gap_foreseen = node.are_gpus_known() && !prediction.doubts.is_empty();
     let wanted = &MaskRequest { trusts_numbers: wanted.trusts_numbers || is_gap_foreseen, ..wanted.clone() };
-    with_mask(change, ROCR, wanted, &prediction.base).or_else(|refusal| match context.runtime {
+    with_mask(change, ROCR, wanted, &prediction.unmasked).or_else(|refusal| match context.runtime {
         Runtime::Hip if wanted.layer.is_none() && !wanted.are_masks_stale => in_hip_mask(context, wanted, cleared),
         _ => Err(refusal),
     })
@@ -39,7 +39,7 @@ fn in_hip_mask(context: Context, wanted: &MaskRequest, change: Change) -> Result
     if wanted.are_masks_stale {
         // HIP takes UUIDs only in some versions, so its mask gets numbers all the same.
         let wanted = MaskRequest { are_masks_stale: false, ..wanted.clone() };
-        return with_mask(change.without([ROCR]), HIP, &wanted, &context.prediction.base);
+        return with_mask(change.without([ROCR]), HIP, &wanted, &context.prediction.unmasked);
     }
     let change = change.leaving(ROCR);
     let has_hip_mask = context.prediction.stages.iter().any(|stage| stage.variable != ROCR && stage.tokens.is_some());

@@ -3,7 +3,7 @@
 use super::KFD_NODES;
 use crate::files::{Reader, pci};
 use crate::model::{Code, DeviceInfo, Doubt, Gpu, Node, PciAddress, Vendor, limits};
-use crate::text::some_of;
+use crate::text::abbreviated_list;
 
 /// Gives partitions their `part`, and checks the KFD nodes against the cards that the driver lists.
 /// The `unread` nodes, like denied ones, may be partitions.
@@ -23,7 +23,7 @@ pub(super) fn find(reader: &mut Reader, node: &mut Node, unread: usize) {
     };
     node.doubts.extend(count.doubt(node));
 
-    let span = node.span_of(Vendor::Amd);
+    let span = node.card_range(Vendor::Amd);
     let parts_each = ((node.gpus.len() + unread) / span.len().max(1)).min(limits::PARTS as usize) as u32;
     for card in &mut node.cards[span] {
         let may_hide = count.may_hide_partitions();
@@ -38,7 +38,7 @@ pub(super) fn find(reader: &mut Reader, node: &mut Node, unread: usize) {
     }
     for at in 0..node.gpus.len() {
         if let Some((pci, part)) = card_and_partition(&node.gpus[at]) {
-            node.gpus[at].part = node.is_split(Vendor::Amd, pci).then_some(part);
+            node.gpus[at].part = node.has_parts(Vendor::Amd, pci).then_some(part);
         }
     }
 }
@@ -82,7 +82,7 @@ impl Count {
             let message = "amdgpu lists no cards, so indices count only the GPUs that are not denied";
             Some(Doubt::assumed(Code::BAD_KERNEL_FILE, message))
         } else if self.unseen.len() > self.hidden() && node.doubts.is_empty() {
-            let unseen = some_of(&self.unseen);
+            let unseen = abbreviated_list(&self.unseen);
             let message = format!("KFD has no node for some of {unseen}, so ROCr is assumed not to support them");
             Some(Doubt::assumed(Code::UNKNOWN_PRODUCT, message))
         } else {

@@ -7,7 +7,7 @@ use crate::model::{Code, DeviceInfo, Doubt, Env, Node, Prediction, Runtime, Vend
 use crate::text::{escaped, quoted};
 
 pub(super) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
-    let base = DeviceInfo::granted(node, Vendor::Amd);
+    let base = DeviceInfo::accessible(node, Vendor::Amd);
     let (mut stages, mut doubts) = (Vec::new(), Vec::new());
     let mut shown: Vec<usize> = (0..base.len()).collect();
 
@@ -15,7 +15,7 @@ pub(super) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
         let stage = rocr::apply(&base, mask);
         if rocr::uses_binary(&stage) {
             let message = "ROCr reads a `0b` number as binary only when built against glibc 2.38 or later";
-            doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(ROCR));
+            doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(ROCR));
         }
         shown = stage.output();
         stages.push(stage);
@@ -27,11 +27,11 @@ pub(super) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
         doubts.extend(doubt.or_else(|| architecture_doubt(architectures, env)));
     }
 
-    let mut prediction = Prediction { base, stages, doubts, ..Prediction::default() };
+    let mut prediction = Prediction { unmasked: base, stages, doubts, ..Prediction::default() };
     if runtime == Runtime::Hip {
         shown = apply_hip_masks(&mut prediction, shown, env);
     }
-    prediction.visible = shown.into_iter().map(|at| prediction.base[at].clone()).collect();
+    prediction.visible = shown.into_iter().map(|at| prediction.unmasked[at].clone()).collect();
     prediction
 }
 
@@ -40,10 +40,10 @@ pub(super) fn apply_hip_masks(prediction: &mut Prediction, mut shown: Vec<usize>
     // HIP obeys its own variable, failing that CUDA's, and never both.
     for variable in [HIP, CUDA] {
         let Some(mask) = env.get(variable) else { continue };
-        let stage = hip::apply(&prediction.base, shown, variable, mask);
+        let stage = hip::apply(&prediction.unmasked, shown, variable, mask);
         if hip::uses_uuids(&stage) {
             let message = format!("HIP takes UUIDs only from ROCm 6.2 on; {ROCR} takes them in every version");
-            prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(variable));
+            prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(variable));
         }
         shown = stage.output();
         let is_in_force = stage.tokens.is_some();
@@ -55,7 +55,7 @@ pub(super) fn apply_hip_masks(prediction: &mut Prediction, mut shown: Vec<usize>
     shown
 }
 
-pub(super) fn lethal_variable(env: &Env) -> Option<&'static str> {
+pub(super) fn crashing_variable(env: &Env) -> Option<&'static str> {
     if env.get(ROCR).is_some_and(rocr::has_empty_entry) {
         return Some(ROCR);
     }
@@ -73,7 +73,7 @@ fn override_doubt(env: &Env) -> Option<Doubt> {
         }
     })?;
     let message = format!("{} is {}, and only ROCr knows which GPUs that leaves", escaped(name), quoted(value));
-    Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).about(name))
+    Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name))
 }
 
 /// A GPU that this build of ROCr does not know vanishes between the two masks, and no file says which those are.

@@ -8,7 +8,7 @@ use super::predict::apply_hip_masks;
 use super::properties::unpack_location;
 use super::{CUDA, HIP};
 use crate::backend::Context;
-use crate::model::{Code, DeviceInfo, Env, Note, PciAddress, Prediction, Runtime, Style, Uuid, Vendor};
+use crate::model::{Code, DeviceInfo, Env, Note, PciAddress, Prediction, Runtime, Uuid, UuidStyle, Vendor};
 use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, plausible, status, succeeded};
 
 const NO_DEVICE: i32 = 100;
@@ -57,10 +57,10 @@ pub(super) fn list_started(Context { runtime, env, .. }: Context, changed: Optio
 
 fn under_hip_masks(by_rocr: Listing, env: &Env) -> Listing {
     let all = (0..by_rocr.devices.len()).collect();
-    let mut prediction = Prediction { base: by_rocr.devices, ..Prediction::default() };
+    let mut prediction = Prediction { unmasked: by_rocr.devices, ..Prediction::default() };
     let shown = apply_hip_masks(&mut prediction, all, env);
     Listing {
-        devices: shown.into_iter().map(|at| prediction.base[at].clone()).collect(),
+        devices: shown.into_iter().map(|at| prediction.unmasked[at].clone()).collect(),
         assumptions: prediction.doubts.into_iter().map(|doubt| doubt.note).collect(),
         ..Listing::default()
     }
@@ -104,7 +104,7 @@ fn describe_hip(hip: &Library, ordinal: u32) -> Probed<DeviceInfo> {
     Ok(DeviceInfo {
         vendor: Some(Vendor::Amd),
         pci: c_text(&address).and_then(|text| PciAddress::parse(&text)),
-        uuid: Uuid::new(Style::Amd, bytes),
+        uuid: Uuid::new(UuidStyle::Amd, bytes),
         name: c_text(&name),
         ..DeviceInfo::default()
     })

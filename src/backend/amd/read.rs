@@ -6,19 +6,19 @@ use super::architecture::Architecture;
 use super::partitions::card_at;
 use super::properties::{KfdNode, Properties};
 use super::{DRIVER, KFD, KFD_NODES, partitions, properties};
-use crate::backend::Clue;
+use crate::backend::DriverState;
 use crate::files::{ReadError, Reader, pci};
 use crate::model::{Access, AmdGpu, Blocker, Code, Doubt, Gpu, Node, Note, Startup, Uuid, Vendor, limits};
 
 /// Ends the walk where every path is refused, whether it exists or not.
 const MOST_DENIED: u32 = 4096;
 
-pub(super) fn detect(reader: &mut Reader, clue: Clue) -> bool {
-    match clue {
+pub(super) fn detect(reader: &mut Reader, driver_state: DriverState) -> bool {
+    match driver_state {
         // The module is often loaded where there is no card.
-        Clue::IdleDriver => false,
-        Clue::NoDriver => reader.exists(KFD_NODES),
-        Clue::NoVendor => reader.exists(KFD) && !reader.exists(&format!("{}/{DRIVER}", pci::DRIVERS)),
+        DriverState::IdleDriver => false,
+        DriverState::NoDriver => reader.exists(KFD_NODES),
+        DriverState::NoVendor => reader.exists(KFD) && !reader.exists(&format!("{}/{DRIVER}", pci::DRIVERS)),
     }
 }
 
@@ -88,7 +88,7 @@ fn add_gpu(reader: &mut Reader, node: &mut Node, kfd_node: u32, properties: &Pro
     if access == Access::Forbidden {
         block(node, &device_node, ReadError::Forbidden);
     }
-    if render_minor > 255 && access == Access::Granted && node.is_settled() {
+    if render_minor > 255 && access == Access::Granted && node.are_gpus_known() {
         let message = format!("ROCr may refuse to start, since {device_node} is numbered above 255");
         node.doubts.push(Doubt::unknown(Code::UNKNOWN_PRODUCT, message));
     }

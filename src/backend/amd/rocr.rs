@@ -2,21 +2,21 @@
 
 use super::ROCR;
 use crate::mask::{Base, Number, by_number, by_unique_uuid, is_space, noting_repeats, pieces, scan, uuid_texts};
-use crate::model::{Chosen, DeviceInfo, Effect, Grammar, Reading, Runtime, Stage};
+use crate::model::{DeviceInfo, Effect, Grammar, Interpretation, Runtime, Stage, TargetSet};
 
 static GRAMMAR: Grammar = Grammar::plain(Runtime::Rocr);
 
 pub(super) fn apply(shown: &[DeviceInfo], mask: &[u8]) -> Stage {
     let mut uuids = None;
-    let mut chosen = Chosen::among(shown.len());
+    let mut chosen = TargetSet::new(shown.len());
     let mut budget = shown.len();
     let tokens = scan(mask, 0..mask.len(), |entry| {
         // ROCr looks at no more entries than there are GPUs, so a later empty one is harmless.
-        let Some(left) = budget.checked_sub(1) else { return (Reading::Unread, Effect::Skipped) };
+        let Some(left) = budget.checked_sub(1) else { return (Interpretation::Unread, Effect::Skipped) };
         budget = left;
         let reading = match trimmed(entry) {
             // Throws: hsa_init fails, or aborts in builds with assertions.
-            [] => return (Reading::Empty, Effect::Crashes),
+            [] => return (Interpretation::Empty, Effect::Crashes),
             entry @ [b'G' | b'g', ..] if (5..=20).contains(&entry.len()) => {
                 let uuids = uuids.get_or_insert_with(|| uuid_texts(shown));
                 by_unique_uuid(uuids, |uuid| {
@@ -24,12 +24,11 @@ pub(super) fn apply(shown: &[DeviceInfo], mask: &[u8]) -> Stage {
                 })
             }
             // The number is cut to an int.
-            entry => {
-                whole_number(entry).map_or(Reading::Invalid, |n| by_number((n.signed() as i32).into(), shown.len()))
-            }
+            entry => whole_number(entry)
+                .map_or(Interpretation::Invalid, |n| by_number((n.signed() as i32).into(), shown.len())),
         };
         match noting_repeats(reading, &mut chosen) {
-            device @ Reading::Device(_) => (device, Effect::Keeps),
+            device @ Interpretation::Device(_) => (device, Effect::Keeps),
             other => (other, Effect::EndsList),
         }
     });

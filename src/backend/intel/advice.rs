@@ -3,9 +3,9 @@
 use super::variables::{HIERARCHY, Hierarchy, ORDERS};
 use crate::backend::Context;
 use crate::mask::{bad_value, letters};
-use crate::model::{Choice, Chosen, Code, Env, Node, Note, Prediction, Stage, Vendor};
+use crate::model::{Code, Env, MaskTarget, Node, Note, Prediction, Stage, TargetSet, Vendor};
 use crate::sort::CompactSort;
-use crate::text::some_of;
+use crate::text::abbreviated_list;
 
 pub(super) fn bad_hierarchy(Context { node, env, .. }: Context) -> Option<Note> {
     let value = env.get(HIERARCHY)?;
@@ -26,7 +26,8 @@ pub(super) fn bad_order(env: &Env) -> Option<Note> {
 }
 
 pub(super) fn skipped_cards(node: &Node) -> Option<Note> {
-    let skipped = some_of(node.cards_of(Vendor::Intel).iter().filter(|card| card.excluded).map(|card| card.pci));
+    let skipped =
+        abbreviated_list(node.cards_of(Vendor::Intel).iter().filter(|card| card.excluded).map(|card| card.pci));
     if skipped.is_empty() {
         return None;
     }
@@ -47,7 +48,9 @@ pub(super) fn order_notes(context: Context, is_mask_sound: bool) -> Vec<Note> {
         let variable = stage.variable;
         let message =
             format!("Level Zero takes {variable} as a set and ignores its order; choose by ordinal in the program");
-        notes.push(Note::warning(Code::ORDER_IGNORED, message).marked(0..stage.value.len(), "read in ascending order"));
+        notes.push(
+            Note::warning(Code::ORDER_IGNORED, message).with_span(0..stage.value.len(), "read in ascending order"),
+        );
     }
     if typed != ascending && Hierarchy::in_force(node, env) == Hierarchy::Combined {
         let message = "before compute-runtime 25.05, COMBINED kept the mask's order and its repeats";
@@ -56,18 +59,18 @@ pub(super) fn order_notes(context: Context, is_mask_sound: bool) -> Vec<Note> {
         let message = "Level Zero groups devices by product family after masking, so their order is not the mask's";
         notes.push(Note::info(Code::GROUPED_BY_FAMILY, message));
     }
-    notes.into_iter().map(|note| note.about(stage.variable)).collect()
+    notes.into_iter().map(|note| note.with_variable(stage.variable)).collect()
 }
 
 /// The positions that a stage keeps, in the order of their first mention.
 fn typed_order(stage: &Stage) -> Vec<usize> {
-    let mut chosen = Chosen::among(stage.input.len());
-    stage.output().into_iter().filter(|&at| chosen.insert(Choice::whole(at))).collect()
+    let mut chosen = TargetSet::new(stage.input.len());
+    stage.output().into_iter().filter(|&at| chosen.insert(MaskTarget::whole(at))).collect()
 }
 
 /// Whether the devices at these positions in the base come out in this order.
 fn is_shown_in_order(prediction: &Prediction, positions: &[usize]) -> bool {
     let shown =
         prediction.visible.iter().map(|device| (device.pci, if prediction.counts_cards { None } else { device.part }));
-    shown.eq(positions.iter().map(|&at| (prediction.base[at].pci, prediction.base[at].part)))
+    shown.eq(positions.iter().map(|&at| (prediction.unmasked[at].pci, prediction.unmasked[at].part)))
 }

@@ -6,7 +6,7 @@ use super::serial::{Telemetry, firmware_serial};
 use super::{XE, products};
 use crate::files::{ReadError, Reader, number_after, pci};
 use crate::model::{Access, Card, Code, Doubt, Gpu, IntelGpu, PciAddress, Serial, limits};
-use crate::text::hex;
+use crate::text::parse_hex;
 
 pub(super) struct CardFiles<'a, 'b> {
     reader: &'a mut Reader<'b>,
@@ -77,7 +77,7 @@ impl<'a, 'b> CardFiles<'a, 'b> {
     fn product(&mut self) -> u16 {
         let path = pci::file(self.pci, "device");
         let from_uevent =
-            |text: &str| hex(text.lines().find_map(|line| line.strip_prefix("PCI_ID=8086:"))?)?.try_into().ok();
+            |text: &str| parse_hex(text.lines().find_map(|line| line.strip_prefix("PCI_ID=8086:"))?)?.try_into().ok();
         let product = match pci::id(self.reader, &path) {
             Err(ReadError::Missing) => self.reader.value(&pci::file(self.pci, "uevent"), from_uevent),
             outcome => outcome,
@@ -136,7 +136,7 @@ impl<'a, 'b> CardFiles<'a, 'b> {
     /// Whether BAR 2, the window on the card's memory, has the 256 MiB that it gets when it cannot be resized.
     fn has_small_bar(&mut self) -> bool {
         let size = |text: &str| {
-            let mut bounds = text.lines().nth(2)?.split(' ').map(|field| hex(field.strip_prefix("0x")?));
+            let mut bounds = text.lines().nth(2)?.split(' ').map(|field| parse_hex(field.strip_prefix("0x")?));
             let (start, end) = (bounds.next()??, bounds.next()??);
             end.checked_sub(start).filter(|&size| size > 0)
         };

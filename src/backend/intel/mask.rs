@@ -2,7 +2,7 @@
 
 use super::variables::Hierarchy;
 use crate::mask::{Base, Number, noting_repeats, pieces, scan};
-use crate::model::{Choice, Chosen, DeviceInfo, Effect, Grammar, Reading, Runtime, Stage, TakesUuids};
+use crate::model::{DeviceInfo, Effect, Grammar, Interpretation, MaskTarget, Runtime, Stage, TakesUuids, TargetSet};
 
 /// From this length on, the driver takes a value for unset.
 pub(super) const TOO_LONG: usize = 4096;
@@ -21,12 +21,12 @@ fn is_mask(value: &[u8]) -> bool {
 
 pub(super) fn apply(shown: &[DeviceInfo], hierarchy: Hierarchy, variable: &'static str, mask: &[u8]) -> Stage {
     let tiles_of = |at: usize| shown.get(at).map(|device| device.tiles.len().max(1) as u32);
-    let mut chosen = Chosen::among(shown.len());
+    let mut chosen = TargetSet::new(shown.len());
     let read = |entry: &[u8]| match read_entry(entry, hierarchy, tiles_of) {
         // With no card to open, the driver gives up before it reads the mask.
-        _ if shown.is_empty() => (Reading::Unread, Effect::Skipped),
+        _ if shown.is_empty() => (Interpretation::Unread, Effect::Skipped),
         Ok(reading) => match noting_repeats(reading, &mut chosen) {
-            device @ Reading::Device(_) => (device, Effect::Keeps),
+            device @ Interpretation::Device(_) => (device, Effect::Keeps),
             other => (other, Effect::Skipped),
         },
         Err(lethal) => (lethal, Effect::Crashes),
@@ -36,28 +36,39 @@ pub(super) fn apply(shown: &[DeviceInfo], hierarchy: Hierarchy, variable: &'stat
 }
 
 /// `Err` is a reading that kills the process.
-fn read_entry(entry: &[u8], hierarchy: Hierarchy, tiles: impl Fn(usize) -> Option<u32>) -> Result<Reading, Reading> {
+fn read_entry(
+    entry: &[u8],
+    hierarchy: Hierarchy,
+    tiles: impl Fn(usize) -> Option<u32>,
+) -> Result<Interpretation, Interpretation> {
     let fields: Vec<&[u8]> = pieces(entry, 0..entry.len(), b'.').map(|span| &entry[span]).collect();
-    let first = field(fields.first().ok_or(Reading::Empty)?)?;
+    let first = field(fields.first().ok_or(Interpretation::Empty)?)?;
     if hierarchy != Hierarchy::Composite && fields.len() > 1 {
-        return Ok(Reading::TileUnderFlat);
+        return Ok(Interpretation::TileUnderFlat);
     }
     let at = first as usize;
     let Some(tile_count) = tiles(at) else {
-        return Ok(if (first as i32) < 0 { Reading::Negative } else { Reading::OutOfRange(first.into()) });
+        return Ok(if (first as i32) < 0 {
+            Interpretation::Negative
+        } else {
+            Interpretation::OutOfRange(first.into())
+        });
     };
     let tile = fields.get(1).map(|text| field(text)).transpose()?;
     match fields.len() {
-        _ if tile.is_some_and(|tile| tile >= tile_count) => Ok(Reading::NoSuchTile),
-        1 | 2 => Ok(Reading::Device(Choice { at, tile })),
-        3 => Ok(Reading::TooManyFields),
-        _ => Err(Reading::TooManyFields),
+        _ if tile.is_some_and(|tile| tile >= tile_count) => Ok(Interpretation::NoSuchTile),
+        1 | 2 => Ok(Interpretation::Device(MaskTarget { position: at, tile })),
+        3 => Ok(Interpretation::TooManyFields),
+        _ => Err(Interpretation::TooManyFields),
     }
 }
 
 /// `std::stoul` in base 0, cut to 32 bits. Nothing catches its exceptions.
-fn field(text: &[u8]) -> Result<u32, Reading> {
-    Number::read(text, Base::ByPrefix).and_then(Number::unsigned).map(|number| number as u32).ok_or(Reading::Invalid)
+fn field(text: &[u8]) -> Result<u32, Interpretation> {
+    Number::read(text, Base::ByPrefix)
+        .and_then(Number::unsigned)
+        .map(|number| number as u32)
+        .ok_or(Interpretation::Invalid)
 }
 
 /// Whether the mask kills the driver on a node that has enough cards and tiles.

@@ -34,14 +34,14 @@ static DESCRIPTOR: Descriptor = Descriptor {
     runtimes: READERS,
     drivers: &[I915, XE],
     masks: &[Mask::new(MASK, READERS), Mask::new(MASKS[1], READERS), Mask::new(MASKS[0], READERS)],
-    plain_mask: Some(MASK),
+    main_mask: Some(MASK),
     keeps_order: false,
-    modifiers: &[
+    other_variables: &[
         HIERARCHY, SYCL_SELECTOR, ORDERS[0], ORDERS[1], ORDERS[2], ENGINES[0], ENGINES[1], ENGINES[2],
         LOADER_OVERRIDES[0], LOADER_OVERRIDES[1], OLD_SYCL_FILTER, PRELOAD_FILTER, SYCL_OVERRIDES[0],
         SYCL_OVERRIDES[1],
     ],
-    load_code: &LOADER_OVERRIDES,
+    code_loading_variables: &LOADER_OVERRIDES,
     spellings: &[
         Spelling { meant: MASK, head: "ZE", tails: &["AFFINITY_MASK", "AFFINITY", "VISIBLE_DEVICES"] },
         Spelling {
@@ -76,8 +76,8 @@ impl Backend for Intel {
         if runtime == Runtime::Sycl { sycl::predict(level_zero, env) } else { level_zero }
     }
 
-    fn lethal_variable(&self, env: &Env) -> Option<&'static str> {
-        variables::lethal_variable(env)
+    fn crashing_variable(&self, env: &Env) -> Option<&'static str> {
+        variables::crashing_variable(env)
     }
 
     fn check_modifiers(&self, context: Context) -> Vec<Note> {
@@ -86,7 +86,7 @@ impl Backend for Intel {
 
     fn advise(&self, context: Context, are_masks_sound: bool) -> Vec<Note> {
         let Context { runtime, node, env, .. } = context;
-        let unfiltered = context.prediction.filter.is_some().then(|| predict::predict(node, env));
+        let unfiltered = context.prediction.sycl_selector.is_some().then(|| predict::predict(node, env));
         let level_zero = unfiltered.as_ref().unwrap_or(context.prediction);
         let mut notes = sycl::notes(runtime, level_zero, env, are_masks_sound);
         notes.extend(advice::order_notes(Context { prediction: level_zero, ..context }, are_masks_sound));

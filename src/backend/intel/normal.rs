@@ -5,9 +5,9 @@ use super::variables::{HIERARCHY, Hierarchy, MASK, ORDER, ORDERS};
 use super::{mask, sycl};
 use crate::backend::Context;
 use crate::mask::{MaskRequest, mask_of};
-use crate::model::{Change, Choice, Code, DeviceInfo, Error, Note, Result, Runtime};
+use crate::model::{Change, Code, DeviceInfo, Error, MaskTarget, Note, Result, Runtime};
 use crate::sort::CompactSort;
-use crate::text::some_of;
+use crate::text::abbreviated_list;
 
 pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
     let Context { runtime, node, env, prediction, .. } = context;
@@ -18,10 +18,10 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
     let overriding = ORDERS.into_iter().filter(|&name| name != ORDER && env.has(name));
     let pinned = cleared.without(overriding).with(HIERARCHY, Hierarchy::in_force(node, env).as_str()).with(ORDER, 1);
     // Pinning the order can change the numbers.
-    let base = predict(node, &env.changed(&pinned)).base;
+    let base = predict(node, &env.changed(&pinned)).unmasked;
 
     let entries = entries(wanted, &base)?;
-    let is_everything = entries.iter().copied().eq((0..base.len()).map(Choice::whole));
+    let is_everything = entries.iter().copied().eq((0..base.len()).map(MaskTarget::whole));
     let value = mask_of(entries);
     let mut change = if value.len() < mask::TOO_LONG {
         pinned.with(MASK, value)
@@ -40,15 +40,15 @@ pub(super) fn write(context: Context, wanted: &MaskRequest, cleared: Change) -> 
     };
     change = change.then(selector);
     if !DeviceInfo::are_same(wanted.devices.iter().copied(), &shown) {
-        let message = format!("Level Zero has no way to set an order: it will show {}", some_of(&shown));
-        change.notes.push(Note::warning(Code::ORDER_IGNORED, message).about(MASK));
+        let message = format!("Level Zero has no way to set an order: it will show {}", abbreviated_list(&shown));
+        change.notes.push(Note::warning(Code::ORDER_IGNORED, message).with_variable(MASK));
     }
     change.notes.extend(wanted.numbers_note("Level Zero's mask takes no UUIDs"));
     Ok(change)
 }
 
 /// In ascending order. A device that is only some of a numbered card is named by its tiles.
-fn entries(wanted: &MaskRequest, base: &[DeviceInfo]) -> Result<Vec<Choice>> {
+fn entries(wanted: &MaskRequest, base: &[DeviceInfo]) -> Result<Vec<MaskTarget>> {
     let mut entries = Vec::new();
     for device in &wanted.devices {
         let holds_it =
@@ -58,9 +58,11 @@ fn entries(wanted: &MaskRequest, base: &[DeviceInfo]) -> Result<Vec<Choice>> {
             _ => return Err(wanted.cannot_name(device)),
         };
         if base[at].identity() == device.identity() {
-            entries.push(Choice::whole(at));
+            entries.push(MaskTarget::whole(at));
         } else {
-            entries.extend(device.part.iter().chain(&device.tiles).map(|&tile| Choice { at, tile: Some(tile) }));
+            entries.extend(
+                device.part.iter().chain(&device.tiles).map(|&tile| MaskTarget { position: at, tile: Some(tile) }),
+            );
         }
     }
     entries.compact_sort();

@@ -5,7 +5,9 @@ use super::variables::{HIERARCHY, Hierarchy, MASKS, ORDERS};
 use super::{mask, variables};
 use crate::files::pci;
 use crate::mask::{Base, Number};
-use crate::model::{Choice, Code, DeviceInfo, Doubt, Env, Gpu, IntelGpu, Node, Prediction, Stage, Style, Uuid, Vendor};
+use crate::model::{
+    Code, DeviceInfo, Doubt, Env, Gpu, IntelGpu, MaskTarget, Node, Prediction, Stage, Uuid, UuidStyle, Vendor,
+};
 use crate::sort::CompactSort;
 
 struct FoundCard<'a> {
@@ -21,13 +23,13 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     let stage = env.first_of(&MASKS).map(|(variable, value)| mask::apply(&base, hierarchy, variable, value));
     let choices = match &stage {
         Some(stage) => stage.kept(),
-        None => (0..base.len()).map(Choice::whole).collect(),
+        None => (0..base.len()).map(MaskTarget::whole).collect(),
     };
 
     let mut kept_tiles = vec![Vec::new(); cards.len()];
     for choice in choices {
-        let owner = owners[choice.at];
-        match choice.tile.or(base[choice.at].part) {
+        let owner = owners[choice.position];
+        match choice.tile.or(base[choice.position].part) {
             Some(tile) => kept_tiles[owner].push(tile),
             None => kept_tiles[owner].extend(0..cards[owner].facts.tiles),
         }
@@ -41,7 +43,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     let counts_cards = hierarchy == Hierarchy::Composite;
     let hierarchy = Some(hierarchy.as_str());
     Prediction {
-        base,
+        unmasked: base,
         stages: stage.into_iter().collect(),
         visible,
         counts_cards,
@@ -98,11 +100,11 @@ fn doubts(node: &Node, env: &Env, hierarchy: Hierarchy, stage: Option<&Stage>) -
             pci::BY_PATH,
             hierarchy.as_str()
         );
-        doubts.push(Doubt::assumed(Code::HIERARCHY_ASSUMED, message).about(HIERARCHY));
+        doubts.push(Doubt::assumed(Code::HIERARCHY_ASSUMED, message).with_variable(HIERARCHY));
     }
     if let Some(stage) = stage.filter(|stage| mask::uses_binary(stage)) {
         let message = "Level Zero reads a `0b` number as binary only when built against glibc 2.38 or later";
-        doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(stage.variable));
+        doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(stage.variable));
     }
     doubts
 }
@@ -117,7 +119,7 @@ impl FoundCard<'_> {
         let sub_devices = if has_sub_devices { tiles.len() } else { 0 };
         let device = |part, tiles| {
             let uuid = self.uuid(part, sub_devices);
-            DeviceInfo { part, tiles, uuid, ..DeviceInfo::of(self.node, Vendor::Intel, self.gpu) }
+            DeviceInfo { part, tiles, uuid, ..DeviceInfo::from_gpu(self.node, Vendor::Intel, self.gpu) }
         };
         if !has_several {
             vec![device(None, Vec::new())]
@@ -140,6 +142,6 @@ impl FoundCard<'_> {
             bytes[8..11].copy_from_slice(&[pci.bus, pci.device, pci.function]);
         }
         bytes[15] = tile.map_or(0, |tile| tile as u8 + 1);
-        Uuid::new(Style::Plain, bytes)
+        Uuid::new(UuidStyle::Plain, bytes)
     }
 }

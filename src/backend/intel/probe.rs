@@ -3,7 +3,7 @@
 
 use std::ffi::c_void;
 
-use crate::model::{DeviceInfo, Node, PciAddress, Style, Uuid, Vendor};
+use crate::model::{DeviceInfo, Node, PciAddress, Uuid, UuidStyle, Vendor};
 use crate::probe::{Library, Listing, Probed, c_text, call, handles, status, succeeded};
 
 type Handle = *mut c_void;
@@ -121,7 +121,7 @@ fn describe(ze: &Library, device: Handle) -> Probed<Option<DeviceInfo>> {
         pci: if has_address { PciAddress::new(domain, bus, slot, function) } else { None },
         part: tile(&own),
         tiles,
-        uuid: Uuid::new(Style::Plain, own.uuid),
+        uuid: Uuid::new(UuidStyle::Plain, own.uuid),
         name: c_text(&own.name),
         ..DeviceInfo::default()
     }))

@@ -14,7 +14,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     let has_links = matches!(search, Search::Links(_));
     let mut found = Vec::new();
     let mut telemetry = Telemetry::default();
-    for at in node.span_of(Vendor::Intel) {
+    for at in node.card_range(Vendor::Intel) {
         let card = &mut node.cards[at];
         card.excluded = has_links && is_behind_vmd(card.pci);
         let mut files = CardFiles::new(reader, &mut node.doubts, card);

@@ -2,7 +2,7 @@
 
 use crate::files::{ReadError, Reader, pci};
 use crate::model::{Doubt, PciAddress, Serial};
-use crate::text::{decimal, hex};
+use crate::text::{parse_decimal, parse_hex};
 
 const TELEMETRY: &str = "/sys/class/intel_pmt";
 const SERIAL_GUID: u64 = 0x41fe79a5;
@@ -21,7 +21,7 @@ fn found<T>(path: &str, outcome: Result<T, ReadError>) -> Found<T> {
 
 /// An Arc A or Flex card has one under the out-of-tree i915.
 pub(super) fn firmware_serial(reader: &mut Reader, path: &str) -> Found<Serial> {
-    let id = found(path, reader.value(path, |text| hex(text.trim_start_matches("0x"))))?;
+    let id = found(path, reader.value(path, |text| parse_hex(text.trim_start_matches("0x"))))?;
     Ok(id.map(|id| Serial { bytes: id.to_le_bytes(), sources: usize::MAX }))
 }
 
@@ -35,10 +35,10 @@ impl Telemetry {
         let numbers = self.nodes_of(reader, card).unwrap_or_default();
         let Some(first) = numbers.first() else { return Ok(None) };
         let [guid, offset, data] = ["guid", "offset", "telem"].map(|file| format!("{TELEMETRY}/telem{first}/{file}"));
-        if found(&guid, reader.value(&guid, |text| hex(text.strip_prefix("0x")?)))? != Some(SERIAL_GUID) {
+        if found(&guid, reader.value(&guid, |text| parse_hex(text.strip_prefix("0x")?)))? != Some(SERIAL_GUID) {
             return Ok(None);
         }
-        let Some(offset) = found(&offset, reader.value(&offset, decimal::<u32>))? else { return Ok(None) };
+        let Some(offset) = found(&offset, reader.value(&offset, parse_decimal::<u32>))? else { return Ok(None) };
         let bytes = found(&data, reader.read_word(&data, SERIAL_AT + u64::from(offset)))?;
         Ok(bytes.map(|bytes| Serial { bytes, sources: numbers.len() }))
     }

@@ -80,10 +80,10 @@ pub(super) fn override_doubt(env: &Env, are_max: &[bool]) -> Option<Doubt> {
         _ => env.first_of(&LOADER_OVERRIDES)?,
     };
     let message = format!("{name} is {}, and only Level Zero knows which devices that leaves", quoted(value));
-    Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).about(name))
+    Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name))
 }
 
-pub(super) fn lethal_variable(env: &Env) -> Option<&'static str> {
+pub(super) fn crashing_variable(env: &Env) -> Option<&'static str> {
     if let Some((name, _)) = env.first_of(&MASKS).filter(|(_, value)| mask::can_crash(value)) {
         return Some(name);
     }

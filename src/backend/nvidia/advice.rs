@@ -18,21 +18,24 @@ pub(super) fn bad_order(Context { env, prediction, .. }: Context) -> Option<Note
     } else {
         typed.contains("FAST").then_some(BY_SPEED)
     };
-    let (severity, outcome) =
-        if prediction.is_refused { (Severity::Error, ", and will not start") } else { (Severity::Warning, "") };
+    let (severity, outcome) = if prediction.has_invalid_device_order {
+        (Severity::Error, ", and will not start")
+    } else {
+        (Severity::Warning, "")
+    };
     let rule = format!("CUDA knows only {BY_ADDRESS} and {BY_SPEED}, exactly so{outcome}");
     Some(Note { severity, ..bad_value(ORDER, value, &rule, meant) })
 }
 
 pub(super) fn container_grant(env: &Env) -> Option<Note> {
     let message = format!("{CONTAINER_GRANT} tells a container runtime what to grant; CUDA itself does not read it");
-    env.has(CONTAINER_GRANT).then(|| Note::info(Code::IGNORED_VARIABLE, message).about(CONTAINER_GRANT))
+    env.has(CONTAINER_GRANT).then(|| Note::info(Code::IGNORED_VARIABLE, message).with_variable(CONTAINER_GRANT))
 }
 
 /// The prediction's doubt about the order, with its cure.
 pub(super) fn unknown_order(prediction: &Prediction) -> Option<Note> {
     let doubt = prediction.doubts.iter().find(|doubt| doubt.note.code == Code::ORDER_UNKNOWN)?;
-    Some(doubt.note.clone().fixed_by(Change::default().with(ORDER, BY_ADDRESS)))
+    Some(doubt.note.clone().with_fix(Change::default().with(ORDER, BY_ADDRESS)))
 }
 
 /// The instances of a card under MIG divide its limit among them.

@@ -4,7 +4,7 @@ use super::{CONTROL, GPUS, MODPROBE, PROC, UNIFIED_MEMORY};
 use crate::files::{Reader, pci};
 use crate::model::{Access, Blocker, Code, Doubt, Gpu, Node, Note, Startup};
 use crate::sort::CompactSort;
-use crate::text::some_of;
+use crate::text::abbreviated_list;
 
 /// Each usable device node must belong to exactly one listed GPU.
 pub(super) fn check_minors(reader: &mut Reader, node: &mut Node) {
@@ -14,7 +14,7 @@ pub(super) fn check_minors(reader: &mut Reader, node: &mut Node) {
     // Listing /dev is slow, and needless if every card's minor is known.
     let may_have_other = minors.len() < node.gpus.len() || minors.is_empty();
     let has_other = may_have_other && has_other_node(reader, &minors);
-    if node.is_settled() && (has_other || has_repeat || node.gpus.is_empty()) {
+    if node.are_gpus_known() && (has_other || has_repeat || node.gpus.is_empty()) {
         let message = format!("{GPUS} does not match the device nodes in /dev");
         node.doubts.push(Doubt::unknown(Code::BAD_KERNEL_FILE, message));
     }
@@ -46,7 +46,7 @@ pub(super) fn check_shared_nodes(reader: &mut Reader, node: &mut Node) {
         let note = barred_note(UNIFIED_MEMORY, unified_memory, "CUDA cannot start");
         node.blocker = Some(Blocker { note, startup: Startup::Fails });
     } else if may_be_made && !missing.is_empty() {
-        let message = format!("NVIDIA's libraries may yet create the missing {}", some_of(missing));
+        let message = format!("NVIDIA's libraries may yet create the missing {}", abbreviated_list(missing));
         node.doubts.push(Doubt::unknown(Code::MISSING_DEVICE_NODE, message));
     } else if may_be_made && has_gpu {
         let message = format!("{UNIFIED_MEMORY} is missing, and is assumed to be made on first use, as it usually is");

@@ -2,7 +2,7 @@
 
 use super::{BY_ADDRESS, BY_SPEED, CUDA, ORDER};
 use crate::mask::{Base, Number, by_number, by_unique_uuid, noting_repeats, pieces, scan};
-use crate::model::{Chosen, DeviceInfo, Effect, Env, Grammar, Reading, Runtime, Stage, Uuid};
+use crate::model::{DeviceInfo, Effect, Env, Grammar, Interpretation, Runtime, Stage, TargetSet, Uuid};
 
 /// The driver takes a longer value for unset.
 const LONGEST: usize = 2624;
@@ -48,10 +48,10 @@ pub(super) fn is_by_uuid(mask: &[u8]) -> bool {
 
 pub(super) fn apply(shown: &[DeviceInfo], mask: &[u8]) -> Stage {
     let entries = Entries::new(shown, mask);
-    let mut chosen = Chosen::among(shown.len());
+    let mut chosen = TargetSet::new(shown.len());
     let read = |entry: &[u8]| match noting_repeats(entries.read(entry), &mut chosen) {
-        device @ Reading::Device(_) => (device, Effect::Keeps),
-        repeat @ Reading::Repeat(_) => (repeat, Effect::Crashes),
+        device @ Interpretation::Device(_) => (device, Effect::Keeps),
+        repeat @ Interpretation::Repeat(_) => (repeat, Effect::Crashes),
         other => (other, Effect::EndsList),
     };
     let tokens = (mask.len() <= LONGEST).then(|| scan(mask, 0..mask.len(), read));
@@ -75,17 +75,17 @@ impl Entries {
         }
     }
 
-    pub(super) fn read(&self, entry: &[u8]) -> Reading {
+    pub(super) fn read(&self, entry: &[u8]) -> Interpretation {
         match (self, number(entry)) {
-            _ if entry.is_empty() => Reading::Empty,
+            _ if entry.is_empty() => Interpretation::Empty,
             (Self::Numbers(count), Some(number)) => by_number(number.into(), *count),
-            (Self::Numbers(_), None) if Uuid::has_prefix(entry) => Reading::OtherKind,
-            (Self::Numbers(_), None) => Reading::Invalid,
-            (Self::Uuids(_), Some(..0)) => Reading::Negative,
-            (Self::Uuids(_), Some(_)) => Reading::OtherKind,
+            (Self::Numbers(_), None) if Uuid::has_prefix(entry) => Interpretation::OtherKind,
+            (Self::Numbers(_), None) => Interpretation::Invalid,
+            (Self::Uuids(_), Some(..0)) => Interpretation::Negative,
+            (Self::Uuids(_), Some(_)) => Interpretation::OtherKind,
             (Self::Uuids(uuids), None) => match uuid_digits(entry) {
                 Some(digits) => by_unique_uuid(uuids, |uuid| uuid.starts_with(&digits)),
-                None => Reading::Invalid,
+                None => Interpretation::Invalid,
             },
         }
     }

@@ -4,7 +4,7 @@ use super::mask;
 use crate::backend::Context;
 use crate::model::{DeviceInfo, Node, Uuid, Vendor};
 use crate::probe::{Listing, Reply};
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 /// As `cuDriverGetVersion` gives them.
 pub(super) const R550: u32 = 12040;
@@ -17,7 +17,7 @@ pub(super) fn names(node: &Node, entry: &[u8], device: &DeviceInfo) -> bool {
     let typed = fields.next().unwrap_or_default().replace('-', "");
     let digits: String = typed.chars().take_while(char::is_ascii_hexdigit).take(mask::UUID_DIGITS).collect();
     let card = node.gpus.iter().find(|gpu| gpu.pci == device.pci).and_then(|gpu| gpu.uuid);
-    let fits = |(typed, known): (&str, Option<u32>)| known.is_none() || decimal(typed) == known;
+    let fits = |(typed, known): (&str, Option<u32>)| known.is_none() || parse_decimal(typed) == known;
     let is_own = device.uuid.is_some_and(|uuid| uuid.bytes_in_hex().starts_with(&digits));
     let is_on_card = device.is_mig_instance() && card.is_none_or(|uuid| uuid.bytes_in_hex().starts_with(&digits));
     is_own || is_on_card && fields.zip([device.part, device.instance]).all(fits)
@@ -51,7 +51,7 @@ pub(super) fn spares(context: Context, reply: &Reply) -> Vec<DeviceInfo> {
     for device in &mut devices {
         device.index = device.pci.and_then(|pci| node.index(Vendor::Nvidia, pci));
         if let Some(gpu) = node.gpu(device.pci, None) {
-            device.learn_from(gpu);
+            device.copy_kernel_details(gpu);
         }
     }
     devices

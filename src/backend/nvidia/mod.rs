@@ -19,7 +19,7 @@ pub(crate) use links::links;
 pub(crate) use mig::may_support_mig;
 
 use super::{Descriptor, Mask};
-use crate::backend::{Backend, Clue, Context, Revision};
+use crate::backend::{Backend, Context, DriverState, Revision};
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Vendor};
@@ -52,14 +52,14 @@ static DESCRIPTOR: Descriptor = Descriptor {
     drivers: &[DRIVER],
     module_loader: Some(MODPROBE),
     masks: &[Mask::new(CUDA, &[Runtime::Cuda])],
-    plain_mask: Some(CUDA),
+    main_mask: Some(CUDA),
     quda_masks: &[CUDA],
-    modifiers: &[ORDER, MODALITY, MPS_PIPES, CONTAINER_GRANT],
+    other_variables: &[ORDER, MODALITY, MPS_PIPES, CONTAINER_GRANT],
     spellings: &[
         Spelling::visible_devices(CUDA, "CUDA"),
         Spelling { meant: ORDER, head: "CUDA", tails: &["DEVICE_ORDER"] },
     ],
-    library_cure: "it comes with NVIDIA's driver, and a container gets it by Docker's --gpus with the `compute` \
+    missing_library_advice: "it comes with NVIDIA's driver, and a container gets it by Docker's --gpus with the `compute` \
                    capability, or by Apptainer's --nv",
     ..Descriptor::EMPTY
 };
@@ -71,8 +71,8 @@ impl Backend for Nvidia {
         &DESCRIPTOR
     }
 
-    fn detect(&self, reader: &mut Reader, clue: Clue) -> bool {
-        read::detect(reader, clue)
+    fn detect(&self, reader: &mut Reader, driver_state: DriverState) -> bool {
+        read::detect(reader, driver_state)
     }
 
     fn read(&self, reader: &mut Reader, node: &mut Node, env: &Env) {

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use super::WSL_LIBRARIES;
-use crate::model::{DeviceInfo, PciAddress, Style, Uuid, Vendor};
+use crate::model::{DeviceInfo, PciAddress, Uuid, UuidStyle, Vendor};
 use crate::probe::{Library, Listing, NvmlCard, NvmlQuestion, Probed, Reply, c_text, call, plausible};
 
 type Handle = *mut c_void;
@@ -154,7 +154,7 @@ fn read_slot(nvml: &Library, card: Handle, slot: u32) -> Probed<DeviceInfo> {
     call!(nvml, nvmlDeviceGetUUID(device => Handle, name.as_mut_ptr() => *mut u8, 96 => u32))?;
     call!(nvml, nvmlDeviceGetGpuInstanceId(device => Handle, &mut part => *mut u32))?;
     call!(nvml, nvmlDeviceGetComputeInstanceId(device => Handle, &mut instance => *mut u32))?;
-    let uuid = c_text(&name).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == Style::Mig);
+    let uuid = c_text(&name).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == UuidStyle::Mig);
     let uuid = uuid.ok_or(Reply::Failed("a MIG instance has no UUID".into()))?;
     Ok(DeviceInfo { uuid: Some(uuid), part: Some(part), instance: Some(instance), ..DeviceInfo::default() })
 }

@@ -2,21 +2,21 @@
 
 use super::mask::Order;
 use super::{BY_ADDRESS, CUDA, MODALITY, ORDER, mask};
-use crate::model::{Code, DeviceInfo, Doubt, Env, Node, Prediction, Reading, Stage, Token, Vendor};
-use crate::text::{is_digits, quoted, some_of};
+use crate::model::{Code, DeviceInfo, Doubt, Env, Interpretation, Node, Prediction, Stage, Token, Vendor};
+use crate::text::{abbreviated_list, is_digits, quoted};
 
 /// Identical GPUs did not come in PCI order on driver 367. From this one on they do.
 const FIRST_ORDERLY_DRIVER: u32 = 470;
 
 pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
-    let base = DeviceInfo::granted(node, Vendor::Nvidia);
+    let base = DeviceInfo::accessible(node, Vendor::Nvidia);
     let stage = env.get(CUDA).map(|value| mask::apply(&base, value));
     let visible: Vec<DeviceInfo> = match &stage {
         Some(stage) => stage.output().into_iter().map(|at| base[at].clone()).collect(),
         None => base.clone(),
     };
     // With no GPU to open, cuInit says "no device" before it looks at any variable.
-    let is_refused = Order::of(env) == Order::Refused && (!base.is_empty() || !node.is_settled());
+    let is_refused = Order::of(env) == Order::Refused && (!base.is_empty() || !node.are_gpus_known());
 
     let mut doubts = Vec::new();
     if !is_refused && node.blocker.is_none() && !base.is_empty() {
@@ -27,7 +27,8 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
             doubts.extend(gap_doubt(node, env.get(CUDA).is_some_and(mask::is_by_uuid)));
         }
         // An instance takes a number of its own, and answers to `GPU-` too.
-        let is_lost = |token: &Token| matches!(token.reading, Reading::UnknownUuid | Reading::OutOfRange(_));
+        let is_lost =
+            |token: &Token| matches!(token.interpretation, Interpretation::UnknownUuid | Interpretation::OutOfRange(_));
         if may_hide_instances(node) && (!visible.is_empty() || stage.iter().flat_map(Stage::tokens).any(is_lost)) {
             let message =
                 "the driver's list of MIG instances is hidden, as in some containers, so MIG is assumed to be off";
@@ -37,7 +38,14 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
             doubts.extend(uuid_doubt(node, stage, &base).or_else(|| version_doubt(stage)));
         }
     }
-    Prediction { base, stages: stage.into_iter().collect(), visible, is_refused, doubts, ..Prediction::default() }
+    Prediction {
+        unmasked: base,
+        stages: stage.into_iter().collect(),
+        visible,
+        has_invalid_device_order: is_refused,
+        doubts,
+        ..Prediction::default()
+    }
 }
 
 /// What may make the devices others than they seem. `granted` is how many GPUs the process may use.
@@ -61,12 +69,13 @@ pub(super) fn gap_doubt(node: &Node, is_by_uuid: bool) -> Option<Doubt> {
     if names().any(is_coherent) && !names().all(is_coherent) {
         let message =
             format!("the node has both coherent GPUs and PCIe cards, and CUDA may show only one kind, by {MODALITY}");
-        return Some(Doubt::unknown(Code::MIXED_COHERENCY, message).about(MODALITY));
+        return Some(Doubt::unknown(Code::MIXED_COHERENCY, message).with_variable(MODALITY));
     }
     if is_by_uuid || granted().all(|gpu| gpu.uuid.is_none()) {
         return None;
     }
-    let unread = some_of(granted().filter(|gpu| gpu.uuid.is_none() && gpu.nvidia.is_some()).filter_map(|gpu| gpu.pci));
+    let unread =
+        abbreviated_list(granted().filter(|gpu| gpu.uuid.is_none() && gpu.nvidia.is_some()).filter_map(|gpu| gpu.pci));
     let message = format!("the driver has the other GPUs' UUIDs but none for {unread}, which may have failed to start");
     (!unread.is_empty()).then(|| Doubt::unknown(Code::UUID_UNREAD, message))
 }
@@ -82,13 +91,13 @@ fn order_doubt(node: &Node) -> Option<Doubt> {
     let Some(model) = models.next().flatten().filter(|&first| models.all(|model| model == Some(first))) else {
         let message = "the GPUs are not all of one model, and CUDA puts the fastest first, so its numbers need not be \
                        nvidia-smi's";
-        return Some(Doubt::unknown(Code::ORDER_UNKNOWN, message).about(ORDER));
+        return Some(Doubt::unknown(Code::ORDER_UNKNOWN, message).with_variable(ORDER));
     };
     if !model.contains(&None) && node.nvidia_driver.is_some_and(|driver| driver >= FIRST_ORDERLY_DRIVER) {
         return None;
     }
     let message = format!("identical GPUs are assumed to come in PCI order; {ORDER}={BY_ADDRESS} makes it certain");
-    Some(Doubt::assumed(Code::ORDER_ASSUMED, message).about(ORDER))
+    Some(Doubt::assumed(Code::ORDER_ASSUMED, message).with_variable(ORDER))
 }
 
 /// A client joins a running daemon by itself, and its numbers then count in the daemon's own shorter list.
@@ -111,10 +120,10 @@ fn may_hide_instances(node: &Node) -> bool {
 fn uuid_doubt(node: &Node, stage: &Stage, shown: &[DeviceInfo]) -> Option<Doubt> {
     for token in stage.tokens() {
         let entry = stage.text(token);
-        let is_open = match (token.reading, mask::uuid_digits(entry)) {
-            (Reading::Device(_) | Reading::Repeat(_), Some(digits)) => digits.len() < mask::UUID_DIGITS,
-            (Reading::Invalid, _) => entry.starts_with(b"MIG-GPU-") && mask::is_by_uuid(&stage.value),
-            (reading, _) => reading == Reading::UnknownUuid,
+        let is_open = match (token.interpretation, mask::uuid_digits(entry)) {
+            (Interpretation::Device(_) | Interpretation::Repeat(_), Some(digits)) => digits.len() < mask::UUID_DIGITS,
+            (Interpretation::Invalid, _) => entry.starts_with(b"MIG-GPU-") && mask::is_by_uuid(&stage.value),
+            (reading, _) => reading == Interpretation::UnknownUuid,
         };
         if is_open && entry.starts_with(b"MIG-") && may_hide_instances(node) {
             let message = format!("only the driver knows whether {} exists", quoted(entry));
@@ -122,7 +131,7 @@ fn uuid_doubt(node: &Node, stage: &Stage, shown: &[DeviceInfo]) -> Option<Doubt>
         }
         if is_open && shown.iter().any(|device| device.uuid.is_none()) {
             let message = format!("{} may name a GPU whose UUID the driver has not read yet", quoted(entry));
-            return Some(Doubt::unknown(Code::UUID_UNREAD, message).about(CUDA));
+            return Some(Doubt::unknown(Code::UUID_UNREAD, message).with_variable(CUDA));
         }
     }
     None
@@ -130,5 +139,5 @@ fn uuid_doubt(node: &Node, stage: &Stage, shown: &[DeviceInfo]) -> Option<Doubt>
 
 fn version_doubt(stage: &Stage) -> Option<Doubt> {
     let message = format!("drivers before 575 may read {} otherwise", mask::version_difference(&stage.value)?);
-    Some(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(CUDA))
+    Some(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(CUDA))
 }

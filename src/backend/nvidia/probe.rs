@@ -3,7 +3,7 @@
 
 use super::{WSL_LIBRARIES, nvml};
 use crate::backend::Context;
-use crate::model::{Code, DeviceInfo, Node, PciAddress, Style, Uuid, Vendor};
+use crate::model::{Code, DeviceInfo, Node, PciAddress, Uuid, UuidStyle, Vendor};
 use crate::probe::{Library, Listing, Probed, c_text, call, plausible, status, succeeded};
 
 const LIBRARY: &str = "libcuda.so";
@@ -17,7 +17,7 @@ const MIG: &str = "mig";
 pub(super) fn hint(Context { node, prediction, .. }: Context) -> Option<&'static str> {
     let has_instances = node.cards_of(Vendor::Nvidia).iter().any(|card| !card.parts.is_empty());
     let may_have_instances =
-        !node.is_settled() || prediction.all_doubts(node).any(|doubt| doubt.note.code == Code::MIG_ENABLED);
+        !node.are_gpus_known() || prediction.all_doubts(node).any(|doubt| doubt.note.code == Code::MIG_ENABLED);
     (has_instances || may_have_instances).then_some(MIG)
 }
 
@@ -87,7 +87,7 @@ fn describe(cuda: &Library, ordinal: u32) -> Probed<DeviceInfo> {
     Ok(DeviceInfo {
         vendor: Some(Vendor::Nvidia),
         pci: c_text(&address).and_then(|text| PciAddress::parse(&text)),
-        uuid: Uuid::new(Style::Nvidia, bytes),
+        uuid: Uuid::new(UuidStyle::Nvidia, bytes),
         name: c_text(&name),
         ..DeviceInfo::default()
     })
@@ -101,8 +101,8 @@ pub(super) fn identify(node: &Node, device: &mut DeviceInfo) {
         }
     } else if let (Some(pci), Some(uuid)) = (device.pci, &mut device.uuid) {
         // CUDA's bytes do not say that they are an instance's, but another UUID on a split card must be.
-        if node.is_split(Vendor::Nvidia, pci) {
-            uuid.style = Style::Mig;
+        if node.has_parts(Vendor::Nvidia, pci) {
+            uuid.style = UuidStyle::Mig;
         }
     }
 }

@@ -4,23 +4,23 @@ use std::sync::Arc;
 
 use super::mask::Order;
 use super::{CONTROL, CUDA, DRIVER, GPUS, MPS_PIPES, PROC, VERSION, device_nodes, mask};
-use crate::backend::Clue;
+use crate::backend::DriverState;
 use crate::files::{LOCAL, ReadError, Reader, pci};
-use crate::model::{Access, Code, Doubt, Env, Gpu, Node, NvidiaGpu, PciAddress, Style, Uuid, Vendor};
-use crate::text::{decimal, some_of};
+use crate::model::{Access, Code, Doubt, Env, Gpu, Node, NvidiaGpu, PciAddress, Uuid, UuidStyle, Vendor};
+use crate::text::{abbreviated_list, parse_decimal};
 
 /// The driver makes this folder whether or not MIG is on.
 fn mig_folder(minor: u32) -> String {
     format!("{PROC}/capabilities/gpu{minor}/mig")
 }
 
-pub(super) fn detect(reader: &mut Reader, clue: Clue) -> bool {
-    match clue {
+pub(super) fn detect(reader: &mut Reader, driver_state: DriverState) -> bool {
+    match driver_state {
         // The module is often loaded where there is no card.
-        Clue::IdleDriver => reader.list(GPUS).is_ok_and(|gpus| !gpus.is_empty()),
+        DriverState::IdleDriver => reader.list(GPUS).is_ok_and(|gpus| !gpus.is_empty()),
         // gVisor has the driver's folder in /proc, but no list of GPUs in it.
-        Clue::NoDriver => reader.exists(PROC) && reader.list(GPUS) != Ok(Vec::new()),
-        Clue::NoVendor => reader.exists(CONTROL) && !is_module_loaded(reader) || is_jetson(reader),
+        DriverState::NoDriver => reader.exists(PROC) && reader.list(GPUS) != Ok(Vec::new()),
+        DriverState::NoVendor => reader.exists(CONTROL) && !is_module_loaded(reader) || is_jetson(reader),
     }
 }
 
@@ -51,7 +51,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     for &pci in &listed {
         node.card_mut(Vendor::Nvidia, pci);
     }
-    for at in node.span_of(Vendor::Nvidia) {
+    for at in node.card_range(Vendor::Nvidia) {
         let pci = node.cards[at].pci;
         // A container's hook leaves only the granted GPUs in the folder.
         let is_listed = listed.contains(&pci);
@@ -67,7 +67,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     let goes_by_speed = Order::of(env) != Order::ByAddress && !env.get(CUDA).is_some_and(mask::is_by_uuid);
     if goes_by_speed && has_several_of_one_name(node) {
         read_models(reader, node);
-        node.nvidia_driver = reader.value(VERSION, |version| decimal(version.split('.').next()?)).ok();
+        node.nvidia_driver = reader.value(VERSION, |version| parse_decimal(version.split('.').next()?)).ok();
     }
 }
 
@@ -115,9 +115,9 @@ fn parse(text: &str) -> Option<Information> {
         field.get_or_insert(value.trim_ascii());
     }
     Some(Information {
-        minor: decimal(minor?)?,
+        minor: parse_decimal(minor?)?,
         is_excluded: excluded.or(blacklisted).filter(|word| ["Yes", "No"].contains(word)).map(|word| word == "Yes"),
-        uuid: uuid.and_then(Uuid::parse).filter(|uuid| uuid.style == Style::Nvidia),
+        uuid: uuid.and_then(Uuid::parse).filter(|uuid| uuid.style == UuidStyle::Nvidia),
         name: model.filter(|&name| name != "Unknown" && !name.is_empty() && pci::is_name(name)).map(Arc::from),
     })
 }
@@ -165,7 +165,8 @@ fn read_mig(reader: &mut Reader, node: &mut Node) {
     for at in denied {
         read_instances(reader, node, at);
     }
-    let message = format!("MIG splits {}, and only the driver knows which instances a process gets", some_of(split));
+    let message =
+        format!("MIG splits {}, and only the driver knows which instances a process gets", abbreviated_list(split));
     node.doubts.push(Doubt::unknown(Code::MIG_ENABLED, message));
 }
 
@@ -182,7 +183,7 @@ fn read_instances(reader: &mut Reader, node: &mut Node, at: usize) -> Option<Pci
         Err(error) if is_granted && error != ReadError::Missing => node.doubts.push(error.unknown(&path)),
         Err(_) => {}
     }
-    node.is_split(Vendor::Nvidia, pci).then_some(pci)
+    node.has_parts(Vendor::Nvidia, pci).then_some(pci)
 }
 
 fn has_several_of_one_name(node: &Node) -> bool {

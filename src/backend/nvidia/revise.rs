@@ -8,9 +8,9 @@ use super::mask::{self, Entries};
 use super::mig::{R550, R570, names};
 use super::probe::INIT_REFUSED;
 use crate::backend::{Context, Revision};
-use crate::model::{Change, Code, DeviceInfo, Effect, Note, Prediction, Reading, Severity, Stage, Token};
+use crate::model::{Change, Code, DeviceInfo, Effect, Interpretation, Note, Prediction, Severity, Stage, Token};
 use crate::probe::{Listing, Reply};
-use crate::text::{counted_or_no, is_printable, quoted, some_of};
+use crate::text::{abbreviated_list, count_of_or_no, is_printable, quoted};
 
 pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     let Context { node, prediction, .. } = context;
@@ -18,7 +18,7 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     let (visible, (stage, note)) = match reply {
         Reply::Failed(why) if why == INIT_REFUSED && !prediction.fails(node) => (Vec::new(), blame_repeat(stage)?),
         Reply::Listed(Listing { devices, version, .. }) => {
-            if node.is_settled() && DeviceInfo::are_same(devices, &prediction.visible) {
+            if node.are_gpus_known() && DeviceInfo::are_same(devices, &prediction.visible) {
                 return None;
             }
             (devices.clone(), Match { context, stage, devices, version: *version }.revised_stage())
@@ -26,7 +26,7 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
         _ => return None,
     };
     let prediction =
-        Prediction { base: prediction.base.clone(), stages: vec![stage], visible, ..Prediction::default() };
+        Prediction { unmasked: prediction.unmasked.clone(), stages: vec![stage], visible, ..Prediction::default() };
     Some(Revision { prediction, note })
 }
 
@@ -43,10 +43,10 @@ impl Match<'_> {
         let Some(keepers) = self.keepers() else {
             let message =
                 format!("CUDA shows devices that {CUDA} does not name, as old drivers do after a bad MIG entry");
-            let note = Note::warning(Code::MASK_IGNORED, message).about(CUDA);
+            let note = Note::warning(Code::MASK_IGNORED, message).with_variable(CUDA);
             return (Stage { tokens: None, ..self.stage.clone() }, Some(note));
         };
-        let entries = Entries::new(&self.context.prediction.base, &self.stage.value);
+        let entries = Entries::new(&self.context.prediction.unmasked, &self.stage.value);
         let (mut tokens, mut unused, mut ending) = (Vec::new(), Vec::new(), None);
         let mut has_ended = false;
         for (at, token) in self.stage.tokens().iter().enumerate() {
@@ -56,7 +56,7 @@ impl Match<'_> {
             tokens.push(if let Ok(ordinal) = keepers.binary_search(&at) {
                 Token::described(span, Effect::Keeps, format!("keeps {}", self.devices[ordinal]))
             } else if has_ended {
-                Token::new(span, Reading::Unread, Effect::Skipped)
+                Token::new(span, Interpretation::Unread, Effect::Skipped)
             } else if is_past_the_last && self.fails_whatever_is_there(entry, reading) {
                 has_ended = true;
                 Token::new(span, reading, Effect::EndsList)
@@ -73,7 +73,7 @@ impl Match<'_> {
         } else {
             Some(self.unused_note(&unused))
         };
-        let summary = format!("itself shows {}", counted_or_no(self.devices.len(), "device"));
+        let summary = format!("itself shows {}", count_of_or_no(self.devices.len(), "device"));
         (Stage { tokens: Some(tokens), summary: Some(summary), ..self.stage.clone() }, note)
     }
 
@@ -99,9 +99,9 @@ impl Match<'_> {
         let is_split = |device: &DeviceInfo| device.card(node).is_some_and(|card| !node.cards[card].parts.is_empty());
         let Some(Ok(number)) = mask::number(entry).map(usize::try_from) else { return false };
         if self.is_before(R550) {
-            prediction.base.get(number).is_some_and(is_split)
+            prediction.unmasked.get(number).is_some_and(is_split)
         } else {
-            number >= prediction.base.iter().filter(|device| !is_split(device)).count()
+            number >= prediction.unmasked.iter().filter(|device| !is_split(device)).count()
         }
     }
 
@@ -109,11 +109,11 @@ impl Match<'_> {
         self.version.is_some_and(|version| version < release)
     }
 
-    fn fails_whatever_is_there(&self, entry: &[u8], reading: Reading) -> bool {
+    fn fails_whatever_is_there(&self, entry: &[u8], reading: Interpretation) -> bool {
         match reading {
-            Reading::Negative | Reading::Empty | Reading::OtherKind => true,
-            Reading::Invalid => !entry.starts_with(b"MIG-GPU-"),
-            Reading::OutOfRange(_) => self.context.node.is_settled(),
+            Interpretation::Negative | Interpretation::Empty | Interpretation::OtherKind => true,
+            Interpretation::Invalid => !entry.starts_with(b"MIG-GPU-"),
+            Interpretation::OutOfRange(_) => self.context.node.are_gpus_known(),
             _ => false,
         }
     }
@@ -125,14 +125,14 @@ impl Match<'_> {
     }
 
     fn unused_note(&self, unused: &[&Token]) -> Note {
-        let entries = some_of(unused.iter().map(|token| quoted(self.stage.text(token))));
+        let entries = abbreviated_list(unused.iter().map(|token| quoted(self.stage.text(token))));
         let why = if self.is_before(R570) {
             ": before driver R570, a process that uses a MIG instance gets that one device alone"
         } else {
             ""
         };
         let message = format!("CUDA leaves {entries} in {CUDA} unused{why}");
-        Note::warning(Code::MIG_ENABLED, message).about(CUDA).marked(unused[0].span.clone(), "unused")
+        Note::warning(Code::MIG_ENABLED, message).with_variable(CUDA).with_span(unused[0].span.clone(), "unused")
     }
 
     fn ending_note(&self, token: &Token) -> Note {
@@ -144,7 +144,7 @@ impl Match<'_> {
             quoted(self.stage.text(token))
         );
         let severity = if self.devices.is_empty() { Severity::Error } else { Severity::Warning };
-        Note::new(severity, code, message).about(CUDA).marked(token.span.clone(), "the list ends here")
+        Note::new(severity, code, message).with_variable(CUDA).with_span(token.span.clone(), "the list ends here")
     }
 }
 
@@ -159,7 +159,7 @@ fn blame_repeat(stage: &Stage) -> Option<(Stage, Option<Note>)> {
         let (entry, span) = (stage.text(token), token.span.clone());
         let is_repeat = distinct.iter().any(|earlier| is_same(earlier, entry));
         tokens.push(match (culprit, is_repeat) {
-            (Some(_), _) => Token::new(span, Reading::Unread, Effect::Skipped),
+            (Some(_), _) => Token::new(span, Interpretation::Unread, Effect::Skipped),
             (None, true) => Token::described(span, Effect::Crashes, "repeats an earlier entry"),
             (None, false) => Token::described(span, Effect::Keeps, "names a device"),
         });
@@ -173,6 +173,7 @@ fn blame_repeat(stage: &Stage) -> Option<(Stage, Option<Note>)> {
     let fixed = distinct.join(&b',');
     let fix = is_printable(&fixed).then(|| Change::default().with(CUDA, String::from_utf8_lossy(&fixed)));
     let message = format!("{CUDA}: {} names a GPU a second time, so CUDA does not start", quoted(stage.text(culprit)));
-    let note = Note::error(Code::REPEATED_DEVICE, message).about(CUDA).marked(culprit.span.clone(), "a repeat");
-    Some((Stage { tokens: Some(tokens), ..stage.clone() }, Some(note.fixed_by(fix))))
+    let note =
+        Note::error(Code::REPEATED_DEVICE, message).with_variable(CUDA).with_span(culprit.span.clone(), "a repeat");
+    Some((Stage { tokens: Some(tokens), ..stage.clone() }, Some(note.with_fix(fix))))
 }

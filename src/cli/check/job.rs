@@ -11,8 +11,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::line::Line;
 use super::scan::{Found, scan};
 use super::verdict::MOST_NAMED;
-use crate::model::{Error, Result, Style, Uuid, keys_collide};
-use crate::text::{is_digits, readable};
+use crate::model::{Error, Result, Uuid, UuidStyle, keys_collide};
+use crate::text::{escaped_keeping_letters, is_digits};
 
 const BUFFER: usize = 64 << 10;
 
@@ -66,7 +66,7 @@ pub(super) struct Texts {
 impl Texts {
     fn id(&mut self, text: &str) -> TextId {
         self.ids.get(text).copied().unwrap_or_else(|| {
-            let (id, shown) = (TextId(self.all.len() as u32), Rc::<str>::from(readable(text)));
+            let (id, shown) = (TextId(self.all.len() as u32), Rc::<str>::from(escaped_keeping_letters(text)));
             self.ids.insert(if *shown == *text { shown.clone() } else { text.into() }, id);
             self.all.push(shown);
             id
@@ -94,12 +94,14 @@ impl Job {
             Found::Damage => {
                 self.damaged += 1;
                 if self.damaged <= MOST_NAMED {
-                    self.first_damaged.push((file.map(readable), number));
+                    self.first_damaged.push((file.map(escaped_keeping_letters), number));
                 }
                 Ok(())
             }
         });
-        outcome.map_err(|why| Error::input(format!("{}: {why}", readable(file.unwrap_or("the standard input")))))
+        outcome.map_err(|why| {
+            Error::input(format!("{}: {why}", escaped_keeping_letters(file.unwrap_or("the standard input"))))
+        })
     }
 
     fn add(&mut self, line: &Line, before: &[u8]) -> std::result::Result<(), String> {
@@ -133,7 +135,7 @@ impl Job {
             name: device.and_then(|device| Some(texts.id(device.name.as_deref()?))),
             other_keys: keys.iter().filter(|&&other| Some(other) != key).map(|other| texts.id(other)).collect(),
             is_folded: key != own,
-            uuid: uuid.filter(|uuid| matches!(uuid.style, Style::Nvidia | Style::Mig)),
+            uuid: uuid.filter(|uuid| matches!(uuid.style, UuidStyle::Nvidia | UuidStyle::Mig)),
             is_far,
             cpus: line.cpus().filter(|_| is_far).map(|(own, near)| [texts.id(own), texts.id(near)]),
         });

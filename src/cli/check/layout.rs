@@ -3,7 +3,7 @@
 use super::job::{LoggedPick, Texts};
 use super::verdict::{Layout, Shared};
 use crate::model::colliding;
-use crate::text::dotted;
+use crate::text::with_part;
 
 /// One rank's use of one device.
 struct DeviceUse<'a> {
@@ -15,7 +15,7 @@ struct DeviceUse<'a> {
 
 impl DeviceUse<'_> {
     fn label(&self) -> String {
-        self.number.map_or_else(|| self.key.to_owned(), |(index, part)| dotted(index, part))
+        self.number.map_or_else(|| self.key.to_owned(), |(index, part)| with_part(index, part))
     }
 }
 

@@ -53,7 +53,7 @@ impl Line<'_> {
     /// The lines of 1.1 say so only where their lists of CPUs would not show it.
     pub(super) fn is_far(&self) -> bool {
         let set = |list: &str| CpuSet::parse(list).unwrap_or_default();
-        self.far.unwrap_or_else(|| self.cpus().is_some_and(|(own, near)| set(own).is_apart_from(&set(near))))
+        self.far.unwrap_or_else(|| self.cpus().is_some_and(|(own, near)| set(own).is_known_disjoint(&set(near))))
     }
 
     /// Whether the rank did not know its number, so that another's line may be just the same.

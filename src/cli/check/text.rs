@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::verdict::{FarRank, Group, Layout, SameUuid, Verdict};
-use crate::text::counted;
+use crate::text::count_of;
 
 /// Groups, findings of one kind, and runs of host names, shown of more. JSON has them all.
 const MOST_SHOWN: usize = 24;
@@ -34,13 +34,13 @@ impl Verdict {
             return writeln!(f, "error: no picks were found in the input; run: srun visdev pick --json | visdev check");
         }
         let nodes = self.groups.iter().map(|group| group.hosts.len()).sum();
-        writeln!(f, "{} on {}", counted(self.picks, "rank"), counted(nodes, "node"))?;
+        writeln!(f, "{} on {}", count_of(self.picks, "rank"), count_of(nodes, "node"))?;
         for (position, Group { hosts, layout }) in self.groups.iter().take(MOST_SHOWN).enumerate() {
             let differs = if position > 0 { "  <- differs from the rest" } else { "" };
             writeln!(f, "  {}: {layout}{differs}", host_list(hosts))?;
         }
         if self.groups.len() > MOST_SHOWN {
-            writeln!(f, "  and {} of node", counted(self.groups.len() - MOST_SHOWN, "more kind"))?;
+            writeln!(f, "  and {} of node", count_of(self.groups.len() - MOST_SHOWN, "more kind"))?;
         }
         if self.jobs.len() > 1 {
             let jobs = listed(&self.jobs, self.jobs.len(), ", ");
@@ -104,7 +104,7 @@ impl Verdict {
             return Ok(());
         }
         let severity = if self.remarks.is_strict { "error" } else { "warning" };
-        writeln!(f, "{severity}: no CPU is near the device of {}", counted(self.far, "rank"))?;
+        writeln!(f, "{severity}: no CPU is near the device of {}", count_of(self.far, "rank"))?;
         let shown = &self.remarks.far_ranks[..self.remarks.far_ranks.len().min(MOST_SHOWN)];
         for FarRank { host, local_rank, cpus } in shown {
             match cpus {
@@ -124,7 +124,7 @@ impl Verdict {
 impl Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let used = self.devices.len();
-        write!(f, "{} on {used} of {}", counted(self.ranks, "rank"), self.node_devices)?;
+        write!(f, "{} on {used} of {}", count_of(self.ranks, "rank"), self.node_devices)?;
         if !self.names.is_empty() {
             write!(f, " {}", self.names.join(" and "))?;
         }
@@ -147,7 +147,7 @@ fn errors(f: &mut fmt::Formatter<'_>, mut findings: impl Iterator<Item = String>
     }
     match findings.count() {
         0 => Ok(()),
-        more => writeln!(f, "error: and so on, for {}", counted(more, other)),
+        more => writeln!(f, "error: and so on, for {}", count_of(more, other)),
     }
 }
 

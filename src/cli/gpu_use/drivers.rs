@@ -8,14 +8,18 @@ use crate::backend::KFD_NODES;
 use crate::files::{pci, under};
 use crate::list::List;
 use crate::model::{Device, Key, Vendor};
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 pub(super) fn read(list: &List) -> GpuUse {
     // Only NVIDIA's hints can be checked.
     let mut found = GpuUse { are_hints_checked: list.vendor() != Some(Vendor::Nvidia), ..GpuUse::default() };
     let Some(root) = list.files.root() else { return found };
     let mut add = |gpu: &Device, id: u32| {
-        found.uses.push(Use { key: Key::of(gpu), process: has_host_ids(list).then_some(id), claimed_by: None });
+        found.uses.push(Use {
+            key: Key::from_device(gpu),
+            process: has_host_ids(list).then_some(id),
+            claimed_by: None,
+        });
     };
     match list.vendor() {
         Some(Vendor::Amd) => {
@@ -52,7 +56,11 @@ fn registered_with_uvm(root: &Path, list: &List) -> Vec<Key> {
     let is_registered = |gpu: &&Device| {
         gpu.uuid().is_some_and(|uuid| folders.iter().any(|folder| folder.to_string_lossy().ends_with(uuid)))
     };
-    if folders.is_empty() { Vec::new() } else { node_gpus(list).iter().filter(is_registered).map(Key::of).collect() }
+    if folders.is_empty() {
+        Vec::new()
+    } else {
+        node_gpus(list).iter().filter(is_registered).map(Key::from_device).collect()
+    }
 }
 
 /// The processes for which some engine of the card has run. Only Intel's out-of-tree i915 driver tells.
@@ -78,7 +86,7 @@ impl Kfd {
     }
 
     pub fn processes(&self) -> impl Iterator<Item = u32> + use<> {
-        entries(&self.0).filter_map(|folder| decimal(folder.file_name()?.to_str()?))
+        entries(&self.0).filter_map(|folder| parse_decimal(folder.file_name()?.to_str()?))
     }
 
     /// The [id](kfd_id) of each GPU on which the process has a queue or memory.
@@ -86,7 +94,7 @@ impl Kfd {
         let folder = self.0.join(process.to_string());
         let queues = entries(&folder.join("queues")).filter_map(|queue| number(&queue.join("gpuid")));
         let with_memory = entries(&folder).filter_map(|file| {
-            let gpu = decimal(file.file_name()?.to_str()?.strip_prefix("vram_")?)?;
+            let gpu = parse_decimal(file.file_name()?.to_str()?.strip_prefix("vram_")?)?;
             (number(&file)? > 0).then_some(gpu)
         });
         queues.chain(with_memory).collect()
@@ -103,5 +111,5 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn number(file: &Path) -> Option<u64> {
-    decimal(fs::read_to_string(file).ok()?.trim())
+    parse_decimal(fs::read_to_string(file).ok()?.trim())
 }

@@ -26,14 +26,14 @@ impl Health {
     pub fn read(list: &List, offers: &[Offer]) -> Self {
         let (gpus, mut reader, mut health) = (node_gpus(list), Reader::new(&list.files), Self::default());
         let has_fallen_off = |gpu: &&Device| gpu.info.pci.is_some_and(|pci| bus::has_fallen_off(&mut reader, pci));
-        health.unusable.extend(gpus.iter().filter(has_fallen_off).map(|gpu| (Key::of(gpu), OFF_THE_BUS)));
+        health.unusable.extend(gpus.iter().filter(has_fallen_off).map(|gpu| (Key::from_device(gpu), OFF_THE_BUS)));
         if list.vendor() != Some(Vendor::Nvidia) {
             return health;
         }
 
         // No file tells whether a card with no instance is in MIG mode. A list from CUDA itself lacks such cards already.
         let may_be_empty = |gpu: &&Device| {
-            let has_instances = gpu.info.pci.is_some_and(|pci| list.node.is_split(Vendor::Nvidia, pci));
+            let has_instances = gpu.info.pci.is_some_and(|pci| list.node.has_parts(Vendor::Nvidia, pci));
             list.source() != Source::Runtime && !has_instances && gpu.name().is_none_or(may_support_mig)
         };
         let needs_links = offers.iter().any(Offer::chooses_a_set);
@@ -45,9 +45,9 @@ impl Health {
             Vec::new()
         });
         let is_in_mig_mode = |gpu: &&Device| cards.iter().any(|card| card.is_in_mig_mode && card.is_that_of(&gpu.info));
-        health
-            .unusable
-            .extend(gpus.iter().filter(may_be_empty).filter(is_in_mig_mode).map(|gpu| (Key::of(gpu), NO_INSTANCE)));
+        health.unusable.extend(
+            gpus.iter().filter(may_be_empty).filter(is_in_mig_mode).map(|gpu| (Key::from_device(gpu), NO_INSTANCE)),
+        );
         if needs_links {
             let links = nvlinks(&cards, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.info)));
             health.links = LinkWidth::among(&Vec::from_iter(&gpus), &links);

@@ -78,7 +78,7 @@ impl GpuUse {
         for gpu in node_gpus(list) {
             let processes = cards.iter().filter(|card| card.is_that_of(&gpu.info)).flat_map(|card| &card.processes);
             self.uses.extend(processes.map(|&(id, part)| Use {
-                key: Key::of(&Device::new(0, DeviceInfo { part, ..gpu.info.clone() }, Location::UNKNOWN)),
+                key: Key::from_device(&Device::new(0, DeviceInfo { part, ..gpu.info.clone() }, Location::UNKNOWN)),
                 process: drivers::has_host_ids(list).then_some(id),
                 claimed_by: None,
             }));
@@ -139,6 +139,6 @@ fn has_started_runtime(id: u32) -> bool {
 
 /// Every GPU of the list's vendor that this process may open, whatever the masks are.
 fn node_gpus(list: &List) -> Vec<Device> {
-    let gpus = list.vendor().map(|vendor| DeviceInfo::granted(&list.node, vendor)).unwrap_or_default();
+    let gpus = list.vendor().map(|vendor| DeviceInfo::accessible(&list.node, vendor)).unwrap_or_default();
     gpus.into_iter().enumerate().map(|(ordinal, info)| Device::new(ordinal, info, Location::UNKNOWN)).collect()
 }

@@ -10,7 +10,7 @@ use super::{RECORD, at};
 use crate::cli::sys::locks::{open_plain, owner, set_mode};
 use crate::model::limits;
 use crate::sys::user;
-use crate::text::decimal;
+use crate::text::parse_decimal;
 
 const SHARED_MEMORY: &str = "/dev/shm";
 const PREFIX: &str = "visdev-ledger-";
@@ -24,7 +24,7 @@ fn outer_user() -> u32 {
     let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     let outer = |line: &str| {
         let [inner, outer, length] =
-            line.split_whitespace().filter_map(decimal).collect::<Vec<u32>>().try_into().ok()?;
+            line.split_whitespace().filter_map(parse_decimal).collect::<Vec<u32>>().try_into().ok()?;
         outer.checked_add(user().checked_sub(inner).filter(|&offset| offset < length)?)
     };
     map.lines().find_map(outer).unwrap_or_else(user)

@@ -24,7 +24,7 @@ pub use process::Process;
 pub use record::{Entry, Record, Step, StepRank, Waiter};
 
 use super::sys::locks::{LockFile, identity, open_plain, set_mode};
-use crate::text::shown_path;
+use crate::text::escaped_path;
 
 const RECORD: &str = "record";
 const LOCK: &str = "lock";
@@ -218,5 +218,5 @@ impl Drop for Locked<'_> {
 
 /// The error with the path that it is about.
 fn at(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", shown_path(path)))
+    io::Error::new(error.kind(), format!("{}: {error}", escaped_path(path)))
 }

@@ -16,12 +16,12 @@ use super::ledger::{Entry, StepRank};
 use super::options::RankArgs;
 use super::placement::Warning;
 use crate::list::List;
-use crate::model::{limits, words};
+use crate::model::{limits, named_enum};
 use crate::place::{Assignment, JobDevices, Rank};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 
-words! {
+named_enum! {
     /// When ranks meet.
     Meet, "meeting mode" {
         /// If a launcher has started several, and their step can be told for sure.

@@ -3,7 +3,7 @@
 use super::frame::{Frame, Look};
 use crate::cli::picture::outline::{Domain, Kind, Member, Outline, PlacedRank, Slot};
 use crate::model::CpuSet;
-use crate::text::{counted, join};
+use crate::text::{count_of, join};
 
 pub fn page(outline: &Outline, heading: &str, has_plan: bool) -> Frame {
     let title = outline.host.as_ref().map_or(heading.into(), |host| format!("{host} - {heading}"));
@@ -51,7 +51,7 @@ fn marked_if_idle(frame: Frame, domain: &Domain) -> Frame {
 
 fn domain(domain @ Domain { numa, cpus, idle_cores, ranks, members, .. }: &Domain) -> Frame {
     let title = numa.map_or("NUMA node not known".into(), |numa| format!("NUMA {numa}"));
-    let idle = Frame::new(Look::Unused, format!("{} idle", counted(idle_cores.len(), "core")))
+    let idle = Frame::new(Look::Unused, format!("{} idle", count_of(idle_cores.len(), "core")))
         .plain([format!("CPUs {}", CpuSet::union(idle_cores))]);
     let idle = (!idle_cores.is_empty() && !domain.is_idle).then_some(idle);
     marked_if_idle(Frame::new(Look::Numa, title).plain((!cpus.is_empty()).then(|| format!("CPUs {cpus}"))), domain)

@@ -7,7 +7,7 @@ use crate::files::{Reader, pci};
 use crate::list::{List, Plan};
 use crate::model::{Access, Card, Certainty, CpuSet, Device, Link, Location, NumaNode, Result, keys_collide};
 use crate::place::Pick;
-use crate::text::{dotted, escaped, join};
+use crate::text::{escaped, join, with_part};
 use crate::topology::Topology;
 use crate::{backend, sys};
 
@@ -102,7 +102,7 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
         let card = &node.cards[at];
         let own: Vec<&Device> = devices.iter().copied().filter(|device| device.info.card(node) == Some(at)).collect();
         let by_driver = node.gpus.iter().find(|gpu| gpu.pci == Some(card.pci)).and_then(|gpu| gpu.name.as_deref());
-        let name_file = backend::of(card.vendor).descriptor().name_file.filter(|_| own.is_empty());
+        let name_file = backend::for_vendor(card.vendor).descriptor().name_file.filter(|_| own.is_empty());
         let by_card = name_file.and_then(|file| pci::product_name(&mut reader, card.pci, file, &mut Vec::new()));
         let name = own.first().and_then(|device| device.name()).or(by_card.as_deref()).or(by_driver);
         let kind = Kind::Gpu { index: node.index(card.vendor, card.pci), slots: slots(list, card, &own, picks) };
@@ -129,12 +129,12 @@ impl Domain {
         let (has_plan, given) = (!picks.is_empty(), CpuSet::union(picks.iter().map(|pick| &pick.cpus)));
         let memory_of: Vec<usize> = (0..picks.len()).filter(|&rank| picks[rank].memory().contains(&node.id)).collect();
         let mut idle_cores = topology.cores_of(&node.cpus);
-        idle_cores.retain(|core| has_plan && !core.overlaps(&given));
+        idle_cores.retain(|core| has_plan && !core.intersects(&given));
         Self {
             numa: Some(node.id),
             socket: node.socket,
             cpus: node.cpus.to_string(),
-            is_idle: has_plan && memory_of.is_empty() && !node.cpus.overlaps(&given),
+            is_idle: has_plan && memory_of.is_empty() && !node.cpus.intersects(&given),
             idle_cores,
             memory_of,
             ..Self::default()
@@ -180,7 +180,7 @@ fn slots(list: &List, card: &Card, devices: &[&Device], picks: &[Pick]) -> Vec<S
             })
         };
         if !devices.iter().any(covers) {
-            let (label, ordinal) = (part.map(|_| dotted(index, part)), Err(why_unseen(list, card, part)));
+            let (label, ordinal) = (part.map(|_| with_part(index, part)), Err(why_unseen(list, card, part)));
             slots.push((part, Slot { label, ordinal, ranks: Vec::new(), far_ranks: Vec::new(), links: Vec::new() }));
         }
     }
@@ -241,9 +241,9 @@ fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
 
 fn rank(number: usize, pick: &Pick, numa_nodes: &[NumaNode]) -> (Option<u32>, PlacedRank) {
     let cpus = &pick.cpus;
-    let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.overlap(cpus) > 0);
+    let with_some = numa_nodes.iter().rev().filter(|node| node.cpus.intersection_len(cpus) > 0);
     let numa = with_some
-        .max_by_key(|node| node.cpus.overlap(cpus))
+        .max_by_key(|node| node.cpus.intersection_len(cpus))
         .map(|node| node.id)
         .or(pick.devices().first().and_then(Device::numa));
     let label = |device: &Device| device.info.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));

@@ -8,7 +8,7 @@ use crate::cli::ledger::{self, Entry, Ledger, Lock, Process, Record, StepRank};
 use crate::list::List;
 use crate::model::{Change, Key};
 use crate::place::{PickOptions, RankIdentity, Request, launcher};
-use crate::text::{decimal, fnv1a, join};
+use crate::text::{fnv1a, join, parse_decimal};
 
 /// Names the claim that a program runs under, after the claims around that one.
 pub const CLAIM_VARIABLE: &str = "VISDEV_CLAIM";
@@ -47,7 +47,7 @@ impl Claimant {
             id,
             root: root.unwrap_or_default(),
             process: Process::new(holder.unwrap_or_else(std::process::id)),
-            within: env::var(CLAIM_VARIABLE).unwrap_or_default().split(',').filter_map(decimal).collect(),
+            within: env::var(CLAIM_VARIABLE).unwrap_or_default().split(',').filter_map(parse_decimal).collect(),
             launch: launch_hash(list),
             step: None,
             keys: Vec::new(),

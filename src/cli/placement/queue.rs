@@ -17,7 +17,7 @@ use crate::cli::ledger::{Entry, Ledger, Record, Version, Waiter};
 use crate::cli::print;
 use crate::model::{Error, ErrorKind, Key, Result};
 use crate::place::{Peers, Pick, place};
-use crate::text::counted;
+use crate::text::count_of;
 
 /// The bounds of the first waiter's pause. The waiter at position N pauses N times as long.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -84,7 +84,7 @@ impl Placer<'_> {
             }
             let left = wait.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(started.elapsed()));
             if left.is_zero() || !(wait.pause)(view.pause(position.unwrap_or(0)).min(left)) {
-                let (wanted, seconds) = (counted(waiter.count, "GPU"), started.elapsed().as_secs_f64());
+                let (wanted, seconds) = (count_of(waiter.count, "GPU"), started.elapsed().as_secs_f64());
                 let message = format!(
                     "gave up waiting for {wanted} after {seconds:.1} s\n`visdev status` shows who has them; a higher --wait-timeout waits longer"
                 );
@@ -111,7 +111,7 @@ impl Placer<'_> {
         idle.will_claim = true;
         let pick = place(self.request, Peers::Unknown, &idle)?.own_pick();
         Ok(match offer.is_pinned() {
-            true => pick.devices().iter().map(Key::of).collect(),
+            true => pick.devices().iter().map(Key::from_device).collect(),
             false => offer.offered_keys().filter(|key| idle.is_open(key)).cloned().collect(),
         })
     }

@@ -219,7 +219,7 @@ impl Placer<'_> {
 impl Planned<Pick> {
     /// The plan of one process, whose entry is `own`.
     pub(super) fn of(pick: Pick, own: &Entry) -> Self {
-        let claim = Entry { keys: pick.devices().iter().map(Key::of).collect(), ..own.clone() };
+        let claim = Entry { keys: pick.devices().iter().map(Key::from_device).collect(), ..own.clone() };
         Self { result: pick, claims: vec![claim], kept_places: None }
     }
 }

@@ -10,7 +10,7 @@ use crate::cli::meeting::{Decision, Guest, Verdict};
 use crate::model::{ErrorKind, Result};
 use crate::place::offer::{self, Offer};
 use crate::place::{KeptPlace, Peers, Request, place};
-use crate::text::some_of;
+use crate::text::abbreviated_list;
 
 impl Placer<'_> {
     /// Plans for the `guests`, this rank among them, and reserves their devices. The meeting has ended `timeout` after
@@ -114,7 +114,7 @@ fn absent_ranks(absent: &[usize], timeout: Duration) -> Option<Warning> {
         "local {} {} made no offer within {} s, so the others are placed without that; start ranks that need no GPU \
          with `visdev run --devices-per-rank 0`, and pass `--meet never` where ranks work at their own pace",
         if absent.len() == 1 { "rank" } else { "ranks" },
-        some_of(absent),
+        abbreviated_list(absent),
         timeout.as_secs_f64()
     );
     (!absent.is_empty()).then_some(Warning::NoMeeting(message))

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::files::pci;
 use crate::files::process::{cgroup_of, cgroups};
-use crate::text::{decimal, escaped, is_digits};
+use crate::text::{escaped, is_digits, parse_decimal};
 
 /// The lines of `/proc/PID/cgroup`.
 pub struct Cgroups(pub String);
@@ -61,8 +61,8 @@ impl Cgroups {
             let (major, minor) = numbers.split_once(':')?;
             match major {
                 _ if kind == "b" || !rights.contains('w') => {}
-                "195" => nodes.push(pci::nvidia_node(decimal(minor)?)),
-                "226" => nodes.push(pci::render_node(decimal(minor)?)),
+                "195" => nodes.push(pci::nvidia_node(parse_decimal(minor)?)),
+                "226" => nodes.push(pci::render_node(parse_decimal(minor)?)),
                 // A group that allows all but a few devices looks the same.
                 "*" => return None,
                 _ => {}

@@ -10,7 +10,7 @@ use crate::files::process::parse_environ;
 use crate::files::{Files, number_after, pci};
 use crate::model::Environ;
 use crate::sys;
-use crate::text::{decimal, readable};
+use crate::text::{escaped_keeping_letters, parse_decimal};
 
 pub struct ProcFolder {
     pub id: u32,
@@ -61,12 +61,12 @@ impl ProcFolder {
     }
 
     pub fn parent(&self) -> Option<u32> {
-        decimal(self.status("PPid")?)
+        parse_decimal(self.status("PPid")?)
     }
 
     /// The real user id of the process.
     pub fn user(&self) -> Option<u32> {
-        decimal(self.status("Uid")?)
+        parse_decimal(self.status("Uid")?)
     }
 
     /// Whether it runs a program, as a kernel thread and a process that has ended do not.
@@ -77,7 +77,7 @@ impl ProcFolder {
     /// Safe to print.
     pub fn command(&self) -> String {
         let words = self.text("cmdline").replace('\0', " ");
-        readable(if words.trim().is_empty() { self.text("comm") } else { words }.trim())
+        escaped_keeping_letters(if words.trim().is_empty() { self.text("comm") } else { words }.trim())
     }
 
     /// Its environment at `exec`, or `None` if it has been wiped, as by setproctitle.

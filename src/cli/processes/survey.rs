@@ -21,7 +21,7 @@ use crate::model::{Code, Device, DeviceInfo, Error, Gpu, Key, Location, Note, Re
 use crate::output::json::FORMAT;
 use crate::probe::Probe;
 use crate::query::Query;
-use crate::text::{decimal, shown_path};
+use crate::text::{escaped_path, parse_decimal};
 
 /// Its `Display` is the text of `visdev ps`.
 #[derive(serde::Serialize)]
@@ -151,7 +151,8 @@ fn read_claims(list: &List) -> Vec<Claim> {
 
 fn known_gpus(list: &List, root: &Path) -> Vec<KnownGpu> {
     let known = |gpu: &Gpu| {
-        let key = Key::of(&Device::new(0, DeviceInfo::of(&list.node, list.vendor()?, gpu), Location::UNKNOWN));
+        let key =
+            Key::from_device(&Device::new(0, DeviceInfo::from_gpu(&list.node, list.vendor()?, gpu), Location::UNKNOWN));
         let kfd_id = gpu.amd.and_then(|amd| kfd_id(root, amd.kfd_node));
         Some(KnownGpu { key, vendor: list.vendor()?, device_node: gpu.device_node.as_deref()?.into(), kfd_id })
     };
@@ -162,9 +163,10 @@ impl Surroundings {
     /// By id. A claim is held by a real process, even if it is on a GPU under a root.
     fn folders(&self) -> Result<Vec<ProcFolder>> {
         let proc = self.root.join("proc");
-        let entries =
-            proc.read_dir().map_err(|error| Error::input(format!("{} cannot be read: {error}", shown_path(&proc))))?;
-        let ids = entries.flatten().filter_map(|entry| decimal(entry.file_name().to_str()?));
+        let entries = proc
+            .read_dir()
+            .map_err(|error| Error::input(format!("{} cannot be read: {error}", escaped_path(&proc))))?;
+        let ids = entries.flatten().filter_map(|entry| parse_decimal(entry.file_name().to_str()?));
         let mut folders: BTreeMap<u32, ProcFolder> = ids.map(|id| (id, ProcFolder::new(&self.root, id))).collect();
         // KFD's account names processes that `/proc` hides.
         for &id in self.kfd.iter().flat_map(BTreeMap::keys).filter(|_| self.viewer.hides_processes) {
@@ -207,7 +209,7 @@ impl Surroundings {
         let runtime = Some(vendor.map(backend::main_runtime).unwrap_or_default());
         let view = if is_denied { None } else { self.viewer.view(folder, &descriptors, runtime).ok() };
         let (devices, job) = view.map_or((None, None), |view| (view.devices, view.job));
-        let key = |(ordinal, info)| Key::of(&Device::new(ordinal, info, Location::UNKNOWN));
+        let key = |(ordinal, info)| Key::from_device(&Device::new(ordinal, info, Location::UNKNOWN));
         // People know a job by its number, which its environment has even if its cgroup does not.
         let cgroups = folder.cgroups();
         let job =

@@ -5,7 +5,7 @@ use std::fmt;
 use super::survey::Survey;
 use crate::model::{Key, keys_collide};
 use crate::output::table::{aligned, cell};
-use crate::text::{counted, dotted, join};
+use crate::text::{count_of, join, with_part};
 
 const LEGEND: &str = "\
 GPUs go by index; ? is not known. SEES is what the masks leave, by ordinal; OPEN is its device nodes; USES is where it
@@ -18,7 +18,7 @@ impl Survey {
         let Some(&(_, vendor, index)) = self.cards.iter().find(|(card, ..)| keys_collide(card, key.public())) else {
             return key.to_string();
         };
-        let label = dotted(index, key.part());
+        let label = with_part(index, key.part());
         if self.cards.iter().all(|card| card.1 == vendor) { label } else { format!("{vendor}:{label}") }
     }
 
@@ -48,7 +48,7 @@ impl fmt::Display for Survey {
                 command += "...";
             }
             if row.forks > 0 {
-                command += &format!(" (and {})", counted(row.forks, "fork"));
+                command += &format!(" (and {})", count_of(row.forks, "fork"));
             }
             let gpus = [row.sees.as_ref(), Some(&row.open), row.uses.as_ref(), Some(&row.claims)]
                 .map(|keys| self.labels(keys));

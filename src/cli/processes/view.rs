@@ -23,7 +23,7 @@ use crate::place::{PickOptions, RankIdentity, is_launcher_variable};
 use crate::probe::Probe;
 use crate::query::Query;
 use crate::sys;
-use crate::text::{quoted, some_of};
+use crate::text::{abbreviated_list, quoted};
 
 /// The query, about the process `id` if there is one.
 pub fn asking_about(query: Query, id: Option<u32>) -> Result<Query> {
@@ -249,7 +249,7 @@ fn gpus_among<'a>(list: &List, open: &'a [OpenNode]) -> BTreeSet<&'a str> {
 fn introduction(folder: &ProcFolder, list: &List, open: &[OpenNode]) -> Note {
     let open = gpus_among(list, open);
     let gpus = list.node.gpus.iter().filter(|gpu| gpu.device_node.as_deref().is_some_and(|path| open.contains(path)));
-    let open = some_of(gpus.filter_map(|gpu| Some(DeviceInfo::of(&list.node, list.vendor()?, gpu))));
+    let open = abbreviated_list(gpus.filter_map(|gpu| Some(DeviceInfo::from_gpu(&list.node, list.vendor()?, gpu))));
     let message = format!(
         "this is the view of process {} ({}), by the environment that it started with; it has {} open",
         folder.id,

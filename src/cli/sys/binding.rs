@@ -8,7 +8,7 @@ pub use platform::*;
 use crate::model::CpuSet;
 use crate::sys::affinity;
 
-crate::model::words! {
+crate::model::named_enum! {
     /// How the kernel takes a process's memory from some NUMA nodes.
     MemoryPolicy, "memory policy" {
         /// From no others.

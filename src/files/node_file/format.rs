@@ -12,7 +12,7 @@ use super::labels;
 use crate::files::{Entry, NodeFile, ReadError};
 use crate::model::{Env, Error, Result, limits};
 use crate::probe::Reply;
-use crate::text::{escaped, quoted, shown_path};
+use crate::text::{escaped, escaped_path, quoted};
 
 const KIND: &str = "visdev-node";
 const FORMAT: u64 = 1;
@@ -79,7 +79,7 @@ impl From<&Entry> for StoredEntry {
 
 impl NodeFile {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let refusal = |why: &dyn std::fmt::Display| Error::input(format!("{}: {why}", shown_path(path)));
+        let refusal = |why: &dyn std::fmt::Display| Error::input(format!("{}: {why}", escaped_path(path)));
         let file = std::fs::File::open(path).map_err(|error| refusal(&error))?;
         if file.metadata().is_ok_and(|metadata| metadata.len() > limits::NODE_FILE as u64) {
             return Err(refusal(&too_large()));

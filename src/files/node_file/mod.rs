@@ -14,7 +14,7 @@ use super::example;
 use super::reader::Recording;
 use crate::model::{Env, Error, Result, Runtime, Vendor};
 use crate::probe::Reply;
-use crate::text::{one_of, quoted};
+use crate::text::{join_with_or, quoted};
 
 /// A node as one process saw it, for [`Query::node`](crate::Query::node).
 ///
@@ -48,7 +48,7 @@ impl NodeFile {
             return Err(Error::argument(format!(
                 "there is no example {}: use {}",
                 quoted(name),
-                one_of(&example_names())
+                join_with_or(&example_names())
             )));
         };
         let files = Arc::new(example::files(vendor));

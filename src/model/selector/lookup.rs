@@ -1,7 +1,7 @@
 //! Finding the one device that a name stands for.
 
-use crate::model::{Choice, Chosen, Device, DeviceInfo, Error, ErrorKind, Result, Selector};
-use crate::text::{counted_or_no, dotted, quoted, some_of};
+use crate::model::{Device, DeviceInfo, Error, ErrorKind, MaskTarget, Result, Selector, TargetSet};
+use crate::text::{abbreviated_list, count_of_or_no, quoted, with_part};
 
 pub(crate) fn by_selector<'a>(devices: &'a [Device], selector: &Selector) -> Result<&'a Device> {
     only(devices, matching(devices, selector), || quoted(selector.to_string()))
@@ -23,7 +23,7 @@ fn matching<'a>(devices: &'a [Device], selector: &Selector) -> Vec<&'a Device> {
 
 pub(crate) fn by_index(devices: &[Device], index: u32, part: Option<u32>) -> Result<&Device> {
     let matches = |device: &&Device| device.index() == Some(index) && (part.is_none() || device.part() == part);
-    only(devices, devices.iter().filter(matches).collect(), || format!("index {}", dotted(index, part)))
+    only(devices, devices.iter().filter(matches).collect(), || format!("index {}", with_part(index, part)))
 }
 
 pub(crate) fn by_uuid_bytes<'a>(devices: &'a [Device], bytes: &[u8; 16]) -> Result<&'a Device> {
@@ -33,14 +33,14 @@ pub(crate) fn by_uuid_bytes<'a>(devices: &'a [Device], bytes: &[u8; 16]) -> Resu
 
 /// The devices at `ordinals`, none of which may be repeated.
 pub(crate) fn distinct<'a>(devices: &'a [Device], ordinals: &[usize]) -> Result<Vec<&'a DeviceInfo>> {
-    let mut chosen = Chosen::among(devices.len());
+    let mut chosen = TargetSet::new(devices.len());
     let mut found = Vec::new();
     for &ordinal in ordinals {
         let Some(device) = devices.get(ordinal) else {
-            let count = counted_or_no(devices.len(), "device");
+            let count = count_of_or_no(devices.len(), "device");
             return Err(Error::argument(format!("there is no ordinal {ordinal}: the list has {count}")));
         };
-        if !chosen.insert(Choice::whole(ordinal)) {
+        if !chosen.insert(MaskTarget::whole(ordinal)) {
             return Err(Error::argument(format!("ordinal {ordinal} is named twice, and a mask can hold it only once")));
         }
         found.push(&device.info);
@@ -52,11 +52,11 @@ fn only<'a>(devices: &[Device], found: Vec<&'a Device>, name: impl Fn() -> Strin
     match found[..] {
         [device] => Ok(device),
         [] => {
-            let message = format!("{} matches none of the {} visible", name(), counted_or_no(devices.len(), "device"));
+            let message = format!("{} matches none of the {} visible", name(), count_of_or_no(devices.len(), "device"));
             Err(Error::new(ErrorKind::NotFound, message))
         }
         _ => {
-            let message = format!("{} is ambiguous: {}", name(), some_of(found.into_iter().map(candidate)));
+            let message = format!("{} is ambiguous: {}", name(), abbreviated_list(found.into_iter().map(candidate)));
             Err(Error::new(ErrorKind::Ambiguous, message))
         }
     }

@@ -13,7 +13,7 @@ use super::error::{Error, Result};
 use super::pci::PciAddress;
 use super::uuid::Uuid;
 use super::{DeviceInfo, Vendor, limits, pattern};
-use crate::text::{decimal, dotted, hex, is_digits, quoted};
+use crate::text::{is_digits, parse_decimal, parse_hex, quoted, with_part};
 
 /// Names one device. Case does not matter, nor do spaces around it or beside its punctuation.
 ///
@@ -137,7 +137,7 @@ fn starts_uuid(prefix: &str, digits: &str, device: &DeviceInfo) -> bool {
     const FIRST_GROUP: usize = 8;
     let Some(uuid) = device.uuid else { return false };
     // A tool that writes `0x` drops leading zeros.
-    let is_whole_number = prefix == "0x" && hex(digits).and_then(Uuid::from_number) == Some(uuid);
+    let is_whole_number = prefix == "0x" && parse_hex(digits).and_then(Uuid::from_number) == Some(uuid);
     // Other spellings count only from a whole first group on, since their digits would make short starts ambiguous.
     let starts_other = || {
         digits.len() >= FIRST_GROUP
@@ -172,18 +172,18 @@ fn squeezed(text: &str) -> String {
 
 /// Eight digits are the first group of a UUID.
 fn ordinal(text: &str) -> Option<usize> {
-    if text.len() < 8 { decimal(text) } else { None }
+    if text.len() < 8 { parse_decimal(text) } else { None }
 }
 
 fn range(text: &str) -> Option<(usize, usize)> {
     let (first, last) = text.split_once('-')?;
-    if is_digits(last) { Some((ordinal(first)?, decimal(last).unwrap_or(usize::MAX))) } else { None }
+    if is_digits(last) { Some((ordinal(first)?, parse_decimal(last).unwrap_or(usize::MAX))) } else { None }
 }
 
 /// The path of an NVIDIA GPU's node or of a render node, from that path or its name in lower case.
 fn device_node(text: &str) -> Option<String> {
     let number =
-        |folder: &str, name: &str| decimal::<u32>(text.strip_prefix(folder).unwrap_or(text).strip_prefix(name)?);
+        |folder: &str, name: &str| parse_decimal::<u32>(text.strip_prefix(folder).unwrap_or(text).strip_prefix(name)?);
     let nvidia = number("/dev/", "nvidia").map(|number| format!("/dev/nvidia{number}"));
     nvidia.or(number("/dev/dri/", "renderd").map(|number| format!("/dev/dri/renderD{number}")))
 }
@@ -192,7 +192,7 @@ impl Form {
     fn parse(text: &str) -> Option<Self> {
         if let Some(index) = text.strip_prefix("index:") {
             let (index, part) = index.split_once('.').map_or((index, None), |(index, part)| (index, Some(part)));
-            return Some(Self::Index(decimal(index)?, optional(part, decimal)?));
+            return Some(Self::Index(parse_decimal(index)?, optional(part, parse_decimal)?));
         }
         if let Some(path) = device_node(text) {
             return Some(Self::DeviceNode(path));
@@ -223,7 +223,7 @@ fn optional<T>(text: Option<&str>, parse: impl Fn(&str) -> Option<T>) -> Option<
 
 impl Address {
     fn parse(text: &str) -> Option<Self> {
-        let field = |text: &str| u32::try_from(hex(text)?).ok();
+        let field = |text: &str| u32::try_from(parse_hex(text)?).ok();
         let mut pieces = text.split('/');
         let address = pieces.next()?;
         let (slot, function) =
@@ -235,7 +235,7 @@ impl Address {
         }
         let (domain, function) = (optional(fields.next(), field)?, optional(function, field)?);
         let pci = PciAddress::new(0, field(bus)?, field(device)?, function.unwrap_or(0))?;
-        let (part, instance) = (optional(pieces.next(), decimal)?, optional(pieces.next(), decimal)?);
+        let (part, instance) = (optional(pieces.next(), parse_decimal)?, optional(pieces.next(), parse_decimal)?);
         let parsed =
             Self { domain, bus: pci.bus, device: pci.device, function: function.map(|_| pci.function), part, instance };
         (fields.next().is_none() && pieces.next().is_none()).then_some(parsed)
@@ -283,7 +283,7 @@ impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Form::Ordinal(ordinal) => write!(f, "{ordinal}"),
-            Form::Index(index, part) => write!(f, "index:{}", dotted(index, *part)),
+            Form::Index(index, part) => write!(f, "index:{}", with_part(index, *part)),
             Form::Uuid(prefix, digits) => write!(f, "{prefix}{digits}"),
             Form::DeviceNode(path) => f.write_str(path),
             Form::Name(pattern) => write!(f, "name:{pattern}"),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::list::List;
 use crate::model::{Code, Note, Severity, Stage};
 use crate::sort::CompactSort;
-use crate::text::{counted_or_no, escaped};
+use crate::text::{count_of_or_no, escaped};
 
 /// Whether to use colour.
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +63,7 @@ pub(super) fn outcome(stage: &Stage) -> String {
     let mut kept = stage.output();
     kept.compact_sort();
     kept.dedup();
-    let of = counted_or_no(stage.input.len(), "device");
+    let of = count_of_or_no(stage.input.len(), "device");
     match kept.len() {
         _ if stage.tokens.is_none() => "takes this for no mask".into(),
         _ if stage.crashes() => "fails or crashes at start-up".into(),

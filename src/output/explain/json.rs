@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use super::Explanation;
 use crate::advice::fate;
 use crate::list::List;
-use crate::model::{Access, Effect, Gpu, Reading, Stage, Token};
+use crate::model::{Access, Effect, Gpu, Interpretation, Stage, Token};
 use crate::output::json::ListJson;
 use crate::text::escaped;
 
@@ -84,13 +84,13 @@ fn token(list: &List, stage: &Stage, token: &Token) -> TokenJson {
         start: token.span.start,
         end: token.span.end,
         fate: match token.effect {
-            _ if token.reading == Reading::Unread => "unread",
+            _ if token.interpretation == Interpretation::Unread => "unread",
             Effect::Keeps => "keeps",
             Effect::Skipped => "skipped",
             Effect::EndsList => "ends-list",
             Effect::HidesAll => "hides-all",
             Effect::Crashes => "crashes",
         },
-        message: fate::describe(stage, token, &list.prediction.base),
+        message: fate::describe(stage, token, &list.prediction.unmasked),
     }
 }

@@ -16,7 +16,7 @@ use crate::model::{Access, Certainty, DeviceInfo, Gpu, Node, Note, PciAddress, S
 use crate::output::table;
 use crate::place::{launcher, peers};
 use crate::sort::CompactSort;
-use crate::text::{counted, counted_or_no, escaped, quoted, some_of};
+use crate::text::{abbreviated_list, count_of, count_of_or_no, escaped, quoted};
 
 /// Rows shown of a longer mask. JSON has them all.
 const MOST_TOKENS: usize = 72;
@@ -69,25 +69,25 @@ impl Explanation<'_> {
         let (label, noun) = (self.paint.bold("node:"), advice::gpu_noun(self.list.vendor()));
         match self.list.vendor() {
             Some(vendor) if !node.gpus.is_empty() => {
-                writeln!(f, "{label} {}", counted(node.gpus.len(), &noun))?;
+                writeln!(f, "{label} {}", count_of(node.gpus.len(), &noun))?;
                 gpu_table(f, node, vendor)?;
                 self.access(f)
             }
-            _ if node.is_settled() => writeln!(f, "{label} the kernel's files show no {noun}"),
+            _ if node.are_gpus_known() => writeln!(f, "{label} the kernel's files show no {noun}"),
             _ => writeln!(f, "{label} the kernel's files do not tell which GPUs there are"),
         }
     }
 
     fn access(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let context = self.list.context();
-        let (label, base) = (self.paint.bold("access:"), &context.prediction.base);
+        let (label, base) = (self.paint.bold("access:"), &context.prediction.unmasked);
         if let Some(blocker) = &context.node.blocker {
             return writeln!(f, "\n{label} {}", blocker.note.message());
         }
-        write!(f, "\n{label} leaves {}", counted_or_no(base.len(), "device"))?;
+        write!(f, "\n{label} leaves {}", count_of_or_no(base.len(), "device"))?;
         if !base.is_empty() {
             let labels = base.iter().map(|device| device.label().unwrap_or_default());
-            write!(f, ", which a mask numbers from 0: index {}", some_of(labels))?;
+            write!(f, ", which a mask numbers from 0: index {}", abbreviated_list(labels))?;
         }
         writeln!(f)?;
         if let Some(hierarchy) = context.prediction.hierarchy {
@@ -105,7 +105,7 @@ impl Explanation<'_> {
         writeln!(f, "\n{} {}={}", self.paint.bold(label), stage.variable, excerpt(&stage.value, 0..0).0)?;
         let tokens = stage.tokens();
         let row = |token| {
-            vec![String::new(), quoted(stage.text(token)), fate::describe(stage, token, &self.list.prediction.base)]
+            vec![String::new(), quoted(stage.text(token)), fate::describe(stage, token, &self.list.prediction.unmasked)]
         };
         f.write_str(&table::aligned(&tokens.iter().take(MOST_TOKENS).map(row).collect::<Vec<_>>()))?;
         if tokens.len() > MOST_TOKENS {
@@ -116,7 +116,7 @@ impl Explanation<'_> {
 
     fn result(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let list = self.list;
-        let (runtime, count) = (list.runtime.title(), counted_or_no(list.len(), "GPU"));
+        let (runtime, count) = (list.runtime.title(), count_of_or_no(list.len(), "GPU"));
         let outcome = match (list.startup, list.certainty) {
             (Startup::Fails, _) => format!("{runtime} will not start"),
             (_, Certainty::Unknown) if list.is_empty() => format!("what {runtime} will see is not known"),
@@ -154,7 +154,7 @@ impl fmt::Display for Explanation<'_> {
             };
             writeln!(f, "\n{} {}", self.paint.bold("mask:"), state)?;
         }
-        if let Some(filter) = &list.prediction.filter {
+        if let Some(filter) = &list.prediction.sycl_selector {
             self.stage(f, "filter:", filter)?;
         }
         self.result(f)?;
@@ -176,7 +176,7 @@ fn gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::Result 
     gpus.compact_sort_by_key(|(pci, gpu)| (*pci, gpu.part));
     let mut rows = vec![["", "INDEX", "PCI", "UUID", "DEVICE NODE", "NVIDIA-SMI", "ACCESS"].map(String::from).to_vec()];
     for (pci, gpu) in &gpus {
-        let device = DeviceInfo::of(node, vendor, gpu);
+        let device = DeviceInfo::from_gpu(node, vendor, gpu);
         let access = if gpu.is_left_out { "left out by the runtime" } else { describe(gpu.access) };
         rows.push(vec![
             String::new(),

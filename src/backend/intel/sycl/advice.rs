@@ -10,7 +10,7 @@ use crate::backend::intel::variables::{OLD_SYCL_FILTER, SYCL_SELECTOR};
 use crate::mask::plain;
 use crate::model::{Change, Code, DeviceInfo, Env, Note, Prediction, Runtime, Severity};
 use crate::sort::CompactSort;
-use crate::text::{counted, is_digits, is_printable, quoted};
+use crate::text::{count_of, is_digits, is_printable, quoted};
 
 struct Mistake {
     code: Code,
@@ -21,7 +21,7 @@ struct Mistake {
 /// To a user of Level Zero's own list, only a selector that throws or hides everything is worth a warning.
 pub(super) fn selector_note(runtime: Runtime, level_zero: &Prediction, env: &Env) -> Option<Note> {
     let (value, shown) = (env.get(SYCL_SELECTOR)?, &offered(&level_zero.visible, env));
-    let intent = SelectorIntent::read(value, shown, &offered(&level_zero.base, env));
+    let intent = SelectorIntent::read(value, shown, &offered(&level_zero.unmasked, env));
     let (Mistake { code, span, cause }, outcome, is_fatal) = match select(shown, value, env) {
         Err(Throw { span, cause }) => {
             let code = if runtime == Runtime::Sycl { Code::RUNTIME_CRASH } else { Code::MASK_SYNTAX };
@@ -34,7 +34,7 @@ pub(super) fn selector_note(runtime: Runtime, level_zero: &Prediction, env: &Env
         Ok(_) if runtime != Runtime::Sycl => return None,
         Ok(selection) if does_what_it_says(&selection, &intent) => return order_note(value, &selection, &intent),
         Ok(selection) => {
-            let outcome = format!("this leaves {} visible", counted(selection.choices.len(), "device"));
+            let outcome = format!("this leaves {} visible", count_of(selection.choices.len(), "device"));
             (mistake(value, shown, &selection, &intent), outcome, false)
         }
     };
@@ -45,7 +45,7 @@ pub(super) fn selector_note(runtime: Runtime, level_zero: &Prediction, env: &Env
     };
     let severity = if is_fatal && runtime == Runtime::Sycl { Severity::Error } else { Severity::Warning };
     let note = Note::new(severity, code, format!("{SYCL_SELECTOR}: {cause}; {outcome}"));
-    Some(note.about(SYCL_SELECTOR).marked(span, "").fixed_by(fix))
+    Some(note.with_variable(SYCL_SELECTOR).with_span(span, "").with_fix(fix))
 }
 
 pub(super) fn does_what_it_says(selection: &Selection, intent: &SelectorIntent) -> bool {
@@ -64,8 +64,8 @@ fn order_note(value: &[u8], selection: &Selection, intent: &SelectorIntent) -> O
         format!("SYCL takes {SYCL_SELECTOR} as a set and ignores its order; choose by position in the program");
     Some(
         Note::warning(Code::ORDER_IGNORED, message)
-            .about(SYCL_SELECTOR)
-            .marked(0..value.len(), "read in ascending order"),
+            .with_variable(SYCL_SELECTOR)
+            .with_span(0..value.len(), "read in ascending order"),
     )
 }
 
@@ -128,6 +128,6 @@ pub(super) fn old_filter_note(env: &Env) -> Option<Note> {
         fix = fix.with(SYCL_SELECTOR, text.trim());
     }
     let message = format!("SYCL no longer reads {OLD_SYCL_FILTER}; {SYCL_SELECTOR} has taken its place");
-    let note = Note::warning(Code::IGNORED_VARIABLE, message).about(OLD_SYCL_FILTER);
-    Some(note.marked(0..value.len(), "this has no effect").fixed_by(fix))
+    let note = Note::warning(Code::IGNORED_VARIABLE, message).with_variable(OLD_SYCL_FILTER);
+    Some(note.with_span(0..value.len(), "this has no effect").with_fix(fix))
 }

@@ -4,8 +4,8 @@ use super::loader::{self, Loading};
 use super::selector::{self, Item, LEVEL_ZERO, Part, Target, Throw};
 use crate::backend::intel::products::Family;
 use crate::backend::intel::variables::{Hierarchy, SYCL_SELECTOR};
-use crate::model::{Choice, DeviceInfo, Effect, Env, Grammar, Reading, Runtime, Stage, Token, limits};
-use crate::text::{counted, counted_or_no, join};
+use crate::model::{DeviceInfo, Effect, Env, Grammar, Interpretation, MaskTarget, Runtime, Stage, Token, limits};
+use crate::text::{count_of, count_of_or_no, join};
 
 static GRAMMAR: Grammar = Grammar::plain(Runtime::Sycl);
 
@@ -13,7 +13,7 @@ pub(super) struct Selection {
     pub items: Vec<Item>,
     pub loading: Loading,
     /// In SYCL's order. A tile is given by its position among those that the mask left of its card.
-    pub choices: Vec<Choice>,
+    pub choices: Vec<MaskTarget>,
 }
 
 /// What SYCL takes over of Level Zero's list. Under COMBINED it takes a card that has no tiles for the parent of its
@@ -45,7 +45,7 @@ pub(super) fn select(shown: &[DeviceInfo], value: &[u8], env: &Env) -> Result<Se
             }
             // The cards keep their order, but a card's tiles come as they are written, repeats included.
             let mut has_whole = is_all_negative;
-            choices.extend(is_all_negative.then_some(Choice::whole(at)));
+            choices.extend(is_all_negative.then_some(MaskTarget::whole(at)));
             for choice in naming.into_iter().flat_map(|item| choices_on(item, at, device)) {
                 if (choice.tile.is_some() || !has_whole) && choices.len() < limits::SELECTION {
                     choices.push(choice);
@@ -58,18 +58,18 @@ pub(super) fn select(shown: &[DeviceInfo], value: &[u8], env: &Env) -> Result<Se
 }
 
 /// What an item that names the device at `at` takes of it. Only a card of several tiles has parts.
-fn choices_on(item: &Item, at: usize, device: &DeviceInfo) -> Vec<Choice> {
-    let tiles = (0..device.tiles.len() as u32).map(|tile| Choice { at, tile: Some(tile) });
+fn choices_on(item: &Item, at: usize, device: &DeviceInfo) -> Vec<MaskTarget> {
+    let tiles = (0..device.tiles.len() as u32).map(|tile| MaskTarget { position: at, tile: Some(tile) });
     match item.parts[..] {
-        [] => vec![Choice::whole(at)],
+        [] => vec![MaskTarget::whole(at)],
         [Part::Any] => tiles.collect(),
         [Part::Number(number)] => tiles.filter(|choice| choice.tile == number.try_into().ok()).collect(),
         _ => Vec::new(),
     }
 }
 
-pub(super) fn device_of(shown: &[DeviceInfo], choice: Choice) -> DeviceInfo {
-    let card = &shown[choice.at];
+pub(super) fn device_of(shown: &[DeviceInfo], choice: MaskTarget) -> DeviceInfo {
+    let card = &shown[choice.position];
     let Some(position) = choice.tile else { return card.clone() };
     let tile = card.tiles[position as usize];
     let mut uuid = card.uuid;
@@ -85,7 +85,8 @@ pub(super) fn apply(shown: &[DeviceInfo], value: &[u8], env: &Env) -> (Vec<Devic
         Ok(selection) => {
             let devices: Vec<DeviceInfo> = selection.choices.iter().map(|&choice| device_of(shown, choice)).collect();
             let tokens = (0..selection.items.len()).map(|at| selection.token(at, shown)).collect();
-            let summary = format!("shows {} from Level Zero's {}", counted_or_no(devices.len(), "device"), shown.len());
+            let summary =
+                format!("shows {} from Level Zero's {}", count_of_or_no(devices.len(), "device"), shown.len());
             (devices, tokens, summary)
         }
         Err(Throw { span, cause }) => {
@@ -96,7 +97,7 @@ pub(super) fn apply(shown: &[DeviceInfo], value: &[u8], env: &Env) -> (Vec<Devic
 }
 
 /// What the item would take if it stood alone, and were not negative.
-pub(super) fn named_by(item: &Item, shown: &[DeviceInfo]) -> Vec<Choice> {
+pub(super) fn named_by(item: &Item, shown: &[DeviceInfo]) -> Vec<MaskTarget> {
     let named = shown.iter().enumerate().filter(|&(at, _)| item.is_for(LEVEL_ZERO) && item.names(at));
     named.flat_map(|(at, device)| choices_on(item, at, device)).collect()
 }
@@ -108,7 +109,7 @@ impl Selection {
         let named = named_by(item, shown);
 
         let devices = if named.len() > 2 {
-            counted(named.len(), "device")
+            count_of(named.len(), "device")
         } else {
             join(named.iter().map(|&choice| device_of(shown, choice)), " and ")
         };
@@ -118,7 +119,7 @@ impl Selection {
             Loading::Discarded(culprit) if culprit == at => {
                 described(Effect::HidesAll, "keeps Level Zero from being loaded")
             }
-            Loading::Discarded(_) => Token::new(item.span.clone(), Reading::Unread, Effect::Skipped),
+            Loading::Discarded(_) => Token::new(item.span.clone(), Interpretation::Unread, Effect::Skipped),
             Loading::NotAsked => {
                 described(Effect::HidesAll, "is not understood by the loader, which leaves Level Zero out")
             }
@@ -134,7 +135,7 @@ pub(super) fn why_nothing(item: &Item, shown: &[DeviceInfo]) -> String {
     match item.device {
         Target::Number(..0) => "is negative".into(),
         _ if !(0..shown.len()).any(|at| item.names(at)) => {
-            format!("is beyond Level Zero's {}", counted(shown.len(), "device"))
+            format!("is beyond Level Zero's {}", count_of(shown.len(), "device"))
         }
         _ if shown.iter().all(|device| device.tiles.is_empty()) => {
             "names a part, and only a COMPOSITE card has parts".into()

@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 
 use super::selector::ANY;
 use super::terms::{Terms, is_everything};
-use crate::model::{Choice, Chosen, DeviceInfo};
+use crate::model::{DeviceInfo, MaskTarget, TargetSet};
 use crate::sort::CompactSort;
-use crate::text::{decimal, join};
+use crate::text::{join, parse_decimal};
 
 pub(super) struct SelectorIntent {
     pub terms: Terms,
     /// Ascending, each once.
-    pub choices: Vec<Choice>,
+    pub choices: Vec<MaskTarget>,
     /// The cards were typed in ascending order.
     pub is_ascending: bool,
     /// Some word names nothing that is there.
@@ -34,23 +34,23 @@ impl SelectorIntent {
         let counts_unmasked = other.lost < own.lost;
         let Meaning { typed: mut choices, lost } = if counts_unmasked { other } else { own };
 
-        let is_ascending = choices.is_sorted_by_key(|choice| choice.at);
+        let is_ascending = choices.is_sorted_by_key(|choice| choice.position);
         choices.compact_sort();
         // A card takes in its own tiles.
-        choices.dedup_by(|later, first| later.at == first.at && (first.tile.is_none() || later == first));
+        choices.dedup_by(|later, first| later.position == first.position && (first.tile.is_none() || later == first));
         Self { terms, choices, is_ascending, has_lost: lost > 0, counts_unmasked }
     }
 
     /// A selector that leaves what was meant of `count` devices, or all of them if that is none.
     pub(super) fn rewrite(&self, count: usize) -> String {
-        let is_all = self.choices.is_empty() || self.choices.iter().copied().eq((0..count).map(Choice::whole));
+        let is_all = self.choices.is_empty() || self.choices.iter().copied().eq((0..count).map(MaskTarget::whole));
         self.terms.write(if is_all { None } else { Some(join(&self.choices, ",")) }, false)
     }
 }
 
 struct Meaning {
     /// In the order of their first mention.
-    typed: Vec<Choice>,
+    typed: Vec<MaskTarget>,
     /// How many words name something that is not there.
     lost: usize,
 }
@@ -64,9 +64,9 @@ struct Devices<'a> {
 impl Devices<'_> {
     fn resolve(&self, terms: &Terms) -> Meaning {
         let (mut wanted, mut removed, mut lost) = (Vec::new(), Vec::new(), 0);
-        let (mut seen_wanted, mut seen_removed) = (Chosen::among(self.shown.len()), Chosen::among(self.shown.len()));
+        let (mut seen_wanted, mut seen_removed) = (TargetSet::new(self.shown.len()), TargetSet::new(self.shown.len()));
         if terms.0.iter().all(|term| term.is_negative) {
-            wanted.extend((0..self.shown.len()).map(Choice::whole));
+            wanted.extend((0..self.shown.len()).map(MaskTarget::whole));
         }
         for term in terms.own() {
             let (list, seen) =
@@ -78,8 +78,8 @@ impl Devices<'_> {
             }
         }
         let mut typed = Vec::new();
-        for choice in wanted.into_iter().filter(|choice| !removed.contains(&Choice::whole(choice.at))) {
-            let tiles = self.tiles_of(choice.at);
+        for choice in wanted.into_iter().filter(|choice| !removed.contains(&MaskTarget::whole(choice.position))) {
+            let tiles = self.tiles_of(choice.position);
             // A card that loses a tile is left as its other tiles.
             if choice.tile.is_none() && tiles.iter().any(|tile| removed.contains(tile)) {
                 typed.extend(tiles.into_iter().filter(|tile| !removed.contains(tile)));
@@ -90,12 +90,12 @@ impl Devices<'_> {
         Meaning { typed, lost }
     }
 
-    fn tiles_of(&self, at: usize) -> Vec<Choice> {
-        (0..self.shown[at].tiles.len() as u32).map(|tile| Choice { at, tile: Some(tile) }).collect()
+    fn tiles_of(&self, at: usize) -> Vec<MaskTarget> {
+        (0..self.shown[at].tiles.len() as u32).map(|tile| MaskTarget { position: at, tile: Some(tile) }).collect()
     }
 
     /// With `None` for each device that the word names and that is not there.
-    fn named(&self, word: &str) -> Vec<Option<Choice>> {
+    fn named(&self, word: &str) -> Vec<Option<MaskTarget>> {
         let word = word.trim_start_matches('+').trim_end_matches('.');
         let (device, part) = word.split_once('.').map_or((word, None), |(device, part)| (device, Some(part)));
         let numbers = self.numbers(device);
@@ -104,30 +104,39 @@ impl Devices<'_> {
             None if is_everything(device) => (0..self.shown.len()).map(Some).collect(),
             None => return Vec::new(),
         };
-        let Some(part) = part else { return positions.into_iter().map(|at| at.map(Choice::whole)).collect() };
+        let Some(part) = part else { return positions.into_iter().map(|at| at.map(MaskTarget::whole)).collect() };
 
-        let mut cards: Vec<Vec<Choice>> = Vec::new();
+        let mut cards: Vec<Vec<MaskTarget>> = Vec::new();
         if self.shown.iter().any(|device| !device.tiles.is_empty()) {
             for at in positions.into_iter().flatten() {
-                cards.push(if self.shown[at].tiles.is_empty() { vec![Choice::whole(at)] } else { self.tiles_of(at) });
+                cards.push(if self.shown[at].tiles.is_empty() {
+                    vec![MaskTarget::whole(at)]
+                } else {
+                    self.tiles_of(at)
+                });
             }
         } else {
             // Each tile is a device of its own here, so the first number counts cards.
-            let all: Vec<Choice> = (0..self.shown.len()).map(Choice::whole).collect();
-            for (card, tiles) in all.chunk_by(|a, b| self.shown[a.at].pci == self.shown[b.at].pci).enumerate() {
+            let all: Vec<MaskTarget> = (0..self.shown.len()).map(MaskTarget::whole).collect();
+            for (card, tiles) in
+                all.chunk_by(|a, b| self.shown[a.position].pci == self.shown[b.position].pci).enumerate()
+            {
                 if numbers.as_ref().is_none_or(|numbers| numbers.contains(&card)) {
                     cards.push(tiles.to_vec());
                 }
             }
         }
         let parts = cards.into_iter().flat_map(|tiles| tiles.into_iter().enumerate());
-        parts.filter(|&(tile, _)| part == ANY || decimal(part) == Some(tile)).map(|(_, choice)| Some(choice)).collect()
+        parts
+            .filter(|&(tile, _)| part == ANY || parse_decimal(part) == Some(tile))
+            .map(|(_, choice)| Some(choice))
+            .collect()
     }
 
     /// A number or a range, which goes no further than one past the last device.
     fn numbers(&self, text: &str) -> Option<RangeInclusive<usize>> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let (first, last): (usize, usize) = (decimal(first)?, decimal(last)?);
+        let (first, last): (usize, usize) = (parse_decimal(first)?, parse_decimal(last)?);
         let (low, high) = (first.min(last), first.max(last));
         Some(low..=high.min(self.numbering.len()).max(low))
     }

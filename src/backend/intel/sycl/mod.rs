@@ -17,7 +17,7 @@ use selector::{LEVEL_ZERO, Target};
 pub(crate) use super::variables::SYCL_SELECTOR;
 use super::variables::{ENGINES, OLD_SYCL_FILTER, SYCL_OVERRIDES};
 use crate::backend::Revision;
-use crate::model::{Change, Code, Doubt, Effect, Env, Node, Note, Prediction, Reading, Runtime, Stage};
+use crate::model::{Change, Code, Doubt, Effect, Env, Interpretation, Node, Note, Prediction, Runtime, Stage};
 use crate::probe::Reply;
 use crate::text::quoted;
 
@@ -29,16 +29,16 @@ pub(super) fn predict(mut prediction: Prediction, env: &Env) -> Prediction {
     prediction.visible = apply::offered(&prediction.visible, env);
     // A mask that Level Zero cannot parse makes it throw an exception, and SYCL catches that.
     for stage in &mut prediction.stages {
-        for token in stage.tokens.iter_mut().flatten().filter(|token| token.reading == Reading::Invalid) {
+        for token in stage.tokens.iter_mut().flatten().filter(|token| token.interpretation == Interpretation::Invalid) {
             token.effect = Effect::HidesAll;
             let message = "SYCL survives this mask with Level Zero alone, but an OpenCL driver beside it may crash";
-            prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).about(stage.variable));
+            prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(stage.variable));
         }
     }
-    prediction.doubts.extend(doubts(&prediction, env).into_iter().map(|doubt| Doubt { is_lasting: true, ..doubt }));
+    prediction.doubts.extend(doubts(&prediction, env).into_iter().map(|doubt| Doubt { survives_probe: true, ..doubt }));
     if let Some(value) = env.get(SYCL_SELECTOR) {
         let (visible, stage) = apply::apply(&prediction.visible, value, env);
-        (prediction.visible, prediction.filter) = (visible, Some(stage));
+        (prediction.visible, prediction.sycl_selector) = (visible, Some(stage));
     }
     prediction
 }
@@ -46,7 +46,8 @@ pub(super) fn predict(mut prediction: Prediction, env: &Env) -> Prediction {
 /// SYCL has no C interface to ask, so the probe's answer is Level Zero's, and the selector is still to be applied.
 pub(super) fn revise(node: &Node, env: &Env, reply: &Reply) -> Option<Revision> {
     let level_zero = Prediction { doubts: Vec::new(), ..super::predict::predict(node, env) };
-    let is_caught = level_zero.stages.iter().flat_map(Stage::tokens).any(|token| token.reading == Reading::Invalid);
+    let is_caught =
+        level_zero.stages.iter().flat_map(Stage::tokens).any(|token| token.interpretation == Interpretation::Invalid);
     let visible = match reply {
         Reply::Listed(listing) => listing.devices.clone(),
         _ if is_caught => Vec::new(),
@@ -59,13 +60,13 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
     let mut doubts = Vec::new();
     let unpredictable = |(name, value): (&str, &[u8])| {
         let message = format!("{name} is {}, and only SYCL knows which devices that leaves", quoted(value));
-        Doubt::unknown(Code::DRIVER_OVERRIDE, message).about(name)
+        Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name)
     };
     if !level_zero.visible.is_empty() {
         doubts.extend(env.first_of(&SYCL_OVERRIDES).map(unpredictable));
     }
     let Some(value) = env.get(SYCL_SELECTOR) else { return doubts };
-    let by_version = |message| Doubt::assumed(Code::VERSION_DEPENDENT, message).about(SYCL_SELECTOR);
+    let by_version = |message| Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(SYCL_SELECTOR);
     match apply::select(&level_zero.visible, value, env) {
         Err(throw) if value[throw.span.clone()].eq_ignore_ascii_case(b"fpga") => {
             doubts.push(by_version("SYCL takes `fpga` for a type of device up to its version 2025.3"));
@@ -128,5 +129,5 @@ pub(crate) fn filter_note(runtime: Runtime, env: &Env) -> Option<Note> {
         return None;
     }
     let message = format!("{SYCL_SELECTOR} is {}, so a SYCL program filters this list further", quoted(value));
-    Some(Note::info(Code::FILTERS_AGAIN, message).about(SYCL_SELECTOR))
+    Some(Note::info(Code::FILTERS_AGAIN, message).with_variable(SYCL_SELECTOR))
 }

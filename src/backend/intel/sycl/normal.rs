@@ -6,19 +6,19 @@ use super::intent::SelectorIntent;
 use super::selector::{self, ANY, Item, LEVEL_ZERO};
 use super::terms::Terms;
 use crate::backend::intel::variables::{OLD_SYCL_FILTER, SYCL_SELECTOR};
-use crate::model::{Change, Choice, DeviceInfo, Env, Error, Prediction, Result, Runtime};
+use crate::model::{Change, DeviceInfo, Env, Error, MaskTarget, Prediction, Result, Runtime};
 use crate::sort::CompactSort;
 use crate::text::join;
 
 /// For SYCL's own list. `masked` is Level Zero's under the new mask. Returns the change, and the list that it gives.
 pub(crate) fn write(wanted: &[&DeviceInfo], masked: &Prediction, env: &Env) -> Result<(Change, Vec<DeviceInfo>)> {
     let shown = &offered(&masked.visible, env);
-    let mut choices: Vec<Choice> = wanted.iter().filter_map(|device| choice_of(shown, device)).collect();
-    choices.compact_sort_by_key(|choice| choice.at);
+    let mut choices: Vec<MaskTarget> = wanted.iter().filter_map(|device| choice_of(shown, device)).collect();
+    choices.compact_sort_by_key(|choice| choice.position);
     let devices = choices.iter().map(|&choice| device_of(shown, choice)).collect();
 
     let change = Change::default().without(env.has(OLD_SYCL_FILTER).then_some(OLD_SYCL_FILTER));
-    let is_every_device = choices.iter().copied().eq((0..shown.len()).map(Choice::whole));
+    let is_every_device = choices.iter().copied().eq((0..shown.len()).map(MaskTarget::whole));
     if is_every_device && !env.has(SYCL_SELECTOR) {
         return Ok((change, devices));
     }
@@ -36,13 +36,13 @@ pub(crate) fn write(wanted: &[&DeviceInfo], masked: &Prediction, env: &Env) -> R
     }
 }
 
-fn choice_of(shown: &[DeviceInfo], device: &DeviceInfo) -> Option<Choice> {
+fn choice_of(shown: &[DeviceInfo], device: &DeviceInfo) -> Option<MaskTarget> {
     if let Some(at) = shown.iter().position(|known| known.identity() == device.identity()) {
-        return Some(Choice::whole(at));
+        return Some(MaskTarget::whole(at));
     }
     let at = shown.iter().position(|known| known.pci == device.pci)?;
     let tile = shown[at].tiles.iter().position(|&tile| Some(tile) == device.part)?;
-    Some(Choice { at, tile: Some(tile as u32) })
+    Some(MaskTarget { position: at, tile: Some(tile as u32) })
 }
 
 /// For Level Zero's list. The selector stays if it is sound and, where the list has changed, has no numbers.
@@ -50,7 +50,7 @@ pub(crate) fn refit_to_level_zero(before: &Prediction, after: &Prediction, env: 
     let Some(value) = env.get(SYCL_SELECTOR) else { return Change::default() };
     let shown = offered(&after.visible, env);
     let is_sound = advice::selector_note(Runtime::LevelZero, after, env).is_none();
-    let intent = SelectorIntent::read(value, &shown, &offered(&after.base, env));
+    let intent = SelectorIntent::read(value, &shown, &offered(&after.unmasked, env));
     let new = if DeviceInfo::are_same(&before.visible, &after.visible) {
         (!is_sound).then(|| intent.rewrite(shown.len()))
     } else {
