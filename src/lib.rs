@@ -71,8 +71,12 @@
 //! | `topology-file` | NCCL's topology file, for virtual machines |
 //! | `header` | the C header, generated for comparison with the committed one |
 
+// Many private items are used only by the tool or by the C ABI. The build with both still reports code that nothing uses.
+#![cfg_attr(not(all(feature = "cli", feature = "capi", target_os = "linux")), allow(dead_code, unused_imports))]
+
 mod advice;
 mod backend;
+mod caller;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "capi")]

@@ -118,7 +118,6 @@ impl NulString {
         &self.0[..self.0.len() - 1]
     }
 
-    #[cfg(feature = "capi")]
     pub(crate) fn with_nul(&self) -> &str {
         &self.0
     }

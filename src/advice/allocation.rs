@@ -4,9 +4,9 @@
 //! scheduler's other variables still name them. For example, with `SLURM_STEP_GPUS=4,5` and no mask, the list has all eight
 //! GPUs, but placement keeps to GPUs 4 and 5, and `explain` offers `CUDA_VISIBLE_DEVICES=4,5` as the fix.
 
-use crate::backend::{self, CONTAINER_GRANT, Context, sycl};
+use crate::backend::{self, Context, sycl};
 use crate::mask::MaskRequest;
-use crate::model::{Access, Certainty, Change, Code, DeviceInfo, Env, Error, Note, Result, Uuid, Vendor};
+use crate::model::{Access, Certainty, Change, Code, DeviceInfo, Env, Error, Note, Result, Uuid};
 use crate::text::{count_of, parse_decimal, quoted};
 
 /// The step's GPUs, and the job's.
@@ -40,7 +40,8 @@ impl Allocation {
     /// A privileged container can open every GPU, whatever it was granted.
     fn of_container(context: Context) -> Option<Self> {
         let Context { env, prediction, runtime, .. } = context;
-        let value = env.get(CONTAINER_GRANT).filter(|_| context.vendor() == Some(Vendor::Nvidia))?;
+        let variable = context.backend.container_variable?;
+        let value = env.get(variable)?;
         let named = |entry: &str| {
             let (uuid, index) = (Uuid::parse(entry.trim()), parse_decimal::<u32>(entry.trim()));
             let is_named = |device: &&DeviceInfo| {
@@ -63,13 +64,13 @@ impl Allocation {
             are_masks_stale: false,
         };
         let fix = super::normal_form(context, &mask).ok();
-        Some(Self { variable: CONTAINER_GRANT, devices: mask.devices.into_iter().cloned().collect(), fix })
+        Some(Self { variable, devices: mask.devices.into_iter().cloned().collect(), fix })
     }
 
     /// Slurm's numbers mean what they would mean in the mask that Slurm sets.
     fn of_slurm(context: Context) -> Result<Option<Self>> {
         let Context { env, prediction, node, runtime, .. } = context;
-        let Some(mask) = context.descriptor().main_mask.filter(|_| may_be_outside_slurms_gpus(context)) else {
+        let Some(mask) = context.backend.main_mask.filter(|_| may_be_outside_slurms_gpus(context)) else {
             return Ok(None);
         };
         let mut lists = Vec::new();
@@ -81,7 +82,7 @@ impl Allocation {
             if slurm_gpu_count(env).is_some_and(is_first_tasks) {
                 return Ok(None);
             }
-            let masks = context.descriptor().masks.iter().map(|other| other.name);
+            let masks = context.backend.masks.iter().map(|other| other.name);
             let fix = Change::default()
                 .without(masks.filter(|&other| other != mask && env.has(other)))
                 .with(mask, entries.join(","));

@@ -165,12 +165,7 @@ impl<'a> MaskCheck<'a> {
         let is_among = |devices: &[DeviceInfo]| !selector.identifier_positions(devices).is_empty();
         let denied = node.gpus.iter().filter(|gpu| !gpu.is_granted());
         let denied: Vec<DeviceInfo> = denied
-            .map(|gpu| DeviceInfo {
-                vendor: backend.descriptor().vendor,
-                pci: gpu.pci,
-                uuid: gpu.uuid,
-                ..DeviceInfo::default()
-            })
+            .map(|gpu| DeviceInfo { vendor: backend.vendor, pci: gpu.pci, uuid: gpu.uuid, ..DeviceInfo::default() })
             .collect();
         match self.stage_below() {
             Some(below) if is_among(&prediction.unmasked) => {

@@ -128,11 +128,11 @@ impl<'a> MaskCheck<'a> {
     }
 
     fn set(self, mask: &str) -> Change {
-        self.context.backend.set_mask(self.context, self.stage, Some(mask))
+        (self.context.backend.set_mask)(self.context, self.stage, Some(mask))
     }
 
     fn keep_everything(self) -> Change {
-        self.context.backend.set_mask(self.context, self.stage, None)
+        (self.context.backend.set_mask)(self.context, self.stage, None)
     }
 
     fn rewrite(self, items: &[Item], meaning: &Meaning) -> Option<Change> {

@@ -43,17 +43,17 @@ pub(crate) fn normal_form(context: Context, wanted: &MaskRequest) -> Result<Chan
     if !DeviceInfo::are_same(wanted.devices.iter().copied(), &context.prediction.visible) {
         cleared = cleared.then(sycl::refit_to_other(context.runtime, env));
     }
-    context.backend.normal_form(context, wanted, cleared)
+    (context.backend.normal_form)(context, wanted, cleared)
 }
 
 /// What is wrong with the variables, in the order in which to fix it. Each fix here is a single step.
 fn findings(context: Context) -> Vec<Note> {
-    let mut notes = context.backend.check_modifiers(context);
+    let mut notes = (context.backend.check_other_variables)(context);
     notes.extend(variables::findings(context));
     let mistake = masks::finding(context);
-    let are_masks_sound = mistake.is_none();
+    let are_masks_valid = mistake.is_none();
     notes.extend(mistake);
-    notes.extend(context.backend.advise(context, are_masks_sound));
+    notes.extend((context.backend.advise)(context, are_masks_valid));
     notes.extend(allocation::note(context));
     notes
 }

@@ -9,13 +9,13 @@ pub(super) fn notes(context: Context) -> Vec<Note> {
     let Context { backend, node, .. } = context;
     let mut notes: Vec<Note> =
         node.blocker.as_ref().map(|blocker| blocker.note.clone()).or_else(|| access(context)).into_iter().collect();
-    for &other in node.vendors.iter().filter(|&&other| backend.descriptor().vendor.is_some_and(|own| own != other)) {
+    for &other in node.vendors.iter().filter(|&&other| backend.vendor.is_some_and(|own| own != other)) {
         let runtime = backend::main_runtime(other);
         let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.title());
         notes.push(Note::info(Code::OTHER_VENDOR, message));
     }
     if node.gpus.is_empty() && node.are_gpus_known() && node.blocker.is_none() {
-        notes.push(Note::info(Code::NO_GPU, format!("this node has no {}", gpu_noun(backend.descriptor().vendor))));
+        notes.push(Note::info(Code::NO_GPU, format!("this node has no {}", gpu_noun(backend.vendor))));
     }
     notes
 }

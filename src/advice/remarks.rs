@@ -22,8 +22,7 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
             continue;
         }
         let cards = abbreviated_list(bus.iter().copied().filter(is_alike).map(|other| other.pci));
-        let (drivers, runtime) =
-            (backend::for_vendor(gpu.vendor).descriptor().drivers, backend::main_runtime(gpu.vendor).title());
+        let (drivers, runtime) = (backend::for_vendor(gpu.vendor).drivers, backend::main_runtime(gpu.vendor).title());
         // Another vendor's card, such as a server's own graphics, is no fault of this list.
         let severity =
             if context.vendor().is_none_or(|own| own == gpu.vendor) { Severity::Warning } else { Severity::Info };
@@ -83,7 +82,7 @@ fn no_dev_files(Context { prediction, .. }: Context) -> Option<Note> {
 
 /// HIP reads CUDA's mask too, unless its own is set.
 fn shared_mask(Context { node, env, .. }: Context) -> Option<Note> {
-    let descriptors = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor).descriptor()));
+    let descriptors = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor)));
     descriptors().find_map(|(reader, descriptor)| {
         let in_force =
             descriptor.masks.iter().find(|mask| env.get(mask.name).is_some_and(|value| !value.is_empty()))?;

@@ -2,8 +2,7 @@
 
 use super::intent;
 use super::intent::Intent;
-use crate::backend::variables::Mask;
-use crate::backend::{Context, variables};
+use crate::backend::{Context, Mask, variables};
 use crate::mask::{NO_DEVICE, plain};
 use crate::model::{Change, Code, Env, Note, Runtime, Stage};
 use crate::text::{escaped, is_printable};
@@ -15,7 +14,7 @@ pub(super) fn findings(context: Context) -> Vec<Note> {
         notes.extend(variables::meant_name(name).map(|meant| misspelt(env, name, meant, value)));
     }
     // Where the runtime spans vendors, or not even the vendor is known, any mask may be read.
-    if backend.descriptor().vendor.is_some() || runtime == Runtime::Auto && node.are_gpus_known() {
+    if backend.vendor.is_some() || runtime == Runtime::Auto && node.are_gpus_known() {
         for name in variables::masks() {
             let Some(value) = env.get(name) else { continue };
             let is_read = prediction.stages.iter().any(|stage| stage.variable == name);
@@ -48,7 +47,7 @@ fn misspelt(env: &Env, name: &str, meant: &str, value: &[u8]) -> Note {
 fn unread_mask(context: Context, name: &'static str, value: &[u8]) -> Note {
     let Context { backend, runtime, prediction, .. } = context;
     let title = runtime.title();
-    if let Some(above) = backend.descriptor().mask(name).and_then(|mask| reader_above(mask, runtime)) {
+    if let Some(above) = backend.mask(name).and_then(|mask| reader_above(mask, runtime)) {
         let message = format!("{title} does not read {name}, but {} applies it on top of this list", above.title());
         return Note::info(Code::IGNORED_VARIABLE, message);
     }
@@ -64,7 +63,7 @@ fn unread_mask(context: Context, name: &'static str, value: &[u8]) -> Note {
         return Note::info(code, cause);
     }
     let is_the_only_mask = prediction.stages.is_empty() && !prediction.unmasked.is_empty();
-    let fix = match backend.descriptor().main_mask {
+    let fix = match backend.main_mask {
         Some(own) if is_the_only_mask => moved(name, own, value),
         _ => Some(Change::default().without([name])),
     };
@@ -78,7 +77,7 @@ fn reader_above(mask: &Mask, runtime: Runtime) -> Option<Runtime> {
 
 fn why_unread(Context { backend, runtime, prediction, .. }: Context, name: &str) -> (Code, String) {
     let title = runtime.title();
-    let would_be_read = backend.descriptor().mask(name).is_some_and(|mask| mask.read_by.contains(&runtime));
+    let would_be_read = backend.mask(name).is_some_and(|mask| mask.read_by.contains(&runtime));
     if would_be_read {
         if let Some(Stage { variable: winner, .. }) = prediction.stages.last() {
             return (Code::SHADOWED_VARIABLE, format!("{title} does not read {name} while {winner} is set"));
@@ -94,7 +93,7 @@ fn why_unread(Context { backend, runtime, prediction, .. }: Context, name: &str)
 
 /// Schedulers write one list to every vendor's variable.
 fn is_echo(Context { backend, runtime, env, prediction, .. }: Context, value: &[u8]) -> bool {
-    let mut masks_above = backend.descriptor().masks.iter().filter(|mask| reader_above(mask, runtime).is_some());
+    let mut masks_above = backend.masks.iter().filter(|mask| reader_above(mask, runtime).is_some());
     prediction.stages.iter().any(|stage| stage.value == value)
         || masks_above.find_map(|mask| env.get(mask.name)) == Some(value)
 }

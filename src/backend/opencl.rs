@@ -4,16 +4,9 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use super::Descriptor;
-use super::amd::Amd;
-use super::intel::Intel;
-use crate::backend::{Backend, Context};
-use crate::files::Reader;
-use crate::mask::MaskRequest;
-use crate::model::{
-    Change, Code, DeviceInfo, Doubt, Env, Error, Node, PciAddress, Result, Runtime, Uuid, UuidStyle, Vendor,
-};
-use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, handles, status, succeeded};
+use super::{Backend, amd, intel};
+use crate::model::{Code, DeviceInfo, Doubt, Error, PciAddress, Runtime, Uuid, UuidStyle, Vendor};
+use crate::probe::{Library, Listing, Probed, c_text, call, handles, status, succeeded};
 
 type Handle = *mut c_void;
 
@@ -31,33 +24,20 @@ const BUS_NV: u32 = 0x4008;
 const SLOT_NV: u32 = 0x4009;
 const DOMAIN_NV: u32 = 0x400A;
 
-static DESCRIPTOR: Descriptor = Descriptor { runtimes: &[Runtime::OpenCl], ..Descriptor::EMPTY };
-
-pub(super) struct OpenCl;
-
-impl Backend for OpenCl {
-    fn descriptor(&self) -> &'static Descriptor {
-        &DESCRIPTOR
-    }
-
-    fn read(&self, _: &mut Reader, node: &mut Node, _: &Env) {
+pub(super) static BACKEND: Backend = Backend {
+    runtimes: &[Runtime::OpenCl],
+    read: |_, node, _| {
         let message = "only the OpenCL loader knows which devices it will show";
         node.doubts.push(Doubt::unknown(Code::NO_KERNEL_FILES, message));
-    }
-
-    /// AMD's and Intel's OpenCL drivers share the parsers of their other runtimes.
-    fn crashing_variable(&self, env: &Env) -> Option<&'static str> {
-        Amd.crashing_variable(env).or_else(|| Intel.crashing_variable(env))
-    }
-
-    fn normal_form(&self, _: Context, _: &MaskRequest, _: Change) -> Result<Change> {
+    },
+    // AMD's and Intel's OpenCL drivers parse masks with the same code as ROCr and Level Zero.
+    crashing_variable: |env| (amd::BACKEND.crashing_variable)(env).or_else(|| (intel::BACKEND.crashing_variable)(env)),
+    normal_form: |_, _, _| {
         Err(Error::unsupported("OpenCL has no mask of its own; choose the vendor's runtime instead"))
-    }
-
-    fn probe(&self, _: ProbeRequest) -> Probed {
-        list()
-    }
-}
+    },
+    probe: |_| list(),
+    ..Backend::DEFAULT
+};
 
 fn list() -> Probed {
     let cl = Library::open(&["libOpenCL.so.1"], &[])?;

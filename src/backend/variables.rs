@@ -1,33 +1,18 @@
 //! The names of every back end's variables together.
 
-use super::{ALL, Descriptor};
+use super::{ALL, Backend, Mask};
 use crate::mask::{Spelling, nearest_spelling};
 use crate::model::{Env, Runtime};
 use crate::text::is_printable;
 
-/// A variable that holds a mask.
-pub(crate) struct Mask {
-    pub name: &'static str,
-    /// Which of the back end's own runtimes read it.
-    pub read_by: &'static [Runtime],
-    /// Who reads it, if none of those does.
-    pub meant_for: Option<&'static str>,
-}
-
-impl Mask {
-    pub(super) const fn new(name: &'static str, read_by: &'static [Runtime]) -> Self {
-        Self { name, read_by, meant_for: None }
-    }
-}
-
-fn descriptors() -> impl Iterator<Item = &'static Descriptor> {
-    ALL.iter().map(|backend| backend.descriptor())
+fn backends() -> impl Iterator<Item = &'static Backend> {
+    ALL.iter().copied()
 }
 
 /// Each name once, though two vendors may read it.
 pub(crate) fn masks() -> Vec<&'static str> {
     let mut names = Vec::new();
-    for mask in descriptors().flat_map(|own| own.masks) {
+    for mask in backends().flat_map(|backend| backend.masks) {
         if !names.contains(&mask.name) {
             names.push(mask.name);
         }
@@ -36,42 +21,41 @@ pub(crate) fn masks() -> Vec<&'static str> {
 }
 
 pub(crate) fn mask(name: &str) -> Option<&'static Mask> {
-    descriptors().find_map(|own| own.mask(name))
+    backends().find_map(|backend| backend.mask(name))
 }
 
 /// In the order in which `explain` shows them.
 pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
-    descriptors().flat_map(|own| own.other_variables).copied()
+    backends().flat_map(|backend| backend.other_variables).copied()
 }
 
 /// The starts of names that go on with a number.
 pub(crate) fn prefixes() -> impl Iterator<Item = &'static str> {
-    descriptors().flat_map(|own| own.variable_prefixes).copied()
+    backends().flat_map(|backend| backend.variable_prefixes).copied()
 }
 
 pub(crate) fn spellings() -> impl Iterator<Item = &'static Spelling> {
-    descriptors().flat_map(|own| own.spellings)
+    backends().flat_map(|backend| backend.spellings)
 }
 
 pub(crate) fn loads_code(name: &str) -> bool {
-    descriptors().any(|own| own.code_loading_variables.contains(&name))
+    backends().any(|backend| backend.code_loading_variables.contains(&name))
 }
 
-fn is_read_by(own: &Descriptor, name: &str) -> bool {
-    own.mask(name).is_some()
-        || own.other_variables.contains(&name)
-        || own.variable_prefixes.iter().any(|start| name.starts_with(start))
+fn is_read_by(backend: &Backend, name: &str) -> bool {
+    backend.mask(name).is_some()
+        || backend.other_variables.contains(&name)
+        || backend.variable_prefixes.iter().any(|start| name.starts_with(start))
 }
 
 fn is_known(name: &str) -> bool {
-    descriptors().any(|own| is_read_by(own, name))
+    backends().any(|backend| is_read_by(backend, name))
 }
 
 /// The runtime that has started in this process, and so has read the variable `name` for good.
-#[cfg(feature = "capi")]
 pub(crate) fn started_reader(name: &str) -> Option<Runtime> {
-    let reader = ALL.iter().find(|backend| is_read_by(backend.descriptor(), name) && backend.has_started())?;
-    reader.descriptor().vendor.map(super::main_runtime)
+    let reader = ALL.iter().find(|backend| is_read_by(backend, name) && (backend.has_started)())?;
+    reader.vendor.map(super::main_runtime)
 }
 
 /// Whether `name` bears on a list or on its notes.
@@ -86,7 +70,7 @@ pub(crate) fn gpu_variables(env: &Env) -> impl Iterator<Item = (&str, &[u8])> {
 
 /// The variable that `name` is a misspelling of.
 pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
-    // LSF gives each task a mask of its own, under the usual name and the task's number.
+    // LSF gives each task a mask of its backend, under the usual name and the task's number.
     let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
     if unnumbered != name && mask(unnumbered.trim_end_matches('_')).is_some() {
         return None;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::files::Reader;
 use crate::list::List;
 use crate::model::{Card, Code, DeviceInfo, Gpu, Note, Result, Severity, Source, Vendor};
 use crate::probe::{NvmlCard, NvmlQuestion};
@@ -27,7 +26,7 @@ pub fn exclusive_gpus(list: &List) -> Option<Note> {
     if list.vendor() != Some(Vendor::Nvidia) || list.source() != Source::Runtime || list.is_empty() {
         return None;
     }
-    let cards = list.ask_nvml(&mut Reader::new(&list.files), NvmlQuestion::Modes).ok()?;
+    let cards = list.ask_nvml(NvmlQuestion::Modes).ok()?;
     let is_exclusive = |device: &&DeviceInfo| cards.iter().any(|card| card.is_exclusive && card.is_that_of(device));
     let exclusive = abbreviated_list(list.iter().map(|device| &device.info).filter(is_exclusive));
     let message = format!(
@@ -41,11 +40,7 @@ fn on_left_out(list: &List) -> Vec<Note> {
     let has_fallen_off = |gpu: &Gpu| list.bus().iter().any(|card| Some(card.pci) == gpu.pci && card.has_fallen_off);
     let missing: Vec<&Gpu> = list.node.gpus.iter().filter(|gpu| gpu.is_left_out && !has_fallen_off(gpu)).collect();
     let Some(vendor) = list.vendor().filter(|_| !missing.is_empty()) else { return Vec::new() };
-    let nvml = if vendor == Vendor::Nvidia {
-        list.ask_nvml(&mut Reader::new(&list.files), NvmlQuestion::Modes).ok()
-    } else {
-        None
-    };
+    let nvml = if vendor == Vendor::Nvidia { list.ask_nvml(NvmlQuestion::Modes).ok() } else { None };
 
     let mut causes: BTreeMap<(Severity, &str), Vec<DeviceInfo>> = BTreeMap::new();
     for gpu in missing {
@@ -80,14 +75,13 @@ fn on_left_out(list: &List) -> Vec<Note> {
 fn why_cuda_lacks(list: &List, device: &DeviceInfo, nvml: Option<&[NvmlCard]>) -> (Severity, &'static str) {
     let card = nvml.and_then(|cards| cards.iter().find(|card| card.is_that_of(device)));
     let has_instances = |card: &Card| !card.parts.is_empty();
-    let mixes_kinds = list.prediction.doubts.iter().any(|doubt| doubt.note.code == Code::MIXED_COHERENCY);
     if card.is_some_and(|card| card.is_in_mig_mode) {
         let why = "in MIG mode, with no instance that this process may use; have root make one with `nvidia-smi mig \
                    -cgi PROFILE -C`, or end that mode with `nvidia-smi -i ADDRESS -mig 0`";
         (Severity::Warning, why)
     } else if card.is_none() && (nvml.is_some() || device.uuid.is_none()) {
         (Severity::Warning, "failed to start; look for NVRM in dmesg, and have the GPU reset or the node rebooted")
-    } else if mixes_kinds {
+    } else if list.prediction.has_mixed_coherency {
         (Severity::Info, "a process gets either coherent GPUs or PCIe cards, as CUDA_DEVICE_MODALITY says")
     } else if list.node.has_mps_daemon {
         (Severity::Info, "the clients of an MPS daemon get only the GPUs that it was started with")

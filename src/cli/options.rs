@@ -14,11 +14,12 @@ use super::print::to_stderr;
 use super::sys::binding::cpuset;
 use super::words::Words;
 use crate::backend::{LAYERS, parse_layer};
+use crate::caller::{ProbeOptions, parse_timeout};
 use crate::files::{NodeFile, example_names};
 use crate::model::{Error, Result, Runtime, Selector};
 use crate::place::{Bind, PickOptions, Policy, parse_count, parse_cpus};
 use crate::probe::Probe;
-use crate::query::{Query, parse_timeout};
+use crate::query::Query;
 use crate::text::{join_with_or, quoted};
 
 #[derive(Args)]
@@ -64,8 +65,7 @@ impl NodeArgs {
         Ok(Query {
             node,
             root: self.root.clone(),
-            probe_timeout: self.probe_timeout,
-            on_wait: Some(say_waiting),
+            probe_options: ProbeOptions { timeout: self.probe_timeout, helper: None, on_wait: Some(say_waiting) },
             ..Query::new()
         })
     }

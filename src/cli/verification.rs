@@ -79,7 +79,7 @@ impl fmt::Display for Verification<'_> {
         }
         let verdict = if agree {
             "The prediction agrees with the runtime."
-        } else if !self.ailments.is_empty() || probed.notes().iter().any(|note| note.code == Code::RUNTIME_FAILED) {
+        } else if !self.ailments.is_empty() || probed.has_runtime_failed {
             "The runtime lacks GPUs that the kernel's files show. `visdev explain` gives the cause and the cure."
         } else if predicted.certainty() == Certainty::Unknown {
             "The runtime differs from the prediction, which was only a guess; visdev asks the runtime here."

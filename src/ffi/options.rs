@@ -5,10 +5,11 @@ use std::ffi::{CStr, CString, c_char, c_int};
 
 use super::boundary::{c_string, guard, present, utf8, with};
 use super::status::VISDEV_OK;
+use crate::caller::parse_timeout;
 use crate::files::NodeFile;
 use crate::model::{Error, Result, Selector, pattern};
 use crate::place::{PickOptions, parse_count, parse_cpus};
-use crate::query::{Query, parse_timeout};
+use crate::query::Query;
 use crate::text::quoted;
 use crate::{backend, sys};
 
@@ -52,10 +53,10 @@ impl Options {
         match key {
             "root" => query.root = path().map(Into::into),
             "node" => query.node = path().map(NodeFile::open).transpose()?,
-            "helper" => query.helper = path(),
+            "helper" => query.probe_options.helper = path(),
             "runtime" => query.runtime = parsed(value, str::parse)?,
             "probe" => query.probe = parsed(value, str::parse)?,
-            "probe-timeout" => query.probe_timeout = parsed(value, parse_timeout)?,
+            "probe-timeout" => query.probe_options.timeout = parsed(value, parse_timeout)?,
             "nic-filter" => query.nic_filter = parsed(value, |text| pattern::checked(text.into()))?.map(Ok),
             "layer" => query.layer = parsed(value, backend::parse_layer)?,
             "policy" => pick.policy = parsed(value, str::parse)?,

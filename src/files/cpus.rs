@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::reader::Reader;
-use crate::model::{CpuSet, Location, NumaNode};
+use crate::model::{CpuSet, IdSet, Location, NodeSet, NumaNode};
 use crate::text::{escaped, parse_decimal};
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -16,7 +16,7 @@ pub(crate) fn online(reader: &mut Reader) -> Option<CpuSet> {
 }
 
 /// The NUMA nodes that have memory.
-pub(crate) fn with_memory(reader: &mut Reader) -> Option<CpuSet> {
+pub(crate) fn with_memory(reader: &mut Reader) -> Option<NodeSet> {
     list(reader, &format!("{NODES}/has_memory"))
 }
 
@@ -27,12 +27,12 @@ pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
 
 /// The NUMA nodes that have memory but no CPUs. A node that stands for a device, which ACPI calls a generic
 /// initiator, does not count, and nor does one whose CPUs are merely not `online`.
-pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &CpuSet, online: &CpuSet) -> CpuSet {
+pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &NodeSet, online: &CpuSet) -> NodeSet {
     let found = nodes
         .iter()
         .filter(|node| node.cpus.is_empty())
         .map(|node| node.id)
-        .collect::<CpuSet>()
+        .collect::<NodeSet>()
         .intersection(with_memory);
     if found.is_empty() {
         return found;
@@ -54,13 +54,13 @@ pub(crate) fn boot_id(reader: &mut Reader) -> Option<String> {
     reader.value("/proc/sys/kernel/random/boot_id", parse).ok()
 }
 
-fn list(reader: &mut Reader, path: &str) -> Option<CpuSet> {
-    reader.value(path, CpuSet::parse).ok().filter(|set| !set.is_empty())
+fn list<Kind>(reader: &mut Reader, path: &str) -> Option<IdSet<Kind>> {
+    reader.value(path, IdSet::parse).ok().filter(|set| !set.is_empty())
 }
 
 /// Where the kernel lists none, they are those that the `cards` are on.
 pub(crate) fn numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNode> {
-    let Some(ids) = list(reader, &format!("{NODES}/online")) else { return nodes_of_cards(cards) };
+    let Some(ids): Option<NodeSet> = list(reader, &format!("{NODES}/online")) else { return nodes_of_cards(cards) };
     let mut nodes = Vec::new();
     for id in ids.iter().take(MOST_NODES) {
         let cpus = list(reader, &format!("{NODES}/node{id}/cpulist")).unwrap_or_default();

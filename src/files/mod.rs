@@ -16,7 +16,6 @@ pub(crate) mod topology_file;
 pub(crate) use error::{LOCAL, ReadError};
 pub(crate) use live::under;
 pub use node_file::NodeFile;
-#[cfg(feature = "cli")]
 pub(crate) use node_file::example_names;
 pub(crate) use process::Process;
 pub(crate) use reader::{Entry, Files, Reader, number_after};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Files;
 use super::reader::Reader;
-use crate::model::{Access, CpuSet, Doubt, Environ, Node, limits};
+use crate::model::{Access, CpuSet, Doubt, Environ, Node, NodeSet, limits};
 use crate::sys;
 
 #[derive(Clone, Default)]
@@ -67,9 +67,9 @@ pub(crate) fn cgroup_cpus(reader: &mut Reader) -> Option<CpuSet> {
 }
 
 /// The same for NUMA nodes.
-pub(crate) fn cgroup_memory(reader: &mut Reader) -> Option<CpuSet> {
+pub(crate) fn cgroup_memory(reader: &mut Reader) -> Option<NodeSet> {
     let status = text(reader, "/proc/self/status")?;
-    CpuSet::parse(status.lines().find_map(|line| line.strip_prefix("Mems_allowed_list:"))?.trim())
+    NodeSet::parse(status.lines().find_map(|line| line.strip_prefix("Mems_allowed_list:"))?.trim())
 }
 
 fn text(reader: &mut Reader, path: &str) -> Option<String> {

@@ -30,7 +30,6 @@ pub(crate) enum Files {
     /// The folder that stands for `/`; empty for `/` itself.
     Live(PathBuf),
     /// Those of another process, whose own paths lie under its root too.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool asks about other processes"))]
     OfProcess {
         root: PathBuf,
         working_folder: PathBuf,
@@ -48,7 +47,6 @@ pub(crate) struct Reader<'a> {
 
 impl Files {
     /// The same for every way to write the folder. A recording has none.
-    #[cfg(feature = "cli")]
     pub(crate) fn root(&self) -> Option<PathBuf> {
         match self {
             Self::Live(root) if root.as_os_str().is_empty() => Some("/".into()),

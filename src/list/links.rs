@@ -3,18 +3,14 @@
 use super::List;
 use crate::backend;
 use crate::files::Reader;
-use crate::model::{Code, DeviceInfo, Link, Note, Runtime, Severity, Vendor};
-use crate::probe::{Listing, NvmlCard, NvmlQuestion, Probe, ProbeRequest, Reply};
-
-/// The name under which a node file keeps NVML's reply.
-const NVML_REPLY: &str = "probe:nvml";
+use crate::model::{DeviceInfo, Link, Note, Severity};
+use crate::probe::{NvmlCard, NvmlQuestion, Probe, ProbeRequest, Reply};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Links {
     /// For each device, or `None` where they are not known.
     pub by_ordinal: Vec<Option<Vec<Link>>>,
     /// Why some are not known.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool prints it"))]
     pub note: Option<Note>,
 }
 
@@ -42,58 +38,35 @@ impl List {
 
     /// The links among `devices`, which need not be visible. A link's peer is a position in `devices`.
     pub(super) fn read_links(&self, reader: &mut Reader, devices: &[&DeviceInfo]) -> Links {
-        let unknown = |note| Links { by_ordinal: vec![None; devices.len()], note };
-        let by_ordinal = match self.vendor() {
-            Some(Vendor::Amd) => backend::xgmi_links(reader, devices.iter().copied()),
-            Some(Vendor::Nvidia) if devices.len() < 2 => vec![Some(Vec::new()); devices.len()],
-            Some(Vendor::Nvidia) => match self.ask_nvml(reader, NvmlQuestion::Links) {
-                Ok(cards) => backend::nvlinks(&cards, devices),
-                Err((severity, why)) => {
-                    let message = format!("the NVLinks are not known; {why}");
-                    return unknown(Some(Note::new(severity, Code::LINKS_UNKNOWN, message)));
-                }
-            },
-            Some(Vendor::Intel) | None => return unknown(None),
+        let backend = self.context().backend;
+        let by_ordinal = match backend.probe_links {
+            None => Ok((backend.read_links)(reader, devices)),
+            // A single device has no links, which is not worth a child process.
+            Some(_) if devices.len() < 2 => Ok(vec![Some(Vec::new()); devices.len()]),
+            Some(probe_links) => probe_links(reader, &|request| self.probe(request), devices),
         };
-        Links { by_ordinal, note: reader.io_error_note() }
+        match by_ordinal {
+            Ok(by_ordinal) => Links { by_ordinal, note: reader.io_error_note() },
+            Err(note) => Links { by_ordinal: vec![None; devices.len()], note: Some(note) },
+        }
     }
 
-    /// What NVML says about every card that the process may use.
-    ///
-    /// An error says why there is no answer. Its severity is a warning if NVML has failed, and a remark if NVML is absent
-    /// or may not be asked.
-    pub(crate) fn ask_nvml(
-        &self,
-        reader: &mut Reader,
-        question: NvmlQuestion,
-    ) -> Result<Vec<NvmlCard>, (Severity, String)> {
-        let mut failure_note = None;
-        let text = reader.answer(NVML_REPLY, || {
-            if self.caller.probe == Probe::Never {
-                return None;
-            }
-            let request = ProbeRequest { runtime: Runtime::Cuda, hint: Some(question.hint()), home: None };
-            let reply =
-                self.caller.ask(request, &self.caller.launch(&self.env)).map_err(|note| failure_note = Some(note));
-            Some(format!("{}{}", Reply::HEADER, reply.ok()?))
-        });
-        Err(match (text.as_deref().and_then(Reply::parse), failure_note) {
-            (Some(Reply::Listed(Listing { cards: Some(cards), .. })), _) => return Ok(cards),
-            (Some(Reply::Listed(_)), _) => (Severity::Warning, "the visdev program is too old to ask NVML".into()),
-            (Some(Reply::Absent(why)), _) => (Severity::Info, format!("NVML could not be asked: {why}")),
-            (Some(Reply::Failed(why) | Reply::Crashed(why)), _) => (Severity::Warning, format!("NVML failed: {why}")),
-            (None, Some(note)) => (Severity::Warning, note.message().into()),
-            (None, None) => (Severity::Info, "only NVML knows them, and it was not asked".into()),
-        })
+    /// Runs a further probe with this list's variables. `None` if the query's options forbid probes.
+    fn probe(&self, request: ProbeRequest) -> Option<Result<Reply, Note>> {
+        (self.caller.probe != Probe::Never).then(|| self.caller.ask(request, &self.caller.launch(&self.env)))
     }
 
-    /// For a capture, whose replay may bring other masks.
-    #[cfg(feature = "serde")]
+    /// Asks NVML about every card that the process may use. See [`backend::ask_nvml`] for the error.
+    pub(crate) fn ask_nvml(&self, question: NvmlQuestion) -> Result<Vec<NvmlCard>, (Severity, String)> {
+        backend::ask_nvml(&mut Reader::new(&self.files), &|request| self.probe(request), question)
+    }
+
+    /// Reads the links of every accessible GPU into a capture, since the capture may be replayed under other masks.
     pub(crate) fn read_every_link(&self, reader: &mut Reader) {
-        match self.runtime {
-            Runtime::Cuda if !self.node.gpus.is_empty() => drop(self.ask_nvml(reader, NvmlQuestion::Links)),
-            Runtime::Hip => drop(backend::xgmi_links(reader, &self.prediction.unmasked)),
-            _ => {}
+        let (backend, devices) = (self.context().backend, Vec::from_iter(&self.prediction.unmasked));
+        (backend.read_links)(reader, &devices);
+        if let Some(probe_links) = backend.probe_links.filter(|_| !self.node.gpus.is_empty()) {
+            let _ = probe_links(reader, &|request| self.probe(request), &devices);
         }
     }
 }

@@ -14,6 +14,7 @@ use once_cell::race::OnceBox;
 pub use plan::Plan;
 
 use crate::backend::{Context, sycl};
+use crate::caller::Caller;
 use crate::files::bus::BusGpu;
 use crate::files::{Files, Reader, bus};
 use crate::mask::MaskRequest;
@@ -21,7 +22,6 @@ use crate::model::{
     Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Node, Note, Prediction, Result, Runtime, Selector,
     Source, Startup, Vendor, lookup,
 };
-use crate::query::Caller;
 use crate::text::join;
 use crate::topology::{Locality, Topology};
 use crate::{advice, backend, topology};
@@ -50,6 +50,8 @@ pub struct List {
     pub(crate) is_probed: bool,
     /// The runtime started before the variables last changed, or for another reason they do not describe this list.
     pub(crate) are_masks_stale: bool,
+    /// The runtime was asked, and failed or found no GPU although the prediction did not expect that.
+    pub(crate) has_runtime_failed: bool,
     pub(crate) certainty: Certainty,
     pub(crate) startup: Startup,
     pub(crate) devices: Vec<Device>,
@@ -107,7 +109,6 @@ impl List {
     }
 
     /// The selected device, or every matching device for a selector by name.
-    #[cfg(feature = "cli")]
     pub(crate) fn find_all(&self, selector: &Selector) -> Result<Vec<&Device>> {
         lookup::for_map(self.known_devices()?, selector)
     }
@@ -212,7 +213,6 @@ impl List {
 
     /// What this rank contributes to [`List::node_topology_string`]: the order of the devices that `visdev run` gave it,
     /// or else of the whole list. A list that is only a guess contributes nothing.
-    #[cfg(feature = "capi")]
     pub(crate) fn rank_order(&self) -> String {
         let listed = self.known_devices().unwrap_or_default();
         match crate::place::enclosing_run::EnclosingRun::read(&self.env, listed) {
@@ -225,7 +225,6 @@ impl List {
     ///
     /// If the ranks all have the same order, this is the list's own string. Otherwise the orders follow each other, so
     /// that four ranks with the masks `0`, `5`, `3` and `6` give `order=0:5:3:6`.
-    #[cfg(feature = "capi")]
     pub(crate) fn node_topology_string(&self, orders: &[&str], grid: &[u32]) -> Result<String> {
         let own_string = self.topology_string(grid)?;
         let orders: Vec<&str> = orders.iter().copied().filter(|order| !order.is_empty()).collect();
@@ -245,7 +244,7 @@ impl List {
     pub fn quda_topology_string(&self, grid: &[u32]) -> Result<String> {
         topology_string::check_grid(grid)?;
         let copied = if self.runtime == Runtime::Sycl { &sycl::QUDA_COPIES[..] } else { &[] };
-        topology_string::quda(grid, self.context().descriptor().quda_masks, copied, &self.env)
+        topology_string::quda(grid, self.context().backend.quda_masks, copied, &self.env)
     }
 
     /// The distances to the node's NICs. The first call reads them, and later ones cost nothing.

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{List, Plan};
-use crate::backend::{Context, xgmi_links};
+use crate::backend::Context;
 use crate::files::{Files, Reader, cpus, process};
 use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, ErrorKind, Note, Result};
 use crate::place::offer::{self, Offer};
@@ -149,7 +149,8 @@ impl List {
             // Only the binding `only` writes a mask that can show such a device.
             unlisted: if options.bind == Some(Bind::Only) { self.unlisted_devices() } else { Unlisted::default() },
             read_links: &|cards| {
-                let links = xgmi_links(&mut Reader::new(&self.files), cards.iter().map(|card| &card.info));
+                let infos = Vec::from_iter(cards.iter().map(|card| &card.info));
+                let links = (self.context().backend.read_links)(&mut Reader::new(&self.files), &infos);
                 LinkWidth::among(cards, &links)
             },
             list_notes: &self.notes,
@@ -176,7 +177,7 @@ impl List {
         };
         let mut tiles = Vec::new();
         for card in self {
-            let of_card = self.context().backend.tiles(&self.node, &card.info);
+            let of_card = (self.context().backend.tiles)(&self.node, &card.info);
             tiles.extend(of_card.into_iter().map(|tile| device(card.ordinal(), tile)));
         }
         let spares = (self.len()..).zip(&self.spares).map(|(ordinal, instance)| device(ordinal, instance.clone()));

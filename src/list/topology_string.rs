@@ -15,7 +15,6 @@ pub(crate) fn order<'a>(devices: impl IntoIterator<Item = &'a Device>) -> String
 }
 
 /// Refuses text that `order` would not write. Such text could break the file of a tuning cache.
-#[cfg(feature = "capi")]
 pub(crate) fn check_order(order: &str) -> Result<()> {
     if order.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b':' | b'x')) {
         return Ok(());

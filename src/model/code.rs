@@ -21,9 +21,7 @@ impl Code {
     pub(crate) const OTHER_DRIVER: Self = Self(c"other-driver");
     pub(crate) const OFF_THE_BUS: Self = Self(c"off-the-bus");
     pub(crate) const LINKS_UNKNOWN: Self = Self(c"links-unknown");
-    #[cfg(feature = "cli")]
     pub(crate) const GPU_MISSING: Self = Self(c"gpu-missing");
-    #[cfg(feature = "cli")]
     pub(crate) const OTHER_PROCESS: Self = Self(c"other-process");
 
     // Order and assumptions
@@ -63,7 +61,6 @@ impl Code {
 
     // CUDA
     pub(crate) const MIG_ENABLED: Self = Self(c"mig-enabled");
-    #[cfg(feature = "cli")]
     pub(crate) const EXCLUSIVE_PROCESS: Self = Self(c"exclusive-process");
     pub(crate) const MPS_DAEMON: Self = Self(c"mps-daemon");
     pub(crate) const MPS_LIMIT: Self = Self(c"mps-limit");
@@ -98,16 +95,11 @@ impl Code {
     pub(crate) const UNLIKE_MODELS: Self = Self(c"unlike-models");
     pub(crate) const CORES_UNKNOWN: Self = Self(c"cores-unknown");
     pub(crate) const FEW_CPUS: Self = Self(c"few-cpus");
-    #[cfg(feature = "cli")]
     pub(crate) const NO_MEETING: Self = Self(c"no-meeting");
-    #[cfg(feature = "cli")]
     pub(crate) const NO_CLAIMS: Self = Self(c"no-claims");
-    #[cfg(feature = "cli")]
     pub(crate) const GPU_BUSY: Self = Self(c"gpu-busy");
-    #[cfg(feature = "cli")]
     pub(crate) const GPU_UNUSABLE: Self = Self(c"gpu-unusable");
     pub(crate) const SPANS_NUMA_NODES: Self = Self(c"spans-numa-nodes");
-    #[cfg(feature = "cli")]
     pub(crate) const TORCHRUN_BINDING: Self = Self(c"torchrun-binding");
     pub(crate) const NO_AFFINITY: Self = Self(c"no-affinity");
     pub(crate) const FLAT_TOPOLOGY: Self = Self(c"flat-topology");
@@ -117,7 +109,6 @@ impl Code {
     pub(crate) const NO_NIC: Self = Self(c"no-nic");
     pub(crate) const KEPT_VARIABLE: Self = Self(c"kept-variable");
 
-    #[cfg(feature = "capi")]
     pub(crate) fn as_c_str(self) -> &'static CStr {
         self.0
     }

@@ -5,7 +5,6 @@ pub(crate) const VARIABLE: usize = 128 << 10;
 pub(crate) const KERNEL_FILE: usize = 64 << 10;
 /// Entries in a kernel folder.
 pub(crate) const FOLDER: usize = 1 << 16;
-#[cfg(feature = "serde")]
 pub(crate) const NODE_FILE: usize = 16 << 20;
 pub(crate) const TOPOLOGY_FILE: usize = 4 << 20;
 /// Devices that a list of selectors may name once its ranges are written out.
@@ -20,7 +19,6 @@ pub(crate) const PROBED_DEVICES: usize = 4096;
 /// takes about 50 KiB of stack.
 pub(crate) const PATTERN_DEPTH: u32 = 40;
 /// Strings in a node file. Each costs far more memory than the few bytes that it may take in the file.
-#[cfg(feature = "serde")]
 pub(crate) const NODE_FILE_STRINGS: usize = 1 << 17;
 /// Ranks on a node, of which one with several devices counts once for each.
 pub(crate) const RANKS: usize = 4096;

@@ -1,6 +1,6 @@
 //! Where a card or a NIC sits: in the PCI tree, and among the NUMA nodes.
 
-use super::cpus::CpuSet;
+use super::id_set::CpuSet;
 use super::pci::PciAddress;
 use super::word::named_enum;
 

@@ -2,10 +2,10 @@
 
 mod certainty;
 mod code;
-mod cpus;
 mod device;
 mod env;
 mod error;
+mod id_set;
 mod key;
 pub(crate) mod limits;
 mod link;
@@ -24,11 +24,11 @@ mod word;
 
 pub use certainty::{Certainty, Source, Startup};
 pub(crate) use code::Code;
-pub(crate) use cpus::CpuSet;
 pub use device::Device;
 pub(crate) use device::DeviceInfo;
 pub(crate) use env::{Env, Environ};
 pub use error::{Error, ErrorKind, Result};
+pub(crate) use id_set::{CpuSet, GpuSet, IdSet, NodeSet};
 pub use key::keys_collide;
 pub(crate) use key::{Key, colliding};
 pub use link::{Connection, Link, LinkKind};

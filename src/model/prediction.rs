@@ -7,7 +7,7 @@ use super::certainty::Startup;
 use super::node::Node;
 use super::note::Doubt;
 use super::runtime::Runtime;
-use super::{Certainty, Code, DeviceInfo, limits};
+use super::{Certainty, DeviceInfo, limits};
 use crate::text::with_part;
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,12 @@ pub(crate) struct Prediction {
     pub hierarchy: Option<&'static str>,
     /// A bad `CUDA_DEVICE_ORDER` keeps CUDA from starting.
     pub has_invalid_device_order: bool,
+    /// CUDA sorts GPUs of different models by their speed, which no kernel file tells. `doubts` has the matching entry.
+    pub is_order_unknown: bool,
+    /// The driver's list of MIG instances is hidden, and an instance could change the list.
+    pub may_have_hidden_mig_instances: bool,
+    /// The node has both cache-coherent GPUs and PCIe cards, and CUDA may show only one of the two kinds.
+    pub has_mixed_coherency: bool,
     pub doubts: Vec<Doubt>,
 }
 
@@ -176,7 +182,7 @@ impl Prediction {
     /// mask of UUIDs hides that.
     pub(crate) fn is_numbering_confirmed_by(&self, probed: &[DeviceInfo]) -> bool {
         let shows_all = self.is_every_unmasked_device_in(probed.iter());
-        if self.doubts.iter().any(|doubt| doubt.note.code == Code::ORDER_UNKNOWN) {
+        if self.is_order_unknown {
             return shows_all;
         }
         DeviceInfo::are_same(probed, &self.visible) && (shows_all || !self.stages.iter().any(Stage::keeps_by_uuid))

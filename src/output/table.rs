@@ -104,12 +104,10 @@ pub(crate) struct Matrix<'a> {
     /// For each device, as far as they are known.
     pub links: &'a [Option<Vec<Link>>],
     /// Why they are not known.
-    #[cfg_attr(not(feature = "serde"), expect(dead_code, reason = "it is printed only with the other notes"))]
     pub note: Option<&'a Note>,
 }
 
 impl Matrix<'_> {
-    #[cfg(feature = "serde")]
     pub(crate) fn notes(&self) -> impl Iterator<Item = &Note> {
         self.locality.notes().iter().chain(self.note)
     }

@@ -19,7 +19,7 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
         Bind::First => own.iter().copied().chain(usable.filter(|ordinal| !own.contains(ordinal))).collect(),
         Bind::Rank => by_rank(pick, list.len())?,
     };
-    if !backend::for_runtime(runtime).descriptor().keeps_order && !order.is_sorted() {
+    if !backend::for_runtime(runtime).keeps_order && !order.is_sorted() {
         let title = runtime.title();
         return Err(refusal(bind, &format!("{title} has no way to set an order; bind none, and read VISDEV_ORDINAL")));
     }

@@ -8,7 +8,7 @@
 //! ```
 
 use super::launcher::{Launcher, Rank};
-use crate::model::{CpuSet, Device, Env};
+use crate::model::{CpuSet, Device, Env, NodeSet};
 use crate::text::parse_decimal;
 
 pub(super) const KEY: &str = "VISDEV_KEY";
@@ -24,7 +24,7 @@ pub(crate) struct EnclosingRun<'a> {
     /// The run's devices that are visible now, in the run's order. Empty if the run was asked for no device.
     pub devices: Vec<&'a Device>,
     pub(super) cpus: Option<CpuSet>,
-    pub(super) memory: Option<CpuSet>,
+    pub(super) memory: Option<NodeSet>,
     local_rank: Option<u32>,
     local_size: Option<u32>,
     launcher: Option<Launcher>,
@@ -34,7 +34,6 @@ impl<'a> EnclosingRun<'a> {
     /// `None` outside `run`. Also `None` if none of its devices is visible, as when the variables come from another node.
     pub(crate) fn read(env: &Env, listed: &'a [Device]) -> Option<Self> {
         let text = |name| Some(std::str::from_utf8(env.get(name)?).ok()?.trim());
-        let set = |name| CpuSet::parse(text(name)?).filter(|set| !set.is_empty());
         let mut devices: Vec<&Device> = Vec::new();
         for key in text(KEY).unwrap_or_default().split(',') {
             let device = listed.iter().find(|device| device.key() == Some(key.trim()));
@@ -43,8 +42,8 @@ impl<'a> EnclosingRun<'a> {
         let was_given_no_device = listed.is_empty() && !env.has(KEY) && env.has(LOCAL_SIZE);
         (!devices.is_empty() || was_given_no_device).then(|| Self {
             devices,
-            cpus: set(CPUS),
-            memory: set(NUMA),
+            cpus: text(CPUS).and_then(CpuSet::parse).filter(|cpus| !cpus.is_empty()),
+            memory: text(NUMA).and_then(NodeSet::parse).filter(|nodes| !nodes.is_empty()),
             local_rank: text(LOCAL_RANK).and_then(parse_decimal),
             local_size: text(LOCAL_SIZE).and_then(parse_decimal),
             launcher: text(LAUNCHER).and_then(|name| name.parse().ok()),

@@ -158,7 +158,6 @@ fn unknown_launcher(env: &Env, is_explained: impl Fn(u32) -> bool) -> Option<Not
 }
 
 /// The outermost launcher that gives the very numbers of `rank`, as it does if a script has copied them.
-#[cfg(feature = "cli")]
 pub(crate) fn source_of(rank: Rank, env: &Env) -> Option<Launcher> {
     let is_source = |its: &Rank| its.is_same_rank(&rank) && its.local_size == rank.local_size;
     LAUNCHERS.iter().rev().find_map(|&(launcher, _)| read(env, launcher).ok()?.filter(is_source)?.launcher)

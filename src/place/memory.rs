@@ -1,7 +1,7 @@
 //! Which NUMA nodes' memory each rank gets.
 
 use super::offer::Offer;
-use crate::model::{CpuSet, Error, NumaNode, Result};
+use crate::model::{CpuSet, Error, NodeSet, NumaNode, Result};
 use crate::topology::Topology;
 
 /// Firmware puts a GPU's own memory at least this far from every CPU, as on Grace Hopper and POWER9.
@@ -16,11 +16,11 @@ pub(super) fn give(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Vec<u32
         }
         offer.memory.iter().min_by_key(|&other| topology.distance(&[node], Some(other))).into_iter().collect()
     };
-    CpuSet::union(&topology.nodes_of(cpus).into_iter().map(of_node).collect::<Vec<_>>()).iter().collect()
+    NodeSet::union(&topology.nodes_of(cpus).into_iter().map(of_node).collect::<Vec<_>>()).iter().collect()
 }
 
 /// The nodes with memory and no CPUs that are nearest to `node`, apart from the GPUs' own.
-fn high_bandwidth(topology: &Topology, node: &NumaNode) -> CpuSet {
+fn high_bandwidth(topology: &Topology, node: &NumaNode) -> NodeSet {
     let is_plain_memory = |other: &NumaNode| topology.memory_only.contains(other.id);
     let with_distances = topology.numa_nodes.iter().zip(node.distances.iter().copied());
     let candidates = with_distances.filter(|&(other, distance)| is_plain_memory(other) && distance < GPU_DISTANCE);

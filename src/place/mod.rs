@@ -43,7 +43,6 @@ pub use launcher::Launcher;
 pub(crate) use launcher::is_launcher_variable;
 pub(crate) use links::LinkWidth;
 pub use options::{Bind, PickOptions, Policy};
-#[cfg(any(feature = "capi", feature = "cli"))]
 pub(crate) use options::{parse_count, parse_cpus};
 pub use pick::Pick;
 pub(crate) use placement::{Peers, place};

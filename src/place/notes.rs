@@ -7,9 +7,8 @@ use super::offer::Offer;
 use super::options::{Bind, PickOptions, Policy};
 use super::plan::Assignment;
 use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus, slurm_gpu_count};
-use crate::backend;
 use crate::backend::Context;
-use crate::model::{Code, Device, Env, Note, Vendor};
+use crate::model::{Code, Device, Env, Note};
 use crate::text::{abbreviated_list, count_of, quoted};
 use crate::topology::Topology;
 
@@ -46,8 +45,7 @@ pub(super) fn on_job(job: &JobDevices, context: Context) -> Vec<Note> {
     for (key, model) in job.in_use() {
         ranks_by_card.entry(key.card()).or_insert((0, model)).0 += 1;
     }
-    let mut nvidia_cards = ranks_by_card.into_values().filter(|_| context.vendor() == Some(Vendor::Nvidia));
-    let crowding = nvidia_cards.find_map(|(ranks, model)| backend::too_many_for_mps(model, ranks));
+    let crowding = ranks_by_card.into_values().find_map(|(ranks, model)| (context.backend.check_sharing)(model, ranks));
     unlike_models(job).into_iter().chain(crowding).collect()
 }
 

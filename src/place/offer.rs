@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use super::links::LinkWidth;
 use super::options::Policy;
-use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, PciAddress, Result, Uuid, limits};
+use crate::model::{CpuSet, Device, DeviceInfo, Error, GpuSet, Key, NodeSet, PciAddress, Result, Uuid, limits};
 use crate::text::{escaped, is_printable, join, parse_decimal};
 
 const VERSION: &str = "offer3";
@@ -43,9 +43,9 @@ pub(crate) struct Offer {
     /// The CPUs and the NUMA nodes that the rank's own may be taken from.
     pub(super) pool: CpuSet,
     pub(super) pool_kind: PoolKind,
-    pub(super) memory: CpuSet,
+    pub(super) memory: NodeSet,
     /// The job's GPUs as far as this rank knows them, as positions in the topology's devices.
-    pub(super) job_gpus: CpuSet,
+    pub(super) job_gpus: GpuSet,
     /// The fingerprint of its topology.
     pub(super) topology: u64,
 }
@@ -164,7 +164,6 @@ impl Offer {
 }
 
 /// What the tool reads of an offer.
-#[cfg(feature = "cli")]
 impl Offer {
     pub(crate) fn local_rank(&self) -> usize {
         self.position
@@ -292,8 +291,8 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
         affinity: CpuSet::parse(affinity)?,
         pool: CpuSet::parse(pool)?,
         pool_kind: *PoolKind::ALL.get(parse_decimal::<usize>(pool_kind)?)?,
-        memory: CpuSet::parse(memory)?,
-        job_gpus: CpuSet::parse(job_gpus)?,
+        memory: NodeSet::parse(memory)?,
+        job_gpus: GpuSet::parse(job_gpus)?,
         topology: parse_decimal(topology)?,
         devices,
     };

@@ -194,7 +194,6 @@ pub(crate) fn parse_cpus(text: &str) -> Result<Vec<CpuSet>> {
 ///
 /// # Errors
 /// [`Argument`](crate::ErrorKind::Argument) unless it fits in a C int and is not negative.
-#[cfg(any(feature = "capi", feature = "cli"))]
 pub(crate) fn parse_count(text: &str) -> Result<u32> {
     let count = text.trim().parse::<i32>().ok().and_then(|count| count.try_into().ok());
     count.ok_or_else(|| Error::argument(format!("{} is not a whole number from 0 up", quoted(text))))

@@ -23,7 +23,7 @@ pub(super) fn guess(context: Context, visible: &[Device], rank: Rank) -> Option<
 }
 
 pub(super) fn note(context: Context) -> Note {
-    let binding = if context.descriptor().keeps_order {
+    let binding = if context.backend.keeps_order {
         "`visdev run --bind first`"
     } else {
         "`visdev run --bind none` with VISDEV_ORDINAL"
@@ -45,7 +45,7 @@ pub(super) fn node_devices(context: Context, visible: &[Device], by_tiles: bool)
     };
     let counts_cards = prediction.counts_cards && !by_tiles && visible.iter().all(is_whole);
     let devices = |card: &Card| if counts_cards { 1 } else { card.devices() };
-    let cards = backend.descriptor().vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
+    let cards = backend.vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
     let all = cards.iter().map(devices).sum::<usize>().max(visible.len());
     let integrated = cards.iter().filter(|card| node.is_integrated(card)).count();
     if integrated < all { all - integrated } else { all }

@@ -20,7 +20,6 @@ use crate::text::NulString;
 /// # Ok::<(), visdev::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some fields are for the tool and for JSON"))]
 pub struct Pick {
     pub(crate) devices: Vec<Device>,
     /// All the devices are in the list. If they are not, only a new mask can show them.

@@ -196,7 +196,6 @@ impl Placement<'_> {
     }
 
     /// Each rank's offer, with what the rank gets.
-    #[cfg(feature = "cli")]
     pub(crate) fn ranks(&self) -> impl Iterator<Item = (&Offer, &Assignment)> {
         self.offers.iter().zip(&self.assignments)
     }

@@ -14,7 +14,7 @@ use super::rank::RankIdentity;
 use super::{kokkos, notes, slurm};
 use crate::advice::allocation::Allocation;
 use crate::backend::{Context, sycl};
-use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, Note, Result, Severity};
+use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, GpuSet, NodeSet, Note, Result, Severity};
 use crate::text::{count_of, quoted};
 use crate::topology::Topology;
 
@@ -43,7 +43,7 @@ pub(crate) struct Resources {
     pub is_bound: bool,
     /// The CPUs and the NUMA nodes that the process may be bound to.
     pub cpus: CpuSet,
-    pub memory: CpuSet,
+    pub memory: NodeSet,
     /// Warnings about what could not be read.
     pub notes: Vec<Note>,
 }
@@ -57,7 +57,6 @@ pub(crate) enum Purpose {
     /// size count the group's ranks on the node, and the size may be left to the number of offers.
     GroupPick,
     /// A new program, which `visdev run` is about to start.
-    #[cfg(feature = "cli")]
     Run,
     /// A preview for this many ranks that are not running, as `visdev plan` shows.
     Preview(u32),
@@ -251,7 +250,7 @@ struct OfferTemplate<'a> {
     kokkos_choice: Option<usize>,
     cpu_lists: &'a [CpuSet],
     resources: &'a Resources,
-    job_gpus: CpuSet,
+    job_gpus: GpuSet,
 }
 
 impl OfferTemplate<'_> {
@@ -354,16 +353,16 @@ fn may_leave_round_robin(options: &PickOptions, may_share: bool, context: Contex
     let can_follow = match options.bind {
         // With no binding, the program takes the ordinal from its pick.
         None | Some(Bind::Only) => true,
-        Some(Bind::First) => context.descriptor().keeps_order,
+        Some(Bind::First) => context.backend.keeps_order,
         // A mask cannot repeat a device, so ranks that share under `rank` must go round robin.
-        Some(Bind::Rank) => context.descriptor().keeps_order && !may_share,
+        Some(Bind::Rank) => context.backend.keeps_order && !may_share,
         Some(Bind::None) => false,
     };
     can_follow && options.policy.is_none() && options.devices.is_none()
 }
 
 /// The job's GPUs, as positions in the topology's devices: its allocation, or else all that the rank sees.
-fn job_gpus(topology: &Topology, listed: &[Device], allocation: Option<&Allocation>) -> CpuSet {
+fn job_gpus(topology: &Topology, listed: &[Device], allocation: Option<&Allocation>) -> GpuSet {
     let devices: Vec<&DeviceInfo> = match allocation {
         Some(allocation) => allocation.devices.iter().collect(),
         None => listed.iter().map(|device| &device.info).collect(),

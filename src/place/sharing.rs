@@ -7,7 +7,6 @@ use super::request::Request;
 use super::states::DeviceStates;
 use super::{devices, peers, slurm};
 use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result};
-#[cfg(feature = "capi")]
 use crate::sort::CompactSort;
 use crate::text::{count_of, quoted};
 
@@ -189,7 +188,6 @@ fn refusal(message: String) -> Error {
 }
 
 /// Checks the keys that one node's ranks have picked, by local rank. An empty key is that of a rank with no device.
-#[cfg(feature = "capi")]
 pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
     if let Some(rank) = keys.iter().position(|key| key.is_empty()) {
         return Err(refusal(format!("local rank {rank} got no device")));

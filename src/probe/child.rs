@@ -1,4 +1,4 @@
-//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [HINT [HOME]]`.
+//! Both sides of the exchange with the child: `visdev --probe-child RUNTIME SECONDS [MODE [HOME]]`.
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::reply::Reply;
+use super::reply::{Failure, Reply};
 use super::spawn::{Ending, REPLY_DESCRIPTOR};
-use super::{Launch, ProbeRequest, helper, spawn};
+use super::{Launch, ProbeMode, ProbeRequest, helper, spawn};
 use crate::model::{Code, Note};
 use crate::text::escaped_path;
 
@@ -26,7 +26,7 @@ pub(crate) fn ask_child(request: ProbeRequest, launch: &Launch) -> Result<Reply,
         )
     };
     let seconds = launch.deadline.saturating_duration_since(Instant::now()).as_millis().div_ceil(1000).to_string();
-    let words = [helper.flag, request.runtime.as_str(), &seconds, request.hint.unwrap_or_default()].map(OsStr::new);
+    let words = [helper.flag, request.runtime.as_str(), &seconds, request.mode.as_argument()].map(OsStr::new);
     let arguments = [helper.name.as_os_str()].into_iter().chain(words).chain(request.home.map(Path::as_os_str));
     let arguments: Vec<CString> = arguments.filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
     let env = launch.environ.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
@@ -44,9 +44,9 @@ pub(crate) fn ask_child(request: ProbeRequest, launch: &Launch) -> Result<Reply,
         }
         // The header alone means that the child was sound until it loaded the runtime. Anyone may have sent SIGKILL.
         (None, Ending::Signalled(signal)) if output == Reply::HEADER && signal != libc::SIGKILL => {
-            Ok(Reply::Crashed(format!("it died of signal {signal}")))
+            Ok(Reply::Crashed(Failure::Other(format!("it died of signal {signal}"))))
         }
-        (None, Ending::Exited(None)) if output == Reply::HEADER => Ok(Reply::Crashed("it died".into())),
+        (None, Ending::Exited(None)) if output == Reply::HEADER => Ok(Reply::Crashed(Failure::Other("it died".into()))),
         (None, Ending::Signalled(signal)) => Err(failure(&format!("died of signal {signal}"))),
         (None, Ending::Exited(Some(status @ 1..))) => Err(failure(&format!("exited with status {status}"))),
         (None, Ending::Exited(_)) => Err(failure("gave no reply that this version of the library can read")),
@@ -54,7 +54,6 @@ pub(crate) fn ask_child(request: ProbeRequest, launch: &Launch) -> Result<Reply,
 }
 
 /// For the tool's `main`. If `arguments` are those of a probe child, answers with `probe` and ends the process.
-#[cfg(feature = "cli")]
 pub(crate) fn serve(arguments: &[OsString], probe: fn(ProbeRequest) -> Reply) {
     helper::IS_THIS_PROGRAM.store(true, std::sync::atomic::Ordering::Relaxed);
     if arguments.get(1).is_some_and(|word| word == FLAG) {
@@ -82,8 +81,11 @@ pub(super) fn answer(arguments: &[OsString], probe: fn(ProbeRequest) -> Reply) {
         std::thread::sleep(Duration::from_secs(u64::from(seconds) + 5));
         end(1)
     });
-    let request =
-        ProbeRequest { runtime, hint: word(4).filter(|hint| !hint.is_empty()), home: arguments.get(5).map(Path::new) };
+    let request = ProbeRequest {
+        runtime,
+        mode: ProbeMode::from_argument(word(4).unwrap_or_default()),
+        home: arguments.get(5).map(Path::new),
+    };
     let sent =
         write!(parent, "{}", Reply::HEADER).and_then(|()| parent.write_all(probe(request).to_string().as_bytes()));
     end(sent.is_err().into())

@@ -1,24 +1,19 @@
 //! Calls into a vendor's library, with no header and nothing to link.
 
 use std::ffi::c_void;
-#[cfg(target_os = "linux")]
 use std::ffi::{CStr, CString};
-#[cfg(target_os = "linux")]
 use std::path::Path;
 use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::reply::{Probed, Reply};
+use super::reply::{Failure, Probed, Reply};
 use crate::model::limits;
 use crate::text::escaped;
-#[cfg(target_os = "linux")]
 use crate::text::escaped_path;
-#[cfg(target_os = "linux")]
 use crate::text::join_with_or;
 
 /// A loaded library. It is never unloaded: runtimes leave threads behind.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Library(NonNull<c_void>);
 
 /// The status of `function`, a C function of the given parameters that returns an int.
@@ -119,18 +114,14 @@ impl Library {
 }
 
 pub(crate) fn succeeded(function: &str, status: i32) -> Probed<()> {
-    match status {
-        0 => Ok(()),
-        0x1000.. => Err(Reply::Failed(format!("{function} returned {status:#x}"))),
-        _ => Err(Reply::Failed(format!("{function} returned {status}"))),
-    }
+    if status == 0 { Ok(()) } else { Err(Reply::Failed(Failure::Status { function: function.into(), status })) }
 }
 
 pub(crate) fn plausible(count: u32) -> Probed<u32> {
     if count as usize <= limits::PROBED_DEVICES {
         Ok(count)
     } else {
-        Err(Reply::Failed(format!("it reported {} devices", count as i32)))
+        Err(Reply::Failed(Failure::Other(format!("it reported {} devices", count as i32))))
     }
 }
 

@@ -23,9 +23,9 @@ pub(crate) use child::ask_child;
 #[cfg(feature = "cli")]
 pub(crate) use child::serve;
 pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
-pub(crate) use reply::{Listing, NvmlCard, Probed, Reply};
+pub(crate) use reply::{Failure, Listing, NvmlCard, Probed, Reply};
 
-use crate::model::{Environ, Runtime, named_enum};
+use crate::model::{Environ, Note, Runtime, named_enum};
 
 named_enum! {
     /// When to ask the real runtime.
@@ -47,8 +47,7 @@ named_enum! {
 #[derive(Clone, Copy)]
 pub(crate) struct ProbeRequest<'a> {
     pub runtime: Runtime,
-    /// A word from the runtime's back end to its own probe.
-    pub hint: Option<&'a str>,
+    pub mode: ProbeMode,
     /// The folder that the vendor's software is installed in, if a variable names one.
     pub home: Option<&'a Path>,
 }
@@ -62,26 +61,46 @@ pub(crate) enum NvmlQuestion {
     Processes,
 }
 
-impl NvmlQuestion {
-    /// The hint that carries the question to the child.
-    pub(crate) fn hint(self) -> &'static str {
-        match self {
-            Self::Modes => "nvml-modes",
-            Self::Links => "nvml",
-            Self::Processes => "nvml-processes",
-        }
+/// What a probe asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ProbeMode {
+    /// The runtime's devices.
+    Devices,
+    /// CUDA's devices, some of which may be MIG instances. NVML is then asked where each instance sits on its card.
+    DevicesWithMig,
+    /// NVML's view of the cards. CUDA is not started.
+    Nvml(NvmlQuestion),
+}
+
+impl ProbeMode {
+    /// Each mode with its argument on the child's command line. The child may be another release of visdev, so these
+    /// arguments must never change.
+    const ARGUMENTS: [(Self, &str); 5] = [
+        (Self::Devices, ""),
+        (Self::DevicesWithMig, "mig"),
+        (Self::Nvml(NvmlQuestion::Modes), "nvml-modes"),
+        (Self::Nvml(NvmlQuestion::Links), "nvml"),
+        (Self::Nvml(NvmlQuestion::Processes), "nvml-processes"),
+    ];
+
+    fn as_argument(self) -> &'static str {
+        Self::ARGUMENTS.iter().find(|(mode, _)| *mode == self).map_or("", |(_, argument)| argument)
+    }
+
+    /// An argument that only a later release knows gives the plain list of devices.
+    fn from_argument(argument: &str) -> Self {
+        Self::ARGUMENTS.iter().find(|(_, known)| *known == argument).map_or(Self::Devices, |&(mode, _)| mode)
     }
 }
 
-impl ProbeRequest<'_> {
-    pub(crate) fn nvml_question(&self) -> Option<NvmlQuestion> {
-        let questions = [NvmlQuestion::Modes, NvmlQuestion::Links, NvmlQuestion::Processes];
-        questions.into_iter().find(|question| self.hint == Some(question.hint()))
-    }
+/// Runs a probe in the way that the query's options say. Returns `None` if the options forbid probes, and otherwise the
+/// reply, or a note on why there is no reply.
+pub(crate) type Prober<'a> = &'a dyn Fn(ProbeRequest) -> Option<Result<Reply, Note>>;
 
+impl ProbeRequest<'_> {
     /// Who is asked, for use in a sentence.
     pub(crate) fn title(&self) -> &'static str {
-        if self.nvml_question().is_some() { "NVML" } else { self.runtime.title() }
+        if matches!(self.mode, ProbeMode::Nvml(_)) { "NVML" } else { self.runtime.title() }
     }
 }
 
@@ -89,7 +108,6 @@ impl ProbeRequest<'_> {
 pub(crate) const CHILD_MARK: &str = "VISDEV_IS_PROBE_CHILD";
 
 /// How to start the child.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Launch {
     pub environ: Environ,
     /// `VISDEV_HELPER`.

@@ -10,5 +10,4 @@ pub(crate) fn ask_child(_: ProbeRequest, _: &Launch) -> Result<Reply, Note> {
     Ok(Reply::not_on_linux())
 }
 
-#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the tool is ever the child"))]
 pub(crate) fn serve(_: &[OsString], _: fn(ProbeRequest) -> Reply) {}

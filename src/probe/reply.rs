@@ -20,11 +20,52 @@ pub(crate) type Probed<T = Listing> = Result<T, Reply>;
 pub(crate) enum Reply {
     Listed(Listing),
     /// The runtime returned an error other than "no device".
-    Failed(String),
+    Failed(Failure),
     /// It killed the child.
-    Crashed(String),
+    Crashed(Failure),
     /// Its library could not be loaded.
     Absent(String),
+}
+
+/// Why a runtime gave no list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// One of the runtime's functions returned an error status.
+    Status { function: String, status: i32 },
+    /// Any other cause, as a sentence.
+    Other(String),
+}
+
+impl Failure {
+    /// Parses what `Display` writes, such as `cuInit returned 101` or `hsa_init returned 0x1008`.
+    fn parse(text: &str) -> Self {
+        let text = escaped(text);
+        let as_status = text.split_once(" returned ").and_then(|(function, number)| {
+            let status =
+                number.strip_prefix("0x").map_or_else(|| number.parse(), |digits| i32::from_str_radix(digits, 16));
+            Some(Self::Status { function: function.into(), status: status.ok()? })
+        });
+        as_status.unwrap_or(Self::Other(text))
+    }
+
+    /// Returns the name of the function that failed and its status, if that is the cause.
+    pub(crate) fn status(&self) -> Option<(&str, i32)> {
+        match self {
+            Self::Status { function, status } => Some((function, *status)),
+            Self::Other(_) => None,
+        }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            // ROCr and Level Zero document their statuses in hexadecimal, and CUDA and HIP their small ones in decimal.
+            Self::Status { function, status: status @ 0x1000.. } => write!(f, "{function} returned {status:#x}"),
+            Self::Status { function, status } => write!(f, "{function} returned {status}"),
+            Self::Other(cause) => f.write_str(cause),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -155,8 +196,8 @@ impl Reply {
                     let cards = has_cards.then(|| cards.take(limits::PROBED_DEVICES).collect());
                     return Some(Self::Listed(Listing { version, unused, cards, ..listing }));
                 }
-                "failed" => return Some(Self::Failed(escaped(rest))),
-                "crashed" => return Some(Self::Crashed(escaped(rest))),
+                "failed" => return Some(Self::Failed(Failure::parse(rest))),
+                "crashed" => return Some(Self::Crashed(Failure::parse(rest))),
                 "absent" => return Some(Self::Absent(escaped(rest))),
                 _ => return None,
             }

@@ -51,13 +51,14 @@ pub(super) fn ask(settings: &Settings, context: Context) -> Answer {
 fn ask_in_place(context: Context) -> Option<Answer> {
     let runtime = match context.runtime {
         Runtime::Auto => {
-            backend::main_runtime(backend::vendors().find(|&vendor| backend::for_vendor(vendor).has_started())?)
+            backend::main_runtime(backend::vendors().find(|&vendor| (backend::for_vendor(vendor).has_started)())?)
         }
-        runtime => context.backend.has_started().then_some(runtime)?,
+        runtime => (context.backend.has_started)().then_some(runtime)?,
     };
     let context = Context::new(context.node, runtime, context.env, context.prediction);
     let changed = changed_variables(context.env);
-    let reply = context.backend.ask_started(context, changed.as_deref())?.map_or_else(|failure| failure, Reply::Listed);
+    let reply =
+        (context.backend.ask_started)(context, changed.as_deref())?.map_or_else(|failure| failure, Reply::Listed);
     let started = Some(Started { have_variables_changed: changed.is_none_or(|names| !names.is_empty()) });
     Some(Answer { runtime, reply: Some(reply), failure_notes: Vec::new(), started })
 }
@@ -77,10 +78,10 @@ fn ask_each_vendor(settings: &Settings, context: Context) -> Answer {
     for runtime in backend::vendors().map(backend::main_runtime) {
         let context = Context::new(context.node, runtime, context.env, context.prediction);
         let answer = ask_one(settings, context, &launch);
-        match (&answer.reply, context.backend.crashing_variable(context.env)) {
+        match (&answer.reply, (context.backend.crashing_variable)(context.env)) {
             (Some(Reply::Listed(listing)), _) if !listing.devices.is_empty() => return answer,
             (Some(Reply::Failed(why) | Reply::Crashed(why)), Some(variable)) => {
-                failure_notes.push(notes::failure(runtime, why).with_variable(variable));
+                failure_notes.push(notes::failure(runtime, &why.to_string()).with_variable(variable));
             }
             _ => failure_notes.extend(answer.failure_notes),
         }
@@ -105,10 +106,10 @@ fn ask_one(settings: &Settings, context: Context, launch: &Launch) -> Answer {
 /// `None` if a node file has none for this runtime.
 fn reply(settings: &Settings, context: Context, launch: &Launch) -> Result<Option<Reply>, Note> {
     let Context { backend, runtime, env, .. } = context;
-    let home = backend.descriptor().install_dir_variable.and_then(|name| settings.caller.setting(name));
+    let home = backend.install_dir_variable.and_then(|name| settings.caller.setting(name));
     let home = home.map(Path::new).filter(|folder| folder.is_absolute());
-    let request = ProbeRequest { runtime, hint: backend.probe_hint(context), home };
-    match (settings.caller.probe, backend.crashing_variable(env)) {
+    let request = ProbeRequest { runtime, mode: (backend.probe_mode)(context), home };
+    match (settings.caller.probe, (backend.crashing_variable)(env)) {
         (Probe::Never, _) => {
             Ok(settings.recorded_replies.iter().find(|(asked, _)| *asked == runtime).map(|(_, reply)| reply.clone()))
         }
@@ -122,12 +123,12 @@ fn reply(settings: &Settings, context: Context, launch: &Launch) -> Result<Optio
 
 fn no_library(settings: &Settings, context: Context, why: &str) -> Note {
     let Context { runtime, node, prediction, .. } = context;
-    // A program may bring its own HIP or Level Zero loader, as PyTorch does, but libcuda is part of the driver.
-    let is_harmless =
-        settings.prefers_runtime && runtime != Runtime::Cuda && prediction.certainty(node) != Certainty::Unknown;
+    let is_harmless = settings.prefers_runtime
+        && !context.backend.is_library_part_of_driver
+        && prediction.certainty(node) != Certainty::Unknown;
     let mut message = format!("{} could not be asked: {why}", runtime.title());
     if context.vendor().is_some_and(|vendor| node.vendors.contains(&vendor)) {
-        message = format!("{message}; {}", context.descriptor().missing_library_advice);
+        message = format!("{message}; {}", context.backend.missing_library_advice);
     }
     Note::new(if is_harmless { Severity::Info } else { Severity::Warning }, Code::NO_RUNTIME, message)
 }

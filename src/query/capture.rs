@@ -33,7 +33,7 @@ impl Query {
             cards.extend(discover::read(&mut reader, &inventory, runtime, &settings.env).1.cards);
         }
         let mut runtimes = vec![settings.runtime];
-        runtimes.extend(inventory.vendors.iter().flat_map(|&vendor| backend::for_vendor(vendor).descriptor().runtimes));
+        runtimes.extend(inventory.vendors.iter().flat_map(|&vendor| backend::for_vendor(vendor).runtimes));
         let mut replies = Vec::new();
         let mut asked = Vec::new();
         for runtime in runtimes {
@@ -49,7 +49,7 @@ impl Query {
         cards.dedup_by_key(|card| (card.vendor, card.pci));
         for card in &cards {
             pci::locate(&mut reader, card.pci, [].into_iter(), &mut Vec::new());
-            if let Some(file) = backend::for_vendor(card.vendor).descriptor().name_file {
+            if let Some(file) = backend::for_vendor(card.vendor).name_file {
                 pci::product_name(&mut reader, card.pci, file, &mut Vec::new());
             }
             nic::hops_to(&mut reader, card.pci);

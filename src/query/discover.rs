@@ -11,8 +11,8 @@ pub(super) fn read(reader: &mut Reader, inventory: &Inventory, runtime: Runtime,
         for (at, &vendor) in inventory.vendors.iter().enumerate() {
             let runtime = backend::main_runtime(vendor);
             let node = read_vendor(reader, inventory, runtime, env);
-            let may_do_better = |&later: &Vendor| backend::for_vendor(later).has_discrete_gpu(&node);
-            let may_be_discrete = node.had_io_error || backend::for_vendor(vendor).has_discrete_gpu(&node);
+            let may_do_better = |&later: &Vendor| (backend::for_vendor(later).has_discrete_gpu)(&node);
+            let may_be_discrete = node.had_io_error || (backend::for_vendor(vendor).has_discrete_gpu)(&node);
             if may_be_discrete || !inventory.vendors[at + 1..].iter().any(may_do_better) {
                 return (runtime, node);
             }
@@ -24,9 +24,9 @@ pub(super) fn read(reader: &mut Reader, inventory: &Inventory, runtime: Runtime,
 /// Only the runtime's own vendor is read, since another's files can take a lock in its driver.
 fn read_vendor(reader: &mut Reader, inventory: &Inventory, runtime: Runtime, env: &Env) -> Node {
     let backend = backend::for_runtime(runtime);
-    let mut node = inventory.node_for(reader, backend.descriptor().vendor);
-    if backend.descriptor().vendor.is_none_or(|vendor| inventory.vendors.contains(&vendor)) {
-        backend.read(reader, &mut node, env);
+    let mut node = inventory.node_for(reader, backend.vendor);
+    if backend.vendor.is_none_or(|vendor| inventory.vendors.contains(&vendor)) {
+        (backend.read)(reader, &mut node, env);
     }
     for gpu in &mut node.gpus {
         gpu.physical_function = gpu.pci.and_then(|function| pci::physical_function(reader, function));
@@ -50,7 +50,7 @@ pub(super) fn locate(
         };
         if let Card { vendor, pci, location: None, .. } = node.cards[at] {
             let location = pci::locate(reader, pci, node.locations(), doubts);
-            let name_file = backend::for_vendor(vendor).descriptor().name_file;
+            let name_file = backend::for_vendor(vendor).name_file;
             node.cards[at].name = name_file.and_then(|file| pci::product_name(reader, pci, file, doubts));
             node.cards[at].location = Some(location);
         }

@@ -21,7 +21,7 @@ impl Inventory {
     pub(super) fn take(reader: &mut Reader, runtime: Runtime) -> Self {
         let mut inventory = Self::default();
         for vendor in backend::vendors() {
-            for driver in backend::for_vendor(vendor).descriptor().drivers {
+            for driver in backend::for_vendor(vendor).drivers {
                 inventory.read_driver(reader, vendor, driver);
             }
         }
@@ -50,9 +50,9 @@ impl Inventory {
                 let before = self.cards.len();
                 let addresses = names.iter().filter_map(|name| PciAddress::parse(name));
                 self.cards.extend(addresses.map(|pci| Card::new(vendor, pci, Some(driver))));
-                self.cards.len() > before || backend::for_vendor(vendor).detect(reader, DriverState::IdleDriver)
+                self.cards.len() > before || (backend::for_vendor(vendor).detect)(reader, DriverState::IdleDriver)
             }
-            Err(ReadError::Missing) => backend::for_vendor(vendor).detect(reader, DriverState::NoDriver),
+            Err(ReadError::Missing) => (backend::for_vendor(vendor).detect)(reader, DriverState::NoDriver),
             // The reader raises a doubt of its own, for every runtime.
             Err(ReadError::Unreadable) => true,
             Err(error) => {
@@ -68,7 +68,7 @@ impl Inventory {
     /// Before saying "no GPU", looks for the signs of one that the drivers' folders do not show.
     fn look_further(&mut self, reader: &mut Reader) {
         self.vendors.extend(
-            backend::vendors().find(|&vendor| backend::for_vendor(vendor).detect(reader, DriverState::NoVendor)),
+            backend::vendors().find(|&vendor| (backend::for_vendor(vendor).detect)(reader, DriverState::NoVendor)),
         );
         for pci in suspects(reader) {
             if let Some(vendor) = unlisted_gpu(reader, pci) {
@@ -81,7 +81,7 @@ impl Inventory {
     fn look_for_unloaded_modules(&mut self, reader: &mut Reader, runtime: Runtime) {
         for vendor in backend::vendors() {
             let backend = backend::for_vendor(vendor);
-            let is_wanted = runtime == Runtime::Auto || backend.descriptor().runtimes.contains(&runtime);
+            let is_wanted = runtime == Runtime::Auto || backend.runtimes.contains(&runtime);
             if !is_wanted || self.vendors.contains(&vendor) || !has_module_loader(reader, backend) {
                 continue;
             }
@@ -122,8 +122,8 @@ fn suspects(reader: &mut Reader) -> Vec<PciAddress> {
     }
 }
 
-fn has_module_loader(reader: &mut Reader, backend: &dyn Backend) -> bool {
-    backend.descriptor().module_loader.is_some_and(|path| reader.exists(path))
+fn has_module_loader(reader: &mut Reader, backend: &Backend) -> bool {
+    backend.module_loader.is_some_and(|path| reader.exists(path))
 }
 
 /// The vendor of the function at `pci`, if it is a GPU that no foreign driver, such as vfio, has taken.
@@ -131,8 +131,8 @@ fn unlisted_gpu(reader: &mut Reader, pci: PciAddress) -> Option<Vendor> {
     let vendor = bus::vendor(reader, pci)?;
     let backend = backend::for_vendor(vendor);
     let is_gpu = match pci::driver(reader, pci) {
-        Some(driver) => backend.descriptor().drivers.contains(&driver.as_str()),
-        None if backend.descriptor().module_loader.is_none() => false,
+        Some(driver) => backend.drivers.contains(&driver.as_str()),
+        None if backend.module_loader.is_none() => false,
         None => bus::is_gpu(reader, pci, vendor),
     };
     is_gpu.then_some(vendor)

@@ -1,7 +1,6 @@
 //! Asking for a list. `make_list` has the steps, and each other file here is one of them.
 
 mod ask;
-mod caller;
 #[cfg(feature = "serde")]
 mod capture;
 mod discover;
@@ -12,9 +11,6 @@ mod reconcile;
 mod relevant;
 mod settings;
 
-pub(crate) use caller::Caller;
-#[cfg(any(feature = "capi", feature = "cli"))]
-pub(crate) use caller::parse_timeout;
 use inventory::Inventory;
 use once_cell::race::OnceBox;
 pub use options::Query;
@@ -58,7 +54,6 @@ impl Query {
     }
 
     /// The folder that stands for `/`, once the options are checked. A node file has none.
-    #[cfg(feature = "cli")]
     pub(crate) fn root_folder(&self) -> Result<Option<std::path::PathBuf>> {
         Ok(Settings::new(self, Process::current())?.files.root())
     }
@@ -130,6 +125,10 @@ fn make_list(
         source: settings.source(outcome.finding != Finding::NotAsked),
         is_probed: matches!(outcome.finding, Finding::Listed { .. } | Finding::StartedOtherwise),
         are_masks_stale: outcome.finding == Finding::StartedOtherwise || may_be_stale,
+        has_runtime_failed: matches!(
+            outcome.finding,
+            Finding::NoneFound | Finding::Failed(_) | Finding::FailedOnVariable(..)
+        ),
         certainty,
         startup: outcome.startup,
         devices,

@@ -1,12 +1,13 @@
 //! The options of a query.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::caller::ProbeOptions;
 use crate::files::{NodeFile, Process};
 use crate::model::{Environ, Result, Runtime, pattern};
-use crate::probe::{OnWait, Probe};
+use crate::probe::Probe;
 
 /// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its
 /// default.
@@ -25,20 +26,17 @@ pub struct Query {
     pub(crate) root: Option<PathBuf>,
     pub(crate) node: Option<NodeFile>,
     pub(crate) probe: Option<Probe>,
-    pub(crate) probe_timeout: Option<Duration>,
+    pub(crate) probe_options: ProbeOptions,
     pub(crate) env: Option<Environ>,
     /// The pattern is checked when it is set, so a program that sets none is not linked to the regex crate.
     pub(crate) nic_filter: Option<Result<String>>,
     pub(crate) layer: Option<Runtime>,
     // The rest is for the tool and for C.
-    /// The program that asks a runtime, unless `VISDEV_HELPER` names one.
-    pub(crate) helper: Option<OsString>,
     /// The process that is asked about, in place of this one.
     pub(crate) process: Option<Process>,
     /// Ask the runtime by default, even where the files settle the list.
     pub(crate) prefers_runtime: bool,
     pub(crate) ignores_masks: bool,
-    pub(crate) on_wait: Option<OnWait>,
 }
 
 impl Query {
@@ -79,7 +77,7 @@ impl Query {
     /// How long a child may take to ask the runtime. Default: `VISDEV_PROBE_TIMEOUT`, else 15 seconds.
     #[must_use]
     pub fn probe_timeout(self, timeout: Duration) -> Self {
-        Self { probe_timeout: Some(timeout), ..self }
+        Self { probe_options: ProbeOptions { timeout: Some(timeout), ..self.probe_options }, ..self }
     }
 
     /// Variables in place of the process's own, to ask "what if". A later one overrides an earlier one of its name.

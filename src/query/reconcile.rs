@@ -74,22 +74,23 @@ pub(super) fn reconcile(
         }
         Some(reply @ Reply::Listed(listing)) => listed(context, reply, listing),
         Some(reply @ (Reply::Failed(why) | Reply::Crashed(why))) => {
-            let meaning = context.backend.explain_failure(reader, why);
-            failed(context, reply, meaning.map_or(why.clone(), |meaning| format!("{why}: {meaning}")))
+            let explain = |(function, status)| (context.backend.explain_failure)(reader, function, status);
+            let meaning = why.status().and_then(explain);
+            failed(context, reply, meaning.map_or(why.to_string(), |meaning| format!("{why}: {meaning}")))
         }
     }
 }
 
 fn listed(context: Context, reply: &Reply, listing: &Listing) -> Outcome {
     let Context { backend, node, prediction, .. } = context;
-    let revision = backend.revise(context, reply);
+    let revision = (backend.revise)(context, reply);
     let revised = revision.as_ref().map(|revision| &revision.prediction);
     // A runtime can report the failure of the layer below it as a plain "no device". So only a device disproves a
     // predicted failure.
     let fails = listing.devices.is_empty() && prediction.fails(node) || revised.is_some_and(|it| it.fails(node));
     Outcome {
         devices: revised.map_or(&listing.devices, |revised| &revised.visible).clone(),
-        spares: backend.spares(context, reply),
+        spares: (backend.spares)(context, reply),
         startup: if fails { Startup::Fails } else { Startup::Ok },
         revision,
         finding: Finding::Listed { others: listing.others },
@@ -113,10 +114,10 @@ fn from_started_runtime(Context { node, prediction, .. }: Context, outcome: Outc
 
 fn failed(context: Context, reply: &Reply, why: String) -> Outcome {
     let Context { backend, node, env, prediction, .. } = context;
-    let revision = backend.revise(context, reply);
+    let revision = (backend.revise)(context, reply);
     // SYCL survives some failures of Level Zero.
     let fails = prediction.fails(node) || revision.as_ref().is_none_or(|revision| revision.prediction.fails(node));
-    let finding = match backend.crashing_variable(env) {
+    let finding = match (backend.crashing_variable)(env) {
         _ if revision.is_some() || prediction.fails(node) => Finding::FailedAsPredicted(why),
         Some(variable) => Finding::FailedOnVariable(why, variable),
         None => Finding::Failed(why),
@@ -131,39 +132,20 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
         device.pci = device.pci.filter(|&pci| pci != HOST_BRIDGE).and_then(|pci| with_domain(node, device.vendor, pci));
         if let Some(vendor) = device.vendor {
             let guess = if listing.hides_partitions { predicted.get(ordinal) } else { None };
-            backend::for_vendor(vendor).identify(node, device, guess);
+            (backend::for_vendor(vendor).identify)(node, device, guess);
             add_card_and_parts(node, device);
         }
     }
-    number_locality_domains(node, &mut listing.devices);
+    // OpenCL's list can have the devices of several vendors.
+    for backend in backend::ALL {
+        (backend.number_parts)(node, &mut listing.devices);
+    }
     for device in &mut listing.devices {
         let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
         device.index = node.index(vendor, pci);
-        // AMD's partition 0 has the card's own address, and is known only by its siblings.
-        if vendor == Vendor::Amd && device.part.is_none() && node.has_parts(vendor, pci) {
-            device.part = Some(0);
-            add_card_and_parts(node, device);
-        }
+        add_card_and_parts(node, device);
         if let Some(gpu) = node.gpu(device.pci, device.part) {
             device.copy_kernel_details(gpu);
-        }
-    }
-}
-
-/// Under MPS locality domains, CUDA shows one GPU as several devices at one address. They become the parts of their card,
-/// in the order of their UUIDs.
-fn number_locality_domains(node: &mut Node, devices: &mut [DeviceInfo]) {
-    let is_whole = |device: &DeviceInfo| {
-        device.vendor == Some(Vendor::Nvidia) && device.part.is_none() && !device.is_mig_instance()
-    };
-    let identity = |device: &DeviceInfo| Some((device.pci?, device.uuid?.bytes)).filter(|_| is_whole(device));
-    let all: Vec<_> = devices.iter().filter_map(identity).collect();
-    for device in devices {
-        let Some((pci, uuid)) = identity(device) else { continue };
-        let siblings = || all.iter().filter(|&&(its_pci, its_uuid)| its_pci == pci && its_uuid != uuid);
-        if siblings().next().is_some() {
-            device.part = Some(siblings().filter(|(_, its_uuid)| *its_uuid < uuid).count() as u32);
-            add_card_and_parts(node, device);
         }
     }
 }

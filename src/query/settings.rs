@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Caller;
 use super::options::Query;
 use super::relevant::RelevantNames;
 use crate::advice::allocation;
 use crate::backend::variables;
+use crate::caller::Caller;
 use crate::files::{Files, NodeFile, Process, nccl, under};
 use crate::model::{Certainty, Code, Doubt, Env, Error, Note, Result, Runtime, Source};
 use crate::place::is_launcher_variable;
@@ -64,7 +64,7 @@ impl<'a> Settings<'a> {
             env.retain(|name| !allocation::SLURM_LISTS.contains(&name));
         }
 
-        let mut caller = Caller::new(query, process)?;
+        let mut caller = Caller::new(process, query.env.as_ref(), other_process.is_some(), &query.probe_options)?;
         let files = match (&query.node, query.root.as_deref()) {
             (Some(_), Some(_)) => return Err(Error::argument("a root and a node file cannot be used together")),
             (Some(node), None) => Files::Recorded(node.files.clone()),

@@ -28,7 +28,6 @@ pub(crate) fn is_privileged() -> bool {
 }
 
 /// Nobody's, since a process under a root folder is another machine's.
-#[cfg(feature = "cli")]
 pub(crate) fn user() -> u32 {
     u32::MAX
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Topology;
-use crate::model::{Certainty, Code, Device, Distance, Location, Nic, Note};
+use crate::model::{Certainty, Device, Distance, Location, Nic, Note};
 
 /// The distances between a list's devices and the node's NICs. No getter makes a system call or allocates.
 ///
@@ -42,10 +42,9 @@ impl Locality {
             Row { card, nearest: topology.nics_nearest_to(topology.location(card)), nic }
         };
         let on_nics = topology.notes_on_nics(devices.iter().map(|device| &device.info));
-        let has_lost_files = topology.warnings.iter().any(|note| note.code == Code::BAD_KERNEL_FILE);
         Self {
             devices: devices.to_vec(),
-            certainty: if has_lost_files { certainty.weakest(Certainty::Assumed) } else { certainty },
+            certainty: if topology.had_io_error { certainty.weakest(Certainty::Assumed) } else { certainty },
             rows: devices.iter().map(row).collect(),
             notes: [notes, &topology.warnings, &on_nics].concat(),
             topology,

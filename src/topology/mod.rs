@@ -10,7 +10,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub use locality::Locality;
 pub(crate) use read::read;
 
-use crate::model::{CpuSet, Distance, Error, Location, Nic, Note, NumaNode, PciAddress};
+use crate::model::{CpuSet, Distance, Error, Location, Nic, NodeSet, Note, NumaNode, PciAddress};
 
 /// The distance from a NUMA node to itself, in ACPI's units.
 pub(crate) const LOCAL: u8 = 10;
@@ -29,9 +29,9 @@ pub(crate) struct Topology {
     /// The kernel's files do not name the cores, so they are inferred from the CPUs' numbers.
     pub are_cores_guessed: bool,
     /// The NUMA nodes that have memory.
-    pub memory: CpuSet,
+    pub memory: NodeSet,
     /// The NUMA nodes that have memory and no CPUs, not even offline ones, and that do not stand for a device.
-    pub memory_only: CpuSet,
+    pub memory_only: NodeSet,
     /// One for each of the node's cards.
     pub cards: Vec<Location>,
     /// The devices that ranks may take, hidden ones too, in the order of their indices: a card's position, and a part.
@@ -41,6 +41,8 @@ pub(crate) struct Topology {
     pub nic_pools: Vec<Vec<usize>>,
     /// What could not be read. It bears on every placement.
     pub warnings: Vec<Note>,
+    /// A system error hid one of the files. `warnings` names the file.
+    pub had_io_error: bool,
     /// The notes on the NICs and on the PCI tree.
     pub nic_notes: Vec<Note>,
     /// Why no NIC can be chosen: the topology file is broken, or the filter matches none.

@@ -4,7 +4,7 @@ use topology_file::TopologyFile;
 
 use super::Topology;
 use super::nics::{mark_fit, mark_fit_by_kind};
-use crate::backend::{self, Context};
+use crate::backend::Context;
 use crate::files::{Reader, cpus, nccl, nic, pci, topology_file};
 use crate::model::{Code, CpuSet, Distance, ErrorKind, Location, Nic, Node, Note};
 
@@ -15,7 +15,7 @@ pub(crate) fn read(reader: &mut Reader, context: Context, filter: Option<&str>) 
 
     topology.nics = nic::read(reader, &mut topology.nic_notes);
     topology.nic_error = mark_fit(&mut topology.nics, filter).err();
-    if filter.is_none() && backend::may_manage_nvlink_over_nics(context.node) {
+    if filter.is_none() && (context.backend.may_have_management_nics)(context.node) {
         leave_out_nvlink_managers(reader, &mut topology.nics);
     }
 
@@ -34,7 +34,9 @@ pub(crate) fn read(reader: &mut Reader, context: Context, filter: Option<&str>) 
         }
     }
     topology.nic_pools = topology.find_nic_pools();
-    topology.warnings.extend(reader.io_error_note());
+    let io_error = reader.io_error_note();
+    topology.had_io_error = io_error.is_some();
+    topology.warnings.extend(io_error);
     topology
 }
 
@@ -61,7 +63,7 @@ fn cards(reader: &mut Reader, node: &Node) -> Vec<Location> {
 
 /// An integrated GPU does not count beside a discrete one.
 fn devices(Context { backend, node, .. }: Context) -> Vec<(usize, Option<u32>)> {
-    let own = |&at: &usize| backend.descriptor().vendor.is_none_or(|vendor| node.cards[at].vendor == vendor);
+    let own = |&at: &usize| backend.vendor.is_none_or(|vendor| node.cards[at].vendor == vendor);
     let mut cards: Vec<usize> = (0..node.cards.len()).filter(own).filter(|&at| !node.cards[at].excluded).collect();
     let is_discrete = |&at: &usize| !node.is_integrated(&node.cards[at]);
     if cards.iter().any(is_discrete) {

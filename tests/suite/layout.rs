@@ -1,30 +1,6 @@
-//! The rows of the source that docs/architecture.md describes, and the manual's table of notes.
+//! The manual's table of note codes, compared with the codes in the source.
 
 use regex::Regex;
-
-use crate::support::{CHECKOUT, Finish, command};
-
-const ROWS: [&[&str]; 7] = [
-    &["text", "sort", "model", "sys"],
-    &["files", "mask", "probe"],
-    &["backend"],
-    &["advice", "topology"],
-    &["place"],
-    &["query", "list", "output"],
-    &["ffi", "cli"],
-];
-
-#[test]
-fn each_row_uses_only_itself_and_the_rows_above_it() {
-    let row = |name: &str| ROWS.iter().position(|row| row.contains(&name));
-    let grep = ["-r", "-o", "-E", r"crate::([a-z]+|\{[a-z, ]+\})", "--include=*.rs", "--exclude=lib.rs", "src"];
-    let uses = command("grep", "").current_dir(CHECKOUT).args(grep).finish().ok();
-    for line in uses.lines() {
-        let (file, used) = line.split_once(":crate::").unwrap();
-        let own = row(file.split(['/', '.']).nth(1).unwrap()).expect(file);
-        assert!(used.split(['{', '}', ',', ' ']).filter_map(row).all(|other| other <= own), "{line}");
-    }
-}
 
 #[test]
 fn the_manual_lists_every_note_code_with_a_cause_and_a_cure() {

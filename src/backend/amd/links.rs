@@ -1,6 +1,7 @@
 //! XGMI links, from the `io_links` of each KFD node.
 
 use super::KFD_NODES;
+use crate::backend::LinksByDevice;
 use crate::files::Reader;
 use crate::model::{DeviceInfo, Link, LinkKind};
 use crate::text::parse_decimal;
@@ -10,11 +11,8 @@ const XGMI: u64 = 11;
 const ONE_HOP: u64 = 15;
 
 /// Each device's links to the others, or `None` where the files do not tell.
-pub(crate) fn links<'a>(
-    reader: &mut Reader,
-    devices: impl IntoIterator<Item = &'a DeviceInfo>,
-) -> Vec<Option<Vec<Link>>> {
-    let kfd_nodes: Vec<Option<u32>> = devices.into_iter().map(|device| device.kfd_node).collect();
+pub(super) fn links(reader: &mut Reader, devices: &[&DeviceInfo]) -> LinksByDevice {
+    let kfd_nodes: Vec<Option<u32>> = devices.iter().map(|device| device.kfd_node).collect();
     kfd_nodes.iter().map(|&own| links_of(reader, own?, &kfd_nodes)).collect()
 }
 

@@ -11,14 +11,9 @@ mod properties;
 mod read;
 mod rocr;
 
-pub(crate) use links::links;
-
-use super::{Descriptor, Mask};
-use crate::backend::{Backend, Context, DriverState};
-use crate::files::Reader;
-use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Error, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
-use crate::probe::{ProbeRequest, Probed};
+use crate::backend::{Backend, Mask};
+use crate::mask::Spelling;
+use crate::model::{Error, Result, Runtime, Vendor};
 
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 const HIP: &str = "HIP_VISIBLE_DEVICES";
@@ -39,7 +34,7 @@ pub(crate) const KFD_NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes"
 /// The runtimes whose mask a normal form can be asked to write.
 pub(crate) const LAYERS: [&str; 2] = ["rocr", "hip"];
 
-static DESCRIPTOR: Descriptor = Descriptor {
+pub(super) static BACKEND: Backend = Backend {
     vendor: Some(Vendor::Amd),
     runtimes: &[Runtime::Hip, Runtime::Rocr],
     drivers: &[DRIVER],
@@ -58,7 +53,27 @@ static DESCRIPTOR: Descriptor = Descriptor {
     spellings: &[Spelling::visible_devices(HIP, "HIP"), Spelling::visible_devices(ROCR, "ROCR")],
     install_dir_variable: Some("ROCM_PATH"),
     missing_library_advice: "install ROCm, in the container too, or set ROCM_PATH to its folder",
-    ..Descriptor::EMPTY
+
+    detect: read::detect,
+    read: |reader, node, _| read::read(reader, node),
+    has_discrete_gpu: |node| node.gpus.iter().any(|gpu| !gpu.is_integrated),
+    read_links: links::links,
+
+    predict: predict::predict,
+    crashing_variable: predict::crashing_variable,
+
+    check_other_variables: |context| Vec::from_iter(architecture::garbled_override(context.env)),
+    advise: |context, _| Vec::from_iter(architecture::override_of_several(context)),
+    set_mask: normal::set_mask,
+    normal_form: normal::write,
+
+    probe: probe::list,
+    has_started: probe::has_started,
+    ask_started: probe::list_started,
+    explain_failure: |_, function, status| probe::explain_failure(function, status),
+    identify: partitions::identify,
+    number_parts: partitions::number_first_partitions,
+    ..Backend::DEFAULT
 };
 
 pub(crate) fn check_layer(layer: Runtime) -> Result<()> {
@@ -70,73 +85,7 @@ pub(crate) fn check_layer(layer: Runtime) -> Result<()> {
 }
 
 /// `rocm` names the runtime HIP, but here it is as likely a slip for `rocr`.
-#[cfg(any(feature = "capi", feature = "cli"))]
 pub(crate) fn parse_layer(text: &str) -> Result<Runtime> {
     let name = LAYERS.iter().find(|name| name.eq_ignore_ascii_case(text.trim()));
     name.ok_or_else(|| Error::unknown_word("layer", text.as_bytes(), &LAYERS))?.parse()
-}
-
-pub(super) struct Amd;
-
-impl Backend for Amd {
-    fn descriptor(&self) -> &'static Descriptor {
-        &DESCRIPTOR
-    }
-
-    fn detect(&self, reader: &mut Reader, driver_state: DriverState) -> bool {
-        read::detect(reader, driver_state)
-    }
-
-    fn read(&self, reader: &mut Reader, node: &mut Node, _: &Env) {
-        read::read(reader, node);
-    }
-
-    fn has_discrete_gpu(&self, node: &Node) -> bool {
-        node.gpus.iter().any(|gpu| !gpu.is_integrated)
-    }
-
-    fn predict(&self, node: &Node, runtime: Runtime, env: &Env) -> Prediction {
-        predict::predict(node, runtime, env)
-    }
-
-    fn crashing_variable(&self, env: &Env) -> Option<&'static str> {
-        predict::crashing_variable(env)
-    }
-
-    fn check_modifiers(&self, context: Context) -> Vec<Note> {
-        Vec::from_iter(architecture::garbled_override(context.env))
-    }
-
-    fn advise(&self, context: Context, _: bool) -> Vec<Note> {
-        Vec::from_iter(architecture::override_of_several(context))
-    }
-
-    fn set_mask(&self, context: Context, stage: &Stage, mask: Option<&str>) -> Change {
-        normal::set_mask(context, stage, mask)
-    }
-
-    fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
-        normal::write(context, wanted, cleared)
-    }
-
-    fn has_started(&self) -> bool {
-        probe::has_started()
-    }
-
-    fn ask_started(&self, context: Context, changed: Option<&[String]>) -> Option<Probed> {
-        probe::list_started(context, changed)
-    }
-
-    fn probe(&self, request: ProbeRequest) -> Probed {
-        probe::list(request)
-    }
-
-    fn explain_failure(&self, _: &mut Reader, why: &str) -> Option<String> {
-        let meaning = "ROCr cannot use /dev/kfd or a render node; check that amdgpu is loaded, and look in dmesg";
-        (why == "hsa_init returned 0x1008").then(|| meaning.into())
-    }
-
-    fn identify(&self, node: &Node, device: &mut DeviceInfo, guess: Option<&DeviceInfo>) {
-        partitions::identify(node, device, guess);
-    }
 }

@@ -123,3 +123,12 @@ pub(super) fn identify(node: &Node, device: &mut DeviceInfo, guess: Option<&Devi
         _ => (card != reported).then_some(reported.function.into()),
     };
 }
+
+/// Partition 0 has the card's own PCI address, so only the card's other partitions show that the device is a partition.
+pub(super) fn number_first_partitions(node: &Node, devices: &mut [DeviceInfo]) {
+    for device in devices.iter_mut().filter(|device| device.vendor == Some(Vendor::Amd) && device.part.is_none()) {
+        if device.pci.is_some_and(|pci| node.has_parts(Vendor::Amd, pci)) {
+            device.part = Some(0);
+        }
+    }
+}

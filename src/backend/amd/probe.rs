@@ -158,3 +158,10 @@ fn describe_agent(hsa: &Library, agent: Agent) -> Probed<Option<DeviceInfo>> {
         ..DeviceInfo::default()
     }))
 }
+
+/// Explains the one error of ROCr whose cause is known.
+pub(super) fn explain_failure(function: &str, status: i32) -> Option<String> {
+    const OUT_OF_RESOURCES: i32 = 0x1008;
+    let meaning = "ROCr cannot use /dev/kfd or a render node; check that amdgpu is loaded, and look in dmesg";
+    (function == "hsa_init" && status == OUT_OF_RESOURCES).then(|| meaning.into())
+}

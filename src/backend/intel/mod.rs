@@ -18,18 +18,15 @@ use variables::{
     SYCL_SELECTOR,
 };
 
-use super::{Descriptor, Mask};
-use crate::backend::{Backend, Context, Revision};
-use crate::files::Reader;
-use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
-use crate::probe::{ProbeRequest, Probed, Reply};
+use crate::backend::{Backend, Context, Mask};
+use crate::mask::Spelling;
+use crate::model::{Change, Note, Runtime, Vendor};
 
 const I915: &str = "i915";
 const XE: &str = "xe";
 const READERS: &[Runtime] = &[Runtime::LevelZero, Runtime::Sycl];
 
-static DESCRIPTOR: Descriptor = Descriptor {
+pub(super) static BACKEND: Backend = Backend {
     vendor: Some(Vendor::Intel),
     runtimes: READERS,
     drivers: &[I915, XE],
@@ -53,79 +50,43 @@ static DESCRIPTOR: Descriptor = Descriptor {
         Spelling { meant: HIERARCHY, head: "NEO", tails: &["ZE_FLAT_DEVICE_HIERARCHY", "L0_ZE_FLAT_DEVICE_HIERARCHY"] },
         Spelling { meant: ORDER, head: "ZE", tails: &["ENABLE_PCI_ID_DEVICE_ORDER"] },
     ],
-    ..Descriptor::EMPTY
-};
 
-pub(super) struct Intel;
+    read: |reader, node, _| read::read(reader, node),
+    has_discrete_gpu: |node| node.cards_of(Vendor::Intel).iter().any(|card| !products::is_integrated_address(card.pci)),
 
-impl Backend for Intel {
-    fn descriptor(&self) -> &'static Descriptor {
-        &DESCRIPTOR
-    }
-
-    fn has_discrete_gpu(&self, node: &Node) -> bool {
-        node.cards_of(Vendor::Intel).iter().any(|card| !products::is_integrated_address(card.pci))
-    }
-
-    fn read(&self, reader: &mut Reader, node: &mut Node, _: &Env) {
-        read::read(reader, node);
-    }
-
-    fn predict(&self, node: &Node, runtime: Runtime, env: &Env) -> Prediction {
+    predict: |node, runtime, env| {
         let level_zero = predict::predict(node, env);
         if runtime == Runtime::Sycl { sycl::predict(level_zero, env) } else { level_zero }
-    }
+    },
+    crashing_variable: variables::crashing_variable,
+    tiles: predict::tiles_of,
 
-    fn crashing_variable(&self, env: &Env) -> Option<&'static str> {
-        variables::crashing_variable(env)
-    }
-
-    fn check_modifiers(&self, context: Context) -> Vec<Note> {
+    check_other_variables: |context| {
         advice::bad_hierarchy(context).into_iter().chain(advice::bad_order(context.env)).collect()
-    }
+    },
+    advise,
+    set_mask: |_, stage, mask| match mask {
+        Some(mask) => Change::default().with(stage.variable, mask),
+        None => Change::default().without(MASKS),
+    },
+    normal_form: normal::write,
 
-    fn advise(&self, context: Context, are_masks_sound: bool) -> Vec<Note> {
-        let Context { runtime, node, env, .. } = context;
-        let unfiltered = context.prediction.sycl_selector.is_some().then(|| predict::predict(node, env));
-        let level_zero = unfiltered.as_ref().unwrap_or(context.prediction);
-        let mut notes = sycl::notes(runtime, level_zero, env, are_masks_sound);
-        notes.extend(advice::order_notes(Context { prediction: level_zero, ..context }, are_masks_sound));
-        notes.extend(advice::skipped_cards(node));
-        notes
-    }
-
-    fn set_mask(&self, _: Context, stage: &Stage, mask: Option<&str>) -> Change {
-        match mask {
-            Some(mask) => Change::default().with(stage.variable, mask),
-            None => Change::default().without(MASKS),
-        }
-    }
-
-    fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
-        normal::write(context, wanted, cleared)
-    }
-
-    fn tiles(&self, node: &Node, card: &DeviceInfo) -> Vec<DeviceInfo> {
-        predict::tiles_of(node, card)
-    }
-
-    fn has_started(&self) -> bool {
-        probe::has_started()
-    }
-
-    fn ask_started(&self, _: Context, changed: Option<&[String]>) -> Option<Probed> {
-        probe::list_started(changed)
-    }
-
-    fn probe(&self, _: ProbeRequest) -> Probed {
-        probe::list()
-    }
-
-    fn identify(&self, node: &Node, device: &mut DeviceInfo, _: Option<&DeviceInfo>) {
-        probe::identify(node, device);
-    }
-
-    fn revise(&self, context: Context, reply: &Reply) -> Option<Revision> {
+    probe: |_| probe::list(),
+    has_started: probe::has_started,
+    ask_started: |_, changed| probe::list_started(changed),
+    identify: |node, device, _| probe::identify(node, device),
+    revise: |context, reply| {
         if context.runtime == Runtime::Sycl { sycl::revise(context.node, context.env, reply) } else { None }
-    }
+    },
+    ..Backend::DEFAULT
+};
+
+fn advise(context: Context, are_masks_valid: bool) -> Vec<Note> {
+    let Context { runtime, node, env, .. } = context;
+    let unfiltered = context.prediction.sycl_selector.is_some().then(|| predict::predict(node, env));
+    let level_zero = unfiltered.as_ref().unwrap_or(context.prediction);
+    let mut notes = sycl::notes(runtime, level_zero, env, are_masks_valid);
+    notes.extend(advice::order_notes(Context { prediction: level_zero, ..context }, are_masks_valid));
+    notes.extend(advice::skipped_cards(node));
+    notes
 }

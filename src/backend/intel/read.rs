@@ -1,6 +1,6 @@
 //! Intel's GPUs, found as compute-runtime's `Drm::discoverDevices` finds them.
 
-use super::DESCRIPTOR;
+use super::BACKEND;
 use super::card::CardFiles;
 use super::search::{self, Search, is_behind_vmd};
 use super::serial::Telemetry;
@@ -50,7 +50,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
 fn unlisted_card(reader: &mut Reader, node: &Node, search: &Search) -> Option<Doubt> {
     for &(pci, _) in search.links() {
         let is_listed = node.vendors.iter().any(|&vendor| node.card(vendor, pci).is_some());
-        if !is_listed && pci::driver(reader, pci).is_some_and(|driver| DESCRIPTOR.drivers.contains(&driver.as_str())) {
+        if !is_listed && pci::driver(reader, pci).is_some_and(|driver| BACKEND.drivers.contains(&driver.as_str())) {
             let message = format!("{pci} has a render node, but its driver does not list it");
             return Some(Doubt::unknown(Code::BAD_KERNEL_FILE, message));
         }

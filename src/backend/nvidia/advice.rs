@@ -1,6 +1,7 @@
 //! Notes on CUDA's other variables.
 
 use super::mask::Order;
+use super::predict::unknown_order_doubt;
 use super::{BY_ADDRESS, BY_SPEED, CONTAINER_GRANT, ORDER};
 use crate::backend::Context;
 use crate::mask::{bad_value, letters};
@@ -34,12 +35,11 @@ pub(super) fn container_grant(env: &Env) -> Option<Note> {
 
 /// The prediction's doubt about the order, with its cure.
 pub(super) fn unknown_order(prediction: &Prediction) -> Option<Note> {
-    let doubt = prediction.doubts.iter().find(|doubt| doubt.note.code == Code::ORDER_UNKNOWN)?;
-    Some(doubt.note.clone().with_fix(Change::default().with(ORDER, BY_ADDRESS)))
+    prediction.is_order_unknown.then(|| unknown_order_doubt().note.with_fix(Change::default().with(ORDER, BY_ADDRESS)))
 }
 
 /// The instances of a card under MIG divide its limit among them.
-pub(crate) fn too_many_for_mps(model: &str, ranks: usize) -> Option<Note> {
+pub(super) fn too_many_for_mps(model: &str, ranks: usize) -> Option<Note> {
     let limit = if is_before_volta(model) { 16 } else { 48 };
     let message = format!("{ranks} ranks share one GPU, but MPS is only sure to serve {limit}; use fewer, or no MPS");
     (ranks > limit).then(|| Note::warning(Code::MPS_LIMIT, message))
@@ -57,7 +57,7 @@ fn is_before_volta(model: &str) -> bool {
 }
 
 /// From the B100 on, a board with NVLink switches has ConnectX functions that only manage those switches.
-pub(crate) fn may_manage_nvlink_over_nics(node: &Node) -> bool {
+pub(super) fn may_manage_nvlink_over_nics(node: &Node) -> bool {
     let is_late_model =
         |word: &str| word.strip_prefix(['B', 'R']).is_some_and(|number| number.len() == 3 && is_digits(number));
     node.gpus.iter().filter_map(|gpu| gpu.name.as_ref()).any(|name| name.split([' ', '-']).any(is_late_model))

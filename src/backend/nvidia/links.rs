@@ -1,13 +1,53 @@
 //! NVLinks between devices, from what NVML says about each card.
 
-use crate::model::{DeviceInfo, Link, LinkKind};
-use crate::probe::NvmlCard;
+use crate::backend::LinksByDevice;
+use crate::files::Reader;
+use crate::model::{Code, DeviceInfo, Link, LinkKind, Note, Runtime, Severity};
+use crate::probe::{Listing, NvmlCard, NvmlQuestion, ProbeMode, ProbeRequest, Prober, Reply};
+
+/// The name under which a node file keeps NVML's reply.
+const NVML_REPLY: &str = "probe:nvml";
+
+/// Returns what NVML says about every card that the process may use. A node file replays its recorded reply.
+///
+/// An error says why there is no answer. Its severity is a warning if NVML has failed, and info if NVML is absent or may
+/// not be asked.
+pub(crate) fn ask_nvml(
+    reader: &mut Reader,
+    prober: Prober,
+    question: NvmlQuestion,
+) -> Result<Vec<NvmlCard>, (Severity, String)> {
+    let mut failure_note = None;
+    let text = reader.answer(NVML_REPLY, || {
+        let request = ProbeRequest { runtime: Runtime::Cuda, mode: ProbeMode::Nvml(question), home: None };
+        let reply = prober(request)?.map_err(|note| failure_note = Some(note));
+        Some(format!("{}{}", Reply::HEADER, reply.ok()?))
+    });
+    Err(match (text.as_deref().and_then(Reply::parse), failure_note) {
+        (Some(Reply::Listed(Listing { cards: Some(cards), .. })), _) => return Ok(cards),
+        (Some(Reply::Listed(_)), _) => (Severity::Warning, "the visdev program is too old to ask NVML".into()),
+        (Some(Reply::Absent(why)), _) => (Severity::Info, format!("NVML could not be asked: {why}")),
+        (Some(Reply::Failed(why) | Reply::Crashed(why)), _) => (Severity::Warning, format!("NVML failed: {why}")),
+        (None, Some(note)) => (Severity::Warning, note.message().into()),
+        (None, None) => (Severity::Info, "only NVML knows them, and it was not asked".into()),
+    })
+}
+
+/// Asks NVML for the NVLinks among `devices`. The error is a note that says why the links are not known.
+pub(super) fn probe_links(reader: &mut Reader, prober: Prober, devices: &[&DeviceInfo]) -> Result<LinksByDevice, Note> {
+    match ask_nvml(reader, prober, NvmlQuestion::Links) {
+        Ok(cards) => Ok(links(&cards, devices)),
+        Err((severity, reason)) => {
+            Err(Note::new(severity, Code::LINKS_UNKNOWN, format!("the NVLinks are not known; {reason}")))
+        }
+    }
+}
 
 /// Each device's links to the others, or `None` if NVML does not show its card.
 ///
 /// NVML ignores the mask, but it does not show a card that a device cgroup denies, such as another rank's. The links
 /// towards such a card are still known from the cards that NVML does show.
-pub(crate) fn links(cards: &[NvmlCard], devices: &[&DeviceInfo]) -> Vec<Option<Vec<Link>>> {
+pub(crate) fn links(cards: &[NvmlCard], devices: &[&DeviceInfo]) -> LinksByDevice {
     let owners: Vec<Option<&NvmlCard>> =
         devices.iter().map(|device| cards.iter().find(|card| card.is_that_of(device))).collect();
     let links_of = |at: usize| {

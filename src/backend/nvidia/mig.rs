@@ -70,7 +70,6 @@ fn by_uuid(entry: &[u8]) -> Option<DeviceInfo> {
 
 /// Whether a GPU with this name can be put into MIG mode: the A30, the RTX PRO cards, and the data centre GPUs from the
 /// A100 on, with names such as `H20`, `GH200` and `B300`. `PG506-232` is how some drivers name an A100.
-#[cfg(feature = "cli")]
 pub(crate) fn may_support_mig(model: &str) -> bool {
     let is_data_centre_name = |word: &str| {
         let (letters, rest) = word.split_at(word.find(|letter: char| letter.is_ascii_digit()).unwrap_or(word.len()));

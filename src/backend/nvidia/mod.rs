@@ -13,17 +13,13 @@ mod probe;
 mod read;
 mod revise;
 
-pub(crate) use advice::{may_manage_nvlink_over_nics, too_many_for_mps};
-pub(crate) use links::links;
-#[cfg(feature = "cli")]
+pub(crate) use links::{ask_nvml, links};
 pub(crate) use mig::may_support_mig;
 
-use super::{Descriptor, Mask};
-use crate::backend::{Backend, Context, DriverState, Revision};
-use crate::files::Reader;
-use crate::mask::{MaskRequest, Spelling};
-use crate::model::{Change, DeviceInfo, Env, Node, Note, Prediction, Result, Runtime, Vendor};
-use crate::probe::{ProbeRequest, Probed, Reply};
+use crate::backend::{Backend, Mask};
+use crate::mask::Spelling;
+use crate::model::{Runtime, Vendor};
+use crate::probe::ProbeMode;
 
 const DRIVER: &str = "nvidia";
 const PROC: &str = "/proc/driver/nvidia";
@@ -41,12 +37,12 @@ const ORDER: &str = "CUDA_DEVICE_ORDER";
 const MODALITY: &str = "CUDA_DEVICE_MODALITY";
 const MPS_PIPES: &str = "CUDA_MPS_PIPE_DIRECTORY";
 /// It tells a container runtime what to grant, and can disagree with what is visible inside.
-pub(crate) const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
+const CONTAINER_GRANT: &str = "NVIDIA_VISIBLE_DEVICES";
 
 const BY_ADDRESS: &str = "PCI_BUS_ID";
 const BY_SPEED: &str = "FASTEST_FIRST";
 
-static DESCRIPTOR: Descriptor = Descriptor {
+pub(super) static BACKEND: Backend = Backend {
     vendor: Some(Vendor::Nvidia),
     runtimes: &[Runtime::Cuda],
     drivers: &[DRIVER],
@@ -61,69 +57,34 @@ static DESCRIPTOR: Descriptor = Descriptor {
     ],
     missing_library_advice: "it comes with NVIDIA's driver, and a container gets it by Docker's --gpus with the `compute` \
                    capability, or by Apptainer's --nv",
-    ..Descriptor::EMPTY
-};
+    is_library_part_of_driver: true,
+    container_variable: Some(CONTAINER_GRANT),
 
-pub(super) struct Nvidia;
+    detect: read::detect,
+    read: read::read,
+    may_have_management_nics: advice::may_manage_nvlink_over_nics,
 
-impl Backend for Nvidia {
-    fn descriptor(&self) -> &'static Descriptor {
-        &DESCRIPTOR
-    }
+    predict: |node, _, env| predict::predict(node, env),
 
-    fn detect(&self, reader: &mut Reader, driver_state: DriverState) -> bool {
-        read::detect(reader, driver_state)
-    }
-
-    fn read(&self, reader: &mut Reader, node: &mut Node, env: &Env) {
-        read::read(reader, node, env);
-    }
-
-    fn predict(&self, node: &Node, _: Runtime, env: &Env) -> Prediction {
-        predict::predict(node, env)
-    }
-
-    fn check_modifiers(&self, context: Context) -> Vec<Note> {
-        advice::bad_order(context).into_iter().collect()
-    }
-
-    fn advise(&self, context: Context, _: bool) -> Vec<Note> {
+    check_other_variables: |context| Vec::from_iter(advice::bad_order(context)),
+    advise: |context, _| {
         advice::container_grant(context.env).into_iter().chain(advice::unknown_order(context.prediction)).collect()
-    }
+    },
+    check_sharing: advice::too_many_for_mps,
+    normal_form: normal::write,
 
-    fn normal_form(&self, context: Context, wanted: &MaskRequest, cleared: Change) -> Result<Change> {
-        normal::write(context, wanted, cleared)
-    }
-
-    fn probe_hint(&self, context: Context) -> Option<&'static str> {
-        probe::hint(context)
-    }
-
-    fn has_started(&self) -> bool {
-        probe::has_started()
-    }
-
-    fn ask_started(&self, context: Context, _: Option<&[String]>) -> Option<Probed> {
-        probe::list_started(probe::hint(context))
-    }
-
-    fn probe(&self, request: ProbeRequest) -> Probed {
-        request.nvml_question().map_or_else(|| probe::list(request.hint), nvml::cards)
-    }
-
-    fn explain_failure(&self, reader: &mut Reader, why: &str) -> Option<String> {
-        failure::explain(reader, why)
-    }
-
-    fn identify(&self, node: &Node, device: &mut DeviceInfo, _: Option<&DeviceInfo>) {
-        probe::identify(node, device);
-    }
-
-    fn revise(&self, context: Context, reply: &Reply) -> Option<Revision> {
-        revise::revise(context, reply)
-    }
-
-    fn spares(&self, context: Context, reply: &Reply) -> Vec<DeviceInfo> {
-        mig::spares(context, reply)
-    }
-}
+    probe_mode: probe::mode,
+    probe: |request| match request.mode {
+        ProbeMode::Nvml(question) => nvml::cards(question),
+        mode => probe::list(mode),
+    },
+    probe_links: Some(links::probe_links),
+    has_started: probe::has_started,
+    ask_started: |context, _| probe::list_started(probe::mode(context)),
+    explain_failure: failure::explain,
+    identify: |node, device, _| probe::identify(node, device),
+    number_parts: |_, devices| probe::number_locality_domains(devices),
+    revise: revise::revise,
+    spares: mig::spares,
+    ..Backend::DEFAULT
+};

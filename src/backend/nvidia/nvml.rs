@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use super::WSL_LIBRARIES;
 use crate::model::{DeviceInfo, PciAddress, Uuid, UuidStyle, Vendor};
-use crate::probe::{Library, Listing, NvmlCard, NvmlQuestion, Probed, Reply, c_text, call, plausible};
+use crate::probe::{Failure, Library, Listing, NvmlCard, NvmlQuestion, Probed, Reply, c_text, call, plausible};
 
 type Handle = *mut c_void;
 
@@ -50,7 +50,7 @@ fn is_exclusive(nvml: &Library, card: Handle) -> bool {
 }
 
 fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed<NvmlCard> {
-    let pci = address(nvml, card).ok_or(Reply::Failed("a GPU has no address".into()))?;
+    let pci = address(nvml, card).ok_or(Reply::Failed(Failure::Other("a GPU has no address".into())))?;
     let mut name = [0u8; 96];
     let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, name.as_mut_ptr() => *mut u8, 96 => u32));
     let uuid = c_text(&name).and_then(|text| Uuid::parse(&text));
@@ -155,7 +155,7 @@ fn read_slot(nvml: &Library, card: Handle, slot: u32) -> Probed<DeviceInfo> {
     call!(nvml, nvmlDeviceGetGpuInstanceId(device => Handle, &mut part => *mut u32))?;
     call!(nvml, nvmlDeviceGetComputeInstanceId(device => Handle, &mut instance => *mut u32))?;
     let uuid = c_text(&name).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == UuidStyle::Mig);
-    let uuid = uuid.ok_or(Reply::Failed("a MIG instance has no UUID".into()))?;
+    let uuid = uuid.ok_or(Reply::Failed(Failure::Other("a MIG instance has no UUID".into())))?;
     Ok(DeviceInfo { uuid: Some(uuid), part: Some(part), instance: Some(instance), ..DeviceInfo::default() })
 }
 

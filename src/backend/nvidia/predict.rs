@@ -18,55 +18,90 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     // With no GPU to open, cuInit says "no device" before it looks at any variable.
     let is_refused = Order::of(env) == Order::Refused && (!base.is_empty() || !node.are_gpus_known());
 
-    let mut doubts = Vec::new();
-    if !is_refused && node.blocker.is_none() && !base.is_empty() {
-        if !visible.is_empty() {
-            doubts.extend(doubts_on_devices(node, env, base.len()));
-        }
-        if !stage.as_ref().is_some_and(Stage::hides_all_anywhere) {
-            doubts.extend(gap_doubt(node, env.get(CUDA).is_some_and(mask::is_by_uuid)));
-        }
-        // An instance takes a number of its own, and answers to `GPU-` too.
-        let is_lost =
-            |token: &Token| matches!(token.interpretation, Interpretation::UnknownUuid | Interpretation::OutOfRange(_));
-        if may_hide_instances(node) && (!visible.is_empty() || stage.iter().flat_map(Stage::tokens).any(is_lost)) {
-            let message =
-                "the driver's list of MIG instances is hidden, as in some containers, so MIG is assumed to be off";
-            doubts.push(Doubt::assumed(Code::MIG_ENABLED, message));
-        }
-        if let Some(stage) = &stage {
-            doubts.extend(uuid_doubt(node, stage, &base).or_else(|| version_doubt(stage)));
-        }
-    }
-    Prediction {
+    let mut prediction = Prediction {
         unmasked: base,
         stages: stage.into_iter().collect(),
         visible,
         has_invalid_device_order: is_refused,
-        doubts,
         ..Prediction::default()
+    };
+    if !is_refused && node.blocker.is_none() && !prediction.unmasked.is_empty() {
+        add_order_doubt(&mut prediction, node, env);
+        add_mask_doubts(&mut prediction, node, env);
+    }
+    prediction
+}
+
+/// Adds a doubt if the mask's numbers count in CUDA's default order, and the files do not prove that to be PCI order.
+///
+/// The default order is "fastest first", by a score that no kernel file holds. GPUs with equal scores come in PCI order.
+fn add_order_doubt(prediction: &mut Prediction, node: &Node, env: &Env) {
+    let is_by_uuid = env.get(CUDA).is_some_and(mask::is_by_uuid);
+    if prediction.visible.is_empty()
+        || prediction.unmasked.len() < 2
+        || is_by_uuid
+        || Order::of(env) == Order::ByAddress
+    {
+        return;
+    }
+    let mut models = node.gpus.iter().filter(|gpu| gpu.is_granted()).map(|gpu| gpu.nvidia?.model);
+    let Some(model) = models.next().flatten().filter(|&first| models.all(|model| model == Some(first))) else {
+        prediction.is_order_unknown = true;
+        return prediction.doubts.push(unknown_order_doubt());
+    };
+    if model.contains(&None) || node.nvidia_driver.is_none_or(|driver| driver < FIRST_ORDERLY_DRIVER) {
+        let message = format!("identical GPUs are assumed to come in PCI order; {ORDER}={BY_ADDRESS} makes it certain");
+        prediction.doubts.push(Doubt::assumed(Code::ORDER_ASSUMED, message).with_variable(ORDER));
     }
 }
 
-/// What may make the devices others than they seem. `granted` is how many GPUs the process may use.
-fn doubts_on_devices(node: &Node, env: &Env, granted: usize) -> Vec<Doubt> {
+pub(super) fn unknown_order_doubt() -> Doubt {
+    let message = "the GPUs are not all of one model, and CUDA puts the fastest first, so its numbers need not be \
+                   nvidia-smi's";
+    Doubt::unknown(Code::ORDER_UNKNOWN, message).with_variable(ORDER)
+}
+
+/// Adds the other reasons why the mask's entries may name different devices than they seem to.
+fn add_mask_doubts(prediction: &mut Prediction, node: &Node, env: &Env) {
     let is_by_uuid = env.get(CUDA).is_some_and(mask::is_by_uuid);
-    let mut doubts = Vec::new();
-    if !is_by_uuid && granted > 1 && Order::of(env) != Order::ByAddress {
-        doubts.extend(order_doubt(node));
+    let stage = prediction.stages.first();
+    if node.has_mps_daemon && !prediction.visible.is_empty() {
+        prediction.doubts.push(mps_doubt(is_by_uuid));
     }
-    if node.has_mps_daemon {
-        doubts.push(mps_doubt(is_by_uuid));
+    if !stage.is_some_and(Stage::hides_all_anywhere) {
+        prediction.has_mixed_coherency = has_mixed_coherency(node);
+        prediction.doubts.extend(gap_doubt(node, is_by_uuid));
     }
-    doubts
+    // A MIG instance takes a number of its own, and a `GPU-` entry can name one too.
+    let is_unmatched =
+        |token: &Token| matches!(token.interpretation, Interpretation::UnknownUuid | Interpretation::OutOfRange(_));
+    let has_unmatched_entry = stage.is_some_and(|stage| stage.tokens().iter().any(is_unmatched));
+    if may_hide_instances(node) && (!prediction.visible.is_empty() || has_unmatched_entry) {
+        let message =
+            "the driver's list of MIG instances is hidden, as in some containers, so MIG is assumed to be off";
+        prediction.may_have_hidden_mig_instances = true;
+        prediction.doubts.push(Doubt::assumed(Code::MIG_ENABLED, message));
+    }
+    let Some(stage) = stage else { return };
+    let doubt = match first_unverifiable_entry(node, stage, &prediction.unmasked) {
+        Some(entry) if may_name_hidden_instance(node, entry) => {
+            prediction.may_have_hidden_mig_instances = true;
+            Some(Doubt::unknown(Code::MIG_ENABLED, format!("only the driver knows whether {} exists", quoted(entry))))
+        }
+        Some(entry) => {
+            let message = format!("{} may name a GPU whose UUID the driver has not read yet", quoted(entry));
+            Some(Doubt::unknown(Code::UUID_UNREAD, message).with_variable(CUDA))
+        }
+        None => version_doubt(stage),
+    };
+    prediction.doubts.extend(doubt);
 }
 
 /// A reason to think that CUDA lacks some GPU that the files show, which would shift the numbers of the later ones.
 /// With `is_by_uuid`, only one that can also take away a GPU that a mask names by its UUID.
 pub(super) fn gap_doubt(node: &Node, is_by_uuid: bool) -> Option<Doubt> {
     let granted = || node.gpus.iter().filter(|gpu| gpu.is_granted());
-    let names = || granted().filter_map(|gpu| gpu.name.as_deref());
-    if names().any(is_coherent) && !names().all(is_coherent) {
+    if has_mixed_coherency(node) {
         let message =
             format!("the node has both coherent GPUs and PCIe cards, and CUDA may show only one kind, by {MODALITY}");
         return Some(Doubt::unknown(Code::MIXED_COHERENCY, message).with_variable(MODALITY));
@@ -80,24 +115,14 @@ pub(super) fn gap_doubt(node: &Node, is_by_uuid: bool) -> Option<Doubt> {
     (!unread.is_empty()).then(|| Doubt::unknown(Code::UUID_UNREAD, message))
 }
 
+fn has_mixed_coherency(node: &Node) -> bool {
+    let names = || node.gpus.iter().filter(|gpu| gpu.is_granted()).filter_map(|gpu| gpu.name.as_deref());
+    names().any(is_coherent) && !names().all(is_coherent)
+}
+
 /// A GPU that shares a package and its memory with a Grace CPU has a name such as `NVIDIA GH200 480GB` or `NVIDIA GB300`.
 fn is_coherent(name: &str) -> bool {
     name.split([' ', '-']).any(|word| word.strip_prefix("GH").or(word.strip_prefix("GB")).is_some_and(is_digits))
-}
-
-/// The default order is "fastest first", by a score that no kernel file holds. Ties go by PCI address.
-fn order_doubt(node: &Node) -> Option<Doubt> {
-    let mut models = node.gpus.iter().filter(|gpu| gpu.is_granted()).map(|gpu| gpu.nvidia?.model);
-    let Some(model) = models.next().flatten().filter(|&first| models.all(|model| model == Some(first))) else {
-        let message = "the GPUs are not all of one model, and CUDA puts the fastest first, so its numbers need not be \
-                       nvidia-smi's";
-        return Some(Doubt::unknown(Code::ORDER_UNKNOWN, message).with_variable(ORDER));
-    };
-    if !model.contains(&None) && node.nvidia_driver.is_some_and(|driver| driver >= FIRST_ORDERLY_DRIVER) {
-        return None;
-    }
-    let message = format!("identical GPUs are assumed to come in PCI order; {ORDER}={BY_ADDRESS} makes it certain");
-    Some(Doubt::assumed(Code::ORDER_ASSUMED, message).with_variable(ORDER))
 }
 
 /// A client joins a running daemon by itself, and its numbers then count in the daemon's own shorter list.
@@ -117,7 +142,7 @@ fn may_hide_instances(node: &Node) -> bool {
 }
 
 /// A UUID cannot be ruled out, or a prefix called unique, while some device's UUID is not known.
-fn uuid_doubt(node: &Node, stage: &Stage, shown: &[DeviceInfo]) -> Option<Doubt> {
+fn first_unverifiable_entry<'a>(node: &Node, stage: &'a Stage, shown: &[DeviceInfo]) -> Option<&'a [u8]> {
     for token in stage.tokens() {
         let entry = stage.text(token);
         let is_open = match (token.interpretation, mask::uuid_digits(entry)) {
@@ -125,16 +150,15 @@ fn uuid_doubt(node: &Node, stage: &Stage, shown: &[DeviceInfo]) -> Option<Doubt>
             (Interpretation::Invalid, _) => entry.starts_with(b"MIG-GPU-") && mask::is_by_uuid(&stage.value),
             (reading, _) => reading == Interpretation::UnknownUuid,
         };
-        if is_open && entry.starts_with(b"MIG-") && may_hide_instances(node) {
-            let message = format!("only the driver knows whether {} exists", quoted(entry));
-            return Some(Doubt::unknown(Code::MIG_ENABLED, message));
-        }
-        if is_open && shown.iter().any(|device| device.uuid.is_none()) {
-            let message = format!("{} may name a GPU whose UUID the driver has not read yet", quoted(entry));
-            return Some(Doubt::unknown(Code::UUID_UNREAD, message).with_variable(CUDA));
+        if is_open && (may_name_hidden_instance(node, entry) || shown.iter().any(|device| device.uuid.is_none())) {
+            return Some(entry);
         }
     }
     None
+}
+
+fn may_name_hidden_instance(node: &Node, entry: &[u8]) -> bool {
+    entry.starts_with(b"MIG-") && may_hide_instances(node)
 }
 
 fn version_doubt(stage: &Stage) -> Option<Doubt> {

@@ -3,22 +3,22 @@
 
 use super::{WSL_LIBRARIES, nvml};
 use crate::backend::Context;
-use crate::model::{Code, DeviceInfo, Node, PciAddress, Uuid, UuidStyle, Vendor};
-use crate::probe::{Library, Listing, Probed, c_text, call, plausible, status, succeeded};
+use crate::model::{DeviceInfo, Node, PciAddress, Uuid, UuidStyle, Vendor};
+use crate::probe::{Library, Listing, ProbeMode, Probed, c_text, call, plausible, status, succeeded};
 
 const LIBRARY: &str = "libcuda.so";
 const NO_DEVICE: i32 = 100;
 /// What a bad order gives, and a mask that repeats a GPU.
-pub(super) const INIT_REFUSED: &str = "cuInit returned 101";
+pub(super) const INIT_REFUSED: (&str, i32) = ("cuInit", 101);
 
-/// Says that MIG instances may be among the devices, so that NVML is needed too.
-const MIG: &str = "mig";
-
-pub(super) fn hint(Context { node, prediction, .. }: Context) -> Option<&'static str> {
+/// Asks for NVML's help only if MIG instances may be among the devices, because starting NVML is slow.
+pub(super) fn mode(Context { node, prediction, .. }: Context) -> ProbeMode {
     let has_instances = node.cards_of(Vendor::Nvidia).iter().any(|card| !card.parts.is_empty());
-    let may_have_instances =
-        !node.are_gpus_known() || prediction.all_doubts(node).any(|doubt| doubt.note.code == Code::MIG_ENABLED);
-    (has_instances || may_have_instances).then_some(MIG)
+    if has_instances || !node.are_gpus_known() || prediction.may_have_hidden_mig_instances {
+        ProbeMode::DevicesWithMig
+    } else {
+        ProbeMode::Devices
+    }
 }
 
 pub(super) fn has_started() -> bool {
@@ -35,26 +35,27 @@ fn count_if_started(cuda: &Library) -> Option<u32> {
     }
 }
 
-pub(super) fn list_started(hint: Option<&str>) -> Option<Probed> {
+pub(super) fn list_started(mode: ProbeMode) -> Option<Probed> {
     Library::find_loaded(LIBRARY, |cuda| {
-        Some(if count_if_started(cuda)? == 0 { Ok(Listing::default()) } else { list_devices(cuda, hint) })
+        Some(if count_if_started(cuda)? == 0 { Ok(Listing::default()) } else { list_devices(cuda, mode) })
     })
 }
 
-pub(super) fn list(hint: Option<&str>) -> Probed {
+pub(super) fn list(mode: ProbeMode) -> Probed {
     let cuda = Library::open(&["libcuda.so.1"], &[WSL_LIBRARIES.into()])?;
     match status!(cuda, cuInit(0 => u32))? {
         NO_DEVICE => return Ok(Listing::default()),
         status => succeeded("cuInit", status)?,
     }
-    list_devices(&cuda, hint)
+    list_devices(&cuda, mode)
 }
 
-fn list_devices(cuda: &Library, hint: Option<&str>) -> Probed {
+fn list_devices(cuda: &Library, mode: ProbeMode) -> Probed {
     let mut count = 0;
     call!(cuda, cuDeviceGetCount(&mut count => *mut u32))?;
     let mut devices = (0..plausible(count)?).map(|ordinal| describe(cuda, ordinal)).collect::<Probed<Vec<_>>>()?;
-    let unused = if hint == Some(MIG) { place_instances(&mut devices, nvml::instances()) } else { Vec::new() };
+    let unused =
+        if mode == ProbeMode::DevicesWithMig { place_instances(&mut devices, nvml::instances()) } else { Vec::new() };
     let mut version = 0;
     let version = call!(cuda, cuDriverGetVersion(&mut version => *mut u32)).ok().map(|()| version);
     Ok(Listing { version, unused, ..devices.into() })
@@ -103,6 +104,23 @@ pub(super) fn identify(node: &Node, device: &mut DeviceInfo) {
         // CUDA's bytes do not say that they are an instance's, but another UUID on a split card must be.
         if node.has_parts(Vendor::Nvidia, pci) {
             uuid.style = UuidStyle::Mig;
+        }
+    }
+}
+
+/// Under MPS locality domains, CUDA shows one GPU as several devices at one address. They become the parts of their card,
+/// in the order of their UUIDs.
+pub(super) fn number_locality_domains(devices: &mut [DeviceInfo]) {
+    let is_whole = |device: &DeviceInfo| {
+        device.vendor == Some(Vendor::Nvidia) && device.part.is_none() && !device.is_mig_instance()
+    };
+    let identity = |device: &DeviceInfo| Some((device.pci?, device.uuid?.bytes)).filter(|_| is_whole(device));
+    let all: Vec<_> = devices.iter().filter_map(identity).collect();
+    for device in devices {
+        let Some((pci, uuid)) = identity(device) else { continue };
+        let siblings = || all.iter().filter(|&&(its_pci, its_uuid)| its_pci == pci && its_uuid != uuid);
+        if siblings().next().is_some() {
+            device.part = Some(siblings().filter(|(_, its_uuid)| *its_uuid < uuid).count() as u32);
         }
     }
 }

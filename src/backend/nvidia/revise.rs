@@ -16,7 +16,9 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     let Context { node, prediction, .. } = context;
     let stage = prediction.stages.first().filter(|stage| stage.tokens.is_some())?;
     let (visible, (stage, note)) = match reply {
-        Reply::Failed(why) if why == INIT_REFUSED && !prediction.fails(node) => (Vec::new(), blame_repeat(stage)?),
+        Reply::Failed(failure) if failure.status() == Some(INIT_REFUSED) && !prediction.fails(node) => {
+            (Vec::new(), blame_repeat(stage)?)
+        }
         Reply::Listed(Listing { devices, version, .. }) => {
             if node.are_gpus_known() && DeviceInfo::are_same(devices, &prediction.visible) {
                 return None;

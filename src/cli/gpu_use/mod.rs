@@ -11,7 +11,6 @@ pub use health::Health;
 use super::ledger::{Entry, other_users_claims};
 use super::processes::{ProcFolder, RUNTIME_NODES};
 use super::sys::process::ancestors_of;
-use crate::files::Reader;
 use crate::list::List;
 use crate::model::{Device, DeviceInfo, Key, Location, Severity};
 use crate::probe::NvmlQuestion;
@@ -71,7 +70,7 @@ impl GpuUse {
         if std::mem::replace(&mut self.are_hints_checked, true) {
             return Ok(());
         }
-        let cards = match list.ask_nvml(&mut Reader::new(&list.files), NvmlQuestion::Processes) {
+        let cards = match list.ask_nvml(NvmlQuestion::Processes) {
             Ok(cards) => cards,
             Err((severity, why)) => return if severity == Severity::Info { Ok(()) } else { Err(why) },
         };

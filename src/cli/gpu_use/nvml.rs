@@ -5,7 +5,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cli::ledger::{self, Ledger, Lock};
-use crate::files::Reader;
 use crate::list::List;
 use crate::model::{Device, Severity};
 use crate::probe::{NvmlCard, NvmlQuestion, Probe};
@@ -26,7 +25,7 @@ struct Answer {
 /// What NVML says about the `gpus`, which is nothing if NVML is absent or may not be asked. An error says why it failed.
 pub(super) fn cards(list: &List, gpus: &[Device], needs_links: bool) -> Result<Vec<NvmlCard>, String> {
     let question = if needs_links { NvmlQuestion::Links } else { NvmlQuestion::Modes };
-    let ask = || match list.ask_nvml(&mut Reader::new(&list.files), question) {
+    let ask = || match list.ask_nvml(question) {
         Err((Severity::Info, _)) => Ok(Vec::new()),
         answer => answer.map_err(|(_, why)| why),
     };

@@ -102,7 +102,7 @@ pub fn outline(list: &List, plan: Option<&Plan>) -> Result<Outline> {
         let card = &node.cards[at];
         let own: Vec<&Device> = devices.iter().copied().filter(|device| device.info.card(node) == Some(at)).collect();
         let by_driver = node.gpus.iter().find(|gpu| gpu.pci == Some(card.pci)).and_then(|gpu| gpu.name.as_deref());
-        let name_file = backend::for_vendor(card.vendor).descriptor().name_file.filter(|_| own.is_empty());
+        let name_file = backend::for_vendor(card.vendor).name_file.filter(|_| own.is_empty());
         let by_card = name_file.and_then(|file| pci::product_name(&mut reader, card.pci, file, &mut Vec::new()));
         let name = own.first().and_then(|device| device.name()).or(by_card.as_deref()).or(by_driver);
         let kind = Kind::Gpu { index: node.index(card.vendor, card.pci), slots: slots(list, card, &own, picks) };

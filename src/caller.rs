@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::time::{Duration, Instant};
 
-use super::Query;
 use crate::backend::variables;
 use crate::files::Process;
 use crate::model::{Code, Env, Environ, Error, Note, Result};
@@ -28,34 +27,48 @@ pub(crate) struct Caller {
     on_wait: Option<OnWait>,
 }
 
+/// The options of a query that say how to start a probe.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ProbeOptions {
+    /// How long the child process may take. The default comes from `VISDEV_PROBE_TIMEOUT`.
+    pub timeout: Option<Duration>,
+    /// The program to start as the child process, unless `VISDEV_HELPER` names one.
+    pub helper: Option<OsString>,
+    /// Called when the child process is slow to answer.
+    pub on_wait: Option<OnWait>,
+}
+
 impl Caller {
-    /// Its mode of probing is still to be chosen.
-    pub(super) fn new(query: &Query, mut process: Process) -> Result<Self> {
+    /// Creates a caller whose `probe` is still to be chosen. `overrides` are the variables from [`Query::env`](crate::Query::env).
+    pub(crate) fn new(
+        mut process: Process,
+        overrides: Option<&Environ>,
+        is_about_other_process: bool,
+        options: &ProbeOptions,
+    ) -> Result<Self> {
         let is_probe_child = process.environ.iter().any(|(name, _)| name == CHILD_MARK);
-        process.environ.splice(..0, query.env.iter().flatten().cloned());
-        let distrusts_variables = process.is_privileged || query.process.is_some();
-        let (probe, timeout, on_wait) = (Probe::Never, DEFAULT_TIMEOUT, query.on_wait);
+        process.environ.splice(..0, overrides.into_iter().flatten().cloned());
         let caller = Self {
-            probe,
+            probe: Probe::Never,
+            distrusts_variables: process.is_privileged || is_about_other_process,
             process,
-            distrusts_variables,
             is_probe_child,
-            helper: query.helper.clone(),
-            timeout,
-            on_wait,
+            helper: options.helper.clone(),
+            timeout: DEFAULT_TIMEOUT,
+            on_wait: options.on_wait,
         };
-        let timeout = caller.option(query.probe_timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
+        let timeout = caller.option(options.timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
         Ok(Self { timeout: timeout.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT), ..caller })
     }
 
     /// A variable that steers visdev itself. Whoever starts a set-uid program must not be able to.
-    pub(super) fn setting(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn setting(&self, name: &str) -> Option<&OsStr> {
         let (_, value) = self.process.environ.iter().find(|(known, _)| known == name)?;
         if value.is_empty() || self.process.is_privileged { None } else { Some(value) }
     }
 
     /// The option that was `given`, or else the one in the variable `name`.
-    pub(super) fn option<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+    pub(crate) fn option<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
         if given.is_some() {
             return Ok(given);
         }

@@ -1,16 +1,33 @@
-//! Sets of CPUs, in the kernel's list form.
+//! Sets of CPUs, of NUMA nodes and of GPUs, written in the kernel's list format, as in `0-7,64-71`.
+//!
+//! The three kinds share one implementation, [`IdSet`], but are distinct types, so that they cannot be mixed up.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::text::parse_decimal;
 
-/// Ascending ranges that do not touch. The kernel writes sets of NUMA nodes in the same form.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct CpuSet(Vec<Range<u32>>);
+/// A set of logical CPUs (hardware threads), by the kernel's CPU numbers.
+pub(crate) type CpuSet = IdSet<Cpus>;
+/// A set of NUMA nodes, by the kernel's node numbers.
+pub(crate) type NodeSet = IdSet<NumaNodes>;
+/// A set of the node's GPUs, by their positions in `Topology::devices`.
+pub(crate) type GpuSet = IdSet<Gpus>;
 
-impl CpuSet {
-    pub(crate) const EMPTY: Self = Self(Vec::new());
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Cpus;
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct NumaNodes;
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Gpus;
+
+/// A set of numbers, stored as ascending ranges with gaps between them. `Kind` only tells the kinds of set apart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct IdSet<Kind>(Vec<Range<u32>>, PhantomData<Kind>);
+
+impl<Kind> IdSet<Kind> {
+    pub(crate) const EMPTY: Self = Self(Vec::new(), PhantomData);
 
     pub(crate) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
         ranges.retain(|range| !range.is_empty());
@@ -22,7 +39,7 @@ impl CpuSet {
             }
             touches
         });
-        Self(ranges)
+        Self(ranges, PhantomData)
     }
 
     /// Reads `0-7,64-71`. The kernel writes nothing for a NUMA node without CPUs.
@@ -41,7 +58,6 @@ impl CpuSet {
     }
 
     /// Reads a mask of 32-bit words in hex, the highest first, as in `000000ff,ffff0000`.
-    #[cfg(feature = "topology-file")]
     pub(crate) fn from_mask(text: &str) -> Option<Self> {
         let mut cpus = Vec::new();
         for (at, word) in text.rsplit(',').enumerate() {
@@ -69,28 +85,20 @@ impl CpuSet {
     }
 
     pub(crate) fn intersection(&self, other: &Self) -> Self {
-        Self(self.common(other).collect())
+        Self(self.common(other).collect(), PhantomData)
     }
 
     pub(crate) fn difference(&self, other: &Self) -> Self {
         let starts = [0].into_iter().chain(other.0.iter().map(|range| range.end));
         let ends = other.0.iter().map(|range| range.start).chain([u32::MAX]);
-        self.intersection(&Self(starts.zip(ends).map(|(start, end)| start..end).collect()))
+        self.intersection(&Self(starts.zip(ends).map(|(start, end)| start..end).collect(), PhantomData))
     }
 
-    pub(crate) fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
+    pub(crate) fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self
+    where
+        Kind: 'a,
+    {
         Self::from_ranges(sets.into_iter().flat_map(|set| set.0.iter().cloned()).collect())
-    }
-
-    /// A guess at the cores, for where the kernel names no thread siblings: two ranges of equal length are each
-    /// other's threads, and otherwise each CPU is a core.
-    pub(crate) fn guess_cores(&self) -> Vec<Self> {
-        match &self.0[..] {
-            [low, high] if low.len() == high.len() => {
-                low.clone().zip(high.clone()).map(|(one, other)| Self::from_iter([one, other])).collect()
-            }
-            _ => self.iter().map(|cpu| Self::from_iter([cpu])).collect(),
-        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -117,7 +125,20 @@ impl CpuSet {
     }
 }
 
-impl FromIterator<u32> for CpuSet {
+impl CpuSet {
+    /// A guess at the cores, for where the kernel names no thread siblings: two ranges of equal length are each
+    /// other's threads, and otherwise each CPU is a core.
+    pub(crate) fn guess_cores(&self) -> Vec<Self> {
+        match &self.0[..] {
+            [low, high] if low.len() == high.len() => {
+                low.clone().zip(high.clone()).map(|(one, other)| Self::from_iter([one, other])).collect()
+            }
+            _ => self.iter().map(|cpu| Self::from_iter([cpu])).collect(),
+        }
+    }
+}
+
+impl<Kind> FromIterator<u32> for IdSet<Kind> {
     fn from_iter<I: IntoIterator<Item = u32>>(cpus: I) -> Self {
         Self::from_ranges(cpus.into_iter().map(|cpu| cpu..cpu + 1).collect())
     }
@@ -138,7 +159,7 @@ impl<'de> serde::Deserialize<'de> for CpuSet {
 }
 
 /// The inverse of `parse`.
-impl fmt::Display for CpuSet {
+impl<Kind> fmt::Display for IdSet<Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, range) in self.0.iter().enumerate() {
             write!(f, "{}{}", if position == 0 { "" } else { "," }, range.start)?;
