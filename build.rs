@@ -9,8 +9,8 @@ fn main() {
 
 #[cfg(feature = "header")]
 mod headers {
-    /// In the order of use, each with its file in `src/ffi`.
-    const SECTIONS: [(&str, &str); 13] = [
+    /// The title of each section of the header, with its file in `src/ffi`, in the order in which programs use them.
+    const SECTIONS: [(&str, &str); 12] = [
         ("Opening a list", "list"),
         ("Errors, and the version", "status"),
         ("Devices", "devices"),
@@ -20,8 +20,7 @@ mod headers {
         ("Notes", "notes"),
         ("Options", "options"),
         ("Finding a device", "lookup"),
-        ("Links between a list's devices", "links"),
-        ("NICs and distances", "locality"),
+        ("Links between devices, NICs and distances", "topology"),
         ("Changes to the environment", "changes"),
         ("For layers on top, such as visdev_mpi.h", "exchange"),
     ];

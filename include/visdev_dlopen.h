@@ -34,7 +34,7 @@
 #include <stdio.h>
 #include <string.h>
 
-// The version of this header. That of 1.0 has no such macros.
+// The version of this header. The header of version 1.0 does not define these macros.
 #define VISDEV_VERSION_MAJOR 1
 #define VISDEV_VERSION_MINOR 2
 #define VISDEV_VERSION_PATCH 0
@@ -45,11 +45,11 @@ typedef struct visdev_list visdev_list;
 typedef struct visdev_pick visdev_pick;
 // The picks of all the ranks of a node.
 typedef struct visdev_plan visdev_plan;
-// A mistake in a mask, an assumption, or a fact worth knowing.
+// A remark, a warning or an error, such as a mistake in a mask.
 typedef struct visdev_note visdev_note;
 // Options for lists, picks and plans.
 typedef struct visdev_options visdev_options;
-// Variables to set and to unset.
+// Environment variables to set and to unset.
 typedef struct visdev_change visdev_change;
 
 #define VISDEV_EXACT 0

@@ -1,38 +1,42 @@
-//! Changes to the environment.
+//! Changes to the environment, such as the masks that select some devices or that bind a rank to its pick.
 
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use super::boundary::{array, c_string, copy_out, create, guard, integer, item, present, string, utf8, with, word};
+use super::boundary::{
+    c_array, c_string, catch_errors, copy_to_buffer, create_handle, int_or_none, item_at, name_or_empty, non_null,
+    string_or_empty, utf8, with_handle,
+};
 use super::notes::note_at;
 use crate::backend::variables::started_reader;
 use crate::list::List;
 use crate::model::{Change, Note, Result, Runtime};
 use crate::place::Pick;
 
-/// Makes the normal form: the simplest masks that give this list. visdev never applies a change; the caller does.
+/// Stores in `out` the list's normal form: the change to the environment that gives the same list with one simple mask.
+/// visdev never applies a change itself. The caller applies it, and frees it with visdev_change_free().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_normal_form(list: Option<&List>, out: Option<&mut MaybeUninit<*mut Change>>) -> c_int {
-    create(out, || present(list, "list")?.normal_form())
+    create_handle(out, || non_null(list, "list")?.normal_form())
 }
 
 /// # Safety
-/// As for `array`.
+/// As for `c_array`.
 unsafe fn narrow(
     list: Option<&List>,
     write: fn(&List, &[usize]) -> Result<Change>,
     ordinals: *const c_int,
     count: c_int,
 ) -> Result<Change> {
-    let list = present(list, "list")?;
-    // SAFETY: as above.
-    let ordinals = unsafe { array(ordinals, count, "ordinals") }?
+    let list = non_null(list, "list")?;
+    // SAFETY: the caller guarantees what the `# Safety` section above requires.
+    let ordinals = unsafe { c_array(ordinals, count, "ordinals") }?
         .iter()
-        .map(|&ordinal| Ok(item(list, ordinal, "ordinal")?.ordinal()));
+        .map(|&ordinal| Ok(item_at(list, ordinal, "ordinal")?.ordinal()));
     write(list, &ordinals.collect::<Result<Vec<_>>>()?)
 }
 
-/// Makes the normal form of a list of just these devices, in this order.
+/// Like visdev_normal_form(), but the change leaves only the devices with these ordinals visible, in this order.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_narrow(
     list: Option<&List>,
@@ -41,10 +45,10 @@ pub unsafe extern "C" fn visdev_narrow(
     out: Option<&mut MaybeUninit<*mut Change>>,
 ) -> c_int {
     // SAFETY: the header requires `count` ints.
-    create(out, || unsafe { narrow(list, List::narrow, ordinals, count) })
+    create_handle(out, || unsafe { narrow(list, List::narrow, ordinals, count) })
 }
 
-/// As visdev_narrow(), but naming the devices by UUID where the runtime takes one.
+/// Like visdev_narrow(), but the mask names the devices by UUID if the runtime accepts UUIDs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_narrow_by_uuid(
     list: Option<&List>,
@@ -53,11 +57,12 @@ pub unsafe extern "C" fn visdev_narrow_by_uuid(
     out: Option<&mut MaybeUninit<*mut Change>>,
 ) -> c_int {
     // SAFETY: the header requires `count` ints.
-    create(out, || unsafe { narrow(list, List::narrow_by_uuid, ordinals, count) })
+    create_handle(out, || unsafe { narrow(list, List::narrow_by_uuid, ordinals, count) })
 }
 
-/// Makes the variables that `visdev run` sets for a pick from this list. `bind` is "only", "none", "first" or
-/// "rank".
+/// Stores in `out` the variables that `visdev run` would set for a pick from this list. `bind` says what the mask
+/// shows: "only" the pick's devices, all devices with the pick's "first", local rank r's device at ordinal r ("rank"),
+/// or the same devices as now ("none").
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_bind(
     list: Option<&List>,
@@ -65,42 +70,48 @@ pub unsafe extern "C" fn visdev_bind(
     bind: *const c_char,
     out: Option<&mut MaybeUninit<*mut Change>>,
 ) -> c_int {
-    create(out, || {
+    create_handle(out, || {
         // SAFETY: the header requires NULL or a C string.
         let bind = utf8(unsafe { c_string(bind, "bind") }?)?.parse()?;
-        present(list, "list")?.bind(present(pick, "pick")?, bind)
+        non_null(list, "list")?.bind(non_null(pick, "pick")?, bind)
     })
 }
 
-/// Makes the variables that point UCX, NCCL and libfabric at the picked devices' NICs. Those already set are kept.
+/// Stores in `out` the variables that make UCX, NCCL and libfabric use the right NICs for the pick's devices. The
+/// change leaves alone any of those variables that is already set.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_bind_nic(
     list: Option<&List>,
     pick: Option<&Pick>,
     out: Option<&mut MaybeUninit<*mut Change>>,
 ) -> c_int {
-    create(out, || present(list, "list")?.bind_nic(present(pick, "pick")?))
+    create_handle(out, || non_null(list, "list")?.bind_nic(non_null(pick, "pick")?))
 }
 
-/// The number of variables that a change sets or unsets.
+/// Returns the number of variables that a change sets or unsets.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_change_count(change: Option<&Change>) -> c_int {
-    with(change, "change", |change| Ok(integer(Some(change.entries.len()))))
+    with_handle(change, "change", |change| Ok(int_or_none(Some(change.entries.len()))))
 }
 
-/// The name of the variable at `position`.
+/// Returns the name of the change's variable at `position`.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_change_name(change: Option<&Change>, position: c_int) -> *const c_char {
-    with(change, "change", |change| Ok(string(Some(&item(&change.entries, position, "variable")?.0))))
+    with_handle(change, "change", |change| {
+        Ok(string_or_empty(Some(&item_at(&change.entries, position, "variable")?.0)))
+    })
 }
 
-/// The value to set it to, or "" to unset it. No change sets an empty value.
+/// Returns the new value of the variable at `position`, or "" if the change unsets the variable. A change never sets a
+/// variable to an empty value.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_change_value(change: Option<&Change>, position: c_int) -> *const c_char {
-    with(change, "change", |change| Ok(string(item(&change.entries, position, "variable")?.1.as_ref())))
+    with_handle(change, "change", |change| {
+        Ok(string_or_empty(item_at(&change.entries, position, "variable")?.1.as_ref()))
+    })
 }
 
-/// Writes the change as lines for `shell`, which is "sh", "csh", "fish" or another name of those, such as "bash".
+/// Writes the change as shell commands. `shell` is "sh", "csh", "fish", or a compatible shell such as "bash" or "tcsh".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_change_script(
     change: Option<&Change>,
@@ -109,29 +120,30 @@ pub unsafe extern "C" fn visdev_change_script(
     size: usize,
 ) -> c_int {
     // SAFETY: the header requires NULL or a C string, and `size` bytes.
-    with(change, "change", |change| unsafe {
-        copy_out(&change.script(utf8(c_string(shell, "shell")?)?.parse()?), buffer, size)
+    with_handle(change, "change", |change| unsafe {
+        copy_to_buffer(&change.script(utf8(c_string(shell, "shell")?)?.parse()?), buffer, size)
     })
 }
 
-/// A note on what the change cannot do as asked; NULL after the last.
+/// Returns the note at `position`, or NULL after the last note. A change's notes say what it cannot do as requested.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_change_note(change: Option<&Change>, position: c_int) -> *const Note {
-    with(change, "change", |change| Ok(note_at(change.notes(), position)))
+    with_handle(change, "change", |change| Ok(note_at(change.notes(), position)))
 }
 
-/// The runtime, such as "cuda", that has started in this process and has read `variable`, so that a change to that
-/// reaches only child processes; "" if there is none. It loads and starts nothing.
+/// Returns the runtime, such as "cuda", that has already started in this process and has read `variable`. A new value
+/// of that variable would affect only child processes. Returns "" if there is no such runtime. The call loads and
+/// starts nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_started_reader(variable: *const c_char) -> *const c_char {
-    guard(|| {
+    catch_errors(|| {
         // SAFETY: the header requires NULL or a C string.
         let name = utf8(unsafe { c_string(variable, "variable") }?)?;
-        Ok(word(started_reader(name).map(Runtime::with_nul)))
+        Ok(name_or_empty(started_reader(name).map(Runtime::with_nul)))
     })
 }
 
-/// Frees a change that was made for the caller, which a note's fix is not.
+/// Frees a change. Do not free the result of visdev_note_fix(), which belongs to its note.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_change_free(change: Option<Box<Change>>) {
     drop(change);

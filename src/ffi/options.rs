@@ -1,9 +1,9 @@
-//! Options, as keys and values. Each value is parsed once, when it is set.
+//! The options of lists, picks and plans, which C sets as pairs of strings. Each value is parsed once, when it is set.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char, c_int};
 
-use super::boundary::{c_string, guard, present, utf8, with};
+use super::boundary::{c_string, catch_errors, non_null, utf8, with_handle};
 use super::status::VISDEV_OK;
 use crate::caller::parse_timeout;
 use crate::files::NodeFile;
@@ -13,39 +13,41 @@ use crate::query::Query;
 use crate::text::quoted;
 use crate::{backend, sys};
 
+/// Every key that `visdev_options_set` accepts.
 const KEYS: [&str; 21] = [
     "runtime", "root", "probe", "probe-timeout", "nic-filter", "policy", "devices", "share", "local-rank",
     "local-size", "comm-rank", "cpus", "layer", "devices-per-rank", "bind", "offers", "cores-per-rank", "no-smt",
     "hbm", "node", "helper",
 ];
 
+/// What C knows as `visdev_options`: the options of a query and of a pick together.
 #[derive(Clone, Default)]
 pub struct Options {
     pub(super) query: Query,
     pub(super) pick: PickOptions,
-    /// The values as they were given, by the position of their keys, for `visdev_options_get`.
+    /// The text of each value, in the order of `KEYS`, for `visdev_options_get`.
     texts: [Option<CString>; KEYS.len()],
 }
 
 impl Options {
-    /// NULL stands for the defaults.
+    /// Returns the caller's options, or the default options if the caller passed NULL.
     pub(super) fn or_default(options: Option<&Self>) -> Cow<'_, Self> {
         options.map_or_else(Cow::default, Cow::Borrowed)
     }
 
-    /// Stores the parsed value, or with `None` the default. After an error the option is as it was.
+    /// Parses and stores a value, or restores the default for `None`. An error leaves the option unchanged.
     fn set(&mut self, key: &str, value: Option<&CStr>) -> Result<()> {
         fn parsed<T>(value: Option<&CStr>, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
             value.map(|value| parse(utf8(value)?)).transpose()
         }
-        let refusal = |text: &str, wanted: &str| {
+        let invalid = |text: &str, wanted: &str| {
             Error::argument(format!("the option {key} is {}, but must be {wanted}", quoted(text)))
         };
-        let number = |text: &str| parse_count(text).map_err(|_| refusal(text, "a whole number from 0 up"));
+        let number = |text: &str| parse_count(text).map_err(|_| invalid(text, "a whole number from 0 up"));
         let flag = |text: &str| match text.trim() {
             "0" => Ok(false),
             "1" => Ok(true),
-            _ => Err(refusal(text, "0 or 1")),
+            _ => Err(invalid(text, "0 or 1")),
         };
         // A path need not be UTF-8.
         let path = || value.map(|value| sys::os_string(value.to_bytes()));
@@ -78,90 +80,92 @@ impl Options {
     }
 }
 
-fn position(key: &CStr) -> Result<usize> {
+fn key_position(key: &CStr) -> Result<usize> {
     let found = KEYS.iter().position(|known| known.as_bytes() == key.to_bytes());
     found.ok_or_else(|| Error::unknown_word("option", key.to_bytes(), &KEYS))
 }
 
-/// New options, all at their defaults. Wherever options are taken, NULL means the same.
+/// Returns new options with their default values. A function that takes options also takes NULL for the defaults.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_options_new() -> *mut Options {
     visdev_options_copy(None)
 }
 
-/// A copy of `options`, which may be NULL.
+/// Returns a copy of `options`, which may be NULL. Free the copy with visdev_options_free().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options {
-    guard(|| Ok(Box::into_raw(Box::new(options.cloned().unwrap_or_default()))))
+    catch_errors(|| Ok(Box::into_raw(Box::new(options.cloned().unwrap_or_default()))))
 }
 
-/// Sets an option, or with a NULL `value` restores its default. A bad value is refused here, and the option then stays
-/// as it was. Most keys are also flags of the tool.
+/// Sets an option, or restores its default if `value` is NULL. An invalid value is a failure, and leaves the option
+/// unchanged. Most keys are also flags of the `visdev` program.
 ///
-/// For visdev_open():
-///   runtime           auto, or the name of a runtime              default: VISDEV_RUNTIME, else auto
-///   probe             auto, always, never or in-process           default: VISDEV_PROBE, else auto; never with a root
-///   probe-timeout     seconds                                     default: VISDEV_PROBE_TIMEOUT, else 15
-///   helper            the visdev program that asks a runtime,     default: beside the library, else on PATH, else
-///                     unless VISDEV_HELPER names one              the calling program, if visdev is linked into it
-///   root              a folder that stands for /                  default: VISDEV_ROOT
-///   node              example:nvidia, example:amd or              default: this node
-///                     example:intel, which are invented
-///   nic-filter        a regular expression for the NICs to use    default: the kind with the most bandwidth
-///   layer             on AMD, whose mask is written: rocr or hip  default: rocr, but for a binding hip if that
-///                                                                 mask is set
+/// Options of visdev_open():
+///   runtime           The runtime to list the devices of, or "auto". Default: VISDEV_RUNTIME, or else "auto".
+///   probe             When to ask the real runtime: "auto", "always", "never" or "in-process".
+///                     Default: VISDEV_PROBE, or else "auto", but "never" with "root" or "node".
+///   probe-timeout     How many seconds the runtime may take to answer. Default: VISDEV_PROBE_TIMEOUT, or else 15.
+///   helper            The path of the `visdev` program, which asks the runtime. VISDEV_HELPER overrides this option.
+///                     Default: the program beside the library or on PATH, or else the calling program itself if
+///                     visdev is linked into it.
+///   node              An invented node to use instead of this one: "example:nvidia", "example:amd" or "example:intel".
+///   root              A directory to read /sys, /proc and /dev under. Default: VISDEV_ROOT, or else /.
+///   nic-filter        A regular expression for the names of the NICs to use.
+///                     Default: the kind of NIC with the most total bandwidth.
+///   layer             Which of AMD's masks a change writes: "rocr" or "hip".
+///                     Default: "rocr", but visdev_bind() writes HIP's mask if that mask is already set.
 ///
-/// For picks and plans:
-///   share             1 lets ranks share a device                 default: 0
-///   policy            round-robin, block, closest, spread or      default: round-robin, or closest if the ranks know
-///                     kokkos                                      each other's CPUs and only that gives them near GPUs
-///   devices           selectors and ranges, as in 0-2,GPU-8932    default: every visible device
-///   devices-per-rank  how many neighbouring devices, from 0 up    default: 1, or what Slurm gives each task
-///   cpus              the rank's CPUs, as in 0-7,64-71; or every  default: the calling thread's affinity, and a share
-///                     local rank's, separated by semicolons       of the cgroup's CPUs
-///   cores-per-rank    how many cores of its share a rank keeps    default: all
-///   no-smt            1 keeps one hardware thread of each core    default: 0
-///   hbm               1 gives the memory of the nearest NUMA      default: 0
-///                     node with no CPUs
-///   bind              how visdev_bind() will be called. With      default: no binding for a pick, and only for a
-///                     only, the pick may be a tile or a MIG       preview
-///                     instance that only its new mask shows
+/// Options of picks and plans:
+///   share             "1" allows several ranks on one device. Default: "0".
+///   policy            "round-robin", "block", "closest", "spread" or "kokkos". Default: "round-robin", but "closest"
+///                     if the ranks know each other's CPUs and round robin would give them distant GPUs.
+///   devices           The devices to choose from, such as "0-2,GPU-8932". Default: every visible device.
+///   devices-per-rank  How many devices each rank gets, which may be 0. Default: 1, or what Slurm gives each task.
+///   cpus              The rank's CPUs, such as "0-7,64-71", or the CPUs of every local rank, separated by semicolons.
+///                     Default: the thread's affinity guides the choice of GPU, and the rank gets a share of the job's CPUs.
+///   cores-per-rank    The exact number of cores that each rank gets. Default: the rank's share of the job's cores.
+///   no-smt            "1" gives the rank only one hardware thread of each core. Default: "0".
+///   hbm               "1" gives the rank the memory of the nearest NUMA node that has no CPUs. Default: "0".
+///   bind              The value that will be passed to visdev_bind(). With "only", the pick may be a tile or a MIG
+///                     instance that is not in the list, and that only the new mask will show.
+///                     Default: no binding for a pick or a plan of real ranks, and "only" for a preview.
 ///
-/// For ranks that are placed together. visdev_mpi.h sets these:
-///   local-rank        this rank's number on its node              default: the launcher's
-///   local-size        the number of ranks on the node             default: the launcher's, unless local-rank is set
-///   comm-rank         this rank's number for visdev_plan_find()   default: the launcher's rank, else the local rank
-///   offers            every local rank's visdev_offer(), in       default: the rank decides alone
-///                     order and separated by line ends. A rank
-///                     that has none gives "failed: CAUSE" or ""
+/// Options of ranks that are placed together, which visdev_mpi.h sets for you:
+///   local-rank        This rank's number on its node. Default: from the launcher.
+///   local-size        The number of ranks on the node. Default: from the launcher, unless "local-rank" is set.
+///   comm-rank         The number that visdev_plan_find() knows this rank by.
+///                     Default: the launcher's rank, or else the local rank.
+///   offers            The visdev_offer() of every local rank, in order and separated by newlines. A rank that has no
+///                     offer gives "failed: CAUSE" or "". Default: the rank decides by itself.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_options_set(
     options: Option<&mut Options>,
     key: *const c_char,
     value: *const c_char,
 ) -> c_int {
-    guard(|| {
-        let options = present(options, "options")?;
+    catch_errors(|| {
+        let options = non_null(options, "options")?;
         // SAFETY: the header requires NULL or C strings.
-        let (at, value) = unsafe { (position(c_string(key, "key")?)?, c_string(value, "value").ok()) };
-        options.set(KEYS[at], value)?;
-        options.texts[at] = value.map(CStr::to_owned);
+        let (position, value) = unsafe { (key_position(c_string(key, "key")?)?, c_string(value, "value").ok()) };
+        options.set(KEYS[position], value)?;
+        options.texts[position] = value.map(CStr::to_owned);
         Ok(VISDEV_OK)
     })
 }
 
-/// The value that an option was set to, or "". It lives until the option is set again or `options` is freed.
+/// Returns the value that an option was set to, or "" if the option is not set. The string is valid until the option is
+/// set again or `options` is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_options_get(options: Option<&Options>, key: *const c_char) -> *const c_char {
-    with(options, "options", |options| {
+    with_handle(options, "options", |options| {
         // SAFETY: the header requires NULL or a C string.
-        let at = position(unsafe { c_string(key, "key") }?)?;
-        Ok(options.texts[at].as_deref().unwrap_or_default().as_ptr())
+        let position = key_position(unsafe { c_string(key, "key") }?)?;
+        Ok(options.texts[position].as_deref().unwrap_or_default().as_ptr())
     })
 }
 
-/// Asks "what if": copies `env`, a NULL-terminated array of "NAME=value", for use in place of the process's own
-/// environment. NULL goes back to that.
+/// Makes visdev_open() use `env` instead of the process's environment, to find out what another mask would give. `env`
+/// is a NULL-terminated array of "NAME=value" strings, which this function copies. A NULL `env` restores the default.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_options_set_env(options: Option<&mut Options>, env: *const *const c_char) -> c_int {
     let variable = |entry: &CStr| {
@@ -171,16 +175,16 @@ pub unsafe extern "C" fn visdev_options_set_env(options: Option<&mut Options>, e
             equals.ok_or_else(|| Error::argument(format!("{} is not of the form NAME=value", quoted(bytes))))?;
         Ok((sys::os_string(&bytes[..equals]), sys::os_string(&bytes[equals + 1..])))
     };
-    guard(|| {
-        let options = present(options, "options")?;
+    catch_errors(|| {
+        let options = non_null(options, "options")?;
         // SAFETY: the header requires an array of C strings that ends with NULL, and nothing past that is read.
-        let entries = (0..).map_while(|at| unsafe { c_string(*env.add(at), "env") }.ok());
+        let entries = (0..).map_while(|position| unsafe { c_string(*env.add(position), "env") }.ok());
         options.query.env = if env.is_null() { None } else { Some(entries.map(variable).collect::<Result<_>>()?) };
         Ok(VISDEV_OK)
     })
 }
 
-/// Frees options. What was opened with them stays valid.
+/// Frees options. The lists, picks and plans that were opened with them stay valid.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_options_free(options: Option<Box<Options>>) {
     drop(options);

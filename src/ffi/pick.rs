@@ -1,26 +1,30 @@
-//! A device for each rank.
+//! Choosing the calling rank's devices, and the properties of a pick.
 
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use super::boundary::{Outcome, create, integer, item, present, string, with, word};
+use super::boundary::{
+    ReturnValue, create_handle, int_or_none, item_at, name_or_empty, non_null, string_or_empty, with_handle,
+};
 use super::notes::note_at;
 use super::options::Options;
 use crate::list::List;
 use crate::model::{Device, Note};
 use crate::place::{Launcher, Pick};
 
-/// Chooses this rank's devices among the visible ones, from the launcher's local rank. An MPI program should call
-/// visdev_mpi_pick_open() or visdev_mpi_plan_open() instead, which also compare the ranks' masks and CPUs.
-/// Inside `visdev run`, the pick keeps the devices that `run` has chosen, unless "devices" or "policy" is set.
-/// `options` may be NULL. The pick stays valid after the list is closed.
+/// Chooses this rank's devices from the list, using the local rank that the launcher has set in the environment, and
+/// stores the pick in `out`. `options` may be NULL. The pick stays valid after the list is closed.
+///
+/// An MPI program should call visdev_mpi_pick_open() or visdev_mpi_plan_open() instead, which also compare the ranks'
+/// masks and CPUs. In a program that `visdev run` has started, the pick has the devices that `run` chose, unless the
+/// option "devices" or "policy" is set.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_open(
     list: Option<&List>,
     options: Option<&Options>,
     out: Option<&mut MaybeUninit<*mut Pick>>,
 ) -> c_int {
-    create(out, || present(list, "list")?.pick(&Options::or_default(options).pick))
+    create_handle(out, || non_null(list, "list")?.pick(&Options::or_default(options).pick))
 }
 
 /// Frees a pick.
@@ -29,149 +33,154 @@ pub extern "C" fn visdev_pick_close(pick: Option<Box<Pick>>) {
     drop(pick);
 }
 
-/// The number to give cudaSetDevice() or hipSetDevice(): the ordinal of the picked device, or of the first of several.
-/// For another rank's pick in a plan, this is the ordinal in the caller's list. VISDEV_NONE if the caller cannot see
-/// that device, or if the rank has no device.
+/// Returns the number to pass to cudaSetDevice() or hipSetDevice(): the ordinal of the pick's first device. For another
+/// rank's pick in a plan, this is the ordinal in the caller's list. Returns VISDEV_NONE if the caller cannot see that
+/// device, or if the rank has no device.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_ordinal(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(pick.ordinal())))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(pick.ordinal())))
 }
 
-/// How many of the plan's ranks use the pick's first device, counting this rank. VISDEV_NONE if the rank has no device,
-/// or if it picked alone and cannot tell what the node's other ranks take.
+/// Returns how many of the plan's ranks use the pick's first device, including this rank. Returns VISDEV_NONE if the
+/// rank has no device, or if the rank picked by itself and cannot tell which devices the node's other ranks take.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_sharers(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(pick.sharers())))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(pick.sharers())))
 }
 
-/// The number of picked devices.
+/// Returns the number of devices in the pick. The functions below take a `position` from 0 to this number - 1.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_count(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(Some(pick.devices().len()))))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(Some(pick.devices().len()))))
 }
 
-fn with_picked<T: Outcome>(pick: Option<&Pick>, position: c_int, fact: impl FnOnce(&Device) -> T) -> T {
-    with(pick, "pick", |pick| item(pick.devices(), position, "device").map(fact))
+fn with_picked<T: ReturnValue>(pick: Option<&Pick>, position: c_int, getter: impl FnOnce(&Device) -> T) -> T {
+    with_handle(pick, "pick", |pick| item_at(pick.devices(), position, "device").map(getter))
 }
 
-/// As visdev_pick_ordinal(), for the picked device at `position`. With the option "bind" set to only, the device may
-/// be a tile of the list's device at this ordinal, or a MIG instance whose ordinal is beyond the list.
-/// The next five functions identify the picked device itself, whether or not the caller can see it.
+/// Like visdev_pick_ordinal(), but for the pick's device at `position`. If the option "bind" is "only", that device may
+/// be one tile of the list's device with the returned ordinal, or a MIG instance whose ordinal is past the end of the
+/// list. The next five functions describe the picked device itself, even if the caller cannot see it.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_device(pick: Option<&Pick>, position: c_int) -> c_int {
-    with_picked(pick, position, |device| integer(device.ordinal))
+    with_picked(pick, position, |device| int_or_none(device.ordinal))
 }
 
-/// As visdev_index().
+/// Returns the index of the pick's device at `position`. See visdev_index().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_index(pick: Option<&Pick>, position: c_int) -> c_int {
-    with_picked(pick, position, |device| integer(device.index()))
+    with_picked(pick, position, |device| int_or_none(device.index()))
 }
 
-/// As visdev_part().
+/// Returns the part number of the pick's device at `position`. See visdev_part().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_part(pick: Option<&Pick>, position: c_int) -> c_int {
-    with_picked(pick, position, |device| integer(device.part()))
+    with_picked(pick, position, |device| int_or_none(device.part()))
 }
 
-/// As visdev_key().
+/// Returns the key of the pick's device at `position`. See visdev_key().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_key(pick: Option<&Pick>, position: c_int) -> *const c_char {
-    with_picked(pick, position, |device| string(device.key.as_ref()))
+    with_picked(pick, position, |device| string_or_empty(device.key.as_ref()))
 }
 
-/// As visdev_pci().
+/// Returns the PCI address of the pick's device at `position`. See visdev_pci().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_pci(pick: Option<&Pick>, position: c_int) -> *const c_char {
-    with_picked(pick, position, |device| string(device.pci.as_ref()))
+    with_picked(pick, position, |device| string_or_empty(device.pci.as_ref()))
 }
 
-/// As visdev_uuid().
+/// Returns the UUID of the pick's device at `position`. See visdev_uuid().
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_uuid(pick: Option<&Pick>, position: c_int) -> *const c_char {
-    with_picked(pick, position, |device| string(device.uuid.as_ref()))
+    with_picked(pick, position, |device| string_or_empty(device.uuid.as_ref()))
 }
 
-/// The rank's share of the CPUs near its devices, as in "48-55,112-119".
+/// Returns the CPUs that the rank should run on, such as "48-55,112-119". These are the rank's share of the CPUs near
+/// its devices. The library does not bind the process to them.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_cpus(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(pick.cpu_list.as_ref())))
+    with_handle(pick, "pick", |pick| Ok(string_or_empty(pick.cpu_list.as_ref())))
 }
 
-/// The NUMA node at `position` among those whose memory goes with these CPUs; VISDEV_NONE after the last.
+/// Returns one of the NUMA nodes that the rank should allocate memory on. `position` counts from 0, and the function
+/// returns VISDEV_NONE after the last node.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_memory(pick: Option<&Pick>, position: c_int) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(usize::try_from(position).ok().and_then(|at| pick.memory().get(at).copied()))))
+    with_handle(pick, "pick", |pick| {
+        Ok(int_or_none(usize::try_from(position).ok().and_then(|position| pick.memory().get(position).copied())))
+    })
 }
 
-/// The CPUs that the rank was bound to when it picked, or those of the option "cpus".
+/// Returns the CPUs that the rank was bound to when it made the pick, or the CPUs from the option "cpus".
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_affinity(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(pick.affinity.as_ref())))
+    with_handle(pick, "pick", |pick| Ok(string_or_empty(pick.affinity.as_ref())))
 }
 
-/// The kernel's boot id, which is the same in all of a node's containers.
+/// Returns the kernel's boot id. Unlike the host name, the boot id is the same in all the containers on a node.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_boot(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(pick.boot.as_ref())))
+    with_handle(pick, "pick", |pick| Ok(string_or_empty(pick.boot.as_ref())))
 }
 
-/// The scheduler's name for the job, with the step if the ranks are Slurm's own tasks.
+/// Returns the scheduler's id of the job. If srun has started the ranks, the id includes the step.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_job(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(pick.job.as_ref())))
+    with_handle(pick, "pick", |pick| Ok(string_or_empty(pick.job.as_ref())))
 }
 
-/// 1 if none of the CPUs that the rank will run on is near any of its devices, else 0.
+/// Returns 1 if none of the CPUs that the rank will run on is near any of the rank's devices, and 0 otherwise.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_is_far(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(pick.is_far().into()))
+    with_handle(pick, "pick", |pick| Ok(pick.is_far().into()))
 }
 
-/// The node's host name.
+/// Returns the node's host name.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_host(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(string(Some(&pick.host))))
+    with_handle(pick, "pick", |pick| Ok(string_or_empty(Some(&pick.host))))
 }
 
-/// The launcher that gave the local rank, such as "open-mpi"; "" if the caller gave it, or there is none.
+/// Returns the launcher whose variables gave the local rank, such as "open-mpi". Returns "" if there is no launcher, or
+/// if the caller gave the local rank.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_launcher(pick: Option<&Pick>) -> *const c_char {
-    with(pick, "pick", |pick| Ok(word(pick.launcher().map(Launcher::with_nul))))
+    with_handle(pick, "pick", |pick| Ok(name_or_empty(pick.launcher().map(Launcher::with_nul))))
 }
 
-/// The rank's number on its node.
+/// Returns the local rank, which is the rank's number on its node.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_local_rank(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(Some(pick.local_rank()))))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(Some(pick.local_rank()))))
 }
 
-/// The number of ranks on the node.
+/// Returns the number of ranks on the node.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_local_size(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(pick.local_size())))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(pick.local_size())))
 }
 
-/// The rank's number in the job.
+/// Returns the rank's number in the whole job.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_rank(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(pick.rank())))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(pick.rank())))
 }
 
-/// The number of ranks in the job.
+/// Returns the number of ranks in the whole job.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_size(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(pick.size())))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(pick.size())))
 }
 
-/// How many such devices the whole node has, hidden ones too.
+/// Returns how many devices of the picked kind the whole node has, including those that this process cannot see.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_node_devices(pick: Option<&Pick>) -> c_int {
-    with(pick, "pick", |pick| Ok(integer(Some(pick.node_devices()))))
+    with_handle(pick, "pick", |pick| Ok(int_or_none(Some(pick.node_devices()))))
 }
 
-/// The list's notes, then the pick's own; NULL after the last.
+/// Returns the note at `position`, or NULL after the last note. The list's notes come first, and then the pick's own.
 #[unsafe(no_mangle)]
 pub extern "C" fn visdev_pick_note(pick: Option<&Pick>, position: c_int) -> *const Note {
-    with(pick, "pick", |pick| Ok(note_at(pick.notes(), position)))
+    with_handle(pick, "pick", |pick| Ok(note_at(pick.notes(), position)))
 }

@@ -1,15 +1,15 @@
-//! Topology strings.
+//! Topology strings, which describe a job's placement for the key of a tuning cache.
 
 use std::ffi::{c_char, c_int};
 
-use super::boundary::{array, copy_out, natural, with};
+use super::boundary::{c_array, copy_to_buffer, non_negative, with_handle};
 use crate::list::{List, Plan};
 use crate::model::Result;
 
 /// Converts the grid, and copies the string that `make` gives for it.
 ///
 /// # Safety
-/// As for `array` and `copy_out`.
+/// As for `c_array` and `copy_to_buffer`.
 pub(super) unsafe fn write_topology(
     make: impl FnOnce(&[u32]) -> Result<String>,
     grid: *const c_int,
@@ -17,11 +17,11 @@ pub(super) unsafe fn write_topology(
     buffer: *mut c_char,
     size: usize,
 ) -> Result<c_int> {
-    // SAFETY: as above.
-    let grid = unsafe { array(grid, dimensions, "grid") }?.iter().map(|&size| natural(size, "grid's size"));
+    // SAFETY: the caller guarantees what the `# Safety` section above requires.
+    let grid = unsafe { c_array(grid, dimensions, "grid") }?.iter().map(|&size| non_negative(size, "grid's size"));
     let text = make(&grid.collect::<Result<Vec<_>>>()?)?;
-    // SAFETY: as above.
-    unsafe { copy_out(&text, buffer, size) }
+    // SAFETY: the caller guarantees what the `# Safety` section above requires.
+    unsafe { copy_to_buffer(&text, buffer, size) }
 }
 
 /// Writes the process grid and the ranks' devices by local rank, as in ",topo=1x1x1x4,order=0:5:3:6". Use it in the
@@ -36,13 +36,13 @@ pub unsafe extern "C" fn visdev_plan_topology_string(
     size: usize,
 ) -> c_int {
     // SAFETY: the header requires `dimensions` ints and `size` bytes.
-    with(plan, "plan", |plan| unsafe {
+    with_handle(plan, "plan", |plan| unsafe {
         write_topology(|grid| plan.topology_string(grid), grid, dimensions, buffer, size)
     })
 }
 
-/// The topology string of one list, as in ",topo=1x1x2x2,order=3:1:0.1". The string depends on the list alone,
-/// and not on how the masks spelt it.
+/// Writes the process grid and the devices of one list, such as ",topo=1x1x2x2,order=3:1:0.1". Two masks that give the
+/// same list give the same string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_topology_string(
     list: Option<&List>,
@@ -52,12 +52,12 @@ pub unsafe extern "C" fn visdev_topology_string(
     size: usize,
 ) -> c_int {
     // SAFETY: the header requires `dimensions` ints and `size` bytes.
-    with(list, "list", |list| unsafe {
+    with_handle(list, "list", |list| unsafe {
         write_topology(|grid| list.topology_string(grid), grid, dimensions, buffer, size)
     })
 }
 
-/// Writes QUDA's own string, byte for byte, as in ",topo=1122,order=102". Where QUDA aborts, this fails.
+/// Writes exactly the string that QUDA builds, such as ",topo=1122,order=102". Fails for a mask that makes QUDA abort.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_quda_topology_string(
     list: Option<&List>,
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn visdev_quda_topology_string(
     size: usize,
 ) -> c_int {
     // SAFETY: the header requires `dimensions` ints and `size` bytes.
-    with(list, "list", |list| unsafe {
+    with_handle(list, "list", |list| unsafe {
         write_topology(|grid| list.quda_topology_string(grid), grid, dimensions, buffer, size)
     })
 }
