@@ -1,11 +1,16 @@
-//! What `check` has found. The fields that are not skipped are its JSON.
+//! The result of `visdev check`, and its text and JSON forms.
+
+use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-/// Of missing ranks, damaged lines and the like, only the first are named.
-pub(super) const MOST_NAMED: usize = 16;
+use crate::text::count_of;
 
-/// Its `Display` is the text of `visdev check`.
+/// The most missing ranks or damaged lines that a verdict names. The verdict counts all of them.
+pub(super) const MAX_NAMED: usize = 16;
+
+/// The result of the check. `Display` writes the text of `visdev check`, and the fields that serde does not skip are its
+/// JSON, which `docs/reference.md` describes.
 #[derive(Serialize)]
 pub struct Verdict {
     pub(super) format: u32,
@@ -13,51 +18,52 @@ pub struct Verdict {
     pub ok: bool,
     pub(super) picks: usize,
     pub(super) size: Option<u32>,
-    /// The scheduler's names for the jobs and steps that the picks are of.
+    /// The ids of the scheduler's jobs and steps that the picks come from.
     pub(super) jobs: Vec<String>,
     pub(super) missing: usize,
     pub(super) first_missing: Vec<u32>,
     pub(super) damaged: usize,
     pub(super) first_damaged: Vec<u64>,
     pub(super) far: usize,
-    /// The commonest first.
-    pub(super) groups: Vec<Group>,
+    /// The nodes, grouped by their layout, with the largest group first.
+    pub(super) groups: Vec<NodeGroup>,
     pub(super) same_uuid: Vec<SameUuid>,
     #[serde(skip)]
-    pub(super) remarks: Remarks,
+    pub(super) details: TextDetails,
 }
 
-/// Nodes that are alike. Each goes by the first of its host names.
+/// Nodes that have the same layout. A node with several host names is listed under the first one.
 #[derive(Serialize)]
-pub(super) struct Group {
+pub(super) struct NodeGroup {
     pub hosts: Vec<String>,
     #[serde(flatten)]
-    pub layout: Layout,
+    pub layout: NodeLayout,
 }
 
-/// What one node's ranks picked, without what differs between like nodes.
+/// A summary of the devices that one node's ranks picked. It has no host name or UUID, so equal nodes have equal layouts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub(super) struct Layout {
+pub(super) struct NodeLayout {
     pub ranks: usize,
     pub node_devices: u32,
     pub idle: u32,
     pub names: Vec<String>,
-    /// Each as `index[.part]`, and after those the keys of the ones with no known index.
+    /// The devices in use, each as `index[.part]`, followed by the keys of the devices whose index is not known.
     pub devices: Vec<String>,
-    pub shared: Vec<Shared>,
+    pub shared: Vec<SharedDevice>,
     /// How many of `devices` are indices.
     #[serde(skip)]
     pub indices: usize,
-    /// No device in use has two ranks more than another.
+    /// Whether the numbers of ranks on the devices in use differ by at most one.
     #[serde(skip)]
     pub is_even: bool,
-    /// The ranks that the local size calls for, and that have no pick.
+    /// How many of the node's ranks have no pick, according to the local size.
     #[serde(skip)]
     pub missing: usize,
 }
 
+/// A device that several ranks of one node use.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub(super) struct Shared {
+pub(super) struct SharedDevice {
     pub device: String,
     pub key: String,
     pub local_ranks: Vec<u32>,
@@ -67,17 +73,17 @@ pub(super) struct Shared {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct SameUuid {
     pub uuid: String,
-    /// One for each rank.
+    /// The host name of each rank that uses the GPU.
     pub hosts: Vec<String>,
 }
 
-/// What only the text tells.
-pub(super) struct Remarks {
+/// The part of a verdict that the text shows and the JSON leaves out.
+pub(super) struct TextDetails {
     pub may_share: bool,
     /// Whether the sharing that `same_uuid` lists is even.
     pub are_uuids_even: bool,
     pub is_strict: bool,
-    /// Whether the job's size, or its ranks' numbers, show that some are missing.
+    /// Whether the job's size, or its ranks' numbers, show that some ranks have no pick.
     pub lacks_ranks: bool,
     /// The file of each of `first_damaged`.
     pub damaged_files: Vec<Option<String>>,
@@ -87,9 +93,186 @@ pub(super) struct Remarks {
     pub far_ranks: Vec<FarRank>,
 }
 
+/// A rank that has no CPU near its device.
 pub(super) struct FarRank {
     pub host: String,
     pub local_rank: u32,
-    /// Its own, and those near its device.
+    /// The CPUs that the rank runs on, and the CPUs near its device.
     pub cpus: Option<[String; 2]>,
+}
+
+/// The most groups, errors of one kind or ranges of host names that the text shows. The JSON has all of them.
+const MAX_SHOWN: usize = 24;
+
+impl Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_nodes(f)?;
+        self.write_sharing(f)?;
+        self.write_lost_picks(f)?;
+        self.write_far_ranks(f)?;
+        if !self.ok {
+            return Ok(());
+        }
+        let is_shared = !self.same_uuid.is_empty() || self.groups.iter().any(|group| !group.layout.shared.is_empty());
+        let unsized_job = "the launcher did not say how many there should be in all";
+        match (is_shared, self.size) {
+            (false, Some(_)) => writeln!(f, "ok: every rank has a device of its own"),
+            (false, None) => writeln!(f, "ok: no two of these ranks share a device; {unsized_job}"),
+            (true, Some(_)) => writeln!(f, "ok: the ranks share their devices evenly"),
+            (true, None) => writeln!(f, "ok: these ranks share their devices evenly; {unsized_job}"),
+        }
+    }
+}
+
+impl Verdict {
+    fn write_nodes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.picks == 0 {
+            return writeln!(f, "error: no picks were found in the input; run: srun visdev pick --json | visdev check");
+        }
+        let nodes = self.groups.iter().map(|group| group.hosts.len()).sum();
+        writeln!(f, "{} on {}", count_of(self.picks, "rank"), count_of(nodes, "node"))?;
+        for (position, NodeGroup { hosts, layout }) in self.groups.iter().take(MAX_SHOWN).enumerate() {
+            let differs = if position > 0 { "  <- differs from the rest" } else { "" };
+            writeln!(f, "  {}: {layout}{differs}", host_list(hosts))?;
+        }
+        if self.groups.len() > MAX_SHOWN {
+            writeln!(f, "  and {} of node", count_of(self.groups.len() - MAX_SHOWN, "more kind"))?;
+        }
+        if self.jobs.len() > 1 {
+            let jobs = listed(&self.jobs, self.jobs.len(), ", ");
+            writeln!(f, "note: the picks are of the jobs or steps {jobs}, which are taken to run at the same time")?;
+        }
+        if !self.details.containers.is_empty() {
+            writeln!(f, "note: {} have one boot id, and so are one node", host_list(&self.details.containers))?;
+        }
+        Ok(())
+    }
+
+    fn write_sharing(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let may_share = self.details.may_share;
+        let unevenly = if may_share { ", and the devices in use have uneven loads" } else { "" };
+        let groups = self.groups.iter().filter(|group| !(may_share && group.layout.is_even));
+        let on_one_node = groups.flat_map(|NodeGroup { hosts, layout }| {
+            layout.shared.iter().map(move |shared| {
+                let ranks = listed(&shared.local_ranks, shared.local_ranks.len(), ", ");
+                let (device, key) = (&shared.device, &shared.key);
+                let device = if device == key { key.clone() } else { format!("index {device} ({key})") };
+                format!("on {}, local ranks {ranks} share {device}{unevenly}", host_list(hosts))
+            })
+        });
+        let by_uuid = self.same_uuid.iter().filter(|_| !(may_share && self.details.are_uuids_even));
+        let by_uuid = by_uuid.map(|SameUuid { uuid, hosts }| {
+            format!("ranks on {} share {uuid}{unevenly}", listed(hosts, hosts.len(), ", "))
+        });
+        write_errors(f, on_one_node.chain(by_uuid), "more shared device")
+    }
+
+    fn write_lost_picks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.damaged > 0 {
+            let place = |(file, line): (&Option<String>, &u64)| match file {
+                Some(file) => format!("{line} of {file}"),
+                None => line.to_string(),
+            };
+            let places: Vec<String> = self.details.damaged_files.iter().zip(&self.first_damaged).map(place).collect();
+            writeln!(f, "error: a pick is cut or damaged on line {}", listed(&places, self.damaged, ", "))?;
+            writeln!(
+                f,
+                "note: behind a launcher's labels or among other output, a pick must be on one line, as by jq -c"
+            )?;
+        }
+        if self.details.lacks_ranks {
+            let size = self.size.map_or(String::new(), |size| format!(" {size}"));
+            write!(f, "error: picks are missing from {} of the job's{size} ranks", self.missing)?;
+            if !self.first_missing.is_empty() {
+                write!(f, ": {}", listed(&self.first_missing, self.missing, ", "))?;
+            }
+            writeln!(f)?;
+        }
+        let short = self.groups.iter().filter(|group| group.layout.missing > 0).map(|NodeGroup { hosts, layout }| {
+            let (missing, expected) = (layout.missing, layout.ranks + layout.missing);
+            format!("on {}, picks are missing from {missing} of the node's {expected} ranks", host_list(hosts))
+        });
+        write_errors(f, short, "more group")
+    }
+
+    fn write_far_ranks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.far == 0 {
+            return Ok(());
+        }
+        let severity = if self.details.is_strict { "error" } else { "warning" };
+        writeln!(f, "{severity}: no CPU is near the device of {}", count_of(self.far, "rank"))?;
+        let shown = &self.details.far_ranks[..self.details.far_ranks.len().min(MAX_SHOWN)];
+        for FarRank { host, local_rank, cpus } in shown {
+            match cpus {
+                Some([own, near]) => {
+                    writeln!(f, "  {host}: local rank {local_rank} runs on CPUs {own}, and should on {near}")?
+                }
+                None => writeln!(f, "  {host}: local rank {local_rank}")?,
+            }
+        }
+        if self.far > shown.len() {
+            writeln!(f, "  and {} more", self.far - shown.len())?;
+        }
+        writeln!(f, "  fix: `visdev run --bind-cpus` moves the ranks, or `--policy closest` gives them nearer devices")
+    }
+}
+
+impl Display for NodeLayout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let used = self.devices.len();
+        write!(f, "{} on {used} of {}", count_of(self.ranks, "rank"), self.node_devices)?;
+        if !self.names.is_empty() {
+            write!(f, " {}", self.names.join(" and "))?;
+        }
+        match self.indices {
+            _ if used == 0 => {}
+            0 => write!(f, " ({})", listed(&self.devices, used, ","))?,
+            indices => write!(f, " (index {})", listed(&self.devices[..indices], used, ","))?,
+        }
+        if self.idle > 0 {
+            write!(f, ", {} idle", self.idle)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes the first few `findings` as errors, and then counts the rest. `other` is the noun for one of the rest.
+fn write_errors(f: &mut fmt::Formatter<'_>, mut findings: impl Iterator<Item = String>, other: &str) -> fmt::Result {
+    for finding in findings.by_ref().take(MAX_SHOWN) {
+        writeln!(f, "error: {finding}")?;
+    }
+    match findings.count() {
+        0 => Ok(()),
+        more => writeln!(f, "error: and so on, for {}", count_of(more, other)),
+    }
+}
+
+/// Joins the first few `items`, and adds "and N more" if that is fewer than `total`.
+fn listed(items: &[impl Display], total: usize, separator: &str) -> String {
+    let shown: Vec<String> = items.iter().take(MAX_SHOWN).map(ToString::to_string).collect();
+    let more = if total > shown.len() { format!(" and {} more", total - shown.len()) } else { String::new() };
+    shown.join(separator) + &more
+}
+
+/// Writes host names as a Slurm host list, such as `n[01-03],n07`.
+fn host_list(hosts: &[String]) -> String {
+    /// Splits a name around its last number: `gpu07a` gives `gpu`, `07` and `a`.
+    fn split(host: &str) -> (&str, &str, &str) {
+        let end = host.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1);
+        let start = host[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        (&host[..start], &host[start..end], &host[end..])
+    }
+    let follows = |a: &String, b: &String| {
+        let ((a_head, a_digits, a_tail), (b_head, b_digits, b_tail)) = (split(a), split(b));
+        let next =
+            a_digits.parse::<u32>().map(|number| format!("{:01$}", u64::from(number) + 1, a_digits.len().min(32)));
+        (a_head, a_tail) == (b_head, b_tail) && next.is_ok_and(|next| next == b_digits)
+    };
+    let runs: Vec<&[String]> = hosts.chunk_by(follows).take(MAX_SHOWN).collect();
+    let folded = runs.iter().map(|run| match run {
+        [first, .., last] => format!("{}[{}-{}]{}", split(first).0, split(first).1, split(last).1, split(first).2),
+        _ => run.concat(),
+    });
+    let more = hosts.len() - runs.iter().map(|run| run.len()).sum::<usize>();
+    folded.collect::<Vec<_>>().join(",") + &if more == 0 { String::new() } else { format!(" and {more} more") }
 }

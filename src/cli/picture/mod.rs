@@ -1,18 +1,22 @@
-//! A picture of a node, as boxes within boxes.
+//! Draws a node as nested boxes, for `visdev topo --svg` and `visdev plan --svg`.
+//!
+//! A socket's box holds its NUMA nodes, a NUMA node's box holds its ranks and PCI switches, and a switch's box holds its
+//! GPUs and NICs. `docs/topo.svg` and `docs/plan.svg` are examples. Drawing has three steps:
+//!
+//! 1. `content.rs` decides which boxes there are and what they say, as a tree of `Frame`s.
+//! 2. `layout.rs` gives each frame a size and a position.
+//! 3. `svg.rs` writes the frames as SVG.
 
-mod arrange;
 mod content;
-mod frame;
-mod outline;
+mod layout;
 mod svg;
 
-use crate::cli::picture::outline::outline;
 use crate::cli::summary::heading;
 use crate::list::{List, Plan};
 use crate::model::Result;
 
-/// The list's node as an SVG document, with the plan's ranks on it.
+/// Returns the list's node as an SVG document. If there is a plan, the picture also shows the plan's ranks.
 pub fn draw(list: &List, plan: Option<&Plan>) -> Result<String> {
-    let page = content::page(&outline(list, plan)?, &heading(list), plan.is_some());
-    Ok(svg::document(&page.lines[0].text, &arrange::arrange(&page)))
+    let page = content::page(list, plan, &heading(list))?;
+    Ok(svg::document(&page.lines[0].text, &layout::arrange(&page)))
 }

@@ -1,9 +1,8 @@
-//! Writes placed frames as SVG. The page has a background of its own, so it reads the same on light and dark ones.
+//! Writes the laid-out frames as SVG. The picture has its own white background, so it is also readable on a dark page.
 
 use quick_xml::escape::escape;
 
-use super::arrange::{FONT_SIZE, LINE_HEIGHT, PADDING, Placed};
-use super::frame::Look;
+use super::layout::{FONT_SIZE, LINE_HEIGHT, Look, PADDING, Placed};
 
 const FONTS: &str = "DejaVu Sans Mono, Menlo, Consolas, monospace";
 
@@ -18,7 +17,7 @@ pub fn document(title: &str, page: &Placed) -> String {
     svg + "</svg>\n"
 }
 
-/// `left` and `top` are those of the frame's parent.
+/// Appends a frame and all the frames inside it. `left` and `top` are the position of the frame's parent on the page.
 fn write(svg: &mut String, frame: &Placed, left: usize, top: usize) {
     let (x, y, Placed { width, height, .. }) = (left + frame.x, top + frame.y, frame);
     let paint = paint(frame.look);
@@ -33,6 +32,7 @@ fn write(svg: &mut String, frame: &Placed, left: usize, top: usize) {
     }
 }
 
+/// Returns the SVG attributes of a frame's rectangle.
 fn paint(look: Look) -> &'static str {
     match look {
         Look::Page => r##"fill="#ffffff""##,
