@@ -1,7 +1,8 @@
-"""The start-up of a halo exchange with mpi4py.
+"""Shows how an mpi4py program that exchanges halos would set up its GPUs.
 
-Each rank gets a GPU, finds those of its two neighbours in a ring, and prints the key under which the job would look up
-its tuning results. It works with no mask, with a mask for each rank, and under `visdev run`.
+Each rank gets a GPU and finds the GPUs of its two neighbours in a ring. Rank 0 also prints the key under which the job
+would look up its tuning results. The program works with no mask, with a different mask for each rank, and under `visdev
+run`.
 
     mpirun -n 4 python halo.py
 """
@@ -38,13 +39,13 @@ def node_plan(comm: MPI.Intracomm) -> visdev.Plan:
 
 
 def describe(plan: visdev.Plan, own: visdev.Pick, neighbour: int) -> str:
-    """Says how this rank reaches a neighbour. A real program would choose its transfer method here."""
+    """Describes how this rank reaches a neighbour. A real program would choose its transfer method here."""
     pick = plan.find(neighbour)
     if pick is None:
         return f"rank {neighbour} on another node"
-    # This is the neighbour's GPU in this process's own numbering, which is what peer access takes.
-    seen = "hidden" if pick.ordinal is None else f"ordinal {pick.ordinal}"
-    return f"rank {neighbour} gpu {pick.device.pci} {seen} link {plan.link(own.local_rank, pick.local_rank)}"
+    # pick.ordinal is the number of the neighbour's GPU in this process, which is the number that peer access needs.
+    visibility = "hidden" if pick.ordinal is None else f"ordinal {pick.ordinal}"
+    return f"rank {neighbour} gpu {pick.device.pci} {visibility} link {plan.link(own.local_rank, pick.local_rank)}"
 
 
 def main() -> int:
@@ -57,7 +58,7 @@ def main() -> int:
         return 1
     key = comm.bcast(plan.topology_string([1, 1, 1, comm.size]))
 
-    # A real program now calls torch.cuda.set_device or cupy.cuda.Device with this pick's ordinal.
+    # A real program would now pass this pick's ordinal to torch.cuda.set_device or cupy.cuda.Device.
     own = plan.find(comm.rank)
     assert own is not None
     left, right = (describe(plan, own, (comm.rank + step) % comm.size) for step in (-1, 1))

@@ -1,4 +1,8 @@
-"""From the caller's values to the C library's. Each function takes the argument's name, for its error."""
+"""Checks the caller's arguments, and converts them to the types that the C library takes.
+
+The other modules import this one as `convert`. A function's `name` parameter is the name of the argument that is being
+converted, for use in error messages.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import ctypes
 import os
 
 from ._errors import WrongValue, wrong_type
-from ._library import Handle, checked, new_options
+from ._library import Handle, call, new_options
 from ._results import Device
 
 TYPE_CHECKING = False
@@ -17,11 +21,12 @@ if TYPE_CHECKING:
     Selector = Union[str, SupportsIndex, Device]
     Selectors = Union[Selector, Iterable[Selector]]
 
-# A longer number would be read as the start of a UUID.
+# The library would parse a number of 8 or more digits as the start of a UUID, not as an ordinal.
 _ORDINALS = range(10**7)
 
 
 def string(name: str, value: object) -> bytes:
+    """Converts a str, bytes or path to a C string."""
     if not isinstance(value, (str, bytes, os.PathLike)):
         raise wrong_type(name, "a string", value)
     try:
@@ -34,33 +39,36 @@ def string(name: str, value: object) -> bytes:
 
 
 def integer(name: str, value: object) -> int:
-    """NumPy's integers count too."""
+    """Converts an integer, including a NumPy integer, and checks that it fits in a C int. A bool is rejected."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise wrong_type(name, "an integer", value)
-    whole = int(value.__index__())
-    if ctypes.c_int(whole).value != whole:
-        raise WrongValue(f"{name} is {whole}, which is too large a number")
-    return whole
+    number = int(value.__index__())
+    if ctypes.c_int(number).value != number:
+        raise WrongValue(f"{name} is {number}, which is too large a number")
+    return number
 
 
 def _is_collection(value: object) -> bool:
     return hasattr(value, "__iter__") and not isinstance(value, (str, bytes))
 
 
-def _items(name: str, wanted: str, values: object) -> list[object]:
+def _as_list(name: str, item_description: str, values: object) -> list[object]:
     if isinstance(values, (str, bytes)) or not hasattr(values, "__iter__"):
-        raise wrong_type(name, f"a sequence of {wanted}", values)
+        raise wrong_type(name, f"a sequence of {item_description}", values)
     return list(values)
 
 
 def integers(name: str, values: object) -> tuple[ctypes.Array[ctypes.c_int], int]:
-    """An array, and its length."""
-    converted = [integer(f"an item of {name}", value) for value in _items(name, "integers", values)]
+    """Converts a sequence of integers to a C array, and returns the array and its length."""
+    converted = [integer(f"an item of {name}", value) for value in _as_list(name, "integers", values)]
     return (ctypes.c_int * len(converted))(*converted), len(converted)
 
 
 def selector(name: str, value: object) -> bytes:
-    """A device goes by its key, so it may come from another list."""
+    """Converts an ordinal, a string or a Device to a selector string.
+
+    A Device is identified by its key if it has one, so the Device may come from a different list.
+    """
     if isinstance(value, Device):
         return (value.key or str(value.ordinal)).encode()
     if isinstance(value, str):
@@ -73,22 +81,22 @@ def selector(name: str, value: object) -> bytes:
 
 
 def selectors(name: str, values: object) -> list[object]:
-    """One selector stands for a sequence of one."""
-    return _items(name, "selectors", values) if _is_collection(values) else [values]
+    """Returns the items of a sequence of selectors, or wraps a single selector in a list."""
+    return _as_list(name, "selectors", values) if _is_collection(values) else [values]
 
 
-def _with_commas(name: str, items: list[bytes]) -> bytes:
+def _join_with_commas(name: str, items: list[bytes]) -> bytes:
     if not items:
         raise WrongValue(f"{name} is empty")
     return b",".join(items)
 
 
 def _selector_list(name: str, values: object) -> bytes:
-    return _with_commas(name, [selector(name, value) for value in selectors(name, values)])
+    return _join_with_commas(name, [selector(name, value) for value in selectors(name, values)])
 
 
 def _number(name: str, value: object) -> bytes:
-    """A launcher's variable may be passed as it is."""
+    """Formats an integer option. A string is accepted too, so that a launcher's variable can be passed unparsed."""
     return string(name, value) if isinstance(value, str) else b"%d" % integer(name, value)
 
 
@@ -107,19 +115,21 @@ def _flag(name: str, value: object) -> bytes:
 def _cpus(name: str, value: object) -> bytes:
     if isinstance(value, str):
         return string(name, value)
-    return _with_commas(name, [b"%d" % integer(f"an item of {name}", cpu) for cpu in _items(name, "CPUs", value)])
+    cpus = _as_list(name, "CPUs", value)
+    return _join_with_commas(name, [b"%d" % integer(f"an item of {name}", cpu) for cpu in cpus])
 
 
 def offers(name: str, values: object) -> list[bytes] | None:
-    """One line for each rank, or None if the caller gave no offers.
+    """Converts the ranks' offers to exactly one line each. Returns None if `values` is None.
 
-    A failed rank's line may hold an exception's text, which can have line ends, zero bytes or an undecodable file name.
-    The library would take a line end for the start of the next rank's offer, and would refuse the other two.
+    A rank that failed may send an exception's text, which can contain newlines, NUL bytes or an undecodable file name.
+    The library would treat a newline as the start of the next rank's offer, and would reject the other two. Newlines
+    and NUL bytes are therefore replaced with spaces, and undecodable characters are escaped.
     """
     if values is None:
         return None
     lines = []
-    for offer in _items(name, "strings", values):
+    for offer in _as_list(name, "strings", values):
         if not isinstance(offer, str):
             raise wrong_type(f"an item of {name}", "a string", offer)
         lines.append(b" ".join(offer.replace("\0", " ").encode(errors="backslashreplace").splitlines()))
@@ -128,6 +138,7 @@ def offers(name: str, values: object) -> list[bytes] | None:
     return lines
 
 
+# The converter for each option whose value is not a plain string.
 _CONVERTERS: dict[str, Callable[[str, object], bytes]] = {
     "devices": _selector_list,
     "cpus": _cpus,
@@ -138,22 +149,26 @@ _CONVERTERS: dict[str, Callable[[str, object], bytes]] = {
 
 
 def option(name: str, value: object) -> bytes:
-    """The value as the library and the tool read it."""
+    """Converts the value of the option `name` to the text that the library and the tool both parse."""
     return _CONVERTERS.get(name, string)(name, value)
 
 
-def options(offer_lines: list[bytes] | None = None, **given: object) -> Handle:
-    """Options that are None keep their defaults. `offer_lines` comes from `offers`."""
+def options(offer_lines: list[bytes] | None = None, **values: object) -> Handle:
+    """Creates a visdev_options object from keyword arguments.
+
+    An option whose value is None keeps its default. `offer_lines` is the result of `offers`.
+    """
     handle = new_options()
     if offer_lines is not None:
-        checked("options_set", handle, b"offers", b"\n".join(offer_lines))
-    for name, value in given.items():
+        call("options_set", handle, b"offers", b"\n".join(offer_lines))
+    for name, value in values.items():
         if value is not None:
-            checked("options_set", handle, name.replace("_", "-").encode(), option(name, value))
+            call("options_set", handle, name.replace("_", "-").encode(), option(name, value))
     return handle
 
 
 def environment(env: object) -> ctypes.Array[ctypes.c_char_p]:
+    """Converts a mapping to a NULL-terminated array of "NAME=value" strings."""
     if not (hasattr(env, "keys") and hasattr(env, "__getitem__")):
         raise wrong_type("env", "a mapping", env)
     entries = []
@@ -161,5 +176,5 @@ def environment(env: object) -> ctypes.Array[ctypes.c_char_p]:
         try:
             entries.append(string("a name in env", name) + b"=" + string(f"env[{name!r}]", env[name]))
         except KeyError:
-            pass  # It is os.environ, and another thread has deleted the variable.
+            pass  # `env` is os.environ, and another thread has deleted the variable.
     return (ctypes.c_char_p * (len(entries) + 1))(*entries)

@@ -1,10 +1,18 @@
-"""Claims GPUs in the ledger for the length of a `with` block.
+"""`visdev.claim`, which reserves GPUs for the duration of a `with` block.
 
-The tool does the claiming. `visdev claim` records a claim for its parent process, prints the variables that bind the
-parent as one line of JSON, and releases the claim when it reads a line. A line also cancels a wait in the queue.
+The C library does not record claims, so this module runs the tool's hidden command `visdev claim` (src/cli/claim.rs) as
+a child process:
 
-The variables belong to the whole process, and a claim that is made under another claim's variables lies inside that
-claim. So the open claims of a process form one stack, and only the thread or task that made the top one may add to it.
+1. On entering the block, `_ClaimProcess` starts the tool. The tool waits for free GPUs if asked to, and records a
+   claim for its parent process in the ledger, the same file in which `visdev run` records its claims.
+2. The tool prints one line of JSON with the environment variables that bind this process to the claimed GPUs.
+   `_SavedEnvironment` sets those variables, and remembers the old values.
+3. On leaving the block, the old values are restored, and a newline is written to the tool's standard input. The tool
+   then releases the claim and exits. A newline also cancels a wait in the queue.
+
+A process has only one environment, and a claim that is made under another claim's variables is nested inside that
+claim. The open claims of a process therefore form one stack, `_ClaimStack`. Only the thread or asyncio task that made
+the innermost claim may add another.
 """
 
 from __future__ import annotations
@@ -14,8 +22,8 @@ import os
 
 from . import _arguments as convert
 from ._errors import Error, WrongValue, wrong_type
-from ._library import getenv, text
-from ._list import List, check_probe, own_tool, visible
+from ._library import get_string, getenv
+from ._list import List, bundled_tool, check_probe, visible
 from ._results import Change, Note, Pick
 
 TYPE_CHECKING = False
@@ -29,7 +37,8 @@ if TYPE_CHECKING:
     from ._arguments import Selectors
     from ._words import Bind, Layer, Policy, Probe, RuntimeChoice
 
-# Each vendor's main runtime, and a mask by which the library can be asked whether that runtime has started.
+# Each vendor's main runtime, and a mask that it reads. Given the mask's name, visdev_started_reader() tells whether the
+# runtime has started in this process.
 _RUNTIMES = {
     "nvidia": ("cuda", b"CUDA_VISIBLE_DEVICES"),
     "amd": ("hip", b"ROCR_VISIBLE_DEVICES"),
@@ -59,22 +68,29 @@ def claim(
     probe_timeout: float | None = None,
     layer: Layer | None = None,
 ) -> AbstractContextManager[Pick]:
-    """Claims free GPUs for a `with` block, and binds this process to them, as `visdev run` does for a program.
+    """Claims free GPUs for a `with` block and binds this process to them, as `visdev run` does for a program.
 
         with visdev.claim(wait=True) as pick:
             train(f"cuda:{pick.ordinal}")
 
-    The end of the block releases the GPUs and restores the variables. If the user's other claims leave too few GPUs, an
-    `Error` of the kind "refused" is raised. A GPU that is only busy, as with another user's program, is taken last and
-    with a warning. With `wait` the process queues for free GPUs instead. `timeout` implies `wait`, and limits it to so
-    many seconds. `share=N` allows N of the user's programs on a GPU, and `share=True` any number. The other options are
-    those of `List.pick` and `visible`. Warnings are in the pick's notes, and are RuntimeWarnings too.
+    Entering the block sets the masks and the VISDEV_ variables, and gives a `Pick`. Leaving the block releases the GPUs
+    and restores the variables. Warnings appear in the pick's notes, and are also issued as RuntimeWarnings.
 
-    A runtime that has already started in this process keeps its GPUs. The claim then chooses among those, and the
-    pick's ordinals are that runtime's.
+    Args:
+        gpus: the number of GPUs to claim
+        wait: wait in a queue until enough GPUs are free. Without `wait`, an `Error` of the kind "refused" is raised if
+            the user's other claims leave too few GPUs. A GPU that is unclaimed but busy, for example with another
+            user's program, is then chosen last and with a warning.
+        timeout: the longest time to wait, in seconds. A timeout implies `wait`.
+        share: a number N allows up to N of the user's programs on each GPU, and True allows any number
 
-    A claim inside the block chooses among the block's GPUs. A claim by another thread or asyncio task is refused while
-    the block is open, since the process has only one environment.
+    `List.pick` and `visible` describe the other options.
+
+    A runtime that has already started in this process keeps the GPUs that it had. The claim then chooses among those
+    GPUs, and the pick's ordinals are that runtime's.
+
+    A claim that is nested inside the block chooses among the block's GPUs. While the block is open, a claim from
+    another thread or asyncio task is refused, because a process has only one environment.
     """
     for name, flag in ("wait", wait), ("no_smt", no_smt), ("hbm", hbm):
         if not isinstance(flag, int):
@@ -85,7 +101,7 @@ def claim(
     placement: dict[str, Any] = {
         "devices_per_rank": _at_least(0, "gpus", gpus),
         "policy": policy,
-        # An iterator can be read only once, so these two are turned into text here.
+        # These two may be iterators, which can be read only once, so they are converted to text now.
         "devices": None if devices is None else os.fsdecode(convert.option("devices", devices)),
         "cpus": None if cpus is None else os.fsdecode(convert.option("cpus", cpus)),
         "bind": bind,
@@ -96,34 +112,36 @@ def claim(
         "no_smt": bool(no_smt),
         "hbm": bool(hbm),
     }
-    # The library's errors name a wrong value better than the tool's usage message does.
-    convert.options(None, **query, **_for_library(placement))
+    # Validate the options with the library, whose error messages are clearer than the tool's usage message.
+    convert.options(None, **query, **_library_options(placement))
     return _Claim(query, placement, _wait_flags(wait, timeout))
 
 
-def _at_least(least: int, name: str, value: object) -> int:
-    if (whole := convert.integer(name, value)) < least:
-        raise WrongValue(f"{name} must be at least {least}, and not {whole}")
-    return whole
+def _at_least(minimum: int, name: str, value: object) -> int:
+    if (number := convert.integer(name, value)) < minimum:
+        raise WrongValue(f"{name} must be at least {minimum}, and not {number}")
+    return number
 
 
-def _for_library(placement: dict[str, Any]) -> dict[str, Any]:
-    """Only the tool can keep to a limit on sharing."""
+def _library_options(placement: dict[str, Any]) -> dict[str, Any]:
+    """Reduces `share` to a bool for the library. Only the tool can enforce a limit such as `share=2`."""
     return dict(placement, share=bool(placement["share"]))
 
 
 def _wait_flags(wait: bool, timeout: float | None) -> list[str]:
+    """Checks `timeout`, and returns the tool's flags for waiting."""
     if timeout is None:
         return ["--wait"] if wait else []
     if isinstance(timeout, bool) or not hasattr(timeout, "__float__"):
         raise wrong_type("timeout", "a number of seconds", timeout)
     if not (seconds := float(timeout)) >= 0:
         raise WrongValue(f"timeout must be a number of seconds from 0 up, and not {timeout}")
-    # The tool refuses infinity, and any time that overflows its clock. 10^9 seconds are 31 years.
+    # The tool rejects infinity and any timeout that overflows its clock, so more than 10^9 s (31 years) means no limit.
     return ["--wait"] if seconds > 1e9 else [f"--wait-timeout={seconds}"]
 
 
-def _flags(options: dict[str, Any]) -> list[str]:
+def _to_flags(options: dict[str, Any]) -> list[str]:
+    """Converts keyword options to the tool's flags, such as `local_rank=1` to "--local-rank=1"."""
     flags = []
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
@@ -134,51 +152,62 @@ def _flags(options: dict[str, Any]) -> list[str]:
     return flags
 
 
-class _Stack:
-    """The process's open claims, the outermost first. A claim is open from before it waits until it is released."""
+class _ClaimStack:
+    """The open claims of this process, from outermost to innermost.
+
+    A claim is on the stack from before it starts to wait until it is released.
+    """
 
     def __init__(self) -> None:
         self.claims: list[_Claim] = []
         self.lock = _thread.allocate_lock()
-        # The claims that the current thread or asyncio task has entered. Some of them may have ended.
-        self._entered: ContextVar[tuple[_Claim, ...]] | None = None
+        # The claims that the current thread or asyncio task has entered. Some of those claims may have ended since.
+        self._entered_here: ContextVar[tuple[_Claim, ...]] | None = None
 
     def push(self, new: _Claim) -> None:
+        """Adds a claim. Raises an error if another thread or task made the innermost claim."""
         from contextvars import ContextVar
 
         with self.lock:
-            self._entered = self._entered or ContextVar("visdev.claim", default=())
-            if self.claims and self.claims[-1] not in self._entered.get():
+            self._entered_here = self._entered_here or ContextVar("visdev.claim", default=())
+            if self.claims and self.claims[-1] not in self._entered_here.get():
                 raise Error("another thread or task of this process is in visdev.claim(), and a process has only one "
                             "set of masks; use a process for each claim, or claim all the GPUs at once and give each "
                             "thread one of pick.devices", "refused")
             self.claims.append(new)
-            self._entered.set(tuple(self.claims))
+            self._entered_here.set(tuple(self.claims))
 
     def unwind(self) -> None:
-        """Closes the claims whose blocks have ended. One that still has an open claim inside it waits for that one."""
+        """Closes the claims whose blocks have ended, from the innermost outwards.
+
+        A claim that still has an open claim inside it stays on the stack until the inner claim has been closed.
+        """
         with self.lock:
             while self.claims and not self.claims[-1].is_in_block:
                 self.claims.pop().close()
 
     def disown(self) -> None:
-        """Called in a forked child, which runs inside its parent's claims but must never release them."""
-        for each in self.claims:
-            each.tool.disown()
+        """Forgets all claims in a forked child, which runs inside its parent's claims but must never release them."""
+        for open_claim in self.claims:
+            open_claim.tool.disown()
         self.claims, self.lock = [], _thread.allocate_lock()
 
 
-_STACK = _Stack()
+_STACK = _ClaimStack()
 os.register_at_fork(after_in_child=_STACK.disown)
 
 
 class _Claim:
-    """Not a generator, whose claim would be released if it were garbage collected after a bare `__enter__`."""
+    """The context manager that `claim` returns.
+
+    This is a class instead of a `contextlib.contextmanager` generator, so that a program can call `__enter__` alone to
+    keep a claim until it exits. A generator would release the claim when it was garbage collected.
+    """
 
     def __init__(self, query: dict[str, Any], placement: dict[str, Any], wait_flags: list[str]) -> None:
         self._query, self._placement, self._wait_flags = query, placement, wait_flags
-        self._variables = _Variables()
-        self.tool = _Tool()
+        self._environment = _SavedEnvironment()
+        self.tool = _ClaimProcess()
         self.is_in_block = False
 
     def __enter__(self) -> Pick:
@@ -204,62 +233,65 @@ class _Claim:
         if self in _STACK.claims:
             _STACK.unwind()
         else:
-            self._variables.restore()  # In a forked child the claim is the parent's, but the variables are its own.
+            # In a forked child the claim belongs to the parent, so only the child's environment is restored.
+            self._environment.restore()
 
     def close(self) -> None:
         try:
-            self._variables.restore()
+            self._environment.restore()
         finally:
             self.tool.release()
 
     def _open(self) -> Pick:
-        placement, started = self._placement, self._started_list()
+        """Gets the claim from the tool, sets the environment variables, and returns the pick."""
+        placement, started = self._placement, self._started_runtime_list()
         if started is not None:
-            # The tool is a new process, so it needs masks that show it what the runtime shows this one.
+            # The tool is a new process, and the masks may have changed since the runtime started. Set masks under which
+            # the tool sees the same GPUs as the runtime in this process.
             selectors = placement["devices"]
-            named = range(len(started)) if selectors is None else started._named_by(os.fsencode(selectors))
-            placement = {**placement, "devices": [started[ordinal] for ordinal in named]}
-            self._variables.change(started.narrow(started))
+            ordinals = range(len(started)) if selectors is None else started._find_ordinals(os.fsencode(selectors))
+            placement = {**placement, "devices": [started[ordinal] for ordinal in ordinals]}
+            self._environment.apply(started.narrow(started))
 
-        reply = self.tool.ask(["--meet=never", *self._wait_flags, *_flags(self._query), *_flags(placement)])
+        reply = self.tool.start(["--meet=never", *self._wait_flags, *_to_flags(self._query), *_to_flags(placement)])
         if reply is None:
-            raise self._failure(placement, started)
-        self._variables.change(Change._from_json(reply))
+            raise self._error_from_tool(placement, started)
+        self._environment.apply(Change._from_json(reply))
 
-        pick = self._bound_pick()
-        late = [note for note in pick.notes if note.code == "runtime-started"]
-        pick.notes = (*map(Note._from_json, reply["notes"]), *late)
+        pick = self._claimed_pick()
+        started_notes = [note for note in pick.notes if note.code == "runtime-started"]
+        pick.notes = (*map(Note._from_json, reply["notes"]), *started_notes)
         if self._placement["share"] is not False:
-            pick.sharers = None  # Other programs come and go on a shared device.
+            pick.sharers = None  # Other programs may start or stop using a shared device at any time.
         return pick
 
-    def _started_list(self) -> List | None:
-        """The list of the runtime that the claim is for, if that runtime has started in this process."""
-        started = [vendor for vendor, (name, mask) in _RUNTIMES.items() if text("started_reader", mask) == name]
+    def _started_runtime_list(self) -> List | None:
+        """Returns the GPUs of the runtime that the claim is for, or None if it has not started in this process."""
+        started = [vendor for vendor, (name, mask) in _RUNTIMES.items() if get_string("started_reader", mask) == name]
         if not started or self._query["node"] is not None or not self._placement["devices_per_rank"]:
             return None
-        # Whatever `probe` is, a started runtime is asked in place: no file tells which masks it has read.
+        # Ignore the caller's `probe` and ask the started runtime, because no file records which masks it has read.
         gpus = visible(**dict(self._query, probe="auto"))
         if gpus and gpus[0].vendor not in started:
             return None
         if not gpus or gpus.certainty == "unknown":
-            gpus.pick()  # Raises the library's error for a list that nothing can be picked from.
+            gpus.pick()  # Always fails here, and raises the library's own error for such a list.
         if gpus.source != "runtime" or not all(gpu.key for gpu in gpus):
             raise Error(f"{gpus.runtime} has already started in this process, and its GPUs cannot be identified; "
                         "claim before any GPU library is used", "unknown-list")
         return gpus
 
-    def _bound_pick(self) -> Pick:
-        """The claimed devices, as this process's runtime numbers them now that the variables are set."""
-        # Another thread may have started the runtime during the wait.
-        gpus = self._started_list() or visible(**self._query)
+    def _claimed_pick(self) -> Pick:
+        """Returns the pick of the claimed devices, with the ordinals that they have now that the variables are set."""
+        # Check again, because another thread may have started the runtime while this one was waiting.
+        gpus = self._started_runtime_list() or visible(**self._query)
         options = {name: self._placement[name] for name in ("devices_per_rank", "local_rank", "local_size", "hbm")}
         keys = getenv("VISDEV_KEY")
         if keys is None:
-            # The devices have no keys, or none was asked for.
+            # The claimed devices have no keys, or the caller asked for no device.
             alone = {"local_rank": 0, "local_size": 1, "devices": getenv("VISDEV_ORDINAL")}
             return gpus.pick(**{**options, **alone}) if options["devices_per_rank"] else gpus.pick(**options)
-        # A pick keeps to VISDEV_KEY, VISDEV_CPUS and VISDEV_NUMA, as it does inside `visdev run`.
+        # As inside `visdev run`, the library's pick follows VISDEV_KEY, VISDEV_CPUS and VISDEV_NUMA.
         claimed = set(keys.split(","))
         pick = gpus.pick(**options) if claimed <= {gpu.key for gpu in gpus} else None
         if pick is None or {device.key for device in pick.devices} != claimed:
@@ -267,17 +299,17 @@ class _Claim:
                         "GPU library is used", "refused")
         return pick
 
-    def _failure(self, placement: dict[str, Any], started: List | None) -> Error:
-        """The error for a tool that has ended with no reply."""
-        status, said = self.tool.status, self.tool.output.decode(errors="replace").strip()
-        warnings, found, message = f"\n{said}".rpartition("\nvisdev: ")
+    def _error_from_tool(self, placement: dict[str, Any], started: List | None) -> Error:
+        """Returns the error to raise after the tool has exited without a reply."""
+        status, output = self.tool.status, self.tool.output.decode(errors="replace").strip()
+        warnings, found, message = f"\n{output}".rpartition("\nvisdev: ")
         if not found:
-            return Error(f"`visdev claim` ended with status {status}: {said or 'it gave no message'}",
+            return Error(f"`visdev claim` ended with status {status}: {output or 'it gave no message'}",
                          "argument" if status == 2 else "internal")
-        # The exit status does not tell the kinds of error apart, and is lost if SIGCHLD is ignored. A mistake in the
-        # request fails in the library too, with the same sentence.
+        # The exit status does not identify the kind of error, and is lost if SIGCHLD is ignored. An invalid request
+        # also fails in the library, with the same message, so repeat the request there to get the right kind.
         try:
-            (started or visible(**self._query)).pick(**_for_library(placement))
+            (started or visible(**self._query)).pick(**_library_options(placement))
         except Error as error:
             if str(error) == message:
                 return error
@@ -287,25 +319,27 @@ class _Claim:
         return WrongValue(message + warnings) if status == 2 else Error(message + warnings, "refused")
 
 
-class _Variables:
-    """Changes this process's environment, and puts it back."""
+class _SavedEnvironment:
+    """Changes this process's environment variables, and restores them later."""
 
     def __init__(self) -> None:
-        # Each variable's value in os.environ, and for C code. The two differ if C code has set the variable.
+        # For each variable, the original value in os.environ and the original value in the C environment. The two
+        # differ if C code has set the variable.
         self._saved: dict[str, tuple[str | None, str | None]] = {}
 
-    def change(self, change: Change) -> None:
+    def apply(self, change: Change) -> None:
         for name in (*change.set, *change.unset):
             self._saved.setdefault(name, (os.environ.get(name), getenv(name)))
-            self._put(name, change.set.get(name), change.set.get(name))
+            self._set(name, change.set.get(name), change.set.get(name))
 
     def restore(self) -> None:
         for name, values in self._saved.items():
-            self._put(name, *values)
+            self._set(name, *values)
         self._saved.clear()
 
     @staticmethod
-    def _put(name: str, in_python: str | None, in_c: str | None) -> None:
+    def _set(name: str, in_python: str | None, in_c: str | None) -> None:
+        """Sets a variable in os.environ and in the C environment separately. None unsets the variable."""
         if in_python is None:
             os.environ.pop(name, None)
         else:
@@ -316,26 +350,30 @@ class _Variables:
             os.putenv(name, in_c)
 
 
-class _Tool:
-    """A `visdev claim` process."""
+class _ClaimProcess:
+    """The `visdev claim` child process that makes and releases one claim."""
 
     def __init__(self) -> None:
         self._process: Popen[bytes] | None = None
-        # Both ends of the tool's input. With the reading end open here, a write cannot raise SIGPIPE.
+        # The read end and the write end of the pipe to the tool's standard input. This process keeps the read end open,
+        # so that a write cannot raise SIGPIPE after the tool has exited.
         self._input: tuple[int, ...] = ()
         self._has_claim = False
         self.output = b""
         self.status: int | None = None
 
-    def ask(self, flags: list[str]) -> dict[str, Any] | None:
-        """Starts the tool, and waits for its reply. None if it has ended instead, leaving `status` and `output`."""
+    def start(self, flags: list[str]) -> dict[str, Any] | None:
+        """Starts the tool, waits for its JSON reply, and returns the parsed reply.
+
+        Returns None if the tool exits without a reply. `status` and `output` then hold its exit status and messages.
+        """
         import json
         import subprocess
 
-        path = own_tool() or getenv("VISDEV_HELPER") or "visdev"
+        path = bundled_tool() or getenv("VISDEV_HELPER") or "visdev"
         try:
             self._input = os.pipe()
-            # In a session of its own, the tool outlives a Ctrl-C and can still release the claim.
+            # A new session keeps Ctrl-C from killing the tool, so that the tool can still release the claim.
             self._process = subprocess.Popen([path, "claim", *flags], bufsize=0, stdin=self._input[0],
                                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True)
         except OSError as error:
@@ -353,7 +391,7 @@ class _Tool:
         return None
 
     def release(self) -> None:
-        """Releases the claim or leaves the queue, and waits until that is done."""
+        """Tells the tool to release the claim or to leave the queue, and waits until the tool has exited."""
         import signal
         import warnings
 
@@ -362,7 +400,7 @@ class _Tool:
             if self._input:
                 os.write(self._input[1], b"\n")
             if process is not None:
-                process.send_signal(signal.SIGCONT)  # A stopped tool would never end.
+                process.send_signal(signal.SIGCONT)  # If the tool has been stopped, it would otherwise never exit.
                 process.wait()
         finally:
             self._close()
@@ -371,14 +409,15 @@ class _Tool:
                           "this process ends", RuntimeWarning, stacklevel=5)
 
     def disown(self) -> None:
+        """Closes a forked child's copies of the pipes, without releasing the claim."""
         if self._process is not None:
             self._process.returncode = 0  # Otherwise Popen warns that the tool is still running.
         self._close()
 
     def _close(self) -> None:
-        process, ends = self._process, self._input
+        process, descriptors = self._process, self._input
         self._process, self._input, self._has_claim = None, (), False
-        for end in ends:
-            os.close(end)
+        for descriptor in descriptors:
+            os.close(descriptor)
         if process is not None and process.stdout is not None:
             process.stdout.close()

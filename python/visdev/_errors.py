@@ -1,4 +1,8 @@
-"""Every failure is an `Error`, and also the built-in exception that Python would raise for it."""
+"""The exception classes.
+
+visdev's failures are instances of `Error`. Where Python has a built-in exception for the same kind of failure, a
+subclass inherits from both, so callers can catch either `visdev.Error` or, for example, `ValueError`.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,21 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """A failure, with a sentence that names its cause.
+    """A failure in visdev. `str(error)` describes the cause.
 
-    One for a wrong value is also a ValueError, one for a wrong type a TypeError, and one for a selector that names no
-    device or several a LookupError.
+    An error about a wrong value is also a ValueError, and an error about a wrong type is also a TypeError. An error
+    about a selector that matches no device, or several devices, is also a LookupError.
 
     Attributes:
-        kind: argument, input, unknown-list, not-found, ambiguous, refused, unsupported or internal
+        kind: one of these strings
+            "argument": an argument or option is invalid
+            "input": a directory, file or environment variable is missing, broken or beyond a limit
+            "unknown-list": the list is only a guess, because its certainty is "unknown"
+            "not-found": no visible device matches a selector
+            "ambiguous": several visible devices match a selector
+            "refused": this rank gets no device, because none is available or ranks would share one
+            "unsupported": the runtime, or this build of visdev, cannot do what was asked
+            "internal": a bug in visdev
     """
 
     def __init__(self, message: str, kind: ErrorKind = "argument") -> None:
@@ -23,17 +35,18 @@ class Error(Exception):
 
 
 class WrongValue(Error, ValueError):
-    pass
+    """An argument has an invalid value."""
 
 
 class WrongType(Error, TypeError):
-    pass
+    """An argument has the wrong type."""
 
 
 class NoSingleDevice(Error, LookupError):
-    pass
+    """A selector matches no visible device, or more than one."""
 
 
+# The exception class and `Error.kind` for each VISDEV_ERROR_ constant in visdev.h.
 _BY_STATUS: dict[int, tuple[type[Error], ErrorKind]] = {
     -2: (WrongValue, "argument"),
     -3: (Error, "input"),
@@ -46,10 +59,12 @@ _BY_STATUS: dict[int, tuple[type[Error], ErrorKind]] = {
 }
 
 
-def of_status(status: int, sentence: str) -> Error:
+def error_from_status(status: int, message: str) -> Error:
+    """Returns the exception for a C function's failure status."""
     exception, kind = _BY_STATUS[status]
-    return exception(sentence, kind)
+    return exception(message, kind)
 
 
-def wrong_type(name: str, wanted: str, value: object) -> Error:
-    return WrongType(f"{name} must be {wanted}, and not {type(value).__name__}")
+def wrong_type(name: str, expected: str, value: object) -> Error:
+    """Returns the exception for an argument `name` whose `value` is not `expected`, such as "a string"."""
+    return WrongType(f"{name} must be {expected}, and not {type(value).__name__}")

@@ -1,7 +1,12 @@
-"""Calls into the C library, whose functions are named here without their `visdev_`.
+"""Loads the C library with ctypes, and calls its functions.
 
-No module of this package imports `typing`, `dataclasses` or the like, since each takes about as long as Python does to
-start.
+The helpers here take the name of a C function without its "visdev_" prefix, followed by the function's arguments:
+
+    get_string("uuid", handle, 0)               # visdev_uuid(list, 0)
+    call_for_handle("open", "close", options)   # visdev_open(options, &list), and later visdev_close(list)
+
+The `get_` helpers are for getters, and return None for a missing value or a failure. The `call` helpers raise an
+`Error` on failure. include/visdev.h documents the C functions.
 """
 
 from __future__ import annotations
@@ -9,7 +14,7 @@ from __future__ import annotations
 import ctypes
 import os
 
-from ._errors import WrongValue, of_status
+from ._errors import WrongValue, error_from_status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,40 +23,46 @@ if TYPE_CHECKING:
 
     Item = TypeVar("Item")
 
-# A PyDLL keeps the interpreter's lock, so no other thread can change the environment or fork during a call.
+# Unlike CDLL, PyDLL holds the global interpreter lock during each call. No other Python thread can then change the
+# environment or fork while the library is running.
 _LIBRARY = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "_libvisdev.abi3.so"))
-_NONE = -1
+_NONE = -1  # VISDEV_NONE, which means "no value". Any lower status is a failure.
 
 
 class Handle:
-    """An object of the library's. `end` names the function that frees it, or else it lives as long as `owner`."""
+    """A pointer to an object in the C library, such as a list or a pick.
 
-    def __init__(self, address: int | None, end: str | None = None, owner: Handle | None = None) -> None:
+    If `destructor` names a C function, the handle calls that function when it is garbage collected. Otherwise the
+    object belongs to `owner`, and the handle keeps `owner` alive.
+    """
+
+    def __init__(self, address: int | None, destructor: str | None = None, owner: Handle | None = None) -> None:
+        # ctypes passes this attribute when the object is used as an argument.
         self._as_parameter_ = ctypes.c_void_p(address)
-        self._end = _VOID[end] if end else None
+        self._destructor = _VOID[destructor] if destructor else None
         self._owner = owner
 
     def __del__(self) -> None:
-        if self._end is not None:
-            self._end(self)
+        if self._destructor is not None:
+            self._destructor(self)
 
     def __deepcopy__(self, memo: object) -> Handle:
         return self
 
     def __reduce__(self) -> tuple[type[Handle], tuple[None]]:
-        # An address means nothing in another process.
+        # A pointer means nothing in another process, so it is pickled as NULL. See `reject_unpickled`.
         return Handle, (None,)
 
 
 class _Functions(dict[str, "Callable[..., Any]"]):
-    """The functions that have one type of result, by name. Each is looked up on its first use."""
+    """A cache of the C functions that share one return type. Each function is looked up by name on first use."""
 
-    def __init__(self, result: type | None, prefix: str = "visdev_") -> None:
-        self._result, self._prefix = result, prefix
+    def __init__(self, result_type: type | None, prefix: str = "visdev_") -> None:
+        self._result_type, self._prefix = result_type, prefix
 
     def __missing__(self, name: str) -> Callable[..., Any]:
         function = _LIBRARY[self._prefix + name]
-        function.restype = self._result
+        function.restype = self._result_type
         self[name] = function
         return function
 
@@ -63,69 +74,69 @@ _POINTER = _Functions(ctypes.c_void_p)
 _LIBC_STRING = _Functions(ctypes.c_char_p, prefix="")
 
 
-def number(name: str, *arguments: object) -> int | None:
-    """A fact that is a number, or None if there is none."""
-    found: int = _INT[name](*arguments)
-    return found if found > _NONE else None
+def get_int(name: str, *arguments: object) -> int | None:
+    """Calls a getter that returns an int. Returns None if the result is negative."""
+    result: int = _INT[name](*arguments)
+    return result if result > _NONE else None
 
 
-def text(name: str, *arguments: object) -> str | None:
-    """A fact that is a string, or None if there is none."""
-    found: bytes | None = _STRING[name](*arguments)
-    return found.decode(errors="replace") if found else None
+def get_string(name: str, *arguments: object) -> str | None:
+    """Calls a getter that returns a string. Returns None if the result is empty or NULL."""
+    result: bytes | None = _STRING[name](*arguments)
+    return result.decode(errors="replace") if result else None
 
 
-def word(name: str, *arguments: object) -> Any:
-    """As `text`, for a fact that is one of the few words of some type in `_words`."""
-    return text(name, *arguments)
+def get_literal(name: str, *arguments: object) -> Any:
+    """Works like `get_string`, but type checkers let the result be assigned to a Literal type from `_words`."""
+    return get_string(name, *arguments)
 
 
-def part_of(owner: Handle, name: str, *arguments: object) -> Handle | None:
-    """An object that `owner` owns, or None if there is none."""
-    found = _POINTER[name](owner, *arguments)
-    return Handle(found, owner=owner) if found else None
+def get_owned(owner: Handle, name: str, *arguments: object) -> Handle | None:
+    """Calls a getter that returns an object that belongs to `owner`. Returns None if the result is NULL."""
+    result = _POINTER[name](owner, *arguments)
+    return Handle(result, owner=owner) if result else None
 
 
-def require_alive(*arguments: object) -> None:
-    """Refuses an object that has been unpickled, and so has no counterpart in the library."""
+def reject_unpickled(*arguments: object) -> None:
+    """Raises an error if an argument is a NULL handle, which is what an unpickled list, pick or plan holds."""
     for argument in arguments:
         if isinstance(argument, Handle) and not argument._as_parameter_:
             raise WrongValue("this list, pick or plan was not made in this process, so it has only its facts; "
                              "call visdev.visible() here")
 
 
-def checked(name: str, *arguments: object) -> int:
-    """Calls a function that can fail."""
-    require_alive(*arguments)
+def call(name: str, *arguments: object) -> int:
+    """Calls a function that returns an int, and raises an `Error` if the result is a failure status."""
+    reject_unpickled(*arguments)
     status: int = _INT[name](*arguments)
     if status < _NONE:
-        raise of_status(status, text("last_error") or "")
+        raise error_from_status(status, get_string("last_error") or "")
     return status
 
 
-def checked_word(name: str, *arguments: object) -> Any:
-    """As `word`, for a function that returns NULL if an argument is wrong."""
-    require_alive(*arguments)
-    found = _STRING[name](*arguments)
-    if not isinstance(found, bytes):
-        raise WrongValue(text("last_error") or "")
-    return found.decode() or None
+def call_for_literal(name: str, *arguments: object) -> Any:
+    """Works like `get_literal`, but raises an error if the function returns NULL, which means an invalid argument."""
+    reject_unpickled(*arguments)
+    result = _STRING[name](*arguments)
+    if not isinstance(result, bytes):
+        raise WrongValue(get_string("last_error") or "")
+    return result.decode() or None
 
 
-def written(name: str, *arguments: object) -> str:
-    """The text of a function that works as snprintf does."""
-    # Making an offer reads files, so a text is made again only if it does not fit.
+def call_for_text(name: str, *arguments: object) -> str:
+    """Calls a function that writes to a buffer as snprintf does, and returns the whole text."""
+    # Start with a large buffer instead of asking for the length first, because each call of visdev_offer reads files.
     buffer = ctypes.create_string_buffer(4096)
-    while (length := checked(name, *arguments, buffer, ctypes.c_size_t(len(buffer)))) >= len(buffer):
+    while (length := call(name, *arguments, buffer, ctypes.c_size_t(len(buffer)))) >= len(buffer):
         buffer = ctypes.create_string_buffer(length + 1)
     return buffer.value.decode()
 
 
-def made(name: str, end: str, *arguments: object) -> Handle:
-    """The object that a function stores through its last argument."""
+def call_for_handle(name: str, destructor: str, *arguments: object) -> Handle:
+    """Calls a function that returns a new object through its last argument. The function `destructor` frees it."""
     out = ctypes.c_void_p()
-    checked(name, *arguments, ctypes.byref(out))
-    return Handle(out.value, end)
+    call(name, *arguments, ctypes.byref(out))
+    return Handle(out.value, destructor)
 
 
 def new_options() -> Handle:
@@ -133,13 +144,16 @@ def new_options() -> Handle:
 
 
 def getenv(name: str) -> str | None:
-    """As a runtime will read it. `os.environ` writes through to that, but misses what MPI or other C code has set."""
-    found = _LIBC_STRING["getenv"](os.fsencode(name))
-    return os.fsdecode(found) if isinstance(found, bytes) else None
+    """Returns an environment variable as C code, such as a GPU runtime, will read it.
+
+    Changes to `os.environ` reach the C environment, but `os.environ` does not show what MPI or other C code has set.
+    """
+    result = _LIBC_STRING["getenv"](os.fsencode(name))
+    return os.fsdecode(result) if isinstance(result, bytes) else None
 
 
-def sequence(get: Callable[[int], Item | None]) -> tuple[Item, ...]:
-    """What `get` gives for 0, 1 and so on, until it gives None."""
+def collect(get: Callable[[int], Item | None]) -> tuple[Item, ...]:
+    """Returns `get(0)`, `get(1)` and so on, up to the first None."""
     items: list[Item] = []
     while (item := get(len(items))) is not None:
         items.append(item)

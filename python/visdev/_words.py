@@ -1,4 +1,7 @@
-"""The words that options take and results give. Only type checkers import this."""
+"""The Literal types that list the valid strings for options and results.
+
+The other modules import this one only for type checkers, because importing `typing` is slow.
+"""
 
 from typing import Literal
 
