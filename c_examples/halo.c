@@ -1,16 +1,17 @@
-/* The start-up of a halo exchange. Each rank gets a GPU, finds those of its two neighbours in a ring, and prints the key
- * under which the job would look up its tuning results.
+/* Shows how a program that exchanges halos would set up its GPUs.
+ *
+ * Each rank gets a GPU and finds the GPUs of its two neighbours in a ring. Rank 0 also prints the key under which the
+ * job would look up its tuning results. The program works with no mask, with a different mask for each rank, and under
+ * `visdev run`.
  *
  *     mpicc halo.c $(pkg-config --cflags --libs visdev) -o halo
  *     mpirun -n 4 ./halo
- *
- * It works with no mask, with a mask for each rank, and under `visdev run`.
  */
 #include <stdio.h>
 
 #include <visdev_mpi.h>
 
-/* Says how this rank reaches a neighbour. A real program would choose its transfer method here. */
+/* Describes how this rank reaches a neighbour. A real program would choose its transfer method here. */
 static void describe(const visdev_plan *plan, const visdev_pick *own, int neighbour, char *text, size_t size) {
     const visdev_pick *pick = visdev_plan_find(plan, neighbour);
     if (!pick) {
@@ -19,9 +20,10 @@ static void describe(const visdev_plan *plan, const visdev_pick *own, int neighb
     }
     const char *link = visdev_plan_link(plan, visdev_pick_local_rank(own), visdev_pick_local_rank(pick));
 
-    /* This is the neighbour's GPU in this process's own numbering, which cudaDeviceEnablePeerAccess takes.
-     * Never use the ordinal that the neighbour itself has: under a mask for each rank, every rank has ordinal 0.
-     * Masks can be one-sided, so a method that needs both ranks to see both GPUs must ask the neighbour too. */
+    /* This ordinal is the number of the neighbour's GPU in this process, which cudaDeviceEnablePeerAccess needs. Never
+     * use the ordinal that the neighbour has in its own process: if each rank has its own mask, every rank has ordinal
+     * 0. One rank may also see the other's GPU but not the reverse, so a transfer method that needs both ranks to see
+     * both GPUs must ask the neighbour too. */
     int ordinal = visdev_pick_ordinal(pick);
     if (ordinal == VISDEV_NONE) {
         snprintf(text, size, "rank %d gpu %s hidden link %s", neighbour, visdev_pick_pci(pick, 0), link);
@@ -36,7 +38,7 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
 
-    /* If the list does not open, it is NULL, and the next call fails on every rank with the cause. */
+    /* If visdev_open fails, `gpus` is NULL, and visdev_mpi_plan_open then reports the error on every rank. */
     visdev_list *gpus;
     visdev_open(NULL, &gpus);
 
@@ -48,7 +50,7 @@ int main(int argc, char **argv) {
     if (failed) {
         if (rank == 0) fprintf(stderr, "halo: %s\n", visdev_last_error());
     } else {
-        /* A real program now calls cudaSetDevice or hipSetDevice with this pick's ordinal. */
+        /* A real program would now pass this pick's ordinal to cudaSetDevice or hipSetDevice. */
         const visdev_pick *own = visdev_plan_find(plan, rank);
         char left[128], right[128];
         describe(plan, own, (rank + size - 1) % size, left, sizeof left);

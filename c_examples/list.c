@@ -1,4 +1,4 @@
-/* Prints the GPUs that this process will see, and what visdev has to say about its masks.
+/* Prints the GPUs that this process will see, and any warnings about masks such as CUDA_VISIBLE_DEVICES.
  *
  *     cc list.c $(pkg-config --cflags --libs visdev) -o list
  */
@@ -19,7 +19,7 @@ int main(void) {
             fprintf(stderr, "%s: %s\n", visdev_note_code(note), visdev_note_message(note));
     }
 
-    /* An unknown list is only a guess. */
+    /* A list whose certainty is VISDEV_UNKNOWN is only a guess, so do not print it. */
     int known = visdev_certainty(gpus) != VISDEV_UNKNOWN;
     for (int i = 0; known && i < visdev_count(gpus); i++)
         printf("%d index=%d %s %s %s\n", i, visdev_index(gpus, i), visdev_key(gpus, i), visdev_uuid(gpus, i),

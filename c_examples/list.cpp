@@ -10,7 +10,7 @@ int main() try {
     for (const auto &note : gpus.notes()) {
         if (note.severity() != visdev::Severity::info) std::cerr << note.code() << ": " << note.message() << '\n';
     }
-    // This throws if the list is only a guess.
+    // This throws if the list's certainty is unknown, which means that the list is only a guess.
     const auto topology = gpus.topology_string({1, 1, 2, 2});
     for (const auto &gpu : gpus) std::cout << gpu.uuid().value_or("") << '\n';
     std::cout << topology << '\n';

@@ -7,12 +7,12 @@ program list
     implicit none
     type(visdev_list) :: gpus
     type(visdev_device) :: gpu
-    character(512) :: why
+    character(512) :: message
     integer :: ordinal, status
 
-    call gpus%open(stat=status, errmsg=why)
+    call gpus%open(stat=status, errmsg=message)
     if (status /= VISDEV_OK) then
-        write (error_unit, '(2a)') 'visdev: ', trim(why)
+        write (error_unit, '(2a)') 'visdev: ', trim(message)
         stop 2
     end if
     if (gpus%certainty() == VISDEV_UNKNOWN) then

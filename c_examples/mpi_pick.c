@@ -1,4 +1,4 @@
-/* Gives every rank a GPU and a NIC, and the whole job one topology string.
+/* Chooses a GPU and a NIC for every rank, and builds one topology string for the whole job.
  *
  *     mpicc mpi_pick.c $(pkg-config --cflags --libs visdev) -o mpi_pick
  *     mpirun -n 4 ./mpi_pick [OPTION VALUE]...        for instance: policy closest
@@ -21,7 +21,7 @@ int main(int argc, char **argv) {
     if (status == VISDEV_OK) status = visdev_open(options, &gpus);
     if (status != VISDEV_OK) fprintf(stderr, "rank %d: %s\n", rank, visdev_last_error());
 
-    /* A rank with no list still takes part, so that all fail together. */
+    /* A rank whose list is NULL must still make the collective calls, so that all ranks fail together. */
     visdev_pick *pick;
     char topology[128];
     const int grid[4] = {1, 1, 1, size};
@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
     if (failed) {
         fprintf(stderr, "rank %d: %s\n", rank, visdev_last_error());
     } else {
-        /* A real program now calls cudaSetDevice(ordinal) or hipSetDevice(ordinal). */
+        /* A real program would now call cudaSetDevice(ordinal) or hipSetDevice(ordinal). */
         int ordinal = visdev_pick_ordinal(pick);
         const char *nic = visdev_nic(gpus, ordinal);
         printf("rank %d local %d ordinal %d index %d nic %s %s\n", rank, visdev_pick_local_rank(pick), ordinal,

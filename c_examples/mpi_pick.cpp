@@ -1,4 +1,4 @@
-// Gives every rank a GPU of its own, or fails on them all.
+// Gives every rank a GPU of its own, and prints its local rank and ordinal. A failure on any rank fails all ranks.
 //
 //     mpicxx -std=c++17 mpi_pick.cpp $(pkg-config --cflags --libs visdev) -o mpi_pick
 #include <cstdio>
@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
     if (error) {
         std::fprintf(stderr, "visdev: %s\n", error.what());
     } else {
-        // A real program now calls cudaSetDevice or hipSetDevice with this ordinal.
+        // A real program would now call cudaSetDevice or hipSetDevice with this ordinal.
         std::printf("%d %d\n", pick.local_rank(), pick.device().ordinal());
     }
     MPI_Finalize();

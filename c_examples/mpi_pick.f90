@@ -11,20 +11,20 @@ program mpi_pick
 
     type(visdev_list) :: gpus
     type(visdev_pick) :: pick
-    character(1024) :: why
+    character(1024) :: message
     integer :: rank, status
 
     call MPI_Init()
     call MPI_Comm_rank(MPI_COMM_WORLD, rank)
 
-    ! If the list does not open, the next call fails on every rank with the cause.
+    ! If this fails, visdev_mpi_pick reports the error on every rank. Passing `stat` keeps this rank from stopping.
     call gpus%open(stat=status)
-    pick = visdev_mpi_pick(MPI_COMM_WORLD, gpus, stat=status, errmsg=why)
+    pick = visdev_mpi_pick(MPI_COMM_WORLD, gpus, stat=status, errmsg=message)
     if (status == VISDEV_OK) then
-        ! A real program now calls cudaSetDevice(pick%ordinal) or acc_set_device_num.
+        ! A real program would now pass pick%ordinal to cudaSetDevice or acc_set_device_num.
         print '(a)', pick%uuid
     else if (rank == 0) then
-        write (error_unit, '(2a)') 'visdev: ', trim(why)
+        write (error_unit, '(2a)') 'visdev: ', trim(message)
     end if
 
     call gpus%close()

@@ -1,4 +1,5 @@
-// Builds the topology string of a tuning key, as a lattice code's communicator does at start-up.
+// Builds the topology string for the key of a tuning cache, as a lattice QCD code such as QUDA does at start-up.
+// This example is C++11, and uses the C interface directly.
 //
 //     c++ topology.cpp $(pkg-config --cflags --libs visdev) -o topology
 #include <array>
@@ -17,7 +18,7 @@ public:
 
         const int dimensions = static_cast<int>(grid.size());
         check(visdev_topology_string(gpus.get(), grid.data(), dimensions, topology_, sizeof topology_));
-        // Caches that QUDA has already written need its own spelling.
+        // A cache that QUDA has already written can be found only with QUDA's own form of the string.
         check(visdev_quda_topology_string(gpus.get(), grid.data(), dimensions, quda_topology_, sizeof quda_topology_));
     }
 

@@ -1,5 +1,11 @@
-! visdev for Fortran 2008: the GPUs that this process will see. Compile this file with your own, and link -lvisdev.
+! visdev for Fortran 2008: finds out which GPUs this process will see, and chooses a GPU for each MPI rank.
 ! SPDX-License-Identifier: MIT OR Apache-2.0
+!
+! This module wraps the C interface in visdev.h, which lists the options and defines the terms mask, ordinal, index and
+! part. Compile this file with your program, and link with -lvisdev. MPI programs also need visdev_mpi.f90.
+!
+!     type(visdev_list) :: gpus
+!     type(visdev_device) :: gpu
 !
 !     call gpus%open()
 !     do ordinal = 0, gpus%count() - 1
@@ -8,12 +14,18 @@
 !     end do
 !     call gpus%close()
 !
-! - As with `allocate`, a failure sets `stat` and `errmsg`. With no `stat`, it prints why and stops the program.
-! - Devices, notes and picks are plain values. A fact that is absent is "" or VISDEV_NONE.
-! - Lists and plans must be closed. A copy refers to the same list or plan, and fails once that has been closed.
-! - No thread may use a list or a plan while another thread opens a list or makes a plan.
-! - Options are "key=value", with the keys of visdev_options_set() in visdev.h. Trailing spaces do not count.
-! - Names that end with an underscore are for visdev_mpi.f90, and not for callers.
+! - Errors work as they do for `allocate`. A failure sets the optional arguments `stat` and `errmsg`. If `stat` is
+!   absent, a failure prints its message and stops the program.
+! - Devices, notes and picks are plain values. A component that is unknown or does not apply is "" or VISDEV_NONE.
+! - Lists and plans must be closed. A copy refers to the same list or plan as the original, so closing either one
+!   closes both.
+! - No thread may use a list or a plan while another thread is opening a list or creating a plan.
+! - Options are strings of the form "key=value", such as options=['policy=closest']. visdev_options_set() in visdev.h
+!   lists the keys. Trailing spaces are ignored.
+! - Names that end with an underscore are internal. They are public only so that visdev_mpi.f90 can use them.
+!
+! This file has four parts: the public types, the C interfaces, the types' procedures, and private helpers. A procedure
+! such as gpus%pick() is documented where it is defined, under a name such as list_pick.
 module visdev
     use, intrinsic :: iso_c_binding
     use, intrinsic :: iso_fortran_env, only: error_unit
@@ -21,7 +33,7 @@ module visdev
     private
     public :: visdev_report_
 
-    ! visdev.h describes these.
+    ! visdev.h describes these constants.
     integer, parameter, public :: VISDEV_OK = 0
     integer, parameter, public :: VISDEV_NONE = -1
     integer, parameter, public :: VISDEV_ERROR_ARGUMENT = -2
@@ -39,40 +51,56 @@ module visdev
     integer, parameter, public :: VISDEV_SEVERITY_WARNING = 1
     integer, parameter, public :: VISDEV_SEVERITY_ERROR = 2
 
-    ! A GPU, or a part of one. The ordinal counts from 0, and is the number that the runtime's API takes.
+    ! A GPU, or a part of a GPU.
     type, public :: visdev_device
-        integer :: ordinal = VISDEV_NONE, index = VISDEV_NONE, part = VISDEV_NONE, numa = VISDEV_NONE
-        character(:), allocatable :: key, pci, uuid, vendor, name, cpus
-        ! The file that a container needs for it, and the number that nvidia-smi gives its card here.
+        ! The device number to pass to the runtime's API. Ordinals start at 0.
+        integer :: ordinal = VISDEV_NONE
+        ! The card's position among its vendor's cards, by PCI address. No mask or cgroup changes the index.
+        integer :: index = VISDEV_NONE
+        ! The number of the Intel tile, AMD partition or MIG GPU instance. VISDEV_NONE for a whole card.
+        integer :: part = VISDEV_NONE
+        integer :: numa = VISDEV_NONE
+        ! A string that identifies the device on its node, such as "0000:18:00.0/1".
+        character(:), allocatable :: key
+        character(:), allocatable :: pci, uuid, vendor, name
+        ! The CPUs near the device, such as "16-31,80-95".
+        character(:), allocatable :: cpus
+        ! The device file that a container needs, such as "/dev/nvidia2".
         character(:), allocatable :: device_node
+        ! The card's number in nvidia-smi, which counts only the GPUs that this process may use.
         integer :: nvml_index = VISDEV_NONE
-        ! It is the graphics of a desktop or laptop processor.
+        ! Whether this is the integrated GPU of a desktop or laptop processor.
         logical :: integrated = .false.
     end type
 
-    ! A mistake in a mask, an assumption, or a fact worth knowing.
+    ! A message about a result: a mistake in a mask, an assumption that visdev made, or other useful information.
     type, public :: visdev_note
         integer :: severity = VISDEV_SEVERITY_INFO
+        ! The kind of note, such as "double-filter"; the text for people; and the environment variable that it is about.
         character(:), allocatable :: code, message, variable
     end type
 
-    ! A rank's devices and CPUs.
+    ! The devices and CPUs that were chosen for one rank.
     type, public :: visdev_pick
-        ! `ordinal` is the first of `ordinals`. For another rank's pick in a plan, these are the devices' ordinals in
-        ! the caller's list, and a device that the caller cannot see has VISDEV_NONE.
-        integer :: ordinal = VISDEV_NONE, local_rank = VISDEV_NONE, local_size = VISDEV_NONE
+        ! The device number to pass to the runtime's API. This is the first element of `ordinals`.
+        integer :: ordinal = VISDEV_NONE
+        ! The rank's number on its node, and the number of ranks on the node.
+        integer :: local_rank = VISDEV_NONE, local_size = VISDEV_NONE
+        ! The ordinals of all the rank's devices. For another rank's pick in a plan, these are ordinals in the caller's
+        ! list, and a device that the caller cannot see has VISDEV_NONE.
         integer, allocatable :: ordinals(:)
+        ! The rank's share of the CPUs near its devices, such as "48-55,112-119".
         character(:), allocatable :: cpus
         type(visdev_note), allocatable :: notes(:)
-        ! The identity of the first device, as in visdev_device, whether or not the caller can see that device.
+        ! These five components identify the first device, as in visdev_device, even if the caller cannot see it.
         integer :: index = VISDEV_NONE, part = VISDEV_NONE
         character(:), allocatable :: key, pci, uuid
-        ! How many of the node's ranks use the first device, counting this rank. VISDEV_NONE if the rank has no device,
-        ! or if it picked alone and cannot tell what the other ranks take.
+        ! How many ranks on the node use the first device, including this rank. VISDEV_NONE if the rank has no device,
+        ! or if it picked alone and cannot know what the other ranks chose.
         integer :: sharers = VISDEV_NONE
     end type
 
-    ! The picks of all the ranks of a node, from gpus%plan() or visdev_mpi_plan(). A plan that is not open has no ranks.
+    ! The picks of all the ranks on one node, from gpus%plan() or visdev_mpi_plan(). A plan that is not open is empty.
     type, public :: visdev_plan
         integer, private :: slot = 0
     contains
@@ -85,7 +113,7 @@ module visdev
         procedure :: notes => plan_notes
     end type
 
-    ! The devices that one runtime will show. One that is not open is empty and unknown.
+    ! The devices that one runtime will show. A list that is not open is empty, and its certainty is VISDEV_UNKNOWN.
     type, public :: visdev_list
         integer, private :: slot = 0
     contains
@@ -105,23 +133,25 @@ module visdev
         procedure :: node_topology_string => list_node_topology_string
     end type
 
-    ! Every topology string fits in this, with its NUL.
-    integer(c_size_t), parameter :: LONGEST_STRING = 256
+    ! A buffer of this size holds any topology string and its terminating NUL.
+    integer(c_size_t), parameter :: STRING_CAPACITY = 256
 
-    ! The kinds of C object that have notes.
-    integer, parameter :: OF_LIST = 1, OF_PICK = 2, OF_PLAN = 3
+    ! The kinds of C object that read_notes can read notes from.
+    integer, parameter :: OWNER_LIST = 1, OWNER_PICK = 2, OWNER_PLAN = 3
 
-    ! Fortran copies objects freely, so a list or a plan holds the number of a slot in this table, and not a pointer.
-    ! Closing empties the slot for all the copies, and no slot is used twice.
+    ! Fortran copies objects on assignment, so a C pointer inside a list or plan would dangle once a copy was closed. A
+    ! list or plan therefore holds a position in `table`, called its slot, and the table holds the pointer. Closing
+    ! clears the slot for all the copies. Slots are never reused, and slot 0 means "never opened".
     type :: table_slot
         type(c_ptr) :: handle = c_null_ptr
-        ! If the list or plan failed to open, the cause. Later calls on the list or plan repeat it.
+        ! The error message, if the list or plan failed to open. Later calls on the list or plan repeat the message.
         character(:), allocatable :: failure
     end type
     type(table_slot), allocatable, save :: table(:)
     integer, save :: slots_used = 0
 
-    ! Each is written out, since gfortran 12 loses VALUE in a procedure that takes its interface from another.
+    ! The C functions of visdev.h, with the prefix c_ in place of visdev_. Each interface is written out in full,
+    ! because gfortran 12 drops the VALUE attribute from a procedure that takes its interface from another.
     interface
         type(c_ptr) function c_last_error() bind(c, name="visdev_last_error")
             import
@@ -172,10 +202,10 @@ module visdev
             import
             type(c_ptr), value :: pick
         end subroutine
-        integer(c_int) function c_set_error(status, sentence) bind(c, name="visdev_set_error")
+        integer(c_int) function c_set_error(status, message) bind(c, name="visdev_set_error")
             import
             integer(c_int), value :: status
-            character(kind=c_char), intent(in) :: sentence(*)
+            character(kind=c_char), intent(in) :: message(*)
         end function
         integer(c_int) function c_count(list) bind(c, name="visdev_count")
             import
@@ -406,31 +436,33 @@ module visdev
 
 contains
 
-    ! Makes the list, after closing any that this one held. `env` asks "what if": its entries of the form "NAME=value"
-    ! stand in place of the process's own. A node with no GPU, or a malformed mask, is no failure.
+    ! Finds the visible GPUs. If the list is already open, it is closed first.
+    !
+    ! `env` holds "NAME=value" strings to use instead of the process's own environment. A node with no GPU, or a
+    ! malformed mask, is not a failure: check certainty() and notes().
     subroutine list_open(list, options, env, stat, errmsg)
         class(visdev_list), intent(inout) :: list
         character(*), intent(in), optional :: options(:), env(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(c_ptr) :: given, opened
+        type(c_ptr) :: c_options, opened
         integer :: status
 
         call list%close()
         opened = c_null_ptr
-        call convert(options, given, status)
-        if (status == VISDEV_OK .and. present(env)) status = set_env(given, env)
-        if (status == VISDEV_OK) status = c_open(given, opened)
-        call c_options_free(given)
+        call to_c_options(options, c_options, status)
+        if (status == VISDEV_OK .and. present(env)) status = set_env(c_options, env)
+        if (status == VISDEV_OK) status = c_open(c_options, opened)
+        call c_options_free(c_options)
         call report(status, stat, errmsg)
-        call fill_new_slot(opened, list%slot)
+        call store_in_new_slot(opened, list%slot)
     end subroutine
 
     subroutine list_close(list)
         class(visdev_list), intent(inout) :: list
 
         call c_close(handle(list%slot))
-        call empty_slot(list%slot)
+        call clear_slot(list%slot)
     end subroutine
 
     integer function list_count(list)
@@ -439,7 +471,7 @@ contains
         list_count = max(0, int(c_count(handle(list%slot))))
     end function
 
-    ! VISDEV_EXACT, VISDEV_ASSUMED or VISDEV_UNKNOWN.
+    ! Returns VISDEV_EXACT, VISDEV_ASSUMED or VISDEV_UNKNOWN.
     integer function list_certainty(list)
         class(visdev_list), intent(in) :: list
 
@@ -447,25 +479,26 @@ contains
         if (list_certainty < 0) list_certainty = VISDEV_UNKNOWN
     end function
 
-    ! The most severe come first.
+    ! Returns mistakes in the masks, assumptions and other information, with the most severe first.
     function list_notes(list) result(notes)
         class(visdev_list), intent(in) :: list
         type(visdev_note), allocatable :: notes(:)
 
-        call read_notes(handle(list%slot), OF_LIST, notes)
+        call read_notes(handle(list%slot), OWNER_LIST, notes)
     end function
 
+    ! Returns the device with this ordinal, from 0 to count() - 1.
     type(visdev_device) function list_device(list, ordinal, stat, errmsg) result(device)
         class(visdev_list), intent(in) :: list
         integer, intent(in) :: ordinal
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        call report_on('list', list%slot, int(c_index(handle(list%slot), int(ordinal, c_int))), stat, errmsg)
+        call report_for('list', list%slot, int(c_index(handle(list%slot), int(ordinal, c_int))), stat, errmsg)
         call read_device(handle(list%slot), int(ordinal, c_int), device)
     end function
 
-    ! The one device that `selector` names, as for visdev_find().
+    ! Returns the device that `selector` matches, and fails unless exactly one does. visdev_find() lists the selectors.
     type(visdev_device) function list_find(list, selector, stat, errmsg) result(device)
         class(visdev_list), intent(in) :: list
         character(*), intent(in) :: selector
@@ -474,105 +507,109 @@ contains
         integer(c_int) :: ordinal
 
         ordinal = c_find(handle(list%slot), c_string(selector))
-        call report_on('list', list%slot, int(ordinal), stat, errmsg)
+        call report_for('list', list%slot, int(ordinal), stat, errmsg)
         call read_device(handle(list%slot), ordinal, device)
     end function
 
-    ! The process grid and the order of the devices, as in ",topo=1x1x2x2,order=3:1:0.1".
+    ! Returns a key for a tuning cache that describes the process grid and the order of the devices, such as
+    ! ",topo=1x1x2x2,order=3:1:0.1".
     function list_topology_string(list, grid, stat, errmsg) result(string)
         class(visdev_list), intent(in) :: list
         integer, intent(in) :: grid(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
-        character(LONGEST_STRING, c_char) :: buffer
+        character(STRING_CAPACITY, c_char) :: buffer
         integer :: length
 
         length = c_topology_string(handle(list%slot), int(grid, c_int), size(grid, kind=c_int), &
-                                   buffer, LONGEST_STRING)
-        call report_on('list', list%slot, length, stat, errmsg)
+                                   buffer, STRING_CAPACITY)
+        call report_for('list', list%slot, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
-    ! QUDA's own string, byte for byte, as in ",topo=1122,order=102".
+    ! Returns exactly the topology string that QUDA would build, such as ",topo=1122,order=102".
     function list_quda_topology_string(list, grid, stat, errmsg) result(string)
         class(visdev_list), intent(in) :: list
         integer, intent(in) :: grid(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
-        character(LONGEST_STRING, c_char) :: buffer
+        character(STRING_CAPACITY, c_char) :: buffer
         integer :: length
 
         length = c_quda_topology_string(handle(list%slot), int(grid, c_int), size(grid, kind=c_int), &
-                                        buffer, LONGEST_STRING)
-        call report_on('list', list%slot, length, stat, errmsg)
+                                        buffer, STRING_CAPACITY)
+        call report_for('list', list%slot, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
-    ! Chooses this rank's devices.
+    ! Chooses this rank's devices, using the local rank from the launcher's variables. MPI programs should call
+    ! visdev_mpi_pick() or visdev_mpi_plan() instead, which also compare the ranks' masks and CPUs.
     type(visdev_pick) function list_pick(list, options, stat, errmsg) result(pick)
         class(visdev_list), intent(in) :: list
         character(*), intent(in), optional :: options(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(c_ptr) :: given, picked
+        type(c_ptr) :: c_options, picked
         integer :: status
 
         picked = c_null_ptr
-        call convert(options, given, status)
-        if (status == VISDEV_OK) status = c_pick_open(handle(list%slot), given, picked)
-        call c_options_free(given)
-        call report_on('list', list%slot, status, stat, errmsg)
+        call to_c_options(options, c_options, status)
+        if (status == VISDEV_OK) status = c_pick_open(handle(list%slot), c_options, picked)
+        call c_options_free(c_options)
+        call report_for('list', list%slot, status, stat, errmsg)
         call read_pick(picked, pick)
         call c_pick_close(picked)
     end function
 
-    ! Makes the picks of a node's `ranks` ranks. With the option "offers" these are the real ranks, which is how
-    ! visdev_mpi_plan() works. Otherwise the plan is a preview of what each rank would get if all saw this list.
-    ! The plan stays valid after the list is closed, and must itself be closed.
+    ! Returns the picks of `ranks` ranks on one node. With the option "offers", which visdev_mpi_plan() sets, the plan
+    ! is for the real ranks. Otherwise the plan is a preview of what each rank would get if they all saw this list. The
+    ! plan stays valid after the list is closed, and must be closed separately.
     type(visdev_plan) function list_plan(list, ranks, options, stat, errmsg) result(plan)
         class(visdev_list), intent(in) :: list
         integer, intent(in) :: ranks
         character(*), intent(in), optional :: options(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(c_ptr) :: given, opened
+        type(c_ptr) :: c_options, opened
         integer :: status
 
         opened = c_null_ptr
-        call convert(options, given, status)
-        if (status == VISDEV_OK) status = c_plan_open(handle(list%slot), given, int(ranks, c_int), opened)
-        call c_options_free(given)
-        call report_on('list', list%slot, status, stat, errmsg)
-        call fill_new_slot(opened, plan%slot)
+        call to_c_options(options, c_options, status)
+        if (status == VISDEV_OK) status = c_plan_open(handle(list%slot), c_options, int(ranks, c_int), opened)
+        call c_options_free(c_options)
+        call report_for('list', list%slot, status, stat, errmsg)
+        call store_in_new_slot(opened, plan%slot)
     end function
 
-    ! One line that tells the other local ranks what this one can take, for the option "offers". visdev_mpi.f90 uses it.
+    ! Returns one line of text that describes this rank's devices and CPUs to the other ranks on its node.
+    ! visdev_mpi.f90 gathers these lines into the option "offers".
     function list_offer(list, options, stat, errmsg) result(offer)
         class(visdev_list), intent(in) :: list
         character(*), intent(in), optional :: options(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: offer
-        type(c_ptr) :: given
+        type(c_ptr) :: c_options
         integer :: status, length
 
-        call convert(options, given, status)
-        ! Making an offer reads files, so the offer is made again only if it does not fit.
+        call to_c_options(options, c_options, status)
+        ! Start with a large buffer instead of asking for the length first, because each c_offer() reads files.
         length = merge(4096, status, status == VISDEV_OK)
         offer = ''
         do while (length >= len(offer))
             offer = repeat(' ', length + 1)
-            length = c_offer(handle(list%slot), given, offer, len(offer, c_size_t))
+            length = c_offer(handle(list%slot), c_options, offer, len(offer, c_size_t))
         end do
-        call c_options_free(given)
-        call report_on('list', list%slot, length, stat, errmsg)
+        call c_options_free(c_options)
+        call report_for('list', list%slot, length, stat, errmsg)
         offer = offer(:max(0, length))
     end function
 
-    ! This rank's part of node_topology_string(), as in "3:1": the devices that `visdev run` gave the rank, or else its
-    ! whole list. A list that is not open, or whose certainty is VISDEV_UNKNOWN, gives "".
+    ! Returns this rank's contribution to node_topology_string(), such as "3:1". This lists the devices that `visdev
+    ! run` gave the rank, or otherwise its whole list. Returns "" if the list is not open, or if its certainty is
+    ! VISDEV_UNKNOWN.
     function list_rank_order(list) result(order)
         class(visdev_list), intent(in) :: list
         character(:), allocatable :: order
@@ -585,8 +622,8 @@ contains
         order = order(:max(0, length))
     end function
 
-    ! The topology string of a node whose ranks have no plan. `orders` has each local rank's rank_order(), separated by
-    ! line ends. visdev_mpi_topology_string() gathers the orders and calls this function.
+    ! Returns the topology string of a node whose ranks have no plan. `orders` holds each local rank's rank_order(),
+    ! separated by newlines. visdev_mpi_topology_string() gathers the orders and calls this function.
     function list_node_topology_string(list, orders, grid, stat, errmsg) result(string)
         class(visdev_list), intent(in) :: list
         character(*), intent(in) :: orders
@@ -594,12 +631,12 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
-        character(LONGEST_STRING, c_char) :: buffer
+        character(STRING_CAPACITY, c_char) :: buffer
         integer :: length
 
         length = c_node_topology_string(handle(list%slot), c_string(orders), int(grid, c_int), size(grid, kind=c_int), &
-                                        buffer, LONGEST_STRING)
-        call report_on('list', list%slot, length, stat, errmsg)
+                                        buffer, STRING_CAPACITY)
+        call report_for('list', list%slot, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
@@ -607,17 +644,17 @@ contains
         class(visdev_plan), intent(inout) :: plan
 
         call c_plan_close(handle(plan%slot))
-        call empty_slot(plan%slot)
+        call clear_slot(plan%slot)
     end subroutine
 
-    ! The number of ranks in the plan.
+    ! Returns the number of ranks in the plan.
     integer function plan_count(plan)
         class(visdev_plan), intent(in) :: plan
 
         plan_count = max(0, int(c_plan_count(handle(plan%slot))))
     end function
 
-    ! The pick of a rank, by its number on the node, which counts from 0.
+    ! Returns the pick of a rank, given its number on the node. Local ranks start at 0.
     type(visdev_pick) function plan_pick(plan, local_rank, stat, errmsg) result(pick)
         class(visdev_plan), intent(in) :: plan
         integer, intent(in) :: local_rank
@@ -626,25 +663,25 @@ contains
         type(c_ptr) :: picked
 
         picked = c_plan_pick(handle(plan%slot), int(local_rank, c_int))
-        call report_on('plan', plan%slot, status_of(picked), stat, errmsg)
+        call report_for('plan', plan%slot, status_of(picked), stat, errmsg)
         call read_pick(picked, pick)
     end function
 
-    ! The pick of a rank, by its number in the communicator. A rank that is on another node, or is negative as
-    ! MPI_PROC_NULL is, gives an empty pick whose local_rank is VISDEV_NONE. That is no failure.
+    ! Returns the pick of a rank, given its number in the communicator. If the rank is on another node, or is negative
+    ! as MPI_PROC_NULL is, the result is an empty pick whose local_rank is VISDEV_NONE. That is not a failure.
     type(visdev_pick) function plan_find(plan, rank, stat, errmsg) result(pick)
         class(visdev_plan), intent(in) :: plan
         integer, intent(in) :: rank
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        call report_on('plan', plan%slot, VISDEV_OK, stat, errmsg)
+        call report_for('plan', plan%slot, VISDEV_OK, stat, errmsg)
         call read_pick(c_plan_find(handle(plan%slot), int(rank, c_int)), pick)
     end function
 
-    ! How the first devices of two local ranks are connected: "same", "nvlink", "xgmi", or else their PCI distance,
-    ! which is "PIX", "PXB", "PHB", "NODE" or "SYS". "" if one of the ranks has no device.
-    ! The first call reads the links. For NVIDIA's GPUs it starts a process that asks NVML, unless "probe" is never.
+    ! Returns how the first devices of two local ranks are connected, or "" if either rank has no device. The result is
+    ! "same", "nvlink", "xgmi", or otherwise the PCI distance: "PIX", "PXB", "PHB", "NODE" or "SYS". The first call
+    ! reads the links. For NVIDIA GPUs it asks NVML in a child process, unless the option "probe" is never.
     function plan_link(plan, local_rank, other_local_rank, stat, errmsg) result(link)
         class(visdev_plan), intent(in) :: plan
         integer, intent(in) :: local_rank, other_local_rank
@@ -654,36 +691,39 @@ contains
         type(c_ptr) :: name
 
         name = c_plan_link(handle(plan%slot), int(local_rank, c_int), int(other_local_rank, c_int))
-        call report_on('plan', plan%slot, status_of(name), stat, errmsg)
+        call report_for('plan', plan%slot, status_of(name), stat, errmsg)
         call read_text(name, link)
     end function
 
-    ! The process grid and the ranks' devices by local rank, as in ",topo=1x1x1x4,order=0:5:3:6".
+    ! Returns a key for a tuning cache that describes the process grid and each local rank's devices, such as
+    ! ",topo=1x1x1x4,order=0:5:3:6".
     function plan_topology_string(plan, grid, stat, errmsg) result(string)
         class(visdev_plan), intent(in) :: plan
         integer, intent(in) :: grid(:)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         character(:), allocatable :: string
-        character(LONGEST_STRING, c_char) :: buffer
+        character(STRING_CAPACITY, c_char) :: buffer
         integer :: length
 
         length = c_plan_topology_string(handle(plan%slot), int(grid, c_int), size(grid, kind=c_int), &
-                                        buffer, LONGEST_STRING)
-        call report_on('plan', plan%slot, length, stat, errmsg)
+                                        buffer, STRING_CAPACITY)
+        call report_for('plan', plan%slot, length, stat, errmsg)
         string = buffer(:max(0, length))
     end function
 
-    ! The list's notes, then those on the ranks and on their NICs.
+    ! Returns the list's notes, followed by notes about the ranks and their NICs.
     function plan_notes(plan) result(notes)
         class(visdev_plan), intent(in) :: plan
         type(visdev_note), allocatable :: notes(:)
 
-        call read_notes(handle(plan%slot), OF_PLAN, notes)
+        call read_notes(handle(plan%slot), OWNER_PLAN, notes)
     end function
 
-    ! Stores a list or a plan that has just been opened. If `opened` is NULL, the slot keeps the library's last error.
-    subroutine fill_new_slot(opened, slot)
+    ! ==== Private helpers ====
+
+    ! Stores the C pointer of a new list or plan in the table. If `opened` is NULL, stores the library's last error.
+    subroutine store_in_new_slot(opened, slot)
         type(c_ptr), intent(in) :: opened
         integer, intent(out) :: slot
         type(table_slot), allocatable :: larger(:)
@@ -700,7 +740,7 @@ contains
         if (.not. c_associated(opened)) call read_text(c_last_error(), table(slot)%failure)
     end subroutine
 
-    subroutine empty_slot(slot)
+    subroutine clear_slot(slot)
         integer, intent(in) :: slot
 
         if (slot == 0) return
@@ -708,7 +748,7 @@ contains
         if (allocated(table(slot)%failure)) deallocate (table(slot)%failure)
     end subroutine
 
-    ! NULL if the list or plan in this slot is not open.
+    ! Returns the C pointer in a slot, or NULL if the list or plan is not open.
     type(c_ptr) function handle(slot)
         integer, intent(in) :: slot
 
@@ -716,45 +756,47 @@ contains
         if (slot > 0) handle = table(slot)%handle
     end function
 
-    ! The status of a C function that returns NULL for a bad argument.
+    ! Returns a status for the result of a C function that signals an invalid argument with NULL.
     integer function status_of(pointer)
         type(c_ptr), intent(in) :: pointer
 
         status_of = merge(VISDEV_OK, VISDEV_ERROR_ARGUMENT, c_associated(pointer))
     end function
 
-    ! As `report`, for a call on a list or a plan. If that is not open, C would only say that a pointer is NULL.
-    subroutine report_on(noun, slot, status, stat, errmsg)
+    ! Works like `report`, for a call on the list or plan in `slot`. `noun` is "list" or "plan". If the object is not
+    ! open, the message says so, because the C library would only report a NULL pointer.
+    subroutine report_for(noun, slot, status, stat, errmsg)
         character(*), intent(in) :: noun
         integer, intent(in) :: slot, status
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        character(:), allocatable :: sentence
+        character(:), allocatable :: message
 
         if (c_associated(handle(slot))) then
             call report(status, stat, errmsg)
             return
         end if
-        sentence = 'the '//noun//' is not open'
+        message = 'the '//noun//' is not open'
         if (slot > 0) then
-            if (allocated(table(slot)%failure)) sentence = sentence//', after this error: '//table(slot)%failure
+            if (allocated(table(slot)%failure)) message = message//', after this error: '//table(slot)%failure
         end if
-        call report(int(c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string(sentence))), stat, errmsg)
+        call report(int(c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string(message))), stat, errmsg)
     end subroutine
 
-    ! Reports the result of a C function. The cause of a failure is the library's last error.
+    ! Reports the result of a C function through `stat` and `errmsg`. The message is the library's last error.
     subroutine report(status, stat, errmsg)
         integer, intent(in) :: status
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        character(:), allocatable :: sentence
+        character(:), allocatable :: message
 
-        sentence = ''
-        if (status < VISDEV_NONE) call read_text(c_last_error(), sentence)
-        call visdev_report_(status, sentence, stat, errmsg)
+        message = ''
+        if (status < VISDEV_NONE) call read_text(c_last_error(), message)
+        call visdev_report_(status, message, stat, errmsg)
     end subroutine
 
-    ! Sets `stat`, and after a failure `errmsg`. A failure with no `stat` prints `sentence` and stops the program.
+    ! Sets `stat`, and also `errmsg` if `status` is a failure. If `stat` is absent, a failure prints `sentence` and
+    ! stops the program.
     subroutine visdev_report_(status, sentence, stat, errmsg)
         integer, intent(in) :: status
         character(*), intent(in) :: sentence
@@ -770,56 +812,58 @@ contains
         error stop 1
     end subroutine
 
-    ! `given` is the caller's to free, after a failure too.
-    subroutine convert(options, given, status)
+    ! Converts "key=value" strings to a C options object. The caller must free `c_options`, even after a failure.
+    subroutine to_c_options(options, c_options, status)
         character(*), intent(in), optional :: options(:)
-        type(c_ptr), intent(out) :: given
+        type(c_ptr), intent(out) :: c_options
         integer, intent(out) :: status
-        integer :: at, equals
+        integer :: i, equals
 
-        given = c_options_new()
+        c_options = c_options_new()
         status = VISDEV_OK
         if (.not. present(options)) return
-        do at = 1, size(options)
-            equals = index(options(at), '=')
+        do i = 1, size(options)
+            equals = index(options(i), '=')
             if (equals > 0) then
-                status = c_options_set(given, c_string(options(at) (:equals - 1)), c_string(options(at) (equals + 1:)))
-            else if (options(at) /= '') then
+                status = c_options_set(c_options, c_string(options(i) (:equals - 1)), &
+                                       c_string(options(i) (equals + 1:)))
+            else if (options(i) /= '') then
                 status = c_set_error(int(VISDEV_ERROR_ARGUMENT, c_int), c_string('an option is not key=value'))
             end if
             if (status /= VISDEV_OK) return
         end do
     end subroutine
 
-    integer function set_env(given, env)
-        type(c_ptr), intent(in) :: given
+    ! Passes `env` to the C library as a NULL-terminated array of C strings, skipping blank entries. Returns the status.
+    integer function set_env(c_options, env)
+        type(c_ptr), intent(in) :: c_options
         character(*), intent(in) :: env(:)
         character(kind=c_char), allocatable, target :: entries(:, :)
         type(c_ptr) :: pointers(size(env) + 1)
-        integer :: at, used
+        integer :: i, used
 
         allocate (entries(len(env) + 1, size(env)))
         pointers = c_null_ptr
         used = 0
-        do at = 1, size(env)
-            if (env(at) == '') cycle
+        do i = 1, size(env)
+            if (env(i) == '') cycle
             used = used + 1
-            entries(:len_trim(env(at)) + 1, at) = c_string(env(at))
-            pointers(used) = c_loc(entries(1, at))
+            entries(:len_trim(env(i)) + 1, i) = c_string(env(i))
+            pointers(used) = c_loc(entries(1, i))
         end do
-        set_env = c_options_set_env(given, pointers)
+        set_env = c_options_set_env(c_options, pointers)
     end function
 
-    ! With a bad ordinal, every fact is absent.
+    ! Copies a device out of the C library. An invalid ordinal gives an empty device.
     subroutine read_device(list, ordinal, device)
         type(c_ptr), intent(in) :: list
         integer(c_int), intent(in) :: ordinal
         type(visdev_device), intent(out) :: device
 
         if (c_index(list, ordinal) >= VISDEV_NONE) device%ordinal = ordinal
-        device%index = number(c_index(list, ordinal))
-        device%part = number(c_part(list, ordinal))
-        device%numa = number(c_numa(list, ordinal))
+        device%index = int_or_none(c_index(list, ordinal))
+        device%part = int_or_none(c_part(list, ordinal))
+        device%numa = int_or_none(c_numa(list, ordinal))
         call read_text(c_key(list, ordinal), device%key)
         call read_text(c_pci(list, ordinal), device%pci)
         call read_text(c_uuid(list, ordinal), device%uuid)
@@ -827,32 +871,32 @@ contains
         call read_text(c_name(list, ordinal), device%name)
         call read_text(c_cpus(list, ordinal), device%cpus)
         call read_text(c_device_node(list, ordinal), device%device_node)
-        device%nvml_index = number(c_nvml_index(list, ordinal))
+        device%nvml_index = int_or_none(c_nvml_index(list, ordinal))
         device%integrated = c_is_integrated(list, ordinal) == 1
     end subroutine
 
-    ! NULL gives an empty pick, in which every fact is absent.
+    ! Copies a pick out of the C library. NULL gives an empty pick.
     subroutine read_pick(picked, pick)
         type(c_ptr), intent(in) :: picked
         type(visdev_pick), intent(out) :: pick
         integer(c_int), parameter :: first = 0
-        integer(c_int) :: at
+        integer(c_int) :: i
 
         allocate (pick%ordinals(max(0, int(c_pick_count(picked)))))
-        do at = 1, int(size(pick%ordinals), c_int)
-            pick%ordinals(at) = c_pick_device(picked, at - 1_c_int)
+        do i = 1, int(size(pick%ordinals), c_int)
+            pick%ordinals(i) = c_pick_device(picked, i - 1_c_int)
         end do
-        pick%ordinal = number(c_pick_device(picked, first))
-        pick%index = number(c_pick_index(picked, first))
-        pick%part = number(c_pick_part(picked, first))
+        pick%ordinal = int_or_none(c_pick_device(picked, first))
+        pick%index = int_or_none(c_pick_index(picked, first))
+        pick%part = int_or_none(c_pick_part(picked, first))
         call read_text(c_pick_key(picked, first), pick%key)
         call read_text(c_pick_pci(picked, first), pick%pci)
         call read_text(c_pick_uuid(picked, first), pick%uuid)
-        pick%sharers = number(c_pick_sharers(picked))
-        pick%local_rank = number(c_pick_local_rank(picked))
-        pick%local_size = number(c_pick_local_size(picked))
+        pick%sharers = int_or_none(c_pick_sharers(picked))
+        pick%local_rank = int_or_none(c_pick_local_rank(picked))
+        pick%local_size = int_or_none(c_pick_local_size(picked))
         call read_text(c_pick_cpus(picked), pick%cpus)
-        call read_notes(picked, OF_PICK, pick%notes)
+        call read_notes(picked, OWNER_PICK, pick%notes)
     end subroutine
 
     subroutine read_notes(owner, owner_kind, notes)
@@ -860,28 +904,28 @@ contains
         integer, intent(in) :: owner_kind
         type(visdev_note), allocatable, intent(out) :: notes(:)
         type(c_ptr) :: note
-        integer(c_int) :: count, at
+        integer(c_int) :: count, i
 
         count = 0
         do while (c_associated(note_at(count)))
             count = count + 1_c_int
         end do
         allocate (notes(count))
-        do at = 1, count
-            note = note_at(at - 1_c_int)
-            notes(at)%severity = c_note_severity(note)
-            call read_text(c_note_code(note), notes(at)%code)
-            call read_text(c_note_message(note), notes(at)%message)
-            call read_text(c_note_variable(note), notes(at)%variable)
+        do i = 1, count
+            note = note_at(i - 1_c_int)
+            notes(i)%severity = c_note_severity(note)
+            call read_text(c_note_code(note), notes(i)%code)
+            call read_text(c_note_message(note), notes(i)%message)
+            call read_text(c_note_variable(note), notes(i)%variable)
         end do
     contains
         type(c_ptr) function note_at(position)
             integer(c_int), intent(in) :: position
 
             select case (owner_kind)
-            case (OF_PICK)
+            case (OWNER_PICK)
                 note_at = c_pick_note(owner, position)
-            case (OF_PLAN)
+            case (OWNER_PLAN)
                 note_at = c_plan_note(owner, position)
             case default
                 note_at = c_list_note(owner, position)
@@ -889,24 +933,26 @@ contains
         end function
     end subroutine
 
-    ! NULL gives "".
+    ! Copies a C string. NULL gives "".
     subroutine read_text(pointer, text)
         type(c_ptr), intent(in) :: pointer
         character(:), allocatable, intent(out) :: text
-        character(kind=c_char), pointer :: letters(:)
+        character(kind=c_char), pointer :: chars(:)
 
         text = ''
         if (.not. c_associated(pointer)) return
-        call c_f_pointer(pointer, letters, [strlen(pointer)])
-        text = transfer(letters, repeat(' ', size(letters)))
+        call c_f_pointer(pointer, chars, [strlen(pointer)])
+        text = transfer(chars, repeat(' ', size(chars)))
     end subroutine
 
-    integer function number(fact)
-        integer(c_int), intent(in) :: fact
+    ! Converts the result of a C getter. A failure becomes VISDEV_NONE.
+    integer function int_or_none(value)
+        integer(c_int), intent(in) :: value
 
-        number = max(VISDEV_NONE, int(fact))
+        int_or_none = max(VISDEV_NONE, int(value))
     end function
 
+    ! Returns `text` without its trailing spaces, and with a terminating NUL.
     function c_string(text)
         character(*), intent(in) :: text
         character(kind=c_char) :: c_string(len_trim(text) + 1)

@@ -1,16 +1,19 @@
-// visdev for MPI programs in C++17. Header-only, over visdev_mpi.h and visdev.hpp.
+// visdev for MPI programs in C++17: places the ranks of each node on its GPUs.
 // SPDX-License-Identifier: MIT OR Apache-2.0
+//
+// This file is a header-only wrapper around visdev_mpi.h, which describes each function in more detail. The result
+// types and the error handling are those of visdev.hpp.
 //
 //     auto plan = visdev::mpi_plan(comm);
 //     cudaSetDevice(*plan.find(rank)->ordinal());
 //     if (auto next = plan.find(rank + 1)) std::cout << next->ordinal().value_or(-1);
 //     std::string key = visdev::mpi_topology_string(comm, plan, {1, 1, 1, 4});
 //
-// Every function is collective over `comm`, and fails on all ranks or on none, with the same sentence. visdev_mpi.h says
-// what each does.
+// Every function is collective over `comm`. It either succeeds on all ranks, or fails on all ranks with one message.
 //
-// A function that takes no list makes one, and a failure to do so is a failure on all ranks. If you make the list
-// yourself, give visdev::visible() an Error, so that a rank whose list fails still reaches the collective call.
+// An overload that takes no List calls visdev::visible() itself, and fails on all ranks if that fails on any rank. If
+// you call visdev::visible() yourself, pass it an Error. Otherwise a rank whose list fails would throw before it
+// reaches the collective call, and the other ranks would wait for it.
 #ifndef VISDEV_MPI_HPP
 #define VISDEV_MPI_HPP
 
@@ -21,62 +24,70 @@ namespace visdev {
 inline namespace VISDEV_NAMESPACE_ {
 namespace detail {
 
-// Makes a Pick or a Plan. `own` holds this rank's failure so far, with which the rank still takes part.
+// Places the ranks, and returns a Pick or a Plan. `local_error` holds any earlier failure on this rank. A rank that has
+// failed still takes part in the collective calls.
 template <class Result, class T>
-Result mpi_place(MPI_Comm comm, const List &list, const Options &options, Error own, void (*end)(T *), Error *error) {
-    const OwnedOptions given = convert(options, &own);
-    const int status = own ? visdev_set_error(own.status(), own.what()) : visdev_mpi_check_list_(list.get());
+Result mpi_place(MPI_Comm comm, const List &list, const Options &options, Error local_error,
+                 void (*destroy)(T *), Error *error) {
+    const OwnedOptions c_options = to_c_options(options, &local_error);
+    const int status =
+        local_error ? visdev_set_error(local_error.status(), local_error.what()) : visdev_mpi_check_list_(list.get());
     const auto open = [&](T **out) {
-        if constexpr (std::is_same_v<T, visdev_plan>) return visdev_mpi_place_(comm, status, list.get(), given.get(), nullptr, out);
-        else return visdev_mpi_place_(comm, status, list.get(), given.get(), out, nullptr);
+        if constexpr (std::is_same_v<T, visdev_plan>)
+            return visdev_mpi_place_(comm, status, list.get(), c_options.get(), nullptr, out);
+        else
+            return visdev_mpi_place_(comm, status, list.get(), c_options.get(), out, nullptr);
     };
-    return Access::make<Result>(Access::handle(list), made(open, end, error));
+    return Access::make<Result>(Access::handle(list), call_for_handle(open, destroy, error));
 }
 
+// Calls one of the topology string functions of visdev_mpi.h.
 template <class T>
 std::string mpi_string(int (*write)(MPI_Comm, const T *, const int *, int, char *, std::size_t), MPI_Comm comm,
                        const T *source, const std::vector<int> &grid, Error *error) {
     char text[256] = "";
-    return succeeded(write(comm, source, grid.data(), static_cast<int>(grid.size()), text, sizeof text), error) ? text : "";
+    const int status = write(comm, source, grid.data(), static_cast<int>(grid.size()), text, sizeof text);
+    return succeeded(status, error) ? text : "";
 }
 
 } // namespace detail
 
-// Places the ranks of `comm`, and gives each rank the picks of all those on its own node.
+// Places the ranks of `comm` on GPUs, and returns the picks of all the ranks on the caller's node.
 inline Plan mpi_plan(MPI_Comm comm, const List &list, const Options &options = {}, Error *error = nullptr) {
     return detail::mpi_place<Plan>(comm, list, options, Error(), visdev_plan_close, error);
 }
 
 inline Plan mpi_plan(MPI_Comm comm, const Options &options = {}, Error *error = nullptr) {
-    Error own;
-    const List list = visible(options, &own);
-    return detail::mpi_place<Plan>(comm, list, options, own, visdev_plan_close, error);
+    Error local_error;
+    const List list = visible(options, &local_error);
+    return detail::mpi_place<Plan>(comm, list, options, local_error, visdev_plan_close, error);
 }
 
-// As mpi_plan(), but gives only the caller's own pick.
+// Places the ranks as mpi_plan() does, but returns only the caller's own pick.
 inline Pick mpi_pick(MPI_Comm comm, const List &list, const Options &options = {}, Error *error = nullptr) {
     return detail::mpi_place<Pick>(comm, list, options, Error(), visdev_pick_close, error);
 }
 
 inline Pick mpi_pick(MPI_Comm comm, const Options &options = {}, Error *error = nullptr) {
-    Error own;
-    const List list = visible(options, &own);
-    return detail::mpi_place<Pick>(comm, list, options, own, visdev_pick_close, error);
+    Error local_error;
+    const List list = visible(options, &local_error);
+    return detail::mpi_place<Pick>(comm, list, options, local_error, visdev_pick_close, error);
 }
 
-// One tuning key for the whole job, from the plan of rank 0's node.
+// Returns one key for a tuning cache on every rank. The key describes the plan of rank 0's node.
 inline std::string mpi_topology_string(MPI_Comm comm, const Plan &plan, const std::vector<int> &grid,
                                        Error *error = nullptr) {
     return detail::mpi_string(visdev_mpi_plan_topology_string, comm, plan.get(), grid, error);
 }
 
-// The topology string for a program that has no plan, from the lists of rank 0's node.
+// Returns one key for a tuning cache on every rank, for a program that has no plan. The key describes the lists of the
+// ranks on rank 0's node.
 inline std::string mpi_topology_string(MPI_Comm comm, const List &list, const std::vector<int> &grid,
                                        Error *error = nullptr) {
     return detail::mpi_string(visdev_mpi_topology_string, comm, list.get(), grid, error);
 }
 
-// QUDA's own string, as rank 0 has it.
+// Returns rank 0's List::quda_topology_string() on every rank.
 inline std::string mpi_quda_topology_string(MPI_Comm comm, const List &list, const std::vector<int> &grid,
                                             Error *error = nullptr) {
     return detail::mpi_string(visdev_mpi_quda_topology_string, comm, list.get(), grid, error);
