@@ -1,63 +1,22 @@
-//! The product, tested as its users meet it: through the Rust API, the C ABI and the program.
+//! Tests visdev as its users use it: through the Rust API, the C ABI and the command-line tool.
+//!
+//! No test needs a GPU. A test writes the kernel files of a simulated node into a temporary folder, and gives that
+//! folder to visdev as its root. Each folder here has one topic, which its `mod.rs` describes. To write a test, start
+//! with `support/mod.rs`. docs/testing.md describes the other kinds of test.
 #![cfg(target_os = "linux")]
 
-mod advice;
-mod allocation;
-mod binding;
 #[path = "../builder/mod.rs"]
 mod builder;
-mod c_abi;
-mod cases;
-mod check;
-mod check_properties;
-mod child;
-mod claim_properties;
-mod claims;
-mod compatibility;
-mod cpus;
-mod cuda;
-mod defaults;
-mod discovery;
-mod dlopen;
-mod explain;
-mod faults;
-mod gpu_states;
-mod inside_run;
-mod languages;
-mod late_ranks;
-mod layout;
-mod ledger;
-mod limits;
-mod links;
-mod locality;
-mod masks;
-mod meeting;
-mod node_files;
-mod node_plans;
-mod normal_form;
-mod options;
-mod passing_errors;
-mod pictures;
-mod placement;
-mod plan_properties;
-mod plans;
-mod probe;
-mod processes;
-mod program;
-mod properties;
-mod queue;
-mod real_trees;
-mod refusals;
-mod revised_masks;
-mod run;
-mod rust_habits;
-mod selectors;
-mod sick_nodes;
-mod started_runtime;
-mod strings;
 mod support;
-mod surprises;
-mod sycl;
-mod transports;
-mod typed_values;
-mod wrappers;
+
+mod cases;
+mod claims;
+mod discovery;
+mod interfaces;
+mod layout;
+mod masks;
+mod placement;
+mod probe;
+mod run;
+mod tool;
+mod topology;

@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Finish, Node, Outcome, command, library, outcome_of};
+use super::{Finish, Node, Outcome, command, each, library, outcome_of};
+
+/// A shell script that prints the indices of the devices that `visdev run` gave it.
+pub const PRINT_INDEX: &str = "echo $VISDEV_INDEX";
 
 /// The variables of one of MPICH's ranks.
 pub fn hydra(rank: usize, size: usize) -> String {
@@ -107,4 +110,12 @@ impl Node {
         let ranks: Vec<Child> = envs.iter().map(AsRef::as_ref).enumerate().map(rank).collect();
         ranks.into_iter().map(outcome_of).collect()
     }
+}
+
+pub fn states(node: &Node) -> String {
+    each(&node.status("")["devices"], "state")
+}
+
+pub fn open_mpi(rank: u32, size: u32) -> String {
+    format!("OMPI_COMM_WORLD_LOCAL_RANK={rank}|OMPI_COMM_WORLD_LOCAL_SIZE={size}")
 }

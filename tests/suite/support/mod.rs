@@ -2,16 +2,20 @@
 
 mod job;
 mod node;
+mod notes;
+mod plans;
 mod process;
+mod properties;
 
 pub use job::*;
 pub use node::*;
+pub use notes::*;
+pub use plans::*;
 pub use process::*;
+pub use properties::*;
 
 use std::collections::BTreeSet;
 
-use proptest::strategy::Strategy;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use visdev::{List, Severity};
 
 /// Variables written as `NAME=value|NAME=value`, with short names for the long ones.
@@ -60,14 +64,4 @@ pub fn cpu_set(list: &str) -> BTreeSet<u32> {
         first.parse().unwrap()..=last.parse().unwrap()
     };
     list.split(',').flat_map(numbers).collect()
-}
-
-/// Runs `test` on so many values, which are the same at every run.
-pub fn for_some<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
-    let config = Config { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&strategy, |value| {
-        test(value);
-        Ok(())
-    });
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }

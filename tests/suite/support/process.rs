@@ -177,3 +177,9 @@ pub fn helper(node: &Node, script: &str) -> PathBuf {
     command("install", "").args([node.path("script"), node.path("helper")]).finish().ok();
     node.path("helper")
 }
+
+/// The variables for a CUDA that has only these cards.
+pub fn showing(cards: &[u32]) -> String {
+    let gpus: Vec<String> = cards.iter().map(|card| format!("a{card}@{}", Node::pci(*card))).collect();
+    format!("{}|STANDIN_GPUS={}", standin_cuda(false), gpus.join(" "))
+}

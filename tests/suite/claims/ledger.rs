@@ -1,0 +1,148 @@
+//! Tests a ledger that is damaged, locked, removed or unavailable. The ledger is the folder in /dev/shm that records a
+//! user's claims. tests/system/claims tests other users' ledgers.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, announce, command, eventually, start};
+
+/// A node whose programs have a folder of the test's in place of `/dev/shm`, so that other tests keep their ledger.
+struct Sandbox(Node);
+
+impl Sandbox {
+    fn new() -> Option<Self> {
+        let sandbox = Self(Node::nvidia(2));
+        sandbox.0.make("shm");
+        let works = sandbox.run("", "true").output().is_ok_and(|output| output.status.success());
+        assert!(works || std::env::var_os("CI").is_none(), "CI has user namespaces");
+        if !works {
+            announce("skipped: a private /dev/shm, which needs unshare and user namespaces\n");
+        }
+        works.then_some(sandbox)
+    }
+
+    fn run(&self, flags: &str, script: &str) -> Command {
+        let line = format!("mount --bind \"$VISDEV_ROOT/shm\" /dev/shm && exec {PROGRAM} run {flags} -- sh -c \"$0\"");
+        let mut unshare = command("unshare", "");
+        unshare.args(["-Urm", "sh", "-c", &line, script]).env("VISDEV_ROOT", self.0.root());
+        unshare
+    }
+
+    fn hold(&self, flags: &str) -> Holder {
+        Holder(start(&mut self.run(flags, Holder::SCRIPT)))
+    }
+
+    fn folder(&self) -> PathBuf {
+        fs::read_dir(self.0.path("shm")).unwrap().next().unwrap().unwrap().path()
+    }
+
+    fn waiters(&self) -> usize {
+        let record = fs::read(self.folder().join("record")).unwrap_or_default();
+        serde_json::from_slice::<serde_json::Value>(&record)
+            .map_or(0, |record| record["queue"].as_array().unwrap().len())
+    }
+
+    /// A plain `run` starts on this device, after a warning with these words.
+    #[track_caller]
+    fn warns(&self, index: &str, words: &str) {
+        let outcome = self.run("", PRINT_INDEX).finish();
+        assert!(outcome.err.contains("warning[no-claims]") && outcome.err.contains(words), "{}", outcome.err);
+        assert_eq!(outcome.ok().trim(), index);
+    }
+}
+
+fn make_fifo(path: &std::path::Path) {
+    command("mkfifo", "").arg(path).finish().ok();
+}
+
+#[test]
+fn a_bad_record_gives_a_warning_and_is_replaced() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    let (record, target) = (sandbox.folder().join("record"), sandbox.0.path("target"));
+    let damages: [(&dyn Fn(), &str); 5] = [
+        (&|| fs::write(&record, b"{\"claims\":[\x1b[2J").unwrap(), "damaged"),
+        (&|| fs::write(&record, "[".repeat(1 << 20)).unwrap(), "damaged"),
+        (&|| File::create(&record).unwrap().set_len(1 << 40).unwrap(), "larger than"),
+        (&|| make_fifo(&record), "not a plain file"),
+        (&|| symlink(&target, &record).unwrap(), "symbolic links"),
+    ];
+    for (damage, words) in damages {
+        fs::remove_file(&record).unwrap();
+        damage();
+        sandbox.warns("0", words);
+        assert_eq!(sandbox.run("", PRINT_INDEX).finish().err, "");
+    }
+    assert!(!target.exists());
+}
+
+#[test]
+fn with_no_usable_ledger_run_warns_and_a_wait_is_refused() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    let (folder, lock) = (sandbox.folder(), sandbox.folder().join("lock"));
+    let check = |words: &str| {
+        sandbox.warns("0", words);
+        sandbox.run("--wait", PRINT_INDEX).finish().fails(1, "--wait needs the ledger");
+    };
+    command("chmod", "").arg("666").arg(&lock).finish().ok();
+    check("not a file of this user's alone");
+    fs::remove_file(&lock).unwrap();
+    make_fifo(&lock);
+    check("not a plain file");
+    fs::remove_dir_all(&folder).and_then(|()| symlink(sandbox.0.root(), &folder)).unwrap();
+    check("not a folder");
+}
+
+/// Locks the ledger as a process would that was stopped while it held the lock.
+#[expect(unsafe_code)]
+fn lock_ledger(sandbox: &Sandbox) -> File {
+    let file = File::options().write(true).open(sandbox.folder().join("lock")).unwrap();
+    // SAFETY: the struct is plain numbers, and the command reads one such struct.
+    unsafe {
+        let first_byte = libc::flock { l_type: libc::F_WRLCK as _, l_len: 1, ..std::mem::zeroed() };
+        assert_eq!(libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &raw const first_byte), 0);
+    }
+    file
+}
+
+#[test]
+fn past_a_lock_that_stays_taken_programs_still_keep_apart_and_a_waiter_keeps_trying() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    let (lock, started) = (lock_ledger(&sandbox), Instant::now());
+    let mut waiter = sandbox.hold("--wait");
+    let mut programs = [(); 3].map(|()| sandbox.hold(""));
+    let mut indices: Vec<String> = programs.iter_mut().filter_map(Holder::line).collect();
+    indices.sort();
+    assert_eq!(indices, ["0", "1"]);
+    assert!(started.elapsed().as_secs() >= 5);
+    drop(programs);
+    sandbox.warns("0", "locked for 5 s");
+    sandbox.run("--wait-timeout 0.1", PRINT_INDEX).finish().fails(1, "gave up");
+    assert!(waiter.0.try_wait().unwrap().is_none());
+    drop(lock);
+    assert_eq!(waiter.line().unwrap(), "0");
+}
+
+#[test]
+fn a_waiter_outlives_the_removal_of_the_ledger() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    let mut holder = sandbox.hold("--gpus 2");
+    holder.line().unwrap();
+    let mut waiter = sandbox.hold("--wait");
+    eventually(|| (sandbox.waiters() == 1).then_some(()));
+    fs::rename(sandbox.folder(), sandbox.0.path("removed")).unwrap();
+    assert_eq!(waiter.line().unwrap(), "0");
+    assert_eq!(sandbox.run("", PRINT_INDEX).finish().ok(), "1\n");
+}
+
+#[test]
+fn other_users_may_read_the_record_which_has_no_command_line() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    sandbox.run("", "true secret").finish().ok();
+    let modes = command("stat", "").current_dir(sandbox.folder()).args(["-c%a", ".", "record", "lock"]).finish().ok();
+    assert_eq!(modes, "755\n644\n600\n");
+    assert!(!fs::read_to_string(sandbox.folder().join("record")).unwrap().contains("secret"));
+}

@@ -1,0 +1,226 @@
+//! Tests that each kind of mistake in a mask gets a note, and a fix that selects the GPUs that the user meant. What the
+//! user meant is model-labelled: a language model judged it.
+
+use visdev::Query;
+
+use crate::support::{Finish, Node, changed, complaints, has_note, indices, vars};
+
+/// Each row is an environment, the code of its gravest note, and the devices after the fix, or "-" for no fix.
+#[track_caller]
+fn expect(node: &Node, rows: &[(&str, &str, &str)]) {
+    for &(env, code, meant) in rows {
+        let list = node.list(env);
+        assert_eq!(complaints(&list).first(), Some(&code), "{env:?}: {:?}", list.notes());
+        let after = list.notes()[0]
+            .fix()
+            .map(|fix| Query::new().root(node.root()).env(changed(&vars(env), fix)).run().unwrap());
+        assert_eq!(after.as_ref().map_or("-".into(), indices), meant, "{env:?}");
+        assert!(after.is_none_or(|after| complaints(&after).is_empty()), "{env:?}");
+    }
+}
+
+#[test]
+fn masks_as_people_type_them() {
+    let rows = [
+        ("1-3", "mask-range", "1 2 3"),
+        ("{1..2}", "mask-range", "1 2"),
+        ("2\u{2013}3", "mask-range", "2 3"),
+        ("1;2", "mask-syntax", "1 2"),
+        ("1 2", "mask-syntax", "1 2"),
+        ("'1,2'", "mask-syntax", "1 2"),
+        ("\u{201c}2\u{201d}", "mask-syntax", "2"),
+        ("[0, 1]", "mask-syntax", "0 1"),
+        ("\u{ff11}\u{ff0c}\u{ff12}", "mask-syntax", "1 2"),
+        ("cuda:1", "mask-syntax", "1"),
+        ("all", "mask-syntax", "0 1 2 3"),
+        ("1 2 # ours", "mask-syntax", "1 2"),
+        ("1,1,2", "repeated-device", "1 2"),
+        ("2,3,4", "out-of-range", "2 3"),
+        ("4", "out-of-range", "-"),
+        ("$GPU", "mask-syntax", "-"),
+        ("1,-1,2", "entries-dropped", "1"),
+        ("12:00.0", "foreign-identifier", "2"),
+        ("GPU-a", "ambiguous-uuid", "-"),
+        ("GPU-ffff", "unknown-device", "-"),
+    ];
+    for (node, variable) in [(Node::nvidia(4), "CUDA"), (Node::amd(4), "ROCR"), (Node::amd(4), "HIP")] {
+        for (mask, code, meant) in rows {
+            expect(&node, &[(&format!("{variable}={mask}"), code, meant)]);
+        }
+    }
+}
+
+#[test]
+fn nvidia_mistakes() {
+    expect(
+        &Node::nvidia(4),
+        &[
+            ("CUDA=GPU-a1\r", "mask-syntax", "1"),
+            ("CUDA=0,+0,1", "repeated-device", "0 1"),
+            ("CUDA=GPU-a1,GPU-a2,MIG-a1", "repeated-device", "1 2"),
+            ("CUDA=1,GPU-a2", "mixed-kinds", "1 2"),
+            ("CUDA=a3a3a3a3-a3a3-a3a3-a3a3-a3a3a3a3a3a3", "foreign-identifier", "3"),
+            ("CUDA=gpu-a3a3", "foreign-identifier", "3"),
+            ("CUDA_VISIBLE_DEVICE=2", "misspelt-variable", "2"),
+            ("cuda_visible_devices=1-2", "misspelt-variable", "1 2"),
+            ("HIP=1", "ignored-variable", "1"),
+            ("HIP=1|CUDA=2", "ignored-variable", "2"),
+            ("ORDER=pci_bus_id", "bad-value", "0 1 2 3"),
+        ],
+    );
+    expect(&Node::mixed_nvidia(), &[("CUDA=1", "order-unknown", "1")]);
+}
+
+#[test]
+fn amd_mistakes() {
+    expect(
+        &Node::amd(10),
+        &[
+            ("ROCR=2,3|CUDA=2,3|ZE=2,3|GPU_DEVICE_ORDINAL=2,3", "double-filter", "2 3"),
+            ("ROCR=1,0|HIP=1,0", "double-filter", "1 0"),
+            ("ROCR=6,7|HIP=6,7|CUDA=6,7", "double-filter", "6 7"),
+            ("ROCR=4,5,6|HIP=6,4", "double-filter", "6 4"),
+            ("ROCR=4-5|HIP=4-5", "mask-range", "4 5"),
+            ("ROCR=2,3|HIP=5", "out-of-range", "-"),
+            ("ROCR=2,3|HIP=all", "mask-syntax", "2 3"),
+            ("ROCR=2|HIP=GPU-a5a5", "unknown-device", "-"),
+            ("ROCR=1,,2", "runtime-crash", "1 2"),
+            ("ROCR=09", "mask-syntax", "9"),
+            ("HIP=1\r", "mask-syntax", "1"),
+            ("HIP=2, 0", "mask-syntax", "2 0"),
+            ("HIP=\"\"", "mask-ignored", ""),
+            ("ROCR=0xa4a4a4a4a4a4a4a4", "foreign-identifier", "4"),
+            ("ROCR=a4ff7408-0000-1000-80a4-a4a4a4a4a4a4", "foreign-identifier", "4"),
+            ("ROCR=61346134-6134-6134-6134-613461346134", "foreign-identifier", "4"),
+            ("ROCM_VISIBLE_DEVICES=3", "misspelt-variable", "3"),
+            ("GPU_DEVICE_ORDINAL=2", "ignored-variable", "2"),
+            ("HIP=1|CUDA=2", "shadowed-variable", "1"),
+        ],
+    );
+}
+
+#[test]
+fn intel_mistakes() {
+    expect(
+        &Node::intel(3, 2),
+        &[
+            ("ZE=1.1", "tile-under-flat", "1.1"),
+            ("ZE=2.1|HIERARCHY=composite", "tile-under-flat", "2.1"),
+            ("ZE=1|HIERARCHY=Composite", "bad-value", "1"),
+            ("ZE=0-2", "mask-range", "0.0 0.1 1.0"),
+            ("ZE=0,,1", "runtime-crash", "0.0 0.1"),
+            ("ZE=NoDevFiles", "runtime-crash", ""),
+            ("ZE=", "mask-ignored", ""),
+            ("ZE=3,1", "order-ignored", "-"),
+            ("ZE=0|NEO_ZE_AFFINITY_MASK=2", "shadowed-variable", "1.0"),
+            ("ZE=0000:11:00.0", "foreign-identifier", "1.0 1.1"),
+            ("ZE=0.2,1|HIERARCHY=COMPOSITE", "out-of-range", "1"),
+            ("ZE=5|ZE_ENABLE_PCI_ID_DEVICE_ORDER=true", "bad-value", "2.1"),
+            ("CUDA=4", "ignored-variable", "2.0"),
+        ],
+    );
+}
+
+#[test]
+fn a_fix_stays_within_what_the_process_may_use() {
+    let node = Node::amd(6);
+    node.remove("dev/dri/renderD128").remove("dev/dri/renderD129").remove("dev/dri/renderD131");
+    expect(
+        &node,
+        &[
+            ("ROCR=4,5", "host-numbers", "4 5"),
+            ("ROCR=5,2|CUDA=5,2", "host-numbers", "5 2"),
+            ("HIP=all", "mask-syntax", "2 4 5"),
+            ("ROCR=3", "out-of-range", "-"),
+            ("ROCR=GPU-a0a0", "unknown-device", "-"),
+        ],
+    );
+    assert!(node.list("ROCR=GPU-a0a0").notes()[0].message().contains("may not use"));
+}
+
+#[test]
+fn a_fix_for_hip_leaves_nvidias_mask_alone() {
+    let node = Node::amd(4);
+    node.add_nvidia(4, "NVIDIA A100", 0x20b0);
+    let list = node.query("ROCR=2,3|CUDA=2,3").runtime(visdev::Runtime::Hip).run().unwrap();
+    assert_eq!(list.notes()[0].fix().unwrap().to_string(), "export HIP_VISIBLE_DEVICES=0,1");
+}
+
+#[test]
+fn spelling_is_judged_even_where_the_gpus_are_unknown() {
+    let node = Node::nvidia(2);
+    node.make("proc/driver/nvidia/capabilities/gpu15/mig/gi1");
+    let fix = |mask: &str| {
+        node.list(&format!("CUDA={mask}")).notes().iter().find_map(|note| note.fix().map(ToString::to_string))
+    };
+    assert_eq!(fix("0-2").as_deref(), Some("export CUDA_VISIBLE_DEVICES=0,1,2"));
+    assert_eq!(fix("'MIG-12345678'").as_deref(), Some("export CUDA_VISIBLE_DEVICES=MIG-12345678"));
+    assert_eq!(fix("all").as_deref(), Some("unset CUDA_VISIBLE_DEVICES"));
+    assert_eq!((fix("MIG-12345678"), fix("5")), (None, None));
+}
+
+#[test]
+fn a_sound_environment_stays_quiet() {
+    let slurm = "CUDA=0,1|ROCR=0,1|ZE=0,1|GPU_DEVICE_ORDINAL=0,1";
+    let rows = [
+        (
+            Node::nvidia(4),
+            vec![
+                slurm, "", "CUDA=", "CUDA=-1", "CUDA=NoDevFiles", "CUDA=3, 1", "CUDA=1,", "CUDA=GPU-a1",
+                "NVIDIA_VISIBLE_DEVICES=all",
+            ],
+        ),
+        (
+            Node::amd(4),
+            vec![
+                slurm, "HIP=", "ROCR=-1", "ROCR=2,3|HIP=1", "ROCR=0x2", "HIP=\"1,2\"", "HIP=GPU-a1",
+                "ROCR=2,3|CUDA=2,3|HIP=0,1",
+            ],
+        ),
+        (
+            Node::intel(2, 2),
+            vec![
+                slurm, "ZE=-1", "ZE=default", "HIERARCHY=COMPOSITE|ZE=0.1,0.0,1", "ONEAPI_DEVICE_SELECTOR=level_zero:0",
+            ],
+        ),
+        (Node::new(), vec!["", "CUDA="]),
+    ];
+    for (node, environments) in rows {
+        for env in environments {
+            assert_eq!(complaints(&node.list(env)), [""; 0], "{env:?}");
+            assert_eq!(node.visdev("explain", env).finish().status, 0, "{env:?}");
+        }
+    }
+}
+
+#[test]
+fn the_sycl_selector_is_mentioned_only_if_it_filters() {
+    let node = Node::intel(1, 2);
+    for (value, filters) in
+        [("level_zero:gpu", false), ("opencl:cpu;*:*", false), ("level_zero:1", true), ("*:*;!level_zero:0", true)]
+    {
+        assert_eq!(
+            has_note(&node.list(&format!("ONEAPI_DEVICE_SELECTOR={value}")), "filters-again"),
+            filters,
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn no_fix_is_offered_that_would_leave_an_override_in_doubt() {
+    expect(&Node::amd(2), &[("ROCR=1-1|HSA_OVERRIDE_GFX_VERSION=x", "mask-range", "-")]);
+}
+
+#[test]
+fn a_name_with_control_characters_never_reaches_json() {
+    let list = Node::amd(2).visdev("list --json", "ROCR_VI\x7fIBLE_DEVICES=1").finish().ok();
+    assert!(!list.contains('\x7f'), "{list}");
+}
+
+#[test]
+fn a_renamed_mask_loses_what_could_not_be_pasted() {
+    let fix = |env| Node::amd(2).list(env).notes()[0].fix().map(ToString::to_string);
+    assert_eq!(fix("ROCM_VISIBLE_DEVICES=1\r").unwrap(), "export ROCR_VISIBLE_DEVICES=1; unset ROCM_VISIBLE_DEVICES");
+    assert_eq!(fix("ROCM_VISIBLE_DEVICES=-1,\x7f"), None);
+}

@@ -1,0 +1,112 @@
+//! Tests when visdev asks the runtime, and how visdev combines the runtime's answer with the kernel's files.
+
+use super::{SWAPPED, probed, verdict};
+use crate::support::{Finish, Node, each, library, standin_cuda, visdev};
+
+#[test]
+fn the_runtime_settles_what_the_files_cannot() {
+    for mode in ["auto", "always", "in-process"] {
+        let list = probed(&Node::mixed_nvidia(), &format!("--probe {mode}"), SWAPPED);
+        assert_eq!(verdict(&list), "runtime exact ok");
+        assert_eq!(
+            (each(&list["devices"], "index"), each(&list["devices"], "cpus")),
+            ("1 0".into(), "0-15,64-79 0-15,64-79".into())
+        );
+        assert_eq!(
+            (each(&list["notes"], "severity"), &list["devices"][0]["name"]),
+            ("info info".into(), &"Stand-in \\u{1b}0".into())
+        );
+    }
+}
+
+#[test]
+fn it_is_asked_only_when_needed() {
+    assert_eq!(verdict(&probed(&Node::nvidia(2), "", SWAPPED)), "kernel exact ok");
+    assert_eq!(verdict(&probed(&Node::mixed_nvidia(), "--probe never", SWAPPED)), "kernel unknown ok");
+}
+
+#[test]
+fn finding_nothing_settles_nothing_where_gpus_were_predicted() {
+    for node in [Node::nvidia(2), Node::mixed_nvidia()] {
+        let list = probed(&node, "--probe always", "STANDIN_INIT=100");
+        assert!(verdict(&list) == "runtime unknown ok" && each(&list["notes"], "code").contains("runtime-failed"));
+        assert_eq!(verdict(&probed(&node, "--probe always", "STANDIN_INIT=100|CUDA=-1")), "runtime exact ok");
+    }
+}
+
+#[test]
+fn under_wsl_the_first_runtime_with_a_gpu_is_the_one() {
+    let list = probed(Node::new().write("dev/dxg", ""), "", "STANDIN_GPUS=a0@0000:01:00.0 a1@0000:00:00.0");
+    assert_eq!((&list["runtime"], each(&list["devices"], "index")), (&"cuda".into(), "0 null".into()));
+    assert_eq!(list["devices"][1]["key"], Node::nvidia_uuid(1));
+}
+
+#[test]
+fn mig_instances_get_their_place_from_nvml() {
+    let gpus = "STANDIN_GPUS=a0@0000:10:00.0 b1@0000:11:00.0/2 b2@0000:11:00.0/1";
+    let env = format!("{}|{gpus}", standin_cuda(true));
+    let list = Node::mig().visdev("list --json", &env).finish().json();
+    assert_eq!(each(&list["devices"], "key"), "0000:10:00.0 0000:11:00.0/2/0 0000:11:00.0/1/0");
+    let script = Node::mig().visdev("env --devices index:1.2", &env).finish().ok();
+    assert!(script.contains("CUDA_VISIBLE_DEVICES=MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1;"), "{script}");
+    // Without NVML the instances are still told apart.
+    assert_eq!(probed(&Node::mig(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
+}
+
+#[test]
+fn a_lethal_mask_is_never_tried_in_process() {
+    let node = Node::new();
+    node.write("dev/dxg", "");
+    for (runtime, env) in
+        [("hip", "ROCR=0,,1"), ("level-zero", "ZE=all"), ("level-zero", "ZEX_NUMBER_OF_CCS=x:1"), ("opencl", "ZE=0.x")]
+    {
+        let list = probed(&node, &format!("--runtime {runtime} --probe in-process"), env);
+        assert!(list["certainty"] == "unknown" && each(&list["notes"], "code").contains("probe-unsafe"), "{list}");
+    }
+}
+
+#[test]
+fn verify_compares() {
+    let verify = |gpus: &str| Node::nvidia(2).visdev("verify", &format!("{}|{gpus}", standin_cuda(false))).finish();
+    assert!(verify("STANDIN_GPUS=a0@0000:10:00.0 a1@0000:11:00.0").ok().contains("agrees"));
+    for gpus in
+        [SWAPPED, "STANDIN_GPUS=a0@0000:10:00.0", "STANDIN_GPUS=a0@0000:10:00.0 ff@0000:11:00.0", "STANDIN_INIT=803"]
+    {
+        let outcome = verify(gpus);
+        assert!(outcome.status == 1 && outcome.out.contains("!="), "{}", outcome.out);
+    }
+    Node::nvidia(2).visdev("verify", "VISDEV_HELPER=/no/such").finish().fails(2, "no runtime to ask");
+}
+
+#[test]
+fn opencl_invents_no_identity() {
+    let loader = library("standin_opencl.c", "libOpenCL.so.1");
+    let env = format!("LD_LIBRARY_PATH={}", loader.parent().unwrap().display());
+    let list = Node::nvidia(2).visdev("list --json --runtime opencl --probe auto", &env).finish().json();
+    assert_eq!(each(&list["devices"], "key"), "0000:11:00.0 0000:10:00.0 0000:83:02.0 null");
+    assert_eq!(each(&list["devices"], "uuid"), Node::nvidia_uuid(1) + " null null null");
+    assert_eq!(
+        (each(&list["devices"], "index"), each(&list["devices"], "vendor")),
+        ("1 0 0 null".into(), "nvidia nvidia amd null".into())
+    );
+    assert!(each(&list["notes"], "code").contains("other-devices"));
+    assert_eq!(Node::nvidia(2).visdev("list --json --runtime opencl", &env).finish().json()["certainty"], "unknown");
+}
+
+#[test]
+fn a_capture_keeps_the_runtimes_reply() {
+    let node = Node::mixed_nvidia();
+    node.write("node.json", node.visdev("capture", &format!("{}|{SWAPPED}", standin_cuda(false))).finish().ok());
+    let replay = |env| visdev("list --json --node", env).arg(node.path("node.json")).finish().json();
+    assert_eq!((verdict(&replay("")), each(&replay("")["devices"], "index")), ("file exact ok".into(), "1 0".into()));
+    assert_eq!(verdict(&replay("CUDA=0")), "file unknown ok");
+}
+
+#[test]
+fn the_locality_domains_of_one_gpu_are_its_parts() {
+    let (node, pci) = (Node::nvidia(1), Node::pci(0));
+    let env = format!("{}|STANDIN_GPUS=b2@{pci} b1@{pci}|VISDEV_PROBE=always", standin_cuda(false));
+    assert_eq!(each(&node.visdev("list --json", &env).finish().json()["devices"], "key"), format!("{pci}/1 {pci}/0"));
+    let plan = node.visdev("plan --json --ranks 2", &env).finish().json();
+    assert_ne!(plan["ranks"][0]["devices"][0]["uuid"], plan["ranks"][1]["devices"][0]["uuid"]);
+}

@@ -1,0 +1,11 @@
+//! Tests of how `visdev run` starts a program, and of the environment and bindings that the program gets. `placement`
+//! tests which GPUs are chosen, and `claims` tests several programs on one node.
+
+mod binding;
+mod nested_picks;
+mod process;
+mod site_wrappers;
+mod transports;
+
+/// With no local size, there is no meeting.
+const RANK: &str = "MPI_LOCALRANKID=1";

@@ -1,0 +1,29 @@
+//! Helpers that read and check the notes of a list.
+
+use serde_json::Value;
+use visdev::Certainty;
+
+use super::{Finish, Node, complaints};
+
+/// The exit status of `explain`, and its notes.
+pub fn explained(node: &Node, env: &str) -> (i32, Vec<Value>) {
+    let outcome = node.visdev("explain --json", env).finish();
+    (outcome.status, serde_json::from_str::<Value>(&outcome.out).unwrap()["notes"].as_array().unwrap().clone())
+}
+
+#[track_caller]
+pub fn assert_says(node: &Node, env: &str, status: i32, code: &str, words: &[&str]) {
+    let (got, notes) = explained(node, env);
+    let message = notes.iter().find(|note| note["code"] == code).and_then(|note| note["message"].as_str());
+    assert!(
+        got == status && message.is_some_and(|text| words.iter().all(|word| text.contains(word))),
+        "{got} {notes:#?}"
+    );
+}
+
+#[track_caller]
+pub fn assert_unknown(node: &Node, env: &str, code: &str) {
+    let list = node.list(env);
+    assert_eq!(list.certainty(), Certainty::Unknown);
+    assert!(complaints(&list).contains(&code), "{:?}", list.notes());
+}

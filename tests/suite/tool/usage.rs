@@ -1,0 +1,74 @@
+//! Tests the tool's default output, its usage errors, and its behaviour on a closed pipe or a full disk.
+
+use std::process::Stdio;
+
+use crate::support::{Finish, Node, visdev};
+
+#[test]
+fn the_table_is_aligned_and_warnings_go_to_standard_error() {
+    let outcome = Node::amd(4).visdev("", "HIP=3,1, 0").finish();
+    assert!(
+        outcome.err.starts_with("warning[mask-syntax]")
+            && outcome.err.ends_with("  fix: export HIP_VISIBLE_DEVICES=3,1,0\n")
+    );
+    insta::assert_snapshot!("table", outcome.ok());
+}
+
+#[test]
+fn with_no_gpu_it_points_to_the_examples() {
+    assert!(Node::new().visdev("", "").finish().ok().contains("--node example:nvidia"));
+}
+
+#[test]
+fn all_runtimes_get_a_line_each() {
+    let node = Node::amd(1);
+    node.add_nvidia(1, "NVIDIA A100", 0x20b0);
+    assert_eq!(node.visdev("list --json --runtime all", "").finish().ok().lines().count(), 2);
+    assert_eq!(node.visdev("list --json", "VISDEV_RUNTIME=rocr").finish().json()["runtime"], "rocr");
+}
+
+#[test]
+fn bad_usage_is_named() {
+    let rows = [
+        ("list --root /no/such", "", "/no/such"),
+        ("list --root /dev/null", "", "not a folder"),
+        ("list --runtime vulkan", "", "vulkan"),
+        ("list", "VISDEV_PROBE=maybe", "VISDEV_PROBE"),
+        ("list", "VISDEV_PROBE_TIMEOUT=soon", "VISDEV_PROBE_TIMEOUT"),
+        ("lst", "", "list"),
+        ("string --grid 1,0", "", "--grid"),
+        ("run", "", "CMD"),
+        ("list --runtime \x1b]0;x\x07", "", "--runtime"),
+    ];
+    for (arguments, env, words) in rows {
+        let outcome = visdev(arguments, env).finish();
+        assert!(!outcome.err.contains(['\x1b', '\x07']));
+        outcome.fails(2, words);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
+    for arguments in ["list --node example:amd", "capture --node example:amd", "--help"] {
+        // `true` leaves a pipe with no reader.
+        let mut reader = std::process::Command::new("true").stdin(Stdio::piped()).spawn().unwrap();
+        let pipe = reader.stdin.take().unwrap();
+        reader.wait().unwrap();
+        let output = visdev(arguments, "").stdout(pipe).output().unwrap();
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+    }
+    let full = std::fs::OpenOptions::new().write(true).open("/dev/full").unwrap();
+    assert_eq!(visdev("capture --node example:amd", "").stdout(full).output().unwrap().status.code(), Some(2));
+}
+
+#[test]
+fn an_option_before_the_command_is_to_be_moved() {
+    for (line, words) in [
+        ("--node example:amd explain", "move `--node` after it: visdev explain"),
+        ("--json list", "move `--json`"),
+        ("--share run -- true", "move `--share` after it: visdev run"),
+        ("--bogus -- run", "--bogus"),
+    ] {
+        visdev(line, "").finish().fails(2, words);
+    }
+}
