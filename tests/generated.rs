@@ -38,7 +38,7 @@ fn the_pictures() {
             .env_clear()
             .envs(mask.map(|mask| ("CUDA_VISIBLE_DEVICES", mask)));
         let output = visdev.output().unwrap();
-        assert!(output.status.success(), "{arguments}");
+        assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
         compare(&format!("docs/{name}.svg"), &output.stdout);
     }
 }

@@ -7,6 +7,7 @@
 
 #[path = "../builder/mod.rs"]
 mod builder;
+#[macro_use]
 mod support;
 
 mod cases;

@@ -41,7 +41,7 @@ fn check(description: &Path, reference: &Reference) {
     let gpus = on.machine.devices.iter().filter(|device| device.kind == Kind::Gpu);
     let cpus: BTreeMap<&str, &str> = devices.iter().map(|gpu| (text(&gpu["pci"]), text(&gpu["cpus"]))).collect();
     assert_eq!(cpus, gpus.map(|gpu| (gpu.pci.as_str(), gpu.cpus.as_deref().unwrap())).collect());
-    assert!(cpus.keys().eq(reference.nearest.keys()));
+    assert_eq!(Vec::from_iter(cpus.keys().copied()), Vec::from_iter(reference.nearest.keys()));
 
     let is_rdma = |name: &str| on.machine.devices.iter().any(|nic| nic.name == name && nic.subsystem != "net");
     let mut users_of_each_tie: BTreeMap<Vec<&str>, Vec<&str>> = BTreeMap::new();
@@ -55,7 +55,7 @@ fn check(description: &Path, reference: &Reference) {
         let mut nearest: Vec<&str> = items(&device["nearest"]).iter().map(text).collect();
         nearest.sort();
         assert_eq!(nearest, tie, "nearest to {pci}");
-        assert!(tie.contains(&nic), "{pci} gets {nic}");
+        assert_contains!(tie, &nic, "{pci} gets {nic}");
         users_of_each_tie.entry(tie).or_default().push(nic);
     }
     for (tie, used) in users_of_each_tie {
@@ -82,5 +82,5 @@ fn every_reference() {
             checked += 1;
         }
     }
-    assert!(checked > 0);
+    assert!(checked > 0, "no machine in {MACHINES} has a reference");
 }

@@ -99,7 +99,7 @@ fn check_prediction(case: &Case, on: &Simulated) {
         Some(allowed) => allowed.iter().any(|word| word == certainty),
         None => certainty != "unknown",
     };
-    assert!(may_be_claimed, "right, but called {certainty}");
+    assert!(may_be_claimed, "the list is right, but this case does not allow the certainty {certainty}");
 }
 
 fn check_normal_form(case: &Case, on: &Simulated) {

@@ -34,7 +34,8 @@ fn near(on: &Simulated, device: &Value) -> BTreeSet<u32> {
 fn plan(on: &Simulated, ranks: usize, flags: &[&str]) -> Vec<Value> {
     let plan = on.ask(&[&["plan", "--ranks", &ranks.to_string()], flags].concat(), &Env::new());
     let found = items(&plan["ranks"]);
-    assert!(found.iter().map(|rank| rank["local_rank"].as_u64().unwrap()).eq(0..ranks as u64));
+    let local_ranks: Vec<u64> = found.iter().map(|rank| rank["local_rank"].as_u64().unwrap()).collect();
+    assert_eq!(local_ranks, Vec::from_iter(0..ranks as u64));
     let users = if flags.contains(&"--share") { 2 } else { 1 };
     let loads = tally(found.iter().flat_map(|rank| items(&rank["devices"])), "key");
     assert!(loads.values().all(|&load| load == users), "{flags:?}: {loads:?}");
@@ -42,7 +43,9 @@ fn plan(on: &Simulated, ranks: usize, flags: &[&str]) -> Vec<Value> {
     for rank in found {
         let near: BTreeSet<u32> = items(&rank["devices"]).iter().flat_map(|device| near(on, device)).collect();
         let own = cpu_set(cpus(rank));
-        assert!(!own.is_empty() && own.is_subset(&near) && own.is_disjoint(&given), "{flags:?}: {rank}");
+        assert!(!own.is_empty(), "{flags:?}: a rank has no CPU: {rank}");
+        assert!(own.is_subset(&near), "{flags:?}: a rank has CPUs outside {near:?}: {rank}");
+        assert!(own.is_disjoint(&given), "{flags:?}: a rank has CPUs of an earlier rank: {rank}");
         given.extend(own);
     }
     found.to_vec()
@@ -60,14 +63,16 @@ fn check(on: &Simulated, published_cpus: &Value) {
         assert_eq!(rank["cpus"], published_cpus[rank["devices"][0]["pci"].as_str().unwrap()]);
     }
     plan(on, 2 * count, &["--share"]);
-    assert!(plan(on, count / 2, &["--devices-per-rank", "2"]).iter().all(|rank| items(&rank["devices"]).len() == 2));
+    for rank in plan(on, count / 2, &["--devices-per-rank", "2"]) {
+        assert_eq!(items(&rank["devices"]).len(), 2, "{rank}");
+    }
 
     let spread = plan(on, count / 2, &["--policy", "spread"]);
     assert_eq!(tally(firsts(&spread), "pci").len(), tally(devices, "pci").len().min(count / 2));
     if homes.values().min() == homes.values().max() {
         let loads = tally(firsts(&spread), "cpus");
         let loads = || homes.keys().map(|home| loads.get(home).copied().unwrap_or(0));
-        assert!(loads().max().unwrap() - loads().min().unwrap() <= 1);
+        assert!(loads().max().unwrap() - loads().min().unwrap() <= 1, "uneven loads: {:?}", Vec::from_iter(loads()));
     }
 
     let mut block: Vec<(&str, usize)> =
@@ -97,5 +102,5 @@ fn every_real_node() {
             checked += 1;
         }
     }
-    assert!(checked > 0);
+    assert!(checked > 0, "no machine in {MACHINES} has a reference");
 }

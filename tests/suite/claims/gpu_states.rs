@@ -18,7 +18,8 @@ fn a_busy_gpu_is_taken_last_with_a_warning_and_is_waited_for() {
     assert_eq!(index, "1");
 
     let warned = node.run("", PRINT_INDEX, "").finish();
-    assert!(warned.err.contains("warning[gpu-busy]") && warned.err.contains(&STRANGER.to_string()), "{}", warned.err);
+    assert_contains!(warned.err, "warning[gpu-busy]");
+    assert_contains!(warned.err, &STRANGER.to_string());
     assert_eq!(warned.ok(), "0\n");
     assert_eq!(printed(vec![node.run("--wait --share=2", PRINT_INDEX, "").finish()]), "0");
 
@@ -50,7 +51,7 @@ fn in_a_container_the_drivers_processes_count_but_have_no_id() {
     node.put_process_on_amd_card(std::process::id(), 0);
     symlink("pid:[4026532999]", node.make("proc/self/ns").path("proc/self/ns/pid")).unwrap();
     assert_eq!(node.run("", PRINT_INDEX, "").finish().ok(), "1\n");
-    assert!(node.status("")["devices"][0]["processes"][0]["pid"].is_null());
+    assert_eq!(node.status("")["devices"][0]["processes"][0]["pid"], serde_json::Value::Null);
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn a_gpu_that_is_off_the_bus_is_never_handed_out() {
     node.knock_off_the_bus(0);
     assert_eq!(states(&node), "unusable free free free");
     let passed_over = node.run("--wait", "echo $VISDEV_INDEX $CUDA_VISIBLE_DEVICES", "").finish();
-    assert!(passed_over.err.contains("warning[gpu-unusable]"), "{}", passed_over.err);
+    assert_contains!(passed_over.err, "warning[gpu-unusable]");
     // CUDA skips the dead GPU, so the number 1 would name GPU 2.
     assert_eq!(passed_over.ok(), format!("1 {}\n", Node::nvidia_uuid(1)));
     assert_eq!(node.run("", "echo $CUDA_VISIBLE_DEVICES", "CUDA=2").finish().ok().trim(), Node::nvidia_uuid(2));
@@ -137,7 +138,7 @@ fn status_has_a_row_for_each_gpu_and_then_the_queue() {
     let words: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
     let (holder_id, waiter_id) = (holder.0.id().to_string(), waiter.0.id().to_string());
     assert!(words[2].windows(2).any(|pair| pair == ["claimed", holder_id.as_str()]), "{text}");
-    assert!(words[3].ends_with(&["free", "-"]), "{text}");
+    assert_ends_with!(words[3], &["free", "-"], "{text}");
     assert_eq!(words.last().unwrap(), &["1", waiter_id.as_str(), "2", "GPUs"]);
 
     assert_eq!(each(&node.status("CUDA=1")["devices"], "state"), "free");

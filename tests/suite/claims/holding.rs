@@ -28,7 +28,7 @@ fn a_process_that_is_left_behind_does_not_prolong_a_claim() {
     let node = Node::nvidia(1);
     let mut parent = start(&mut node.run("", "exec 3<&0; cat <&3 >/dev/null &", ""));
     let _keeps_the_child_alive = parent.stdin.take();
-    assert!(parent.wait().unwrap().success());
+    assert_eq!(parent.wait().unwrap().code(), Some(0));
     assert_eq!(node.run("", PRINT_INDEX, "").finish().ok(), "0\n");
 }
 
@@ -94,7 +94,7 @@ fn a_pick_and_a_dry_run_read_claims_but_a_plan_and_other_nodes_do_not() {
     let node = Node::nvidia(2);
     let _held = node.hold("", "");
     assert_eq!(node.visdev("pick --json", "").finish().json()["device"]["index"], 1);
-    assert!(node.run("--dry-run", "true", "").finish().ok().contains("CUDA_VISIBLE_DEVICES=1;"));
+    assert_contains!(node.run("--dry-run", "true", "").finish().ok(), "CUDA_VISIBLE_DEVICES=1;");
     assert_eq!(node.visdev("plan --json --ranks 2", "").finish().json()["ranks"][0]["devices"][0]["index"], 0);
     assert_eq!(Node::nvidia(2).run("", PRINT_INDEX, "").finish().ok(), "0\n");
     let file = node.write("node.json", node.visdev("capture", "").finish().ok()).path("node.json");
@@ -111,7 +111,8 @@ fn a_refusal_has_two_lines_and_says_what_to_do() {
         lone.into_iter().chain(node.job("", PRINT_INDEX, &[""; 2])).chain(node.job("--wait", PRINT_INDEX, &[""; 2]))
     {
         let lines: Vec<&str> = refusal.err.lines().collect();
-        assert!(lines.len() == 2 && lines.iter().all(|line| line.len() <= 120), "{}", refusal.err);
+        assert_eq!(lines.len(), 2, "{}", refusal.err);
+        assert!(lines.iter().all(|line| line.len() <= 120), "{}", refusal.err);
         refusal.fails(1, "--wait");
     }
 }
@@ -210,10 +211,10 @@ fn run_in_front_of_a_launcher_needs_a_number_of_gpus() {
     ] {
         run("", launcher, "").fails(1, "visdev run --gpus N --");
         for (flags, env) in [("--gpus 4", ""), ("--share", ""), ("", "SLURM_GPUS_PER_TASK=4")] {
-            assert_eq!(run(flags, launcher, env).status, 0);
+            run(flags, launcher, env).ok();
         }
     }
     for program in ["mpirunner", "flux version", "python3 -m json.tool", "echo mpirun"] {
-        assert_eq!(run("", program, "").status, 0);
+        run("", program, "").ok();
     }
 }

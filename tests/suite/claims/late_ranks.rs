@@ -38,7 +38,8 @@ fn a_kept_place_is_busy_until_it_is_taken_or_the_step_ends() {
     let (_other, index) = node.hold("", "");
     assert_eq!(index, "3");
     let intruder = node.run("", "true", "").finish();
-    assert!(intruder.status == 0 && intruder.err.contains("kept for a late rank"), "{}", intruder.err);
+    assert_eq!(intruder.status, 0, "{}", intruder.err);
+    assert_contains!(intruder.err, "kept for a late rank");
 
     drop(rank(&node, "", "", &hydra(2, 3)));
     assert_eq!(states(&node), "claimed busy free claimed");
@@ -75,5 +76,5 @@ fn places_are_kept_by_a_first_rank_with_no_gpu_and_on_busy_gpus() {
     std::thread::sleep(std::time::Duration::from_millis(500));
     let mut second = Holder(start(&mut node.run("--meet-timeout 3", Holder::SCRIPT, &env(0))));
     assert_eq!((first.line().unwrap(), second.line().unwrap()), (String::new(), "0".into()));
-    assert!(node.visdev("status", "").finish().ok().contains("kept for a late rank"));
+    assert_contains!(node.visdev("status", "").finish().ok(), "kept for a late rank");
 }

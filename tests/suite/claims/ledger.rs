@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
-use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, announce, command, eventually, start};
+use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, command, eventually, skip_outside_ci, start};
 
 /// A node whose programs have a folder of the test's in place of `/dev/shm`, so that other tests keep their ledger.
 struct Sandbox(Node);
@@ -18,9 +18,8 @@ impl Sandbox {
         let sandbox = Self(Node::nvidia(2));
         sandbox.0.make("shm");
         let works = sandbox.run("", "true").output().is_ok_and(|output| output.status.success());
-        assert!(works || std::env::var_os("CI").is_none(), "CI has user namespaces");
         if !works {
-            announce("skipped: a private /dev/shm, which needs unshare and user namespaces\n");
+            skip_outside_ci("a private /dev/shm needs unshare and user namespaces");
         }
         works.then_some(sandbox)
     }
@@ -50,7 +49,8 @@ impl Sandbox {
     #[track_caller]
     fn warns(&self, index: &str, words: &str) {
         let outcome = self.run("", PRINT_INDEX).finish();
-        assert!(outcome.err.contains("warning[no-claims]") && outcome.err.contains(words), "{}", outcome.err);
+        assert_contains!(outcome.err, "warning[no-claims]");
+        assert_contains!(outcome.err, words);
         assert_eq!(outcome.ok().trim(), index);
     }
 }
@@ -76,7 +76,7 @@ fn a_bad_record_gives_a_warning_and_is_replaced() {
         sandbox.warns("0", words);
         assert_eq!(sandbox.run("", PRINT_INDEX).finish().err, "");
     }
-    assert!(!target.exists());
+    assert!(!target.exists(), "visdev has written through the symbolic link to {target:?}");
 }
 
 #[test]
@@ -117,11 +117,11 @@ fn past_a_lock_that_stays_taken_programs_still_keep_apart_and_a_waiter_keeps_try
     let mut indices: Vec<String> = programs.iter_mut().filter_map(Holder::line).collect();
     indices.sort();
     assert_eq!(indices, ["0", "1"]);
-    assert!(started.elapsed().as_secs() >= 5);
+    assert!(started.elapsed().as_secs() >= 5, "the programs waited only {:?} for the lock", started.elapsed());
     drop(programs);
     sandbox.warns("0", "locked for 5 s");
     sandbox.run("--wait-timeout 0.1", PRINT_INDEX).finish().fails(1, "gave up");
-    assert!(waiter.0.try_wait().unwrap().is_none());
+    assert_eq!(waiter.0.try_wait().unwrap(), None, "the waiter has given up");
     drop(lock);
     assert_eq!(waiter.line().unwrap(), "0");
 }
@@ -144,5 +144,5 @@ fn other_users_may_read_the_record_which_has_no_command_line() {
     sandbox.run("", "true secret").finish().ok();
     let modes = command("stat", "").current_dir(sandbox.folder()).args(["-c%a", ".", "record", "lock"]).finish().ok();
     assert_eq!(modes, "755\n644\n600\n");
-    assert!(!fs::read_to_string(sandbox.folder().join("record")).unwrap().contains("secret"));
+    assert_not_contains!(fs::read_to_string(sandbox.folder().join("record")).unwrap(), "secret");
 }

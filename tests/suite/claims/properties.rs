@@ -60,7 +60,8 @@ fn no_device_has_more_programs_than_allowed() {
             }
             let indices = program.line();
             if indices.is_none() {
-                assert!(matches!(program.0.wait().unwrap().code(), Some(1 | 2)), "a rank has crashed");
+                let status = program.0.wait().unwrap();
+                assert!(matches!(status.code(), Some(1 | 2)), "a rank has crashed: {status}");
             }
             Some((indices?, program))
         };

@@ -22,7 +22,9 @@ fn amd_architectures_are_as_sure_as_the_rocm_versions_agree() {
         let node = Node::amd(1);
         node.add_amd(1, 1, architecture);
         assert_eq!(node.list(env).certainty(), certainty, "{architecture} {env}");
-        assert!(architecture >= 90000 || node.remove("dev/dri/renderD129").list(env).certainty() == Exact);
+        if architecture < 90000 {
+            assert_eq!(node.remove("dev/dri/renderD129").list(env).certainty(), Exact, "{architecture} {env}");
+        }
     }
 }
 
@@ -31,7 +33,7 @@ fn one_forbidden_node_stops_rocr_for_all() {
     for (node, path) in [(Node::amd(2), "renderD129"), (Node::amd(2), "dev/kfd")] {
         let list = node.visdev("list --json", &format!("REFUSE={path}:13|ROCR=0|CUDA=0")).finish().json();
         assert_eq!((&list["startup"], &list["notes"][0]["code"]), (&"fails".into(), &"permission-denied".into()));
-        assert!(list["notes"][0]["message"].as_str().unwrap().contains(path));
+        assert_contains!(list["notes"][0]["message"].as_str().unwrap(), path);
     }
     assert_eq!(Node::amd(1).remove("dev/kfd").list("").startup(), Startup::Fails);
 }

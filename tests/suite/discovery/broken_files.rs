@@ -30,7 +30,7 @@ fn break_file(path: &Path, how: &str, original: &[u8]) {
 /// The right list, where a lost detail may be absent but not wrong; or a lower certainty with a note that names a
 /// cause.
 fn judge(answer: &Value, right: &Value, what: &str) {
-    assert!(!answer.to_string().contains("\\u001b"), "{what}: {answer}");
+    assert_not_contains!(answer.to_string(), "\\u001b", "{what}: {answer}");
     if answer["certainty"] != "exact" {
         return assert!(
             answer["notes"].as_array().unwrap().iter().any(|note| !right["notes"].as_array().unwrap().contains(note)),

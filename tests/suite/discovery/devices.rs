@@ -4,7 +4,7 @@
 use serde_json::Value;
 use visdev::{Certainty, Runtime, Vendor};
 
-use crate::support::{Finish, Node, assert_says, assert_unknown, complaints, each, has_note};
+use crate::support::{Finish, Node, assert_has_note, assert_says, assert_unknown, complaints, each};
 
 #[test]
 fn a_device_has_all_its_facts() {
@@ -62,13 +62,11 @@ fn auto_prefers_a_discrete_gpu_whatever_the_variables() {
     node.add_amd(2, 1, 90402);
     assert_eq!(node.list("").runtime(), Some(Runtime::Hip));
     node.add_nvidia(3, "NVIDIA A100", 0x20b0);
-    assert!(node.list("").runtime() == Some(Runtime::Cuda) && has_note(&node.list(""), "other-vendor"));
+    assert_eq!(node.list("").runtime(), Some(Runtime::Cuda));
+    assert_has_note(&node.list(""), "other-vendor");
     let all = node.query("").run_all().unwrap();
-    assert!(all.iter().map(|list| (list.runtime().unwrap().as_str(), list.len())).eq([
-        ("cuda", 1),
-        ("hip", 2),
-        ("level-zero", 1)
-    ]));
+    let counts: Vec<_> = all.iter().map(|list| (list.runtime().unwrap().as_str(), list.len())).collect();
+    assert_eq!(counts, [("cuda", 1), ("hip", 2), ("level-zero", 1)]);
 }
 
 #[test]
@@ -84,7 +82,7 @@ fn a_device_has_its_node_and_nvidia_smis_number() {
         numbers(&Node::intel(2, 1).visdev("list --json", "ZE=1").finish().json()),
         ["/dev/dri/renderD129", "null"]
     );
-    assert!(node.visdev("explain", "").finish().out.contains("/dev/nvidia13"));
+    assert_contains!(node.visdev("explain", "").finish().out, "/dev/nvidia13");
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn machine(name: &str) -> Node {
 #[test]
 fn nvidia() {
     let calls = fail_each_call(&Node::nvidia(2).with_nics(1), "topo", "CUDA=1,0");
-    assert!(calls.iter().eq(["access", "open", "opendir", "read", "readdir", "readlink"]), "{calls:?}");
+    assert_eq!(Vec::from_iter(calls), ["access", "open", "opendir", "read", "readdir", "readlink"]);
     fail_each_call(&machine("laptop-intel-nvidia"), "list", "");
     fail_each_call(&machine("nvidia-cdi-container"), "list", "");
 }
@@ -55,15 +55,15 @@ fn amd() {
 
 #[test]
 fn intel() {
-    assert!(fail_each_call(&machine("intel-2x2-pmt"), "list", "ZE=1,2").contains("lseek"));
-    assert!(fail_each_call(&machine("intel-3x2-no-by-path"), "list", "").contains("statx"));
+    assert_contains!(fail_each_call(&machine("intel-2x2-pmt"), "list", "ZE=1,2"), "lseek");
+    assert_contains!(fail_each_call(&machine("intel-3x2-no-by-path"), "list", ""), "statx");
     fail_each_call(&machine("intel-xe-igpu-dgpu"), "list", "");
     fail_each_call(&machine("intel-a770-csc"), "list", "");
 }
 
 #[test]
 fn no_gpu() {
-    assert!(fail_each_call(&Node::new(), "list", "").contains("access"));
+    assert_contains!(fail_each_call(&Node::new(), "list", ""), "access");
 }
 
 #[test]

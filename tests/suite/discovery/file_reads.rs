@@ -18,11 +18,10 @@ fn each_needed_file_is_read_once_and_no_other() {
         let before = opened(&node, "list", "");
         assert!((20..=most).contains(&before.len()), "{} files: {before:#?}", before.len());
         assert!(before.windows(2).all(|pair| pair[0] != pair[1]), "{before:#?}");
-        assert!(
-            !before
-                .iter()
-                .any(|path| path.contains("infiniband") || path.starts_with("dev/") && path != "dev/dri/by-path")
-        );
+        for path in &before {
+            assert_not_contains!(path, "infiniband");
+            assert!(!path.starts_with("dev/") || path == "dev/dri/by-path", "{path} was opened");
+        }
         for number in 0..400 {
             node.add(function(&format!("pci0010:00/0010:{:02x}:{:02x}.0", number / 32, number % 32), 0));
         }
@@ -38,5 +37,5 @@ fn hidden_cards_and_other_vendors_cost_no_reads() {
     node.add_nvidia(4, "NVIDIA A100", 0x20b0);
     let paths = opened(&node, "list --runtime hip", "ROCR=2");
     assert_eq!(paths.iter().filter(|path| path.ends_with("numa_node")).count(), 1);
-    assert!(!paths.iter().any(|path| path.ends_with("information")));
+    assert!(!paths.iter().any(|path| path.ends_with("information")), "{paths:#?}");
 }

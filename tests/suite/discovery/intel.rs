@@ -27,7 +27,7 @@ fn level_zero_skips_a_card_behind_vmd() {
     node.add_intel(1, "10000:01:00.0", 0x0bd6, "i915", 1);
     let list = node.list("");
     assert_eq!((indices(&list), list.certainty()), ("0".into(), Certainty::Exact));
-    assert!(list.notes().iter().any(|note| note.message().contains("VMD")));
+    assert!(list.notes().iter().any(|note| note.message().contains("VMD")), "{:#?}", list.notes());
     assert_eq!(indices(&node.list("ZE=1")), "");
     assert_unknown(node.remove("dev/dri/by-path"), "", "unknown-product");
 }

@@ -68,7 +68,8 @@ fn a_replay_says_whose_masks_it_uses() {
             .unwrap()
             .to_string()
     };
-    assert!(note("").contains("under the captured variables") && note("HIP=0").contains("the caller's own masks"));
+    assert_contains!(note(""), "under the captured variables");
+    assert_contains!(note("HIP=0"), "the caller's own masks");
 }
 
 #[test]
@@ -81,14 +82,12 @@ fn only_the_variables_that_matter_are_kept_and_bytes_survive() {
         .env("HIP_VISIBLE_DEVICES", mask)
         .finish()
         .ok();
-    assert!(
-        !text.contains("hunter2")
-            && !text.contains("PATH")
-            && text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n'))
-    );
+    assert_not_contains!(text, "hunter2");
+    assert_not_contains!(text, "PATH");
+    assert!(text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')), "{text:?}");
     let file = NodeFile::from_json(text.as_bytes()).unwrap();
     assert_eq!(file.to_json(), text.trim_end());
-    assert!(Query::new().node(file).env(vars("")).run().unwrap().explain().to_string().contains("1,\\xff\\u{1b}"));
+    assert_contains!(Query::new().node(file).env(vars("")).run().unwrap().explain().to_string(), "1,\\xff\\u{1b}");
 }
 
 #[test]
@@ -130,7 +129,11 @@ fn a_file_of_release_1_1_0_opens_whole() {
     assert_eq!(file.to_json(), RELEASE_1_1_0.trim_end());
     let list = Query::new().node(file).env(vars("")).run().unwrap();
     let change = list.bind_nic(&list.pick(&visdev::PickOptions::new()).unwrap()).unwrap();
-    assert!(change.notes().iter().any(|note| note.message().contains("NCCL_IB_HCA is set in ~/.nccl.conf")));
+    assert!(
+        change.notes().iter().any(|note| note.message().contains("NCCL_IB_HCA is set in ~/.nccl.conf")),
+        "{:#?}",
+        change.notes()
+    );
 }
 
 #[test]
@@ -159,7 +162,7 @@ fn files_open_as_editors_save_them() {
     }
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         let refusal = NodeFile::from_json(&utf16(&pretty, bytes)).unwrap_err().to_string();
-        assert!(refusal.contains("in UTF-16 with a byte-order mark"), "{refusal}");
+        assert_contains!(refusal, "in UTF-16 with a byte-order mark");
     }
 }
 
@@ -175,7 +178,8 @@ fn a_bad_file_gets_its_cause_named() {
     ];
     for (text, words) in rows {
         let error = NodeFile::from_json(text.as_bytes()).unwrap_err();
-        assert!(error.kind() == ErrorKind::Input && error.to_string().contains(words), "{error}");
+        assert_eq!(error.kind(), ErrorKind::Input, "{error}");
+        assert_contains!(error.to_string(), words);
     }
     visdev("list --node /no/such.json", "").finish().fails(2, "/no/such.json");
     visdev("list --node example:apple", "").finish().fails(2, "example:nvidia");
@@ -188,7 +192,7 @@ fn the_examples_are_whole_nodes_that_say_they_are_invented() {
     {
         let list = Query::new().node(NodeFile::open(format!("example:{name}")).unwrap()).env(vars("")).run().unwrap();
         assert_eq!((indices(&list), list.locality().unwrap().nic(0).unwrap().name()), (devices.into(), "mlx5_0"));
-        assert!(visdev(&format!("list --node example:{name}"), "").finish().ok().contains("invented"));
+        assert_contains!(visdev(&format!("list --node example:{name}"), "").finish().ok(), "invented");
     }
 }
 
@@ -207,6 +211,6 @@ fn a_launchers_labels_are_taken_off() {
     for label in ["[0] ", "[1,0]<stdout>:"] {
         assert_eq!(read(labelled(label).replace("\r\n", "")).as_ref(), Ok(&json), "{label} within a line");
     }
-    assert!(read(labelled("0: ") + &labelled("1: ")).unwrap_err().contains("labels `0: ` and `1: `"));
-    assert!(read(labelled("0: ")[..2000].into()).unwrap_err().contains("label `0: `, the node file is cut short"));
+    assert_contains!(read(labelled("0: ") + &labelled("1: ")).unwrap_err(), "labels `0: ` and `1: `");
+    assert_contains!(read(labelled("0: ")[..2000].into()).unwrap_err(), "label `0: `, the node file is cut short");
 }

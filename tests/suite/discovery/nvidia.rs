@@ -8,7 +8,7 @@ use visdev::{Certainty, ErrorKind, NodeFile, Query, Runtime};
 
 use crate::builder::machine::{Device, Kind, Machine};
 use crate::support::{
-    Finish, Node, assert_says, assert_unknown, changed, complaints, each, has_note, indices, showing, vars,
+    Finish, Node, assert_has_note, assert_says, assert_unknown, changed, complaints, each, indices, showing, vars,
 };
 
 const ROOT: &str = "AS_USER=0|REFUSE=";
@@ -123,14 +123,18 @@ fn the_normal_form_is_never_so_long_that_a_driver_ignores_it() {
         let list = node.list("");
         let change = list.narrow_by_uuid(&(0..list.len()).rev().collect::<Vec<_>>()).unwrap();
         let (_, mask) = change.set().find(|(name, _)| *name == "CUDA_VISIBLE_DEVICES").unwrap();
-        assert!(mask.len() < 1024 && mask.starts_with(start), "{mask}");
+        assert!(mask.len() < 1024, "{mask}");
+        assert_starts_with!(mask, start);
         assert_eq!(change.notes().is_empty(), start == "GPU-");
         let after = Query::new().root(node.root()).env(changed(&[], &change)).run().unwrap();
-        assert!(after.iter().map(|gpu| gpu.key()).eq(list.iter().rev().map(|gpu| gpu.key())));
+        assert_eq!(
+            Vec::from_iter(after.iter().map(|gpu| gpu.key())),
+            Vec::from_iter(list.iter().rev().map(|gpu| gpu.key()))
+        );
         assert_eq!(after.certainty(), Certainty::Exact);
     }
     let all = large(300, |card| card + 1).list("");
-    assert!(all.normal_form().unwrap().unset().eq(["CUDA_VISIBLE_DEVICES"]));
+    assert_eq!(Vec::from_iter(all.normal_form().unwrap().unset()), ["CUDA_VISIBLE_DEVICES"]);
     assert_eq!(all.narrow(&(1..300).collect::<Vec<_>>()).unwrap_err().kind(), ErrorKind::Unsupported);
 }
 
@@ -141,7 +145,7 @@ fn an_ignored_mask_is_mended_into_one_that_every_driver_reads() {
     let env = format!("CUDA={}", uuids.join(","));
     let list = node.list(&env);
     assert_eq!((list.len(), complaints(&list)), (70, vec!["mask-ignored"]));
-    assert!(has_note(&list, "version-dependent"));
+    assert_has_note(&list, "version-dependent");
     let fixed = changed(&vars(&env), list.notes()[0].fix().unwrap());
     let after = Query::new().root(node.root()).env(fixed).run().unwrap();
     assert_eq!((after.len(), after.certainty(), &indices(&after)[..3]), (69, Certainty::Exact, "1 2"));
@@ -167,7 +171,8 @@ fn a_module_with_no_card_is_no_gpu() {
     let node = Node::new();
     node.make("sys/bus/pci/drivers/nvidia").make("proc/driver/nvidia/gpus").write("dev/nvidiactl", "");
     for env in ["", "VISDEV_RUNTIME=cuda"] {
-        assert!(node.list(env).certainty() == Certainty::Exact && has_note(&node.list(env), "no-gpu"), "{env}");
+        assert_eq!(node.list(env).certainty(), Certainty::Exact, "{env}");
+        assert_has_note(&node.list(env), "no-gpu");
     }
     node.add_amd(0, 1, 90010);
     assert_eq!((node.list("").runtime(), node.list("").certainty()), (Some(Runtime::Hip), Certainty::Exact));
@@ -207,7 +212,8 @@ fn coherent_gpus_beside_pcie_cards_are_a_reason_to_ask() {
     let node = Node::nvidia(1);
     node.add_nvidia(1, "NVIDIA GB300", 0x31c2);
     let list = node.list("ORDER=PCI_BUS_ID|CUDA_DEVICE_MODALITY=NONATS");
-    assert!(list.certainty() == Certainty::Unknown && has_note(&list, "mixed-coherency"));
+    assert_eq!(list.certainty(), Certainty::Unknown);
+    assert_has_note(&list, "mixed-coherency");
     assert_says(&node, &format!("{}|ORDER=PCI_BUS_ID", showing(&[1])), 0, "gpu-missing", &["CUDA_DEVICE_MODALITY"]);
 }
 

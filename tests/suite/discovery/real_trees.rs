@@ -71,7 +71,7 @@ fn an_old_kernels_vega10_has_no_domain_and_no_architecture() {
     assert_eq!((keys(&list), complaints(&list)), (vec!["0000:10:00.0"], vec!["unknown-product"]));
 
     node.write(&format!("{KFD_NODES}/2/properties"), fs::read_to_string(node.path(&properties)).unwrap().trim_end());
-    assert!(complaints(&node.list("")).contains(&"bad-kernel-file"), "two nodes with one address");
+    assert_contains!(complaints(&node.list("")), &"bad-kernel-file", "two nodes with one address");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn power9_gpus_with_no_information_file_are_a_guess() {
     }
     let list = node.remove("sys/bus/pci/drivers").list("");
     assert_eq!((list.certainty(), indices(&list)), (Certainty::Unknown, "0 1".into()));
-    assert!(complaints(&list).contains(&"bad-kernel-file"));
+    assert_contains!(complaints(&list), &"bad-kernel-file");
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn an_a380_is_one_device_under_either_driver_and_uevent_can_stand_for_its_id() {
 fn a_b580s_second_gt_is_no_tile() {
     let node = Node::new();
     node.add(intel(0, &Node::pci(0), 0xe20b, "xe", 1));
-    assert!(node.path(&format!("{}/tile0/gt1", Node::card(0))).exists());
+    assert!(node.path(&format!("{}/tile0/gt1", Node::card(0))).exists(), "the builder has not written the second GT");
     let list = node.list("HIERARCHY=FLAT");
     assert_eq!((keys(&list), list.certainty()), (vec!["0000:10:00.0"], Certainty::Exact));
 }

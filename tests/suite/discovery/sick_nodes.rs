@@ -64,7 +64,7 @@ fn a_gpu_that_reads_as_all_ones_has_fallen_off_unless_it_sleeps() {
     assert_says(&node, "", 1, "off-the-bus", &["0000:11:00.0"]);
     node.write("node.json", node.visdev("capture", "").finish().ok());
     let replay = visdev("explain --node", "").arg(node.path("node.json")).finish();
-    assert!(replay.out.contains("off-the-bus"), "{}", replay.out);
+    assert_contains!(replay.out, "off-the-bus");
     node.write(&format!("{}/power/runtime_status", Node::card(1)), "suspended");
     assert_eq!(explained(&node, ""), (0, Vec::new()));
 }
@@ -87,10 +87,9 @@ fn nvml_tells_mig_mode_from_a_failure_even_behind_a_mask() {
                 .filter_map(|note| note["message"].as_str())
                 .any(|text| text.contains(pci) && text.contains(cause))
         };
-        assert!(
-            status == 1 && says("0000:10:00.0", "MIG mode") && says("0000:11:00.0", "failed to start"),
-            "{notes:#?}"
-        );
+        assert_eq!(status, 1, "{notes:#?}");
+        assert!(says("0000:10:00.0", "MIG mode"), "{notes:#?}");
+        assert!(says("0000:11:00.0", "failed to start"), "{notes:#?}");
     }
 }
 
@@ -114,13 +113,11 @@ fn the_runtimes_errors_come_in_words_with_their_cure() {
 fn verify_asks_for_no_report_about_a_sick_node() {
     for env in [showing(&[0]), format!("{}|STANDIN_INIT=802", showing(&[0, 1]))] {
         let outcome = Node::nvidia(2).visdev("verify", &env).finish();
-        assert!(
-            outcome.status == 1 && outcome.out.contains("visdev explain") && !outcome.out.contains("report"),
-            "{}",
-            outcome.out
-        );
+        assert_eq!(outcome.status, 1, "{}", outcome.out);
+        assert_contains!(outcome.out, "visdev explain");
+        assert_not_contains!(outcome.out, "report");
     }
-    assert!(Node::nvidia(2).visdev("verify", &showing(&[1, 0])).finish().out.contains("Please report"));
+    assert_contains!(Node::nvidia(2).visdev("verify", &showing(&[1, 0])).finish().out, "Please report");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use crate::support::{Finish, Node, PROGRAM, announce, command, has_tool, linked, standin_cuda};
+use crate::support::{Finish, Node, PROGRAM, command, has_tool, linked, skip, standin_cuda};
 
 fn run(source: &str, node: &Node, env: &str) -> Command {
     let mut program = command(linked(source), env);
@@ -49,13 +49,16 @@ fn the_readme_example_compiles_and_runs() {
     let node = Node::amd(2);
     let source = include_str!("../../../README.md").split("```c\n").nth(1).unwrap().split("```").next().unwrap();
     let path = node.write("readme.c", source).path("readme.c");
-    assert!(run(path.to_str().unwrap(), &node, "HIP=1").finish().ok().contains("GPU-a1a1a1a1a1a1a1a1"));
+    assert_contains!(run(path.to_str().unwrap(), &node, "HIP=1").finish().ok(), "GPU-a1a1a1a1a1a1a1a1");
 }
 
 fn guest(scenario: &str, node: &Node, env: &str) {
     let outcome = run("tests/c/guest.c", node, env).args([scenario, "2"]).finish();
     assert_eq!((outcome.status, outcome.err.as_str()), (0, ""), "{scenario}");
-    announce(&outcome.out);
+    // The program prints a line if it must skip strict seccomp, which a container that has a seccomp filter refuses.
+    for line in outcome.out.lines() {
+        skip(line.trim_start_matches("skipped: "));
+    }
 }
 
 #[test]

@@ -49,8 +49,8 @@ fn a_missing_or_foreign_library_is_an_error_and_nothing_crashes() {
     for (path, start, words) in rows {
         let out = command(&program, "").arg(path).finish().ok();
         let message = out.strip_prefix(BEFORE).unwrap().strip_suffix("after: -8\n").unwrap();
-        assert!(message.starts_with(start), "{message}");
-        assert!(message.contains(words), "{message}");
+        assert_starts_with!(message, start);
+        assert_contains!(message, words);
     }
 }
 

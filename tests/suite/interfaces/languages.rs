@@ -86,6 +86,6 @@ fn python_and_the_recipes_have_the_version_of_the_crate() {
         (SPACK, format!("visdev-{version}-source.tar.gz")),
         (&format!("packaging/easybuild/visdev-{version}-GCCcore-14.2.0.eb"), format!("version = '{version}'")),
     ] {
-        assert!(std::fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap().contains(&words), "{file}");
+        assert_contains!(std::fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap(), &words, "{file}");
     }
 }

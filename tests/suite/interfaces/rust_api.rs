@@ -21,7 +21,7 @@ fn a_list_can_be_cloned_and_consumed_and_its_devices_hashed_and_shown() {
 fn an_ordinal_is_a_selector() {
     let list = Node::amd(4).list("ROCR=3,1");
     assert_eq!(list.find(&1.into()).unwrap().index(), Some(1));
-    assert!(list.find(&Selector::from(usize::MAX)).is_err());
+    list.find(&Selector::from(usize::MAX)).expect_err("no device has this ordinal");
     assert_eq!(list.pick(&PickOptions::new().devices([1, 0].map(Selector::from))).unwrap().device().ordinal(), 1);
 }
 
@@ -29,7 +29,8 @@ fn an_ordinal_is_a_selector() {
 fn a_change_can_be_applied_to_a_command() {
     let change = Node::amd(4).list("HIP=3,1").narrow(&[1]).unwrap();
     let environment = change.apply(&mut command("env", "HIP=3,1")).finish().ok();
-    assert!(environment.contains("ROCR_VISIBLE_DEVICES=1\n") && !environment.contains("HIP_"), "{environment}");
+    assert_contains!(environment, "ROCR_VISIBLE_DEVICES=1\n");
+    assert_not_contains!(environment, "HIP_");
 }
 
 /// Compiles only while each public Rust item keeps its signature and its traits.
@@ -98,7 +99,7 @@ fn the_rust_api_keeps_its_shape() {
 
     fn words<T: Copy + Eq + Hash + Debug + Display + FromStr<Err = Error>>(variants: &[T], names: &str) {
         assert_eq!(names.split(' ').map(|name| name.parse().unwrap()).collect::<Vec<T>>(), variants);
-        assert!(variants.iter().map(T::to_string).eq(names.split(' ')));
+        assert_eq!(Vec::from_iter(variants.iter().map(T::to_string)), Vec::from_iter(names.split(' ')));
     }
     words(
         &[

@@ -1,5 +1,7 @@
 //! Tests selectors, the strings that name a device by its ordinal, index, PCI address, UUID, name or device node.
 
+use std::cell::Cell;
+
 use visdev::{ErrorKind, List, Selector};
 
 use crate::support::{Finish, Node, for_some};
@@ -49,7 +51,8 @@ fn parts_need_naming_where_there_are_several() {
         assert_eq!(find(&list, text), Err(ErrorKind::Ambiguous), "{text}");
     }
     let error = list.find_uuid_bytes(list[4].uuid_bytes().unwrap()).unwrap_err().to_string();
-    assert!(error.contains("ordinal 4 = index 1.0") && error.contains("ordinal 7 = index 1.3"), "{error}");
+    assert_contains!(error, "ordinal 4 = index 1.0");
+    assert_contains!(error, "ordinal 7 = index 1.3");
     assert_eq!(list.find_index(0, Some(3)).unwrap().ordinal(), 3);
 }
 
@@ -68,7 +71,8 @@ fn failures_have_their_kinds() {
 #[test]
 fn lists_have_ranges_and_patterns_may_have_commas() {
     let selectors = Selector::parse_list("2-0, name:A1{1,2}0 ,12345678-1234,5 - 6").unwrap();
-    assert!(selectors.iter().map(Selector::to_string).eq(["2", "1", "0", "name:A1{1,2}0", "12345678-1234", "5", "6"]));
+    let texts: Vec<String> = selectors.iter().map(Selector::to_string).collect();
+    assert_eq!(texts, ["2", "1", "0", "name:A1{1,2}0", "12345678-1234", "5", "6"]);
 }
 
 #[test]
@@ -91,7 +95,7 @@ fn blanks_part_entries_as_commas_do() {
 fn a_selector_is_stored_as_its_text() {
     let selectors: Vec<Selector> = serde_json::from_str(r#"["E3:00", "index: 2.1", "gpu-AB"]"#).unwrap();
     assert_eq!(serde_json::to_string(&selectors).unwrap(), r#"["e3:00","index:2.1","GPU-ab"]"#);
-    assert!(serde_json::from_str::<Selector>("\"what\"").unwrap_err().to_string().contains("no selector"));
+    assert_contains!(serde_json::from_str::<Selector>("\"what\"").unwrap_err().to_string(), "no selector");
 }
 
 #[test]
@@ -99,16 +103,19 @@ fn a_device_node_is_a_selector() {
     let find = |node: Node, text: &str| node.list("").find(&text.parse().unwrap()).map(|device| device.ordinal());
     assert_eq!(find(Node::nvidia(3), "/dev/nvidia13").unwrap(), 2);
     assert_eq!(find(Node::partitioned_amd(), "renderD133").unwrap(), 5);
-    assert!(find(Node::nvidia(3), "/dev/nvidia1").is_err());
+    assert_eq!(find(Node::nvidia(3), "/dev/nvidia1").ok(), None);
     let env = Node::nvidia(3).visdev("env --json --devices /dev/nvidia13,/dev/nvidia15", "").finish().json();
     assert_eq!(env["set"]["CUDA_VISIBLE_DEVICES"], "2,0");
 }
 
 #[test]
 fn a_selector_reads_back_what_it_prints() {
+    let checked = Cell::new(0);
     for_some(900, "( ?(index:|GPU-|mig-|0x|name:)?[0-9a-fA-F]{1,9}([:./-][0-9a-f]{1,2}){0,4})", |text| {
         if let Ok(selector) = text.parse::<Selector>() {
+            checked.set(checked.get() + 1);
             assert_eq!(selector.to_string().parse(), Ok(selector));
         }
     });
+    assert_ne!(checked.get(), 0, "no random text was a selector");
 }

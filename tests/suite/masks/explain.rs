@@ -55,7 +55,9 @@ fn json_has_the_fate_of_each_token() {
 #[test]
 fn a_long_mask_is_cut_around_the_fault() {
     let out = Node::amd(2).visdev("explain", &format!("HIP={}x,1", "0,".repeat(5000))).finish().out;
-    assert!(out.len() < 10_000 && out.contains("more entries") && out.lines().all(|line| line.len() < 160), "{out}");
+    assert!(out.len() < 10_000, "{out}");
+    assert_contains!(out, "more entries");
+    assert!(out.lines().all(|line| line.len() < 160), "{out}");
 }
 
 #[test]
@@ -67,8 +69,8 @@ fn colour_is_for_terminals_without_no_color() {
                 .finish()
                 .ok()
         };
-        assert!(on_terminal("").contains("\x1b[1mnode:"));
-        assert!(!on_terminal("NO_COLOR=1").contains('\x1b'));
+        assert_contains!(on_terminal(""), "\x1b[1mnode:");
+        assert_not_contains!(on_terminal("NO_COLOR=1"), '\x1b');
     }
 }
 
@@ -79,7 +81,8 @@ fn explain_remarks_on_masks_that_are_sound_but_may_surprise() {
     let desktop = Node::amd(1);
     desktop.add_amd(1, 0, 100306);
     assert_says(&desktop, "HIP=1", 0, "integrated-only", &["index 0"]);
-    assert!(desktop.list("HIP=1")[0].is_integrated() && !desktop.list("HIP=0")[0].is_integrated());
+    assert!(desktop.list("HIP=1")[0].is_integrated(), "{:?}", desktop.list("HIP=1")[0]);
+    assert!(!desktop.list("HIP=0")[0].is_integrated(), "{:?}", desktop.list("HIP=0")[0]);
 }
 
 #[test]
@@ -97,7 +100,7 @@ fn explain_finds_the_causes_of_errors_that_people_search_for() {
         assert_says(&node, graphics, 0, "graphics-numbering", &["EGL", "Vulkan"]);
         assert_eq!(explained(&node, graphics).1.len(), 1);
     }
-    assert!(explained(&node, "CUDA=2,3|LOCAL_RANK=1|MUJOCO_GL=osmesa").1.is_empty());
+    assert_eq!(explained(&node, "CUDA=2,3|LOCAL_RANK=1|MUJOCO_GL=osmesa").1, [""; 0]);
 
     let laptop = Node::named("desktop-apu-nvidia");
     for runtime in ["cuda", "hip"] {
@@ -109,7 +112,8 @@ fn explain_finds_the_causes_of_errors_that_people_search_for() {
             &["AMD", "HIP_VISIBLE_DEVICES"],
         );
     }
-    assert!(explained(&laptop, "CUDA=-1|HIP=0").1.iter().all(|note| note["code"] != "shared-mask"));
+    let notes = explained(&laptop, "CUDA=-1|HIP=0").1;
+    assert!(notes.iter().all(|note| note["code"] != "shared-mask"), "{notes:#?}");
 }
 
 #[test]
@@ -120,5 +124,5 @@ fn explain_finds_mistakes_in_overriding_amds_architecture() {
     let notes = explained(&node, "HSA_OVERRIDE_GFX_VERSION=").1;
     assert!(notes.iter().any(|note| note["fix"]["unset"][0] == "HSA_OVERRIDE_GFX_VERSION"), "{notes:#?}");
     assert_says(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0", 0, "driver-override", &["index 0", "gfx1100", "gfx1030"]);
-    assert!(explained(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0|ROCR=1").1.is_empty());
+    assert_eq!(explained(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0|ROCR=1").1, [""; 0]);
 }

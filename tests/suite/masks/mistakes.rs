@@ -15,7 +15,7 @@ fn expect(node: &Node, rows: &[(&str, &str, &str)]) {
             .fix()
             .map(|fix| Query::new().root(node.root()).env(changed(&vars(env), fix)).run().unwrap());
         assert_eq!(after.as_ref().map_or("-".into(), indices), meant, "{env:?}");
-        assert!(after.is_none_or(|after| complaints(&after).is_empty()), "{env:?}");
+        assert_eq!(after.map_or(Vec::new(), |after| complaints(&after)), [""; 0], "after the fix for {env:?}");
     }
 }
 
@@ -135,7 +135,7 @@ fn a_fix_stays_within_what_the_process_may_use() {
             ("ROCR=GPU-a0a0", "unknown-device", "-"),
         ],
     );
-    assert!(node.list("ROCR=GPU-a0a0").notes()[0].message().contains("may not use"));
+    assert_contains!(node.list("ROCR=GPU-a0a0").notes()[0].message(), "may not use");
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn no_fix_is_offered_that_would_leave_an_override_in_doubt() {
 #[test]
 fn a_name_with_control_characters_never_reaches_json() {
     let list = Node::amd(2).visdev("list --json", "ROCR_VI\x7fIBLE_DEVICES=1").finish().ok();
-    assert!(!list.contains('\x7f'), "{list}");
+    assert_not_contains!(list, '\x7f');
 }
 
 #[test]

@@ -56,9 +56,9 @@ fn another_vendors_variables_are_left_alone() {
 #[test]
 fn what_a_runtime_cannot_express_is_said() {
     let warning = |node: Node, arguments| node.visdev(arguments, "").finish().err;
-    assert!(warning(Node::intel(2, 1), "env --devices 1,0").contains("no way to set an order"));
-    assert!(warning(Node::intel(2, 1), "env --uuid").contains("takes no UUIDs"));
-    assert!(warning(Node::partitioned_amd(), "env --uuid").contains("no UUID of their own"));
+    assert_contains!(warning(Node::intel(2, 1), "env --devices 1,0"), "no way to set an order");
+    assert_contains!(warning(Node::intel(2, 1), "env --uuid"), "takes no UUIDs");
+    assert_contains!(warning(Node::partitioned_amd(), "env --uuid"), "no UUID of their own");
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_hostile_name_never_reaches_the_shell() {
 #[test]
 fn env_takes_every_match_of_a_name_and_makes_eval_fail_when_it_fails() {
     let node = Node::nvidia(3);
-    assert!(node.visdev("env --devices name:A100", "CUDA=2,0").finish().ok().contains("CUDA_VISIBLE_DEVICES=2,0;"));
+    assert_contains!(node.visdev("env --devices name:A100", "CUDA=2,0").finish().ok(), "CUDA_VISIBLE_DEVICES=2,0;");
     let shells = [
         ("sh", "eval \"$(@)\""),
         ("bash", "eval \"$(@)\""),

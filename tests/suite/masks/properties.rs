@@ -1,6 +1,8 @@
 //! Property tests on random masks. Each runtime's parser is compared with a simple model, and every fix and normal form
 //! must give the expected list without a warning.
 
+use std::cell::Cell;
+
 use proptest::prelude::*;
 use visdev::{Certainty, List, NodeFile, Query, Runtime, Startup, keys_collide};
 
@@ -116,7 +118,7 @@ fn a_fix_leaves_no_warning() {
     on_every_node(|list, env, run| {
         for fix in list.notes().iter().filter_map(|note| note.fix()) {
             assert_eq!(complaints(&run(&changed(env, fix))), [""; 0], "{fix}");
-            assert!(fix.set().all(|(_, value)| !value.is_empty()));
+            assert!(fix.set().all(|(_, value)| !value.is_empty()), "the fix sets an empty value: {fix}");
         }
     });
 }
@@ -129,7 +131,8 @@ fn the_normal_form_keeps_the_list_quietly_and_is_its_own() {
                 list.iter().filter(|other| keys_collide(gpu.key().unwrap(), other.key().unwrap())).count() > 1
             };
             return assert!(
-                list.certainty() == Certainty::Unknown || list.startup() == Startup::Fails || list.iter().any(overlaps)
+                list.certainty() == Certainty::Unknown || list.startup() == Startup::Fails || list.iter().any(overlaps),
+                "no normal form for {list:#?}"
             );
         };
         let env = changed(env, &change);
@@ -149,16 +152,22 @@ fn the_normal_form_keeps_the_list_quietly_and_is_its_own() {
 
 #[test]
 fn after_narrowing_sycl_still_sees_the_device() {
+    let checked = Cell::new(0);
     let node = Node::intel(3, 2).query("").capture().unwrap();
     for runtime in [Runtime::LevelZero, Runtime::Sycl] {
         for_some(900, environments(), |env| {
             let list = run(&node, runtime, &env);
             if let (true, Ok(change)) = (list.len() > 1, list.narrow(&[1])) {
+                checked.set(checked.get() + 1);
                 let after = run(&node, Runtime::Sycl, &changed(&env, &change));
-                assert!(!after.is_empty() && after.iter().all(|gpu| gpu.pci() == list[1].pci()), "{change}");
+                assert!(!after.is_empty(), "SYCL sees no device after {change}");
+                for gpu in after.iter() {
+                    assert_eq!(gpu.pci(), list[1].pci(), "{change}");
+                }
             }
         });
     }
+    assert_ne!(checked.get(), 0, "no random list could be narrowed");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use visdev::{Certainty, Query, Runtime, Startup};
 
-use crate::support::{Node, has_note, indices};
+use crate::support::{Node, assert_has_note, indices};
 
 /// Each row is an environment and the devices, or "fails", with a `~` before an assumed list.
 #[track_caller]
@@ -260,7 +260,7 @@ fn level_zero_sorts_then_masks_then_groups() {
             ("ZE_ENABLE_PCI_ID_DEVICE_ORDER=1", "2 1 0"),
         ],
     );
-    assert!(has_note(&node.list("ZE=0,1"), "grouped-by-family"));
+    assert_has_note(&node.list("ZE=0,1"), "grouped-by-family");
 }
 
 #[test]
@@ -268,7 +268,7 @@ fn the_first_card_found_chooses_the_hierarchy() {
     let node = Node::new();
     node.add_intel(0, &Node::pci(1), 0x56a0, "i915", 1);
     node.add_intel(1, &Node::pci(0), 0x0bd6, "xe", 2);
-    assert!(has_note(&node.list(""), "hierarchy-assumed"));
+    assert_has_note(&node.list(""), "hierarchy-assumed");
     node.remove("dev/dri/by-path");
     expect(&node, Runtime::LevelZero, &[("", "0 1"), ("HIERARCHY=FLAT", "0.0 0.1 1")]);
 }
@@ -279,5 +279,5 @@ fn masks_are_bytes() {
     let list =
         Query::new().root(node.root()).env([("CUDA_VISIBLE_DEVICES", OsStr::from_bytes(b"2\xff,1"))]).run().unwrap();
     assert_eq!(indices(&list), "2 1");
-    assert!(list.explain().to_string().contains("2\\xff,1"));
+    assert_contains!(list.explain().to_string(), "2\\xff,1");
 }

@@ -81,7 +81,8 @@ fn under_auto_a_selector_that_throws_or_hides_everything_is_mended() {
         assert_eq!(selector(note.fix().unwrap()), meant, "{value:?}");
         assert_eq!(sycl(&node, env.clone()).notes()[0].severity(), Severity::Error, "{value:?}");
         let after = sycl(&node, changed(&env, note.fix().unwrap()));
-        assert!(!after.is_empty() && complaints(&after).is_empty(), "{value:?}: {:?}", after.notes());
+        assert!(!after.is_empty(), "{value:?}: {:?}", after.notes());
+        assert_eq!(complaints(&after), [""; 0], "{value:?}: {:?}", after.notes());
     }
 }
 
@@ -166,7 +167,7 @@ fn the_strings_follow_sycls_list_and_qudas_copies_the_selector() {
     assert_eq!(list.topology_string(&[1, 2]).unwrap(), ",topo=1x2,order=0.1:1.1");
     assert_eq!(list.quda_topology_string(&[1, 1, 1, 2]).unwrap(), ",topo=1112,order=level_zero:3,1");
     assert_eq!(sycl(&node, vars("ZE=1")).quda_topology_string(&[1, 1, 1, 2]).unwrap(), ",topo=1112");
-    assert!(sycl(&node, vars("SELECTOR=level_zero:1\r")).quda_topology_string(&[1; 4]).is_err());
+    assert_eq!(sycl(&node, vars("SELECTOR=level_zero:1\r")).quda_topology_string(&[1; 4]).ok(), None);
 }
 
 #[test]

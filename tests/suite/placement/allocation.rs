@@ -31,7 +31,7 @@ fn a_job_that_has_lost_its_mask_keeps_to_slurms_gpus() {
             ["SLURM_STEP_GPUS=2,3|SLURM_JOB_GPUS=1,2,3", "SLURM_JOB_GPUS= 2, 3", "SLURM_STEP_GPUS=|SLURM_JOB_GPUS=2,3"]
         {
             assert_eq!(node.list(env).len(), 4);
-            assert!(fix(&node, env).unwrap().contains(&format!("{mask}=2,3")), "{env}");
+            assert_contains!(fix(&node, env).unwrap(), &format!("{mask}=2,3"), "{env}");
             assert_eq!(node.run("--gpus 2", PRINT_INDEX, env).finish().ok(), "2,3\n");
             assert_eq!(node.list(env).pick(&visdev::PickOptions::new()).unwrap().ordinal(), Some(2));
         }
@@ -65,7 +65,10 @@ fn slurms_lists_are_ignored_where_they_cannot_be_this_jobs() {
         );
     }
     let host = node.visdev("pick --json", "").finish().json()["host"].as_str().unwrap().to_uppercase();
-    assert!(fix(&node, &format!("SLURM_STEP_GPUS=2,3|SLURMD_NODENAME={host}")).is_some());
+    assert!(
+        fix(&node, &format!("SLURM_STEP_GPUS=2,3|SLURMD_NODENAME={host}")).is_some(),
+        "no warning on the host {host}"
+    );
     // A device cgroup renumbers the GPUs, and Slurm's lists then mean nothing.
     let in_cgroup =
         format!("SLURM_STEP_GPUS=1|SLURM_GPUS_ON_NODE=1|REFUSE={}:1", node.list("")[0].device_node().unwrap());
@@ -87,7 +90,8 @@ fn a_list_that_does_not_parse_starts_nothing_and_a_count_alone_is_a_warning() {
         node.run("", PRINT_INDEX, &format!("SLURM_STEP_GPUS={garbled}")).finish().fails(2, "must be a list of GPUs");
     }
     let warned = node.run("", PRINT_INDEX, "SLURM_GPUS_ON_NODE=2").finish();
-    assert!(warned.status == 0 && warned.err.contains("warning[not-allotted]"), "{}", warned.err);
+    assert_eq!(warned.status, 0, "{}", warned.err);
+    assert_contains!(warned.err, "warning[not-allotted]");
     assert_eq!(printed(vec![node.run("", PRINT_INDEX, "SLURM_GPUS_ON_NODE=2|CUDA=2,3").finish()]), "2");
 }
 

@@ -1,6 +1,7 @@
 //! Tests which CPUs and which NUMA nodes' memory each rank gets: first on models of real nodes, and then on random
 //! nodes.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
@@ -65,9 +66,9 @@ fn what_the_node_cannot_give_is_an_error_that_starts_nothing() {
 fn a_gpus_share_does_not_depend_on_the_other_ranks_but_a_request_overrides_it() {
     let node = Node::named("tioga-mi250x");
     for flags in ["--ranks 1", "--ranks 4 --policy spread", "--ranks 8"] {
-        assert!(cpus(&node, flags, "").starts_with("48-55,112-119"), "{flags}");
+        assert_starts_with!(cpus(&node, flags, ""), "48-55,112-119", "{flags}");
     }
-    assert!(cpus(&node, "--ranks 4 --policy spread --cores-per-rank 16", "").starts_with("48-63,112-127 "));
+    assert_starts_with!(cpus(&node, "--ranks 4 --policy spread --cores-per-rank 16", ""), "48-63,112-127 ");
     let (_first, second) = (node.hold("", ""), node.run("", "echo $VISDEV_CPUS", "").finish());
     assert_eq!(second.ok(), "56-63,120-127\n");
 }
@@ -86,18 +87,17 @@ fn a_rank_that_must_span_numa_nodes_is_warned_where_cray_mpich_would_abort() {
     node.write("sys/devices/system/cpu/online", "1-7,9-15,17-23,25-31,33-39,41-47,49-55,57-63");
     let run =
         |flags: &str| node.run(&format!("--dry-run {flags}"), "true", "MPICH_OFI_NIC_POLICY=NUMA|ROCR=0").finish();
-    assert!(
-        !run("--bind-cpus").err.contains("spans-numa-nodes")
-            && run("--bind-cpus").ok().contains("--physcpubind=49-55 ")
-    );
-    assert!(run("--cores-per-rank 15").err.contains("warning[spans-numa-nodes]"));
+    assert_not_contains!(run("--bind-cpus").err, "spans-numa-nodes");
+    assert_contains!(run("--bind-cpus").ok(), "--physcpubind=49-55 ");
+    assert_contains!(run("--cores-per-rank 15").err, "warning[spans-numa-nodes]");
 }
 
 #[test]
 fn isolated_cpus_are_given_only_if_they_are_named_or_all_that_is_left() {
     let node = Node::named("dgx1-v100");
     node.write("sys/devices/system/cpu/isolated", "10-19,50-59");
-    assert!(cpu_set(&cpus(&node, "--ranks 8", "").replace(' ', ",")).iter().all(|cpu| !(10..20).contains(&(cpu % 40))));
+    let given = cpu_set(&cpus(&node, "--ranks 8", "").replace(' ', ","));
+    assert!(given.iter().all(|cpu| !(10..20).contains(&(cpu % 40))), "an isolated CPU is in {given:?}");
     assert_eq!(cpus(&node, "--ranks 1 --cpus 10-19", ""), "10-19");
     node.write("sys/devices/system/cpu/online", "10-13");
     assert_eq!(cpus(&node, "--ranks 1", "CUDA=0"), "10-13");
@@ -107,14 +107,11 @@ fn isolated_cpus_are_given_only_if_they_are_named_or_all_that_is_left() {
 fn options_that_choose_cpus_or_memory_imply_the_binding() {
     let node = Node::named("aurora-pvc");
     let script = |flags: &str, env: &str| node.run(&format!("--dry-run {flags}"), "true", env).finish().ok();
-    assert!(
-        script("--cores-per-rank 1", "").contains("--physcpubind") && script("--no-smt", "").contains("--physcpubind")
-    );
-    assert!(
-        script("--hbm", "").contains("--membind=2")
-            && script("--hbm --bind-memory=preferred", "").contains("--preferred=2")
-    );
-    assert!(!script("", "SLURM_THREADS_PER_CORE=1|SLURM_CPUS_PER_TASK=2").contains("numactl"));
+    assert_contains!(script("--cores-per-rank 1", ""), "--physcpubind");
+    assert_contains!(script("--no-smt", ""), "--physcpubind");
+    assert_contains!(script("--hbm", ""), "--membind=2");
+    assert_contains!(script("--hbm --bind-memory=preferred", ""), "--preferred=2");
+    assert_not_contains!(script("", "SLURM_THREADS_PER_CORE=1|SLURM_CPUS_PER_TASK=2"), "numactl");
 }
 
 #[test]
@@ -155,8 +152,8 @@ fn what_an_old_node_file_lacks_is_not_made_up() {
     for file in ["node-format-1.json", "node-1.1.0.json"] {
         let plan =
             |flags: &str| visdev(&format!("plan --ranks 1 {flags} --node {CHECKOUT}/tests/data/{file}"), "").finish();
-        assert!(!plan("--svg").ok().contains("socket"));
-        assert!(plan("--no-smt").err.contains("warning[cores-unknown]"));
+        assert_not_contains!(plan("--svg").ok(), "socket");
+        assert_contains!(plan("--no-smt").err, "warning[cores-unknown]");
         plan("--hbm").fails(2, "no high-bandwidth memory");
     }
     // With no sockets, a NUMA node that has no GPU is near none.
@@ -275,12 +272,14 @@ fn no_cpu_is_given_twice_while_one_is_left_and_none_lies_outside_the_job() {
 
 #[test]
 fn two_steps_on_different_gpus_get_different_cores() {
+    let checked = Cell::new(0);
     for_some(300, (shapes(), any::<u8>(), [1..6u32, 1..6u32]), |(shape, split, ranks)| {
         let (one, other): (Vec<usize>, Vec<usize>) = (0..shape.homes.len()).partition(|card| split >> card & 1 == 1);
         let is_crowded = |home| shape.homes.iter().filter(|its| *its == home).count() > shape.cores_each as usize;
         if one.is_empty() || other.is_empty() || shape.homes.iter().any(is_crowded) {
             return;
         }
+        checked.set(checked.get() + 1);
         let node = shape.node();
         let cores = |cards: &[usize], ranks| -> BTreeSet<u32> {
             step(&node, cards, ranks).iter().flatten().map(|cpu| cpu % shape.cores()).collect()
@@ -288,6 +287,7 @@ fn two_steps_on_different_gpus_get_different_cores() {
         let (first, second) = (cores(&one, ranks[0]), cores(&other, ranks[1]));
         assert!(first.is_disjoint(&second), "{first:?} {second:?}");
     });
+    assert_ne!(checked.get(), 0, "no random node had room for two steps");
 }
 
 #[test]
@@ -295,7 +295,10 @@ fn programs_on_different_gpus_of_a_whole_node_get_different_cpus_of_the_pool() {
     for_some(300, (shapes(), [any::<u64>(); 3]), |(shape, [one, other, third])| {
         let (node, pool) = shape.node_with_pool(one | other | third);
         let given: Vec<BTreeSet<u32>> = (0..shape.homes.len()).map(|card| step(&node, &[card], 1).remove(0)).collect();
-        assert!(given.iter().all(|cpus| !cpus.is_empty() && cpus.is_subset(&pool)), "{given:?}");
+        for cpus in &given {
+            assert!(!cpus.is_empty(), "a program has no CPU: {given:?}");
+            assert!(cpus.is_subset(&pool), "{cpus:?} is not within {pool:?}");
+        }
         if shape.is_whole_node(&pool) && pool.len() >= given.len() {
             let all: BTreeSet<u32> = given.iter().flatten().copied().collect();
             assert_eq!(given.iter().map(BTreeSet::len).sum::<usize>(), all.len(), "{given:?}");
@@ -309,13 +312,16 @@ fn a_rank_that_asks_for_some_cores_gets_just_so_many() {
         let (node, pool) = shape.node_with_pool(allowed);
         let options = PickOptions::new().share(true).cores_per_rank(cores).devices_per_rank(devices);
         let Ok(plan) = node.list("").plan(ranks, &options) else {
-            return assert!((ranks * cores) as usize > shape.cores_of(&pool).len());
+            return assert!(
+                (ranks * cores) as usize > shape.cores_of(&pool).len(),
+                "a request that fits {pool:?} is refused"
+            );
         };
         let given: Vec<BTreeSet<u32>> = plan.picks().iter().map(|pick| cpu_set(pick.cpus().unwrap())).collect();
-        assert!(
-            given.iter().all(|cpus| cpus.is_subset(&pool) && shape.cores_of(cpus).len() == cores as usize),
-            "{given:?}"
-        );
+        for cpus in &given {
+            assert!(cpus.is_subset(&pool), "{cpus:?} is not within {pool:?}");
+            assert_eq!(shape.cores_of(cpus).len(), cores as usize, "{given:?}");
+        }
         assert_eq!(shape.cores_of(&given.iter().flatten().copied().collect()).len(), (ranks * cores) as usize);
     });
 }
@@ -333,8 +339,8 @@ fn cpus_are_dealt_in_whole_cores_by_the_order_of_the_devices() {
     assert_eq!(each(&ranks(&node, "--ranks 2", ""), "cpus"), "0-15 64-79");
 
     let crowded = node.visdev("plan --json --ranks 17 --share", "").finish().json();
-    assert!(each(&crowded["notes"], "code").contains("few-cpus"));
-    assert!(crowded["ranks"].as_array().unwrap().iter().all(|rank| rank["cpus"].is_string()));
+    assert_contains!(each(&crowded["notes"], "code"), "few-cpus");
+    assert!(crowded["ranks"].as_array().unwrap().iter().all(|rank| rank["cpus"].is_string()), "{crowded}");
 }
 
 #[test]

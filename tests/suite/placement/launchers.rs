@@ -51,7 +51,10 @@ fn every_launcher_is_known_and_the_innermost_wins() {
             format!("{} {}", pick.launcher().map_or("-", |launcher| launcher.as_str()), numbers.join(" ")),
             expected
         );
-        assert!(pick.notes().iter().all(|note| note.code() == "no-launcher" && pick.launcher().is_none()), "{env}");
+        for note in pick.notes() {
+            assert_eq!(note.code(), "no-launcher", "{env}");
+            assert_eq!(pick.launcher(), None, "{env}");
+        }
     }
     let nested = node
         .list(&format!("{}|SLURM_LOCALID=3|SLURM_GTIDS=0,1,2,3", open_mpi(1, 2)))
@@ -83,11 +86,14 @@ fn a_picks_line_is_short_enough_for_slurm_to_leave_whole() {
     let slurm = "CUDA=1|ROCR=1|ZE=1|GPU_DEVICE_ORDINAL=1|NVIDIA_VISIBLE_DEVICES=all|SLURM_LOCALID=1|SLURM_GTIDS=0,1";
     let node = Node::nvidia(2);
     let line = node.visdev("pick --json --meet never", &format!("{slurm}|KOKKOS_VISIBLE_DEVICES=0")).finish().ok();
-    assert!(line.len() <= 1000 && line.contains("filters-again") && line.contains("may-share"), "{line}");
+    assert!(line.len() <= 1000, "{line}");
+    assert_contains!(line, "filters-again");
+    assert_contains!(line, "may-share");
 
     let typos: String =
         ('A'..='I').map(|letter| format!("|CUDA_VISIBLE_DEVICES{letter}=0")).collect::<Vec<_>>().concat();
     let crowded = node.visdev("pick --json --meet never", &format!("{slurm}{typos}")).finish();
     assert_eq!((crowded.out.clone() + &crowded.err).matches("misspelt-variable").count(), 9);
-    assert!(crowded.out.len() <= 1000 && crowded.json()["device"]["index"] == 1);
+    assert!(crowded.out.len() <= 1000, "{}", crowded.out);
+    assert_eq!(crowded.json()["device"]["index"], 1);
 }

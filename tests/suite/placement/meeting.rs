@@ -7,7 +7,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::Child;
 
 use crate::support::{
-    Finish, Node, Outcome, PRINT_INDEX, PROGRAM, announce, command, eventually, has_tool, hydra, outcome_of, printed,
+    Finish, Node, Outcome, PRINT_INDEX, PROGRAM, command, eventually, has_tool, hydra, is_root, outcome_of, printed,
     signal, start,
 };
 
@@ -32,7 +32,8 @@ impl Step {
 #[track_caller]
 fn warned(rank: Child, index: &str, why: &str) {
     let outcome = outcome_of(rank);
-    assert!(outcome.err.contains("warning[no-meeting]") && outcome.err.contains(why), "{}", outcome.err);
+    assert_contains!(outcome.err, "warning[no-meeting]");
+    assert_contains!(outcome.err, why);
     assert_eq!(outcome.ok().trim(), index);
 }
 
@@ -78,11 +79,19 @@ fn only_a_launchers_ranks_meet_unasked() {
         outcome.err.contains("no-meeting")
     };
     let by_flags = "--local-rank 0 --local-size 2";
-    assert!(tries("", &hydra(0, 2)) && tries(&format!("{by_flags} --meet always"), ""));
-    assert!(!tries("--meet never", &hydra(0, 2)) && !tries(by_flags, "") && !tries("", "FLUX_TASK_LOCAL_ID=1"));
-    assert!(node.visdev("pick --meet-timeout 0.05", &hydra(0, 2)).finish().err.contains("no-meeting"));
+    for (flags, env, expected) in [
+        ("", hydra(0, 2), true),
+        (&format!("{by_flags} --meet always"), String::new(), true),
+        ("--meet never", hydra(0, 2), false),
+        (by_flags, String::new(), false),
+        ("", "FLUX_TASK_LOCAL_ID=1".into(), false),
+    ] {
+        assert_eq!(tries(flags, &env), expected, "with {flags:?} under {env:?}");
+    }
+    assert_contains!(node.visdev("pick --meet-timeout 0.05", &hydra(0, 2)).finish().err, "no-meeting");
     let sizeless = node.run("--meet always", "true", "FLUX_TASK_LOCAL_ID=1").finish();
-    assert!(sizeless.status == 0 && sizeless.err.contains("--local-size"), "{}", sizeless.err);
+    assert_eq!(sizeless.status, 0, "{}", sizeless.err);
+    assert_contains!(sizeless.err, "--local-size");
 }
 
 #[test]
@@ -91,7 +100,7 @@ fn those_who_came_are_planned_together_and_one_of_them_warns() {
     let (first, second) = (step.start(1, "ROCR=0,1"), step.start(3, "ROCR=1"));
     let first = outcome_of(first);
     for words in ["local ranks 0, 2, 4 made no offer within 2 s", "--devices-per-rank 0", "--meet never"] {
-        assert!(first.err.contains(words), "{}", first.err);
+        assert_contains!(first.err, words);
     }
     assert_eq!((first.ok(), finished([second])), ("0\n".into(), "1".into()));
 }
@@ -115,7 +124,7 @@ fn a_killed_host_leaves_nothing_behind_and_holds_nobody_up() {
     await_guests(&host, 1);
     host.kill().and_then(|()| host.wait()).unwrap();
     warned(guest, "1", "");
-    assert!(UnixStream::connect_addr(&address).is_err());
+    UnixStream::connect_addr(&address).expect_err("the killed host's socket is still there");
     assert_eq!(printed(step.node.job("", PRINT_INDEX, &[""; 3])), "0 1 2");
 }
 
@@ -206,18 +215,9 @@ fn a_rank_that_has_failed_still_comes() {
     outcome_of(blind).fails(1, "no GPU is visible");
 }
 
-fn is_root(purpose: &str) -> bool {
-    let is_root = command("id", "").arg("-u").finish().ok() == "0\n";
-    assert!(is_root || std::env::var_os("CI").is_none(), "CI runs as root");
-    if !is_root {
-        announce(&format!("skipped: {purpose}, which needs root\n"));
-    }
-    is_root
-}
-
 #[test]
 fn another_user_is_turned_away() {
-    if !is_root("a meeting with another user") || !has_tool("/usr/bin/python3") {
+    if !is_root() || !has_tool("/usr/bin/python3") {
         return;
     }
     let step = Step::new(2, "--meet-timeout 600");
@@ -238,7 +238,7 @@ const MASKS: [&str; 2] = ["ROCR=1,0", "ROCR=1"];
 
 #[test]
 fn ranks_in_pid_namespaces_of_their_own_meet() {
-    if !is_root("a meeting across PID namespaces") || !has_tool("unshare") {
+    if !is_root() || !has_tool("unshare") {
         return;
     }
     let node = Node::amd(2);
@@ -294,8 +294,8 @@ fn steps_are_told_apart_by_their_ids_or_by_their_launchers_process() {
             start(shell.env("VISDEV_ROOT", node.root()).args(["-c", launcher]))
         };
         let (one, other) = (launch(&steps[0], "0,1"), launch(&steps[1], "2,3"));
-        assert!(["0 1", "1 0"].contains(&&*finished([one])));
-        assert!(["2 3", "3 2"].contains(&&*finished([other])));
+        assert_contains!(["0 1", "1 0"], &&*finished([one]));
+        assert_contains!(["2 3", "3 2"], &&*finished([other]));
     }
 }
 

@@ -37,7 +37,7 @@ fn a_neighbour_has_its_ordinal_in_the_callers_list_or_none() {
         let of = |offset: usize| plan.find(10 + ((rank + offset) % 4) as u32).unwrap();
         assert_eq!([0, 1, 2, 3].map(|offset| of(offset).ordinal()), [Some(0), Some(1), None, None]);
         let (hidden, real) = (of(3).device(), &all[(rank + 3) % 4]);
-        assert!(hidden.is_hidden());
+        assert!(hidden.is_hidden(), "{hidden:?}");
         assert_eq!(
             (hidden.index(), hidden.key(), hidden.pci(), hidden.uuid(), hidden.numa()),
             (real.index(), real.key(), real.pci(), real.uuid(), real.numa())
@@ -66,7 +66,7 @@ fn two_placements_have_two_strings() {
     assert_eq!(string([""; 4]).unwrap(), ",topo=1x1x1x4,order=0:1:2:3");
     assert_eq!(string(["CUDA=0", "CUDA=5", "CUDA=3", "CUDA=6"]).unwrap(), ",topo=1x1x1x4,order=0:5:3:6");
     let crowded = node.list("").plan(64, &PickOptions::new().share(true)).unwrap().topology_string(&[64]).unwrap();
-    assert!(crowded.starts_with(",topo=64,order=h"), "a long order is hashed: {crowded}");
+    assert_starts_with!(crowded, ",topo=64,order=h", "a long order is hashed: {crowded}");
 }
 
 #[test]
@@ -125,8 +125,8 @@ fn every_rank_hears_which_rank_failed_and_why() {
     let node = Node::amd(2);
     let outcomes = plans(&["", "ROCR=77", ""].map(|env| node.list(env)), &PickOptions::new());
     let messages: Vec<String> = outcomes.into_iter().map(|outcome| outcome.unwrap_err().to_string()).collect();
-    assert!(messages[0].starts_with("local rank 1 got no device on "), "{}", messages[0]);
-    assert!(messages[0].contains("77"), "{}", messages[0]);
+    assert_starts_with!(messages[0], "local rank 1 got no device on ");
+    assert_contains!(messages[0], "77");
     assert_eq!(messages[1..], [messages[0].clone(), messages[0].clone()]);
 }
 

@@ -2,7 +2,7 @@
 
 use visdev::{ErrorKind, List, PickOptions, Policy, Selector};
 
-use crate::support::{CHECKOUT, Finish, Node, PRINT_INDEX, devices, printed};
+use crate::support::{CHECKOUT, Finish, Node, PRINT_INDEX, devices, printed, skip};
 
 /// The index that each of `size` ranks gets.
 fn picks(list: &List, size: u32, options: impl Fn(u32) -> PickOptions) -> Vec<u32> {
@@ -80,16 +80,17 @@ fn kokkos_chooses_as_kokkos_does() {
     for env in
         ["KOKKOS_VISIBLE_DEVICES=", "KOKKOS_VISIBLE_DEVICES=4", "KOKKOS_DEVICE_ID=4", "KOKKOS_MAP_DEVICE_ID_BY=rank"]
     {
-        assert!(pick(env).unwrap_err().to_string().contains(env.split('=').next().unwrap()), "{env}");
+        assert_contains!(pick(env).unwrap_err().to_string(), env.split('=').next().unwrap(), "{env}");
     }
 }
 
 #[test]
 fn bound_ranks_get_near_gpus_unless_the_user_has_chosen() {
     let (node, bound) = (Node::named("polaris-a100"), ["BOUND=0", "BOUND=8", "BOUND=16", "BOUND=24"]);
-    // On a machine of one CPU no process is bound.
     if std::thread::available_parallelism().unwrap().get() > 1 {
         assert_eq!(printed(node.job("", PRINT_INDEX, &bound)), "3 2 1 0");
+    } else {
+        skip("with only one CPU, no process counts as bound");
     }
     for flags in ["--policy round-robin", "--devices 0-3", "--bind none", "--meet never"] {
         assert_eq!(printed(node.job(flags, PRINT_INDEX, &bound)), "0 1 2 3", "{flags}");

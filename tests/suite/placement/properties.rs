@@ -1,6 +1,7 @@
 //! Property tests of plans on random nodes, masks and CPU bindings. A plan must be optimal, and must not depend on how
 //! the ranks learn of each other.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
@@ -140,6 +141,7 @@ const CARDS: usize = 6;
 
 #[test]
 fn ranks_that_meet_get_what_the_plan_shows() {
+    let checked = Cell::new(0);
     let node = Node::amd(CARDS as u32).with_nics(3);
     let policies = select(vec!["", "--policy round-robin", "--policy closest", "--policy block", "--policy spread"]);
     let others =
@@ -151,10 +153,13 @@ fn ranks_that_meet_get_what_the_plan_shows() {
         let plan = node.visdev(&format!("plan --json --ranks {ranks} {flags}"), &mask).finish();
         let script = "echo $VISDEV_INDEX $VISDEV_CPUS $VISDEV_NUMA $VISDEV_NIC";
         let job = node.job(&format!("--nic {flags}"), script, &vec![&mask; ranks]);
-        assert!(job.iter().all(|rank| rank.status == plan.status), "{}", job[0].err);
+        for rank in &job {
+            assert_eq!(rank.status, plan.status, "{}", rank.err);
+        }
         if plan.status != 0 {
             return;
         }
+        checked.set(checked.get() + 1);
         let list = |items: Vec<&Value>| items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
         for (planned, rank) in plan.json()["ranks"].as_array().unwrap().iter().zip(job) {
             let items = |field: &str| planned[field].as_array().unwrap().iter();
@@ -163,4 +168,5 @@ fn ranks_that_meet_get_what_the_plan_shows() {
             assert_eq!(rank.ok(), format!("{indices} {} {memory} {nics}\n", planned["cpus"]).replace('"', ""));
         }
     });
+    assert_ne!(checked.get(), 0, "every random job was refused");
 }

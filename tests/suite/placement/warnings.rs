@@ -28,7 +28,8 @@ fn what_can_be_seen_coming_is_said_and_the_program_starts() {
     let node = Node::nvidia(8);
     for (flags, env, codes, words) in rows {
         let (found, said) = warnings(&node, flags, &env);
-        assert!(found == codes && said.contains(words), "{flags} {env}: {said}");
+        assert_eq!(found, codes, "{flags} {env}: {said}");
+        assert_contains!(said, words, "{flags} {env}: {said}");
     }
 }
 
@@ -46,7 +47,7 @@ fn a_launcher_that_is_not_known_is_told_where_no_claim_keeps_its_ranks_apart() {
     for (flags, env, words) in rows {
         let said = node.visdev(&format!("pick {flags}"), env).finish().err;
         assert_eq!(said.contains("warning[no-launcher]"), words.is_some(), "{env}: {said}");
-        assert!(said.contains(words.unwrap_or_default()), "{env}: {said}");
+        assert_contains!(said, words.unwrap_or_default(), "{env}: {said}");
         assert_eq!(warnings(&node, flags, env).1, "");
     }
 }
@@ -58,7 +59,8 @@ fn an_affinity_that_cannot_be_read_is_told() {
         let mut traced = command("strace", "");
         traced.args(["-o", "/dev/null", "-e", "inject=sched_getaffinity:error=EPERM", PROGRAM]);
         let outcome = traced.args(["run", "--policy", "closest", "true"]).env("VISDEV_ROOT", node.root()).finish();
-        assert!(outcome.status == 0 && outcome.err.contains("warning[no-affinity]"), "{}", outcome.err);
+        assert_eq!(outcome.status, 0, "{}", outcome.err);
+        assert_contains!(outcome.err, "warning[no-affinity]");
     }
 }
 
@@ -88,18 +90,19 @@ fn hidden_peers_are_told_for_any_vendor_and_any_cause() {
                 let env = format!("MPI_LOCALRANKID=0|MPI_LOCALNRANKS={size}|{mask}");
                 each(&node.visdev(command, &env).finish().json()["notes"], "message")
             };
-            assert!(messages(2).contains(&format!("{cause} ")) && messages(2).contains("--bind "), "{mask}");
-            assert!(!messages(1).contains("other ranks' GPUs"), "{mask}");
+            assert_contains!(messages(2), &format!("{cause} "), "{mask}");
+            assert_contains!(messages(2), "--bind ", "{mask}");
+            assert_not_contains!(messages(1), "other ranks' GPUs", "{mask}");
         }
     }
     let sharing_one_mask = Node::nvidia(4).visdev("explain", "MPI_LOCALRANKID=0|MPI_LOCALNRANKS=2|CUDA=0,1").finish();
-    assert!(!sharing_one_mask.ok().contains("peers-hidden"));
+    assert_not_contains!(sharing_one_mask.ok(), "peers-hidden");
 }
 
 #[test]
 fn a_second_filter_gets_a_warning() {
     for env in ["KOKKOS_VISIBLE_DEVICES=1", "ONEAPI_DEVICE_SELECTOR=level_zero:1"] {
-        assert!(Node::intel(2, 1).visdev("pick", env).finish().err.contains("warning[filters-again]"), "{env}");
+        assert_contains!(Node::intel(2, 1).visdev("pick", env).finish().err, "warning[filters-again]", "{env}");
     }
 }
 
@@ -109,8 +112,8 @@ fn ranks_on_unlike_models_are_warned_and_a_name_keeps_to_one() {
     node.add_nvidia(0, "Quadro P400", 0x1cb3);
     (1..3).for_each(|card| node.add_nvidia(card, "NVIDIA A100", 0x20b0));
     let codes = |flags: &str| each(&node.visdev(&format!("plan --json {flags}"), env).finish().json()["notes"], "code");
-    assert!(codes("--ranks 2").contains("unlike-models"));
-    assert!(!codes("--ranks 2 --devices name:A100").contains("unlike-models"));
+    assert_contains!(codes("--ranks 2"), "unlike-models");
+    assert_not_contains!(codes("--ranks 2 --devices name:A100"), "unlike-models");
     assert_eq!(devices(&node, "--ranks 2 --devices name:A100", env), "1 2");
 }
 
@@ -123,7 +126,8 @@ fn more_ranks_on_a_gpu_than_mps_serves_are_warned_of() {
         (0..2).for_each(|card| node.add_nvidia(card, model, 0x20b0));
         let warns =
             |ranks: u32| node.visdev(&format!("plan --share --ranks {ranks}"), "").finish().err.contains("[mps-limit]");
-        assert!(!warns(2 * limit) && warns(2 * limit + 1), "{model}");
+        assert!(!warns(2 * limit), "a warning for {limit} ranks on each {model}");
+        assert!(warns(2 * limit + 1), "no warning for more than {limit} ranks on one {model}");
     }
-    assert!(!Node::amd(1).visdev("plan --share --ranks 64", "").finish().err.contains("MPS"));
+    assert_not_contains!(Node::amd(1).visdev("plan --share --ranks 64", "").finish().err, "MPS");
 }

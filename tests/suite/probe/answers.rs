@@ -29,7 +29,8 @@ fn it_is_asked_only_when_needed() {
 fn finding_nothing_settles_nothing_where_gpus_were_predicted() {
     for node in [Node::nvidia(2), Node::mixed_nvidia()] {
         let list = probed(&node, "--probe always", "STANDIN_INIT=100");
-        assert!(verdict(&list) == "runtime unknown ok" && each(&list["notes"], "code").contains("runtime-failed"));
+        assert_eq!(verdict(&list), "runtime unknown ok");
+        assert_contains!(each(&list["notes"], "code"), "runtime-failed");
         assert_eq!(verdict(&probed(&node, "--probe always", "STANDIN_INIT=100|CUDA=-1")), "runtime exact ok");
     }
 }
@@ -48,7 +49,7 @@ fn mig_instances_get_their_place_from_nvml() {
     let list = Node::mig().visdev("list --json", &env).finish().json();
     assert_eq!(each(&list["devices"], "key"), "0000:10:00.0 0000:11:00.0/2/0 0000:11:00.0/1/0");
     let script = Node::mig().visdev("env --devices index:1.2", &env).finish().ok();
-    assert!(script.contains("CUDA_VISIBLE_DEVICES=MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1;"), "{script}");
+    assert_contains!(script, "CUDA_VISIBLE_DEVICES=MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1;");
     // Without NVML the instances are still told apart.
     assert_eq!(probed(&Node::mig(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
 }
@@ -61,19 +62,21 @@ fn a_lethal_mask_is_never_tried_in_process() {
         [("hip", "ROCR=0,,1"), ("level-zero", "ZE=all"), ("level-zero", "ZEX_NUMBER_OF_CCS=x:1"), ("opencl", "ZE=0.x")]
     {
         let list = probed(&node, &format!("--runtime {runtime} --probe in-process"), env);
-        assert!(list["certainty"] == "unknown" && each(&list["notes"], "code").contains("probe-unsafe"), "{list}");
+        assert_eq!(list["certainty"], "unknown", "{list}");
+        assert_contains!(each(&list["notes"], "code"), "probe-unsafe", "{list}");
     }
 }
 
 #[test]
 fn verify_compares() {
     let verify = |gpus: &str| Node::nvidia(2).visdev("verify", &format!("{}|{gpus}", standin_cuda(false))).finish();
-    assert!(verify("STANDIN_GPUS=a0@0000:10:00.0 a1@0000:11:00.0").ok().contains("agrees"));
+    assert_contains!(verify("STANDIN_GPUS=a0@0000:10:00.0 a1@0000:11:00.0").ok(), "agrees");
     for gpus in
         [SWAPPED, "STANDIN_GPUS=a0@0000:10:00.0", "STANDIN_GPUS=a0@0000:10:00.0 ff@0000:11:00.0", "STANDIN_INIT=803"]
     {
         let outcome = verify(gpus);
-        assert!(outcome.status == 1 && outcome.out.contains("!="), "{}", outcome.out);
+        assert_eq!(outcome.status, 1, "{}", outcome.out);
+        assert_contains!(outcome.out, "!=");
     }
     Node::nvidia(2).visdev("verify", "VISDEV_HELPER=/no/such").finish().fails(2, "no runtime to ask");
 }
@@ -89,7 +92,7 @@ fn opencl_invents_no_identity() {
         (each(&list["devices"], "index"), each(&list["devices"], "vendor")),
         ("1 0 0 null".into(), "nvidia nvidia amd null".into())
     );
-    assert!(each(&list["notes"], "code").contains("other-devices"));
+    assert_contains!(each(&list["notes"], "code"), "other-devices");
     assert_eq!(Node::nvidia(2).visdev("list --json --runtime opencl", &env).finish().json()["certainty"], "unknown");
 }
 

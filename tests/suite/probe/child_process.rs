@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{SWAPPED, probed, verdict};
 use crate::support::{
-    CHECKOUT, Finish, Node, PROGRAM, announce, command, each, has_tool, helper, library, library_folder, linked,
-    showing, standin_cuda, visdev,
+    CHECKOUT, Finish, Node, PROGRAM, command, each, has_tool, helper, library, library_folder, linked, showing, skip,
+    standin_cuda, visdev,
 };
 
 const GPUS: &str = "STANDIN_GPUS=a1@0000:11:00.0 a0@0000:10:00.0";
@@ -56,7 +56,7 @@ fn the_child_starts_without_the_hosts_descriptors() {
     let mut shell = command("sh", &format!("VISDEV_HELPER={}", helper(&node, report).display()));
     shell.args(["-c", "exec \"$0\" list --json --probe always 7</dev/null 9</dev/null", PROGRAM]);
     let list = shell.env("VISDEV_ROOT", node.root()).finish().json();
-    assert!(messages(&list).contains("asked: []"), "{list}");
+    assert_contains!(messages(&list), "asked: []", "{list}");
 }
 
 #[test]
@@ -70,12 +70,11 @@ fn a_library_is_found_by_rocm_path_and_the_loaders_reason_is_given() {
         let env = format!("ROCM_PATH={}", node.path("rocm").display());
         messages(&node.visdev(&format!("list --json --probe always {arguments}"), &env).finish().json())
     };
-    // A machine that has ROCm installed finds its own first.
     if command("sh", "").args(["-c", "/sbin/ldconfig -p | grep -q libhsa-runtime64"]).finish().status == 0 {
-        return announce("skipped: a check that needs a machine without ROCm\n");
+        return skip("ROCm is installed, so the loader would find its libraries first");
     }
-    assert!(said("--runtime rocr").contains("its library has no hsa_init"));
-    assert!(said("").contains("libamdhip64.so.6 does not load: libgone.so"), "{}", said(""));
+    assert_contains!(said("--runtime rocr"), "its library has no hsa_init");
+    assert_contains!(said(""), "libamdhip64.so.6 does not load: libgone.so");
 }
 
 #[test]
@@ -91,7 +90,7 @@ fn a_runtimes_misbehaviour_becomes_a_note() {
         let timeout = if how == "hang" { "0.3" } else { "60" };
         let list = probed(&node, &format!("--probe-timeout {timeout}"), &format!("{SWAPPED}|STANDIN_INIT={how}"));
         assert_eq!(verdict(&list), expected, "{how}");
-        assert!(each(&list["notes"], "code").contains(code), "{list}");
+        assert_contains!(each(&list["notes"], "code"), code, "{list}");
     }
 }
 
@@ -111,10 +110,11 @@ fn a_helpers_misbehaviour_becomes_a_note() {
         let helper = helper(&node, script);
         let (start, timeout) = (Instant::now(), if script.starts_with("sleep") { 1 } else { 60 });
         let list = probed(&node, "", &format!("VISDEV_PROBE_TIMEOUT={timeout}|VISDEV_HELPER={}", helper.display()));
-        assert!(verdict(&list) == "kernel unknown ok" && each(&list["notes"], "message").contains(words), "{list}");
-        assert!(start.elapsed() < Duration::from_secs(50));
+        assert_eq!(verdict(&list), "kernel unknown ok", "{list}");
+        assert_contains!(each(&list["notes"], "message"), words, "{list}");
+        assert!(start.elapsed() < Duration::from_secs(50), "{script:?} took {:?}", start.elapsed());
     }
-    assert!(each(&probed(&node, "", "VISDEV_HELPER=/no/such")["notes"], "code").contains("no-helper"));
+    assert_contains!(each(&probed(&node, "", "VISDEV_HELPER=/no/such")["notes"], "code"), "no-helper");
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn a_c_program_finds_the_helper_or_says_what_to_do() {
     };
     let folder = std::path::Path::new(PROGRAM).parent().unwrap().display();
     for env in [format!("PATH={folder}"), format!("VISDEV_HELPER={PROGRAM}"), "VISDEV_PROBE=in-process".into()] {
-        assert!(run(&env).ok().starts_with("0 index=1 0000:11:00.0"), "{env}");
+        assert_starts_with!(run(&env).ok(), "0 index=1 0000:11:00.0", "{env}");
     }
     run("PATH=/nowhere").fails(1, "VISDEV_HELPER");
 }
@@ -143,17 +143,17 @@ fn the_child_gets_the_environment_asked_about() {
         .env("VISDEV_HELPER", helper)
         .finish()
         .json();
-    assert!(each(&list["notes"], "message").contains("asked: 1 kept"), "{list}");
+    assert_contains!(each(&list["notes"], "message"), "asked: 1 kept", "{list}");
 }
 
 #[test]
 fn only_a_terminal_is_told_what_is_being_waited_for() {
     let (node, env) = (Node::nvidia(1), format!("{}|STANDIN_INIT=hang", showing(&[0])));
     let arguments = "list --probe always --probe-timeout 1.5";
-    assert!(!node.visdev(arguments, &env).finish().err.contains("waiting"));
+    assert_not_contains!(node.visdev(arguments, &env).finish().err, "waiting");
     if has_tool("script") {
         let line = format!("'{PROGRAM}' {arguments} --root '{}'", node.root().display());
         let out = command("script", &env).args(["-qec", &line, "/dev/null"]).finish().out;
-        assert!(out.contains("waiting for CUDA to answer, for 2 s at most"), "{out}");
+        assert_contains!(out, "waiting for CUDA to answer, for 2 s at most");
     }
 }

@@ -36,7 +36,7 @@ fn an_instance_that_is_shown_is_kept_in_any_spelling() {
     }
     let both = format!("STANDIN_GPUS=b2@0000:11:00.0/2 b1@0000:11:00.0/1|CUDA={SECOND},{FIRST}");
     assert_eq!(story(&node, &both), "keeps keeps: ");
-    assert!(each(&explain(&node, &both)["stages"][0]["tokens"], "message").starts_with("keeps index 1.2"));
+    assert_starts_with!(each(&explain(&node, &both)["stages"][0]["tokens"], "message"), "keeps index 1.2");
 }
 
 #[test]
@@ -47,7 +47,8 @@ fn before_r570_the_other_entries_are_unused() {
     assert_eq!(story(&node, &format!("{ONE}|{R550}|CUDA=0,1")), "skipped keeps: mig-enabled");
     assert_eq!(story(&node, &format!("{ONE}|{R550}|CUDA={FIRST},-1,{SECOND}")), "keeps ends-list unread: ");
     let notes = explain(&node, &format!("{ONE}|{R550}|CUDA={FIRST},{SECOND}"))["notes"].take();
-    assert!(notes[0]["message"].as_str().unwrap().contains("R570") && notes[0]["variable"] == "CUDA_VISIBLE_DEVICES");
+    assert_contains!(notes[0]["message"].as_str().unwrap(), "R570");
+    assert_eq!(notes[0]["variable"], "CUDA_VISIBLE_DEVICES");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Tests what `visdev run` binds and sets: masks, CPUs, memory, and the `VISDEV_*` variables for scripts.
 
 use super::RANK;
-use crate::support::{Finish, Node, PROGRAM, announce, each, hydra};
+use crate::support::{Finish, Node, PROGRAM, each, hydra, skip_outside_ci};
 
 /// The indices that each rank's program sees, with the ranks separated by `|`.
 fn seen(node: &Node, flags: &str, size: usize, env: &str) -> String {
@@ -74,13 +74,14 @@ fn openmp_settings_that_name_cpus_yield_to_a_binding() {
         "GOMP_CPU_AFFINITY=0-3", "KMP_AFFINITY=explicit,PROCLIST=[0]", "KMP_AFFINITY=norespect,compact",
         "OMP_PLACES= {0}:4", "OMP_PLACES=0,1",
     ] {
-        assert!(!is_kept("--bind-cpus", setting) && is_kept("", setting), "{setting}");
+        assert!(!is_kept("--bind-cpus", setting), "{setting} is kept under --bind-cpus");
+        assert!(is_kept("", setting), "{setting} is removed without --bind-cpus");
     }
     for setting in ["OMP_PLACES=cores", "OMP_PROC_BIND=spread", "KMP_AFFINITY=granularity=fine,compact"] {
-        assert!(is_kept("--bind-cpus", setting), "{setting}");
+        assert!(is_kept("--bind-cpus", setting), "{setting} is removed under --bind-cpus");
     }
     let said = node.run("--bind-cpus --verbose", "true", "BOUND=0|GOMP_CPU_AFFINITY=0").finish().err;
-    assert!(said.ends_with("; GOMP_CPU_AFFINITY unset\n"), "{said}");
+    assert_ends_with!(said, "; GOMP_CPU_AFFINITY unset\n");
 }
 
 #[test]
@@ -108,18 +109,19 @@ fn scripts_get_the_binding_and_people_a_line() {
         "0,1,2,3 0,1 mlx5_0,mlx5_1"
     );
     let said = node.visdev("run --meet never --nic --verbose -- true", &hydra(3, 4)).finish().err;
-    assert!(said.lines().count() == 1 && said.contains("local rank 3 of 4"), "{said}");
-    assert!(said.ends_with(" (inherited); NICs mlx5_1\n"), "{said}");
+    assert_eq!(said.lines().count(), 1, "{said}");
+    assert_contains!(said, "local rank 3 of 4");
+    assert_ends_with!(said, " (inherited); NICs mlx5_1\n");
     let logged = |flags: &str| {
         node.run(&format!("--devices 3 --verbose {flags}"), "true", "MPI_LOCALRANKID=0|BOUND=5").finish().err
     };
-    assert!(logged("").contains("; CPUs 5 (inherited); memory "), "{}", logged(""));
-    assert!(logged("--bind-cpus --bind-memory").ends_with("; CPUs 24-31,88-95; memory 1; NICs -\n"));
+    assert_contains!(logged(""), "; CPUs 5 (inherited); memory ");
+    assert_ends_with!(logged("--bind-cpus --bind-memory"), "; CPUs 24-31,88-95; memory 1; NICs -\n");
     let shown = node
         .visdev("run --meet never --bind-cpus --bind-memory=interleave --dry-run -- app", &hydra(3, 4))
         .finish()
         .ok();
-    assert!(shown.ends_with("exec numactl --all --physcpubind=24-31,88-95 --interleave=1 -- app\n"), "{shown}");
+    assert_ends_with!(shown, "exec numactl --all --physcpubind=24-31,88-95 --interleave=1 -- app\n");
 }
 
 /// A node with one GPU, near these CPUs of this NUMA node.
@@ -145,8 +147,8 @@ fn cpus_and_memory_are_bound_by_the_kernel() {
 
     for (flag, policy) in [("", "bind"), ("=preferred", "prefer"), ("=interleave", "interleave")] {
         let outcome = node.visdev(&format!("run --bind-memory{flag} -- head -1 /proc/self/numa_maps"), "").finish();
-        if outcome.status == 2 && std::env::var_os("CI").is_none() {
-            return announce(&format!("skipped: memory policies, since {}", outcome.err));
+        if outcome.status == 2 {
+            return skip_outside_ci(&format!("memory policies cannot be set: {}", outcome.err.trim_end()));
         }
         assert_eq!(outcome.ok().split(' ').nth(1).unwrap().trim(), format!("{policy}:{numa}"));
     }
@@ -171,7 +173,11 @@ fn a_worker_of_torchrun_is_told_of_the_binding_that_its_script_needs() {
         worker.err.contains("warning[torchrun-binding]") && worker.err.contains("--bind rank")
     };
     let real = "TORCHELASTIC_RUN_ID=none";
-    assert!(warns("", real) && !warns("--bind rank", real) && !warns("--bind only", real) && !warns("", ""));
+    for (flags, env, expected) in
+        [("", real, true), ("--bind rank", real, false), ("--bind only", real, false), ("", "", false)]
+    {
+        assert_eq!(warns(flags, env), expected, "with {flags:?} under {env:?}");
+    }
 }
 
 #[test]
@@ -200,13 +206,14 @@ fn the_masks_get_into_a_container_that_starts_with_a_clean_environment() {
     for setting in
         ["APPTAINERENV_ROCR_VISIBLE_DEVICES=2,3", "APPTAINERENV_HIP_VISIBLE_DEVICES=1", "APPTAINERENV_VISDEV_INDEX=3"]
     {
-        assert!(passed.contains(setting), "{passed}");
+        assert_contains!(passed, setting);
     }
-    assert!(script("", "env A=1 singularity run app.sif").contains("SINGULARITYENV_ROCR_VISIBLE_DEVICES=1"));
-    assert!(!script("", "./app").contains("ENV_"));
+    assert_contains!(script("", "env A=1 singularity run app.sif"), "SINGULARITYENV_ROCR_VISIBLE_DEVICES=1");
+    assert_not_contains!(script("", "./app"), "ENV_");
     // A site's own setting would override the new mask, even behind a script.
-    assert!(
-        script("APPTAINERENV_ROCR_VISIBLE_DEVICES=0,1,2,3", "./app").contains("APPTAINERENV_ROCR_VISIBLE_DEVICES=1;")
+    assert_contains!(
+        script("APPTAINERENV_ROCR_VISIBLE_DEVICES=0,1,2,3", "./app"),
+        "APPTAINERENV_ROCR_VISIBLE_DEVICES=1;"
     );
 }
 

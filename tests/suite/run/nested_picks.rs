@@ -92,7 +92,7 @@ fn ranks_divide_the_devices_of_a_run_in_front_of_their_launcher() {
         let pick = |rank, size| node.list(&format!("{outer}|{}", hydra(rank, size))).pick(&PickOptions::new());
         assert_eq!([0, 1].map(|rank| indices(&pick(rank, 2).unwrap())), ["6", "4"], "{bind}");
         let refusal = pick(0, 3).unwrap_err().to_string();
-        assert!(refusal.contains("3 ranks would share the 2 devices that `visdev run` gave"), "{refusal}");
+        assert_contains!(refusal, "3 ranks would share the 2 devices that `visdev run` gave");
     }
 }
 
@@ -135,7 +135,7 @@ fn ranks_that_outnumber_runs_devices_are_refused_however_they_are_numbered() {
     let by_itself = PickOptions::new().local_rank(0).local_size(1);
     let over_comm_self = by_itself.clone().offers([list.offer(&by_itself).unwrap()]);
     for options in [PickOptions::new().local_rank(1).local_size(4), over_comm_self] {
-        assert!(list.pick(&options).unwrap_err().to_string().contains("that `visdev run` gave their launcher"));
+        assert_contains!(list.pick(&options).unwrap_err().to_string(), "that `visdev run` gave their launcher");
     }
 }
 

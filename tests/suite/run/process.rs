@@ -52,7 +52,7 @@ fn arguments_stay_whole_in_a_real_run_and_in_a_dry_one() {
         node.visdev(&format!("run {flags} --"), RANK).args(words.map(std::ffi::OsStr::from_bytes)).finish().ok()
     };
     assert_eq!(run(""), "[a b][][--json][it's $(x) *][\x1b[2J\u{fffd}][line\n]");
-    assert!(!run("--dry-run").contains('\x1b'));
+    assert_not_contains!(run("--dry-run"), '\x1b');
     assert_eq!(shell(&node, &run("--dry-run")).ok(), run(""));
 }
 

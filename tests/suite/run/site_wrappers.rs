@@ -182,7 +182,7 @@ fn printed(what: &str, lists: &str, rank: usize) -> String {
 #[test]
 fn each_line_does_what_its_wrapper_did() {
     let lines = lines();
-    assert!(lines.iter().map(|(wrapper, _)| wrapper).eq(SITES.map(|site| site.wrapper)), "{lines:?}");
+    assert_eq!(Vec::from_iter(lines.iter().map(|(wrapper, _)| wrapper)), SITES.map(|site| site.wrapper));
     for (site, (_, line)) in SITES.iter().zip(lines) {
         let node = Node::named(site.machine);
         let start = |(rank, cpu)| {

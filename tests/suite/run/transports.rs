@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-
 use super::RANK;
 use crate::builder::machine::{Device, Kind, Machine};
 use crate::support::{Finish, Node, Outcome, a100, each, function, printed, rdma, visdev};
@@ -14,7 +13,8 @@ fn seen(node: &Node, variable: &str, flags: &str, env: &str) -> Outcome {
 
 #[track_caller]
 fn warns(outcome: Outcome, words: &str) -> String {
-    assert!(outcome.err.starts_with("warning[") && outcome.err.contains(words), "{}", outcome.err);
+    assert_starts_with!(outcome.err, "warning[");
+    assert_contains!(outcome.err, words);
     outcome.ok()
 }
 
@@ -74,7 +74,7 @@ fn only_a_nic_that_can_be_opened_is_named() {
     assert_eq!(warns(ucx(""), "no device node"), "mlx5_1:1");
     assert_eq!(silent(ucx("ROCR=2")), "mlx5_1:1");
     assert_eq!(each(&node.visdev("topo --json", "").finish().json()["nics"], "accessible"), "false true");
-    assert!(node.visdev("topo", "").finish().ok().contains("(denied)"));
+    assert_contains!(node.visdev("topo", "").finish().ok(), "(denied)");
 
     let cray = Node::amd(1);
     (0..2).for_each(|number| cray.add(slingshot(number)));
@@ -87,7 +87,7 @@ fn with_none_to_open_the_program_starts_with_no_nic_named() {
     node.remove("dev/infiniband");
     for flags in ["", "--nic-filter mlx5_1"] {
         let outcome = node.visdev(&format!("run --nic {flags} -- env"), "").finish();
-        assert!(!warns(outcome, "can open no NIC").contains("mlx5"));
+        assert_not_contains!(warns(outcome, "can open no NIC"), "mlx5");
     }
 }
 
@@ -180,10 +180,8 @@ fn among_equally_near_nics_a_gpu_takes_those_of_its_pci_domain() {
 fn a_users_transport_setting_is_kept_and_spent_kokkos_ones_are_not() {
     let env = format!("{RANK}|UCX_NET_DEVICES=all|KOKKOS_VISIBLE_DEVICES=0,3");
     let out = Node::amd(4).with_nics(2).visdev("run --nic --policy kokkos -- env", &env).finish().ok();
-    assert!(
-        ["UCX_NET_DEVICES=all", "NCCL_IB_HCA==mlx5_0:1,mlx5_1:1", "ROCR_VISIBLE_DEVICES=3"]
-            .iter()
-            .all(|line| out.lines().any(|ours| ours == *line))
-    );
-    assert!(!out.contains("KOKKOS"));
+    for setting in ["UCX_NET_DEVICES=all", "NCCL_IB_HCA==mlx5_0:1,mlx5_1:1", "ROCR_VISIBLE_DEVICES=3"] {
+        assert_contains!(Vec::from_iter(out.lines()), &setting);
+    }
+    assert_not_contains!(out, "KOKKOS");
 }

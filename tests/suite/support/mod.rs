@@ -1,11 +1,14 @@
 //! What the tests share: simulated nodes, and ways to run the program and C code on them.
 
+#[macro_use]
+mod assertions;
 mod job;
 mod node;
 mod notes;
 mod plans;
 mod process;
 mod properties;
+mod skip;
 
 pub use job::*;
 pub use node::*;
@@ -13,6 +16,7 @@ pub use notes::*;
 pub use plans::*;
 pub use process::*;
 pub use properties::*;
+pub use skip::*;
 
 use std::collections::BTreeSet;
 

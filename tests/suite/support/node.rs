@@ -144,7 +144,7 @@ impl Node {
 
     pub fn edit(&self, path: &str, from: &str, to: &str) -> &Self {
         let text = fs::read_to_string(self.path(path)).unwrap();
-        assert!(text.contains(from), "{path} has no {from}");
+        assert_contains!(text, from, "{path} has no {from}");
         self.write(path, text.replace(from, to).trim_end())
     }
 

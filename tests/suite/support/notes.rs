@@ -15,15 +15,18 @@ pub fn explained(node: &Node, env: &str) -> (i32, Vec<Value>) {
 pub fn assert_says(node: &Node, env: &str, status: i32, code: &str, words: &[&str]) {
     let (got, notes) = explained(node, env);
     let message = notes.iter().find(|note| note["code"] == code).and_then(|note| note["message"].as_str());
-    assert!(
-        got == status && message.is_some_and(|text| words.iter().all(|word| text.contains(word))),
-        "{got} {notes:#?}"
-    );
+    assert_eq!(got, status, "{got} {notes:#?}");
+    assert!(message.is_some_and(|text| words.iter().all(|word| text.contains(word))), "{got} {notes:#?}");
 }
 
 #[track_caller]
 pub fn assert_unknown(node: &Node, env: &str, code: &str) {
     let list = node.list(env);
     assert_eq!(list.certainty(), Certainty::Unknown);
-    assert!(complaints(&list).contains(&code), "{:?}", list.notes());
+    assert_contains!(complaints(&list), &code, "{:?}", list.notes());
+}
+
+#[track_caller]
+pub fn assert_has_note(list: &visdev::List, code: &str) {
+    assert!(super::has_note(list, code), "no note has the code {code}: {:#?}", list.notes());
 }

@@ -38,7 +38,7 @@ impl Outcome {
     pub fn fails(self, status: i32, words: &str) {
         // `env` prints a command that fails.
         assert_eq!((self.status, self.out.trim_start_matches("false;\n")), (status, ""), "{}", self.err);
-        assert!(self.err.contains(words), "no {words:?} in {:?}", self.err);
+        assert_contains!(self.err, words, "no {words:?} in {:?}", self.err);
     }
 }
 
@@ -147,21 +147,6 @@ pub fn standin_cuda(nvml: bool) -> String {
     let folders: Vec<String> =
         names.map(|name| library("standin_cuda.c", name).parent().unwrap().display().to_string()).collect();
     format!("VISDEV_PROBE=auto|LD_LIBRARY_PATH={}", folders.join(":"))
-}
-
-/// Whether an optional tool is there. Its absence is announced, and under CI it is a failure.
-pub fn has_tool(tool: &str) -> bool {
-    let found = Command::new("sh").args(["-c", "command -v \"$0\"", tool]).finish().status == 0;
-    assert!(found || std::env::var_os("CI").is_none(), "CI needs {tool}");
-    if !found {
-        announce(&format!("skipped: a check that needs {tool}\n"));
-    }
-    found
-}
-
-/// Goes past the test harness, which hides what passing tests print.
-pub fn announce(text: &str) {
-    std::io::stderr().write_all(text.as_bytes()).unwrap();
 }
 
 /// The values of one field of each item, separated by blanks.

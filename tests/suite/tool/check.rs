@@ -42,7 +42,9 @@ fn edited(line: &str, fields: Value) -> String {
 #[track_caller]
 fn finding(lines: &[String], words: &str) {
     let outcome = check(lines);
-    assert!(outcome.status == 1 && outcome.out.contains(words) && !outcome.out.contains("ok:"), "{}", outcome.out);
+    assert_eq!(outcome.status, 1, "{}", outcome.out);
+    assert_contains!(outcome.out, words);
+    assert_not_contains!(outcome.out, "ok:");
 }
 
 #[test]
@@ -58,11 +60,8 @@ fn an_odd_node_and_idle_devices_are_reported_but_pass() {
     let mut lines = job(4);
     lines[2] = lines[2].replace("\"node_devices\":2", "\"node_devices\":4");
     let out = check(&lines).ok();
-    assert!(
-        out.contains("  n01,n[03-04]: 2 ranks")
-            && out.contains("  n02: 2 ranks on 2 of 4 A100 (index 0,1), 2 idle  <- differs"),
-        "{out}"
-    );
+    assert_contains!(out, "  n01,n[03-04]: 2 ranks");
+    assert_contains!(out, "  n02: 2 ranks on 2 of 4 A100 (index 0,1), 2 idle  <- differs");
 }
 
 #[test]
@@ -87,9 +86,9 @@ fn labels_and_other_output_are_passed_over() {
         r#"{"format":1,"devices":[]}"#.into(),
         lines[5].clone(),
     ];
-    assert!(check(&log).ok().starts_with("6 ranks on 3 nodes"));
+    assert_starts_with!(check(&log).ok(), "6 ranks on 3 nodes");
     let utf16: Vec<u8> = log.join("\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert!(visdev("check", "").feed(&utf16).ok().starts_with("6 ranks on 3 nodes"));
+    assert_starts_with!(visdev("check", "").feed(&utf16).ok(), "6 ranks on 3 nodes");
     visdev("check", "").feed(&utf16[2..]).fails(2, "in UTF-16 with a byte-order mark");
 }
 
@@ -110,7 +109,7 @@ fn an_incomplete_job_never_passes() {
 
 #[test]
 fn a_logs_text_cannot_drive_the_terminal() {
-    assert!(check(&[pick("n\\u001b[2J", 0, 1, "0000:10:00.0")]).ok().contains("n\\u{1b}[2J"));
+    assert_contains!(check(&[pick("n\\u001b[2J", 0, 1, "0000:10:00.0")]).ok(), "n\\u{1b}[2J");
 }
 
 #[test]
@@ -132,9 +131,10 @@ fn a_node_is_told_by_its_boot_id() {
     let containers = |env| [on(0, "box0", Some("a"), env), on(1, "box1", Some("a"), env)];
     finding(&containers("ROCR=1"), "on box0, local ranks 0, 1 share index 1");
     let out = check(&containers("")).ok();
-    assert!(out.starts_with("2 ranks on 1 node") && out.contains("box[0-1] have one boot id"), "{out}");
+    assert_starts_with!(out, "2 ranks on 1 node");
+    assert_contains!(out, "box[0-1] have one boot id");
     let namesakes = ["a", "b"].map(|boot| [0, 1].map(|rank| on(rank, "localhost", Some(boot), ""))).concat();
-    assert!(check(&namesakes).ok().starts_with("4 ranks on 2 nodes"));
+    assert_starts_with!(check(&namesakes).ok(), "4 ranks on 2 nodes");
     finding(&[on(0, "n01", Some("a"), "ROCR=1"), on(1, "n01", None, "ROCR=1")], "share index 1");
 }
 
@@ -146,18 +146,18 @@ fn jobs_are_told_apart() {
             format!("SLURM_JOB_ID={job}|SLURM_STEP_ID=0|SLURM_LOCALID=0|SLURM_PROCID=0|SLURM_GTIDS=0|CUDA={mask}");
         node.visdev("pick --json", &format!("{env}|SLURM_STEP_NUM_TASKS=1")).finish().ok()
     };
-    assert!(of_job(11, 0).contains(r#""job":"11.0""#));
+    assert_contains!(of_job(11, 0), r#""job":"11.0""#);
     finding(&[of_job(11, 0), of_job(12, 0)], "share index 0");
-    assert!(check(&[of_job(11, 0), of_job(12, 1)]).ok().starts_with("2 ranks"));
-    assert!(check(&[of_job(11, 0), of_job(11, 0)]).ok().starts_with("1 rank "));
+    assert_starts_with!(check(&[of_job(11, 0), of_job(12, 1)]).ok(), "2 ranks");
+    assert_starts_with!(check(&[of_job(11, 0), of_job(11, 0)]).ok(), "1 rank ");
 }
 
 #[test]
 fn a_rank_with_no_device_counts_as_present() {
     let node = Node::amd(2);
     let lines = [picked(&node, 0, 2, "", ""), picked(&node, 1, 2, "--devices-per-rank 0", "")];
-    assert!(lines[1].contains(r#""device":null"#));
-    assert!(check(&lines).ok().starts_with("2 ranks on 1 node"));
+    assert_contains!(lines[1], r#""device":null"#);
+    assert_starts_with!(check(&lines).ok(), "2 ranks on 1 node");
 }
 
 #[test]
@@ -217,12 +217,11 @@ fn far_ranks_are_reported_with_a_cure_and_fail_if_strict() {
     let in_order = job("--policy round-robin");
     assert_eq!(check_with("--json", &in_order).json()["far"], 6);
     let out = check(&in_order).ok();
-    assert!(
-        out.contains("local rank 0 runs on CPUs 1-7, and should on 48-63,112-127") && out.contains("--bind-cpus"),
-        "{out}"
-    );
+    assert_contains!(out, "local rank 0 runs on CPUs 1-7, and should on 48-63,112-127");
+    assert_contains!(out, "--bind-cpus");
     let strict = check_with("--strict", &in_order);
-    assert!(strict.status == 1 && strict.out.contains("error: no CPU is near the device of 6 ranks"), "{}", strict.out);
+    assert_eq!(strict.status, 1, "{}", strict.out);
+    assert_contains!(strict.out, "error: no CPU is near the device of 6 ranks");
     check_with("--strict", &job("--policy closest")).ok();
 }
 
@@ -233,9 +232,10 @@ fn sharing_on_purpose_must_be_even() {
         (0..size).map(|rank| picked(&node, rank, size, &format!("--share --devices {devices}"), "")).collect()
     };
     finding(&job("0-2", 7), "local ranks 0, 3, 6 share");
-    assert!(check_with("--share", &job("0-2", 7)).ok().contains("share their devices evenly"));
+    assert_contains!(check_with("--share", &job("0-2", 7)).ok(), "share their devices evenly");
     let uneven = check_with("--share", &job("0,0,0,1", 4));
-    assert!(uneven.status == 1 && uneven.out.contains("uneven loads"), "{}", uneven.out);
+    assert_eq!(uneven.status, 1, "{}", uneven.out);
+    assert_contains!(uneven.out, "uneven loads");
     assert_eq!(check_with("--share", &job("0-2", 6)[1..]).status, 1);
 }
 
@@ -243,7 +243,7 @@ fn sharing_on_purpose_must_be_even() {
 fn each_of_a_ranks_devices_counts() {
     let node = Node::amd(4);
     let pair = |rank, env| picked(&node, rank, 2, "--devices-per-rank 2", env);
-    assert!(check(&[pair(0, ""), pair(1, "")]).ok().contains("2 ranks on 4 of 4"));
+    assert_contains!(check(&[pair(0, ""), pair(1, "")]).ok(), "2 ranks on 4 of 4");
     finding(&[pair(0, ""), picked(&node, 1, 2, "", "")], "local ranks 0, 1 share");
     for (cpus, far) in [("0-3", 0), ("16-19", 0), ("32-35", 1)] {
         let line = picked(&node, 0, 1, &format!("--devices-per-rank 4 --cpus {cpus}"), "");
@@ -255,7 +255,7 @@ fn each_of_a_ranks_devices_counts() {
 fn a_line_stays_short_and_loses_no_finding() {
     let node = Node::intel(16, 4);
     let all = picked(&node, 0, 1, "--devices-per-rank 64", "");
-    assert!(!check(std::slice::from_ref(&all)).ok().contains("idle"));
+    assert_not_contains!(check(std::slice::from_ref(&all)).ok(), "idle");
     finding(&[all, picked(&node, 0, 1, "", "ZE=63")], "share");
 
     let node = Node::amd(1);
@@ -272,7 +272,7 @@ fn a_line_stays_short_and_loses_no_finding() {
 fn an_echo_is_the_same_pick_and_other_json_may_be_cut() {
     let node = Node::nvidia(8);
     let lines = [0, 1].map(|rank| picked(&node, rank, 2, "", &format!("CUDA={rank}")).replace("A100", "Ada's"));
-    assert!(lines[0].contains('\''), "the echo must have something to quote");
+    assert_contains!(lines[0], '\'', "the echo must have something to quote");
     let script = r#"exec 2>&1; set -x; for line; do pick=$line; echo $pick; echo "$pick"; done"#;
     let mut log = vec![command("bash", "").args(["-c", script, "bash"]).args(&lines).finish().ok()];
     log.push(check_with("--json", &lines).ok());
@@ -282,7 +282,7 @@ fn an_echo_is_the_same_pick_and_other_json_may_be_cut() {
             log.extend(json.as_bytes().chunks(width).map(|piece| format!("0: {}", String::from_utf8_lossy(piece))));
         }
     }
-    assert!(check(&log).ok().starts_with("2 ranks on 1 node"));
+    assert_starts_with!(check(&log).ok(), "2 ranks on 1 node");
 }
 
 #[test]
@@ -312,7 +312,7 @@ fn a_pick_is_found_anywhere_in_a_long_line() {
 fn a_gigabyte_in_one_line_needs_no_memory() {
     let script = r#"{ head -c 1G /dev/zero | tr '\0' '#'; cat; } | (ulimit -v 50000; "$0" check)"#;
     let outcome = command("sh", "").args(["-c", script, PROGRAM]).feed(job(1).concat().as_bytes());
-    assert!(outcome.ok().starts_with("2 ranks on 1 node"));
+    assert_starts_with!(outcome.ok(), "2 ranks on 1 node");
 }
 
 #[test]
@@ -320,9 +320,9 @@ fn logs_can_be_files() {
     let (node, lines) = (Node::new(), job(2));
     node.write("a.log", lines[..2].join("\n")).write("b.log", &lines[2]).write("cut.log", &lines[3][..50]).make("logs");
     let check = |files: &str| visdev(&format!("check {files}"), "").current_dir(node.root()).feed(lines[3].as_bytes());
-    assert!(check("a.log b.log - a.log").ok().starts_with("4 ranks on 2 nodes"));
-    assert!(check("a.log b.log").out.contains("missing from 1"));
-    assert!(check("a.log cut.log").out.contains("on line 1 of cut.log"));
+    assert_starts_with!(check("a.log b.log - a.log").ok(), "4 ranks on 2 nodes");
+    assert_contains!(check("a.log b.log").out, "missing from 1");
+    assert_contains!(check("a.log cut.log").out, "on line 1 of cut.log");
     check("a.log absent.log").fails(2, "absent.log: No such file");
     check("logs").fails(2, "logs: Is a directory");
 }
@@ -343,14 +343,15 @@ fn check_reads_pretty_printed_picks() {
     let one_array = format!("{:#}", Value::from(apart.clone()));
     let twice = format!("{}\n{{\nnoise\n{}", apart[0], pretty(&apart));
     for log in [pretty(&apart), pretty(&apart).replace('\n', "\r\n"), one_array, twice] {
-        assert!(check(&log).ok().starts_with("2 ranks on 1 node"), "{log}");
+        assert_starts_with!(check(&log).ok(), "2 ranks on 1 node", "{log}");
     }
-    assert!(check(&pretty(&sharing)).out.contains("local ranks 0, 1 share"));
+    assert_contains!(check(&pretty(&sharing)).out, "local ranks 0, 1 share");
 
     let labelled: String = pretty(&apart).lines().map(|line| format!("0: {line}\n")).collect();
     let whole = pretty(&apart);
     for log in [&labelled, &whole[..whole.len() - 20]] {
         let outcome = check(log);
-        assert!(outcome.status == 1 && outcome.out.contains("must be on one line"), "{}", outcome.out);
+        assert_eq!(outcome.status, 1, "{}", outcome.out);
+        assert_contains!(outcome.out, "must be on one line");
     }
 }

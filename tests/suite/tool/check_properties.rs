@@ -121,14 +121,14 @@ fn a_good_job_passes_until_a_rank_is_moved_or_dropped() {
         let on_node =
             |(node, &size): (usize, &u32)| (0..size).map(move |local| Some(Rank { node, local, device: 7 - local }));
         let mut ranks: Vec<Option<Rank>> = shape.nodes.iter().enumerate().flat_map(on_node).collect();
-        assert!(passes(&shape, &ranks, &printings), "a good job");
+        assert!(passes(&shape, &ranks, &printings), "a good job fails");
 
         let victim = victim.index(ranks.len());
         let rank = ranks[victim].take().unwrap();
-        assert!(!passes(&shape, &ranks, &printings), "without rank {victim}");
+        assert!(!passes(&shape, &ranks, &printings), "the job passes without rank {victim}");
 
         let neighbours: Vec<Rank> = ranks.iter().flatten().copied().filter(|its| its.node == rank.node).collect();
         ranks[victim] = Some(Rank { device: other.get(&neighbours).device, ..rank });
-        assert!(!passes(&shape, &ranks, &printings), "with rank {victim} moved");
+        assert!(!passes(&shape, &ranks, &printings), "the job passes with rank {victim} on another rank's GPU");
     });
 }

@@ -18,7 +18,8 @@ fn the_longest_mask_is_predicted_and_a_longer_one_refused() {
     let with_mask = |mask: String| Query::new().root(node.root()).env([("HIP_VISIBLE_DEVICES", mask)]).run();
     assert_eq!(indices(&with_mask("1,".repeat(64 << 10)).unwrap()), "1");
     let error = with_mask("1,".repeat((64 << 10) + 1)).unwrap_err();
-    assert!(error.kind() == ErrorKind::Input && error.to_string().contains("131072"), "{error}");
+    assert_eq!(error.kind(), ErrorKind::Input, "{error}");
+    assert_contains!(error.to_string(), "131072");
     for token in ["0-4000000000,", "GPU-a,", "1,"] {
         let env = format!("HIP={}", token.repeat(130_000 / token.len()));
         assert_eq!(capped(&node, "\"$V\" explain --root \"$ROOT\"", &env).finish().status, 1, "{token}");
@@ -96,7 +97,7 @@ fn a_node_file_needs_only_a_few_times_its_size() {
         let outcome = capped(&node, "ulimit -v 100000; \"$V\" list --node \"$ROOT/node.json\"", "").finish();
         match refusal {
             Some(words) => outcome.fails(2, words),
-            None => assert!(outcome.ok().contains("2 GPUs")),
+            None => assert_contains!(outcome.ok(), "2 GPUs"),
         }
     }
 }
@@ -119,14 +120,14 @@ fn no_input_overflows_a_stack_of_128_kib() {
         }
         for nested in ["[".repeat(100_000), "{\"a\":".repeat(100_000)] {
             for start in ["{\"x\":", "{\"kind\":\"visdev-node\",\"format\":1,\"files\":{\"x\":{\"data\":"] {
-                assert!(NodeFile::from_json(format!("{start}{nested}").as_bytes()).is_err());
+                NodeFile::from_json(format!("{start}{nested}").as_bytes()).expect_err(start);
             }
         }
         for (name, piece) in
             [("ONEAPI_DEVICE_SELECTOR", "*:*.*;"), ("ONEAPI_DEVICE_SELECTOR", "0-9 "), ("ZE_AFFINITY_MASK", "0.")]
         {
             let list = node.query("").runtime(Runtime::Sycl).env([(name, piece.repeat(20_000))]).run().unwrap();
-            assert!(!list.explain().to_string().is_empty());
+            assert!(!list.explain().to_string().is_empty(), "no explanation of a long {name}");
         }
     };
     std::thread::scope(|scope| {

@@ -59,7 +59,7 @@ fn a_shell_goes_by_any_of_its_names() {
     for (names, start) in rows {
         for name in names.split(' ') {
             let script = visdev(&format!("env --node example:nvidia --shell={name}"), "").finish().ok();
-            assert!(script.starts_with(start), "{name}: {script}");
+            assert_starts_with!(script, start, "{name}: {script}");
         }
     }
     visdev("env --node example:amd --shell pwsh", "").finish().fails(2, "fish");

@@ -36,7 +36,7 @@ fn a_process_has_its_own_masks_and_not_the_callers() {
     let node = Node::nvidia(4);
     start(&node, 7, "train", "CUDA=3,1|VISDEV_RUNTIME=hip|VISDEV_ROOT=/nowhere", &[]);
     assert_eq!(view(&node, 7), "3 1 exact");
-    assert!(node.visdev("explain --pid 7", "").finish().ok().contains("CUDA_VISIBLE_DEVICES=3,1"));
+    assert_contains!(node.visdev("explain --pid 7", "").finish().ok(), "CUDA_VISIBLE_DEVICES=3,1");
     assert_eq!(each(&node.visdev("topo --json --pid 7", "").finish().json()["devices"], "index"), "3 1");
     assert_eq!(each(&node.visdev("list --json --runtime all --pid 7", "").finish().json()["devices"], "index"), "3 1");
 }
@@ -47,7 +47,7 @@ fn a_container_is_seen_through_its_own_root() {
     container.remove("dev/nvidia15").remove("dev/nvidia14");
     start(&node, 7, "train", "CUDA=1", &[]);
     symlink(container.root(), node.path("proc/7/root")).unwrap();
-    assert!(view(&node, 7).starts_with("3 "));
+    assert_starts_with!(view(&node, 7), "3 ");
 }
 
 #[test]
@@ -77,9 +77,11 @@ fn a_changed_mask_and_a_wiped_environment_are_unknown() {
     start(&node, 8, "train", "", &["nvidia13", "nvidia-uvm"]);
     start(&node, 9, "worker", "", &["nvidia13"]);
     fs::write(node.path("proc/9/environ"), [0; 200]).unwrap();
-    assert!([7, 8, 9].iter().all(|&id| view(&node, id).ends_with("unknown")));
+    for id in [7, 8, 9] {
+        assert_ends_with!(view(&node, id), "unknown", "process {id}");
+    }
     assert_eq!(each(&ps(&node), "sees"), "null null null");
-    assert!(node.visdev("list --pid 7", "").finish().err.contains("it has index 2 (0000:12:00.0) open"));
+    assert_contains!(node.visdev("list --pid 7", "").finish().err, "it has index 2 (0000:12:00.0) open");
 }
 
 #[test]
@@ -151,7 +153,7 @@ fn forks_are_folded_and_ranks_are_not() {
         node.write(&format!("proc/{id}/status"), format!("PPid:\t{parent}"));
     }
     assert_eq!((each(&ps(&node), "pid"), each(&ps(&node), "uses")), ("7 9".into(), "null null".into()));
-    assert!(node.visdev("ps", "").finish().ok().contains("python train.py (and 2 forks)"));
+    assert_contains!(node.visdev("ps", "").finish().ok(), "python train.py (and 2 forks)");
 }
 
 #[test]
@@ -180,10 +182,8 @@ fn a_commands_name_stays_text() {
     for arguments in ["ps", "ps --json", "list --pid 7", "explain --pid 7"] {
         let outcome = node.visdev(arguments, "").finish();
         let text = outcome.out + &outcome.err;
-        assert!(
-            text.contains("sum") && !text.contains(|letter: char| letter.is_control() && letter != '\n'),
-            "{text:?}"
-        );
+        assert_contains!(text, "sum");
+        assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
     }
 }
 
@@ -195,7 +195,7 @@ fn a_claim_shows_before_any_gpu_is_opened() {
     let survey = node.visdev("run --devices 1 -- sh -c", "").arg(script).finish().json();
     let row = &survey["processes"][0];
     assert_eq!((&row["claims"], &row["open"]), (&json!([Node::pci(1)]), &json!([])), "{survey}");
-    assert!(node.visdev("ps", "").finish().ok().starts_with("No process"));
+    assert_starts_with!(node.visdev("ps", "").finish().ok(), "No process");
 }
 
 #[test]
@@ -205,7 +205,7 @@ fn a_caller_whose_own_cgroup_denies_gpus_does_not_answer_for_another_cgroup() {
     node.write("proc/7/cgroup", "0::/other").write("proc/self/cgroup", "0::/mine");
     let confined = "REFUSE=/dev/nvidia15:1";
     assert_eq!(node.visdev("list --json --pid 7", confined).finish().json()["certainty"], "unknown");
-    assert!(node.visdev("ps --json", confined).finish().json()["processes"][0]["sees"].is_null());
+    assert_eq!(node.visdev("ps --json", confined).finish().json()["processes"][0]["sees"], Value::Null);
     node.write("proc/7/cgroup", "0::/mine");
     assert_eq!(node.visdev("list --json --pid 7", confined).finish().json()["certainty"], "exact");
 }
@@ -228,7 +228,7 @@ fn ps_names_the_user_and_a_job_of_slurm_26_05() {
 fn processes_that_hidepid_hides_are_not_shown_as_absent() {
     let node = Node::amd(1);
     node.write("proc/self/mountinfo", "22 1 0:21 / /proc rw - proc proc rw,hidepid=invisible");
-    assert!(node.visdev("ps", "").finish().ok().contains("hidden"));
+    assert_contains!(node.visdev("ps", "").finish().ok(), "hidden");
     // The test's own process exists, but the node's /proc does not show it.
     node.put_process_on_amd_card(std::process::id(), 0);
     let survey = node.visdev("ps --json", "").finish().json();

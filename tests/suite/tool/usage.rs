@@ -7,16 +7,14 @@ use crate::support::{Finish, Node, visdev};
 #[test]
 fn the_table_is_aligned_and_warnings_go_to_standard_error() {
     let outcome = Node::amd(4).visdev("", "HIP=3,1, 0").finish();
-    assert!(
-        outcome.err.starts_with("warning[mask-syntax]")
-            && outcome.err.ends_with("  fix: export HIP_VISIBLE_DEVICES=3,1,0\n")
-    );
+    assert_starts_with!(outcome.err, "warning[mask-syntax]");
+    assert_ends_with!(outcome.err, "  fix: export HIP_VISIBLE_DEVICES=3,1,0\n");
     insta::assert_snapshot!("table", outcome.ok());
 }
 
 #[test]
 fn with_no_gpu_it_points_to_the_examples() {
-    assert!(Node::new().visdev("", "").finish().ok().contains("--node example:nvidia"));
+    assert_contains!(Node::new().visdev("", "").finish().ok(), "--node example:nvidia");
 }
 
 #[test]
@@ -42,7 +40,7 @@ fn bad_usage_is_named() {
     ];
     for (arguments, env, words) in rows {
         let outcome = visdev(arguments, env).finish();
-        assert!(!outcome.err.contains(['\x1b', '\x07']));
+        assert_not_contains!(outcome.err, ['\x1b', '\x07']);
         outcome.fails(2, words);
     }
 }

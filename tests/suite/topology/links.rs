@@ -44,14 +44,14 @@ fn a_link_with_no_bandwidth_has_no_count_and_a_garbled_one_is_unknown() {
     let link = node.list("").links(1).unwrap()[0];
     assert_eq!((link.kind(), link.count(), link.to_string()), (LinkKind::Xgmi, None, "XGMI".into()));
     let list = node.write(&file, "rubbish").list("");
-    assert!(list.links(1).is_none() && list.links(3).is_some() && list.links(4).is_none());
+    assert_eq!([1, 3, 4].map(|ordinal| list.links(ordinal).is_some()), [false, true, false]);
 }
 
 #[test]
 fn nvlinks_are_asked_for_once_on_first_use_and_matched_by_address() {
     let node = Node::nvidia(3);
     let list = node.list(&format!("{}|CUDA=2,1,0", a_pair_and_one(&node)));
-    assert!(!node.path("asked").exists());
+    assert!(!node.path("asked").exists(), "NVML was asked before the links were needed");
     assert_eq!(matrix(&list), [[0, 0, 2], [0, 0, 0], [2, 0, 0]]);
     assert_eq!(std::fs::read(node.path("asked")).unwrap().len(), 1);
 }
@@ -62,7 +62,7 @@ fn gpus_on_switches_reach_each_other_by_all_their_links() {
     let env = nvml(&node, &[0, 1].map(|card| format!("pci={} nvlinks= switch-links=12", Node::pci(card))));
     let links = &node.visdev("topo --json", &env).finish().json()["devices"][0]["links"];
     assert_eq!(*links, json!([{"key": Node::pci(1), "kind": "nvlink", "count": 12, "switched": true}]));
-    assert!(node.visdev("topo --svg", &env).finish().ok().contains("NV12 to 1"));
+    assert_contains!(node.visdev("topo --svg", &env).finish().ok(), "NV12 to 1");
 }
 
 #[test]
@@ -75,7 +75,8 @@ fn links_that_are_not_known_are_null_and_say_why() {
     for env in ["", &hangs] {
         let topo = topo(&node, env);
         assert_eq!(each(&topo["devices"], "links"), "null null");
-        assert!(each(&topo["notes"], "code").contains("links-unknown") && topo["certainty"] == "exact", "{topo}");
+        assert_contains!(each(&topo["notes"], "code"), "links-unknown", "{topo}");
+        assert_eq!(topo["certainty"], "exact", "{topo}");
     }
 }
 

@@ -69,7 +69,8 @@ fn a_topology_file_that_cannot_be_opened_is_a_warning() {
     for file in ["absent.xml", "secret.xml", "folder.xml"] {
         let env = format!("REFUSE=secret.xml:13|NCCL_TOPO_FILE={}", node.path(file).display());
         let outcome = node.visdev("run --nic -- echo started", &env).finish();
-        assert!(outcome.err.starts_with("warning[flat-topology]") && outcome.err.contains(file), "{}", outcome.err);
+        assert_starts_with!(outcome.err, "warning[flat-topology]");
+        assert_contains!(outcome.err, file);
         assert_eq!(outcome.ok(), "started\n");
     }
 }

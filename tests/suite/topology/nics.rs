@@ -24,13 +24,10 @@ fn the_five_classes() {
     add_at(&node, "mlx5_10", "pci0000:c0/0000:c4:00.0", "mlx5_core", 8);
     let list = node.list("");
     let locality = list.locality().unwrap();
-    assert!((0..5).map(|nic| locality.distance(0, nic).unwrap()).eq([
-        Distance::Pix,
-        Distance::Pxb,
-        Distance::Phb,
-        Distance::Node,
-        Distance::Sys
-    ]));
+    assert_eq!(
+        [0, 1, 2, 3, 4].map(|nic| locality.distance(0, nic).unwrap()),
+        [Distance::Pix, Distance::Pxb, Distance::Phb, Distance::Node, Distance::Sys]
+    );
     assert_eq!(
         (locality.nics()[2].pci(), locality.distance(0, 5), locality.distance(1, 0)),
         (Some("10000:01:00.0"), None, None)
@@ -106,8 +103,8 @@ fn functions_that_only_manage_nvlink_are_left_out_where_their_mark_can_be_read()
     }
     assert_eq!(node.run("--nic", "echo ${UCX_NET_DEVICES-none}", "").finish().ok(), "none\n");
     let capture = node.visdev("capture", "").finish().ok();
-    assert!(!capture.contains("SN5678"));
+    assert_not_contains!(capture, "SN5678");
     let file = node.write("node.json", capture).path("node.json");
     let replayed = visdev("topo --json --node", "").arg(file).finish().json();
-    assert!(replayed["nics"].as_array().unwrap().iter().all(|nic| nic["fit"] == false));
+    assert!(replayed["nics"].as_array().unwrap().iter().all(|nic| nic["fit"] == false), "{replayed}");
 }

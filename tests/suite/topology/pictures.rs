@@ -25,6 +25,11 @@ fn is_within(inner: Area, outer: Area) -> bool {
     inner[0] >= outer[0] && inner[1] >= outer[1] && inner[2] <= outer[2] && inner[3] <= outer[3]
 }
 
+#[track_caller]
+fn assert_inside(inner: &Shape, outer: &Shape) {
+    assert!(is_within(inner.area, outer.area), "{:?} is not inside {:?}", inner.text(), outer.text());
+}
+
 fn are_apart(one: Area, other: Area) -> bool {
     one[2] <= other[0] || other[2] <= one[0] || one[3] <= other[1] || other[3] <= one[1]
 }
@@ -55,7 +60,8 @@ fn shapes(svg: &str) -> Vec<Shape> {
         }
     }
     for (at, shape) in shapes.iter().enumerate() {
-        assert!(is_within(shape.area, shapes[0].area) && shape.area[2] <= 1360.0, "{}", shape.text());
+        assert_inside(shape, &shapes[0]);
+        assert!(shape.area[2] <= 1360.0, "{} ends at x = {}", shape.text(), shape.area[2]);
         assert!(shape.lines.iter().all(|(line, _)| is_within(*line, shape.area)), "{} is cut", shape.text());
         for later in &shapes[at + 1..] {
             assert!(are_apart(later.area, shape.area) || is_within(later.area, shape.area), "{}", later.text());
@@ -94,7 +100,7 @@ fn every_machine_is_drawn_with_all_its_devices_and_no_overlap() {
         }
         count += 1;
     }
-    assert!(count > 50);
+    assert!(count > 50, "only {count} machines were drawn");
 }
 
 #[test]
@@ -106,8 +112,8 @@ fn sixty_four_partitions_and_thirty_two_nics_fit() {
     (0..32).for_each(|nic| node.add_nic(&format!("rdmap{nic}s0"), nic, nic / 8, "ACTIVE", 100));
     let shapes = drawn(&node, "plan --ranks 64", "");
     assert_eq!(titled(&shapes, "7.7").text(), "7.7|ordinal 63|rank 63");
-    assert!(is_within(titled(&shapes, "7.7").area, titled(&shapes, "GPU 7").area));
-    assert!(is_within(titled(&shapes, "NIC rdmap31s0").area, titled(&shapes, "PCI switch 0003:f1:00.0").area));
+    assert_inside(titled(&shapes, "7.7"), titled(&shapes, "GPU 7"));
+    assert_inside(titled(&shapes, "NIC rdmap31s0"), titled(&shapes, "PCI switch 0003:f1:00.0"));
 }
 
 #[test]
@@ -123,14 +129,15 @@ fn what_cannot_be_used_says_why() {
         ("NIC mlx5_2", "down"),
         ("NIC storage", "not used"),
     ] {
-        assert!(titled(&shapes, title).is_dashed && titled(&shapes, title).text().ends_with(word), "{title}");
+        assert!(titled(&shapes, title).is_dashed, "{title} is not dashed");
+        assert_ends_with!(titled(&shapes, title).text(), word, "{title}");
     }
     assert_eq!(titled(&shapes, "GPU 2").text(), "GPU 2|AMD Instinct MI250X|0000:12:00.0|ordinal 0");
     assert_eq!(titled(&shapes, "NUMA 1").text(), "NUMA 1|CPUs 16-31,80-95");
-    assert!(is_within(titled(&shapes, "GPU 2").area, titled(&shapes, "NUMA 1").area));
+    assert_inside(titled(&shapes, "GPU 2"), titled(&shapes, "NUMA 1"));
 
-    assert!(titled(&drawn(&node, "topo", "ROCR="), "GPU 2").text().ends_with("hidden"));
-    assert!(titled(&drawn(&node, "topo", "REFUSE=dev/kfd:13"), "GPU 2").text().ends_with("denied"));
+    assert_ends_with!(titled(&drawn(&node, "topo", "ROCR="), "GPU 2").text(), "hidden");
+    assert_ends_with!(titled(&drawn(&node, "topo", "REFUSE=dev/kfd:13"), "GPU 2").text(), "denied");
     let cgroup = drawn(&Node::named("mi250x-cgroup"), "topo", "REFUSE=");
     assert_eq!(cgroup.iter().filter(|shape| shape.text().ends_with("denied")).count(), 5);
 }
@@ -139,7 +146,7 @@ fn what_cannot_be_used_says_why() {
 fn tiles_are_drawn_as_the_runtime_or_the_plan_has_them() {
     let node = Node::intel(2, 2);
     let cards = drawn(&node, "topo", "HIERARCHY=COMPOSITE|ZE=0,1.1");
-    assert!(titled(&cards, "GPU 0").text().ends_with("tiles 0,1|ordinal 0"));
+    assert_ends_with!(titled(&cards, "GPU 0").text(), "tiles 0,1|ordinal 0");
     assert_eq!([titled(&cards, "1.0").text(), titled(&cards, "1.1").text()], ["1.0|hidden", "1.1|ordinal 1"]);
     let dealt = drawn(&node, "plan --ranks 3", "HIERARCHY=COMPOSITE");
     assert_eq!([titled(&dealt, "1.0").text(), titled(&dealt, "1.1").text()], ["1.0|ordinal 1|rank 2", "1.1|idle"]);
@@ -148,31 +155,33 @@ fn tiles_are_drawn_as_the_runtime_or_the_plan_has_them() {
 #[test]
 fn far_and_shared_gpus_are_marked_in_words() {
     let shapes = drawn(&Node::amd(3), "plan --ranks 4 --share --policy round-robin --cpus 0-3;16-19;20-23;4-7", "");
-    assert!(titled(&shapes, "GPU 0").text().ends_with("ranks 0,3|SHARED"));
-    assert!(titled(&shapes, "GPU 1").text().ends_with("rank 1|FAR from its rank"));
-    assert!(titled(&shapes, "GPU 2").text().ends_with("rank 2"));
+    assert_ends_with!(titled(&shapes, "GPU 0").text(), "ranks 0,3|SHARED");
+    assert_ends_with!(titled(&shapes, "GPU 1").text(), "rank 1|FAR from its rank");
+    assert_ends_with!(titled(&shapes, "GPU 2").text(), "rank 2");
     let far = titled(&shapes, "rank 1 -> GPU 1");
-    assert!(
-        far.text().ends_with("CPUs 16-19|memory 1|FAR from its GPU")
-            && is_within(far.area, titled(&shapes, "NUMA 1").area)
-    );
+    assert_ends_with!(far.text(), "CPUs 16-19|memory 1|FAR from its GPU");
+    assert_inside(far, titled(&shapes, "NUMA 1"));
 }
 
 #[test]
 fn a_plan_shows_sockets_memory_and_what_no_rank_gets() {
     let dgx = drawn(&Node::named("dgx-a100"), "plan --ranks 2 --cores-per-rank 4", "");
     for (numa, socket) in [("NUMA 0", "socket 0"), ("NUMA 3", "socket 0"), ("NUMA 4", "socket 1")] {
-        assert!(is_within(titled(&dgx, numa).area, titled(&dgx, socket).area));
+        assert_inside(titled(&dgx, numa), titled(&dgx, socket));
     }
-    assert!(titled(&dgx, "NUMA 4").is_dashed && titled(&dgx, "NUMA 4").text().ends_with("idle"));
-    assert!(!titled(&dgx, "NUMA 3").is_dashed && titled(&dgx, "rank 1 -> GPU 1").text().ends_with("memory 3"));
+    assert!(titled(&dgx, "NUMA 4").is_dashed, "the idle NUMA 4 is not dashed");
+    assert_ends_with!(titled(&dgx, "NUMA 4").text(), "idle");
+    assert!(!titled(&dgx, "NUMA 3").is_dashed, "NUMA 3 is in use, but dashed");
+    assert_ends_with!(titled(&dgx, "rank 1 -> GPU 1").text(), "memory 3");
 
     let aurora = Node::named("aurora-pvc");
     let with_hbm = drawn(&aurora, "plan --ranks 6 --cores-per-rank 8 --hbm", "");
-    assert!(is_within(titled(&with_hbm, "4 cores idle").area, titled(&with_hbm, "NUMA 0").area));
+    assert_inside(titled(&with_hbm, "4 cores idle"), titled(&with_hbm, "NUMA 0"));
     assert_eq!(titled(&with_hbm, "NUMA 2").text(), "NUMA 2|no CPUs|memory of ranks 0-5");
     assert_eq!(titled(&with_hbm, "NUMA 3").text(), "NUMA 3|no CPUs|idle");
-    assert!(drawn(&aurora, "topo", "").iter().all(|shape| !shape.text().contains("idle")));
+    for shape in drawn(&aurora, "topo", "") {
+        assert_not_contains!(shape.text(), "idle");
+    }
 }
 
 #[test]
