@@ -1,8 +1,10 @@
-//! The committed header and pictures are what their generators give. `make generated` rewrites them.
+//! Tests that the committed C headers and SVG pictures match what their generators produce. `make generated` rewrites
+//! the files.
 
 use std::path::Path;
 use std::process::Command;
 
+/// Asserts that the file at `path` holds `generated`. If `VISDEV_REGENERATE` is set, rewrites the file first.
 fn compare(path: &str, generated: &[u8]) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     if std::env::var_os("VISDEV_REGENERATE").is_some() {

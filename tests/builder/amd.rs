@@ -1,4 +1,4 @@
-//! AMD's cards, and the KFD topology.
+//! Writes the files of AMD cards, and the topology of KFD, AMD's compute driver.
 
 use super::drm;
 use super::machine::{Denial, Device, Links};
@@ -6,6 +6,7 @@ use super::pci::hex;
 use super::tree::{EPERM, Tree};
 
 const TOPOLOGY: &str = "sys/devices/virtual/kfd/kfd/topology";
+/// The `gfx_target_version` at which the RDNA architectures begin.
 const FIRST_RDNA: u32 = 100000;
 
 pub fn write_gpu(tree: &Tree, folder: &str, gpu: &Device) {
@@ -19,7 +20,8 @@ pub fn write_gpu(tree: &Tree, folder: &str, gpu: &Device) {
     }
 }
 
-/// The nodes before the first GPU's are CPUs, unless the tree has them already.
+/// Writes a KFD node for each GPU. The nodes with lower numbers than the first GPU's are written as CPUs, unless the
+/// tree already has them.
 pub fn write_topology(tree: &Tree, gpus: &[&Device], links: &Links) {
     let Some(first) = gpus.first() else { return };
     tree.write("dev/kfd", "").link("sys/class/kfd/kfd", "sys/devices/virtual/kfd/kfd");
@@ -34,7 +36,7 @@ pub fn write_topology(tree: &Tree, gpus: &[&Device], links: &Links) {
         write_details(tree, cpu, &near, false);
     }
     for (position, gpu) in gpus.iter().enumerate() {
-        let (id, peers) = ((1000 + 37 * gpu.kfd_node).to_string(), links.of(position, gpus));
+        let (id, peers) = ((1000 + 37 * gpu.kfd_node).to_string(), links.peers_of(position, gpus));
         write_xgmi(tree, gpu, &peers);
         let properties = gpu_properties(gpu, 1 + peers.len());
         for (file, text) in [("gpu_id", id.as_str()), ("name", "ip discovery"), ("properties", &properties)] {
@@ -45,7 +47,8 @@ pub fn write_topology(tree: &Tree, gpus: &[&Device], links: &Links) {
     }
 }
 
-/// Every pair of a hive has an entry. One with no link of its own is routed, and weighs more.
+/// Writes a GPU's XGMI links. KFD has an entry for every pair of GPUs in a hive (a group of linked GPUs). A pair with
+/// no direct link is routed through other GPUs, and has a higher weight.
 fn write_xgmi(tree: &Tree, gpu: &Device, peers: &[(&Device, u32)]) {
     for (position, (peer, count)) in peers.iter().enumerate() {
         let (weight, one) = if *count == 0 { (30, 0) } else { (15, 50000) };
@@ -64,7 +67,7 @@ fn node_folder(number: u32) -> String {
     format!("{TOPOLOGY}/nodes/{number}")
 }
 
-/// Puts each `name value` on a line of its own.
+/// Converts comma-separated `name value` pairs to KFD's format, which has one pair on each line.
 fn table(fields: &str) -> String {
     fields.replace(", ", "\n")
 }
@@ -98,7 +101,8 @@ fn gpu_properties(gpu: &Device, links: usize) -> String {
     ))
 }
 
-/// A node's memory, cache and links are there only because ROCr will not start without them.
+/// Writes a KFD node's memory bank, cache and PCIe links. These are needed only because ROCr does not start without
+/// them.
 fn write_details(tree: &Tree, number: u32, peers: &[u32], is_gpu: bool) {
     let write = |what: &str, fields: String| {
         tree.write(&format!("{}/{what}/properties", node_folder(number)), table(&fields));

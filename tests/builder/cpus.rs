@@ -1,9 +1,9 @@
-//! CPUs and NUMA nodes.
+//! Writes the sysfs files of CPUs and NUMA nodes.
 
 use super::machine::NumaNode;
 use super::tree::Tree;
 
-/// The numbers in a list such as `0-7,64-71`.
+/// Parses a CPU list such as `0-7,64-71`.
 fn numbers(list: &str) -> impl Iterator<Item = usize> {
     list.split_terminator(',').flat_map(|span| {
         let (first, last) = span.split_once('-').unwrap_or((span, span));
@@ -11,7 +11,7 @@ fn numbers(list: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The list as the kernel's mask of 32-bit words, the highest first.
+/// Converts a CPU list to the kernel's mask format: 32-bit words in hexadecimal, the highest word first.
 pub fn mask(list: &str) -> String {
     let mut words = vec![0u32; 1 + numbers(list).max().unwrap_or(0) / 32];
     for cpu in numbers(list) {
@@ -20,7 +20,7 @@ pub fn mask(list: &str) -> String {
     words.iter().rev().map(|word| format!("{word:08x}")).collect::<Vec<_>>().join(",")
 }
 
-/// Returns the list of all CPUs.
+/// Writes the NUMA nodes and their CPUs, and returns the list of all CPUs, such as `0-127`.
 pub fn write_numa_nodes(tree: &Tree, nodes: &[NumaNode]) -> String {
     let every_cpu = format!("0-{}", nodes.iter().flat_map(|node| numbers(&node.cpus)).max().unwrap());
     let online: Vec<String> = nodes.iter().map(|node| node.node.to_string()).collect();
@@ -51,6 +51,7 @@ pub fn write_numa_nodes(tree: &Tree, nodes: &[NumaNode]) -> String {
     every_cpu
 }
 
+/// Returns the hyperthreads of each of the NUMA node's cores.
 fn cores(node: &NumaNode) -> Vec<Vec<usize>> {
     match node.cpus.split_once(',') {
         Some((first, second)) => numbers(first).zip(numbers(second)).map(|(one, other)| vec![one, other]).collect(),
@@ -58,7 +59,7 @@ fn cores(node: &NumaNode) -> Vec<Vec<usize>> {
     }
 }
 
-/// As the kernel writes one.
+/// Formats CPUs as the kernel does, such as `0-7,64-71`.
 fn list(mut cpus: Vec<usize>) -> String {
     cpus.sort_unstable();
     let span = |run: &[usize]| match run {

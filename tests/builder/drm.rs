@@ -1,12 +1,12 @@
-//! A GPU's card and render nodes.
+//! Writes the DRM card node and render node of an AMD or Intel GPU.
 
 use super::machine::Device;
 use super::tree::Tree;
 
-/// Returns the folder of the card node.
+/// Writes both nodes of the GPU whose sysfs folder is `folder`, and returns the sysfs folder of the card node.
 pub fn write_nodes(tree: &Tree, folder: &str, gpu: &Device) -> String {
     let minor = gpu.render_minor;
-    // card0 is the console's, which has no render node.
+    // card0 is left for the console's display adapter, which has no render node.
     let card = minor - 127;
     let is_later_partition = gpu.partition.unwrap_or(0) > 0;
     let folder =

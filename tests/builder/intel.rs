@@ -1,4 +1,4 @@
-//! Intel's cards, under i915 or xe.
+//! Writes the files of Intel cards, for the driver i915 or xe.
 
 use super::drm;
 use super::machine::Device;
@@ -18,7 +18,7 @@ pub fn write_gpu(tree: &Tree, folder: &str, gpu: &Device) {
             tree.write(&format!("{card}/gt/gt{tile}/id"), tile);
         }
     }
-    // These products have a second GT, which is for media and is no tile.
+    // These products have a second GT (a group of engines), which handles media and is not a tile.
     if [ARC_B580, LUNAR_LAKE].contains(&gpu.pci_device.as_str()) {
         tree.write(&format!("{folder}/tile0/gt1/gtidle/name"), "gt1-mc");
     } else if gpu.pci_device == METEOR_LAKE {
@@ -38,7 +38,8 @@ pub fn write_gpu(tree: &Tree, folder: &str, gpu: &Device) {
     write_simulated(tree, gpu);
 }
 
-/// Telemetry hangs from the upstream port of the card's own switch, which is two levels above the card.
+/// Writes a telemetry node that holds the card's serial number. The node belongs to the upstream port of the card's own
+/// PCI switch, which is two levels above the card.
 fn write_telemetry_node(tree: &Tree, card_folder: &str, serial: &str) {
     const CLASS: &str = "sys/class/intel_pmt";
     let name = format!("telem{}", 1 + tree.count(CLASS));
@@ -49,7 +50,7 @@ fn write_telemetry_node(tree: &Tree, card_folder: &str, serial: &str) {
     tree.link(&format!("{CLASS}/{name}"), &folder);
 }
 
-/// What tests/oracles/intel/shim.c answers from.
+/// Writes the description of the card that the simulated driver in tests/oracles/intel/shim.c reads.
 fn write_simulated(tree: &Tree, gpu: &Device) {
     let Device { render_minor, pci_device, tiles, .. } = gpu;
     let (driver, revision, integrated) = (gpu.driver.as_deref().unwrap(), gpu.revision(), u8::from(gpu.integrated));

@@ -1,4 +1,5 @@
-//! A machine description, as the files in tests/machines hold it. docs/testing.md describes the fields.
+//! The description of a machine, which is parsed from a JSON file in tests/machines. docs/testing.md describes the
+//! fields.
 
 use std::collections::BTreeMap;
 
@@ -14,23 +15,24 @@ pub struct Machine {
     /// The version of NVIDIA's driver.
     pub driver: Option<String>,
     pub links: Links,
-    /// Text that replaces a file, or `None` to remove it.
+    /// For each path, the text that replaces the file, or `None` to remove the file.
     pub files: BTreeMap<String, Option<String>>,
 }
 
-/// NVLink or XGMI.
+/// The NVLink or XGMI links between the machine's GPUs.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Links {
-    /// How many join each pair of GPUs, in the order of `devices`.
+    /// The number of links between each pair of GPUs, in the order of `devices`.
     pub matrix: Vec<Vec<u32>>,
-    /// They go to switches, and a row's numbers are that GPU's total.
+    /// Whether the links go to switches. Each number in a GPU's row is then that GPU's total number of links.
     pub switched: bool,
 }
 
 impl Links {
-    /// The other GPUs that the one at `position` has a row for, with their counts.
-    pub fn of<'a>(&self, position: usize, gpus: &[&'a Device]) -> Vec<(&'a Device, u32)> {
+    /// Returns every other GPU with its number of links to the GPU at `position`. The result is empty if the matrix has
+    /// no row for that GPU.
+    pub fn peers_of<'a>(&self, position: usize, gpus: &[&'a Device]) -> Vec<(&'a Device, u32)> {
         let row = gpus.iter().copied().zip(self.matrix.get(position).cloned().unwrap_or_default());
         row.enumerate().filter(|&(other, _)| other != position).map(|(_, link)| link).collect()
     }
@@ -41,11 +43,12 @@ impl Links {
 pub struct NumaNode {
     pub node: i32,
     pub cpus: String,
-    /// With this, each of its CPUs gets its topology files.
+    /// The socket that the NUMA node is on. The CPUs get their topology files only if this is set.
     pub socket: Option<u32>,
-    /// How many neighbouring CPUs make a core. By default a second range has the second threads.
+    /// How many consecutive CPUs form a core; the default is 1. If `cpus` has two ranges, this is ignored, and the
+    /// second range holds the first one's hyperthreads.
     pub threads: Option<usize>,
-    /// To each NUMA node, as the kernel lists them.
+    /// The distance to each NUMA node, as the kernel lists them, such as `10 32`.
     pub distances: Option<String>,
 }
 
@@ -59,6 +62,7 @@ pub enum Kind {
     Other,
 }
 
+/// The reason why a process cannot open a device node: a device cgroup, the file's mode, or a missing file.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Denial {
@@ -77,7 +81,7 @@ pub struct Device {
     pub pci: String,
     /// The root bus, and then each bridge above the device.
     pub path: Vec<String>,
-    /// What lies between /sys/devices and the root bus.
+    /// The folders between /sys/devices and the root bus, such as `VMBUS:01` in a virtual machine.
     pub sysfs_parent: Option<String>,
     pub pci_vendor: Option<String>,
     pub pci_device: String,
@@ -94,7 +98,7 @@ pub struct Device {
     pub minor: u32,
     pub excluded: bool,
     pub mig_enabled: bool,
-    /// It did not start, so the driver has no UUID for it and leaves it out.
+    /// Whether the GPU failed to initialise, so that the driver has no UUID for it and leaves it out.
     pub failed: bool,
     pub arch: Option<u32>,
     pub sms: Option<u32>,
@@ -107,7 +111,7 @@ pub struct Device {
 
     // AMD
     pub kfd_node: u32,
-    /// In decimal.
+    /// KFD's `unique_id`, in decimal.
     pub unique_id: String,
     pub gfx_target_version: u32,
     pub partition: Option<u32>,
@@ -136,14 +140,15 @@ pub struct Port {
 }
 
 impl Machine {
-    /// Reads a JSON file, or the one of this name in tests/machines.
+    /// Reads a description. `name` is either a path that ends in `.json`, or the name of a machine in tests/machines.
     pub fn load(name: &str) -> Result<Self, String> {
         let path = if name.ends_with(".json") { name.into() } else { format!("{MACHINES}/{name}.json") };
         let text = std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
         serde_json::from_str(&text).map_err(|error| format!("{path}: {error}"))
     }
 
-    /// A machine that names none has 16 CPUs on each NUMA node up to its devices' last.
+    /// Returns the NUMA nodes. If the description lists none, the machine has NUMA nodes up to the highest one that a
+    /// device is on, with 16 CPUs each.
     pub fn numa_nodes(&self) -> Vec<NumaNode> {
         if !self.numa.is_empty() {
             return self.numa.clone();

@@ -1,4 +1,4 @@
-//! The node builder as a program, for scripts. tests/mkroot runs it.
+//! The node builder as a command-line program, for scripts. tests/mkroot builds and runs this program.
 
 #[path = "mod.rs"]
 mod builder;
@@ -17,7 +17,7 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match &arguments[..] {
         [_, root] if Path::new(root).exists() => Err(format!("mkroot: {root} already exists")),
-        [machine, root] => Machine::load(machine).map(|machine| builder::build(&machine, &Tree::at(root))),
+        [machine, root] => Machine::load(machine).map(|machine| builder::build(&machine, &Tree::new(root))),
         _ => Err(USAGE.into()),
     };
     match outcome {

@@ -1,8 +1,10 @@
-//! The node builder: writes the /sys, /proc and /dev files of a machine description into a folder.
+//! The node builder, which writes the /sys, /proc and /dev files of a machine description into a folder. The test suite
+//! uses it as a module, and scripts use it through tests/mkroot. Start reading at [`build`].
 //!
-//! Device nodes are plain files. A file that holds `!EPERM` or `!EACCES` stands for one that the kernel refuses, and
-//! tests/c/refuse.c and the oracles turn that into the real error. The folder `simulated` holds what only a kernel
-//! driver knows, for the oracles; no real machine has it.
+//! Device nodes are written as plain files. A file that holds `!EPERM` or `!EACCES` represents a file that the kernel
+//! refuses to open, and tests/c/refuse.c and the oracles turn that text into the real error. The oracles are the
+//! vendors' real runtimes on simulated kernel drivers, in tests/oracles. The folder `simulated`, which no real machine
+//! has, holds the answers of those simulated drivers.
 
 mod amd;
 mod cpus;
@@ -17,7 +19,7 @@ pub mod tree;
 use machine::{Device, Kind, Machine};
 use tree::Tree;
 
-/// Adds the machine's files to `tree`, which may hold those of other devices already.
+/// Adds the machine's files to `tree`, which may already hold the files of other devices.
 pub fn build(machine: &Machine, tree: &Tree) {
     let numa = machine.numa_nodes();
     let every_cpu = cpus::write_numa_nodes(tree, &numa);

@@ -1,4 +1,4 @@
-//! RDMA, Slingshot and plain Ethernet NICs.
+//! Writes the files of RDMA, Slingshot and plain Ethernet NICs.
 
 use super::machine::{Device, Port};
 use super::tree::Tree;

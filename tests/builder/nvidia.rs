@@ -1,4 +1,4 @@
-//! NVIDIA's /proc files and device nodes.
+//! Writes the /proc files and the device nodes of NVIDIA GPUs.
 
 use super::machine::{Device, Kind, Links};
 use super::tree::Tree;
@@ -23,7 +23,7 @@ pub fn write_gpu(tree: &Tree, gpu: &Device, version: Option<&str>) {
     tree.make(&format!("{PROC}/capabilities/gpu{minor}/mig")).device_node(&format!("dev/nvidia{minor}"), gpu);
 }
 
-/// A MIG compute instance, with its GPU instance.
+/// Writes the capability files of a MIG compute instance and of its GPU instance.
 pub fn write_instance(tree: &Tree, instance: &Device) {
     let Device { minor, gi, ci, .. } = instance;
     let folder = format!("{PROC}/capabilities/gpu{minor}/mig/gi{gi}");
@@ -35,7 +35,7 @@ pub fn write_instance(tree: &Tree, instance: &Device) {
     }
 }
 
-/// What tests/oracles/nvidia/driver.c answers from.
+/// Writes the description of the GPUs that the simulated driver in tests/oracles/nvidia/driver.c reads.
 pub fn write_simulated(tree: &Tree, devices: &[&Device], links: &Links) {
     let (mut gpus, instances): (Vec<&Device>, Vec<&Device>) = devices.iter().partition(|gpu| gpu.kind == Kind::Gpu);
     let link_lines = link_lines(&gpus, links);
@@ -57,11 +57,11 @@ pub fn write_simulated(tree: &Tree, devices: &[&Device], links: &Links) {
     }
 }
 
-/// tests/oracles/nvidia/README.md describes them.
+/// Returns the `link` lines of the description. tests/oracles/nvidia/README.md gives their format.
 fn link_lines(gpus: &[&Device], links: &Links) -> Vec<String> {
     let mut lines = Vec::new();
     for (position, Device { minor, .. }) in gpus.iter().enumerate() {
-        let own = links.of(position, gpus);
+        let own = links.peers_of(position, gpus);
         if links.switched {
             lines.extend(own.first().map(|(_, count)| format!("link {minor} {count} 5 3 0:0:0")));
         } else {

@@ -1,4 +1,4 @@
-//! PCI functions, the bridges above them, and their drivers.
+//! Writes the sysfs files of PCI functions, of the bridges above them, and of their drivers.
 
 use super::cpus;
 use super::machine::{Device, Kind};
@@ -34,7 +34,8 @@ fn driver(device: &Device) -> &str {
     }
 }
 
-/// Writes a function that sits where `device` does, with ids of its own.
+/// Writes a PCI function with the given ids into `folder`. The function takes its NUMA node, CPUs and revision from
+/// `device`.
 fn write_function(tree: &Tree, folder: &str, device: &Device, [vendor, product, class]: [&str; 3]) {
     let (revision, cpus) = (device.revision(), device.cpus.as_deref().unwrap());
     let ids = [("vendor", vendor), ("device", product), ("revision", revision), ("class", class)];

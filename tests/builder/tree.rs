@@ -1,4 +1,5 @@
-//! A folder that stands for `/`. Paths are relative to it.
+//! File operations in a folder that represents the root directory of a simulated node. Every path is relative to that
+//! folder.
 
 use std::fmt::Display;
 use std::fs;
@@ -6,14 +7,15 @@ use std::path::PathBuf;
 
 use super::machine::{Denial, Device};
 
-/// What a file holds that a device cgroup refuses.
+/// The content of a file that a device cgroup denies.
 pub const EPERM: &str = "!EPERM";
+/// The content of a file whose mode denies access.
 const EACCES: &str = "!EACCES";
 
 pub struct Tree(PathBuf);
 
 impl Tree {
-    pub fn at(root: impl Into<PathBuf>) -> Self {
+    pub fn new(root: impl Into<PathBuf>) -> Self {
         Self(root.into())
     }
 
@@ -32,7 +34,7 @@ impl Tree {
         self
     }
 
-    /// Writes `text` and a line end, as the kernel does.
+    /// Writes `text` and a newline, as the kernel does.
     pub fn write(&self, path: &str, text: impl Display) -> &Self {
         self.write_bytes(path, format!("{text}\n").as_bytes())
     }
@@ -48,11 +50,11 @@ impl Tree {
         self
     }
 
-    /// Makes a link by the shortest relative path, as sysfs does. A link that is there already stays.
+    /// Creates a symbolic link at `path` with a relative target, as sysfs does. An existing link is kept.
     pub fn link(&self, path: &str, target: &str) {
         let (folder, _) = path.rsplit_once('/').unwrap();
         let (from, to): (Vec<&str>, Vec<&str>) = (folder.split('/').collect(), target.split('/').collect());
-        // The target's own name is always spelt out, since readers take a device's address from it.
+        // The link always ends in the target's own name, because readers take a device's address from that name.
         let shared = from.iter().zip(&to[..to.len() - 1]).take_while(|(a, b)| a == b).count();
         if !self.make(folder).path(path).is_symlink() {
             let relative = "../".repeat(from.len() - shared) + &to[shared..].join("/");
@@ -60,12 +62,13 @@ impl Tree {
         }
     }
 
-    /// How many entries a folder has, if it is there.
+    /// Returns the number of entries in a folder, or 0 if the folder does not exist.
     pub fn count(&self, folder: &str) -> usize {
         self.path(folder).read_dir().map_or(0, Iterator::count)
     }
 
-    /// Writes the device's node as this process would find it, and says whether there is one.
+    /// Writes a device node that is accessible or denied, as `device` says. Returns false, and writes nothing, if the
+    /// node is meant to be missing.
     pub fn device_node(&self, path: &str, device: &Device) -> bool {
         match device.denial() {
             None => self.write(path, ""),

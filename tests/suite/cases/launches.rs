@@ -1,4 +1,5 @@
-//! `pick` and `check`, under the recorded environments of real launchers and at the edges of their rules.
+//! Tests `visdev pick` and `visdev check` under the environments that real launchers gave their ranks, and under
+//! invented edge cases.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -10,7 +11,7 @@ use super::runner::{Env, Simulated, for_each_case, identity_of};
 use crate::builder::machine::Machine;
 use crate::support::{Finish, visdev};
 
-/// The machine that the launches stand on.
+/// The machine on which the recorded launches are replayed.
 const MACHINE: &str = "a100x8";
 
 #[derive(Deserialize)]
@@ -41,7 +42,7 @@ struct Placement {
 #[derive(Deserialize)]
 struct Rank {
     env: Env,
-    /// `None` for a refusal.
+    /// The expected device, or `None` if the pick must be refused.
     device: Option<String>,
     host: Option<String>,
     #[serde(default)]
@@ -68,15 +69,15 @@ fn real_launchers() {
         let mut picks = Vec::new();
         for (rank, (env, expected)) in launch.ranks.iter().zip(&launch.expect).enumerate() {
             let accessible = launch.accessible.as_ref().and_then(|ranks| ranks[rank].as_deref());
-            let on = accessible.map_or_else(|| machines.get(MACHINE), confined_to);
-            let outcome = on.visdev(&["pick", "--share", "--json", "--meet=never"], env).finish();
+            let simulated = accessible.map_or_else(|| machines.get(MACHINE), confined_to);
+            let outcome = simulated.visdev(&["pick", "--share", "--json", "--meet=never"], env).finish();
             let Some(Place { local_rank, device }) = *expected else {
                 assert_eq!(outcome.status, 1, "rank {rank} has no GPU");
                 continue;
             };
             let pick = outcome.json();
             assert_eq!(pick["local_rank"], local_rank, "rank {rank}");
-            assert_eq!(pick["device"]["pci"], on.machine.devices[device].pci, "rank {rank}");
+            assert_eq!(pick["device"]["pci"], simulated.machine.devices[device].pci, "rank {rank}");
             picks.push(pick);
         }
         if !picks.is_empty() {
@@ -87,18 +88,18 @@ fn real_launchers() {
 }
 
 #[test]
-fn placement_at_its_edges() {
+fn edge_cases_of_the_launchers_rules() {
     for_each_case("placement", |case: &Placement, machines| {
-        let on = machines.get(&case.machine);
+        let simulated = machines.get(&case.machine);
         let mut picks = Vec::new();
         for rank in &case.ranks {
-            let outcome = on.visdev(&["pick", "--json", "--meet=never"], &rank.env).args(&case.args).finish();
+            let outcome = simulated.visdev(&["pick", "--json", "--meet=never"], &rank.env).args(&case.args).finish();
             let Some(device) = &rank.device else {
                 assert_eq!(outcome.status, 1, "{}", outcome.out);
                 continue;
             };
             let mut pick = outcome.json();
-            assert_eq!(identity_of(&pick["device"]), on.identity(device));
+            assert_eq!(identity_of(&pick["device"]), simulated.identity(device));
             for (field, value) in &rank.fields {
                 assert_eq!(&pick[field], value, "{field}");
             }

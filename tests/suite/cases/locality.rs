@@ -1,4 +1,4 @@
-//! `topo` on each machine that follows a real node, against the reference in its description.
+//! Compares `visdev topo` with the `reference` of each machine that is modelled on a real node.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::runner::{Env, Simulated, items};
 use crate::builder::machine::{Kind, MACHINES, Machine};
-use crate::support::{each, vars};
+use crate::support::{field_values, parse_env};
 
 #[derive(Deserialize)]
 struct Description {
     reference: Option<Reference>,
 }
 
-/// GPUs go by their PCI addresses, and NICs by their names.
+/// The expected distances and nearest NICs. GPUs are identified by their PCI addresses, and NICs by their names.
 #[derive(Deserialize)]
 struct Reference {
     distance: BTreeMap<String, BTreeMap<String, String>>,
@@ -29,21 +29,21 @@ fn text(value: &Value) -> &str {
 }
 
 fn check(description: &Path, reference: &Reference) {
-    let on = Simulated::new(Machine::load(description.to_str().unwrap()).unwrap());
-    let mut env = Env::from_iter(vars("ORDER=PCI_BUS_ID"));
+    let simulated = Simulated::new(Machine::load(description.to_str().unwrap()).unwrap());
+    let mut env = Env::from_iter(parse_env("ORDER=PCI_BUS_ID"));
     let topology_file = description.with_extension("xml");
     if topology_file.exists() {
         env.insert("NCCL_TOPO_FILE".into(), topology_file.display().to_string());
     }
-    let topo = on.ask(&["topo"], &env);
+    let topo = simulated.ask(&["topo"], &env);
     let devices = items(&topo["devices"]);
 
-    let gpus = on.machine.devices.iter().filter(|device| device.kind == Kind::Gpu);
+    let gpus = simulated.machine.devices.iter().filter(|device| device.kind == Kind::Gpu);
     let cpus: BTreeMap<&str, &str> = devices.iter().map(|gpu| (text(&gpu["pci"]), text(&gpu["cpus"]))).collect();
     assert_eq!(cpus, gpus.map(|gpu| (gpu.pci.as_str(), gpu.cpus.as_deref().unwrap())).collect());
     assert_eq!(Vec::from_iter(cpus.keys().copied()), Vec::from_iter(reference.nearest.keys()));
 
-    let is_rdma = |name: &str| on.machine.devices.iter().any(|nic| nic.name == name && nic.subsystem != "net");
+    let is_rdma = |name: &str| simulated.machine.devices.iter().any(|nic| nic.name == name && nic.subsystem != "net");
     let mut users_of_each_tie: BTreeMap<Vec<&str>, Vec<&str>> = BTreeMap::new();
     for device in devices {
         let (pci, nic) = (text(&device["pci"]), text(&device["nic"]));
@@ -63,12 +63,16 @@ fn check(description: &Path, reference: &Reference) {
         assert!(load().max().unwrap() - load().min().unwrap() <= 1, "{tie:?} is used unevenly: {used:?}");
     }
 
-    env.extend(vars("CUDA=1|HIP=1|ZE=1"));
-    assert_eq!(each(&on.ask(&["topo"], &env)["devices"], "nic"), devices[1]["nic"], "with GPU 1 alone visible");
+    env.extend(parse_env("CUDA=1|HIP=1|ZE=1"));
+    assert_eq!(
+        field_values(&simulated.ask(&["topo"], &env)["devices"], "nic"),
+        devices[1]["nic"],
+        "with GPU 1 alone visible"
+    );
 }
 
 #[test]
-fn every_reference() {
+fn distances_and_nics_match_each_machines_reference() {
     let mut checked = 0;
     for entry in Path::new(MACHINES).read_dir().unwrap() {
         let path = entry.unwrap().path();

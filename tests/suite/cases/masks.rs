@@ -1,9 +1,10 @@
-//! The list that each runtime gave under an environment, and the normal form of that environment.
+//! Compares visdev's list with the list that the real runtime gave under each recorded environment. The normal form of
+//! that environment must give the same list.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::runner::{Env, Simulated, changed, complaints_in, for_each_case, identities_in, items};
+use super::runner::{Env, Simulated, apply_json_change, for_each_case, identities_in, items, problems_in};
 use crate::builder::machine::Device;
 
 #[derive(Deserialize)]
@@ -13,7 +14,7 @@ struct Case {
     env: Env,
     /// `None` where the runtime crashed.
     expect: Option<Vec<String>>,
-    /// Level Zero's, which depend on the mask.
+    /// The UUIDs that Level Zero reported. They are recorded because they depend on the mask.
     #[serde(default)]
     uuids: Vec<String>,
     #[serde(default)]
@@ -23,9 +24,9 @@ struct Case {
     #[serde(default)]
     status: Value,
     startup: Option<String>,
-    /// What may be claimed, if not both `exact` and `assumed`.
+    /// The certainties that visdev may claim. `None` allows `exact` and `assumed`.
     certainty: Option<Vec<String>>,
-    /// The kernel's files cannot settle it, so `unknown` is a fair answer.
+    /// Whether the kernel's files are not enough for this case, so that `unknown` is a correct answer.
     #[serde(default)]
     needs_runtime: bool,
 }
@@ -37,7 +38,8 @@ impl Case {
         self.crash || self.status == "crash" || is_refusal || self.startup.as_deref() == Some("fails")
     }
 
-    /// SYCL can, and no normal form does.
+    /// Returns whether the list has a tile twice, or both a tile and its card. SYCL can give such a list, but no normal
+    /// form can.
     fn shows_a_tile_twice(&self) -> bool {
         let entries = self.expect.as_deref().unwrap_or_default();
         let holders = |tile: &String| {
@@ -46,8 +48,8 @@ impl Case {
         entries.iter().any(|entry| holders(entry) > 1)
     }
 
-    fn ask(&self, on: &Simulated, command: &str, env: &Env) -> Value {
-        on.ask(&[command, "--runtime", &self.runtime], env)
+    fn ask(&self, simulated: &Simulated, command: &str, env: &Env) -> Value {
+        simulated.ask(&[command, "--runtime", &self.runtime], env)
     }
 }
 
@@ -59,11 +61,11 @@ fn uuid(device: &Device) -> Option<String> {
     (unique_id != 0).then(|| format!("GPU-{unique_id:016x}"))
 }
 
-fn check_list(case: &Case, on: &Simulated, list: &Value) {
+fn check_list(case: &Case, simulated: &Simulated, list: &Value) {
     let entries = case.expect.as_deref().unwrap_or_default();
-    assert_eq!(identities_in(list), on.identities(entries), "called {}", list["certainty"]);
+    assert_eq!(identities_in(list), simulated.identities(entries), "called {}", list["certainty"]);
     for (ordinal, (got, entry)) in items(&list["devices"]).iter().zip(entries).enumerate() {
-        let (device, (pci, _, part)) = (on.device(entry), on.identity(entry));
+        let (device, (pci, _, part)) = (simulated.device(entry), simulated.identity(entry));
         let key = part.map_or(pci.clone(), |part| format!("{pci}/{part}"));
         let uuid = match case.runtime.as_str() {
             "level-zero" => Some(case.uuids[ordinal].clone()),
@@ -88,13 +90,13 @@ fn check_list(case: &Case, on: &Simulated, list: &Value) {
     }
 }
 
-fn check_prediction(case: &Case, on: &Simulated) {
-    let list = case.ask(on, "list", &case.env);
+fn check_prediction(case: &Case, simulated: &Simulated) {
+    let list = case.ask(simulated, "list", &case.env);
     let certainty = list["certainty"].as_str().unwrap();
     if case.needs_runtime && certainty == "unknown" {
         return;
     }
-    check_list(case, on, &list);
+    check_list(case, simulated, &list);
     let may_be_claimed = match &case.certainty {
         Some(allowed) => allowed.iter().any(|word| word == certainty),
         None => certainty != "unknown",
@@ -102,20 +104,20 @@ fn check_prediction(case: &Case, on: &Simulated) {
     assert!(may_be_claimed, "the list is right, but this case does not allow the certainty {certainty}");
 }
 
-fn check_normal_form(case: &Case, on: &Simulated) {
-    let env = changed(&case.env, &case.ask(on, "env", &case.env));
-    let list = case.ask(on, "list", &env);
-    check_list(case, on, &list);
-    assert!(complaints_in(&list).is_empty(), "the normal form {env:?} gives {list}");
-    assert_eq!(changed(&env, &case.ask(on, "env", &env)), env, "the normal form is not its own");
+fn check_normal_form(case: &Case, simulated: &Simulated) {
+    let env = apply_json_change(&case.env, &case.ask(simulated, "env", &case.env));
+    let list = case.ask(simulated, "list", &env);
+    check_list(case, simulated, &list);
+    assert!(problems_in(&list).is_empty(), "the normal form {env:?} gives {list}");
+    assert_eq!(apply_json_change(&env, &case.ask(simulated, "env", &env)), env, "the normal form is not its own");
 }
 
 fn check_file(file: &str) {
     for_each_case(file, |case: &Case, machines| {
-        let on = machines.get(&case.machine);
-        check_prediction(case, &on);
+        let simulated = machines.get(&case.machine);
+        check_prediction(case, &simulated);
         if !case.fails() && !case.needs_runtime && !case.shows_a_tile_twice() {
-            check_normal_form(case, &on);
+            check_normal_form(case, &simulated);
         }
     });
 }

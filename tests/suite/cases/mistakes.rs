@@ -1,8 +1,9 @@
-//! Mistakes that people make: a warning names the variable, and its fix gives what was meant.
+//! Tests the recorded mistakes in masks. A warning must name the wrong variable, and its fix must give the GPUs that
+//! the user meant.
 
 use serde::{Deserialize, Deserializer};
 
-use super::runner::{Env, changed, complaints_in, for_each_case, identities_in};
+use super::runner::{Env, apply_json_change, for_each_case, identities_in, problems_in};
 
 #[derive(Deserialize)]
 struct Case {
@@ -22,24 +23,24 @@ fn null_as_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String
 }
 
 #[test]
-fn each_is_blamed_and_mended() {
+fn each_mistake_gets_a_warning_and_a_working_fix() {
     for_each_case("mistakes", |case: &Case, machines| {
-        let on = machines.get(&case.machine);
-        let list_under = |env: &Env| on.ask(&["list", "--runtime", &case.runtime], env);
+        let simulated = machines.get(&case.machine);
+        let list_under = |env: &Env| simulated.ask(&["list", "--runtime", &case.runtime], env);
         let list = list_under(&case.env);
         if let Some(expect) = &case.expect {
-            assert_eq!(identities_in(&list), on.identities(expect));
+            assert_eq!(identities_in(&list), simulated.identities(expect));
         }
-        let mut complaints = complaints_in(&list);
-        assert_eq!(complaints.is_empty(), case.blame.is_empty(), "{list}");
-        complaints.retain(|note| case.blame.iter().any(|name| note["variable"] == **name));
-        assert_eq!(complaints.is_empty(), case.blame.is_empty(), "another variable is blamed: {list}");
+        let mut problems = problems_in(&list);
+        assert_eq!(problems.is_empty(), case.blame.is_empty(), "{list}");
+        problems.retain(|note| case.blame.iter().any(|name| note["variable"] == **name));
+        assert_eq!(problems.is_empty(), case.blame.is_empty(), "another variable is blamed: {list}");
 
         if let Some(meant) = case.meant.as_ref().filter(|_| !case.blame.is_empty()) {
-            let fix = complaints.iter().map(|note| &note["fix"]).find(|fix| !fix.is_null()).expect("a fix");
-            let after = list_under(&changed(&case.env, fix));
-            assert_eq!(identities_in(&after), on.identities(meant), "after {fix}");
-            assert!(complaints_in(&after).is_empty(), "{fix} gives {after}");
+            let fix = problems.iter().map(|note| &note["fix"]).find(|fix| !fix.is_null()).expect("a fix");
+            let after = list_under(&apply_json_change(&case.env, fix));
+            assert_eq!(identities_in(&after), simulated.identities(meant), "after {fix}");
+            assert!(problems_in(&after).is_empty(), "{fix} gives {after}");
         }
     });
 }

@@ -1,4 +1,5 @@
-//! The recorded cases of tests/cases, run on the program and the machines of tests/machines.
+//! Runs the tool on the recorded cases in tests/cases and on the machines in tests/machines. docs/testing.md describes
+//! both formats, and how to record a case.
 
 mod launches;
 mod locality;

@@ -1,4 +1,4 @@
-//! Runs every case of a file, and reports all that fail.
+//! Runs every case of a file in tests/cases, and reports all the cases that fail.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::builder::machine::{Device, Kind, Machine};
-use crate::support::{CHECKOUT, Finish, Node, PROGRAM, refusals};
+use crate::support::{CHECKOUT, Finish, Node, PROGRAM, refusal_library};
 
 pub type Env = BTreeMap<String, String>;
 /// A device's PCI address, index and part.
 pub type Identity = (String, u64, Option<u64>);
 
-/// A machine with its files.
+/// A machine description with the simulated node that was built from it.
 pub struct Simulated {
     pub machine: Machine,
     pub node: Node,
@@ -23,14 +23,14 @@ pub struct Simulated {
 
 impl Simulated {
     pub fn new(machine: Machine) -> Self {
-        Self { node: Node::of(&machine), machine }
+        Self { node: Node::from_machine(&machine), machine }
     }
 
-    /// The program on this machine, with no variables but `env`.
+    /// Prepares a command for the tool on this machine, with no variables except `env`.
     pub fn visdev(&self, arguments: &[&str], env: &Env) -> Command {
         let mut command = Command::new(PROGRAM);
         command.args(arguments).arg("--root").arg(self.node.root()).current_dir(self.node.root());
-        command.env_clear().envs(env).env("LD_PRELOAD", refusals());
+        command.env_clear().envs(env).env("LD_PRELOAD", refusal_library());
         command
     }
 
@@ -97,13 +97,13 @@ pub fn identities_in(list: &Value) -> Vec<Identity> {
     items(&list["devices"]).iter().map(identity_of).collect()
 }
 
-/// The warnings and errors.
-pub fn complaints_in(list: &Value) -> Vec<&Value> {
+/// Returns the list's warnings and errors.
+pub fn problems_in(list: &Value) -> Vec<&Value> {
     items(&list["notes"]).iter().filter(|note| note["severity"] != "info").collect()
 }
 
-/// `env` after a change in its JSON form.
-pub fn changed(env: &Env, change: &Value) -> Env {
+/// Returns `env` after a change, which is given as the JSON of `visdev env` or of a note's fix.
+pub fn apply_json_change(env: &Env, change: &Value) -> Env {
     let mut env = env.clone();
     env.retain(|name, _| !items(&change["unset"]).iter().any(|gone| gone == name));
     env.extend(serde_json::from_value::<Env>(change["set"].clone()).unwrap());

@@ -2,38 +2,38 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::support::{Finish, Node, PRINT_INDEX, PROGRAM, each, intel, printed, states};
+use crate::support::{Finish, Node, PRINT_INDEX, PROGRAM, field_values, gpu_states, intel_gpu, joined_output};
 
-/// Above any id that the kernel gives out.
-const STRANGER: u32 = 5_000_000;
+/// A process id above any that the kernel assigns, so that it is never an ancestor of the tool.
+const FOREIGN_PID: u32 = 5_000_000;
 
 #[test]
 fn a_busy_gpu_is_taken_last_with_a_warning_and_is_waited_for() {
     let node = Node::amd(2);
-    node.put_process_on_amd_card(STRANGER, 0);
-    assert_eq!(states(&node), "busy free");
-    assert_eq!(node.status("")["devices"][0]["processes"][0]["pid"], STRANGER);
+    node.put_process_on_amd_card(FOREIGN_PID, 0);
+    assert_eq!(gpu_states(&node), "busy free");
+    assert_eq!(node.status("")["devices"][0]["processes"][0]["pid"], FOREIGN_PID);
     assert_eq!(node.visdev("plan --json --ranks 1", "").finish().json()["ranks"][0]["devices"][0]["index"], 0);
     let (_held, index) = node.hold("", "");
     assert_eq!(index, "1");
 
     let warned = node.run("", PRINT_INDEX, "").finish();
     assert_contains!(warned.err, "warning[gpu-busy]");
-    assert_contains!(warned.err, &STRANGER.to_string());
+    assert_contains!(warned.err, &FOREIGN_PID.to_string());
     assert_eq!(warned.ok(), "0\n");
-    assert_eq!(printed(vec![node.run("--wait --share=2", PRINT_INDEX, "").finish()]), "0");
+    assert_eq!(joined_output(vec![node.run("--wait --share=2", PRINT_INDEX, "").finish()]), "0");
 
     let mut waiter = node.enqueue("", "");
     node.run("--wait-timeout 0.3", PRINT_INDEX, "").finish().fails(1, "gave up");
-    node.remove(&format!("sys/class/kfd/kfd/proc/{STRANGER}"));
+    node.remove(&format!("sys/class/kfd/kfd/proc/{FOREIGN_PID}"));
     assert_eq!(waiter.line().unwrap(), "0");
 }
 
 #[test]
 fn only_the_rank_that_gets_a_busy_gpu_warns() {
     let node = Node::amd(3);
-    node.put_process_on_amd_card(STRANGER, 1);
-    assert_eq!(printed(node.job("", PRINT_INDEX, &[""; 2])), "0 2");
+    node.put_process_on_amd_card(FOREIGN_PID, 1);
+    assert_eq!(joined_output(node.job("", PRINT_INDEX, &[""; 2])), "0 2");
     let warnings = node.job("", PRINT_INDEX, &[""; 3]).into_iter().map(|rank| rank.err.contains("gpu-busy"));
     assert_eq!(warnings.collect::<Vec<_>>(), [false, true, false]);
 }
@@ -42,7 +42,7 @@ fn only_the_rank_that_gets_a_busy_gpu_warns() {
 fn an_ancestor_does_not_make_a_gpu_busy() {
     let node = Node::amd(2);
     node.put_process_on_amd_card(std::process::id(), 0);
-    assert_eq!(printed(vec![node.run("--wait", PRINT_INDEX, "").finish()]), "0");
+    assert_eq!(joined_output(vec![node.run("--wait", PRINT_INDEX, "").finish()]), "0");
 }
 
 #[test]
@@ -62,13 +62,13 @@ fn an_i915_client_makes_its_card_busy_once_it_has_run_unless_a_claim_names_its_t
         .map(|entry| entry.unwrap().file_name());
     let card = card.map(|name| name.into_string().unwrap()).find(|name| name.starts_with("card")).unwrap();
     let client = format!("{}/drm/{card}/clients/7", Node::card(0));
-    node.write(&format!("{client}/pid"), STRANGER).write(&format!("{client}/busy/4"), 0);
-    assert_eq!(states(&node), "free free free free");
+    node.write(&format!("{client}/pid"), FOREIGN_PID).write(&format!("{client}/busy/4"), 0);
+    assert_eq!(gpu_states(&node), "free free free free");
     let (holder, _) = node.hold("", "");
     node.write(&format!("{client}/busy/4"), 1200);
-    assert_eq!(states(&node), "claimed busy free free");
+    assert_eq!(gpu_states(&node), "claimed busy free free");
     node.write(&format!("{client}/pid"), holder.0.id());
-    assert_eq!(states(&node), "claimed free free free");
+    assert_eq!(gpu_states(&node), "claimed free free free");
 }
 
 #[test]
@@ -78,15 +78,15 @@ fn a_uvm_folder_is_only_a_hint() {
         node.make(&format!("proc/driver/nvidia-uvm/gpus/{name}/0"));
     }
     let second_choice = node.run("--wait", PRINT_INDEX, "CUDA=1").finish();
-    assert_eq!(printed(vec![node.run("", PRINT_INDEX, "").finish(), second_choice]), "2 1");
-    assert_eq!(states(&node), "free free free free");
+    assert_eq!(joined_output(vec![node.run("", PRINT_INDEX, "").finish(), second_choice]), "2 1");
+    assert_eq!(gpu_states(&node), "free free free free");
 }
 
 #[test]
 fn a_gpu_that_is_off_the_bus_is_never_handed_out() {
     let node = Node::nvidia(4);
     node.knock_off_the_bus(0);
-    assert_eq!(states(&node), "unusable free free free");
+    assert_eq!(gpu_states(&node), "unusable free free free");
     let passed_over = node.run("--wait", "echo $VISDEV_INDEX $CUDA_VISIBLE_DEVICES", "").finish();
     assert_contains!(passed_over.err, "warning[gpu-unusable]");
     // CUDA skips the dead GPU, so the number 1 would name GPU 2.
@@ -108,7 +108,7 @@ fn with_virtual_functions() -> Node {
         (0..).zip(["18", "54"].into_iter().flat_map(|bus| (0..3).map(move |function| (bus, function))))
     {
         let address = format!("0000:{bus}:00.{function}");
-        node.add(intel(number, &address, 0xe223, "xe", 1));
+        node.add(intel_gpu(number, &address, 0xe223, "xe", 1));
         if function > 0 {
             symlink(format!("../0000:{bus}:00.0"), node.path(&format!("sys/bus/pci/devices/{address}/physfn")))
                 .unwrap();
@@ -121,11 +121,11 @@ fn with_virtual_functions() -> Node {
 fn a_virtual_function_is_a_part_of_its_card() {
     let node = with_virtual_functions();
     let pci = "echo $VISDEV_KEY | cut -c6-";
-    assert_eq!(printed(node.job("", pci, &[""; 2])), "18:00.0 54:00.0");
-    assert_eq!(printed(node.job("", pci, &[""; 4])), "18:00.1 18:00.2 54:00.1 54:00.2");
+    assert_eq!(joined_output(node.job("", pci, &[""; 2])), "18:00.0 54:00.0");
+    assert_eq!(joined_output(node.job("", pci, &[""; 4])), "18:00.1 18:00.2 54:00.1 54:00.2");
     node.visdev("plan --ranks 5", "").finish().fails(1, "share");
     let _held = node.hold("--devices 0000:18:00.2", "");
-    assert_eq!(states(&node), "claimed free claimed free free free");
+    assert_eq!(gpu_states(&node), "claimed free claimed free free free");
     assert_eq!(node.run("", pci, "").finish().ok(), "54:00.0\n");
 }
 
@@ -141,8 +141,8 @@ fn status_has_a_row_for_each_gpu_and_then_the_queue() {
     assert_ends_with!(words[3], &["free", "-"], "{text}");
     assert_eq!(words.last().unwrap(), &["1", waiter_id.as_str(), "2", "GPUs"]);
 
-    assert_eq!(each(&node.status("CUDA=1")["devices"], "state"), "free");
+    assert_eq!(field_values(&node.status("CUDA=1")["devices"], "state"), "free");
     let inside = node.run("", &format!("{PROGRAM} status --json"), "").finish().json();
-    assert_eq!(each(&inside["devices"], "state"), "claimed");
+    assert_eq!(field_values(&inside["devices"], "state"), "claimed");
     assert_eq!(Node::new().status("")["devices"].as_array().unwrap().len(), 0);
 }

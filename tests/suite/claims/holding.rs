@@ -1,13 +1,15 @@
 //! Tests which GPUs a program claims, how long its claim lasts, and how other programs avoid claimed GPUs.
 
-use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, eventually, hydra, printed, start, visdev};
+use crate::support::{
+    Finish, Holder, Node, PRINT_INDEX, PROGRAM, joined_output, mpich_rank, start, visdev, wait_until,
+};
 
 #[test]
 fn programs_and_jobs_take_free_devices() {
     let node = Node::nvidia(4);
     let ((_one, first), (_other, second)) = (node.hold("", ""), node.hold("", "PMIX_RANK=1"));
     assert_eq!([first, second], ["0", "1"]);
-    assert_eq!(printed(node.job("", PRINT_INDEX, &[""; 2])), "2 3");
+    assert_eq!(joined_output(node.job("", PRINT_INDEX, &[""; 2])), "2 3");
     for outcome in node.job("", PRINT_INDEX, &[""; 3]) {
         outcome.fails(1, "holds");
     }
@@ -72,8 +74,8 @@ fn a_program_that_may_choose_by_itself_is_not_moved() {
         node.run(flags, PRINT_INDEX, "").finish().fails(1, "would mislead the program");
     }
     // Ranks that meet agree on a mask of free devices.
-    assert_eq!(printed(node.job("--bind rank", "echo $CUDA_VISIBLE_DEVICES", &[""; 2])), "2,1 2,1");
-    node.run("--bind rank --meet never", PRINT_INDEX, &hydra(0, 2)).finish().fails(1, "would mislead the program");
+    assert_eq!(joined_output(node.job("--bind rank", "echo $CUDA_VISIBLE_DEVICES", &[""; 2])), "2,1 2,1");
+    node.run("--bind rank --meet never", PRINT_INDEX, &mpich_rank(0, 2)).finish().fails(1, "would mislead the program");
 }
 
 #[test]
@@ -121,7 +123,7 @@ fn a_refusal_has_two_lines_and_says_what_to_do() {
 fn a_limit_on_sharing_counts_ranks_and_programs() {
     let node = Node::nvidia(2);
     let _held = [(); 3].map(|()| node.hold("--share=3", ""));
-    assert_eq!(printed(node.job("--share=3", PRINT_INDEX, &[""; 3])), "0 1 1");
+    assert_eq!(joined_output(node.job("--share=3", PRINT_INDEX, &[""; 3])), "0 1 1");
     node.job("--share=3", PRINT_INDEX, &[""; 4]).remove(0).fails(1, "raise --share");
     assert_eq!(node.run("--share=2", PRINT_INDEX, "").finish().ok(), "1\n");
     let by_slurm = "SLURM_NTASKS_PER_GPU=2";
@@ -156,7 +158,7 @@ fn a_zombie_holds_nothing() {
     let node = Node::nvidia(1);
     let uncollected = Holder(start(&mut node.run("", "true", "")));
     let status = format!("/proc/{}/stat", uncollected.0.id());
-    eventually(|| std::fs::read_to_string(&status).unwrap().contains(") Z ").then_some(()));
+    wait_until(|| std::fs::read_to_string(&status).unwrap().contains(") Z ").then_some(()));
     assert_eq!(node.run("", PRINT_INDEX, "").finish().ok(), "0\n");
 }
 
@@ -175,20 +177,20 @@ fn a_program_that_outlives_the_claim_around_it_keeps_its_device() {
 fn a_program_inside_a_ranks_claim_is_alone_until_a_launcher_starts_it() {
     let node = Node::nvidia(8);
     let alone = format!("{PROGRAM} run --wait -- sh -c 'echo $VISDEV_INDEX $VISDEV_LOCAL_RANK'");
-    assert_eq!(printed(node.job("--gpus 2", &alone, &[""; 2])), "0 0 2 1");
+    assert_eq!(joined_output(node.job("--gpus 2", &alone, &[""; 2])), "0 0 2 1");
     let launched = format!(
         "for rank in 0 1; do LOCAL_RANK=$rank LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID=x \
          {PROGRAM} run --meet-timeout 60 --bind rank -- printenv CUDA_VISIBLE_DEVICES 2>/dev/null & done; wait"
     );
-    assert_eq!(printed(node.job("--gpus 2", &launched, &[""; 2])), "0,1 0,1 2,3 2,3");
+    assert_eq!(joined_output(node.job("--gpus 2", &launched, &[""; 2])), "0,1 0,1 2,3 2,3");
 }
 
 #[test]
 fn two_jobs_that_start_together_do_not_interleave() {
     let node = Node::nvidia(8);
     for _ in 0..10 {
-        let rank = |at: usize| {
-            let env = format!("{}|VISDEV_MEETING={}", hydra(at / 2, 4), at % 2);
+        let rank = |position: usize| {
+            let env = format!("{}|VISDEV_MEETING={}", mpich_rank(position / 2, 4), position % 2);
             Holder(start(&mut node.run("--bind rank --meet-timeout 60", Holder::SCRIPT, &env)))
         };
         let mut ranks: Vec<Holder> = (0..8).map(rank).collect();

@@ -1,6 +1,6 @@
 //! Tests the GPUs that are reserved for ranks which miss their meeting.
 
-use crate::support::{Finish, Holder, Node, hydra, start, states};
+use crate::support::{Finish, Holder, Node, gpu_states, mpich_rank, start};
 
 /// Starts a rank that does not wait long for the others, and returns it with what `words` give in its program.
 fn rank(node: &Node, flags: &str, words: &str, env: &str) -> (Holder, String) {
@@ -15,7 +15,7 @@ fn late_ranks_get_what_they_would_have_got_in_time() {
     let node = Node::intel(6, 2);
     let words = "$ZE_AFFINITY_MASK $VISDEV_CPUS";
     let in_time = node.job("", &format!("echo {words}"), &["HIERARCHY=COMPOSITE"; 12]);
-    let late = (0..12).map(|number| rank(&node, "", words, &format!("{}|HIERARCHY=COMPOSITE", hydra(number, 12))));
+    let late = (0..12).map(|number| rank(&node, "", words, &format!("{}|HIERARCHY=COMPOSITE", mpich_rank(number, 12))));
     for ((_, got), expected) in late.collect::<Vec<_>>().iter().zip(in_time) {
         assert_eq!(got, expected.ok().trim());
     }
@@ -25,52 +25,52 @@ fn late_ranks_get_what_they_would_have_got_in_time() {
 fn a_late_rank_does_not_wait_and_agrees_on_the_mask() {
     let node = Node::nvidia(4);
     let _other = node.hold("", "");
-    let (_first, mask) = rank(&node, "--bind rank", "$CUDA_VISIBLE_DEVICES", &hydra(1, 2));
-    let late = node.run("--bind rank --meet-timeout 600", "echo $CUDA_VISIBLE_DEVICES", &hydra(0, 2)).finish();
+    let (_first, mask) = rank(&node, "--bind rank", "$CUDA_VISIBLE_DEVICES", &mpich_rank(1, 2));
+    let late = node.run("--bind rank --meet-timeout 600", "echo $CUDA_VISIBLE_DEVICES", &mpich_rank(0, 2)).finish();
     assert_eq!((late.err.as_str(), late.out.trim()), ("", mask.as_str()));
 }
 
 #[test]
-fn a_kept_place_is_busy_until_it_is_taken_or_the_step_ends() {
+fn a_reserved_gpu_is_busy_until_its_rank_arrives_or_the_step_ends() {
     let node = Node::nvidia(4);
-    let (first, _) = rank(&node, "", "", &hydra(0, 3));
-    assert_eq!(states(&node), "claimed busy busy free");
+    let (first, _) = rank(&node, "", "", &mpich_rank(0, 3));
+    assert_eq!(gpu_states(&node), "claimed busy busy free");
     let (_other, index) = node.hold("", "");
     assert_eq!(index, "3");
     let intruder = node.run("", "true", "").finish();
     assert_eq!(intruder.status, 0, "{}", intruder.err);
     assert_contains!(intruder.err, "kept for a late rank");
 
-    drop(rank(&node, "", "", &hydra(2, 3)));
-    assert_eq!(states(&node), "claimed busy free claimed");
+    drop(rank(&node, "", "", &mpich_rank(2, 3)));
+    assert_eq!(gpu_states(&node), "claimed busy free claimed");
     drop(first);
-    assert_eq!(states(&node), "free free free claimed");
+    assert_eq!(gpu_states(&node), "free free free claimed");
 }
 
 #[test]
-fn a_late_rank_whose_place_is_gone_or_does_not_suit_it_is_placed_by_itself() {
+fn a_late_rank_whose_reserved_gpu_is_taken_or_hidden_picks_another() {
     let node = Node::nvidia(5);
-    let _first = rank(&node, "", "", &hydra(0, 3));
+    let _first = rank(&node, "", "", &mpich_rank(0, 3));
     let _intruder = node.hold("", "CUDA=1");
-    let (_second, index) = rank(&node, "", "$VISDEV_INDEX", &hydra(1, 3));
+    let (_second, index) = rank(&node, "", "$VISDEV_INDEX", &mpich_rank(1, 3));
     let left =
         [("3", "4"), ("4", "3")].into_iter().find(|(taken, _)| *taken == index).expect("a device that is not kept").1;
-    assert_eq!(rank(&node, "", "$VISDEV_INDEX", &format!("{}|CUDA={left}", hydra(2, 3))).1, left);
+    assert_eq!(rank(&node, "", "$VISDEV_INDEX", &format!("{}|CUDA={left}", mpich_rank(2, 3))).1, left);
 }
 
 #[test]
 fn missing_ranks_never_cause_a_refusal() {
     let node = Node::nvidia(3);
     let _other = node.hold("", "");
-    let (_first, index) = rank(&node, "", "$VISDEV_INDEX", &hydra(0, 8));
+    let (_first, index) = rank(&node, "", "$VISDEV_INDEX", &mpich_rank(0, 8));
     assert_ne!(index, "0");
-    assert_eq!(states(&node).matches("busy").count(), 1);
+    assert_eq!(gpu_states(&node).matches("busy").count(), 1);
 }
 
 #[test]
-fn places_are_kept_by_a_first_rank_with_no_gpu_and_on_busy_gpus() {
+fn gpus_are_reserved_even_if_busy_or_if_the_first_rank_has_none() {
     let node = Node::amd(2);
-    let env = |number| format!("{}|VISDEV_MEETING=late", hydra(number, 3));
+    let env = |number| format!("{}|VISDEV_MEETING=late", mpich_rank(number, 3));
     let mut first = Holder(start(&mut node.run("--gpus 0 --meet-timeout 3", Holder::SCRIPT, &env(2))));
     node.put_process_on_amd_card(5_000_000, 1);
     std::thread::sleep(std::time::Duration::from_millis(500));

@@ -8,12 +8,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
-use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, command, eventually, skip_outside_ci, start};
+use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, command, skip_outside_ci, start, wait_until};
 
-/// A node whose programs have a folder of the test's in place of `/dev/shm`, so that other tests keep their ledger.
+/// A node whose programs see a private folder as `/dev/shm`, so that a test can damage its ledger without affecting
+/// other tests.
 struct Sandbox(Node);
 
 impl Sandbox {
+    /// Returns `None`, after reporting a skip, if this machine cannot make the private mount.
     fn new() -> Option<Self> {
         let sandbox = Self(Node::nvidia(2));
         sandbox.0.make("shm");
@@ -109,7 +111,7 @@ fn lock_ledger(sandbox: &Sandbox) -> File {
 }
 
 #[test]
-fn past_a_lock_that_stays_taken_programs_still_keep_apart_and_a_waiter_keeps_trying() {
+fn with_a_stuck_lock_programs_still_get_different_gpus_and_a_waiter_retries() {
     let Some(sandbox) = Sandbox::new() else { return };
     let (lock, started) = (lock_ledger(&sandbox), Instant::now());
     let mut waiter = sandbox.hold("--wait");
@@ -132,7 +134,7 @@ fn a_waiter_outlives_the_removal_of_the_ledger() {
     let mut holder = sandbox.hold("--gpus 2");
     holder.line().unwrap();
     let mut waiter = sandbox.hold("--wait");
-    eventually(|| (sandbox.waiters() == 1).then_some(()));
+    wait_until(|| (sandbox.waiters() == 1).then_some(()));
     fs::rename(sandbox.folder(), sandbox.0.path("removed")).unwrap();
     assert_eq!(waiter.line().unwrap(), "0");
     assert_eq!(sandbox.run("", PRINT_INDEX).finish().ok(), "1\n");

@@ -1,13 +1,15 @@
 //! Tests `visdev run --wait`, which queues a program until its GPUs are free. properties.rs tests random queues.
 
-use crate::support::{Finish, Node, PRINT_INDEX, PROGRAM, each, eventually, hydra, outcome_of, printed, signal, start};
+use crate::support::{
+    Finish, Node, PRINT_INDEX, PROGRAM, field_values, joined_output, mpich_rank, outcome_of, signal, start, wait_until,
+};
 
 #[test]
 fn programs_that_wait_take_turns() {
     let node = Node::nvidia(6);
     let script = "mkdir on$VISDEV_INDEX && sleep 0.2 && rmdir on$VISDEV_INDEX && echo done";
     let queue = [(); 6].map(|()| start(node.run("--wait", script, "CUDA=2,5").current_dir(node.root())));
-    assert_eq!(printed(queue.map(outcome_of).into()), ["done"; 6].join(" "));
+    assert_eq!(joined_output(queue.map(outcome_of).into()), ["done"; 6].join(" "));
 }
 
 #[test]
@@ -28,7 +30,7 @@ fn a_large_job_is_not_passed_but_a_run_that_does_not_wait_ignores_the_queue() {
     let mut large = node.enqueue("--gpus 2", "CUDA=0,1");
     let mut small = node.enqueue("", "CUDA=0,1");
     assert_eq!(node.enqueue("", "").line().unwrap(), "2");
-    assert_eq!(each(&node.status("")["queue"], "devices"), "2 1");
+    assert_eq!(field_values(&node.status("")["queue"], "devices"), "2 1");
     assert_eq!(node.run("", PRINT_INDEX, "").finish().ok(), "1\n");
     drop(first);
     assert_eq!(large.line().unwrap(), "0,1");
@@ -62,7 +64,7 @@ fn a_limit_on_sharing_makes_the_rest_wait() {
     let node = Node::nvidia(2);
     let mut programs = Vec::from([(); 8].map(|()| node.enqueue("--share=3", "")));
     assert_eq!(programs[..6].iter_mut().map(|program| program.line().unwrap()).collect::<String>(), "010101");
-    assert_eq!(each(&node.status("")["queue"], "devices"), "1 1");
+    assert_eq!(field_values(&node.status("")["queue"], "devices"), "1 1");
     // With no limit there is nothing to wait for.
     assert_eq!(node.run("--wait --share", PRINT_INDEX, "").finish().ok(), "0\n");
     programs.remove(1);
@@ -85,7 +87,7 @@ fn a_wait_ends_when_the_time_is_up() {
 fn a_request_that_waiting_cannot_meet_is_refused_at_once() {
     let node = Node::nvidia(2);
     let _held = node.hold("", "");
-    node.run("--wait --meet never", PRINT_INDEX, &format!("{}|CUDA=0", hydra(0, 2)))
+    node.run("--wait --meet never", PRINT_INDEX, &format!("{}|CUDA=0", mpich_rank(0, 2)))
         .finish()
         .fails(1, "no other local ranks");
     node.run("--wait", PRINT_INDEX, "CUDA=").finish().fails(1, "no GPU is visible");
@@ -99,10 +101,10 @@ fn a_queue_inside_a_claim_is_not_held_up_by_the_queue_outside() {
     let node = Node::nvidia(1);
     let script = format!("read go; {PROGRAM} run --wait -- echo done");
     let mut outer = start(&mut node.run("", &script, ""));
-    eventually(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
     let mut next = node.enqueue("", "");
     drop(outer.stdin.take());
-    assert_eq!(printed(vec![outcome_of(outer)]), "done");
+    assert_eq!(joined_output(vec![outcome_of(outer)]), "done");
     assert_eq!(next.line().unwrap(), "0");
 }
 
@@ -121,9 +123,9 @@ fn a_waiter_does_not_queue_behind_one_that_waits_for_its_parent() {
     let node = Node::nvidia(2);
     let script = format!("read go; CUDA_VISIBLE_DEVICES=1 {PROGRAM} run --wait-timeout 20 -- printenv VISDEV_INDEX");
     let mut parent = start(&mut node.run("", &script, ""));
-    eventually(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
     let mut large = node.enqueue("--gpus 2", "");
     drop(parent.stdin.take());
-    assert_eq!(printed(vec![outcome_of(parent)]), "1");
+    assert_eq!(joined_output(vec![outcome_of(parent)]), "1");
     assert_eq!(large.line().unwrap(), "0,1");
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Finish, Node, each};
+use crate::support::{Finish, Node, field_values};
 
 fn break_file(path: &Path, how: &str, original: &[u8]) {
     match how {
@@ -27,9 +27,9 @@ fn break_file(path: &Path, how: &str, original: &[u8]) {
     }
 }
 
-/// The right list, where a lost detail may be absent but not wrong; or a lower certainty with a note that names a
-/// cause.
-fn judge(answer: &Value, right: &Value, what: &str) {
+/// Asserts that `answer` has the devices of `right`, where a lost detail may be absent but not wrong. An answer whose
+/// certainty is not `exact` must instead have a new note. `what` describes the damage.
+fn assert_right_or_doubted(answer: &Value, right: &Value, what: &str) {
     assert_not_contains!(answer.to_string(), "\\u001b", "{what}: {answer}");
     if answer["certainty"] != "exact" {
         return assert!(
@@ -38,7 +38,7 @@ fn judge(answer: &Value, right: &Value, what: &str) {
         );
     }
     for field in ["key", "uuid", "index"] {
-        assert_eq!(each(&answer["devices"], field), each(&right["devices"], field), "{what}");
+        assert_eq!(field_values(&answer["devices"], field), field_values(&right["devices"], field), "{what}");
     }
     for (ours, theirs) in answer["devices"].as_array().unwrap().iter().zip(right["devices"].as_array().unwrap()) {
         assert!(
@@ -48,7 +48,7 @@ fn judge(answer: &Value, right: &Value, what: &str) {
     }
 }
 
-fn break_everything(node: &Node, env: &str, refused: &str) {
+fn break_each_file(node: &Node, env: &str, refused: &str) {
     let answer = |more: &str| node.visdev("topo --json", &format!("{env}|REFUSE={refused}{more}")).finish().json();
     let right = answer("");
     assert_eq!(right["certainty"], "exact");
@@ -62,8 +62,8 @@ fn break_everything(node: &Node, env: &str, refused: &str) {
     for (name, entry) in files {
         let (path, aside) = (node.path(name), node.path("aside"));
         let original = fs::read(&path).unwrap_or_default();
-        judge(&answer(&format!("{name}:13")), &right, &format!("{name} refused"));
-        judge(&answer(&format!("{name}:5")), &right, &format!("{name} unreadable"));
+        assert_right_or_doubted(&answer(&format!("{name}:13")), &right, &format!("{name} refused"));
+        assert_right_or_doubted(&answer(&format!("{name}:5")), &right, &format!("{name} unreadable"));
         let ways = [
             "missing", "a FIFO", "empty", "huge", "cut", "cut before its end", "cut at a line", "binary", "garbage",
             "a folder",
@@ -71,7 +71,7 @@ fn break_everything(node: &Node, env: &str, refused: &str) {
         fs::rename(&path, &aside).unwrap();
         for how in ways.into_iter().take(if entry.get("data").is_some() { ways.len() } else { 3 }) {
             break_file(&path, how, &original);
-            judge(&answer(""), &right, &format!("{name} {how}"));
+            assert_right_or_doubted(&answer(""), &right, &format!("{name} {how}"));
             let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
         }
         fs::rename(&aside, &path).unwrap();
@@ -82,23 +82,23 @@ fn break_everything(node: &Node, env: &str, refused: &str) {
 
 #[test]
 fn nvidia() {
-    break_everything(&Node::nvidia(2).with_nics(1), "ORDER=PCI_BUS_ID|CUDA=1,0", "");
+    break_each_file(&Node::nvidia(2).with_nics(1), "ORDER=PCI_BUS_ID|CUDA=1,0", "");
 }
 
 #[test]
 fn amd() {
-    break_everything(&Node::amd(2), "HIP=1,0", "");
+    break_each_file(&Node::amd(2), "HIP=1,0", "");
 }
 
 #[test]
 fn amd_in_a_cgroup() {
     let refused: String = [1, 2, 3, 4, 6, 7, 8].map(|number| format!("nodes/{number}/properties:1,")).concat();
-    break_everything(&Node::partitioned_amd(), "HIP=0", &refused);
+    break_each_file(&Node::partitioned_amd(), "HIP=0", &refused);
 }
 
 #[test]
 fn intel() {
     let node = Node::intel(1, 2);
     node.add_intel(1, &Node::pci(1), 0x0bd6, "xe", 2);
-    break_everything(&node, "ZE=1,2", "");
+    break_each_file(&node, "ZE=1,2", "");
 }

@@ -4,7 +4,7 @@
 use serde_json::Value;
 use visdev::{Certainty, Runtime, Vendor};
 
-use crate::support::{Finish, Node, assert_has_note, assert_says, assert_unknown, complaints, each};
+use crate::support::{Finish, Node, assert_explains, assert_has_note, assert_unknown, field_values, problem_codes};
 
 #[test]
 fn a_device_has_all_its_facts() {
@@ -23,7 +23,10 @@ fn a_device_has_all_its_facts() {
 fn no_gpu_is_exact_but_no_sys_is_unknown() {
     let node = Node::new();
     let list = node.list("");
-    assert_eq!((list.runtime(), list.certainty(), list.len(), complaints(&list)), (None, Certainty::Exact, 0, vec![]));
+    assert_eq!(
+        (list.runtime(), list.certainty(), list.len(), problem_codes(&list)),
+        (None, Certainty::Exact, 0, vec![])
+    );
     assert_unknown(node.remove("sys"), "", "no-kernel-files");
 }
 
@@ -45,11 +48,11 @@ fn platforms_that_hide_their_gpus_are_unknown() {
 #[test]
 fn a_cgroup_renumbers_before_the_mask() {
     let nvidia = Node::nvidia(3).visdev("list --json", "REFUSE=nvidia15:1|CUDA=1,0").finish().json();
-    assert_eq!(each(&nvidia["devices"], "index"), "2 1");
+    assert_eq!(field_values(&nvidia["devices"], "index"), "2 1");
     let amd = Node::amd(3).visdev("list --json", "REFUSE=nodes/2/properties:1|ROCR=1").finish().json();
-    assert_eq!((each(&amd["devices"], "index"), &amd["certainty"]), ("2".into(), &"exact".into()));
+    assert_eq!((field_values(&amd["devices"], "index"), &amd["certainty"]), ("2".into(), &"exact".into()));
     let intel = Node::intel(3, 2).visdev("list --json", "REFUSE=11:00.0-render:13|ZE=2").finish().json();
-    assert_eq!(each(&intel["devices"], "key"), "0000:12:00.0/0");
+    assert_eq!(field_values(&intel["devices"], "key"), "0000:12:00.0/0");
 }
 
 #[test]
@@ -71,7 +74,7 @@ fn auto_prefers_a_discrete_gpu_whatever_the_variables() {
 
 #[test]
 fn a_device_has_its_node_and_nvidia_smis_number() {
-    let numbers = |list: &Value| ["device_node", "nvml_index"].map(|field| each(&list["devices"], field));
+    let numbers = |list: &Value| ["device_node", "nvml_index"].map(|field| field_values(&list["devices"], field));
     let node = Node::nvidia(3);
     // nvidia-smi does not count a GPU that the process may not use.
     let list = node.remove("dev/nvidia15").visdev("list --json", "CUDA=1,0").finish().json();
@@ -89,7 +92,7 @@ fn a_device_has_its_node_and_nvidia_smis_number() {
 fn an_integrated_gpu_is_marked_and_a_refusal_accounts_for_it() {
     let desktop = Node::amd(2);
     desktop.add_amd(2, 0, 100306);
-    assert_says(&desktop, "", 0, "integrated-skipped", &["ordinal 2"]);
+    assert_explains(&desktop, "", 0, "integrated-skipped", &["ordinal 2"]);
     for command in ["list", "status"] {
         assert_eq!(desktop.visdev(command, "").finish().ok().matches("(integrated)").count(), 1);
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::builder::machine::Machine;
-use crate::support::{Finish, Node, library, standin_cuda, visdev};
+use crate::support::{Finish, Node, build_library, standin_cuda, visdev};
 
 const ERRORS: [i32; 6] = [libc::EMFILE, libc::ENOMEM, libc::EIO, libc::EINVAL, libc::EROFS, libc::ESTALE];
 
@@ -15,7 +15,7 @@ fn fail_each_call(node: &Node, command: &str, env: &str) -> BTreeSet<String> {
     let ask = |turn: usize| {
         let mut program = node.visdev(&format!("{command} --json"), env);
         let failure = format!("{turn}:{}", ERRORS[turn % ERRORS.len()]);
-        program.env("LD_PRELOAD", library("fail.c", "fail.so")).env("FAIL", failure).finish()
+        program.env("LD_PRELOAD", build_library("fail.c", "fail.so")).env("FAIL", failure).finish()
     };
     let right = ask(0).json();
     assert_eq!(right["certainty"], "exact");
@@ -35,7 +35,7 @@ fn fail_each_call(node: &Node, command: &str, env: &str) -> BTreeSet<String> {
 }
 
 fn machine(name: &str) -> Node {
-    Node::of(&Machine::load(name).unwrap())
+    Node::from_machine(&Machine::load(name).unwrap())
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn no_gpu() {
 }
 
 #[test]
-fn a_capture_keeps_the_doubt() {
+fn a_capture_after_a_failed_call_replays_as_unknown() {
     let node = Node::amd(2);
     node.write("node.json", node.visdev("capture", "REFUSE=renderD128:12").finish().ok());
     let list = visdev("list --json --node", "").arg(node.path("node.json")).finish().json();

@@ -3,7 +3,7 @@
 use visdev::{Certainty, NodeFile, Query};
 
 use crate::builder::machine::Device;
-use crate::support::{Finish, Node, assert_unknown, indices, intel, vars};
+use crate::support::{Finish, Node, assert_unknown, indices, intel_gpu, parse_env};
 
 /// Only root can make a device node, so /dev/null stands for one: it is card 1's, whose minor is therefore 3.
 #[test]
@@ -18,7 +18,7 @@ fn level_zero_goes_by_a_render_nodes_number_and_not_its_name() {
     let list = node.remove("dev/dri/by-path").list("");
     assert_eq!((indices(&list), list.certainty()), ("1".into(), Certainty::Exact));
     let file = NodeFile::from_json(node.query("").capture().unwrap().to_json().as_bytes()).unwrap();
-    assert_eq!(indices(&Query::new().node(file).env(vars("")).run().unwrap()), "1");
+    assert_eq!(indices(&Query::new().node(file).env(parse_env("")).run().unwrap()), "1");
 }
 
 #[test]
@@ -63,12 +63,15 @@ fn a_config_file_in_the_working_directory_replaces_the_mask() {
 fn serial_numbers_replace_the_address_in_intel_uuids() {
     let max = Node::new();
     let serial = Some("4142434445464748".into());
-    max.add(Device { pmt_serial: serial, pmt_nodes: Some(2), ..intel(0, &Node::pci(0), 0x0bd6, "i915", 2) });
+    max.add(Device { pmt_serial: serial, pmt_nodes: Some(2), ..intel_gpu(0, &Node::pci(0), 0x0bd6, "i915", 2) });
     // Two telemetry nodes outnumber the sub-devices of one kept tile, but not those of two.
     assert_eq!(max.list("ZE=1")[0].uuid(), Some("41424344-4546-4748-0000-000000000002"));
     assert_eq!(max.list("")[1].uuid(), Some("8680d60b-2f00-0000-1000-000000000002"));
 
     let arc = Node::new();
-    arc.add(Device { csc_unique_id: Some("0x0102030405060708".into()), ..intel(0, &Node::pci(0), 0x56a0, "i915", 1) });
+    arc.add(Device {
+        csc_unique_id: Some("0x0102030405060708".into()),
+        ..intel_gpu(0, &Node::pci(0), 0x56a0, "i915", 1)
+    });
     assert_eq!(arc.list("")[0].uuid(), Some("08070605-0403-0201-0000-000000000000"));
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use visdev::{ErrorKind, NodeFile, Query};
 
-use crate::support::{CHECKOUT, Finish, Node, each, indices, vars, visdev};
+use crate::support::{CHECKOUT, Finish, Node, field_values, indices, parse_env, visdev};
 
 /// Never edit or remake these files: they stand for those that users have saved.
 const FORMAT_1: &str = include_str!("../../data/node-format-1.json");
@@ -59,7 +59,7 @@ fn a_replay_says_whose_masks_it_uses() {
     let note = |env| {
         Query::new()
             .node(node.clone())
-            .env(vars(env))
+            .env(parse_env(env))
             .run()
             .unwrap()
             .notes()
@@ -87,7 +87,7 @@ fn only_the_variables_that_matter_are_kept_and_bytes_survive() {
     assert!(text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')), "{text:?}");
     let file = NodeFile::from_json(text.as_bytes()).unwrap();
     assert_eq!(file.to_json(), text.trim_end());
-    assert_contains!(Query::new().node(file).env(vars("")).run().unwrap().explain().to_string(), "1,\\xff\\u{1b}");
+    assert_contains!(Query::new().node(file).env(parse_env("")).run().unwrap().explain().to_string(), "1,\\xff\\u{1b}");
 }
 
 #[test]
@@ -100,16 +100,19 @@ fn the_first_format_opens_whole() {
     };
     let (cuda, hip, level_zero) = (replay("list"), replay("list --runtime hip"), replay("list --runtime level-zero"));
     assert_eq!(
-        (each(&cuda["devices"], "key"), &cuda["certainty"]),
+        (field_values(&cuda["devices"], "key"), &cuda["certainty"]),
         ("0000:11:00.0 0000:10:00.0".into(), &"exact".into())
     );
     assert_eq!(
-        (each(&hip["devices"], "index"), each(&hip["devices"], "uuid")),
+        (field_values(&hip["devices"], "index"), field_values(&hip["devices"], "uuid")),
         ("2".into(), "GPU-a4a4a4a4a4a4a4a4".into())
     );
-    assert_eq!(each(&hip["devices"], "name") + &each(&hip["devices"], "cpus"), "AMD Instinct MI250X32-47,96-111");
-    assert_eq!(each(&level_zero["devices"], "uuid"), "8680d60b-2f00-0000-1500-000000000002");
-    assert_eq!(each(&replay("topo --runtime hip")["devices"], "nic"), "mlx5_2");
+    assert_eq!(
+        field_values(&hip["devices"], "name") + &field_values(&hip["devices"], "cpus"),
+        "AMD Instinct MI250X32-47,96-111"
+    );
+    assert_eq!(field_values(&level_zero["devices"], "uuid"), "8680d60b-2f00-0000-1500-000000000002");
+    assert_eq!(field_values(&replay("topo --runtime hip")["devices"], "nic"), "mlx5_2");
     assert_eq!(replay("pick")["local_rank"], 1);
     assert_eq!(NodeFile::from_json(FORMAT_1.as_bytes()).unwrap().to_json(), FORMAT_1.trim_end());
 }
@@ -122,12 +125,12 @@ fn a_file_of_release_1_1_0_opens_whole() {
     let (pick, plan) = (replay("pick --json"), replay("plan --ranks 2 --json"));
     assert_eq!(pick["boot"], "5b0c6e1a-7d42-4c8e-9a31-0f6e2d7b8c54");
     assert_eq!(pick["device"]["uuid"], "GPU-6dffe5a9-9577-b19b-e1dc-37b9fd0ad49e");
-    assert_eq!(each(&plan["ranks"], "cpus"), "2-3,10-11 0-1,8-9");
-    assert_eq!(each(&replay("topo --json")["nics"], "accessible"), "false true");
+    assert_eq!(field_values(&plan["ranks"], "cpus"), "2-3,10-11 0-1,8-9");
+    assert_eq!(field_values(&replay("topo --json")["nics"], "accessible"), "false true");
 
     let file = NodeFile::from_json(RELEASE_1_1_0.as_bytes()).unwrap();
     assert_eq!(file.to_json(), RELEASE_1_1_0.trim_end());
-    let list = Query::new().node(file).env(vars("")).run().unwrap();
+    let list = Query::new().node(file).env(parse_env("")).run().unwrap();
     let change = list.bind_nic(&list.pick(&visdev::PickOptions::new()).unwrap()).unwrap();
     assert!(
         change.notes().iter().any(|note| note.message().contains("NCCL_IB_HCA is set in ~/.nccl.conf")),
@@ -142,10 +145,13 @@ fn a_file_of_release_1_2_0_opens_whole() {
         visdev(arguments, "").args(["--node", "tests/data/node-1.2.0.json"]).current_dir(CHECKOUT).finish().json()
     };
     let (explained, links) = (replay("explain --json"), &replay("topo --json")["devices"][1]["links"]);
-    assert_eq!(each(&explained["devices"], "device_node"), "/dev/nvidia2 /dev/nvidia0 /dev/nvidia1");
-    assert_eq!(each(&explained["notes"], "code"), "probed replay other-driver");
-    assert_eq!((each(links, "key"), each(links, "count")), ("0000:0a:00.0 0000:07:00.0".into(), "1 2".into()));
-    assert_eq!(each(&replay("plan --ranks 2 --no-smt --json")["ranks"], "cpus"), "3 0-1");
+    assert_eq!(field_values(&explained["devices"], "device_node"), "/dev/nvidia2 /dev/nvidia0 /dev/nvidia1");
+    assert_eq!(field_values(&explained["notes"], "code"), "probed replay other-driver");
+    assert_eq!(
+        (field_values(links, "key"), field_values(links, "count")),
+        ("0000:0a:00.0 0000:07:00.0".into(), "1 2".into())
+    );
+    assert_eq!(field_values(&replay("plan --ranks 2 --no-smt --json")["ranks"], "cpus"), "3 0-1");
     assert_eq!(replay("pick --json")["job"], "11.0");
     assert_eq!(NodeFile::from_json(RELEASE_1_2_0.as_bytes()).unwrap().to_json(), RELEASE_1_2_0.trim_end());
 }
@@ -190,7 +196,8 @@ fn the_examples_are_whole_nodes_that_say_they_are_invented() {
     for (name, devices) in
         [("nvidia", "0 1 2 3"), ("amd", "0 1 2 3 4 5 6 7"), ("intel", "0.0 0.1 1.0 1.1 2.0 2.1 3.0 3.1")]
     {
-        let list = Query::new().node(NodeFile::open(format!("example:{name}")).unwrap()).env(vars("")).run().unwrap();
+        let list =
+            Query::new().node(NodeFile::open(format!("example:{name}")).unwrap()).env(parse_env("")).run().unwrap();
         assert_eq!((indices(&list), list.locality().unwrap().nic(0).unwrap().name()), (devices.into(), "mlx5_0"));
         assert_contains!(visdev(&format!("list --node example:{name}"), "").finish().ok(), "invented");
     }

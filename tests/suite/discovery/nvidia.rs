@@ -8,48 +8,49 @@ use visdev::{Certainty, ErrorKind, NodeFile, Query, Runtime};
 
 use crate::builder::machine::{Device, Kind, Machine};
 use crate::support::{
-    Finish, Node, assert_has_note, assert_says, assert_unknown, changed, complaints, each, indices, showing, vars,
+    Finish, Node, apply_change, assert_explains, assert_has_note, assert_unknown, field_values, indices, parse_env,
+    problem_codes, standin_cuda_with,
 };
 
 const ROOT: &str = "AS_USER=0|REFUSE=";
 
 const USER: &str = "AS_USER=1000|REFUSE=";
 
-/// The certainty, the start-up, the indices and the gravest note.
+/// Returns the list's indices, certainty and startup, and the severity and code of its most severe note.
 fn summary(node: &Node, env: &str) -> String {
     let list: Value = node.visdev("list --json", env).finish().json();
     let note = &list["notes"][0];
     let words = [&list["certainty"], &list["startup"], &note["severity"], &note["code"]];
     let words: Vec<&str> = words.into_iter().filter_map(Value::as_str).collect();
-    format!("[{}] {}", each(&list["devices"], "index"), words.join(" "))
+    format!("[{}] {}", field_values(&list["devices"], "index"), words.join(" "))
 }
 
-fn without(path: &str) -> Node {
+fn node_without(path: &str) -> Node {
     let node = Node::nvidia(2);
     node.remove(path);
     node
 }
 
 #[test]
-fn a_node_that_cannot_be_made_is_as_good_as_denied() {
-    assert_eq!(summary(&without("dev/nvidia-uvm"), USER), "[] exact fails error missing-device-node");
-    assert_eq!(summary(&without("dev/nvidiactl"), USER), "[] exact ok error missing-device-node");
-    assert_eq!(summary(&without("dev/nvidia15"), USER), "[1] exact ok info limited-access");
-    let container = without("dev/nvidia-uvm");
+fn a_device_node_that_cannot_be_created_counts_as_denied() {
+    assert_eq!(summary(&node_without("dev/nvidia-uvm"), USER), "[] exact fails error missing-device-node");
+    assert_eq!(summary(&node_without("dev/nvidiactl"), USER), "[] exact ok error missing-device-node");
+    assert_eq!(summary(&node_without("dev/nvidia15"), USER), "[1] exact ok info limited-access");
+    let container = node_without("dev/nvidia-uvm");
     container.write("proc/driver/nvidia/params", "ModifyDeviceFiles: 0").write("usr/bin/nvidia-modprobe", "");
     assert_eq!(summary(&container, ROOT), "[] exact fails error missing-device-node");
 }
 
 #[test]
-fn root_and_the_set_uid_program_can_make_a_node() {
+fn root_and_nvidia_modprobe_can_create_a_device_node() {
     let rows = [
         ("dev/nvidia-uvm", "[0 1] assumed ok info missing-device-node"),
         ("dev/nvidiactl", "[0 1] unknown ok warning missing-device-node"),
         ("dev/nvidia15", "[1] unknown ok warning missing-device-node"),
     ];
     for (path, expected) in rows {
-        assert_eq!(summary(&without(path), ROOT), expected);
-        assert_eq!(summary(without(path).write("usr/bin/nvidia-modprobe", ""), USER), expected);
+        assert_eq!(summary(&node_without(path), ROOT), expected);
+        assert_eq!(summary(node_without(path).write("usr/bin/nvidia-modprobe", ""), USER), expected);
     }
 }
 
@@ -62,16 +63,16 @@ fn a_denied_control_node_comes_before_every_other_failure() {
 }
 
 #[test]
-fn a_capture_remembers_who_made_it() {
-    let node = without("dev/nvidia-uvm");
+fn a_capture_records_whether_root_made_it() {
+    let node = node_without("dev/nvidia-uvm");
     for (user, startup) in [(USER, "fails"), (ROOT, "ok")] {
         let file = NodeFile::from_json(node.visdev("capture", user).finish().ok().as_bytes()).unwrap();
-        assert_eq!(Query::new().node(file).env(vars("")).run().unwrap().startup().as_str(), startup);
+        assert_eq!(Query::new().node(file).env(parse_env("")).run().unwrap().startup().as_str(), startup);
     }
 }
 
 #[test]
-fn like_gpus_are_exact_only_on_a_driver_that_is_known_to_order_them() {
+fn identical_gpus_are_exact_only_on_a_driver_whose_order_is_known() {
     const VERSION: &str = "sys/module/nvidia/version";
     let node = Node::nvidia(2);
     assert_eq!(summary(node.write(VERSION, "470.256.02"), "CUDA=1"), "[1] exact ok");
@@ -83,7 +84,7 @@ fn like_gpus_are_exact_only_on_a_driver_that_is_known_to_order_them() {
 
 #[test]
 fn mig_cannot_be_ruled_out_where_a_hook_hides_its_folder() {
-    let node = without("proc/driver/nvidia/capabilities");
+    let node = node_without("proc/driver/nvidia/capabilities");
     assert_eq!(summary(&node, "ORDER=PCI_BUS_ID"), "[0 1] assumed ok info mig-enabled");
     assert_eq!(node.list("CUDA=2").certainty(), Certainty::Assumed);
     assert_eq!(summary(&node, "CUDA=-1"), "[] exact ok");
@@ -101,8 +102,8 @@ fn a_bad_order_is_an_error_with_a_fix() {
     assert_eq!(summary(&Node::nvidia(1), &format!("ORDER={}", "x".repeat(1024))), "[0] exact ok warning bad-value");
 }
 
-/// `uuid` gives the first group of each GPU's UUID.
-fn large(count: u32, uuid: fn(u32) -> u32) -> Node {
+/// Builds a node with `count` GPUs. `uuid` gives the first group of digits of each GPU's UUID.
+fn large_node(count: u32, uuid: fn(u32) -> u32) -> Node {
     let gpu = |card: u32| Device {
         kind: Kind::Gpu,
         vendor: "nvidia".into(),
@@ -113,12 +114,16 @@ fn large(count: u32, uuid: fn(u32) -> u32) -> Node {
         minor: card,
         ..Device::default()
     };
-    Node::of(&Machine { devices: (0..count).map(gpu).collect(), ..Machine::default() })
+    Node::from_machine(&Machine { devices: (0..count).map(gpu).collect(), ..Machine::default() })
 }
 
 #[test]
 fn the_normal_form_is_never_so_long_that_a_driver_ignores_it() {
-    let rows = [(large(24, |card| card + 1), "GPU-"), (large(64, |card| card + 1), "GPU-"), (large(25, |_| 7), "24,")];
+    let rows = [
+        (large_node(24, |card| card + 1), "GPU-"),
+        (large_node(64, |card| card + 1), "GPU-"),
+        (large_node(25, |_| 7), "24,"),
+    ];
     for (node, start) in rows {
         let list = node.list("");
         let change = list.narrow_by_uuid(&(0..list.len()).rev().collect::<Vec<_>>()).unwrap();
@@ -126,27 +131,27 @@ fn the_normal_form_is_never_so_long_that_a_driver_ignores_it() {
         assert!(mask.len() < 1024, "{mask}");
         assert_starts_with!(mask, start);
         assert_eq!(change.notes().is_empty(), start == "GPU-");
-        let after = Query::new().root(node.root()).env(changed(&[], &change)).run().unwrap();
+        let after = Query::new().root(node.root()).env(apply_change(&[], &change)).run().unwrap();
         assert_eq!(
             Vec::from_iter(after.iter().map(|gpu| gpu.key())),
             Vec::from_iter(list.iter().rev().map(|gpu| gpu.key()))
         );
         assert_eq!(after.certainty(), Certainty::Exact);
     }
-    let all = large(300, |card| card + 1).list("");
+    let all = large_node(300, |card| card + 1).list("");
     assert_eq!(Vec::from_iter(all.normal_form().unwrap().unset()), ["CUDA_VISIBLE_DEVICES"]);
     assert_eq!(all.narrow(&(1..300).collect::<Vec<_>>()).unwrap_err().kind(), ErrorKind::Unsupported);
 }
 
 #[test]
-fn an_ignored_mask_is_mended_into_one_that_every_driver_reads() {
-    let node = large(70, |card| card + 1);
+fn the_fix_for_an_overlong_mask_is_one_that_every_driver_reads() {
+    let node = large_node(70, |card| card + 1);
     let uuids: Vec<String> = node.list("").iter().skip(1).map(|gpu| gpu.uuid().unwrap().into()).collect();
     let env = format!("CUDA={}", uuids.join(","));
     let list = node.list(&env);
-    assert_eq!((list.len(), complaints(&list)), (70, vec!["mask-ignored"]));
+    assert_eq!((list.len(), problem_codes(&list)), (70, vec!["mask-ignored"]));
     assert_has_note(&list, "version-dependent");
-    let fixed = changed(&vars(&env), list.notes()[0].fix().unwrap());
+    let fixed = apply_change(&parse_env(&env), list.notes()[0].fix().unwrap());
     let after = Query::new().root(node.root()).env(fixed).run().unwrap();
     assert_eq!((after.len(), after.certainty(), &indices(&after)[..3]), (69, Certainty::Exact, "1 2"));
 }
@@ -208,13 +213,19 @@ fn an_excluded_gpu_is_dropped_and_an_unread_uuid_is_absent() {
 }
 
 #[test]
-fn coherent_gpus_beside_pcie_cards_are_a_reason_to_ask() {
+fn coherent_gpus_beside_pcie_cards_need_a_probe() {
     let node = Node::nvidia(1);
     node.add_nvidia(1, "NVIDIA GB300", 0x31c2);
     let list = node.list("ORDER=PCI_BUS_ID|CUDA_DEVICE_MODALITY=NONATS");
     assert_eq!(list.certainty(), Certainty::Unknown);
     assert_has_note(&list, "mixed-coherency");
-    assert_says(&node, &format!("{}|ORDER=PCI_BUS_ID", showing(&[1])), 0, "gpu-missing", &["CUDA_DEVICE_MODALITY"]);
+    assert_explains(
+        &node,
+        &format!("{}|ORDER=PCI_BUS_ID", standin_cuda_with(&[1])),
+        0,
+        "gpu-missing",
+        &["CUDA_DEVICE_MODALITY"],
+    );
 }
 
 #[test]

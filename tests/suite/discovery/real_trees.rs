@@ -7,7 +7,7 @@ use std::fs;
 use visdev::{Certainty, Distance, List};
 
 use crate::builder::machine::Device;
-use crate::support::{KFD_NODES, Node, complaints, function, indices, intel, rdma};
+use crate::support::{KFD_NODES, Node, indices, intel_gpu, pci_function, problem_codes, rdma_nic};
 
 fn keys(list: &List) -> Vec<&str> {
     list.iter().map(|gpu| gpu.key().unwrap()).collect()
@@ -68,10 +68,10 @@ fn an_old_kernels_vega10_has_no_domain_and_no_architecture() {
     let properties = format!("{KFD_NODES}/1/properties");
     node.edit(&properties, "domain 0\n", "").edit(&properties, "gfx_target_version 90010\n", "");
     let list = node.list("");
-    assert_eq!((keys(&list), complaints(&list)), (vec!["0000:10:00.0"], vec!["unknown-product"]));
+    assert_eq!((keys(&list), problem_codes(&list)), (vec!["0000:10:00.0"], vec!["unknown-product"]));
 
     node.write(&format!("{KFD_NODES}/2/properties"), fs::read_to_string(node.path(&properties)).unwrap().trim_end());
-    assert_contains!(complaints(&node.list("")), &"bad-kernel-file", "two nodes with one address");
+    assert_contains!(problem_codes(&node.list("")), &"bad-kernel-file", "two nodes with one address");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn power9_gpus_with_no_information_file_are_a_guess() {
     }
     let list = node.remove("sys/bus/pci/drivers").list("");
     assert_eq!((list.certainty(), indices(&list)), (Certainty::Unknown, "0 1".into()));
-    assert_contains!(complaints(&list), &"bad-kernel-file");
+    assert_contains!(problem_codes(&list), &"bad-kernel-file");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn power9_numa_nodes_have_gaps_and_some_have_no_cpus() {
 #[test]
 fn a_virtual_machines_pci_domain_can_have_five_digits() {
     let node = Node::new();
-    node.add(function("pci10000:00/10000:00:02.0/10000:01:00.0", -1));
+    node.add(pci_function("pci10000:00/10000:00:02.0/10000:01:00.0", -1));
     let list = node.remove("sys/bus/pci/drivers").list("");
     assert_eq!((list.runtime(), list.certainty()), (None, Certainty::Exact));
 
@@ -111,7 +111,7 @@ fn a_virtual_machines_pci_domain_can_have_five_digits() {
 fn a_virtual_machines_p100_with_no_driver_is_no_proof_of_no_gpu() {
     let node = Node::new();
     let display = |pci: &str, vendor: &str, class: &str| {
-        let ids = Device { pci_vendor: Some(vendor.into()), class: Some(class.into()), ..function(pci, -1) };
+        let ids = Device { pci_vendor: Some(vendor.into()), class: Some(class.into()), ..pci_function(pci, -1) };
         node.add(ids);
         node.remove(&format!("sys/devices/{pci}/driver")).remove("sys/bus/pci/drivers");
     };
@@ -135,7 +135,7 @@ fn an_a380_is_one_device_under_either_driver_and_uevent_can_stand_for_its_id() {
 #[test]
 fn a_b580s_second_gt_is_no_tile() {
     let node = Node::new();
-    node.add(intel(0, &Node::pci(0), 0xe20b, "xe", 1));
+    node.add(intel_gpu(0, &Node::pci(0), 0xe20b, "xe", 1));
     assert!(node.path(&format!("{}/tile0/gt1", Node::card(0))).exists(), "the builder has not written the second GT");
     let list = node.list("HIERARCHY=FLAT");
     assert_eq!((keys(&list), list.certainty()), (vec!["0000:10:00.0"], Certainty::Exact));
@@ -146,7 +146,7 @@ fn comet_lake_is_left_to_the_runtime() {
     let node = Node::new();
     node.add_intel(0, "0000:00:02.0", 0x9bc4, "i915", 1);
     let list = node.remove("sys/bus/pci/devices/0000:00:02.0/device").list("");
-    assert_eq!((list.certainty(), complaints(&list)), (Certainty::Unknown, vec!["unknown-product"]));
+    assert_eq!((list.certainty(), problem_codes(&list)), (Certainty::Unknown, vec!["unknown-product"]));
 }
 
 #[test]
@@ -154,11 +154,11 @@ fn an_h100_nodes_nics_have_no_device_link_and_a_bond_among_them() {
     let node = Node::nvidia(1);
     for (number, name, rate) in [(0, "mlx5_0", 400), (1, "mlx5_4", 400), (2, "mlx5_bond_0", 100)] {
         let place = format!("pci0000:a0/0000:a{number}:00.0");
-        node.add(rdma(name, "ACTIVE", rate, function(&place, 0)));
+        node.add(rdma_nic(name, "ACTIVE", rate, pci_function(&place, 0)));
         let folder = node.remove(&format!("sys/class/infiniband/{name}")).path(&format!("sys/class/infiniband/{name}"));
         fs::rename(node.path(&format!("sys/devices/{place}/infiniband/{name}")), &folder).unwrap();
         fs::remove_file(folder.join("device")).unwrap();
-        // Nor do its files end their last line.
+        // The files of that tree have no final newline.
         for file in ["state", "rate", "link_layer"].map(|file| folder.join("ports/1").join(file)) {
             fs::write(&file, fs::read_to_string(&file).unwrap().trim_end()).unwrap();
         }

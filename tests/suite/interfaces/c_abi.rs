@@ -3,10 +3,10 @@
 
 use std::process::Command;
 
-use crate::support::{Finish, Node, PROGRAM, command, has_tool, linked, skip, standin_cuda};
+use crate::support::{Finish, Node, PROGRAM, build_program, command, has_tool, skip, standin_cuda};
 
 fn run(source: &str, node: &Node, env: &str) -> Command {
-    let mut program = command(linked(source), env);
+    let mut program = command(build_program(source), env);
     program.env("VISDEV_ROOT", node.root());
     program
 }
@@ -52,7 +52,7 @@ fn the_readme_example_compiles_and_runs() {
     assert_contains!(run(path.to_str().unwrap(), &node, "HIP=1").finish().ok(), "GPU-a1a1a1a1a1a1a1a1");
 }
 
-fn guest(scenario: &str, node: &Node, env: &str) {
+fn run_scenario(scenario: &str, node: &Node, env: &str) {
     let outcome = run("tests/c/guest.c", node, env).args([scenario, "2"]).finish();
     assert_eq!((outcome.status, outcome.err.as_str()), (0, ""), "{scenario}");
     // The program prints a line if it must skip strict seccomp, which a container that has a seccomp filter refuses.
@@ -64,34 +64,34 @@ fn guest(scenario: &str, node: &Node, env: &str) {
 #[test]
 fn threads_and_forks_share_the_library() {
     let node = Node::amd(2).with_nics(1);
-    guest("threads", &node, "");
-    guest("forks", &node, "");
+    run_scenario("threads", &node, "");
+    run_scenario("forks", &node, "");
 }
 
 #[test]
 fn ten_thousand_opens_leak_no_descriptor() {
-    guest("many-opens", &Node::amd(2), "");
+    run_scenario("many-opens", &Node::amd(2), "");
 }
 
 #[test]
 fn getters_neither_allocate_nor_enter_the_kernel() {
-    guest("getters", &Node::nvidia(2).with_nics(1), "");
+    run_scenario("getters", &Node::nvidia(2).with_nics(1), "");
 }
 
 #[test]
-fn the_child_suits_any_host() {
+fn the_probe_works_with_threads_fork_handlers_and_ignored_sigchld() {
     let node = Node::mixed_nvidia();
     // The files would give one GPU under this mask, so two show that the stand-in was heard.
     let env =
         format!("{}|CUDA=0|VISDEV_HELPER={PROGRAM}|STANDIN_GPUS=a1@0000:11:00.0 a0@0000:10:00.0", standin_cuda(false));
     for scenario in ["few-opens", "atfork", "ignored-sigchld", "closed-descriptors", "threads"] {
-        guest(scenario, &node, &env);
+        run_scenario(scenario, &node, &env);
     }
 }
 
 #[test]
 fn a_hung_child_leaves_no_zombie() {
     let env = format!("{}|VISDEV_HELPER={PROGRAM}|VISDEV_PROBE_TIMEOUT=0.05|STANDIN_INIT=hang", standin_cuda(false));
-    guest("few-opens", &Node::mixed_nvidia(), &env);
-    guest("ignored-sigchld", &Node::mixed_nvidia(), &env);
+    run_scenario("few-opens", &Node::mixed_nvidia(), &env);
+    run_scenario("ignored-sigchld", &Node::mixed_nvidia(), &env);
 }

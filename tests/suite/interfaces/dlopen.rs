@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::support::{CHECKOUT, Finish, Node, command, has_tool, library, library_folder};
+use crate::support::{CHECKOUT, Finish, Node, build_library, command, has_tool, library_folder};
 
 const BEFORE: &str = "before: -8, the visdev library is not loaded; call visdev_load() first\n";
 
@@ -44,7 +44,7 @@ fn a_missing_or_foreign_library_is_an_error_and_nothing_crashes() {
     let rows = [
         (node.path("none.so"), "-3: visdev cannot be loaded: ", "none.so"),
         (node.path("export.h"), "-3: visdev cannot be loaded: ", "export.h"),
-        (library("standin_cuda.c", "libcuda.so.1"), "-8: ", "has no function visdev_"),
+        (build_library("standin_cuda.c", "libcuda.so.1"), "-8: ", "has no function visdev_"),
     ];
     for (path, start, words) in rows {
         let out = command(&program, "").arg(path).finish().ok();

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-use crate::support::{CHECKOUT, Finish, Node, Outcome, command, has_tool, linked_as};
+use crate::support::{CHECKOUT, Finish, Node, Outcome, build_program_with, command, has_tool};
 
 const HEADER: &str = include_str!("../../../include/visdev.h");
 
@@ -20,7 +20,8 @@ fn run(program: &Path, node: &Node, env: &str, arguments: &[&Path]) -> Outcome {
 fn cxx_works_with_exceptions_and_without() {
     if has_tool("c++") {
         for flag in ["-fexceptions", "-fno-exceptions"] {
-            let program = linked_as(&format!("api{flag}"), "c++", &["-std=c++17", "-Wshadow", flag, "tests/c/api.cpp"]);
+            let program =
+                build_program_with(&format!("api{flag}"), "c++", &["-std=c++17", "-Wshadow", flag, "tests/c/api.cpp"]);
             assert_eq!(
                 run(&program, &Node::amd(4).with_nics(2).with_a_link(), "", &[Node::intel(2, 2).root()]).ok(),
                 "ok\n"
@@ -35,7 +36,7 @@ fn fortran_works() {
         let (node, modules) = (Node::amd(4), tempfile::tempdir().unwrap());
         let flags = ["-std=f2008", "-fcheck=all", "-J", modules.path().to_str().unwrap()];
         let program =
-            linked_as("api-f", "gfortran", &[&flags[..], &["include/visdev.f90", "tests/c/api.f90"]].concat());
+            build_program_with("api-f", "gfortran", &[&flags[..], &["include/visdev.f90", "tests/c/api.f90"]].concat());
         assert_eq!(run(&program, &node, "", &[]).ok(), "ok\n");
         run(&program, &node, "", &[Path::new("stop")]).fails(1, "visdev: there is no ordinal 7");
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use visdev::{ErrorKind, List, Selector};
 
-use crate::support::{Finish, Node, for_some};
+use crate::support::{Finish, Node, check_property};
 
 fn find(list: &List, text: &str) -> Result<usize, ErrorKind> {
     text.parse().and_then(|selector| list.find(&selector).map(|device| device.ordinal())).map_err(|error| error.kind())
@@ -76,7 +76,7 @@ fn lists_have_ranges_and_patterns_may_have_commas() {
 }
 
 #[test]
-fn blanks_part_entries_as_commas_do() {
+fn spaces_separate_entries_as_commas_do() {
     let rows = [
         ("0 1", "0|1"),
         (" 0\t2-3\n5\r\n", "0|2|3|5"),
@@ -111,7 +111,7 @@ fn a_device_node_is_a_selector() {
 #[test]
 fn a_selector_reads_back_what_it_prints() {
     let checked = Cell::new(0);
-    for_some(900, "( ?(index:|GPU-|mig-|0x|name:)?[0-9a-fA-F]{1,9}([:./-][0-9a-f]{1,2}){0,4})", |text| {
+    check_property(900, "( ?(index:|GPU-|mig-|0x|name:)?[0-9a-fA-F]{1,9}([:./-][0-9a-f]{1,2}){0,4})", |text| {
         if let Ok(selector) = text.parse::<Selector>() {
             checked.set(checked.get() + 1);
             assert_eq!(selector.to_string().parse(), Ok(selector));

@@ -1,9 +1,11 @@
 //! Tests what `visdev explain` says about masks and related variables. The expected texts are in `snapshots/`.
 
-use crate::support::{Finish, Node, PROGRAM, assert_says, command, each, explained, has_tool, standin_cuda};
+use crate::support::{
+    Finish, Node, PROGRAM, assert_explains, command, explain_notes, field_values, has_tool, standin_cuda,
+};
 
 #[test]
-fn the_main_kinds() {
+fn each_kind_of_mistake_matches_its_snapshot() {
     let mig = Node::nvidia(2);
     mig.make("proc/driver/nvidia/capabilities/gpu15/mig/gi1");
     let unused =
@@ -41,15 +43,15 @@ fn the_main_kinds() {
 }
 
 #[test]
-fn json_has_the_fate_of_each_token() {
+fn json_tells_what_happens_to_each_mask_entry() {
     let outcome = Node::amd(4).visdev("explain --json", "ROCR=3,1|HIP=1,1,7,0").finish();
     let json: serde_json::Value = serde_json::from_str(&outcome.out).unwrap();
     assert_eq!(
-        (outcome.status, each(&json["stages"], "variable")),
+        (outcome.status, field_values(&json["stages"], "variable")),
         (1, "ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES".into())
     );
-    assert_eq!(each(&json["stages"][1]["tokens"], "fate"), "keeps skipped ends-list unread");
-    assert_eq!(each(&json["stages"][1]["tokens"], "start"), "0 2 4 6");
+    assert_eq!(field_values(&json["stages"][1]["tokens"], "fate"), "keeps skipped ends-list unread");
+    assert_eq!(field_values(&json["stages"][1]["tokens"], "start"), "0 2 4 6");
 }
 
 #[test]
@@ -75,12 +77,12 @@ fn colour_is_for_terminals_without_no_color() {
 }
 
 #[test]
-fn explain_remarks_on_masks_that_are_sound_but_may_surprise() {
-    assert_says(&Node::amd(1), "HIP=", 0, "empty-mask", &["HIP_VISIBLE_DEVICES", "ROCm"]);
-    assert_says(&Node::amd(4), "ROCR=1,2|HIP=1,2", 1, "fix-moves", &["index 2", "index 1"]);
+fn explain_remarks_on_masks_that_are_valid_but_may_surprise() {
+    assert_explains(&Node::amd(1), "HIP=", 0, "empty-mask", &["HIP_VISIBLE_DEVICES", "ROCm"]);
+    assert_explains(&Node::amd(4), "ROCR=1,2|HIP=1,2", 1, "fix-moves", &["index 2", "index 1"]);
     let desktop = Node::amd(1);
     desktop.add_amd(1, 0, 100306);
-    assert_says(&desktop, "HIP=1", 0, "integrated-only", &["index 0"]);
+    assert_explains(&desktop, "HIP=1", 0, "integrated-only", &["index 0"]);
     assert!(desktop.list("HIP=1")[0].is_integrated(), "{:?}", desktop.list("HIP=1")[0]);
     assert!(!desktop.list("HIP=0")[0].is_integrated(), "{:?}", desktop.list("HIP=0")[0]);
 }
@@ -88,23 +90,23 @@ fn explain_remarks_on_masks_that_are_sound_but_may_surprise() {
 #[test]
 fn explain_finds_the_causes_of_errors_that_people_search_for() {
     let node = Node::nvidia(4);
-    assert_says(
+    assert_explains(
         &node,
         "CUDA=2,3|LOCAL_RANK=2|LOCAL_WORLD_SIZE=4",
         1,
         "invalid-device-ordinal",
         &["LOCAL_RANK is 2", "2 GPUs"],
     );
-    assert_says(&node, "CUDA=NoDevFiles", 0, "no-dev-files", &["Slurm", "--gres"]);
+    assert_explains(&node, "CUDA=NoDevFiles", 0, "no-dev-files", &["Slurm", "--gres"]);
     for graphics in ["MUJOCO_GL=egl", "MUJOCO_EGL_DEVICE_ID=2|EGL_DEVICE_ID=2", "GGML_VK_VISIBLE_DEVICES=1"] {
-        assert_says(&node, graphics, 0, "graphics-numbering", &["EGL", "Vulkan"]);
-        assert_eq!(explained(&node, graphics).1.len(), 1);
+        assert_explains(&node, graphics, 0, "graphics-numbering", &["EGL", "Vulkan"]);
+        assert_eq!(explain_notes(&node, graphics).1.len(), 1);
     }
-    assert_eq!(explained(&node, "CUDA=2,3|LOCAL_RANK=1|MUJOCO_GL=osmesa").1, [""; 0]);
+    assert_eq!(explain_notes(&node, "CUDA=2,3|LOCAL_RANK=1|MUJOCO_GL=osmesa").1, [""; 0]);
 
     let laptop = Node::named("desktop-apu-nvidia");
     for runtime in ["cuda", "hip"] {
-        assert_says(
+        assert_explains(
             &laptop,
             &format!("CUDA=-1|VISDEV_RUNTIME={runtime}"),
             0,
@@ -112,7 +114,7 @@ fn explain_finds_the_causes_of_errors_that_people_search_for() {
             &["AMD", "HIP_VISIBLE_DEVICES"],
         );
     }
-    let notes = explained(&laptop, "CUDA=-1|HIP=0").1;
+    let notes = explain_notes(&laptop, "CUDA=-1|HIP=0").1;
     assert!(notes.iter().all(|note| note["code"] != "shared-mask"), "{notes:#?}");
 }
 
@@ -121,8 +123,8 @@ fn explain_finds_mistakes_in_overriding_amds_architecture() {
     let node = Node::new();
     node.add_amd(0, 1, 110000);
     node.add_amd(1, 2, 100301);
-    let notes = explained(&node, "HSA_OVERRIDE_GFX_VERSION=").1;
+    let notes = explain_notes(&node, "HSA_OVERRIDE_GFX_VERSION=").1;
     assert!(notes.iter().any(|note| note["fix"]["unset"][0] == "HSA_OVERRIDE_GFX_VERSION"), "{notes:#?}");
-    assert_says(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0", 0, "driver-override", &["index 0", "gfx1100", "gfx1030"]);
-    assert_eq!(explained(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0|ROCR=1").1, [""; 0]);
+    assert_explains(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0", 0, "driver-override", &["index 0", "gfx1100", "gfx1030"]);
+    assert_eq!(explain_notes(&node, "HSA_OVERRIDE_GFX_VERSION=10.3.0|ROCR=1").1, [""; 0]);
 }

@@ -3,19 +3,20 @@
 
 use visdev::Query;
 
-use crate::support::{Finish, Node, changed, complaints, has_note, indices, vars};
+use crate::support::{Finish, Node, apply_change, has_note, indices, parse_env, problem_codes};
 
-/// Each row is an environment, the code of its gravest note, and the devices after the fix, or "-" for no fix.
+/// Checks each row: an environment, the code of its most severe note, and the devices after that note's fix, or "-" if
+/// there is no fix.
 #[track_caller]
-fn expect(node: &Node, rows: &[(&str, &str, &str)]) {
+fn assert_mistakes(node: &Node, rows: &[(&str, &str, &str)]) {
     for &(env, code, meant) in rows {
         let list = node.list(env);
-        assert_eq!(complaints(&list).first(), Some(&code), "{env:?}: {:?}", list.notes());
+        assert_eq!(problem_codes(&list).first(), Some(&code), "{env:?}: {:?}", list.notes());
         let after = list.notes()[0]
             .fix()
-            .map(|fix| Query::new().root(node.root()).env(changed(&vars(env), fix)).run().unwrap());
+            .map(|fix| Query::new().root(node.root()).env(apply_change(&parse_env(env), fix)).run().unwrap());
         assert_eq!(after.as_ref().map_or("-".into(), indices), meant, "{env:?}");
-        assert_eq!(after.map_or(Vec::new(), |after| complaints(&after)), [""; 0], "after the fix for {env:?}");
+        assert_eq!(after.map_or(Vec::new(), |after| problem_codes(&after)), [""; 0], "after the fix for {env:?}");
     }
 }
 
@@ -45,14 +46,14 @@ fn masks_as_people_type_them() {
     ];
     for (node, variable) in [(Node::nvidia(4), "CUDA"), (Node::amd(4), "ROCR"), (Node::amd(4), "HIP")] {
         for (mask, code, meant) in rows {
-            expect(&node, &[(&format!("{variable}={mask}"), code, meant)]);
+            assert_mistakes(&node, &[(&format!("{variable}={mask}"), code, meant)]);
         }
     }
 }
 
 #[test]
 fn nvidia_mistakes() {
-    expect(
+    assert_mistakes(
         &Node::nvidia(4),
         &[
             ("CUDA=GPU-a1\r", "mask-syntax", "1"),
@@ -68,12 +69,12 @@ fn nvidia_mistakes() {
             ("ORDER=pci_bus_id", "bad-value", "0 1 2 3"),
         ],
     );
-    expect(&Node::mixed_nvidia(), &[("CUDA=1", "order-unknown", "1")]);
+    assert_mistakes(&Node::mixed_nvidia(), &[("CUDA=1", "order-unknown", "1")]);
 }
 
 #[test]
 fn amd_mistakes() {
-    expect(
+    assert_mistakes(
         &Node::amd(10),
         &[
             ("ROCR=2,3|CUDA=2,3|ZE=2,3|GPU_DEVICE_ORDINAL=2,3", "double-filter", "2 3"),
@@ -101,7 +102,7 @@ fn amd_mistakes() {
 
 #[test]
 fn intel_mistakes() {
-    expect(
+    assert_mistakes(
         &Node::intel(3, 2),
         &[
             ("ZE=1.1", "tile-under-flat", "1.1"),
@@ -125,7 +126,7 @@ fn intel_mistakes() {
 fn a_fix_stays_within_what_the_process_may_use() {
     let node = Node::amd(6);
     node.remove("dev/dri/renderD128").remove("dev/dri/renderD129").remove("dev/dri/renderD131");
-    expect(
+    assert_mistakes(
         &node,
         &[
             ("ROCR=4,5", "host-numbers", "4 5"),
@@ -160,7 +161,7 @@ fn spelling_is_judged_even_where_the_gpus_are_unknown() {
 }
 
 #[test]
-fn a_sound_environment_stays_quiet() {
+fn a_correct_environment_gets_no_warning() {
     let slurm = "CUDA=0,1|ROCR=0,1|ZE=0,1|GPU_DEVICE_ORDINAL=0,1";
     let rows = [
         (
@@ -187,7 +188,7 @@ fn a_sound_environment_stays_quiet() {
     ];
     for (node, environments) in rows {
         for env in environments {
-            assert_eq!(complaints(&node.list(env)), [""; 0], "{env:?}");
+            assert_eq!(problem_codes(&node.list(env)), [""; 0], "{env:?}");
             assert_eq!(node.visdev("explain", env).finish().status, 0, "{env:?}");
         }
     }
@@ -209,7 +210,7 @@ fn the_sycl_selector_is_mentioned_only_if_it_filters() {
 
 #[test]
 fn no_fix_is_offered_that_would_leave_an_override_in_doubt() {
-    expect(&Node::amd(2), &[("ROCR=1-1|HSA_OVERRIDE_GFX_VERSION=x", "mask-range", "-")]);
+    assert_mistakes(&Node::amd(2), &[("ROCR=1-1|HSA_OVERRIDE_GFX_VERSION=x", "mask-range", "-")]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Finish, Node, PROGRAM, command, each, has_tool};
+use crate::support::{Finish, Node, PROGRAM, command, field_values, has_tool};
 
 #[test]
 fn one_job_script_serves_all_three_vendors() {
@@ -17,7 +17,7 @@ fn one_job_script_serves_all_three_vendors() {
             let flags = if shell == "fish" { "-Nc" } else { "-fc" };
             let mut shell = command(shell, "CUDA=0,1,2|ROCR=0,1,2|ZE=0,1,2|GPU_DEVICE_ORDINAL=0,1,2");
             let list = shell.env("V", PROGRAM).env("VISDEV_ROOT", node.root()).args([flags, script]).finish().json();
-            assert_eq!((each(&list["devices"], "index"), &list["notes"]), ("1 2".into(), &json!([])));
+            assert_eq!((field_values(&list["devices"], "index"), &list["notes"]), ("1 2".into(), &json!([])));
         }
     }
 }
@@ -54,7 +54,7 @@ fn another_vendors_variables_are_left_alone() {
 }
 
 #[test]
-fn what_a_runtime_cannot_express_is_said() {
+fn env_warns_of_what_a_runtimes_mask_cannot_express() {
     let warning = |node: Node, arguments| node.visdev(arguments, "").finish().err;
     assert_contains!(warning(Node::intel(2, 1), "env --devices 1,0"), "no way to set an order");
     assert_contains!(warning(Node::intel(2, 1), "env --uuid"), "takes no UUIDs");
@@ -62,7 +62,7 @@ fn what_a_runtime_cannot_express_is_said() {
 }
 
 #[test]
-fn no_mask_is_written_without_grounds() {
+fn env_fails_on_an_unknown_list_or_a_bad_selector() {
     Node::mixed_nvidia().visdev("env", "").finish().fails(1, "not known");
     Node::amd(2).visdev("env", "ROCR=,").finish().fails(1, "empty entry");
     Node::amd(4).visdev("env --devices 2", "ROCR=0,1").finish().fails(2, "`2` matches none");

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use proptest::prelude::*;
 use visdev::{Certainty, List, NodeFile, Query, Runtime, Startup, keys_collide};
 
-use crate::support::{Node, changed, complaints, for_some, indices};
+use crate::support::{Node, apply_change, check_property, indices, problem_codes};
 
 type Variables = Vec<(String, String)>;
 
@@ -15,9 +15,9 @@ fn run(node: &NodeFile, runtime: Runtime, env: &Variables) -> List {
 }
 
 /// Checks a grammar on lists of small numbers, where `model` says what is kept of them on 6 GPUs.
-fn grammar(node: Node, runtime: Runtime, variable: &str, model: fn(&[i32]) -> Vec<i32>) {
+fn check_against_model(node: Node, runtime: Runtime, variable: &str, model: fn(&[i32]) -> Vec<i32>) {
     let node = node.query("").capture().unwrap();
-    for_some(900, prop::collection::vec(-1..8, 1..9), |numbers| {
+    check_property(900, prop::collection::vec(-1..8, 1..9), |numbers| {
         let join = |numbers: &[i32], separator| numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(separator);
         assert_eq!(
             indices(&run(&node, runtime, &vec![(variable.into(), join(&numbers, ","))])),
@@ -26,38 +26,46 @@ fn grammar(node: Node, runtime: Runtime, variable: &str, model: fn(&[i32]) -> Ve
     });
 }
 
-fn valid_start(numbers: &[i32]) -> Vec<i32> {
+fn valid_prefix(numbers: &[i32]) -> Vec<i32> {
     numbers.iter().copied().take_while(|number| (0..6).contains(number)).collect()
 }
 
-fn is_first(numbers: &[i32], at: usize) -> bool {
-    !numbers[..at].contains(&numbers[at])
+fn is_first_occurrence(numbers: &[i32], position: usize) -> bool {
+    !numbers[..position].contains(&numbers[position])
 }
 
 #[test]
 fn cuda_fails_on_a_repeat() {
-    grammar(Node::nvidia(6), Runtime::Cuda, "CUDA_VISIBLE_DEVICES", |numbers| {
-        Some(valid_start(numbers)).filter(|kept| (0..kept.len()).all(|at| is_first(kept, at))).unwrap_or_default()
+    check_against_model(Node::nvidia(6), Runtime::Cuda, "CUDA_VISIBLE_DEVICES", |numbers| {
+        Some(valid_prefix(numbers))
+            .filter(|kept| (0..kept.len()).all(|position| is_first_occurrence(kept, position)))
+            .unwrap_or_default()
     });
 }
 
 #[test]
 fn rocr_stops_at_a_repeat() {
-    grammar(Node::amd(6), Runtime::Rocr, "ROCR_VISIBLE_DEVICES", |numbers| {
-        (0..valid_start(numbers).len()).take_while(|&at| is_first(numbers, at)).map(|at| numbers[at]).collect()
+    check_against_model(Node::amd(6), Runtime::Rocr, "ROCR_VISIBLE_DEVICES", |numbers| {
+        (0..valid_prefix(numbers).len())
+            .take_while(|&position| is_first_occurrence(numbers, position))
+            .map(|position| numbers[position])
+            .collect()
     });
 }
 
 #[test]
 fn hip_skips_a_repeat() {
-    grammar(Node::amd(6), Runtime::Hip, "HIP_VISIBLE_DEVICES", |numbers| {
-        (0..valid_start(numbers).len()).filter(|&at| is_first(numbers, at)).map(|at| numbers[at]).collect()
+    check_against_model(Node::amd(6), Runtime::Hip, "HIP_VISIBLE_DEVICES", |numbers| {
+        (0..valid_prefix(numbers).len())
+            .filter(|&position| is_first_occurrence(numbers, position))
+            .map(|position| numbers[position])
+            .collect()
     });
 }
 
 #[test]
 fn level_zero_takes_a_set() {
-    grammar(Node::intel(6, 1), Runtime::LevelZero, "ZE_AFFINITY_MASK", |numbers| {
+    check_against_model(Node::intel(6, 1), Runtime::LevelZero, "ZE_AFFINITY_MASK", |numbers| {
         (0..6).filter(|card| numbers.contains(card)).collect()
     });
 }
@@ -109,7 +117,9 @@ fn on_every_node(test: impl Fn(&List, &Variables, &dyn Fn(&Variables) -> List)) 
     ];
     for (node, runtime) in nodes {
         let node = node.query("").capture().unwrap();
-        for_some(900, environments(), |env| test(&run(&node, runtime, &env), &env, &|env| run(&node, runtime, env)));
+        check_property(900, environments(), |env| {
+            test(&run(&node, runtime, &env), &env, &|env| run(&node, runtime, env))
+        });
     }
 }
 
@@ -117,14 +127,14 @@ fn on_every_node(test: impl Fn(&List, &Variables, &dyn Fn(&Variables) -> List)) 
 fn a_fix_leaves_no_warning() {
     on_every_node(|list, env, run| {
         for fix in list.notes().iter().filter_map(|note| note.fix()) {
-            assert_eq!(complaints(&run(&changed(env, fix))), [""; 0], "{fix}");
+            assert_eq!(problem_codes(&run(&apply_change(env, fix))), [""; 0], "{fix}");
             assert!(fix.set().all(|(_, value)| !value.is_empty()), "the fix sets an empty value: {fix}");
         }
     });
 }
 
 #[test]
-fn the_normal_form_keeps_the_list_quietly_and_is_its_own() {
+fn the_normal_form_keeps_the_list_has_no_warning_and_is_idempotent() {
     on_every_node(|list, env, run| {
         let Ok(change) = list.normal_form() else {
             let overlaps = |gpu: &visdev::Device| {
@@ -135,18 +145,18 @@ fn the_normal_form_keeps_the_list_quietly_and_is_its_own() {
                 "no normal form for {list:#?}"
             );
         };
-        let env = changed(env, &change);
+        let env = apply_change(env, &change);
         let after = run(&env);
         let facts = |list: &List| {
             list.iter().map(|gpu| format!("{:?}", (gpu.key(), gpu.uuid(), gpu.tiles()))).collect::<Vec<_>>()
         };
         assert_eq!(
-            (facts(&after), complaints(&after), after.certainty()),
+            (facts(&after), problem_codes(&after), after.certainty()),
             (facts(list), vec![], Certainty::Exact),
             "{change}"
         );
         let as_map = |env: Variables| env.into_iter().collect::<std::collections::BTreeMap<_, _>>();
-        assert_eq!(as_map(changed(&env, &after.normal_form().unwrap())), as_map(env));
+        assert_eq!(as_map(apply_change(&env, &after.normal_form().unwrap())), as_map(env));
     });
 }
 
@@ -155,11 +165,11 @@ fn after_narrowing_sycl_still_sees_the_device() {
     let checked = Cell::new(0);
     let node = Node::intel(3, 2).query("").capture().unwrap();
     for runtime in [Runtime::LevelZero, Runtime::Sycl] {
-        for_some(900, environments(), |env| {
+        check_property(900, environments(), |env| {
             let list = run(&node, runtime, &env);
             if let (true, Ok(change)) = (list.len() > 1, list.narrow(&[1])) {
                 checked.set(checked.get() + 1);
-                let after = run(&node, Runtime::Sycl, &changed(&env, &change));
+                let after = run(&node, Runtime::Sycl, &apply_change(&env, &change));
                 assert!(!after.is_empty(), "SYCL sees no device after {change}");
                 for gpu in after.iter() {
                     assert_eq!(gpu.pci(), list[1].pci(), "{change}");

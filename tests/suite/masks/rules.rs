@@ -7,9 +7,10 @@ use visdev::{Certainty, Query, Runtime, Startup};
 
 use crate::support::{Node, assert_has_note, indices};
 
-/// Each row is an environment and the devices, or "fails", with a `~` before an assumed list.
+/// Checks each row: an environment and the expected devices. A `~` before the devices means an assumed list, "unknown"
+/// an unknown list, and "fails" a runtime that does not start.
 #[track_caller]
-fn expect(node: &Node, runtime: Runtime, rows: &[(&str, &str)]) {
+fn assert_lists(node: &Node, runtime: Runtime, rows: &[(&str, &str)]) {
     for &(env, expected) in rows {
         let list = node.query(env).runtime(runtime).run().unwrap();
         let shown = match (list.startup(), list.certainty()) {
@@ -51,14 +52,14 @@ fn cuda_indices() {
     ];
     let node = Node::nvidia(4);
     for (mask, expected) in rows {
-        expect(&node, Runtime::Cuda, &[(&format!("ORDER=PCI_BUS_ID|CUDA={mask}"), expected)]);
+        assert_lists(&node, Runtime::Cuda, &[(&format!("ORDER=PCI_BUS_ID|CUDA={mask}"), expected)]);
     }
 }
 
 #[test]
 fn cuda_uuids() {
     let whole = format!("CUDA={},{}", Node::nvidia_uuid(2), Node::nvidia_uuid(0));
-    expect(
+    assert_lists(
         &Node::nvidia(4),
         Runtime::Cuda,
         &[
@@ -78,9 +79,9 @@ fn cuda_uuids() {
 
 #[test]
 fn cuda_order() {
-    expect(&Node::nvidia(1), Runtime::Cuda, &[("", "0"), ("ORDER=pci", "fails"), ("ORDER=|CUDA=", "fails")]);
-    expect(&Node::nvidia(2), Runtime::Cuda, &[("", "0 1"), ("CUDA=1", "1"), ("CUDA=2", "")]);
-    expect(
+    assert_lists(&Node::nvidia(1), Runtime::Cuda, &[("", "0"), ("ORDER=pci", "fails"), ("ORDER=|CUDA=", "fails")]);
+    assert_lists(&Node::nvidia(2), Runtime::Cuda, &[("", "0 1"), ("CUDA=1", "1"), ("CUDA=2", "")]);
+    assert_lists(
         &Node::mixed_nvidia(),
         Runtime::Cuda,
         &[
@@ -94,12 +95,12 @@ fn cuda_order() {
     );
     let revised = Node::nvidia(2);
     revised.write(&format!("{}/revision", Node::card(1)), "0xa2");
-    expect(&revised, Runtime::Cuda, &[("", "unknown")]);
+    assert_lists(&revised, Runtime::Cuda, &[("", "unknown")]);
 }
 
 #[test]
 fn rocr() {
-    expect(
+    assert_lists(
         &Node::amd(10),
         Runtime::Rocr,
         &[
@@ -127,13 +128,13 @@ fn rocr() {
             ("ROCR=1|HIP=5|CUDA=6|GPU_DEVICE_ORDINAL=7", "1"),
         ],
     );
-    expect(&Node::amd(1), Runtime::Rocr, &[("ROCR=0,,", "0")]);
-    expect(&Node::partitioned_amd(), Runtime::Rocr, &[("ROCR=5,0", "1.1 0.0"), ("ROCR=GPU-a1", "")]);
+    assert_lists(&Node::amd(1), Runtime::Rocr, &[("ROCR=0,,", "0")]);
+    assert_lists(&Node::partitioned_amd(), Runtime::Rocr, &[("ROCR=5,0", "1.1 0.0"), ("ROCR=GPU-a1", "")]);
 }
 
 #[test]
 fn hip() {
-    expect(
+    assert_lists(
         &Node::amd(4),
         Runtime::Hip,
         &[
@@ -161,14 +162,14 @@ fn hip() {
             ("ROCR=,|HIP=0", "fails"),
         ],
     );
-    expect(&Node::partitioned_amd(), Runtime::Hip, &[("HIP=GPU-a1", "~1.0")]);
+    assert_lists(&Node::partitioned_amd(), Runtime::Hip, &[("HIP=GPU-a1", "~1.0")]);
 }
 
 #[test]
 fn amd_architectures() {
     let node = Node::amd(1);
     node.add_amd(1, 0, 990000);
-    expect(
+    assert_lists(
         &node,
         Runtime::Hip,
         &[
@@ -187,7 +188,7 @@ fn amd_architectures() {
 #[test]
 fn level_zero_flat() {
     let too_long = format!("ZE=1{}", " ".repeat(4095));
-    expect(
+    assert_lists(
         &Node::intel(2, 2),
         Runtime::LevelZero,
         &[
@@ -235,7 +236,7 @@ fn level_zero_composite() {
         ("0000:42:00.0", "0.0"),
     ];
     for (mask, expected) in rows {
-        expect(&node, Runtime::LevelZero, &[(&format!("HIERARCHY=COMPOSITE|ZE={mask}"), expected)]);
+        assert_lists(&node, Runtime::LevelZero, &[(&format!("HIERARCHY=COMPOSITE|ZE={mask}"), expected)]);
     }
     let list = node.list("HIERARCHY=COMPOSITE|ZE=0.3,1.1,0.2");
     assert_eq!((list[0].tiles(), list[0].uuid()), (&[2, 3][..], Some("8680d60b-2f00-0000-1000-000000000000")));
@@ -248,7 +249,7 @@ fn level_zero_sorts_then_masks_then_groups() {
     node.add_intel(0, "0000:00:02.0", 0x7d55, "i915", 2);
     node.add_intel(1, "0000:03:00.0", 0x56a0, "i915", 1);
     node.add_intel(2, "0000:07:00.0", 0xe20b, "xe", 1);
-    expect(
+    assert_lists(
         &node,
         Runtime::LevelZero,
         &[
@@ -270,7 +271,7 @@ fn the_first_card_found_chooses_the_hierarchy() {
     node.add_intel(1, &Node::pci(0), 0x0bd6, "xe", 2);
     assert_has_note(&node.list(""), "hierarchy-assumed");
     node.remove("dev/dri/by-path");
-    expect(&node, Runtime::LevelZero, &[("", "0 1"), ("HIERARCHY=FLAT", "0.0 0.1 1")]);
+    assert_lists(&node, Runtime::LevelZero, &[("", "0 1"), ("HIERARCHY=FLAT", "0.0 0.1 1")]);
 }
 
 #[test]

@@ -5,9 +5,11 @@ use serde_json::json;
 use visdev::{Certainty, ErrorKind, List, Query, Runtime, Severity, Startup};
 
 use crate::builder::machine::Machine;
-use crate::support::{Finish, Node, changed, complaints, each, has_note, helper, indices, vars};
+use crate::support::{
+    Finish, Node, apply_change, fake_probe_child, field_values, has_note, indices, parse_env, problem_codes,
+};
 
-fn sycl(node: &Node, env: Vec<(String, String)>) -> List {
+fn sycl_list(node: &Node, env: Vec<(String, String)>) -> List {
     Query::new().root(node.root()).runtime(Runtime::Sycl).env(env).run().unwrap()
 }
 
@@ -31,24 +33,24 @@ fn the_loader_has_quirks_of_its_own() {
     ];
     let node = Node::intel(4, 1);
     for (value, expected) in rows {
-        assert_eq!(indices(&sycl(&node, vars(&format!("SELECTOR={value}")))), expected, "{value}");
+        assert_eq!(indices(&sycl_list(&node, parse_env(&format!("SELECTOR={value}")))), expected, "{value}");
     }
-    assert_eq!(sycl(&node, vars("SELECTOR=level_zero:gpu.*")).startup(), Startup::Fails);
+    assert_eq!(sycl_list(&node, parse_env("SELECTOR=level_zero:gpu.*")).startup(), Startup::Fails);
 }
 
 #[test]
 fn sycl_does_not_take_all_of_level_zeros_list_as_it_is() {
-    let mixed = Node::of(&Machine::load("intel-mixed-tiles").unwrap());
-    assert_eq!(indices(&sycl(&mixed, vars("HIERARCHY=COMBINED"))), "0.0 0.1 2.0 2.1");
+    let mixed = Node::from_machine(&Machine::load("intel-mixed-tiles").unwrap());
+    assert_eq!(indices(&sycl_list(&mixed, parse_env("HIERARCHY=COMBINED"))), "0.0 0.1 2.0 2.1");
     let node = Node::intel(2, 4);
-    assert_eq!(indices(&sycl(&node, vars("HIERARCHY=COMPOSITE|ZE=0.1,0.3|SELECTOR=level_zero:0.1"))), "0.3");
-    let caught = sycl(&node, vars("ZE=all"));
+    assert_eq!(indices(&sycl_list(&node, parse_env("HIERARCHY=COMPOSITE|ZE=0.1,0.3|SELECTOR=level_zero:0.1"))), "0.3");
+    let caught = sycl_list(&node, parse_env("ZE=all"));
     assert_eq!((caught.startup(), caught.certainty(), caught.len()), (Startup::Ok, Certainty::Assumed, 0));
-    assert_eq!(sycl(&node, vars("ZE=0,,1")).startup(), Startup::Fails);
+    assert_eq!(sycl_list(&node, parse_env("ZE=0,,1")).startup(), Startup::Fails);
 }
 
 #[test]
-fn under_auto_a_selector_that_throws_or_hides_everything_is_mended() {
+fn under_auto_a_selector_that_throws_or_hides_everything_gets_a_fix() {
     let rows = [
         ("level_zero:gpu:2", "level_zero:2"),
         ("level_zero:gpu:0,level_zero:gpu:2", "level_zero:0,2"),
@@ -74,15 +76,15 @@ fn under_auto_a_selector_that_throws_or_hides_everything_is_mended() {
     ];
     let node = Node::intel(2, 2);
     for (value, meant) in rows {
-        let env = vars(&format!("SELECTOR={value}"));
+        let env = parse_env(&format!("SELECTOR={value}"));
         let list = Query::new().root(node.root()).env(env.clone()).run().unwrap();
         let note = &list.notes()[0];
         assert_eq!((list.startup(), note.severity()), (Startup::Ok, Severity::Warning), "{value:?}");
         assert_eq!(selector(note.fix().unwrap()), meant, "{value:?}");
-        assert_eq!(sycl(&node, env.clone()).notes()[0].severity(), Severity::Error, "{value:?}");
-        let after = sycl(&node, changed(&env, note.fix().unwrap()));
+        assert_eq!(sycl_list(&node, env.clone()).notes()[0].severity(), Severity::Error, "{value:?}");
+        let after = sycl_list(&node, apply_change(&env, note.fix().unwrap()));
         assert!(!after.is_empty(), "{value:?}: {:?}", after.notes());
-        assert_eq!(complaints(&after), [""; 0], "{value:?}: {:?}", after.notes());
+        assert_eq!(problem_codes(&after), [""; 0], "{value:?}: {:?}", after.notes());
     }
 }
 
@@ -91,12 +93,12 @@ fn a_selector_that_works_is_no_warning_under_auto() {
     let node = Node::intel(2, 2);
     for (value, filters) in [("level_zero:1", true), ("level_zero:0-2", true), ("opencl:gpu;level_zero:gpu", false)] {
         let list = node.list(&format!("SELECTOR={value}"));
-        assert_eq!((complaints(&list), has_note(&list, "filters-again")), (vec![], filters), "{value}");
+        assert_eq!((problem_codes(&list), has_note(&list, "filters-again")), (vec![], filters), "{value}");
     }
 }
 
 #[test]
-fn in_sycls_own_list_every_slip_is_named() {
+fn sycls_list_has_a_note_for_every_mistake_in_the_selector() {
     let rows = [
         ("SELECTOR=level_zero:0-1", "mask-range", "level_zero:0,1"),
         ("SELECTOR=level_zero:0 2", "mask-syntax", "level_zero:0,2"),
@@ -111,8 +113,8 @@ fn in_sycls_own_list_every_slip_is_named() {
     ];
     let node = Node::intel(3, 2);
     for (env, code, meant) in rows {
-        let list = sycl(&node, vars(&format!("HIERARCHY=COMPOSITE|{env}")));
-        assert_eq!((complaints(&list), list.notes()[0].fix().map_or("-", selector)), (vec![code], meant), "{env}");
+        let list = sycl_list(&node, parse_env(&format!("HIERARCHY=COMPOSITE|{env}")));
+        assert_eq!((problem_codes(&list), list.notes()[0].fix().map_or("-", selector)), (vec![code], meant), "{env}");
     }
 }
 
@@ -120,16 +122,19 @@ fn in_sycls_own_list_every_slip_is_named() {
 fn explain_has_a_stage_for_the_selector() {
     let outcome = Node::intel(2, 2).visdev("explain --json --runtime sycl", "ZE=1,3|SELECTOR=opencl:0;*:1,5").finish();
     let answer: serde_json::Value = serde_json::from_str(&outcome.out).unwrap();
-    assert_eq!(each(&answer["stages"], "variable"), "ZE_AFFINITY_MASK ONEAPI_DEVICE_SELECTOR");
+    assert_eq!(field_values(&answer["stages"], "variable"), "ZE_AFFINITY_MASK ONEAPI_DEVICE_SELECTOR");
     let tokens = &answer["stages"][1]["tokens"];
-    assert_eq!((each(tokens, "fate"), each(tokens, "start")), ("skipped keeps skipped".into(), "7 11 13".into()));
+    assert_eq!(
+        (field_values(tokens, "fate"), field_values(tokens, "start")),
+        ("skipped keeps skipped".into(), "7 11 13".into())
+    );
 }
 
 #[test]
 fn the_normal_form_moves_the_numbers_into_the_mask() {
     let node = Node::intel(3, 2);
     let form = |env: &str| {
-        let change = sycl(&node, vars(env)).normal_form().unwrap();
+        let change = sycl_list(&node, parse_env(env)).normal_form().unwrap();
         let mask = change.set().find(|(name, _)| *name == "ZE_AFFINITY_MASK").unwrap().1;
         format!("{mask} {}", selector(&change))
     };
@@ -137,7 +142,7 @@ fn the_normal_form_moves_the_numbers_into_the_mask() {
     assert_eq!(form("ZE=1,4|SELECTOR=level_zero:1"), "4 level_zero:*");
     assert_eq!(form("HIERARCHY=COMPOSITE|SELECTOR=level_zero:1.*"), "1.0,1.1 level_zero:*.*");
     assert_eq!(form("HIERARCHY=COMPOSITE|SELECTOR=level_zero:0,2.1,2.0"), "0,2.0,2.1 level_zero:0,1.1,1.0");
-    let twice = sycl(&node, vars("HIERARCHY=COMPOSITE|SELECTOR=level_zero:1,1.0"));
+    let twice = sycl_list(&node, parse_env("HIERARCHY=COMPOSITE|SELECTOR=level_zero:1,1.0"));
     assert_eq!(twice.normal_form().unwrap_err().kind(), ErrorKind::Unsupported);
 }
 
@@ -163,22 +168,22 @@ fn env_and_run_leave_no_selector_that_points_past_the_mask() {
 #[test]
 fn the_strings_follow_sycls_list_and_qudas_copies_the_selector() {
     let node = Node::intel(2, 2);
-    let list = sycl(&node, vars("SELECTOR=level_zero:3,1"));
+    let list = sycl_list(&node, parse_env("SELECTOR=level_zero:3,1"));
     assert_eq!(list.topology_string(&[1, 2]).unwrap(), ",topo=1x2,order=0.1:1.1");
     assert_eq!(list.quda_topology_string(&[1, 1, 1, 2]).unwrap(), ",topo=1112,order=level_zero:3,1");
-    assert_eq!(sycl(&node, vars("ZE=1")).quda_topology_string(&[1, 1, 1, 2]).unwrap(), ",topo=1112");
-    assert_eq!(sycl(&node, vars("SELECTOR=level_zero:1\r")).quda_topology_string(&[1; 4]).ok(), None);
+    assert_eq!(sycl_list(&node, parse_env("ZE=1")).quda_topology_string(&[1, 1, 1, 2]).unwrap(), ",topo=1112");
+    assert_eq!(sycl_list(&node, parse_env("SELECTOR=level_zero:1\r")).quda_topology_string(&[1; 4]).ok(), None);
 }
 
 #[test]
 fn a_probe_asks_level_zero_and_cannot_settle_an_allowlist() {
     let node = Node::intel(3, 1);
     let devices = [0, 2].map(|card| format!("device\\tvendor=intel\\tpci={}\\n", Node::pci(card))).concat();
-    let helper = helper(&node, &format!("printf 'visdev-probe 1\\n{devices}listed\\n' >&3"));
+    let helper = fake_probe_child(&node, &format!("printf 'visdev-probe 1\\n{devices}listed\\n' >&3"));
     let ask = |env: &str| {
         let env = format!("VISDEV_HELPER={}|SELECTOR=level_zero:1|{env}", helper.display());
         let list = node.visdev("list --json --runtime sycl --probe always", &env).finish().json();
-        json!([list["source"], list["certainty"], each(&list["devices"], "index")])
+        json!([list["source"], list["certainty"], field_values(&list["devices"], "index")])
     };
     assert_eq!(ask(""), json!(["runtime", "exact", "2"]));
     assert_eq!(ask("SYCL_DEVICE_ALLOWLIST=BackendName:opencl"), json!(["runtime", "unknown", "2"]));

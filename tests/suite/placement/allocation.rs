@@ -1,7 +1,9 @@
 //! Tests that a job uses only the GPUs and CPUs that its scheduler or container gave it. cpus.rs tests how those CPUs
 //! are divided.
 
-use crate::support::{Finish, Node, PRINT_INDEX, assert_says, cpu_set, each, explained, outcome_of, printed, start};
+use crate::support::{
+    Finish, Node, PRINT_INDEX, assert_explains, cpu_set, explain_notes, field_values, joined_output, outcome_of, start,
+};
 
 /// What the tasks of a Slurm step print. `env` gives each task's own variables.
 fn srun(node: &Node, flags: &str, script: &str, tasks: usize, env: impl Fn(usize) -> String) -> String {
@@ -9,11 +11,11 @@ fn srun(node: &Node, flags: &str, script: &str, tasks: usize, env: impl Fn(usize
     let step = format!("SLURM_JOB_ID=1|SLURM_STEP_ID=0|SLURM_GTIDS={}", ids.join(","));
     let flags = format!("--meet-timeout 60 {flags}");
     let task = |task| start(&mut node.run(&flags, script, &format!("{step}|SLURM_LOCALID={task}|{}", env(task))));
-    printed((0..tasks).map(task).collect::<Vec<_>>().into_iter().map(outcome_of).collect())
+    joined_output((0..tasks).map(task).collect::<Vec<_>>().into_iter().map(outcome_of).collect())
 }
 
 /// The fix of the warning `not-allotted`, if the list has that warning.
-fn fix(node: &Node, env: &str) -> Option<String> {
+fn allotment_fix(node: &Node, env: &str) -> Option<String> {
     let list = node.list(env);
     let note = list.notes().iter().find(|note| note.code() == "not-allotted")?;
     assert_eq!(note.severity(), visdev::Severity::Warning);
@@ -31,7 +33,7 @@ fn a_job_that_has_lost_its_mask_keeps_to_slurms_gpus() {
             ["SLURM_STEP_GPUS=2,3|SLURM_JOB_GPUS=1,2,3", "SLURM_JOB_GPUS= 2, 3", "SLURM_STEP_GPUS=|SLURM_JOB_GPUS=2,3"]
         {
             assert_eq!(node.list(env).len(), 4);
-            assert_contains!(fix(&node, env).unwrap(), &format!("{mask}=2,3"), "{env}");
+            assert_contains!(allotment_fix(&node, env).unwrap(), &format!("{mask}=2,3"), "{env}");
             assert_eq!(node.run("--gpus 2", PRINT_INDEX, env).finish().ok(), "2,3\n");
             assert_eq!(node.list(env).pick(&visdev::PickOptions::new()).unwrap().ordinal(), Some(2));
         }
@@ -59,20 +61,20 @@ fn slurms_lists_are_ignored_where_they_cannot_be_this_jobs() {
         "SLURM_STEP_GPUS=2,3|SLURM_GPUS_ON_NODE=2|SLURMD_NODENAME=another-node",
     ] {
         assert_eq!(
-            (fix(&node, env), printed(vec![node.run("", PRINT_INDEX, env).finish()])),
+            (allotment_fix(&node, env), joined_output(vec![node.run("", PRINT_INDEX, env).finish()])),
             (None, "0".into()),
             "{env}"
         );
     }
     let host = node.visdev("pick --json", "").finish().json()["host"].as_str().unwrap().to_uppercase();
     assert!(
-        fix(&node, &format!("SLURM_STEP_GPUS=2,3|SLURMD_NODENAME={host}")).is_some(),
+        allotment_fix(&node, &format!("SLURM_STEP_GPUS=2,3|SLURMD_NODENAME={host}")).is_some(),
         "no warning on the host {host}"
     );
     // A device cgroup renumbers the GPUs, and Slurm's lists then mean nothing.
     let in_cgroup =
         format!("SLURM_STEP_GPUS=1|SLURM_GPUS_ON_NODE=1|REFUSE={}:1", node.list("")[0].device_node().unwrap());
-    assert_eq!(printed(vec![node.run("", PRINT_INDEX, &in_cgroup).finish()]), "1");
+    assert_eq!(joined_output(vec![node.run("", PRINT_INDEX, &in_cgroup).finish()]), "1");
 }
 
 #[test]
@@ -92,7 +94,7 @@ fn a_list_that_does_not_parse_starts_nothing_and_a_count_alone_is_a_warning() {
     let warned = node.run("", PRINT_INDEX, "SLURM_GPUS_ON_NODE=2").finish();
     assert_eq!(warned.status, 0, "{}", warned.err);
     assert_contains!(warned.err, "warning[not-allotted]");
-    assert_eq!(printed(vec![node.run("", PRINT_INDEX, "SLURM_GPUS_ON_NODE=2|CUDA=2,3").finish()]), "2");
+    assert_eq!(joined_output(vec![node.run("", PRINT_INDEX, "SLURM_GPUS_ON_NODE=2|CUDA=2,3").finish()]), "2");
 }
 
 #[test]
@@ -124,7 +126,7 @@ fn a_task_of_flux_keeps_the_gpus_that_are_its_alone() {
                 &format!("{job}|FLUX_TASK_LOCAL_ID={task}|CUDA={mask}"),
             ))
         };
-        printed(masks.iter().enumerate().map(task).collect::<Vec<_>>().into_iter().map(outcome_of).collect())
+        joined_output(masks.iter().enumerate().map(task).collect::<Vec<_>>().into_iter().map(outcome_of).collect())
     };
     assert_eq!(flux(&["0,1", "2,3"], 1), "0,1 2,3");
     assert_eq!(flux(&["0,1", "0,1"], 1), "0 1");
@@ -148,16 +150,16 @@ fn sruns_tasks_get_the_cpus_that_they_asked_for() {
     assert_eq!((cpu_set(&given.replace(' ', ",")).len(), sizes(given)), (32, vec![8; 4]));
     assert_eq!(sizes(srun(&node, "", cpus, 4, asking("SLURM_CPUS_PER_TASK=3"))), [3; 4]);
     assert_eq!(srun(&node, "", cpus, 4, asking("SLURM_CPUS_PER_TASK=2|SLURM_THREADS_PER_CORE=1")), "0-1 3-4 6-7 20-21");
-    // The pool does not have so many for each, so the number is somebody else's.
+    // The job does not have 9 CPUs for each task, so the variable must come from another step and is ignored.
     assert_eq!(sizes(srun(&node, "", cpus, 4, asking("SLURM_CPUS_PER_TASK=9"))), [6, 6, 4, 16]);
 }
 
 #[test]
 fn the_ranks_of_a_batch_script_keep_their_shares() {
     let node = Node::named("polaris-a100");
-    let planned = each(&node.visdev("plan --json --ranks 4", "").finish().json()["ranks"], "cpus");
+    let planned = field_values(&node.visdev("plan --json --ranks 4", "").finish().json()["ranks"], "cpus");
     let batch = "SLURM_JOB_ID=1|SLURM_CPUS_PER_TASK=1|SLURM_LOCALID=0|SLURM_PROCID=0|SLURM_GTIDS=0";
-    assert_eq!(printed(node.job("", "echo $VISDEV_CPUS", &[batch; 4])), planned);
+    assert_eq!(joined_output(node.job("", "echo $VISDEV_CPUS", &[batch; 4])), planned);
 }
 
 #[test]
@@ -179,7 +181,7 @@ fn with_no_cpuset_the_tasks_affinities_together_are_the_jobs_cpus() {
 fn a_task_keeps_all_that_slurm_was_asked_to_give_it() {
     let node = Node::nvidia(8);
     let seen = |flags: &str, env: &str| {
-        printed(vec![node.run(&format!("--meet never {flags}"), "echo $CUDA_VISIBLE_DEVICES", env).finish()])
+        joined_output(vec![node.run(&format!("--meet never {flags}"), "echo $CUDA_VISIBLE_DEVICES", env).finish()])
     };
     let task = "CUDA=2,3|SLURM_GPUS_ON_NODE=8|SLURM_LOCALID=1|SLURM_GTIDS=0,1,2,3|SLURM_JOB_ID=1|SLURM_STEP_ID=0";
     for request in ["SLURM_GPUS_PER_TASK=2", "SLURMD_TRES_BIND=gpu:per_task:2", "SLURM_TRES_PER_TASK=gres/gpu=2"] {
@@ -194,6 +196,6 @@ fn a_task_keeps_all_that_slurm_was_asked_to_give_it() {
 fn a_container_that_can_open_every_gpu_keeps_to_its_own() {
     let (node, env) = (Node::nvidia(4), format!("NVIDIA_VISIBLE_DEVICES={}", Node::nvidia_uuid(2)));
     assert_eq!(node.visdev("pick --json", &env).finish().json()["device"]["index"], 2);
-    assert_says(&node, &env, 1, "not-allotted", &["1 GPU", "3 GPUs"]);
-    assert_eq!(explained(&node, "NVIDIA_VISIBLE_DEVICES=all").0, 0);
+    assert_explains(&node, &env, 1, "not-allotted", &["1 GPU", "3 GPUs"]);
+    assert_eq!(explain_notes(&node, "NVIDIA_VISIBLE_DEVICES=all").0, 0);
 }

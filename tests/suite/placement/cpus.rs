@@ -9,15 +9,16 @@ use visdev::{Pick, PickOptions, Query};
 
 use crate::builder::machine::{Machine, NumaNode};
 use crate::support::{
-    CHECKOUT, Finish, Node, a100, cpu_set, devices, each, for_some, function, printed, ranks, visdev,
+    CHECKOUT, Finish, Node, a100, check_property, cpu_set, field_values, joined_output, pci_function, planned_devices,
+    planned_ranks, visdev,
 };
 
 fn cpus(node: &Node, flags: &str, env: &str) -> String {
-    each(&ranks(node, flags, env), "cpus")
+    field_values(&planned_ranks(node, flags, env), "cpus")
 }
 
 fn memory(node: &Node, flags: &str) -> String {
-    each(&ranks(node, flags, ""), "memory").replace(['[', ']'], "")
+    field_values(&planned_ranks(node, flags, ""), "memory").replace(['[', ']'], "")
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn numa_nodes_with_no_gpu_go_to_the_ranks_of_their_socket() {
 #[test]
 fn spread_goes_by_sockets_first() {
     let node = Shape { sockets: 2, nodes_each: 2, cores_each: 4, has_smt: false, homes: vec![0, 1, 2, 3] }.node();
-    assert_eq!(devices(&node, "--ranks 2 --policy spread", ""), "0 2");
+    assert_eq!(planned_devices(&node, "--ranks 2 --policy spread", ""), "0 2");
 }
 
 #[test]
@@ -124,7 +125,7 @@ fn a_small_job_keeps_all_its_cores() {
 #[test]
 fn ranks_that_share_a_gpu_get_cpus_of_their_own() {
     let node = Node::named("tioga-mi250x");
-    let given = printed(node.job("--share", "echo $VISDEV_CPUS", &["ROCR=0", "ROCR=0", "ROCR=1", "ROCR=1"]));
+    let given = joined_output(node.job("--share", "echo $VISDEV_CPUS", &["ROCR=0", "ROCR=0", "ROCR=1", "ROCR=1"]));
     assert_eq!(given, "48-51,112-115 52-55,116-119 56-59,120-123 60-63,124-127");
     let threads = cpus(&node, "--ranks 128 --share", "");
     assert_eq!(threads.split(' ').map(|cpu| cpu.parse::<u32>().unwrap()).collect::<BTreeSet<_>>().len(), 128);
@@ -161,7 +162,7 @@ fn what_an_old_node_file_lacks_is_not_made_up() {
     let mut capture = node.visdev("capture", "").finish().json();
     let replayed = |capture: &serde_json::Value| {
         let file = node.write("node.json", capture).path("node.json");
-        each(&visdev("plan --json --ranks 4 --node", "").arg(file).finish().json()["ranks"], "memory")
+        field_values(&visdev("plan --json --ranks 4 --node", "").arg(file).finish().json()["ranks"], "memory")
     };
     assert_eq!(replayed(&capture), "[2] [3] [0] [1]");
     capture["files"].as_object_mut().unwrap().retain(|path, _| !path.ends_with("package_cpus_list"));
@@ -224,10 +225,11 @@ impl Shape {
                 threads: None,
             }
         };
-        let gpu =
-            |(&home, card): (&u32, u32)| a100(card, function(&format!("pci0000:00/{}", Node::pci(card)), home as i32));
+        let gpu = |(&home, card): (&u32, u32)| {
+            a100(card, pci_function(&format!("pci0000:00/{}", Node::pci(card)), home as i32))
+        };
         let devices = self.homes.iter().zip(0..).map(gpu).collect();
-        Node::of(&Machine { devices, numa: nodes.clone().map(numa).collect(), ..Machine::default() })
+        Node::from_machine(&Machine { devices, numa: nodes.clone().map(numa).collect(), ..Machine::default() })
     }
 }
 
@@ -239,7 +241,7 @@ fn shapes() -> impl Strategy<Value = Shape> {
 }
 
 /// The CPUs of each rank of a step that has these cards.
-fn step(node: &Node, cards: &[usize], ranks: u32) -> Vec<BTreeSet<u32>> {
+fn cpus_of_step(node: &Node, cards: &[usize], ranks: u32) -> Vec<BTreeSet<u32>> {
     let mask = cards.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
     let list = Query::new().root(node.root()).env([("CUDA_VISIBLE_DEVICES", mask)]).run().unwrap();
     let plan = list.plan(ranks, &PickOptions::new().share(true)).unwrap();
@@ -248,7 +250,7 @@ fn step(node: &Node, cards: &[usize], ranks: u32) -> Vec<BTreeSet<u32>> {
 
 #[test]
 fn no_cpu_is_given_twice_while_one_is_left_and_none_lies_outside_the_job() {
-    for_some(400, (shapes(), any::<u64>(), any::<u8>(), 1..14u32), |(shape, allowed, seen, ranks)| {
+    check_property(400, (shapes(), any::<u64>(), any::<u8>(), 1..14u32), |(shape, allowed, seen, ranks)| {
         let (node, threads) = (shape.node(), shape.cores() * (1 + u32::from(shape.has_smt)));
         let mut job: BTreeSet<u32> = (0..threads).filter(|cpu| allowed >> cpu & 1 == 1).collect();
         if job.is_empty() || allowed >> 62 == 0 {
@@ -258,7 +260,7 @@ fn no_cpu_is_given_twice_while_one_is_left_and_none_lies_outside_the_job() {
         node.write("sys/devices/system/cpu/online", job.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
         let cards: Vec<usize> = (0..shape.homes.len()).filter(|card| *card == 0 || seen >> card & 1 == 1).collect();
 
-        let given = step(&node, &cards, ranks);
+        let given = cpus_of_step(&node, &cards, ranks);
         let all: BTreeSet<u32> = given.iter().flatten().copied().collect();
         assert!(all.is_subset(&job), "{given:?}");
         if given.iter().map(BTreeSet::len).sum::<usize>() > all.len() {
@@ -273,16 +275,16 @@ fn no_cpu_is_given_twice_while_one_is_left_and_none_lies_outside_the_job() {
 #[test]
 fn two_steps_on_different_gpus_get_different_cores() {
     let checked = Cell::new(0);
-    for_some(300, (shapes(), any::<u8>(), [1..6u32, 1..6u32]), |(shape, split, ranks)| {
+    check_property(300, (shapes(), any::<u8>(), [1..6u32, 1..6u32]), |(shape, split, ranks)| {
         let (one, other): (Vec<usize>, Vec<usize>) = (0..shape.homes.len()).partition(|card| split >> card & 1 == 1);
-        let is_crowded = |home| shape.homes.iter().filter(|its| *its == home).count() > shape.cores_each as usize;
+        let is_crowded = |home| shape.homes.iter().filter(|other| *other == home).count() > shape.cores_each as usize;
         if one.is_empty() || other.is_empty() || shape.homes.iter().any(is_crowded) {
             return;
         }
         checked.set(checked.get() + 1);
         let node = shape.node();
         let cores = |cards: &[usize], ranks| -> BTreeSet<u32> {
-            step(&node, cards, ranks).iter().flatten().map(|cpu| cpu % shape.cores()).collect()
+            cpus_of_step(&node, cards, ranks).iter().flatten().map(|cpu| cpu % shape.cores()).collect()
         };
         let (first, second) = (cores(&one, ranks[0]), cores(&other, ranks[1]));
         assert!(first.is_disjoint(&second), "{first:?} {second:?}");
@@ -292,9 +294,10 @@ fn two_steps_on_different_gpus_get_different_cores() {
 
 #[test]
 fn programs_on_different_gpus_of_a_whole_node_get_different_cpus_of_the_pool() {
-    for_some(300, (shapes(), [any::<u64>(); 3]), |(shape, [one, other, third])| {
+    check_property(300, (shapes(), [any::<u64>(); 3]), |(shape, [one, other, third])| {
         let (node, pool) = shape.node_with_pool(one | other | third);
-        let given: Vec<BTreeSet<u32>> = (0..shape.homes.len()).map(|card| step(&node, &[card], 1).remove(0)).collect();
+        let given: Vec<BTreeSet<u32>> =
+            (0..shape.homes.len()).map(|card| cpus_of_step(&node, &[card], 1).remove(0)).collect();
         for cpus in &given {
             assert!(!cpus.is_empty(), "a program has no CPU: {given:?}");
             assert!(cpus.is_subset(&pool), "{cpus:?} is not within {pool:?}");
@@ -307,39 +310,43 @@ fn programs_on_different_gpus_of_a_whole_node_get_different_cpus_of_the_pool() {
 }
 
 #[test]
-fn a_rank_that_asks_for_some_cores_gets_just_so_many() {
-    for_some(400, (shapes(), any::<u64>(), 1..7u32, 1..6u32, 0..2u32), |(shape, allowed, ranks, cores, devices)| {
-        let (node, pool) = shape.node_with_pool(allowed);
-        let options = PickOptions::new().share(true).cores_per_rank(cores).devices_per_rank(devices);
-        let Ok(plan) = node.list("").plan(ranks, &options) else {
-            return assert!(
-                (ranks * cores) as usize > shape.cores_of(&pool).len(),
-                "a request that fits {pool:?} is refused"
-            );
-        };
-        let given: Vec<BTreeSet<u32>> = plan.picks().iter().map(|pick| cpu_set(pick.cpus().unwrap())).collect();
-        for cpus in &given {
-            assert!(cpus.is_subset(&pool), "{cpus:?} is not within {pool:?}");
-            assert_eq!(shape.cores_of(cpus).len(), cores as usize, "{given:?}");
-        }
-        assert_eq!(shape.cores_of(&given.iter().flatten().copied().collect()).len(), (ranks * cores) as usize);
-    });
+fn a_rank_gets_exactly_the_number_of_cores_that_it_asks_for() {
+    check_property(
+        400,
+        (shapes(), any::<u64>(), 1..7u32, 1..6u32, 0..2u32),
+        |(shape, allowed, ranks, cores, devices)| {
+            let (node, pool) = shape.node_with_pool(allowed);
+            let options = PickOptions::new().share(true).cores_per_rank(cores).devices_per_rank(devices);
+            let Ok(plan) = node.list("").plan(ranks, &options) else {
+                return assert!(
+                    (ranks * cores) as usize > shape.cores_of(&pool).len(),
+                    "a request that fits {pool:?} is refused"
+                );
+            };
+            let given: Vec<BTreeSet<u32>> = plan.picks().iter().map(|pick| cpu_set(pick.cpus().unwrap())).collect();
+            for cpus in &given {
+                assert!(cpus.is_subset(&pool), "{cpus:?} is not within {pool:?}");
+                assert_eq!(shape.cores_of(cpus).len(), cores as usize, "{given:?}");
+            }
+            assert_eq!(shape.cores_of(&given.iter().flatten().copied().collect()).len(), (ranks * cores) as usize);
+        },
+    );
 }
 
 #[test]
-fn cpus_are_dealt_in_whole_cores_by_the_order_of_the_devices() {
+fn cpus_are_assigned_in_whole_cores_in_the_order_of_the_devices() {
     let node = Node::amd(2);
-    assert_eq!(each(&ranks(&node, "--ranks 2", "ROCR=1,0"), "cpus"), "8-15,72-79 0-7,64-71");
-    assert_eq!(each(&ranks(&node, "--ranks 3 --share", ""), "cpus"), "0-3,64-67 8-15,72-79 4-7,68-71");
-    assert_eq!(each(&ranks(&node, "--ranks 1", ""), "cpus"), "0-7,64-71");
+    assert_eq!(field_values(&planned_ranks(&node, "--ranks 2", "ROCR=1,0"), "cpus"), "8-15,72-79 0-7,64-71");
+    assert_eq!(field_values(&planned_ranks(&node, "--ranks 3 --share", ""), "cpus"), "0-3,64-67 8-15,72-79 4-7,68-71");
+    assert_eq!(field_values(&planned_ranks(&node, "--ranks 1", ""), "cpus"), "0-7,64-71");
     for cpu in 0..128 {
         let siblings = format!("{}-{}", cpu & !1, cpu | 1);
         node.write(&format!("sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"), siblings);
     }
-    assert_eq!(each(&ranks(&node, "--ranks 2", ""), "cpus"), "0-15 64-79");
+    assert_eq!(field_values(&planned_ranks(&node, "--ranks 2", ""), "cpus"), "0-15 64-79");
 
     let crowded = node.visdev("plan --json --ranks 17 --share", "").finish().json();
-    assert_contains!(each(&crowded["notes"], "code"), "few-cpus");
+    assert_contains!(field_values(&crowded["notes"], "code"), "few-cpus");
     assert!(crowded["ranks"].as_array().unwrap().iter().all(|rank| rank["cpus"].is_string()), "{crowded}");
 }
 
@@ -358,5 +365,5 @@ fn a_numa_node_without_memory_borrows_the_nearest() {
     let node = Node::amd(2);
     node.write("sys/devices/system/node/has_memory", "1-3")
         .write("sys/devices/system/node/node0/distance", "10 32 12 32");
-    assert_eq!(each(&ranks(&node, "--ranks 1", ""), "memory"), "[2]");
+    assert_eq!(field_values(&planned_ranks(&node, "--ranks 1", ""), "memory"), "[2]");
 }

@@ -2,7 +2,7 @@
 
 use visdev::PickOptions;
 
-use crate::support::{Finish, Node, open_mpi};
+use crate::support::{Finish, Node, open_mpi_rank};
 
 #[test]
 fn every_launcher_is_known_and_the_innermost_wins() {
@@ -25,8 +25,8 @@ fn every_launcher_is_known_and_the_innermost_wins() {
             "SLURM_LOCALID=2|SLURM_NODEID=2|SLURM_STEP_TASKS_PER_NODE=4(x2),3|SLURM_PROCID=10|SLURM_STEP_NUM_TASKS=11",
             "slurm 2 3 10 11",
         ),
-        (&format!("{}|SLURM_LOCALID=1|SLURM_GTIDS=4,5", open_mpi(0, 1)), "slurm 1 2 - -"),
-        (&format!("{}|{slurm}", open_mpi(0, 1)), "open-mpi 0 1 - -"),
+        (&format!("{}|SLURM_LOCALID=1|SLURM_GTIDS=4,5", open_mpi_rank(0, 1)), "slurm 1 2 - -"),
+        (&format!("{}|{slurm}", open_mpi_rank(0, 1)), "open-mpi 0 1 - -"),
         ("LOCAL_RANK=3", "- 0 - - -"),
         ("LOCAL_RANK=2|LOCAL_SIZE=4|RANK=6|WORLD_SIZE=8", "deepspeed 2 4 6 8"),
         // Slurm on a Cray.
@@ -57,7 +57,7 @@ fn every_launcher_is_known_and_the_innermost_wins() {
         }
     }
     let nested = node
-        .list(&format!("{}|SLURM_LOCALID=3|SLURM_GTIDS=0,1,2,3", open_mpi(1, 2)))
+        .list(&format!("{}|SLURM_LOCALID=3|SLURM_GTIDS=0,1,2,3", open_mpi_rank(1, 2)))
         .pick(&PickOptions::new())
         .unwrap();
     assert_eq!((nested.local_rank(), nested.notes()[0].code()), (1, "launchers-disagree"));
@@ -70,7 +70,7 @@ fn a_bad_variable_is_named() {
         ("MPI_LOCALRANKID=one", "MPI_LOCALRANKID is `one`"),
         ("PMI_LOCAL_RANK=-1", "PMI_LOCAL_RANK"),
         ("PMI_LOCAL_RANK=99999999999", "PMI_LOCAL_RANK"),
-        (&open_mpi(2, 2), "OMPI_COMM_WORLD_LOCAL_RANK is 2"),
+        (&open_mpi_rank(2, 2), "OMPI_COMM_WORLD_LOCAL_RANK is 2"),
         ("MPI_LOCALRANKID=0|PMI_RANK=4|PMI_SIZE=4", "PMI_RANK is 4"),
         ("SLURM_LOCALID=0|SLURM_NODEID=0|SLURM_STEP_TASKS_PER_NODE=x", "SLURM_STEP_TASKS_PER_NODE"),
     ];

@@ -7,11 +7,11 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::Child;
 
 use crate::support::{
-    Finish, Node, Outcome, PRINT_INDEX, PROGRAM, command, eventually, has_tool, hydra, is_root, outcome_of, printed,
-    signal, start,
+    Finish, Node, Outcome, PRINT_INDEX, PROGRAM, command, has_tool, is_root, joined_output, mpich_rank, outcome_of,
+    signal, start, wait_until,
 };
 
-/// One step's ranks. Its node keeps it apart from the other tests'.
+/// The ranks of one job step. Each step has its own node, so its ranks never meet those of another test.
 struct Step {
     node: Node,
     size: usize,
@@ -24,21 +24,21 @@ impl Step {
     }
 
     fn start(&self, rank: usize, env: &str) -> Child {
-        start(&mut self.node.run(self.flags, PRINT_INDEX, &format!("{}|{env}", hydra(rank, self.size))))
+        start(&mut self.node.run(self.flags, PRINT_INDEX, &format!("{}|{env}", mpich_rank(rank, self.size))))
     }
 }
 
-/// The rank has started on this device, after a warning that says why the meeting was not whole.
+/// Asserts that the rank started on the device `index`, after a warning that gives `reason` for an incomplete meeting.
 #[track_caller]
-fn warned(rank: Child, index: &str, why: &str) {
+fn assert_warned(rank: Child, index: &str, reason: &str) {
     let outcome = outcome_of(rank);
     assert_contains!(outcome.err, "warning[no-meeting]");
-    assert_contains!(outcome.err, why);
+    assert_contains!(outcome.err, reason);
     assert_eq!(outcome.ok().trim(), index);
 }
 
-fn finished<const N: usize>(ranks: [Child; N]) -> String {
-    printed(ranks.map(outcome_of).into())
+fn outputs_of<const N: usize>(ranks: [Child; N]) -> String {
+    joined_output(ranks.map(outcome_of).into())
 }
 
 /// The sockets that a process holds, as their lines in /proc/net/unix.
@@ -51,27 +51,27 @@ fn sockets_of(process: &Child) -> Vec<String> {
     table.lines().filter(is_held).map(str::to_owned).collect()
 }
 
-/// Waits until the first rank listens.
+/// Waits until the host listens, and returns the address of its socket.
 fn address_of(host: &Child) -> SocketAddr {
     let listening = |line: &String| Some(line.split_once(" 00010000 ")?.1.split_once('@')?.1.to_owned());
-    SocketAddr::from_abstract_name(eventually(|| sockets_of(host).iter().find_map(listening))).unwrap()
+    SocketAddr::from_abstract_name(wait_until(|| sockets_of(host).iter().find_map(listening))).unwrap()
 }
 
-/// Waits until the first rank has taken so many guests' calls.
+/// Waits until the host has accepted `guests` connections.
 fn await_guests(host: &Child, guests: usize) {
-    eventually(|| (sockets_of(host).len() == 1 + guests).then_some(()));
+    wait_until(|| (sockets_of(host).len() == 1 + guests).then_some(()));
 }
 
 #[test]
 fn ranks_with_different_masks_get_a_device_each() {
     let node = Node::amd(4);
-    assert_eq!(printed(node.job("", PRINT_INDEX, &["ROCR=0,1", "ROCR=2,3", "ROCR=0,1", "ROCR=2,3"])), "0 3 1 2");
-    // The same name serves again at once.
-    assert_eq!(printed(node.job("", PRINT_INDEX, &["ROCR=0,1", "ROCR=1,2", "ROCR=2,3", "ROCR=0"])), "1 2 3 0");
+    assert_eq!(joined_output(node.job("", PRINT_INDEX, &["ROCR=0,1", "ROCR=2,3", "ROCR=0,1", "ROCR=2,3"])), "0 3 1 2");
+    // A second job can use the same socket name at once.
+    assert_eq!(joined_output(node.job("", PRINT_INDEX, &["ROCR=0,1", "ROCR=1,2", "ROCR=2,3", "ROCR=0"])), "1 2 3 0");
 }
 
 #[test]
-fn only_a_launchers_ranks_meet_unasked() {
+fn only_a_launchers_ranks_meet_by_default() {
     let node = Node::amd(4);
     let tries = |flags: &str, env: &str| {
         let outcome = node.run(&format!("--meet-timeout 0.05 {flags}"), "true", env).finish();
@@ -80,29 +80,29 @@ fn only_a_launchers_ranks_meet_unasked() {
     };
     let by_flags = "--local-rank 0 --local-size 2";
     for (flags, env, expected) in [
-        ("", hydra(0, 2), true),
+        ("", mpich_rank(0, 2), true),
         (&format!("{by_flags} --meet always"), String::new(), true),
-        ("--meet never", hydra(0, 2), false),
+        ("--meet never", mpich_rank(0, 2), false),
         (by_flags, String::new(), false),
         ("", "FLUX_TASK_LOCAL_ID=1".into(), false),
     ] {
         assert_eq!(tries(flags, &env), expected, "with {flags:?} under {env:?}");
     }
-    assert_contains!(node.visdev("pick --meet-timeout 0.05", &hydra(0, 2)).finish().err, "no-meeting");
+    assert_contains!(node.visdev("pick --meet-timeout 0.05", &mpich_rank(0, 2)).finish().err, "no-meeting");
     let sizeless = node.run("--meet always", "true", "FLUX_TASK_LOCAL_ID=1").finish();
     assert_eq!(sizeless.status, 0, "{}", sizeless.err);
     assert_contains!(sizeless.err, "--local-size");
 }
 
 #[test]
-fn those_who_came_are_planned_together_and_one_of_them_warns() {
+fn the_ranks_that_arrive_are_planned_together_and_one_of_them_warns() {
     let step = Step::new(5, "--meet-timeout 2");
     let (first, second) = (step.start(1, "ROCR=0,1"), step.start(3, "ROCR=1"));
     let first = outcome_of(first);
     for words in ["local ranks 0, 2, 4 made no offer within 2 s", "--devices-per-rank 0", "--meet never"] {
         assert_contains!(first.err, words);
     }
-    assert_eq!((first.ok(), finished([second])), ("0\n".into(), "1".into()));
+    assert_eq!((first.ok(), outputs_of([second])), ("0\n".into(), "1".into()));
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_rank_that_is_late_goes_by_its_number_and_writes_the_same_mask() {
     let node = Node::amd(4);
     for rank in 0..3 {
         let flags = "--meet-timeout 0.05 --bind rank --devices 3-0";
-        let seen = node.run(flags, "echo $VISDEV_INDEX $ROCR_VISIBLE_DEVICES", &hydra(rank, 3)).finish().ok();
+        let seen = node.run(flags, "echo $VISDEV_INDEX $ROCR_VISIBLE_DEVICES", &mpich_rank(rank, 3)).finish().ok();
         assert_eq!(seen, format!("{} 3,2,1\n", 3 - rank));
     }
 }
@@ -118,14 +118,14 @@ fn a_rank_that_is_late_goes_by_its_number_and_writes_the_same_mask() {
 #[test]
 fn a_killed_host_leaves_nothing_behind_and_holds_nobody_up() {
     let step = Step::new(3, "--meet-timeout 2");
-    let mut host = start(&mut step.node.run("--meet-timeout 600", PRINT_INDEX, &hydra(0, 3)));
+    let mut host = start(&mut step.node.run("--meet-timeout 600", PRINT_INDEX, &mpich_rank(0, 3)));
     let address = address_of(&host);
     let guest = step.start(1, "");
     await_guests(&host, 1);
     host.kill().and_then(|()| host.wait()).unwrap();
-    warned(guest, "1", "");
+    assert_warned(guest, "1", "");
     UnixStream::connect_addr(&address).expect_err("the killed host's socket is still there");
-    assert_eq!(printed(step.node.job("", PRINT_INDEX, &[""; 3])), "0 1 2");
+    assert_eq!(joined_output(step.node.job("", PRINT_INDEX, &[""; 3])), "0 1 2");
 }
 
 #[test]
@@ -137,17 +137,17 @@ fn a_guest_that_dies_counts_as_missing() {
     await_guests(&host, 1);
     guest.kill().and_then(|()| guest.wait()).unwrap();
     let last = step.start(2, "");
-    warned(host, "0", "local rank 1 made no offer");
-    assert_eq!(finished([last]), "2");
+    assert_warned(host, "0", "local rank 1 made no offer");
+    assert_eq!(outputs_of([last]), "2");
 }
 
 #[test]
 fn a_stopped_host_or_guest_holds_nobody_up() {
     let step = Step::new(2, "--meet-timeout 1");
-    let host = start(&mut step.node.run("--meet-timeout 3", PRINT_INDEX, &hydra(0, 2)));
+    let host = start(&mut step.node.run("--meet-timeout 3", PRINT_INDEX, &mpich_rank(0, 2)));
     address_of(&host);
     signal(&host, "STOP");
-    warned(step.start(1, ""), "1", "the first rank was silent");
+    assert_warned(step.start(1, ""), "1", "the first rank was silent");
     signal(&host, "CONT");
     assert_eq!(outcome_of(host).ok(), "0\n");
 
@@ -163,7 +163,7 @@ fn a_stopped_host_or_guest_holds_nobody_up() {
 }
 
 #[test]
-fn a_garbling_or_silent_guest_is_left_out() {
+fn a_guest_that_sends_garbage_or_stalls_is_left_out() {
     let messages: [&[u8]; 6] = [
         b"\xff\x1b[2J\n",
         b"visdev-meeting-1 1 2 offer1\n",
@@ -178,7 +178,7 @@ fn a_garbling_or_silent_guest_is_left_out() {
         let mut link = UnixStream::connect_addr(&address_of(&host)).unwrap();
         // The host stops reading at the limit of a line.
         let _ = link.write_all(message);
-        assert_eq!(finished([host, step.start(1, "")]), "0 1");
+        assert_eq!(outputs_of([host, step.start(1, "")]), "0 1");
     }
 }
 
@@ -187,31 +187,31 @@ fn a_rank_of_another_job_is_turned_away() {
     let step = Step::new(2, "--meet-timeout 60");
     let host = step.start(0, "");
     address_of(&host);
-    warned(step.start(0, "ROCR=3"), "3", "another process came with its local rank");
-    assert_eq!(finished([host, step.start(1, "")]), "0 1");
+    assert_warned(step.start(0, "ROCR=3"), "3", "another process came with its local rank");
+    assert_eq!(outputs_of([host, step.start(1, "")]), "0 1");
 }
 
 #[test]
-fn a_garbling_or_silent_host_fails_the_meeting() {
+fn a_host_that_sends_garbage_or_nothing_fails_the_meeting() {
     let step = Step::new(2, "--meet-timeout 1");
-    let mut first = start(&mut step.node.run("--meet-timeout 600", PRINT_INDEX, &hydra(0, 2)));
+    let mut first = start(&mut step.node.run("--meet-timeout 600", PRINT_INDEX, &mpich_rank(0, 2)));
     let address = address_of(&first);
     first.kill().and_then(|()| first.wait()).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
-    for (answer, why) in [(".verdict {\nb\n", "garbled"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "silent for 2 s")] {
+    for (answer, reason) in [(".verdict {\nb\n", "garbled"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "silent for 2 s")] {
         let guest = step.start(1, "");
         let (mut link, _) = listener.accept().unwrap();
         BufReader::new(&link).read_line(&mut String::new()).unwrap();
         link.write_all(answer.as_bytes()).unwrap();
-        warned(guest, "1", why);
+        assert_warned(guest, "1", reason);
     }
 }
 
 #[test]
-fn a_rank_that_has_failed_still_comes() {
+fn a_rank_that_has_failed_still_joins_the_meeting() {
     let step = Step::new(2, "--meet-timeout 600");
     let (sound, blind) = (step.start(0, ""), step.start(1, "ROCR="));
-    warned(sound, "0", "local rank 1 made no offer");
+    assert_warned(sound, "0", "local rank 1 made no offer");
     outcome_of(blind).fails(1, "no GPU is visible");
 }
 
@@ -230,7 +230,7 @@ fn another_user_is_turned_away() {
     let mut stranger = command("/usr/bin/python3", "");
     std::os::unix::process::CommandExt::uid(&mut stranger, 65534);
     assert_eq!(stranger.args(["-c", knock, &name]).finish().ok(), "b''\n");
-    assert_eq!(finished([host, step.start(1, "")]), "0 1");
+    assert_eq!(outputs_of([host, step.start(1, "")]), "0 1");
 }
 
 /// Two ranks that are kept apart only if they meet.
@@ -248,7 +248,7 @@ fn ranks_in_pid_namespaces_of_their_own_meet() {
         unshare.args(["-Urpf", PROGRAM, "run", "--meet-timeout", "60", "printenv", "VISDEV_INDEX"]);
         start(unshare.env("VISDEV_ROOT", node.root()))
     };
-    assert_eq!(finished([0, 1].map(contained)), "0 1");
+    assert_eq!(outputs_of([0, 1].map(contained)), "0 1");
 }
 
 #[test]
@@ -268,7 +268,7 @@ fn the_innermost_launcher_alone_names_the_step() {
 }
 
 #[test]
-fn a_loops_ranks_meet_if_asked_even_behind_a_wrapper() {
+fn ranks_without_a_launcher_meet_on_request_even_behind_a_wrapper() {
     let node = Node::amd(2);
     let behind_timeout = |rank: usize| {
         let mut timeout = command("timeout", MASKS[rank]);
@@ -276,7 +276,7 @@ fn a_loops_ranks_meet_if_asked_even_behind_a_wrapper() {
             format!("run --meet always --meet-timeout 60 --local-rank {rank} --local-size 2 printenv VISDEV_INDEX");
         start(timeout.args(["90", PROGRAM]).args(line.split(' ')).env("VISDEV_ROOT", node.root()))
     };
-    assert_eq!(finished([0, 1].map(behind_timeout)), "0 1");
+    assert_eq!(outputs_of([0, 1].map(behind_timeout)), "0 1");
 }
 
 #[test]
@@ -294,8 +294,8 @@ fn steps_are_told_apart_by_their_ids_or_by_their_launchers_process() {
             start(shell.env("VISDEV_ROOT", node.root()).args(["-c", launcher]))
         };
         let (one, other) = (launch(&steps[0], "0,1"), launch(&steps[1], "2,3"));
-        assert_contains!(["0 1", "1 0"], &&*finished([one]));
-        assert_contains!(["2 3", "3 2"], &&*finished([other]));
+        assert_contains!(["0 1", "1 0"], &&*outputs_of([one]));
+        assert_contains!(["2 3", "3 2"], &&*outputs_of([other]));
     }
 }
 
@@ -305,7 +305,7 @@ fn ranks_meet_in_silence_where_launchers_variables_are_copied_inherited_or_virtu
     // Each rank has a wrapper of its own, which makes the copies.
     let wrapper = format!("eval \"$COPY\"; {PROGRAM} run --meet-timeout 60 -- printenv VISDEV_INDEX; true");
     let job = |env: &dyn Fn(usize) -> String| {
-        finished(
+        outputs_of(
             [0, 1, 2, 3]
                 .map(|rank| start(command("sh", &env(rank)).env("VISDEV_ROOT", node.root()).args(["-c", &wrapper]))),
         )

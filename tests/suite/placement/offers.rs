@@ -4,14 +4,14 @@
 use proptest::prelude::*;
 use visdev::{Bind, ErrorKind, List, PickOptions, Plan, Policy, Result};
 
-use crate::support::{KFD_NODES, Node, for_some, hydra, outcome_of, together};
+use crate::support::{KFD_NODES, Node, check_property, mpich_rank, outcome_of, picks_after_exchange};
 
 /// Each rank's plan. The ranks have the numbers 10, 11 and so on in their communicator.
 fn plans(lists: &[List], options: &PickOptions) -> Vec<Result<Plan>> {
     let size = lists.len() as u32;
     let options = |rank: usize| options.clone().local_rank(rank as u32).local_size(size).comm_rank(10 + rank as u32);
     let offer =
-        |(rank, list): (usize, &List)| list.offer(&options(rank)).unwrap_or_else(|why| format!("failed: {why}"));
+        |(rank, list): (usize, &List)| list.offer(&options(rank)).unwrap_or_else(|reason| format!("failed: {reason}"));
     let offers: Vec<String> = lists.iter().enumerate().map(offer).collect();
     lists.iter().enumerate().map(|(rank, list)| list.plan(size, &options(rank).offers(&offers))).collect()
 }
@@ -79,8 +79,8 @@ fn sharers_count_the_ranks_on_a_device() {
     assert_eq!(links(&card_and_tiles[1], 1), "same same PIX");
 
     // A rank that picks alone knows its sharers only if it can assume what the others see.
-    assert_eq!(node.list(&hydra(0, 3)).pick(&share).unwrap().sharers(), Some(2));
-    assert_eq!(node.list(&format!("{}|ROCR=1", hydra(0, 2))).pick(&share).unwrap().sharers(), None);
+    assert_eq!(node.list(&mpich_rank(0, 3)).pick(&share).unwrap().sharers(), Some(2));
+    assert_eq!(node.list(&format!("{}|ROCR=1", mpich_rank(0, 2))).pick(&share).unwrap().sharers(), None);
 }
 
 #[test]
@@ -134,10 +134,11 @@ fn every_rank_hears_which_rank_failed_and_why() {
 fn bound_ranks_get_near_gpus_unless_their_group_is_only_a_part_of_the_node() {
     let node = Node::named("polaris-a100");
     let indices = |launched: &[usize]| {
-        let lists: Vec<List> = launched.iter().map(|&rank| node.list(&hydra(rank, 4))).collect();
-        let options =
-            |at: usize| PickOptions::new().local_size(lists.len() as u32).cpus((8 * launched[at]).to_string());
-        let picks = together(&lists, options);
+        let lists: Vec<List> = launched.iter().map(|&rank| node.list(&mpich_rank(rank, 4))).collect();
+        let options = |position: usize| {
+            PickOptions::new().local_size(lists.len() as u32).cpus((8 * launched[position]).to_string())
+        };
+        let picks = picks_after_exchange(&lists, options);
         picks.into_iter().map(|pick| pick.unwrap().device().index().unwrap()).collect::<Vec<_>>()
     };
     assert_eq!(indices(&[0, 1, 2, 3]), [3, 2, 1, 0]);
@@ -205,11 +206,11 @@ fn the_tool_and_the_library_make_the_same_plan() {
             devices_per_rank,
             no_smt,
         });
-        for_some(15, (ranks, options, any::<bool>()), |(ranks, options, has_gpus_per_task)| {
+        check_property(15, (ranks, options, any::<bool>()), |(ranks, options, has_gpus_per_task)| {
             let env = |rank: usize| {
                 let mask: Vec<String> = ranks[rank].0.iter().map(u32::to_string).collect();
                 let by_slurm = if has_gpus_per_task { "|SLURM_GPUS_PER_TASK=2" } else { "" };
-                format!("{}|{variable}={}{by_slurm}", hydra(rank, ranks.len()), mask.join(","))
+                format!("{}|{variable}={}{by_slurm}", mpich_rank(rank, ranks.len()), mask.join(","))
             };
             let start = |rank: usize| {
                 let flags = format!("--meet-timeout 60 --cpus {} {}", ranks[rank].1, options.flags());
@@ -240,8 +241,8 @@ fn as_printed(pick: &visdev::Pick) -> String {
 fn groups_that_pick_apart_go_by_the_launchers_numbers() {
     let node = Node::amd(4);
     let half = |ranks: [usize; 2]| {
-        let lists = ranks.map(|rank| node.list(&hydra(rank, 4)));
-        let picks = together(&lists, |_| PickOptions::new().local_size(2));
+        let lists = ranks.map(|rank| node.list(&mpich_rank(rank, 4)));
+        let picks = picks_after_exchange(&lists, |_| PickOptions::new().local_size(2));
         picks.into_iter().map(|pick| pick.unwrap().device().ordinal()).collect::<Vec<_>>()
     };
     assert_eq!([half([0, 1]), half([2, 3])], [[0, 1], [2, 3]]);

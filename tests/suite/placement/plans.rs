@@ -4,12 +4,12 @@
 use visdev::{Bind, List, Pick, PickOptions, Policy, Result};
 
 use crate::builder::machine::Device;
-use crate::support::{Finish, Node, PRINT_INDEX, devices, printed, together, visdev};
+use crate::support::{Finish, Node, PRINT_INDEX, joined_output, picks_after_exchange, planned_devices, visdev};
 
 fn keys_under(node: &Node, envs: &[&str], options: &PickOptions) -> Vec<String> {
     let lists: Vec<List> = envs.iter().map(|env| node.list(env)).collect();
     let key = |pick: Result<Pick>| pick.map_or("refused".into(), |pick| pick.device().key().unwrap()[5..].to_owned());
-    together(&lists, |_| options.clone()).into_iter().map(key).collect()
+    picks_after_exchange(&lists, |_| options.clone()).into_iter().map(key).collect()
 }
 
 #[test]
@@ -24,17 +24,17 @@ fn the_table_of_a_real_node_comes_from_its_file_too() {
 
 #[test]
 fn a_ranks_devices_are_neighbours_whatever_the_masks_order() {
-    assert_eq!(devices(&Node::amd(4), "--ranks 2 --devices-per-rank 2", "ROCR=0,2,1,3"), "0,1 2,3");
-    assert_eq!(devices(&Node::intel(2, 2), "--ranks 1 --devices-per-rank 2", "ZE=1,2,3"), "1.0,1.1");
-    assert_eq!(devices(&Node::amd(4), "--ranks 2 --devices-per-rank 2 --devices 3,0,2,1", ""), "3,0 2,1");
+    assert_eq!(planned_devices(&Node::amd(4), "--ranks 2 --devices-per-rank 2", "ROCR=0,2,1,3"), "0,1 2,3");
+    assert_eq!(planned_devices(&Node::intel(2, 2), "--ranks 1 --devices-per-rank 2", "ZE=1,2,3"), "1.0,1.1");
+    assert_eq!(planned_devices(&Node::amd(4), "--ranks 2 --devices-per-rank 2 --devices 3,0,2,1", ""), "3,0 2,1");
 }
 
 #[test]
 fn composite_cards_are_split_where_ranks_outnumber_them() {
     let (node, env) = (Node::intel(2, 2), "HIERARCHY=COMPOSITE");
-    assert_eq!(devices(&node, "--ranks 2", env), "0 1");
-    assert_eq!(devices(&node, "--ranks 4", env), "0.0 0.1 1.0 1.1");
-    assert_eq!(devices(&node, "--ranks 6 --share", env), "0.0 0.1 1.0 1.1 0.0 0.1");
+    assert_eq!(planned_devices(&node, "--ranks 2", env), "0 1");
+    assert_eq!(planned_devices(&node, "--ranks 4", env), "0.0 0.1 1.0 1.1");
+    assert_eq!(planned_devices(&node, "--ranks 6 --share", env), "0.0 0.1 1.0 1.1 0.0 0.1");
     node.visdev("plan --ranks 5", env).finish().fails(1, "share");
 
     let (first, second) = ("HIERARCHY=COMPOSITE|ZE=0", "HIERARCHY=COMPOSITE|ZE=1");
@@ -73,13 +73,13 @@ fn bad_input_is_named() {
 }
 
 #[test]
-fn tiles_are_dealt_out_among_chosen_cards_and_can_be_named() {
+fn the_tiles_of_selected_cards_are_assigned_and_can_be_named() {
     let (node, env) = (Node::named("aurora-pvc"), "HIERARCHY=COMPOSITE");
     let mask = "echo $ZE_AFFINITY_MASK";
-    assert_eq!(printed(node.job("--devices 3-5", mask, &[env; 6])), "3.0 3.1 4.0 4.1 5.0 5.1");
+    assert_eq!(joined_output(node.job("--devices 3-5", mask, &[env; 6])), "3.0 3.1 4.0 4.1 5.0 5.1");
     assert_eq!(node.run("--devices index:0.1", mask, env).finish().ok(), "0.1\n");
-    let tiles = devices(&node, "--ranks 12", env);
-    assert_eq!(devices(&node, "--ranks 24 --share", env), format!("{tiles} {tiles}"));
+    let tiles = planned_devices(&node, "--ranks 12", env);
+    assert_eq!(planned_devices(&node, "--ranks 24 --share", env), format!("{tiles} {tiles}"));
 }
 
 #[test]
@@ -87,9 +87,9 @@ fn an_integrated_gpu_gets_a_rank_only_if_named_or_alone() {
     let node = Node::amd(1);
     node.add(Device { pci_device: "164e".into(), ..node.next_amd(1, 0, 100306) });
     node.visdev("plan --ranks 2", "").finish().fails(1, "2 ranks on 1 device");
-    assert_eq!(devices(&node, "--ranks 2 --share", "ROCR=1,0"), "0 0");
-    assert_eq!(devices(&node, "--ranks 2 --devices 0,1", ""), "0 1");
-    assert_eq!(devices(&node, "--ranks 1", "ROCR=1"), "1");
+    assert_eq!(planned_devices(&node, "--ranks 2 --share", "ROCR=1,0"), "0 0");
+    assert_eq!(planned_devices(&node, "--ranks 2 --devices 0,1", ""), "0 1");
+    assert_eq!(planned_devices(&node, "--ranks 1", "ROCR=1"), "1");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_rank_with_several_gpus_gets_a_linked_set() {
         );
     }
     // One of two ranks has no link either way, so both keep their neighbours.
-    assert_eq!(printed(node.job("--gpus 2", PRINT_INDEX, &[""; 2])), "0,1 2,3");
+    assert_eq!(joined_output(node.job("--gpus 2", PRINT_INDEX, &[""; 2])), "0,1 2,3");
     let by_library = node.list("").pick(&visdev::PickOptions::new().devices_per_rank(2)).unwrap();
     assert_eq!(by_library.devices().iter().map(visdev::Device::ordinal).collect::<Vec<_>>(), [1, 3]);
     // A map says which GPUs go together.

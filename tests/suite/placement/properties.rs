@@ -10,7 +10,7 @@ use serde_json::Value;
 use visdev::{List, NodeFile, PickOptions, Policy, Query};
 
 use crate::builder::machine::{Machine, NumaNode};
-use crate::support::{Finish, Node, a100, for_some, function, rocr_masks, together};
+use crate::support::{Finish, Node, a100, check_property, pci_function, picks_after_exchange, rocr_masks};
 
 const NUMA_NODES: usize = 4;
 
@@ -49,9 +49,9 @@ impl Job {
     fn node(&self) -> NodeFile {
         let numa = |node| NumaNode { node, cpus: format!("{}-{}", 8 * node, 8 * node + 7), ..NumaNode::default() };
         let card = |(&home, card): (&usize, u32)| {
-            a100(card, function(&format!("pci0000:00/{}", Node::pci(card)), home as i32))
+            a100(card, pci_function(&format!("pci0000:00/{}", Node::pci(card)), home as i32))
         };
-        let node = Node::of(&Machine {
+        let node = Node::from_machine(&Machine {
             devices: self.homes.iter().zip(0..).map(card).collect(),
             numa: (0..NUMA_NODES as i32).map(numa).collect(),
             ..Machine::default()
@@ -76,7 +76,8 @@ impl Job {
         PickOptions::new().policy(self.policy).cpus(self.ranks[rank].1.to_string())
     }
 
-    /// Less is better: the cards' loads, the highest first, and then under `closest` the distance in all.
+    /// Scores an assignment of cards to ranks. Lower is better. The score is the cards' loads, highest first, and then
+    /// the total NUMA distance if the policy is `closest`.
     fn score(&self, cards: &[usize]) -> (Vec<usize>, u32) {
         let mut loads: Vec<usize> =
             (0..self.homes.len()).map(|card| cards.iter().filter(|&&taken| taken == card).count()).collect();
@@ -95,10 +96,11 @@ impl Job {
 
 #[test]
 fn a_plan_is_as_good_as_the_best_of_all_assignments() {
-    for_some(400, jobs(), |job| {
+    check_property(400, jobs(), |job| {
         let (lists, best) = (job.lists(), job.best_of_all(&[]));
         // Each rank works the plan out by itself, so a score this good also shows that all agree.
-        let picks: Vec<_> = together(&lists, |rank| job.options(rank).share(true)).into_iter().flatten().collect();
+        let picks: Vec<_> =
+            picks_after_exchange(&lists, |rank| job.options(rank).share(true)).into_iter().flatten().collect();
         let cards: Vec<usize> = picks.iter().map(|pick| pick.device().index().unwrap() as usize).collect();
         assert_eq!((cards.len(), job.score(&cards)), (lists.len(), best.clone()));
 
@@ -106,7 +108,7 @@ fn a_plan_is_as_good_as_the_best_of_all_assignments() {
             assert_eq!(&list[pick.device().ordinal()], pick.device());
             assert_eq!((pick.cpus(), pick.memory()), (Some(&*cpu.to_string()), &[*cpu as u32 / 8][..]));
         }
-        for (rank, pick) in together(&lists, |rank| job.options(rank)).into_iter().enumerate() {
+        for (rank, pick) in picks_after_exchange(&lists, |rank| job.options(rank)).into_iter().enumerate() {
             let index = pick.ok().map(|pick| pick.device().index().unwrap() as usize);
             assert_eq!(index, (best.0[0] == 1).then_some(cards[rank]), "without sharing");
         }
@@ -114,8 +116,8 @@ fn a_plan_is_as_good_as_the_best_of_all_assignments() {
 }
 
 #[test]
-fn ranks_with_one_mask_get_the_same_whether_they_meet_or_are_imagined() {
-    for_some(300, (jobs(), 1..3u32), |(mut job, count)| {
+fn ranks_with_one_mask_get_the_same_with_and_without_exchanging_offers() {
+    check_property(300, (jobs(), 1..3u32), |(mut job, count)| {
         let mask = job.ranks[0].0.clone();
         job.ranks.iter_mut().for_each(|rank| rank.0.clone_from(&mask));
         let (lists, count) = (job.lists(), count.min(mask.len() as u32));
@@ -124,7 +126,7 @@ fn ranks_with_one_mask_get_the_same_whether_they_meet_or_are_imagined() {
         let plan = lists[0].plan(lists.len() as u32, &options(0).cpus(all_cpus.join(";"))).unwrap();
 
         let mut loads = vec![0; mask.len()];
-        for (rank, (met, planned)) in together(&lists, options).into_iter().zip(plan.picks()).enumerate() {
+        for (rank, (met, planned)) in picks_after_exchange(&lists, options).into_iter().zip(plan.picks()).enumerate() {
             let alone = options(rank).cpus(all_cpus.join(";")).local_rank(rank as u32).local_size(lists.len() as u32);
             let met = met.unwrap();
             assert_eq!((met.devices(), met.cpus()), (planned.devices(), planned.cpus()));
@@ -147,26 +149,30 @@ fn ranks_that_meet_get_what_the_plan_shows() {
     let others =
         subsequence(vec!["--share", "--devices-per-rank 2", "--bind first", "--no-smt", "--cores-per-rank 3"], 0..=3);
     let cpus = prop::option::of(prop::collection::vec(select(vec!["0-3", "4-7", "16-31", "32-35", "0-63"]), 5));
-    for_some(60, (rocr_masks(CARDS), 1..6usize, policies, others, cpus), |(mask, ranks, policy, others, cpus)| {
-        let cpus = cpus.map_or(String::new(), |lists| format!("--cpus {}", lists[..ranks].join(";")));
-        let flags = format!("{policy} {} {cpus}", others.join(" "));
-        let plan = node.visdev(&format!("plan --json --ranks {ranks} {flags}"), &mask).finish();
-        let script = "echo $VISDEV_INDEX $VISDEV_CPUS $VISDEV_NUMA $VISDEV_NIC";
-        let job = node.job(&format!("--nic {flags}"), script, &vec![&mask; ranks]);
-        for rank in &job {
-            assert_eq!(rank.status, plan.status, "{}", rank.err);
-        }
-        if plan.status != 0 {
-            return;
-        }
-        checked.set(checked.get() + 1);
-        let list = |items: Vec<&Value>| items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
-        for (planned, rank) in plan.json()["ranks"].as_array().unwrap().iter().zip(job) {
-            let items = |field: &str| planned[field].as_array().unwrap().iter();
-            let indices = list(items("devices").map(|device| &device["index"]).collect());
-            let (memory, nics) = (list(items("memory").collect()), list(items("nics").collect()));
-            assert_eq!(rank.ok(), format!("{indices} {} {memory} {nics}\n", planned["cpus"]).replace('"', ""));
-        }
-    });
+    check_property(
+        60,
+        (rocr_masks(CARDS), 1..6usize, policies, others, cpus),
+        |(mask, ranks, policy, others, cpus)| {
+            let cpus = cpus.map_or(String::new(), |lists| format!("--cpus {}", lists[..ranks].join(";")));
+            let flags = format!("{policy} {} {cpus}", others.join(" "));
+            let plan = node.visdev(&format!("plan --json --ranks {ranks} {flags}"), &mask).finish();
+            let script = "echo $VISDEV_INDEX $VISDEV_CPUS $VISDEV_NUMA $VISDEV_NIC";
+            let job = node.job(&format!("--nic {flags}"), script, &vec![&mask; ranks]);
+            for rank in &job {
+                assert_eq!(rank.status, plan.status, "{}", rank.err);
+            }
+            if plan.status != 0 {
+                return;
+            }
+            checked.set(checked.get() + 1);
+            let list = |items: Vec<&Value>| items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+            for (planned, rank) in plan.json()["ranks"].as_array().unwrap().iter().zip(job) {
+                let items = |field: &str| planned[field].as_array().unwrap().iter();
+                let indices = list(items("devices").map(|device| &device["index"]).collect());
+                let (memory, nics) = (list(items("memory").collect()), list(items("nics").collect()));
+                assert_eq!(rank.ok(), format!("{indices} {} {memory} {nics}\n", planned["cpus"]).replace('"', ""));
+            }
+        },
+    );
     assert_ne!(checked.get(), 0, "every random job was refused");
 }

@@ -2,7 +2,7 @@
 
 use visdev::{ErrorKind, PickOptions};
 
-use crate::support::{Finish, Node, PROGRAM, hydra, open_mpi, outcome_of, printed, start};
+use crate::support::{Finish, Node, PROGRAM, joined_output, mpich_rank, open_mpi_rank, outcome_of, start};
 
 const PRINT_INDEX_OR_NONE: &str = "echo ${VISDEV_INDEX-none}";
 
@@ -14,13 +14,13 @@ fn ranks_that_cannot_avoid_sharing_are_all_refused_unless_they_ask_to() {
             outcome.fails(1, "run fewer, or ask to share");
         }
     }
-    assert_eq!(printed(node.job("--share", PRINT_INDEX_OR_NONE, &["CUDA=0,1"; 4])), "0 1 0 1");
+    assert_eq!(joined_output(node.job("--share", PRINT_INDEX_OR_NONE, &["CUDA=0,1"; 4])), "0 1 0 1");
 }
 
 #[test]
 fn a_rank_alone_is_refused_where_ranks_outnumber_the_nodes_devices_under_any_launcher() {
     let node = Node::nvidia(8);
-    for env in ["LOCAL_RANK=9|LOCAL_WORLD_SIZE=12", "LOCAL_RANK=9|LOCAL_SIZE=12", &hydra(0, 12)] {
+    for env in ["LOCAL_RANK=9|LOCAL_WORLD_SIZE=12", "LOCAL_RANK=9|LOCAL_SIZE=12", &mpich_rank(0, 12)] {
         node.run("--meet never", PRINT_INDEX_OR_NONE, env)
             .finish()
             .fails(1, "12 ranks would share this node's 8 devices");
@@ -28,8 +28,8 @@ fn a_rank_alone_is_refused_where_ranks_outnumber_the_nodes_devices_under_any_lau
 }
 
 #[test]
-fn a_blind_choice_is_refused_by_pick_and_left_to_the_claim_by_run() {
-    let (node, env) = (Node::nvidia(4), hydra(2, 4));
+fn with_unknown_masks_of_other_ranks_pick_refuses_and_run_uses_claims() {
+    let (node, env) = (Node::nvidia(4), mpich_rank(2, 4));
     assert_eq!(node.visdev("pick --json --meet never", &format!("{env}|CUDA=3")).finish().json()["device"]["index"], 3);
     let blind = format!("{env}|CUDA=0,1");
     node.visdev("pick --meet never", &blind).finish().fails(1, "cannot know which are its own");
@@ -46,10 +46,10 @@ fn a_rank_that_needs_no_gpu_sees_none_and_costs_none() {
         start(&mut node.run(
             &flags,
             &format!("{PRINT_INDEX_OR_NONE}/$({PROGRAM} list --json | grep -c ordinal)"),
-            &hydra(rank, 5),
+            &mpich_rank(rank, 5),
         ))
     };
-    let seen = printed([0, 1, 2, 3, 4].map(rank).map(outcome_of).into());
+    let seen = joined_output([0, 1, 2, 3, 4].map(rank).map(outcome_of).into());
     let mut seen: Vec<&str> = seen.split(' ').collect();
     assert_eq!(seen.remove(2), "none/0");
     seen.sort_unstable();
@@ -59,7 +59,7 @@ fn a_rank_that_needs_no_gpu_sees_none_and_costs_none() {
 #[test]
 fn a_rank_that_does_not_run_visdev_counts_for_nothing() {
     let node = Node::nvidia(4);
-    let ranks = [0, 1, 3, 4].map(|rank| start(&mut node.run("", PRINT_INDEX_OR_NONE, &hydra(rank, 5))));
+    let ranks = [0, 1, 3, 4].map(|rank| start(&mut node.run("", PRINT_INDEX_OR_NONE, &mpich_rank(rank, 5))));
     let mut indices = ranks.map(|rank| outcome_of(rank).ok());
     indices.sort();
     assert_eq!(indices.concat(), "0\n1\n2\n3\n");
@@ -77,7 +77,7 @@ fn sharing_that_slurm_was_asked_for_starts() {
     ];
     let _other_task = node.hold("--devices 1", "");
     for request in requests {
-        assert_eq!(printed(vec![run(request)]), "1", "{request}");
+        assert_eq!(joined_output(vec![run(request)]), "1", "{request}");
     }
     for request in ["", "SLURMD_TRES_BIND=gpu:single:1", "SLURMD_TRES_BIND=gpu:closest"] {
         run(request).fails(1, "share");
@@ -85,7 +85,7 @@ fn sharing_that_slurm_was_asked_for_starts() {
 }
 
 #[test]
-fn a_pick_alone_is_refused_where_ranks_must_share_or_it_would_choose_blind() {
+fn a_pick_without_a_meeting_is_refused_where_ranks_must_or_might_share() {
     let pick = |node: &Node, env: String| {
         node.list(&env)
             .pick(&PickOptions::new())
@@ -93,15 +93,15 @@ fn a_pick_alone_is_refused_where_ranks_must_share_or_it_would_choose_blind() {
             .map_err(|error| error.kind())
     };
     let node = Node::amd(4);
-    assert_eq!(pick(&node, open_mpi(0, 4)), Ok(0));
-    assert_eq!(pick(&node, open_mpi(0, 5)), Err(ErrorKind::Refused));
-    assert_eq!(pick(&node, open_mpi(3, 4) + "|ROCR=2"), Ok(1));
-    assert_eq!(pick(&node, open_mpi(2, 4) + "|ROCR=0,1"), Err(ErrorKind::Refused));
-    assert_eq!(pick(&node, open_mpi(3, 5) + "|ROCR=2"), Err(ErrorKind::Refused));
+    assert_eq!(pick(&node, open_mpi_rank(0, 4)), Ok(0));
+    assert_eq!(pick(&node, open_mpi_rank(0, 5)), Err(ErrorKind::Refused));
+    assert_eq!(pick(&node, open_mpi_rank(3, 4) + "|ROCR=2"), Ok(1));
+    assert_eq!(pick(&node, open_mpi_rank(2, 4) + "|ROCR=0,1"), Err(ErrorKind::Refused));
+    assert_eq!(pick(&node, open_mpi_rank(3, 5) + "|ROCR=2"), Err(ErrorKind::Refused));
     assert_eq!(pick(&node, "FLUX_TASK_LOCAL_ID=4".into()), Err(ErrorKind::Refused));
     assert_eq!(pick(&node, "ROCR=".into()), Err(ErrorKind::Refused));
     assert_eq!(pick(&Node::mixed_nvidia(), String::new()), Err(ErrorKind::UnknownList));
     let tiled = Node::intel(2, 2);
-    assert_eq!(pick(&tiled, open_mpi(3, 4) + "|HIERARCHY=COMPOSITE|ZE=1.1"), Ok(1));
-    assert_eq!(pick(&tiled, open_mpi(3, 4) + "|HIERARCHY=COMPOSITE"), Err(ErrorKind::Refused));
+    assert_eq!(pick(&tiled, open_mpi_rank(3, 4) + "|HIERARCHY=COMPOSITE|ZE=1.1"), Ok(1));
+    assert_eq!(pick(&tiled, open_mpi_rank(3, 4) + "|HIERARCHY=COMPOSITE"), Err(ErrorKind::Refused));
 }

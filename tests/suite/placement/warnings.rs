@@ -1,6 +1,6 @@
 //! Tests the warnings about a placement that may not be what the user meant.
 
-use crate::support::{Finish, Node, PROGRAM, command, devices, each, has_tool, hydra};
+use crate::support::{Finish, Node, PROGRAM, command, field_values, has_tool, mpich_rank, planned_devices};
 
 /// The codes of the warnings that `run` prints, and all that it says. The program must start.
 fn warnings(node: &Node, flags: &str, env: &str) -> (String, String) {
@@ -11,7 +11,7 @@ fn warnings(node: &Node, flags: &str, env: &str) -> (String, String) {
 }
 
 #[test]
-fn what_can_be_seen_coming_is_said_and_the_program_starts() {
+fn possible_sharing_and_dropped_gpus_get_a_warning_and_the_program_starts() {
     let (four, eight) = ("SLURM_LOCALID=1|SLURM_GTIDS=0,1,2,3", "SLURM_LOCALID=5|SLURM_GTIDS=0,1,2,3,4,5,6,7");
     let rows = [
         ("", format!("{eight}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "may-share", "it takes only what is free"),
@@ -34,7 +34,7 @@ fn what_can_be_seen_coming_is_said_and_the_program_starts() {
 }
 
 #[test]
-fn a_launcher_that_is_not_known_is_told_where_no_claim_keeps_its_ranks_apart() {
+fn an_unknown_launcher_gets_a_warning_from_pick_but_not_from_run() {
     let rows = [
         ("", "PMIX_RANK=3", Some("PMIX_RANK is 3")),
         ("", "LOCAL_RANK=2", Some("LOCAL_RANK is 2")),
@@ -53,7 +53,7 @@ fn a_launcher_that_is_not_known_is_told_where_no_claim_keeps_its_ranks_apart() {
 }
 
 #[test]
-fn an_affinity_that_cannot_be_read_is_told() {
+fn an_unreadable_cpu_affinity_gets_a_warning() {
     if has_tool("strace") {
         let node = Node::nvidia(2);
         let mut traced = command("strace", "");
@@ -67,15 +67,15 @@ fn an_affinity_that_cannot_be_read_is_told() {
 #[test]
 fn the_binding_that_a_note_advises_is_one_that_run_accepts() {
     for (node, mask) in [(Node::nvidia(4), "CUDA=1"), (Node::amd(4), "ROCR=1"), (Node::intel(4, 1), "ZE=1")] {
-        let said = node.visdev("explain", &format!("{}|{mask}", hydra(1, 4))).finish().out;
+        let said = node.visdev("explain", &format!("{}|{mask}", mpich_rank(1, 4))).finish().out;
         let advice: String =
             said.split_once("--bind ").unwrap().1.chars().take_while(char::is_ascii_lowercase).collect();
-        assert_eq!(warnings(&node, &format!("--bind {advice}"), &hydra(1, 4)).1, "");
+        assert_eq!(warnings(&node, &format!("--bind {advice}"), &mpich_rank(1, 4)).1, "");
     }
 }
 
 #[test]
-fn hidden_peers_are_told_for_any_vendor_and_any_cause() {
+fn hidden_gpus_of_other_ranks_get_a_note_for_any_vendor_and_cause() {
     let confined = Node::amd(2);
     confined.remove("dev/dri/renderD128");
     let rows = [
@@ -88,7 +88,7 @@ fn hidden_peers_are_told_for_any_vendor_and_any_cause() {
         for command in ["explain --json", "pick --json --meet never"] {
             let messages = |size: u32| {
                 let env = format!("MPI_LOCALRANKID=0|MPI_LOCALNRANKS={size}|{mask}");
-                each(&node.visdev(command, &env).finish().json()["notes"], "message")
+                field_values(&node.visdev(command, &env).finish().json()["notes"], "message")
             };
             assert_contains!(messages(2), &format!("{cause} "), "{mask}");
             assert_contains!(messages(2), "--bind ", "{mask}");
@@ -107,14 +107,15 @@ fn a_second_filter_gets_a_warning() {
 }
 
 #[test]
-fn ranks_on_unlike_models_are_warned_and_a_name_keeps_to_one() {
+fn ranks_on_different_models_get_a_warning_unless_a_name_selects_one() {
     let (node, env) = (Node::nvidia(0), "ORDER=PCI_BUS_ID");
     node.add_nvidia(0, "Quadro P400", 0x1cb3);
     (1..3).for_each(|card| node.add_nvidia(card, "NVIDIA A100", 0x20b0));
-    let codes = |flags: &str| each(&node.visdev(&format!("plan --json {flags}"), env).finish().json()["notes"], "code");
+    let codes =
+        |flags: &str| field_values(&node.visdev(&format!("plan --json {flags}"), env).finish().json()["notes"], "code");
     assert_contains!(codes("--ranks 2"), "unlike-models");
     assert_not_contains!(codes("--ranks 2 --devices name:A100"), "unlike-models");
-    assert_eq!(devices(&node, "--ranks 2 --devices name:A100", env), "1 2");
+    assert_eq!(planned_devices(&node, "--ranks 2 --devices name:A100", env), "1 2");
 }
 
 #[test]

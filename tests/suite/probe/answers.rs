@@ -1,44 +1,44 @@
 //! Tests when visdev asks the runtime, and how visdev combines the runtime's answer with the kernel's files.
 
-use super::{SWAPPED, probed, verdict};
-use crate::support::{Finish, Node, each, library, standin_cuda, visdev};
+use super::{SWAPPED, list_summary, probed_list};
+use crate::support::{Finish, Node, build_library, field_values, standin_cuda, visdev};
 
 #[test]
-fn the_runtime_settles_what_the_files_cannot() {
+fn the_runtime_gives_the_order_that_the_files_cannot() {
     for mode in ["auto", "always", "in-process"] {
-        let list = probed(&Node::mixed_nvidia(), &format!("--probe {mode}"), SWAPPED);
-        assert_eq!(verdict(&list), "runtime exact ok");
+        let list = probed_list(&Node::mixed_nvidia(), &format!("--probe {mode}"), SWAPPED);
+        assert_eq!(list_summary(&list), "runtime exact ok");
         assert_eq!(
-            (each(&list["devices"], "index"), each(&list["devices"], "cpus")),
+            (field_values(&list["devices"], "index"), field_values(&list["devices"], "cpus")),
             ("1 0".into(), "0-15,64-79 0-15,64-79".into())
         );
         assert_eq!(
-            (each(&list["notes"], "severity"), &list["devices"][0]["name"]),
+            (field_values(&list["notes"], "severity"), &list["devices"][0]["name"]),
             ("info info".into(), &"Stand-in \\u{1b}0".into())
         );
     }
 }
 
 #[test]
-fn it_is_asked_only_when_needed() {
-    assert_eq!(verdict(&probed(&Node::nvidia(2), "", SWAPPED)), "kernel exact ok");
-    assert_eq!(verdict(&probed(&Node::mixed_nvidia(), "--probe never", SWAPPED)), "kernel unknown ok");
+fn the_runtime_is_asked_only_when_needed() {
+    assert_eq!(list_summary(&probed_list(&Node::nvidia(2), "", SWAPPED)), "kernel exact ok");
+    assert_eq!(list_summary(&probed_list(&Node::mixed_nvidia(), "--probe never", SWAPPED)), "kernel unknown ok");
 }
 
 #[test]
-fn finding_nothing_settles_nothing_where_gpus_were_predicted() {
+fn an_empty_answer_leaves_the_list_unknown_where_gpus_were_predicted() {
     for node in [Node::nvidia(2), Node::mixed_nvidia()] {
-        let list = probed(&node, "--probe always", "STANDIN_INIT=100");
-        assert_eq!(verdict(&list), "runtime unknown ok");
-        assert_contains!(each(&list["notes"], "code"), "runtime-failed");
-        assert_eq!(verdict(&probed(&node, "--probe always", "STANDIN_INIT=100|CUDA=-1")), "runtime exact ok");
+        let list = probed_list(&node, "--probe always", "STANDIN_INIT=100");
+        assert_eq!(list_summary(&list), "runtime unknown ok");
+        assert_contains!(field_values(&list["notes"], "code"), "runtime-failed");
+        assert_eq!(list_summary(&probed_list(&node, "--probe always", "STANDIN_INIT=100|CUDA=-1")), "runtime exact ok");
     }
 }
 
 #[test]
 fn under_wsl_the_first_runtime_with_a_gpu_is_the_one() {
-    let list = probed(Node::new().write("dev/dxg", ""), "", "STANDIN_GPUS=a0@0000:01:00.0 a1@0000:00:00.0");
-    assert_eq!((&list["runtime"], each(&list["devices"], "index")), (&"cuda".into(), "0 null".into()));
+    let list = probed_list(Node::new().write("dev/dxg", ""), "", "STANDIN_GPUS=a0@0000:01:00.0 a1@0000:00:00.0");
+    assert_eq!((&list["runtime"], field_values(&list["devices"], "index")), (&"cuda".into(), "0 null".into()));
     assert_eq!(list["devices"][1]["key"], Node::nvidia_uuid(1));
 }
 
@@ -47,28 +47,28 @@ fn mig_instances_get_their_place_from_nvml() {
     let gpus = "STANDIN_GPUS=a0@0000:10:00.0 b1@0000:11:00.0/2 b2@0000:11:00.0/1";
     let env = format!("{}|{gpus}", standin_cuda(true));
     let list = Node::mig().visdev("list --json", &env).finish().json();
-    assert_eq!(each(&list["devices"], "key"), "0000:10:00.0 0000:11:00.0/2/0 0000:11:00.0/1/0");
+    assert_eq!(field_values(&list["devices"], "key"), "0000:10:00.0 0000:11:00.0/2/0 0000:11:00.0/1/0");
     let script = Node::mig().visdev("env --devices index:1.2", &env).finish().ok();
     assert_contains!(script, "CUDA_VISIBLE_DEVICES=MIG-b1b1b1b1-b1b1-b1b1-b1b1-b1b1b1b1b1b1;");
     // Without NVML the instances are still told apart.
-    assert_eq!(probed(&Node::mig(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
+    assert_eq!(probed_list(&Node::mig(), "", gpus)["devices"][2]["key"], "MIG-b2b2b2b2-b2b2-b2b2-b2b2-b2b2b2b2b2b2");
 }
 
 #[test]
-fn a_lethal_mask_is_never_tried_in_process() {
+fn a_mask_that_crashes_the_runtime_is_never_tried_in_process() {
     let node = Node::new();
     node.write("dev/dxg", "");
     for (runtime, env) in
         [("hip", "ROCR=0,,1"), ("level-zero", "ZE=all"), ("level-zero", "ZEX_NUMBER_OF_CCS=x:1"), ("opencl", "ZE=0.x")]
     {
-        let list = probed(&node, &format!("--runtime {runtime} --probe in-process"), env);
+        let list = probed_list(&node, &format!("--runtime {runtime} --probe in-process"), env);
         assert_eq!(list["certainty"], "unknown", "{list}");
-        assert_contains!(each(&list["notes"], "code"), "probe-unsafe", "{list}");
+        assert_contains!(field_values(&list["notes"], "code"), "probe-unsafe", "{list}");
     }
 }
 
 #[test]
-fn verify_compares() {
+fn verify_compares_the_prediction_with_the_runtime() {
     let verify = |gpus: &str| Node::nvidia(2).visdev("verify", &format!("{}|{gpus}", standin_cuda(false))).finish();
     assert_contains!(verify("STANDIN_GPUS=a0@0000:10:00.0 a1@0000:11:00.0").ok(), "agrees");
     for gpus in
@@ -83,16 +83,16 @@ fn verify_compares() {
 
 #[test]
 fn opencl_invents_no_identity() {
-    let loader = library("standin_opencl.c", "libOpenCL.so.1");
+    let loader = build_library("standin_opencl.c", "libOpenCL.so.1");
     let env = format!("LD_LIBRARY_PATH={}", loader.parent().unwrap().display());
     let list = Node::nvidia(2).visdev("list --json --runtime opencl --probe auto", &env).finish().json();
-    assert_eq!(each(&list["devices"], "key"), "0000:11:00.0 0000:10:00.0 0000:83:02.0 null");
-    assert_eq!(each(&list["devices"], "uuid"), Node::nvidia_uuid(1) + " null null null");
+    assert_eq!(field_values(&list["devices"], "key"), "0000:11:00.0 0000:10:00.0 0000:83:02.0 null");
+    assert_eq!(field_values(&list["devices"], "uuid"), Node::nvidia_uuid(1) + " null null null");
     assert_eq!(
-        (each(&list["devices"], "index"), each(&list["devices"], "vendor")),
+        (field_values(&list["devices"], "index"), field_values(&list["devices"], "vendor")),
         ("1 0 0 null".into(), "nvidia nvidia amd null".into())
     );
-    assert_contains!(each(&list["notes"], "code"), "other-devices");
+    assert_contains!(field_values(&list["notes"], "code"), "other-devices");
     assert_eq!(Node::nvidia(2).visdev("list --json --runtime opencl", &env).finish().json()["certainty"], "unknown");
 }
 
@@ -101,15 +101,21 @@ fn a_capture_keeps_the_runtimes_reply() {
     let node = Node::mixed_nvidia();
     node.write("node.json", node.visdev("capture", &format!("{}|{SWAPPED}", standin_cuda(false))).finish().ok());
     let replay = |env| visdev("list --json --node", env).arg(node.path("node.json")).finish().json();
-    assert_eq!((verdict(&replay("")), each(&replay("")["devices"], "index")), ("file exact ok".into(), "1 0".into()));
-    assert_eq!(verdict(&replay("CUDA=0")), "file unknown ok");
+    assert_eq!(
+        (list_summary(&replay("")), field_values(&replay("")["devices"], "index")),
+        ("file exact ok".into(), "1 0".into())
+    );
+    assert_eq!(list_summary(&replay("CUDA=0")), "file unknown ok");
 }
 
 #[test]
 fn the_locality_domains_of_one_gpu_are_its_parts() {
     let (node, pci) = (Node::nvidia(1), Node::pci(0));
     let env = format!("{}|STANDIN_GPUS=b2@{pci} b1@{pci}|VISDEV_PROBE=always", standin_cuda(false));
-    assert_eq!(each(&node.visdev("list --json", &env).finish().json()["devices"], "key"), format!("{pci}/1 {pci}/0"));
+    assert_eq!(
+        field_values(&node.visdev("list --json", &env).finish().json()["devices"], "key"),
+        format!("{pci}/1 {pci}/0")
+    );
     let plan = node.visdev("plan --json --ranks 2", &env).finish().json();
     assert_ne!(plan["ranks"][0]["devices"][0]["uuid"], plan["ranks"][1]["devices"][0]["uuid"]);
 }

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{SWAPPED, probed, verdict};
+use super::{SWAPPED, list_summary, probed_list};
 use crate::support::{
-    CHECKOUT, Finish, Node, PROGRAM, command, each, has_tool, helper, library, library_folder, linked, showing, skip,
-    standin_cuda, visdev,
+    CHECKOUT, Finish, Node, PROGRAM, build_library, build_program, command, fake_probe_child, field_values, has_tool,
+    library_folder, skip, standin_cuda, standin_cuda_with, visdev,
 };
 
 const GPUS: &str = "STANDIN_GPUS=a1@0000:11:00.0 a0@0000:10:00.0";
 
 fn messages(list: &Value) -> String {
-    each(&list["notes"], "message")
+    field_values(&list["notes"], "message")
 }
 
 /// Builds a shared library in the node's folder.
@@ -39,12 +39,16 @@ fn a_preloaded_tool_that_opens_a_list_starts_one_child_and_no_more() {
 #[test]
 fn a_profilers_timer_does_not_kill_the_child() {
     let node = Node::mixed_nvidia();
-    let script = helper(&node, &format!("exec '{PROGRAM}' \"$@\""));
+    let script = fake_probe_child(&node, &format!("exec '{PROGRAM}' \"$@\""));
     for program in [PROGRAM.into(), script] {
         let env = format!("{}|{GPUS}|STANDIN_INIT=slow|VISDEV_HELPER={}", standin_cuda(false), program.display());
         let mut tool = node.visdev("list --json", &env);
-        let list = tool.env("LD_PRELOAD", library("sampler.c", "sampler.so")).finish().json();
-        assert_eq!((&list["certainty"], each(&list["devices"], "index")), (&"exact".into(), "1 0".into()), "{list}");
+        let list = tool.env("LD_PRELOAD", build_library("sampler.c", "sampler.so")).finish().json();
+        assert_eq!(
+            (&list["certainty"], field_values(&list["devices"], "index")),
+            (&"exact".into(), "1 0".into()),
+            "{list}"
+        );
     }
 }
 
@@ -53,7 +57,7 @@ fn the_child_starts_without_the_hosts_descriptors() {
     let node = Node::mixed_nvidia();
     let report = "for n in 4 5 6 7 8 9; do [ -e /proc/$$/fd/$n ] && open=\"$open $n\"; done; \
                   printf 'visdev-probe 1\\nabsent\\t[%s]\\n' \"$open\" >&3";
-    let mut shell = command("sh", &format!("VISDEV_HELPER={}", helper(&node, report).display()));
+    let mut shell = command("sh", &format!("VISDEV_HELPER={}", fake_probe_child(&node, report).display()));
     shell.args(["-c", "exec \"$0\" list --json --probe always 7</dev/null 9</dev/null", PROGRAM]);
     let list = shell.env("VISDEV_ROOT", node.root()).finish().json();
     assert_contains!(messages(&list), "asked: []", "{list}");
@@ -88,9 +92,9 @@ fn a_runtimes_misbehaviour_becomes_a_note() {
     ];
     for (how, expected, code) in rows {
         let timeout = if how == "hang" { "0.3" } else { "60" };
-        let list = probed(&node, &format!("--probe-timeout {timeout}"), &format!("{SWAPPED}|STANDIN_INIT={how}"));
-        assert_eq!(verdict(&list), expected, "{how}");
-        assert_contains!(each(&list["notes"], "code"), code, "{list}");
+        let list = probed_list(&node, &format!("--probe-timeout {timeout}"), &format!("{SWAPPED}|STANDIN_INIT={how}"));
+        assert_eq!(list_summary(&list), expected, "{how}");
+        assert_contains!(field_values(&list["notes"], "code"), code, "{list}");
     }
 }
 
@@ -107,21 +111,22 @@ fn a_helpers_misbehaviour_becomes_a_note() {
         ("printf 'visdev-probe 1\\ndevice\\n' >&3", "no reply"),
     ];
     for (script, words) in rows {
-        let helper = helper(&node, script);
+        let helper = fake_probe_child(&node, script);
         let (start, timeout) = (Instant::now(), if script.starts_with("sleep") { 1 } else { 60 });
-        let list = probed(&node, "", &format!("VISDEV_PROBE_TIMEOUT={timeout}|VISDEV_HELPER={}", helper.display()));
-        assert_eq!(verdict(&list), "kernel unknown ok", "{list}");
-        assert_contains!(each(&list["notes"], "message"), words, "{list}");
+        let list =
+            probed_list(&node, "", &format!("VISDEV_PROBE_TIMEOUT={timeout}|VISDEV_HELPER={}", helper.display()));
+        assert_eq!(list_summary(&list), "kernel unknown ok", "{list}");
+        assert_contains!(field_values(&list["notes"], "message"), words, "{list}");
         assert!(start.elapsed() < Duration::from_secs(50), "{script:?} took {:?}", start.elapsed());
     }
-    assert_contains!(each(&probed(&node, "", "VISDEV_HELPER=/no/such")["notes"], "code"), "no-helper");
+    assert_contains!(field_values(&probed_list(&node, "", "VISDEV_HELPER=/no/such")["notes"], "code"), "no-helper");
 }
 
 #[test]
 fn a_c_program_finds_the_helper_or_says_what_to_do() {
     let node = Node::mixed_nvidia();
     let run = |env: &str| {
-        command(linked("c_examples/list.c"), &format!("{}|{SWAPPED}|{env}", standin_cuda(false)))
+        command(build_program("c_examples/list.c"), &format!("{}|{SWAPPED}|{env}", standin_cuda(false)))
             .env("VISDEV_ROOT", node.root())
             .finish()
     };
@@ -137,18 +142,19 @@ fn the_child_gets_the_environment_asked_about() {
     // Here the node file's variables are not the process's own, as with Query::env.
     let node = Node::nvidia(2);
     node.write("node.json", node.visdev("capture", "CUDA=1").finish().ok());
-    let helper = helper(&node, "printf 'visdev-probe 1\\nabsent\\t%s\\n' \"$CUDA_VISIBLE_DEVICES $OTHER\" >&3");
+    let helper =
+        fake_probe_child(&node, "printf 'visdev-probe 1\\nabsent\\t%s\\n' \"$CUDA_VISIBLE_DEVICES $OTHER\" >&3");
     let list = visdev("list --json --probe always --node", "OTHER=kept")
         .arg(node.path("node.json"))
         .env("VISDEV_HELPER", helper)
         .finish()
         .json();
-    assert_contains!(each(&list["notes"], "message"), "asked: 1 kept", "{list}");
+    assert_contains!(field_values(&list["notes"], "message"), "asked: 1 kept", "{list}");
 }
 
 #[test]
 fn only_a_terminal_is_told_what_is_being_waited_for() {
-    let (node, env) = (Node::nvidia(1), format!("{}|STANDIN_INIT=hang", showing(&[0])));
+    let (node, env) = (Node::nvidia(1), format!("{}|STANDIN_INIT=hang", standin_cuda_with(&[0])));
     let arguments = "list --probe always --probe-timeout 1.5";
     assert_not_contains!(node.visdev(arguments, &env).finish().err, "waiting");
     if has_tool("script") {

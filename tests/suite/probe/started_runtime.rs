@@ -1,12 +1,12 @@
 //! Tests a program that has already initialised CUDA. visdev then asks that runtime in the same process, because later
 //! changes of the mask have no effect on it.
 
-use crate::support::{Finish, Node, command, linked, standin_cuda};
+use crate::support::{Finish, Node, build_program, command, standin_cuda};
 
 /// What tests/c/late_mask.c prints. The stand-in shows `gpus`, and no child process can be started.
 fn after_cu_init(node: &Node, gpus: &str, env: &str, arguments: &str) -> String {
     let env = format!("{}|STANDIN_GPUS={gpus}|VISDEV_HELPER=/no/such/program|{env}", standin_cuda(false));
-    let mut program = command(linked("tests/c/late_mask.c"), &env);
+    let mut program = command(build_program("tests/c/late_mask.c"), &env);
     program.env("VISDEV_ROOT", node.root()).args(["libcuda.so.1", "cuInit"]).args(arguments.split_whitespace());
     program.finish().ok().trim().into()
 }
@@ -32,13 +32,13 @@ fn a_runtime_that_started_with_no_gpu_has_none() {
 }
 
 #[test]
-fn it_settles_mixed_models_with_no_child_and_no_warning() {
+fn a_started_runtime_orders_mixed_models_without_a_child_or_a_warning() {
     let listed = after_cu_init(&Node::mixed_nvidia(), "a1@0000:11:00.0 a0@0000:10:00.0", "", "");
     assert_eq!(listed, "runtime 0 0000:11:00.0 0000:10:00.0");
 }
 
 #[test]
-fn it_names_the_vendor_where_no_file_does() {
+fn a_started_runtime_tells_the_vendor_where_no_file_does() {
     assert_eq!(after_cu_init(&Node::named("wsl"), "a0@0000:10:00.0", "", ""), "runtime 0 0000:10:00.0");
 }
 
@@ -49,7 +49,7 @@ fn a_new_mask_names_the_devices_whatever_the_stale_one_says() {
 }
 
 #[test]
-fn it_is_not_asked_when_probing_is_off() {
+fn a_started_runtime_is_not_asked_when_probing_is_off() {
     let listed = after_cu_init(&Node::nvidia(4), THIRD_AND_FIRST, "VISDEV_PROBE=never", "CUDA_VISIBLE_DEVICES=3");
     assert_eq!(listed, "kernel 0 0000:13:00.0");
 }

@@ -1,13 +1,14 @@
 //! Tests what `visdev run` binds and sets: masks, CPUs, memory, and the `VISDEV_*` variables for scripts.
 
-use super::RANK;
-use crate::support::{Finish, Node, PROGRAM, each, hydra, skip_outside_ci};
+use super::LONE_RANK;
+use crate::support::{Finish, Node, PROGRAM, field_values, mpich_rank, skip_outside_ci};
 
 /// The indices that each rank's program sees, with the ranks separated by `|`.
 fn seen(node: &Node, flags: &str, size: usize, env: &str) -> String {
     let of_rank = |rank| {
-        let mut run = node.visdev(&format!("run --meet never {flags} --"), &format!("{}|{env}", hydra(rank, size)));
-        each(&run.args([PROGRAM, "list", "--json"]).finish().json()["devices"], "index")
+        let mut run =
+            node.visdev(&format!("run --meet never {flags} --"), &format!("{}|{env}", mpich_rank(rank, size)));
+        field_values(&run.args([PROGRAM, "list", "--json"]).finish().json()["devices"], "index")
     };
     (0..size).map(of_rank).collect::<Vec<_>>().join("|")
 }
@@ -18,14 +19,14 @@ fn echo(node: &Node, flags: &str, env: &str, words: &str) -> String {
 }
 
 #[test]
-fn first_and_rank_keep_the_peers_visible() {
+fn bind_first_and_bind_rank_keep_the_other_ranks_gpus_visible() {
     for (node, mask) in [(Node::nvidia(4), "CUDA=3,1,0"), (Node::amd(4), "HIP=3,1,0")] {
         assert_eq!(seen(&node, "--bind first", 3, mask), "3 1 0|1 3 0|0 3 1");
         assert_eq!(seen(&node, "--bind first --devices-per-rank 2", 2, ""), "0 1 2 3|2 3 0 1");
         assert_eq!(seen(&node, "--bind rank --devices 3-0", 2, ""), "3 2|3 2");
         assert_eq!(seen(&node, "--bind rank --policy closest --cpus 16;0;17", 3, ""), "2 0 3|2 0 3|2 0 3");
         assert_eq!(seen(&node, "--bind rank --share", 4, mask), ["3 1 0"; 4].join("|"));
-        assert_eq!(echo(&node, "--bind rank --devices 3-0", &hydra(1, 2), "$VISDEV_ORDINAL"), "1");
+        assert_eq!(echo(&node, "--bind rank --devices 3-0", &mpich_rank(1, 2), "$VISDEV_ORDINAL"), "1");
     }
 }
 
@@ -35,11 +36,11 @@ fn an_order_that_no_mask_can_give_is_refused() {
         |node: &Node, flags: &str, env: &str| node.run(&format!("--meet never {flags}"), "echo started", env).finish();
     let (intel, amd) = (Node::intel(2, 1), Node::amd(2));
     assert_eq!(seen(&intel, "--bind rank", 2, ""), "0 1|0 1");
-    run(&intel, "--bind first", &hydra(0, 2)).ok();
-    run(&intel, "--bind first", &hydra(1, 2)).fails(1, "no way to set an order");
-    run(&intel, "--bind rank --devices 1,0", &hydra(0, 2)).fails(1, "no way to set an order");
-    run(&amd, "--bind rank --share --policy block", &hydra(0, 4)).fails(1, "round robin");
-    run(&amd, "--bind rank", &(hydra(1, 2) + "|ROCR=1")).fails(1, "give all ranks one mask");
+    run(&intel, "--bind first", &mpich_rank(0, 2)).ok();
+    run(&intel, "--bind first", &mpich_rank(1, 2)).fails(1, "no way to set an order");
+    run(&intel, "--bind rank --devices 1,0", &mpich_rank(0, 2)).fails(1, "no way to set an order");
+    run(&amd, "--bind rank --share --policy block", &mpich_rank(0, 4)).fails(1, "round robin");
+    run(&amd, "--bind rank", &(mpich_rank(1, 2) + "|ROCR=1")).fails(1, "give all ranks one mask");
 }
 
 #[test]
@@ -93,22 +94,22 @@ fn each_rank_gets_a_tile_under_composite() {
     };
     assert_eq!((0..12).map(mask).collect::<Vec<_>>().join(" "), "0.0 0.1 1.0 1.1 2.0 2.1 3.0 3.1 4.0 4.1 5.0 5.1");
     // The scheduler may have given each of these ranks a card.
-    assert_eq!(echo(&node, "", &(hydra(3, 6) + "|HIERARCHY=COMPOSITE|ZE=3"), "$ZE_AFFINITY_MASK"), "3");
+    assert_eq!(echo(&node, "", &(mpich_rank(3, 6) + "|HIERARCHY=COMPOSITE|ZE=3"), "$ZE_AFFINITY_MASK"), "3");
 }
 
 #[test]
-fn scripts_get_the_binding_and_people_a_line() {
+fn the_binding_is_in_variables_and_in_the_verbose_line() {
     let node = Node::amd(4).with_nics(2);
     let variables = "$VISDEV_LOCAL_RANK $VISDEV_INDEX $VISDEV_PCI $VISDEV_NUMA $VISDEV_CPUS $VISDEV_NIC $VISDEV_UUID";
     assert_eq!(
-        echo(&node, "--nic", &hydra(3, 4), variables),
+        echo(&node, "--nic", &mpich_rank(3, 4), variables),
         "3 3 0000:13:00.0 1 24-31,88-95 mlx5_1 GPU-a3a3a3a3a3a3a3a3"
     );
     assert_eq!(
         echo(&node, "--nic --devices-per-rank 4", "", "$VISDEV_INDEX $VISDEV_NUMA $VISDEV_NIC"),
         "0,1,2,3 0,1 mlx5_0,mlx5_1"
     );
-    let said = node.visdev("run --meet never --nic --verbose -- true", &hydra(3, 4)).finish().err;
+    let said = node.visdev("run --meet never --nic --verbose -- true", &mpich_rank(3, 4)).finish().err;
     assert_eq!(said.lines().count(), 1, "{said}");
     assert_contains!(said, "local rank 3 of 4");
     assert_ends_with!(said, " (inherited); NICs mlx5_1\n");
@@ -118,7 +119,7 @@ fn scripts_get_the_binding_and_people_a_line() {
     assert_contains!(logged(""), "; CPUs 5 (inherited); memory ");
     assert_ends_with!(logged("--bind-cpus --bind-memory"), "; CPUs 24-31,88-95; memory 1; NICs -\n");
     let shown = node
-        .visdev("run --meet never --bind-cpus --bind-memory=interleave --dry-run -- app", &hydra(3, 4))
+        .visdev("run --meet never --bind-cpus --bind-memory=interleave --dry-run -- app", &mpich_rank(3, 4))
         .finish()
         .ok();
     assert_ends_with!(shown, "exec numactl --all --physcpubind=24-31,88-95 --interleave=1 -- app\n");
@@ -182,13 +183,13 @@ fn a_worker_of_torchrun_is_told_of_the_binding_that_its_script_needs() {
 
 #[test]
 fn the_program_sees_exactly_its_device() {
-    let slurm = format!("{RANK}|CUDA=0,1,2|ROCR=0,1,2|ZE=0,1,2|GPU_DEVICE_ORDINAL=0,1,2");
+    let slurm = format!("{LONE_RANK}|CUDA=0,1,2|ROCR=0,1,2|ZE=0,1,2|GPU_DEVICE_ORDINAL=0,1,2");
     for node in [Node::nvidia(4), Node::amd(4), Node::intel(4, 1)] {
         let seen = |bind: &str| {
             node.visdev(&format!("run --bind {bind} --"), &slurm).args([PROGRAM, "list", "--json"]).finish().json()
         };
         assert_eq!(
-            (each(&seen("only")["devices"], "index"), each(&seen("none")["devices"], "index")),
+            (field_values(&seen("only")["devices"], "index"), field_values(&seen("none")["devices"], "index")),
             ("1".into(), "0 1 2".into())
         );
         let ordinal =

@@ -7,5 +7,5 @@ mod process;
 mod site_wrappers;
 mod transports;
 
-/// With no local size, there is no meeting.
-const RANK: &str = "MPI_LOCALRANKID=1";
+/// The environment of local rank 1. It has no local size, so the rank waits for no meeting.
+const LONE_RANK: &str = "MPI_LOCALRANKID=1";

@@ -2,7 +2,7 @@
 
 use visdev::{List, Pick, PickOptions, Policy};
 
-use crate::support::{Finish, Node, Outcome, PROGRAM, hydra, printed, together};
+use crate::support::{Finish, Node, Outcome, PROGRAM, joined_output, mpich_rank, picks_after_exchange};
 
 /// The environment that `run` gave its program, in the form that `Node::list` takes.
 fn environment(outcome: Outcome) -> String {
@@ -35,7 +35,7 @@ fn a_rank_that_run_placed_keeps_its_devices_and_cpus() {
     for (flags, ranks) in rows {
         let envs = after_job(&node, flags, &vec![""; ranks]);
         let lists: Vec<List> = envs.iter().map(|env| node.list(env)).collect();
-        let exchanged = together(&lists, |_| PickOptions::new().local_size(ranks as u32));
+        let exchanged = picks_after_exchange(&lists, |_| PickOptions::new().local_size(ranks as u32));
         for ((env, list), exchanged) in envs.iter().zip(&lists).zip(exchanged) {
             for pick in [list.pick(&PickOptions::new()).unwrap(), exchanged.unwrap()] {
                 let memory: Vec<String> = pick.memory().iter().map(u32::to_string).collect();
@@ -53,14 +53,14 @@ fn a_rank_that_run_placed_keeps_its_devices_and_cpus() {
 #[test]
 fn the_tools_pick_agrees_too() {
     let script = format!("'{PROGRAM}' pick | grep -o 'index [0-9]*'");
-    assert_eq!(printed(Node::nvidia(4).job("--bind first", &script, &[""; 3])), "index 0 index 1 index 2");
+    assert_eq!(joined_output(Node::nvidia(4).job("--bind first", &script, &[""; 3])), "index 0 index 1 index 2");
 }
 
 #[test]
 fn a_group_of_some_ranks_keeps_runs_devices() {
     let node = Node::nvidia(4);
     let envs = after_job(&node, "--bind none --devices 3-0", &[""; 4]);
-    let picks = together(&[node.list(&envs[2]), node.list(&envs[3])], |_| PickOptions::new().local_size(2));
+    let picks = picks_after_exchange(&[node.list(&envs[2]), node.list(&envs[3])], |_| PickOptions::new().local_size(2));
     assert_eq!(picks.iter().map(|pick| indices(pick.as_ref().unwrap())).collect::<Vec<_>>(), ["1", "0"]);
 }
 
@@ -89,7 +89,7 @@ fn ranks_divide_the_devices_of_a_run_in_front_of_their_launcher() {
     for bind in ["only", "none"] {
         let outer =
             environment(node.run(&format!("--bind {bind} --devices 6,4 --devices-per-rank 2"), "env", "").finish());
-        let pick = |rank, size| node.list(&format!("{outer}|{}", hydra(rank, size))).pick(&PickOptions::new());
+        let pick = |rank, size| node.list(&format!("{outer}|{}", mpich_rank(rank, size))).pick(&PickOptions::new());
         assert_eq!([0, 1].map(|rank| indices(&pick(rank, 2).unwrap())), ["6", "4"], "{bind}");
         let refusal = pick(0, 3).unwrap_err().to_string();
         assert_contains!(refusal, "3 ranks would share the 2 devices that `visdev run` gave");
@@ -111,7 +111,7 @@ fn an_inner_launcher_with_the_outer_numbers_divides_the_ranks_devices() {
 fn keys_that_are_not_visible_are_ignored() {
     let node = Node::nvidia(4);
     let pick = |keys: &str| {
-        let env = format!("{}|VISDEV_LOCAL_RANK=1|VISDEV_LOCAL_SIZE=2|VISDEV_KEY={keys}", hydra(1, 2));
+        let env = format!("{}|VISDEV_LOCAL_RANK=1|VISDEV_LOCAL_SIZE=2|VISDEV_KEY={keys}", mpich_rank(1, 2));
         indices(&node.list(&env).pick(&PickOptions::new()).unwrap())
     };
     assert_eq!(
@@ -121,7 +121,7 @@ fn keys_that_are_not_visible_are_ignored() {
 }
 
 #[test]
-fn a_preview_ignores_runs_choice() {
+fn a_plan_without_offers_ignores_runs_choice() {
     let node = Node::nvidia(2);
     let list = node.list(&environment(node.run("--bind none --devices 1", "env", "").finish()));
     assert_eq!(list.plan(2, &PickOptions::new()).unwrap().topology_string(&[2]).unwrap(), ",topo=2,order=0:1");
@@ -131,7 +131,7 @@ fn a_preview_ignores_runs_choice() {
 fn ranks_that_outnumber_runs_devices_are_refused_however_they_are_numbered() {
     let node = Node::nvidia(4);
     let outer = environment(node.run("--bind first", "env", "").finish());
-    let list = node.list(&format!("{outer}|{}", hydra(1, 4)));
+    let list = node.list(&format!("{outer}|{}", mpich_rank(1, 4)));
     let by_itself = PickOptions::new().local_rank(0).local_size(1);
     let over_comm_self = by_itself.clone().offers([list.offer(&by_itself).unwrap()]);
     for options in [PickOptions::new().local_rank(1).local_size(4), over_comm_self] {

@@ -1,11 +1,11 @@
 //! Tests that `visdev run` hands its process to the program with the arguments, signals, file descriptors and exit
 //! status intact.
 
-use super::RANK;
+use super::LONE_RANK;
 use crate::support::{Finish, Node, Outcome, PROGRAM, command};
 
 fn shell(node: &Node, script: &str) -> Outcome {
-    command("sh", RANK)
+    command("sh", LONE_RANK)
         .env("V", PROGRAM)
         .env("VISDEV_ROOT", node.root())
         .current_dir(node.root())
@@ -16,10 +16,10 @@ fn shell(node: &Node, script: &str) -> Outcome {
 #[test]
 fn status_and_signals_pass_through() {
     let node = Node::amd(2);
-    let status = |words: &[&str]| node.visdev("run --", RANK).args(words).finish().status;
+    let status = |words: &[&str]| node.visdev("run --", LONE_RANK).args(words).finish().status;
     assert_eq!([status(&["sh", "-c", "exit 42"]), status(&["sh", "-c", "kill -TERM $$"])], [42, -15]);
-    node.visdev("run -- no-such-program", RANK).finish().fails(127, "no-such-program");
-    node.visdev("run -- /dev/null", RANK).finish().fails(126, "/dev/null");
+    node.visdev("run -- no-such-program", LONE_RANK).finish().fails(127, "no-such-program");
+    node.visdev("run -- /dev/null", LONE_RANK).finish().fails(126, "/dev/null");
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn the_process_is_handed_over_untouched() {
         assert_eq!(state("\"$V\" run --"), state(""));
     }
     let descriptors = |through: &str| shell(&node, &format!("{through} ls /proc/self/fd 7</dev/null <&- 2>&-")).ok();
-    // Only the claim's is new.
+    // The only new file descriptor is 500, which holds the claim.
     assert_eq!(descriptors("\"$V\" run --").replace("500\n", ""), descriptors(""));
     let pids = shell(&node, "echo $$; exec \"$V\" run -- sh -c 'echo $$'").ok();
     assert_eq!(pids.lines().next(), pids.lines().nth(1));
@@ -49,7 +49,7 @@ fn arguments_stay_whole_in_a_real_run_and_in_a_dry_one() {
     let node = Node::amd(2);
     let words: [&[u8]; 8] = [b"printf", b"[%s]", b"a b", b"", b"--json", b"it's $(x) *", b"\x1b[2J\xff", b"line\n"];
     let run = |flags: &str| {
-        node.visdev(&format!("run {flags} --"), RANK).args(words.map(std::ffi::OsStr::from_bytes)).finish().ok()
+        node.visdev(&format!("run {flags} --"), LONE_RANK).args(words.map(std::ffi::OsStr::from_bytes)).finish().ok()
     };
     assert_eq!(run(""), "[a b][][--json][it's $(x) *][\x1b[2J\u{fffd}][line\n]");
     assert_not_contains!(run("--dry-run"), '\x1b');
@@ -58,6 +58,6 @@ fn arguments_stay_whole_in_a_real_run_and_in_a_dry_one() {
 
 #[test]
 fn a_refusal_starts_nothing() {
-    Node::amd(1).visdev("run -- echo started", RANK).finish().fails(1, "share");
-    Node::amd(2).visdev("run --devices GPU-ff -- echo started", RANK).finish().fails(2, "`GPU-ff`");
+    Node::amd(1).visdev("run -- echo started", LONE_RANK).finish().fails(1, "share");
+    Node::amd(2).visdev("run --devices GPU-ff -- echo started", LONE_RANK).finish().fails(2, "`GPU-ff`");
 }

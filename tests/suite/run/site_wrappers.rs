@@ -3,7 +3,7 @@
 
 use std::process::{Child, Stdio};
 
-use crate::support::{CHECKOUT, Node, cpu_set, library, outcome_of};
+use crate::support::{CHECKOUT, Node, build_library, cpu_set, outcome_of};
 
 struct Site {
     /// The first cell of its row in the manual.
@@ -160,7 +160,7 @@ const SITES: [Site; 21] = [
     Site { wrapper: "any that logs", machine: "polaris-a100", seen: "0 1 2 3", ..PLAIN },
 ];
 
-fn manual() -> String {
+fn mpi_manual() -> String {
     std::fs::read_to_string(format!("{CHECKOUT}/docs/mpi.md")).unwrap()
 }
 
@@ -170,11 +170,11 @@ fn lines() -> Vec<(String, String)> {
         let (wrapper, rest) = line.strip_prefix("| ")?.split_once(" | ")?;
         Some((wrapper.into(), rest.split_once("`visdev ")?.1.strip_suffix(" ./app` |")?.replace('\'', "")))
     };
-    manual().lines().filter_map(row).collect()
+    mpi_manual().lines().filter_map(row).collect()
 }
 
 /// The numbers that each rank was bound to, as tests/c/many_cpus.c prints them.
-fn printed(what: &str, lists: &str, rank: usize) -> String {
+fn expected_binding(what: &str, lists: &str, rank: usize) -> String {
     let Some(list) = lists.split_whitespace().nth(rank) else { return String::new() };
     cpu_set(list).iter().fold(what.to_owned(), |line, number| format!("{line} {number}")) + "\n"
 }
@@ -188,7 +188,7 @@ fn each_line_does_what_its_wrapper_did() {
         let start = |(rank, cpu)| {
             let env = format!("PALS_LOCAL_RANKID={rank}|PALS_LOCAL_SIZE={}|BOUND={cpu}|{}", site.bound.len(), site.env);
             let mut run = node.visdev(&line.replace("run ", "run --meet-timeout 60 "), &env);
-            run.env("LD_PRELOAD", library("many_cpus.c", "many_cpus.so")).env("VISDEV_MEETING", node.root());
+            run.env("LD_PRELOAD", build_library("many_cpus.c", "many_cpus.so")).env("VISDEV_MEETING", node.root());
             run.args(["sh", "-c", &format!("echo {}", site.words)]);
             run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
         };
@@ -196,7 +196,8 @@ fn each_line_does_what_its_wrapper_did() {
         for (rank, outcome) in ranks.into_iter().map(outcome_of).enumerate() {
             assert_eq!(outcome.err.lines().count(), usize::from(line.contains("--verbose")), "{line}: {}", outcome.err);
             let seen = site.seen.split(' ').nth(rank).unwrap();
-            let (cpus, memory) = (printed("cpus", site.cpus, rank), printed("memory", site.memory, rank));
+            let (cpus, memory) =
+                (expected_binding("cpus", site.cpus, rank), expected_binding("memory", site.memory, rank));
             assert_eq!(outcome.ok(), format!("{cpus}{memory}{seen}\n"), "rank {rank} of {line}");
         }
     }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::RANK;
+use super::LONE_RANK;
 use crate::builder::machine::{Device, Kind, Machine};
-use crate::support::{Finish, Node, Outcome, a100, each, function, printed, rdma, visdev};
+use crate::support::{Finish, Node, Outcome, a100, field_values, joined_output, pci_function, rdma_nic, visdev};
 
 /// Prints one variable as the program sees it, or nothing.
 fn seen(node: &Node, variable: &str, flags: &str, env: &str) -> Outcome {
@@ -12,21 +12,21 @@ fn seen(node: &Node, variable: &str, flags: &str, env: &str) -> Outcome {
 }
 
 #[track_caller]
-fn warns(outcome: Outcome, words: &str) -> String {
+fn output_with_warning(outcome: Outcome, words: &str) -> String {
     assert_starts_with!(outcome.err, "warning[");
     assert_contains!(outcome.err, words);
     outcome.ok()
 }
 
 #[track_caller]
-fn silent(outcome: Outcome) -> String {
+fn output_without_warning(outcome: Outcome) -> String {
     assert_eq!(outcome.err, "");
     outcome.ok()
 }
 
 fn slingshot(number: u32) -> Device {
     let place = format!("pci0000:f0/0000:f0:{:02x}.0", 0x10 + number);
-    Device { kind: Kind::Nic, name: format!("cxi{number}"), subsystem: "cxi".into(), ..function(&place, 0) }
+    Device { kind: Kind::Nic, name: format!("cxi{number}"), subsystem: "cxi".into(), ..pci_function(&place, 0) }
 }
 
 #[test]
@@ -45,12 +45,12 @@ fn each_transport_gets_its_own_syntax() {
     let verbs = "export UCX_NET_DEVICES=mlx5_0:1; export NCCL_IB_HCA='=mlx5_0:1'; export VISDEV_NIC=mlx5_0; exec app";
     assert_eq!(exported(&Node::amd(1).with_nics(1)), verbs);
     let efa = Node::amd(1);
-    let place = function("pci0000:f0/0000:f0:1b.0", 0);
-    efa.add(Device { driver: Some("efa".into()), ..rdma("rdmap16s27", "ACTIVE", 200, place) });
+    let place = pci_function("pci0000:f0/0000:f0:1b.0", 0);
+    efa.add(Device { driver: Some("efa".into()), ..rdma_nic("rdmap16s27", "ACTIVE", 200, place) });
     assert_eq!(exported(&efa), "export VISDEV_NIC=rdmap16s27; exec app");
 
-    let slow = function("pci0000:f0/0000:f0:1c.0", 0);
-    efa.add(Device { driver: Some("efa".into()), ..rdma("rdmap17s0", "ACTIVE", 25, slow) });
+    let slow = pci_function("pci0000:f0/0000:f0:1c.0", 0);
+    efa.add(Device { driver: Some("efa".into()), ..rdma_nic("rdmap17s0", "ACTIVE", 25, slow) });
     assert_eq!(exported(&efa), "export FI_EFA_IFACE=rdmap16s27; export VISDEV_NIC=rdmap16s27; exec app");
 
     let cray = Node::amd(1);
@@ -67,13 +67,16 @@ fn each_transport_gets_its_own_syntax() {
 fn only_a_nic_that_can_be_opened_is_named() {
     let node = Node::amd(4).with_nics(2);
     let ucx = |env: &str| seen(&node, "UCX_NET_DEVICES", "", env);
-    assert_eq!(silent(ucx("")), "mlx5_0:1");
-    assert_eq!(warns(ucx("REFUSE=uverbs0:1"), "is denied by a device cgroup, so it gets mlx5_1"), "mlx5_1:1");
-    assert_eq!(warns(ucx("REFUSE=uverbs0:13"), "permissions"), "mlx5_1:1");
+    assert_eq!(output_without_warning(ucx("")), "mlx5_0:1");
+    assert_eq!(
+        output_with_warning(ucx("REFUSE=uverbs0:1"), "is denied by a device cgroup, so it gets mlx5_1"),
+        "mlx5_1:1"
+    );
+    assert_eq!(output_with_warning(ucx("REFUSE=uverbs0:13"), "permissions"), "mlx5_1:1");
     node.remove("dev/infiniband/uverbs0");
-    assert_eq!(warns(ucx(""), "no device node"), "mlx5_1:1");
-    assert_eq!(silent(ucx("ROCR=2")), "mlx5_1:1");
-    assert_eq!(each(&node.visdev("topo --json", "").finish().json()["nics"], "accessible"), "false true");
+    assert_eq!(output_with_warning(ucx(""), "no device node"), "mlx5_1:1");
+    assert_eq!(output_without_warning(ucx("ROCR=2")), "mlx5_1:1");
+    assert_eq!(field_values(&node.visdev("topo --json", "").finish().json()["nics"], "accessible"), "false true");
     assert_contains!(node.visdev("topo", "").finish().ok(), "(denied)");
 
     let cray = Node::amd(1);
@@ -87,7 +90,7 @@ fn with_none_to_open_the_program_starts_with_no_nic_named() {
     node.remove("dev/infiniband");
     for flags in ["", "--nic-filter mlx5_1"] {
         let outcome = node.visdev(&format!("run --nic {flags} -- env"), "").finish();
-        assert_not_contains!(warns(outcome, "can open no NIC"), "mlx5");
+        assert_not_contains!(output_with_warning(outcome, "can open no NIC"), "mlx5");
     }
 }
 
@@ -97,7 +100,7 @@ fn a_node_file_records_access_and_an_old_one_answers_as_it_did() {
     let mut capture = node.remove("dev/infiniband/uverbs0").visdev("capture", "REFUSE=uverbs1:1").finish().json();
     let replayed = |capture: &serde_json::Value| {
         let file = node.write("node.json", capture).path("node.json");
-        each(&visdev("topo --json --node", "").arg(file).finish().json()["devices"], "nic")
+        field_values(&visdev("topo --json --node", "").arg(file).finish().json()["devices"], "nic")
     };
     assert_eq!(replayed(&capture), "mlx5_2");
     capture["files"]
@@ -121,10 +124,13 @@ fn a_rank_gets_its_whole_share_for_each_of_its_devices() {
 }
 
 #[test]
-fn a_name_that_admits_another_nic_is_warned_of() {
+fn a_name_that_also_matches_another_nic_gets_a_warning() {
     let cray = Node::amd(1);
     [1, 10].into_iter().for_each(|number| cray.add(slingshot(number)));
-    assert_eq!(warns(seen(&cray, "FI_CXI_DEVICE_NAME", "--nic-filter 10", ""), "also admits cxi1"), "cxi10");
+    assert_eq!(
+        output_with_warning(seen(&cray, "FI_CXI_DEVICE_NAME", "--nic-filter 10", ""), "also admits cxi1"),
+        "cxi10"
+    );
 }
 
 #[test]
@@ -143,7 +149,7 @@ fn a_choice_in_nccls_files_is_kept() {
 fn all_ranks_have_one_list_for_nccl_and_libfabric() {
     let script = "echo $NCCL_IB_HCA/$FI_VERBS_DEVICE_NAME/$FI_EFA_IFACE/$FI_CXI_DEVICE_NAME";
     let lists = |machine: &str, flags: &str| {
-        let given = printed(Node::named(machine).job(&format!("--nic {flags}"), script, &[""; 4]));
+        let given = joined_output(Node::named(machine).job(&format!("--nic {flags}"), script, &[""; 4]));
         given.split(' ').map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
     };
     assert_eq!(lists("dgx1-v100", "--devices-per-rank 2"), ["=mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1///"]);
@@ -153,32 +159,38 @@ fn all_ranks_have_one_list_for_nccl_and_libfabric() {
 }
 
 #[test]
-fn a_passing_error_on_nccls_file_leaves_the_choice_to_nccl() {
+fn a_read_error_on_nccls_file_leaves_the_choice_to_nccl() {
     let node = Node::amd(1).with_nics(1);
     node.write("etc/nccl.conf", "NCCL_IB_HCA=mlx5_3");
-    assert_eq!(warns(seen(&node, "NCCL_IB_HCA", "", "REFUSE=etc/nccl.conf:5"), "so NCCL_IB_HCA is not set"), "");
+    assert_eq!(
+        output_with_warning(seen(&node, "NCCL_IB_HCA", "", "REFUSE=etc/nccl.conf:5"), "so NCCL_IB_HCA is not set"),
+        ""
+    );
 }
 
 #[test]
 fn among_equally_near_nics_a_gpu_takes_those_of_its_pci_domain() {
     // Each device has a root bus of its own.
     let nics = |gpu_domains: [u32; 2], nic_domains: [u32; 4]| {
-        let at = |domain: u32, bus: u32| function(&format!("pci{domain:04x}:{bus:02x}/{domain:04x}:{bus:02x}:00.0"), 0);
-        let gpu = |(domain, card): (u32, u32)| a100(card, at(domain, 4 + card));
-        let nic = |(domain, number): (u32, u32)| rdma(&format!("r{number}"), "ACTIVE", 400, at(domain, 0x40 + number));
+        let function_at =
+            |domain: u32, bus: u32| pci_function(&format!("pci{domain:04x}:{bus:02x}/{domain:04x}:{bus:02x}:00.0"), 0);
+        let gpu = |(domain, card): (u32, u32)| a100(card, function_at(domain, 4 + card));
+        let nic = |(domain, number): (u32, u32)| {
+            rdma_nic(&format!("r{number}"), "ACTIVE", 400, function_at(domain, 0x40 + number))
+        };
         let devices = gpu_domains.into_iter().zip(0..).map(gpu).chain(nic_domains.into_iter().zip(0..).map(nic));
-        let node = Node::of(&Machine { devices: devices.collect(), ..Machine::default() });
-        printed(node.job("--nic", "echo $VISDEV_NIC", &[""; 2]))
+        let node = Node::from_machine(&Machine { devices: devices.collect(), ..Machine::default() });
+        joined_output(node.job("--nic", "echo $VISDEV_NIC", &[""; 2]))
     };
     assert_eq!(nics([1, 2], [1, 1, 2, 2]), "r0,r1 r2,r3");
     assert_eq!(nics([1, 2], [3, 2, 1, 3]), "r2 r1");
-    // But not if both would then be on one.
+    // The PCI domain is ignored if it would put both GPUs on one NIC.
     assert_eq!(nics([0, 0], [0, 1, 1, 1]), "r0,r2 r1,r3");
 }
 
 #[test]
-fn a_users_transport_setting_is_kept_and_spent_kokkos_ones_are_not() {
-    let env = format!("{RANK}|UCX_NET_DEVICES=all|KOKKOS_VISIBLE_DEVICES=0,3");
+fn a_users_transport_setting_is_kept_and_kokkos_variables_are_removed() {
+    let env = format!("{LONE_RANK}|UCX_NET_DEVICES=all|KOKKOS_VISIBLE_DEVICES=0,3");
     let out = Node::amd(4).with_nics(2).visdev("run --nic --policy kokkos -- env", &env).finish().ok();
     for setting in ["UCX_NET_DEVICES=all", "NCCL_IB_HCA==mlx5_0:1,mlx5_1:1", "ROCR_VISIBLE_DEVICES=3"] {
         assert_contains!(Vec::from_iter(out.lines()), &setting);

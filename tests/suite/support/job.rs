@@ -1,4 +1,4 @@
-//! Starts ranks and programs that run side by side on one node.
+//! Starts ranks and programs that run at the same time on one simulated node.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -6,52 +6,57 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Finish, Node, Outcome, command, each, library, outcome_of};
+use super::{Finish, Node, Outcome, build_library, command, field_values, outcome_of};
 
 /// A shell script that prints the indices of the devices that `visdev run` gave it.
 pub const PRINT_INDEX: &str = "echo $VISDEV_INDEX";
 
-/// The variables of one of MPICH's ranks.
-pub fn hydra(rank: usize, size: usize) -> String {
+/// Returns the variables that MPICH's launcher, Hydra, gives to local rank `rank` of `size`.
+pub fn mpich_rank(rank: usize, size: usize) -> String {
     format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS={size}")
 }
 
+/// Starts `command` with pipes for its standard input, output and error.
 pub fn start(command: &mut Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-/// What the programs printed, separated by blanks. All must have started without a word from visdev.
+/// Returns the programs' standard output, with their lines joined by spaces. Fails the test if a program failed or
+/// wrote to standard error, as visdev does for a warning.
 #[track_caller]
-pub fn printed(outcomes: Vec<Outcome>) -> String {
+pub fn joined_output(outcomes: Vec<Outcome>) -> String {
     for outcome in &outcomes {
         assert_eq!(outcome.err, "");
     }
     outcomes.into_iter().map(|outcome| outcome.ok().trim().replace('\n', " ")).collect::<Vec<_>>().join(" ")
 }
 
-/// Sends a signal, such as `STOP`.
+/// Sends the signal `name`, such as `STOP`, to the process.
 pub fn signal(process: &Child, name: &str) {
     command("sh", "").args(["-c", &format!("kill -{name} {}", process.id())]).finish().ok();
 }
 
-pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+/// Calls `poll` until it returns `Some`, and returns that value. Fails the test after 30 seconds.
+#[track_caller]
+pub fn wait_until<T>(mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(30), "it never happened");
+        assert!(start.elapsed() < Duration::from_secs(30), "the condition was still false after 30 s");
         std::thread::sleep(Duration::from_millis(2));
     }
 }
 
-/// A program under `run` that prints one line and stays. It is killed when this is dropped.
+/// A program under `visdev run` that prints one line, and then keeps running so that it holds its GPUs. Dropping the
+/// `Holder` kills the program, which releases the GPUs.
 pub struct Holder(pub Child);
 
 impl Holder {
     pub const SCRIPT: &str = "echo $VISDEV_INDEX; exec cat";
 
-    /// Waits for the line. `None` if the program did not start.
+    /// Waits for the program's line. Returns `None` if visdev exited without starting the program.
     pub fn line(&mut self) -> Option<String> {
         let mut line = String::new();
         BufReader::new(self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -66,18 +71,21 @@ impl Drop for Holder {
 }
 
 impl Node {
-    /// `run` with a shell's `script` for its program. `BOUND` in `env` goes to tests/c/many_cpus.c.
+    /// Prepares the command `visdev run FLAGS -- sh -c SCRIPT`.
+    ///
+    /// `BOUND=N` in `env` simulates a launcher that has bound the rank to CPU N. The preloaded tests/c/many_cpus.c
+    /// reads that variable.
     pub fn run(&self, flags: &str, script: &str, env: &str) -> Command {
         let mut run = self.visdev(&format!("run {flags} -- sh -c"), env);
-        // These options imply a binding, to CPUs that the real machine may lack.
+        // The two options imply a binding to the simulated node's CPUs, which the real machine may not have.
         if env.contains("BOUND=") || flags.contains("--no-smt") || flags.contains("--cores-per-rank") {
-            run.env("LD_PRELOAD", library("many_cpus.c", "many_cpus.so"));
+            run.env("LD_PRELOAD", build_library("many_cpus.c", "many_cpus.so"));
         }
         run.arg(script);
         run
     }
 
-    /// Starts a program, and returns it with the indices of its devices.
+    /// Starts a program that holds its GPUs, and returns the program with the indices of those GPUs.
     #[track_caller]
     pub fn hold(&self, flags: &str, env: &str) -> (Holder, String) {
         let mut holder = Holder(start(&mut self.run(flags, Holder::SCRIPT, env)));
@@ -85,14 +93,15 @@ impl Node {
         (holder, indices)
     }
 
+    /// Returns the output of `visdev status --json`.
     pub fn status(&self, env: &str) -> Value {
         self.visdev("status --json", env).finish().json()
     }
 
-    /// Starts a program with `--wait`, and returns once it is in the queue or has its devices.
+    /// Starts a program with `--wait`, and returns once the program is in the queue or has its GPUs.
     pub fn enqueue(&self, flags: &str, env: &str) -> Holder {
         let waiter = Holder(start(&mut self.run(&format!("--wait {flags}"), Holder::SCRIPT, env)));
-        eventually(|| {
+        wait_until(|| {
             let status = self.status("");
             let holders =
                 status["devices"].as_array()?.iter().flat_map(|device| device["processes"].as_array().unwrap());
@@ -101,10 +110,11 @@ impl Node {
         waiter
     }
 
-    /// Runs a rank for each of `envs`, and each waits for all the others.
+    /// Runs an MPICH job with one rank for each of `envs`, and returns the ranks' outcomes in order. The meeting's
+    /// timeout is long, so that no rank is late on a busy machine.
     pub fn job(&self, flags: &str, script: &str, envs: &[impl AsRef<str>]) -> Vec<Outcome> {
         let rank = |(rank, env): (usize, &str)| {
-            let env = format!("{}|{env}", hydra(rank, envs.len()));
+            let env = format!("{}|{env}", mpich_rank(rank, envs.len()));
             start(&mut self.run(&format!("--meet-timeout 60 {flags}"), script, &env))
         };
         let ranks: Vec<Child> = envs.iter().map(AsRef::as_ref).enumerate().map(rank).collect();
@@ -112,10 +122,12 @@ impl Node {
     }
 }
 
-pub fn states(node: &Node) -> String {
-    each(&node.status("")["devices"], "state")
+/// Returns each GPU's state in `visdev status`, such as `claimed free`.
+pub fn gpu_states(node: &Node) -> String {
+    field_values(&node.status("")["devices"], "state")
 }
 
-pub fn open_mpi(rank: u32, size: u32) -> String {
+/// Returns the variables that Open MPI gives to local rank `rank` of `size`.
+pub fn open_mpi_rank(rank: u32, size: u32) -> String {
     format!("OMPI_COMM_WORLD_LOCAL_RANK={rank}|OMPI_COMM_WORLD_LOCAL_SIZE={size}")
 }

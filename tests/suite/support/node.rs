@@ -1,7 +1,9 @@
-//! Nodes in temporary folders: the machines of tests/machines, and small ones that a test describes on the spot.
+//! Simulated nodes in temporary folders. A node is either a machine from tests/machines, or a small node that a test
+//! describes itself, such as `Node::nvidia(4)`.
 //!
-//! On a small node, card N sits on bus 0x10 + N, and every byte of its UUID is 0xa0 + N. Cards 2S and 2S + 1 share
-//! switch S, and each switch has a NUMA node of its own unless the test says otherwise.
+//! On a small node, card N is on PCI bus 0x10 + N, and every byte of its UUID is 0xa0 + N. Card 2 is therefore
+//! `0000:12:00.0` and `GPU-a2a2...`. Cards 2S and 2S + 1 share PCI switch S, which is on NUMA node S modulo 4. There
+//! are four NUMA nodes, each with 16 cores of two hyperthreads: NUMA node 0 has the CPUs `0-15,64-79`.
 
 use std::fmt::Display;
 use std::fs;
@@ -9,33 +11,35 @@ use std::path::{Path, PathBuf};
 
 use visdev::{List, Query};
 
-use super::vars;
+use super::parse_env;
 use crate::builder::machine::{Device, Kind, Machine, NumaNode, Port};
 use crate::builder::{self, tree::Tree};
 
+/// The folder in which AMD's driver describes each CPU and GPU.
 pub const KFD_NODES: &str = "sys/devices/virtual/kfd/kfd/topology/nodes";
 
+/// A simulated node. Its folder is deleted when the `Node` is dropped.
 pub struct Node {
     folder: tempfile::TempDir,
     tree: Tree,
 }
 
 impl Node {
-    pub fn of(machine: &Machine) -> Self {
+    pub fn from_machine(machine: &Machine) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let tree = Tree::at(folder.path());
+        let tree = Tree::new(folder.path());
         builder::build(machine, &tree);
         Self { folder, tree }
     }
 
-    /// One of tests/machines.
+    /// Builds the machine that `tests/machines/NAME.json` describes.
     pub fn named(name: &str) -> Self {
-        Self::of(&Machine::load(name).unwrap())
+        Self::from_machine(&Machine::load(name).unwrap())
     }
 
-    /// A machine with no GPU.
+    /// Builds a small node with no GPU.
     pub fn new() -> Self {
-        let node = Self::of(&with_four_numa_nodes(Vec::new()));
+        let node = Self::from_machine(&with_four_numa_nodes(Vec::new()));
         node.make("sys/bus/pci/drivers");
         node
     }
@@ -46,14 +50,15 @@ impl Node {
         node
     }
 
-    /// Two models, whose default order only the driver knows.
+    /// Builds a node with two different models. Only the driver knows their default order, so the list is unknown
+    /// without a probe.
     pub fn mixed_nvidia() -> Self {
         let node = Self::nvidia(1);
         node.add_nvidia(1, "NVIDIA RTX 3090", 0x2204);
         node
     }
 
-    /// A whole GPU, and one with the GPU instances 1 and 2.
+    /// Builds a node with one whole GPU, and one GPU with the MIG GPU instances 1 and 2.
     pub fn mig() -> Self {
         let node = Self::nvidia(2);
         node.make("proc/driver/nvidia/capabilities/gpu14/mig/gi1")
@@ -67,7 +72,7 @@ impl Node {
         node
     }
 
-    /// Two cards of four partitions, which share their card's UUID.
+    /// Builds a node with two cards of four partitions each. The partitions of a card share its UUID.
     pub fn partitioned_amd() -> Self {
         let node = Self::new();
         for card in 0..2 {
@@ -84,7 +89,7 @@ impl Node {
         node
     }
 
-    /// Adds an InfiniBand NIC to each of the first switches.
+    /// Adds one InfiniBand NIC to each of the first `count` PCI switches. The NICs are `mlx5_0`, `mlx5_1` and so on.
     pub fn with_nics(self, count: u32) -> Self {
         (0..count).for_each(|nic| self.add_nic(&format!("mlx5_{nic}"), nic, nic, "ACTIVE", 200));
         self
@@ -107,22 +112,26 @@ impl Node {
         self.tree.path(path)
     }
 
+    /// Prepares a query of this node with no variables except `env`.
     pub fn query(&self, env: &str) -> Query {
-        Query::new().root(self.root()).env(vars(env))
+        Query::new().root(self.root()).env(parse_env(env))
     }
 
     pub fn list(&self, env: &str) -> List {
         self.query(env).run().unwrap()
     }
 
+    /// Returns the card's PCI address.
     pub fn pci(card: u32) -> String {
         format!("{:04x}:{:02x}:00.0", card / 128, 0x10 + card % 128)
     }
 
+    /// Returns the card's folder in sysfs, relative to the node's root.
     pub fn card(card: u32) -> String {
         format!("sys/bus/pci/devices/{}", Self::pci(card))
     }
 
+    /// Returns an AMD card's `unique_id`, from which ROCr makes the UUID.
     pub fn unique_id(card: u32) -> u64 {
         u64::from_be_bytes([0xa0u8.wrapping_add(card as u8); 8]) ^ u64::from(card / 256)
     }
@@ -132,30 +141,33 @@ impl Node {
         format!("GPU-{pair}{pair}-{pair}-{pair}-{pair}-{pair}{pair}{pair}")
     }
 
+    /// Creates a folder and its parents.
     pub fn make(&self, path: &str) -> &Self {
         self.tree.make(path);
         self
     }
 
+    /// Writes `text` and a newline to a file, and creates the file's folder if necessary.
     pub fn write(&self, path: &str, text: impl Display) -> &Self {
         self.tree.write(path, text);
         self
     }
 
+    /// Replaces every `from` in a file with `to`. Fails the test if there is none.
     pub fn edit(&self, path: &str, from: &str, to: &str) -> &Self {
         let text = fs::read_to_string(self.path(path)).unwrap();
         assert_contains!(text, from, "{path} has no {from}");
         self.write(path, text.replace(from, to).trim_end())
     }
 
-    /// Has KFD's account show memory of `process` on the card.
+    /// Makes KFD report that the process with the id `process` has memory on the card.
     pub fn put_process_on_amd_card(&self, process: u32, card: u32) {
         let gpu_id =
             std::fs::read_to_string(self.path(&format!("sys/class/kfd/kfd/topology/nodes/{}/gpu_id", card + 1)));
         self.write(&format!("sys/class/kfd/kfd/proc/{process}/vram_{}", gpu_id.unwrap().trim()), 60_000_000_000u64);
     }
 
-    /// Has the card's PCI configuration read as all ones.
+    /// Makes the card's PCI configuration space read as all ones, as it does once a GPU has fallen off the bus.
     pub fn knock_off_the_bus(&self, card: u32) {
         std::fs::write(self.path(&format!("{}/config", Self::card(card))), [0xff; 64]).unwrap();
     }
@@ -169,13 +181,15 @@ impl Node {
         builder::build(&with_four_numa_nodes(vec![device]), &self.tree);
     }
 
-    /// Minors run against the order of addresses, as they may on a real node.
+    /// Adds an NVIDIA card with the minor number 15 - `card`. The minor numbers thus run opposite to the PCI addresses,
+    /// as they may on a real node.
     pub fn add_nvidia(&self, card: u32, model: &str, product: u16) {
         let (uuid, minor) = (Self::nvidia_uuid(card), 15 - card);
         self.add(Device { model: model.into(), uuid, minor, ..gpu("nvidia", card, &Self::pci(card), product) });
     }
 
-    /// The first GPU is KFD node 1, with render node 128.
+    /// Describes an AMD GPU with the next free KFD node, without adding it. The first GPU is KFD node 1, with render
+    /// node 128. `gfx` is its `gfx_target_version`.
     pub fn next_amd(&self, card: u32, unique_id: u64, gfx: u32) -> Device {
         let kfd_node = self.tree.count(KFD_NODES).max(1) as u32;
         Device {
@@ -193,12 +207,12 @@ impl Node {
     }
 
     pub fn add_intel(&self, card: u32, pci: &str, product: u16, driver: &str, tiles: u32) {
-        self.add(intel(card, pci, product, driver, tiles));
+        self.add(intel_gpu(card, pci, product, driver, tiles));
     }
 
     pub fn add_nic(&self, name: &str, number: u32, switch: u32, state: &str, rate: u32) {
         let place = behind_switch(switch, 0x10 + number % 16, &format!("0000:{:02x}:00.0", 0xa0 + number));
-        self.add(rdma(name, state, rate, place));
+        self.add(rdma_nic(name, state, rate, place));
     }
 }
 
@@ -208,8 +222,8 @@ fn with_four_numa_nodes(devices: Vec<Device>) -> Machine {
     Machine { devices, numa, ..Machine::default() }
 }
 
-/// A PCI function at `place`: its root bus, the bridges above it and its address, separated by slashes.
-pub fn function(place: &str, numa: i32) -> Device {
+/// Describes a PCI function. `place` is its root bus, the bridges above it and its own address, separated by slashes.
+pub fn pci_function(place: &str, numa: i32) -> Device {
     let mut path: Vec<String> = place.split('/').map(str::to_owned).collect();
     let pci = path.pop().unwrap();
     Device { pci, path, numa, pci_vendor: Some("1000".into()), pci_device: "c010".into(), ..Device::default() }
@@ -218,7 +232,7 @@ pub fn function(place: &str, numa: i32) -> Device {
 fn behind_switch(switch: u32, port: u32, pci: &str) -> Device {
     let domain = format!("{switch:04x}");
     let bridges = format!("{domain}:f0:01.0/{domain}:f1:00.0/{domain}:f2:{port:02x}.0");
-    function(&format!("pci{domain}:f0/{bridges}/{pci}"), (switch % 4) as i32)
+    pci_function(&format!("pci{domain}:f0/{bridges}/{pci}"), (switch % 4) as i32)
 }
 
 fn gpu(vendor: &str, card: u32, pci: &str, product: u16) -> Device {
@@ -232,17 +246,18 @@ fn gpu(vendor: &str, card: u32, pci: &str, product: u16) -> Device {
     }
 }
 
-pub fn intel(card: u32, pci: &str, product: u16, driver: &str, tiles: u32) -> Device {
+pub fn intel_gpu(card: u32, pci: &str, product: u16, driver: &str, tiles: u32) -> Device {
     Device { driver: Some(driver.into()), tiles, render_minor: 128 + card, ..gpu("intel", card, pci, product) }
 }
 
+/// Turns the PCI function `place` into an NVIDIA A100.
 pub fn a100(card: u32, place: Device) -> Device {
     let (vendor, model, uuid) = ("nvidia".into(), "A100".into(), Node::nvidia_uuid(card));
     Device { kind: Kind::Gpu, vendor, model, uuid, minor: card, pci_vendor: None, ..place }
 }
 
-/// Makes the function at `place` an InfiniBand NIC with one port.
-pub fn rdma(name: &str, state: &str, rate: u32, place: Device) -> Device {
+/// Turns the PCI function `place` into an InfiniBand NIC with one port. `rate` is in Gb/s.
+pub fn rdma_nic(name: &str, state: &str, rate: u32, place: Device) -> Device {
     let rate = format!("{rate} Gb/sec (4X HDR)");
     Device {
         kind: Kind::Nic,

@@ -3,27 +3,29 @@
 use serde_json::Value;
 use visdev::Certainty;
 
-use super::{Finish, Node, complaints};
+use super::{Finish, Node, problem_codes};
 
-/// The exit status of `explain`, and its notes.
-pub fn explained(node: &Node, env: &str) -> (i32, Vec<Value>) {
+/// Returns the exit status and the notes of `visdev explain`.
+pub fn explain_notes(node: &Node, env: &str) -> (i32, Vec<Value>) {
     let outcome = node.visdev("explain --json", env).finish();
     (outcome.status, serde_json::from_str::<Value>(&outcome.out).unwrap()["notes"].as_array().unwrap().clone())
 }
 
+/// Asserts that `visdev explain` exits with `status`, and has a note `code` whose message contains all the `words`.
 #[track_caller]
-pub fn assert_says(node: &Node, env: &str, status: i32, code: &str, words: &[&str]) {
-    let (got, notes) = explained(node, env);
+pub fn assert_explains(node: &Node, env: &str, status: i32, code: &str, words: &[&str]) {
+    let (got, notes) = explain_notes(node, env);
     let message = notes.iter().find(|note| note["code"] == code).and_then(|note| note["message"].as_str());
     assert_eq!(got, status, "{got} {notes:#?}");
     assert!(message.is_some_and(|text| words.iter().all(|word| text.contains(word))), "{got} {notes:#?}");
 }
 
+/// Asserts that the list's certainty is `unknown`, and that a warning or an error has the given code.
 #[track_caller]
 pub fn assert_unknown(node: &Node, env: &str, code: &str) {
     let list = node.list(env);
     assert_eq!(list.certainty(), Certainty::Unknown);
-    assert_contains!(complaints(&list), &code, "{:?}", list.notes());
+    assert_contains!(problem_codes(&list), &code, "{:?}", list.notes());
 }
 
 #[track_caller]

@@ -10,8 +10,8 @@ pub fn rocr_masks(cards: usize) -> impl Strategy<Value = String> + Clone {
     subsequence(ordinals, 1..=cards).prop_shuffle().prop_map(|ordinals| format!("ROCR={}", ordinals.join(",")))
 }
 
-/// Runs `test` on so many values, which are the same at every run.
-pub fn for_some<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+/// Runs `test` on `cases` random values from `strategy`. The seed is fixed, so every run has the same values.
+pub fn check_property<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     let config = Config { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&strategy, |value| {
         test(value);

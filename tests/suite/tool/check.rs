@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::builder::machine::{MACHINES, Machine};
-use crate::support::{Finish, Node, Outcome, PROGRAM, command, each, visdev};
+use crate::support::{Finish, Node, Outcome, PROGRAM, command, field_values, visdev};
 
 fn pick(host: &str, rank: u32, size: u32, key: &str) -> String {
     let (local, index) = (rank % 2, &key[6..7]);
@@ -25,22 +25,23 @@ fn check_with(flags: &str, lines: &[String]) -> Outcome {
     visdev(&format!("check {flags}"), "").feed(lines.join("\n").as_bytes())
 }
 
-/// What `pick` prints for a rank of so many on the node.
-fn picked(node: &Node, rank: u32, size: u32, flags: &str, env: &str) -> String {
+/// Returns the line that `visdev pick --json` prints for local rank `rank` of `size`.
+fn real_pick(node: &Node, rank: u32, size: u32, flags: &str, env: &str) -> String {
     let env = format!("MPI_LOCALRANKID={rank}|MPI_LOCALNRANKS={size}|{env}");
     let line = node.visdev(&format!("pick --json --meet never {flags}"), &env).finish().ok();
     assert!(line.len() <= 1000, "{line}");
     line.trim_end().into()
 }
 
-fn edited(line: &str, fields: Value) -> String {
+fn with_fields(line: &str, fields: Value) -> String {
     let mut pick: Value = serde_json::from_str(line).unwrap();
     pick.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     pick.to_string()
 }
 
+/// Asserts that `visdev check` fails on the lines, with `words` in its report.
 #[track_caller]
-fn finding(lines: &[String], words: &str) {
+fn assert_finding(lines: &[String], words: &str) {
     let outcome = check(lines);
     assert_eq!(outcome.status, 1, "{}", outcome.out);
     assert_contains!(outcome.out, words);
@@ -48,7 +49,7 @@ fn finding(lines: &[String], words: &str) {
 }
 
 #[test]
-fn like_nodes_fold_into_one_line() {
+fn identical_nodes_are_summarised_in_one_line() {
     assert_eq!(
         check(&job(12)).ok(),
         "24 ranks on 12 nodes\n  n[01-12]: 2 ranks on 2 of 2 A100 (index 0,1)\nok: every rank has a device of its own\n"
@@ -67,8 +68,8 @@ fn an_odd_node_and_idle_devices_are_reported_but_pass() {
 #[test]
 fn sharing_goes_by_host_and_key() {
     let pair = |one, other| [pick("n01", 0, 2, one), pick("n01", 1, 2, other)];
-    finding(&pair("0000:10:00.0", "0000:10:00.0"), "on n01, local ranks 0, 1 share index 0 (0000:10:00.0)");
-    finding(&pair("0000:10:00.0/1", "0000:10:00.0"), "share");
+    assert_finding(&pair("0000:10:00.0", "0000:10:00.0"), "on n01, local ranks 0, 1 share index 0 (0000:10:00.0)");
+    assert_finding(&pair("0000:10:00.0/1", "0000:10:00.0"), "share");
     check(&pair("0000:10:00.0/1", "0000:10:00.0/10")).ok();
 }
 
@@ -94,26 +95,26 @@ fn labels_and_other_output_are_passed_over() {
 
 #[test]
 fn an_incomplete_job_never_passes() {
-    finding(&["hello".into()], "no picks");
-    finding(&job(2)[1..3], "missing from 2 of the job's 4 ranks: 0, 3");
-    finding(&[pick("n01", 0, 2, "0000:10:00.0"), pick("n02", 0, 2, "0000:10:00.0")], "ranks: 1");
-    finding(&[pick("n01", 0, 4_000_000_000, "0000:10:00.0")], "3999999999");
+    assert_finding(&["hello".into()], "no picks");
+    assert_finding(&job(2)[1..3], "missing from 2 of the job's 4 ranks: 0, 3");
+    assert_finding(&[pick("n01", 0, 2, "0000:10:00.0"), pick("n02", 0, 2, "0000:10:00.0")], "ranks: 1");
+    assert_finding(&[pick("n01", 0, 4_000_000_000, "0000:10:00.0")], "3999999999");
     let whole = pick("n09", 0, 2, "0000:10:00.0");
     for cut in (2..whole.len()).step_by(7) {
-        finding(&[job(1), vec![whole[..cut].into()]].concat(), "cut or damaged on line 3");
+        assert_finding(&[job(1), vec![whole[..cut].into()]].concat(), "cut or damaged on line 3");
     }
-    finding(&[job(1), vec![whole[20..].into()]].concat(), "line 3");
-    finding(&[format!("{}{}", &whole[..9], job(1).concat())], "line 1");
+    assert_finding(&[job(1), vec![whole[20..].into()]].concat(), "line 3");
+    assert_finding(&[format!("{}{}", &whole[..9], job(1).concat())], "line 1");
     check(&[whole.replace("\"format\":1", "\"format\":2")]).fails(2, "format 2");
 }
 
 #[test]
-fn a_logs_text_cannot_drive_the_terminal() {
+fn escape_sequences_in_a_log_never_reach_the_terminal() {
     assert_contains!(check(&[pick("n\\u001b[2J", 0, 1, "0000:10:00.0")]).ok(), "n\\u{1b}[2J");
 }
 
 #[test]
-fn it_reads_what_pick_writes() {
+fn check_reads_what_pick_writes() {
     let node = Node::intel(1, 2);
     let lines = [0, 1].map(|rank| {
         node.visdev("pick --json", &format!("PMI_LOCAL_RANK={rank}|PMI_RANK={rank}|PMI_SIZE=2")).finish().ok()
@@ -123,19 +124,19 @@ fn it_reads_what_pick_writes() {
 }
 
 #[test]
-fn a_node_is_told_by_its_boot_id() {
+fn a_node_is_identified_by_its_boot_id() {
     let node = Node::amd(2);
     let on = |rank, host: &str, boot: Option<&str>, env| {
-        edited(&picked(&node, rank, 2, "", env), json!({"host": host, "boot": boot}))
+        with_fields(&real_pick(&node, rank, 2, "", env), json!({"host": host, "boot": boot}))
     };
     let containers = |env| [on(0, "box0", Some("a"), env), on(1, "box1", Some("a"), env)];
-    finding(&containers("ROCR=1"), "on box0, local ranks 0, 1 share index 1");
+    assert_finding(&containers("ROCR=1"), "on box0, local ranks 0, 1 share index 1");
     let out = check(&containers("")).ok();
     assert_starts_with!(out, "2 ranks on 1 node");
     assert_contains!(out, "box[0-1] have one boot id");
     let namesakes = ["a", "b"].map(|boot| [0, 1].map(|rank| on(rank, "localhost", Some(boot), ""))).concat();
     assert_starts_with!(check(&namesakes).ok(), "4 ranks on 2 nodes");
-    finding(&[on(0, "n01", Some("a"), "ROCR=1"), on(1, "n01", None, "ROCR=1")], "share index 1");
+    assert_finding(&[on(0, "n01", Some("a"), "ROCR=1"), on(1, "n01", None, "ROCR=1")], "share index 1");
 }
 
 #[test]
@@ -147,7 +148,7 @@ fn jobs_are_told_apart() {
         node.visdev("pick --json", &format!("{env}|SLURM_STEP_NUM_TASKS=1")).finish().ok()
     };
     assert_contains!(of_job(11, 0), r#""job":"11.0""#);
-    finding(&[of_job(11, 0), of_job(12, 0)], "share index 0");
+    assert_finding(&[of_job(11, 0), of_job(12, 0)], "share index 0");
     assert_starts_with!(check(&[of_job(11, 0), of_job(12, 1)]).ok(), "2 ranks");
     assert_starts_with!(check(&[of_job(11, 0), of_job(11, 0)]).ok(), "1 rank ");
 }
@@ -155,7 +156,7 @@ fn jobs_are_told_apart() {
 #[test]
 fn a_rank_with_no_device_counts_as_present() {
     let node = Node::amd(2);
-    let lines = [picked(&node, 0, 2, "", ""), picked(&node, 1, 2, "--devices-per-rank 0", "")];
+    let lines = [real_pick(&node, 0, 2, "", ""), real_pick(&node, 1, 2, "--devices-per-rank 0", "")];
     assert_contains!(lines[1], r#""device":null"#);
     assert_starts_with!(check(&lines).ok(), "2 ranks on 1 node");
 }
@@ -164,25 +165,27 @@ fn a_rank_with_no_device_counts_as_present() {
 fn far_goes_by_the_topology_file_as_the_plan_does() {
     let mut machine = Machine::load("azure-ndv4-a100").unwrap();
     machine.devices.iter_mut().for_each(|device| (device.numa, device.cpus) = (0, Some("0-23".into())));
-    let (node, env) = (Node::of(&machine), format!("NCCL_TOPO_FILE={MACHINES}/azure-ndv4-a100.xml"));
-    let planned = each(&node.visdev("plan --json --ranks 8", &env).finish().json()["ranks"], "cpus");
-    let on_its_cpus = |(rank, cpus)| picked(&node, rank, 8, &format!("--cpus {cpus}"), &env);
+    let (node, env) = (Node::from_machine(&machine), format!("NCCL_TOPO_FILE={MACHINES}/azure-ndv4-a100.xml"));
+    let planned = field_values(&node.visdev("plan --json --ranks 8", &env).finish().json()["ranks"], "cpus");
+    let on_its_cpus = |(rank, cpus)| real_pick(&node, rank, 8, &format!("--cpus {cpus}"), &env);
     let report = check_with("--json", &Vec::from_iter((0..).zip(planned.split(' ')).map(on_its_cpus))).json();
     assert_eq!((&report["picks"], &report["far"]), (&json!(8), &json!(0)));
 }
 
 #[test]
 fn an_nvidia_uuid_collides_whatever_the_hosts() {
-    let on = |node: &Node, host: &str, env| edited(&picked(node, 0, 1, "", env), json!({"host": host, "boot": host}));
+    let on = |node: &Node, host: &str, env| {
+        with_fields(&real_pick(node, 0, 1, "", env), json!({"host": host, "boot": host}))
+    };
     let (nvidia, amd) = (Node::nvidia(2), Node::amd(1));
     let twice = [on(&nvidia, "vm1", ""), on(&nvidia, "vm2", "")];
-    finding(&twice, &format!("ranks on vm1, vm2 share {}", Node::nvidia_uuid(0)));
+    assert_finding(&twice, &format!("ranks on vm1, vm2 share {}", Node::nvidia_uuid(0)));
     check_with("--share", &twice).ok();
-    finding(&[twice[0].clone(), twice[0].replace("0000:10:", "0000:77:")], "ranks on vm1, vm1 share GPU-");
+    assert_finding(&[twice[0].clone(), twice[0].replace("0000:10:", "0000:77:")], "ranks on vm1, vm1 share GPU-");
     check(&[on(&nvidia, "vm1", ""), on(&nvidia, "vm2", "CUDA=1")]).ok();
     let part = |line: &String, part| line.replace(r#""key":"0000:10:00.0"#, &format!(r#""key":"0000:10:00.0/{part}"#));
     check(&[part(&twice[0], 1), part(&twice[1], 2)]).ok();
-    finding(&[part(&twice[0], 1), twice[1].clone()], "share GPU-");
+    assert_finding(&[part(&twice[0], 1), twice[1].clone()], "share GPU-");
     // Other vendors' UUIDs can repeat from node to node.
     check(&[on(&amd, "vm1", ""), on(&amd, "vm2", "")]).ok();
 }
@@ -190,28 +193,29 @@ fn an_nvidia_uuid_collides_whatever_the_hosts() {
 #[test]
 fn the_local_size_shows_missing_ranks() {
     let node = Node::amd(4);
-    let lines = [0, 1, 2].map(|rank| picked(&node, rank, 3, "", ""));
+    let lines = [0, 1, 2].map(|rank| real_pick(&node, rank, 3, "", ""));
     check(&lines).ok();
-    finding(&lines[..2], "picks are missing from 1 of the node's 3 ranks");
+    assert_finding(&lines[..2], "picks are missing from 1 of the node's 3 ranks");
 
     let pods = [("a", "ROCR=0,1"), ("b", "ROCR=2,3")].map(|(host, env)| {
-        [0, 1].map(|rank| edited(&picked(&node, rank, 2, "", env), json!({"host": host, "boot": "1"})))
+        [0, 1].map(|rank| with_fields(&real_pick(&node, rank, 2, "", env), json!({"host": host, "boot": "1"})))
     });
     check(&pods.concat()).ok();
-    finding(&pods.concat()[1..], "1 of the node's 4 ranks");
+    assert_finding(&pods.concat()[1..], "1 of the node's 4 ranks");
 
-    let alone = |rank: u32| edited(&picked(&node, 0, 1, "", ""), json!({"host": rank.to_string(), "rank": rank}));
-    finding(&[alone(0), alone(2)], "picks are missing from 1 of the job's ranks: 1");
+    let alone =
+        |rank: u32| with_fields(&real_pick(&node, 0, 1, "", ""), json!({"host": rank.to_string(), "rank": rank}));
+    assert_finding(&[alone(0), alone(2)], "picks are missing from 1 of the job's ranks: 1");
     let sandboxed =
-        [0, 1, 2].map(|rank| edited(&lines[rank], json!({"boot": rank.to_string(), "rank": rank, "size": 3})));
+        [0, 1, 2].map(|rank| with_fields(&lines[rank], json!({"boot": rank.to_string(), "rank": rank, "size": 3})));
     check(&sandboxed).ok();
 }
 
 #[test]
-fn far_ranks_are_reported_with_a_cure_and_fail_if_strict() {
+fn ranks_far_from_their_gpus_are_reported_with_a_fix_and_fail_if_strict() {
     let node = Node::named("tioga-mi250x");
     let job = |flags: &str| -> Vec<String> {
-        let bound = |rank| picked(&node, rank, 8, &format!("--cpus {}-{} {flags}", 8 * rank + 1, 8 * rank + 7), "");
+        let bound = |rank| real_pick(&node, rank, 8, &format!("--cpus {}-{} {flags}", 8 * rank + 1, 8 * rank + 7), "");
         (0..8).map(bound).collect()
     };
     let in_order = job("--policy round-robin");
@@ -229,9 +233,9 @@ fn far_ranks_are_reported_with_a_cure_and_fail_if_strict() {
 fn sharing_on_purpose_must_be_even() {
     let node = Node::amd(3);
     let job = |devices: &str, size| -> Vec<String> {
-        (0..size).map(|rank| picked(&node, rank, size, &format!("--share --devices {devices}"), "")).collect()
+        (0..size).map(|rank| real_pick(&node, rank, size, &format!("--share --devices {devices}"), "")).collect()
     };
-    finding(&job("0-2", 7), "local ranks 0, 3, 6 share");
+    assert_finding(&job("0-2", 7), "local ranks 0, 3, 6 share");
     assert_contains!(check_with("--share", &job("0-2", 7)).ok(), "share their devices evenly");
     let uneven = check_with("--share", &job("0,0,0,1", 4));
     assert_eq!(uneven.status, 1, "{}", uneven.out);
@@ -242,11 +246,11 @@ fn sharing_on_purpose_must_be_even() {
 #[test]
 fn each_of_a_ranks_devices_counts() {
     let node = Node::amd(4);
-    let pair = |rank, env| picked(&node, rank, 2, "--devices-per-rank 2", env);
+    let pair = |rank, env| real_pick(&node, rank, 2, "--devices-per-rank 2", env);
     assert_contains!(check(&[pair(0, ""), pair(1, "")]).ok(), "2 ranks on 4 of 4");
-    finding(&[pair(0, ""), picked(&node, 1, 2, "", "")], "local ranks 0, 1 share");
+    assert_finding(&[pair(0, ""), real_pick(&node, 1, 2, "", "")], "local ranks 0, 1 share");
     for (cpus, far) in [("0-3", 0), ("16-19", 0), ("32-35", 1)] {
-        let line = picked(&node, 0, 1, &format!("--devices-per-rank 4 --cpus {cpus}"), "");
+        let line = real_pick(&node, 0, 1, &format!("--devices-per-rank 4 --cpus {cpus}"), "");
         assert_eq!(check_with("--json", &[line]).json()["far"], far, "{cpus}");
     }
 }
@@ -254,24 +258,24 @@ fn each_of_a_ranks_devices_counts() {
 #[test]
 fn a_line_stays_short_and_loses_no_finding() {
     let node = Node::intel(16, 4);
-    let all = picked(&node, 0, 1, "--devices-per-rank 64", "");
+    let all = real_pick(&node, 0, 1, "--devices-per-rank 64", "");
     assert_not_contains!(check(std::slice::from_ref(&all)).ok(), "idle");
-    finding(&[all, picked(&node, 0, 1, "", "ZE=63")], "share");
+    assert_finding(&[all, real_pick(&node, 0, 1, "", "ZE=63")], "share");
 
     let node = Node::amd(1);
     let every_other = |first: u32| (first..600).step_by(2).map(|cpu| cpu.to_string()).collect::<Vec<_>>().join(",");
     node.write(&format!("{}/local_cpulist", Node::card(0)), every_other(0));
     node.write("sys/devices/system/cpu/online", "0-599");
     for (first, far) in [(0, 0), (1, 1)] {
-        let line = picked(&node, 0, 1, &format!("--cpus {}", every_other(first)), "");
+        let line = real_pick(&node, 0, 1, &format!("--cpus {}", every_other(first)), "");
         assert_eq!(check_with("--json", &[line]).json()["far"], far);
     }
 }
 
 #[test]
-fn an_echo_is_the_same_pick_and_other_json_may_be_cut() {
+fn a_pick_that_a_shell_echoes_counts_once_and_other_cut_json_is_ignored() {
     let node = Node::nvidia(8);
-    let lines = [0, 1].map(|rank| picked(&node, rank, 2, "", &format!("CUDA={rank}")).replace("A100", "Ada's"));
+    let lines = [0, 1].map(|rank| real_pick(&node, rank, 2, "", &format!("CUDA={rank}")).replace("A100", "Ada's"));
     assert_contains!(lines[0], '\'', "the echo must have something to quote");
     let script = r#"exec 2>&1; set -x; for line; do pick=$line; echo $pick; echo "$pick"; done"#;
     let mut log = vec![command("bash", "").args(["-c", script, "bash"]).args(&lines).finish().ok()];
@@ -289,7 +293,7 @@ fn an_echo_is_the_same_pick_and_other_json_may_be_cut() {
 fn labels_tell_apart_ranks_that_do_not_know_their_numbers() {
     let line = Node::amd(2).visdev("pick --json", "").finish().ok();
     for labels in [["0: ", "1: "], ["[0] ", "[1] "], ["[1,0]<stdout>:", "[1,1]<stdout>:"]] {
-        finding(&labels.map(|label| format!("{label}{line}")), "share index 0");
+        assert_finding(&labels.map(|label| format!("{label}{line}")), "share index 0");
         check(&[labels[0]; 2].map(|label| format!("{label}{line}"))).ok();
     }
 }
@@ -303,7 +307,10 @@ fn a_pick_is_found_anywhere_in_a_long_line() {
         for length in [edge - 150, edge - 100, edge - 5, edge] {
             let long = format!("{}|{}{}|", bar(length), lines[1], bar(300_000));
             check(&[lines[0].clone(), long]).ok();
-            finding(&[lines.concat(), format!("{}|{}{}|", bar(length), &lines[1][..20], bar(300_000))], "on line 2");
+            assert_finding(
+                &[lines.concat(), format!("{}|{}{}|", bar(length), &lines[1][..20], bar(300_000))],
+                "on line 2",
+            );
         }
     }
 }

@@ -4,7 +4,7 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::support::{Finish, for_some, visdev};
+use crate::support::{Finish, check_property, visdev};
 
 #[derive(Clone, Debug)]
 struct Shape {
@@ -117,7 +117,7 @@ fn a_good_job_passes_until_a_rank_is_moved_or_dropped() {
         noise,
     });
     let printings = prop::collection::vec(prop::collection::vec(printing, 1..=3), 32);
-    for_some(500, (shape, printings, any::<[Index; 2]>()), |(shape, printings, [victim, other])| {
+    check_property(500, (shape, printings, any::<[Index; 2]>()), |(shape, printings, [victim, other])| {
         let on_node =
             |(node, &size): (usize, &u32)| (0..size).map(move |local| Some(Rank { node, local, device: 7 - local }));
         let mut ranks: Vec<Option<Rank>> = shape.nodes.iter().enumerate().flat_map(on_node).collect();
@@ -127,7 +127,7 @@ fn a_good_job_passes_until_a_rank_is_moved_or_dropped() {
         let rank = ranks[victim].take().unwrap();
         assert!(!passes(&shape, &ranks, &printings), "the job passes without rank {victim}");
 
-        let neighbours: Vec<Rank> = ranks.iter().flatten().copied().filter(|its| its.node == rank.node).collect();
+        let neighbours: Vec<Rank> = ranks.iter().flatten().copied().filter(|other| other.node == rank.node).collect();
         ranks[victim] = Some(Rank { device: other.get(&neighbours).device, ..rank });
         assert!(!passes(&shape, &ranks, &printings), "the job passes with rank {victim} on another rank's GPU");
     });

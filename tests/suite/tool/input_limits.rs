@@ -4,9 +4,9 @@ use std::process::Command;
 
 use visdev::{Certainty, ErrorKind, NodeFile, Query, Runtime};
 
-use crate::support::{Finish, Node, PROGRAM, command, function, indices, rdma};
+use crate::support::{Finish, Node, PROGRAM, command, indices, pci_function, rdma_nic};
 
-fn capped(node: &Node, line: &str, env: &str) -> Command {
+fn shell_with_limits(node: &Node, line: &str, env: &str) -> Command {
     let mut shell = command("sh", env);
     shell.env("V", PROGRAM).env("ROOT", node.root()).args(["-c", &format!("ulimit -v 300000; ulimit -t 20; {line}")]);
     shell
@@ -22,7 +22,7 @@ fn the_longest_mask_is_predicted_and_a_longer_one_refused() {
     assert_contains!(error.to_string(), "131072");
     for token in ["0-4000000000,", "GPU-a,", "1,"] {
         let env = format!("HIP={}", token.repeat(130_000 / token.len()));
-        assert_eq!(capped(&node, "\"$V\" explain --root \"$ROOT\"", &env).finish().status, 1, "{token}");
+        assert_eq!(shell_with_limits(&node, "\"$V\" explain --root \"$ROOT\"", &env).finish().status, 1, "{token}");
     }
 }
 
@@ -44,7 +44,7 @@ fn a_kernel_file_is_read_whole_up_to_its_limit() {
 #[test]
 fn endless_input_is_refused() {
     let node = Node::nvidia(2);
-    node.add(rdma("mlx5_0", "ACTIVE", 100, function("pci0000:00/0000:00:05.0", -1)));
+    node.add(rdma_nic("mlx5_0", "ACTIVE", 100, pci_function("pci0000:00/0000:00:05.0", -1)));
     std::fs::File::create(node.path("huge")).unwrap().set_len(1 << 36).unwrap();
     let rows = [
         ("\"$V\" list --node \"$ROOT/huge\"", "16 MiB"),
@@ -56,7 +56,7 @@ fn endless_input_is_refused() {
         ("\"$V\" topo --root \"$ROOT\" --nic-filter '(a{999}){999}'", "size limit"),
     ];
     for (line, words) in rows {
-        capped(&node, line, "").finish().fails(2, words);
+        shell_with_limits(&node, line, "").finish().fails(2, words);
     }
 }
 
@@ -65,11 +65,11 @@ fn deep_nesting_overflows_no_stack() {
     let node = Node::nvidia(2);
     node.write("deep.xml", "<system>".repeat(400_000))
         .write("deep.json", format!("{{\"files\":{}", "[".repeat(1_000_000)));
-    capped(&node, "NCCL_TOPO_FILE=\"$ROOT/deep.xml\" \"$V\" topo --root \"$ROOT\"", "")
+    shell_with_limits(&node, "NCCL_TOPO_FILE=\"$ROOT/deep.xml\" \"$V\" topo --root \"$ROOT\"", "")
         .finish()
         .fails(2, "levels deep");
-    capped(&node, "\"$V\" list --node \"$ROOT/deep.json\"", "").finish().fails(2, "cut short");
-    assert_eq!(capped(&node, "\"$V\" check < \"$ROOT/deep.json\"", "").finish().status, 1);
+    shell_with_limits(&node, "\"$V\" list --node \"$ROOT/deep.json\"", "").finish().fails(2, "cut short");
+    assert_eq!(shell_with_limits(&node, "\"$V\" check < \"$ROOT/deep.json\"", "").finish().status, 1);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_node_file_needs_only_a_few_times_its_size() {
     ];
     for (after, filling, refusal) in rows {
         node.write("node.json", capture.replace(after, &format!("{after}{filling}")));
-        let outcome = capped(&node, "ulimit -v 100000; \"$V\" list --node \"$ROOT/node.json\"", "").finish();
+        let outcome = shell_with_limits(&node, "ulimit -v 100000; \"$V\" list --node \"$ROOT/node.json\"", "").finish();
         match refusal {
             Some(words) => outcome.fails(2, words),
             None => assert_contains!(outcome.ok(), "2 GPUs"),
@@ -102,7 +102,7 @@ fn a_node_file_needs_only_a_few_times_its_size() {
     }
 }
 
-/// A thread of an MPI library, or any thread under musl, may have no more.
+/// A thread of an MPI library, or any thread under musl, may have only 128 KiB of stack.
 #[test]
 fn no_input_overflows_a_stack_of_128_kib() {
     let node = Node::intel(2, 2).with_nics(1);

@@ -2,7 +2,7 @@
 
 use visdev::{ErrorKind, NodeFile, Probe, Query};
 
-use crate::support::{Finish, Node, command, each, linked, vars, visdev};
+use crate::support::{Finish, Node, build_program, command, field_values, parse_env, visdev};
 
 #[test]
 fn a_flag_a_variable_and_c_take_the_same_values() {
@@ -21,7 +21,7 @@ fn a_flag_a_variable_and_c_take_the_same_values() {
             let is_taken = |program: &mut std::process::Command| program.finish().status != 2;
             let mut verdicts = vec![
                 is_taken(node.visdev("pick", "").arg(format!("--{key}={value}"))),
-                is_taken(command(linked("tests/c/option.c"), "").args([key, value])),
+                is_taken(command(build_program("tests/c/option.c"), "").args([key, value])),
             ];
             if ["probe-timeout", "runtime", "probe"].contains(&key) {
                 verdicts.push(is_taken(node.visdev("pick", "").env(&variable, value)));
@@ -40,12 +40,13 @@ fn the_variable_can_ask_list_for_every_runtime() {
 }
 
 #[test]
-fn a_default_of_in_process_does_not_forbid_a_what_if() {
+fn a_default_of_in_process_allows_node_files_and_other_environments() {
     let list = visdev("list --json --node example:amd", "VISDEV_PROBE=in-process").finish().json();
-    assert_eq!(each(&list["devices"], "index"), "0 1 2 3 4 5 6 7");
+    assert_eq!(field_values(&list["devices"], "index"), "0 1 2 3 4 5 6 7");
     let node = Node::amd(2);
     assert_eq!(node.list("VISDEV_PROBE=in-process|HIP=1").len(), 1);
-    let asked_for = Query::new().node(NodeFile::open("example:amd").unwrap()).env(vars("")).probe(Probe::InProcess);
+    let asked_for =
+        Query::new().node(NodeFile::open("example:amd").unwrap()).env(parse_env("")).probe(Probe::InProcess);
     assert_eq!(asked_for.run().unwrap_err().kind(), ErrorKind::Argument);
 }
 

@@ -5,14 +5,14 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finish, Node, PROGRAM, each, vars, visdev};
+use crate::support::{Finish, Node, PROGRAM, field_values, parse_env, visdev};
 
 const SLURM: &str = "0::/system.slice/slurmstepd.scope/job_4242/step_1/user/task_0";
 
 /// A process whose parent is 1, with the `open` files of /dev as its descriptors from 3 on.
-fn start(node: &Node, id: u32, command: &str, env: &str, open: &[&str]) {
+fn add_process(node: &Node, id: u32, command: &str, env: &str, open: &[&str]) {
     let path = |file: &str| node.make(&format!("proc/{id}/fd")).path(&format!("proc/{id}/{file}"));
-    let environ: String = vars(env).iter().map(|(name, value)| format!("{name}={value}\0")).collect();
+    let environ: String = parse_env(env).iter().map(|(name, value)| format!("{name}={value}\0")).collect();
     fs::write(path("environ"), format!("HOME=/home/a\0{environ}")).unwrap();
     fs::write(path("cmdline"), command.replace(' ', "\0") + "\0").unwrap();
     fs::write(path("status"), "State:\tS (sleeping)\nPPid:\t1\n").unwrap();
@@ -22,9 +22,9 @@ fn start(node: &Node, id: u32, command: &str, env: &str, open: &[&str]) {
 }
 
 /// The indices that the process sees, and how surely.
-fn view(node: &Node, id: u32) -> String {
+fn seen_by(node: &Node, id: u32) -> String {
     let list = node.visdev(&format!("list --json --pid {id}"), "CUDA=-1|ROCR=-1").finish().json();
-    format!("{} {}", each(&list["devices"], "index"), list["certainty"].as_str().unwrap())
+    format!("{} {}", field_values(&list["devices"], "index"), list["certainty"].as_str().unwrap())
 }
 
 fn ps(node: &Node) -> Value {
@@ -34,20 +34,23 @@ fn ps(node: &Node) -> Value {
 #[test]
 fn a_process_has_its_own_masks_and_not_the_callers() {
     let node = Node::nvidia(4);
-    start(&node, 7, "train", "CUDA=3,1|VISDEV_RUNTIME=hip|VISDEV_ROOT=/nowhere", &[]);
-    assert_eq!(view(&node, 7), "3 1 exact");
+    add_process(&node, 7, "train", "CUDA=3,1|VISDEV_RUNTIME=hip|VISDEV_ROOT=/nowhere", &[]);
+    assert_eq!(seen_by(&node, 7), "3 1 exact");
     assert_contains!(node.visdev("explain --pid 7", "").finish().ok(), "CUDA_VISIBLE_DEVICES=3,1");
-    assert_eq!(each(&node.visdev("topo --json --pid 7", "").finish().json()["devices"], "index"), "3 1");
-    assert_eq!(each(&node.visdev("list --json --runtime all --pid 7", "").finish().json()["devices"], "index"), "3 1");
+    assert_eq!(field_values(&node.visdev("topo --json --pid 7", "").finish().json()["devices"], "index"), "3 1");
+    assert_eq!(
+        field_values(&node.visdev("list --json --runtime all --pid 7", "").finish().json()["devices"], "index"),
+        "3 1"
+    );
 }
 
 #[test]
 fn a_container_is_seen_through_its_own_root() {
     let (node, container) = (Node::nvidia(4), Node::nvidia(4));
     container.remove("dev/nvidia15").remove("dev/nvidia14");
-    start(&node, 7, "train", "CUDA=1", &[]);
+    add_process(&node, 7, "train", "CUDA=1", &[]);
     symlink(container.root(), node.path("proc/7/root")).unwrap();
-    assert_starts_with!(view(&node, 7), "3 ");
+    assert_starts_with!(seen_by(&node, 7), "3 ");
 }
 
 #[test]
@@ -61,34 +64,34 @@ fn open_descriptors_show_what_a_jobs_cgroup_allows() {
         ("CUDA=0", &[], "0 unknown"),
     ];
     for (id, (env, open, wanted)) in (10..).zip(cases) {
-        start(&node, id, "train", env, open);
+        add_process(&node, id, "train", env, open);
         node.write(&format!("proc/{id}/cgroup"), SLURM);
-        assert_eq!(view(&node, id), wanted, "{env} {open:?}");
+        assert_eq!(seen_by(&node, id), wanted, "{env} {open:?}");
     }
     node.write("proc/14/cgroup", "5:devices:/slurm/job_1")
         .write("sys/fs/cgroup/devices/slurm/job_1/devices.list", "c 195:255 rwm\nc 195:12 rwm");
-    assert_eq!(view(&node, 14), "3 exact");
+    assert_eq!(seen_by(&node, 14), "3 exact");
 }
 
 #[test]
 fn a_changed_mask_and_a_wiped_environment_are_unknown() {
     let node = Node::nvidia(4);
-    start(&node, 7, "train", "CUDA=0", &["nvidia13"]);
-    start(&node, 8, "train", "", &["nvidia13", "nvidia-uvm"]);
-    start(&node, 9, "worker", "", &["nvidia13"]);
+    add_process(&node, 7, "train", "CUDA=0", &["nvidia13"]);
+    add_process(&node, 8, "train", "", &["nvidia13", "nvidia-uvm"]);
+    add_process(&node, 9, "worker", "", &["nvidia13"]);
     fs::write(node.path("proc/9/environ"), [0; 200]).unwrap();
     for id in [7, 8, 9] {
-        assert_ends_with!(view(&node, id), "unknown", "process {id}");
+        assert_ends_with!(seen_by(&node, id), "unknown", "process {id}");
     }
-    assert_eq!(each(&ps(&node), "sees"), "null null null");
+    assert_eq!(field_values(&ps(&node), "sees"), "null null null");
     assert_contains!(node.visdev("list --pid 7", "").finish().err, "it has index 2 (0000:12:00.0) open");
 }
 
 #[test]
-fn a_process_that_cannot_be_read_gives_a_sentence() {
+fn an_unreadable_process_gives_an_error_with_the_reason() {
     let node = Node::nvidia(1);
     node.visdev("list --pid 7", "").finish().fails(2, "there is no process 7");
-    start(&node, 7, "train", "", &[]);
+    add_process(&node, 7, "train", "", &[]);
     node.visdev("list --pid 7", "REFUSE=proc/7/environ:13").finish().fails(2, "another user's");
     node.write("proc/7/status", "State:\tZ (zombie)");
     node.visdev("explain --pid 7", "").finish().fails(2, "process 7 has ended");
@@ -98,8 +101,14 @@ fn a_process_that_cannot_be_read_gives_a_sentence() {
 #[test]
 fn ps_keeps_sees_apart_from_open_and_uses() {
     let node = Node::amd(3);
-    start(&node, 7, "./app --big", "ROCR=2,1", &["kfd", "dri/renderD128", "dri/renderD129", "dri/renderD130", "null"]);
-    start(&node, 8, "bash", "ROCR=0", &["null"]);
+    add_process(
+        &node,
+        7,
+        "./app --big",
+        "ROCR=2,1",
+        &["kfd", "dri/renderD128", "dri/renderD129", "dri/renderD130", "null"],
+    );
+    add_process(&node, 8, "bash", "ROCR=0", &["null"]);
     node.write("proc/7/cgroup", SLURM).write("proc/self/cgroup", SLURM);
     assert_eq!(ps(&node)[0]["uses"], Value::Null);
     let kfd = "sys/class/kfd/kfd/proc";
@@ -121,7 +130,7 @@ fn ps_keeps_sees_apart_from_open_and_uses() {
 #[test]
 fn another_users_process_is_counted_and_kfd_still_shows_it() {
     let node = Node::amd(2);
-    start(&node, 7, "app", "ROCR=1", &["dri/renderD129"]);
+    add_process(&node, 7, "app", "ROCR=1", &["dri/renderD129"]);
     node.write("sys/class/kfd/kfd/proc/7/vram_1074", 4096);
     let survey = node.visdev("ps --json", "REFUSE=proc/7/fd:13").finish().json();
     let row = &survey["processes"][0];
@@ -131,7 +140,7 @@ fn another_users_process_is_counted_and_kfd_still_shows_it() {
 #[test]
 fn intels_counters_show_use() {
     let node = Node::intel(2, 1);
-    start(&node, 7, "app", "", &["dri/renderD128", "dri/renderD129"]);
+    add_process(&node, 7, "app", "", &["dri/renderD128", "dri/renderD129"]);
     assert_eq!(ps(&node)[0]["uses"], Value::Null);
     let counters = |time| {
         format!("drm-client-id:\t4\ndrm-engine-capacity-ccs:\t4\ndrm-total-cycles-ccs:\t99\ndrm-cycles-ccs:\t{time}")
@@ -149,10 +158,10 @@ fn forks_are_folded_and_ranks_are_not() {
         (5, 8, "CUDA=0", "nvidia15"),
         (9, 7, "CUDA=1", "nvidia14"),
     ] {
-        start(&node, id, "python train.py", env, &[open]);
+        add_process(&node, id, "python train.py", env, &[open]);
         node.write(&format!("proc/{id}/status"), format!("PPid:\t{parent}"));
     }
-    assert_eq!((each(&ps(&node), "pid"), each(&ps(&node), "uses")), ("7 9".into(), "null null".into()));
+    assert_eq!((field_values(&ps(&node), "pid"), field_values(&ps(&node), "uses")), ("7 9".into(), "null null".into()));
     assert_contains!(node.visdev("ps", "").finish().ok(), "python train.py (and 2 forks)");
 }
 
@@ -169,16 +178,19 @@ fn a_job_goes_by_its_scheduler_its_pod_or_its_container() {
         ("", "0::/".into()),
     ];
     for (id, (env, cgroup)) in (1..).zip(cases) {
-        start(&node, 10 + id, "app", env, &["nvidia15"]);
+        add_process(&node, 10 + id, "app", env, &["nvidia15"]);
         node.write(&format!("proc/{}/cgroup", 10 + id), cgroup);
     }
-    assert_eq!(each(&ps(&node), "job"), "77.head pod 11111111-2222-3333-4444-555555555555 container 0123456789ab null");
+    assert_eq!(
+        field_values(&ps(&node), "job"),
+        "77.head pod 11111111-2222-3333-4444-555555555555 container 0123456789ab null"
+    );
 }
 
 #[test]
-fn a_commands_name_stays_text() {
+fn control_characters_in_a_command_line_are_escaped() {
     let node = Node::nvidia(1);
-    start(&node, 7, "\u{1b}]0;x\u{7}\u{9b}2J\nrésumé", "", &["nvidia15"]);
+    add_process(&node, 7, "\u{1b}]0;x\u{7}\u{9b}2J\nrésumé", "", &["nvidia15"]);
     for arguments in ["ps", "ps --json", "list --pid 7", "explain --pid 7"] {
         let outcome = node.visdev(arguments, "").finish();
         let text = outcome.out + &outcome.err;
@@ -201,7 +213,7 @@ fn a_claim_shows_before_any_gpu_is_opened() {
 #[test]
 fn a_caller_whose_own_cgroup_denies_gpus_does_not_answer_for_another_cgroup() {
     let node = Node::nvidia(2);
-    start(&node, 7, "train", "", &["nvidia15", "nvidia14"]);
+    add_process(&node, 7, "train", "", &["nvidia15", "nvidia14"]);
     node.write("proc/7/cgroup", "0::/other").write("proc/self/cgroup", "0::/mine");
     let confined = "REFUSE=/dev/nvidia15:1";
     assert_eq!(node.visdev("list --json --pid 7", confined).finish().json()["certainty"], "unknown");
@@ -214,12 +226,12 @@ fn a_caller_whose_own_cgroup_denies_gpus_does_not_answer_for_another_cgroup() {
 fn ps_names_the_user_and_a_job_of_slurm_26_05() {
     let node = Node::nvidia(1);
     for (id, env) in [(7, "SLURM_JOB_ID=4242"), (8, "")] {
-        start(&node, id, "train", env, &["nvidia15"]);
+        add_process(&node, id, "train", env, &["nvidia15"]);
         node.write(&format!("proc/{id}/cgroup"), "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_1/user/task_0");
     }
     node.write("proc/7/status", "PPid:\t1\nUid:\t0\t0").write("proc/8/status", "PPid:\t1\nUid:\t3999999999\t0");
     assert_eq!(
-        (each(&ps(&node), "user"), each(&ps(&node), "job")),
+        (field_values(&ps(&node), "user"), field_values(&ps(&node), "job")),
         ("root 3999999999".into(), "4242 sEKNKTV3WPV500.1".into())
     );
 }
@@ -242,7 +254,7 @@ fn processes_that_hidepid_hides_are_not_shown_as_absent() {
 #[test]
 fn ps_reads_the_drivers_files_once() {
     let node = Node::nvidia(2);
-    (10..30).for_each(|id| start(&node, id, "train", &format!("CUDA={}", id % 2), &["nvidia15", "nvidia14"]));
+    (10..30).for_each(|id| add_process(&node, id, "train", &format!("CUDA={}", id % 2), &["nvidia15", "nvidia14"]));
     let traced = node.visdev("ps --json", "TRACE=1").finish();
     let survey: Value = serde_json::from_str(&traced.out).unwrap();
     assert_eq!(survey["processes"][1]["sees"], json!([Node::pci(1)]));

@@ -13,7 +13,7 @@ fn the_table_is_aligned_and_warnings_go_to_standard_error() {
 }
 
 #[test]
-fn with_no_gpu_it_points_to_the_examples() {
+fn with_no_gpu_the_tool_points_to_the_examples() {
     assert_contains!(Node::new().visdev("", "").finish().ok(), "--node example:nvidia");
 }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 use visdev::{LinkKind, List, NodeFile, Query};
 
 use crate::builder::machine::Machine;
-use crate::support::{Finish, KFD_NODES, Node, each, helper, vars};
+use crate::support::{Finish, KFD_NODES, Node, fake_probe_child, field_values, parse_env};
 
 fn matrix(list: &List) -> Vec<Vec<u32>> {
     let count = |from: usize, to: usize| list.links(from).unwrap().iter().find(|link| link.peer() == to)?.count();
@@ -16,7 +16,7 @@ fn nvml(node: &Node, cards: &[String]) -> String {
     let fields: String = cards.iter().map(|card| format!("\\tcard=mig=0 {card}")).collect();
     let script =
         format!("echo >>{}\nprintf 'visdev-probe 1\\nlisted\\tcards=3{fields}\\n' >&3", node.path("asked").display());
-    format!("VISDEV_PROBE=auto|VISDEV_HELPER={}", helper(node, &script).display())
+    format!("VISDEV_PROBE=auto|VISDEV_HELPER={}", fake_probe_child(node, &script).display())
 }
 
 /// Cards 0 and 2 have two links, and card 1 has none.
@@ -68,14 +68,16 @@ fn gpus_on_switches_reach_each_other_by_all_their_links() {
 #[test]
 fn links_that_are_not_known_are_null_and_say_why() {
     let topo = |node: &Node, env: &str| node.visdev("topo --json", env).finish().json();
-    assert_eq!(each(&topo(&Node::intel(2, 1), "")["devices"], "links"), "null null");
+    assert_eq!(field_values(&topo(&Node::intel(2, 1), "")["devices"], "links"), "null null");
     let node = Node::nvidia(2);
-    let hangs =
-        format!("VISDEV_PROBE=auto|VISDEV_PROBE_TIMEOUT=0.2|VISDEV_HELPER={}", helper(&node, "exec sleep 9").display());
+    let hangs = format!(
+        "VISDEV_PROBE=auto|VISDEV_PROBE_TIMEOUT=0.2|VISDEV_HELPER={}",
+        fake_probe_child(&node, "exec sleep 9").display()
+    );
     for env in ["", &hangs] {
         let topo = topo(&node, env);
-        assert_eq!(each(&topo["devices"], "links"), "null null");
-        assert_contains!(each(&topo["notes"], "code"), "links-unknown", "{topo}");
+        assert_eq!(field_values(&topo["devices"], "links"), "null null");
+        assert_contains!(field_values(&topo["notes"], "code"), "links-unknown", "{topo}");
         assert_eq!(topo["certainty"], "exact", "{topo}");
     }
 }
@@ -84,7 +86,7 @@ fn links_that_are_not_known_are_null_and_say_why() {
 fn a_capture_holds_the_links_of_hidden_gpus_too() {
     let replayed = |query: Query, env: &str| {
         let file = NodeFile::from_json(query.capture().unwrap().to_json().as_bytes()).unwrap();
-        matrix(&Query::new().node(file).env(vars(env)).run().unwrap())
+        matrix(&Query::new().node(file).env(parse_env(env)).run().unwrap())
     };
     let node = Node::nvidia(3);
     assert_eq!(replayed(node.query(&format!("{}|CUDA=1", a_pair_and_one(&node))), "CUDA=0,2"), [[0, 2], [2, 0]]);

@@ -9,6 +9,7 @@ mod strings;
 
 use visdev::List;
 
+/// Returns the name of each GPU's NIC, or `-` for none, separated by spaces.
 fn nics(list: &List) -> String {
     list.iter()
         .map(|gpu| list.locality().unwrap().nic(gpu.ordinal()).map_or("-", |nic| nic.name()))

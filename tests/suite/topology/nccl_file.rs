@@ -4,7 +4,7 @@ use visdev::{Distance, Query};
 
 use super::nics;
 use crate::builder::machine::Device;
-use crate::support::{Finish, Node, each, function, rdma, vars};
+use crate::support::{Finish, Node, field_values, parse_env, pci_function, rdma_nic};
 
 /// Two GPUs and two NICs, each alone in its domain below one VMBus folder.
 fn virtual_machine() -> Node {
@@ -14,7 +14,7 @@ fn virtual_machine() -> Node {
     };
     for number in 0..2 {
         alone(format!("pci000{number}:10"), node.next_amd(number, Node::unique_id(number), 90010));
-        let nic = rdma(&format!("mlx5_{number}"), "ACTIVE", 200, function(&format!("010{number}:00:00.0"), -1));
+        let nic = rdma_nic(&format!("mlx5_{number}"), "ACTIVE", 200, pci_function(&format!("010{number}:00:00.0"), -1));
         alone(format!("pci010{number}:00"), nic);
     }
     node
@@ -28,11 +28,11 @@ const CROSSED: &str = r#"<?xml version="1.0"?><system version="1"><!-- invented 
 </system>"#;
 
 #[test]
-fn a_flat_tree_is_said_to_be_or_mended_by_nccls_file() {
+fn a_flat_pci_tree_gets_a_note_unless_nccls_file_replaces_it() {
     let node = virtual_machine();
     let flat = node.visdev("topo --json", "").finish().json();
     assert_eq!(
-        (each(&flat["notes"], "code"), &flat["devices"][0]["nearest"][1]),
+        (field_values(&flat["notes"], "code"), &flat["devices"][0]["nearest"][1]),
         ("flat-topology".into(), &"mlx5_1".into())
     );
 
@@ -98,7 +98,7 @@ fn the_topology_file_is_named_in_nccls_order() {
         (format!("{}|{}", named("job.conf"), setting("straight.xml")), straight),
     ] {
         assert_eq!(nics(&node.list(&env)), expected, "{env}");
-        let replay = Query::new().node(node.query(&env).capture().unwrap()).env(vars("")).run().unwrap();
+        let replay = Query::new().node(node.query(&env).capture().unwrap()).env(parse_env("")).run().unwrap();
         assert_eq!(nics(&replay), expected, "a capture under {env}");
     }
 }

@@ -4,18 +4,18 @@ use visdev::{Distance, ErrorKind, List};
 
 use super::nics;
 use crate::builder::machine::Device;
-use crate::support::{Finish, Node, function, rdma, visdev};
+use crate::support::{Finish, Node, pci_function, rdma_nic, visdev};
 
 fn codes(list: &List) -> Vec<&'static str> {
     list.locality().unwrap().notes().iter().map(|note| note.code()).collect()
 }
 
 fn add_at(node: &Node, name: &str, place: &str, driver: &str, numa: i32) {
-    node.add(Device { driver: Some(driver.into()), ..rdma(name, "ACTIVE", 200, function(place, numa)) });
+    node.add(Device { driver: Some(driver.into()), ..rdma_nic(name, "ACTIVE", 200, pci_function(place, numa)) });
 }
 
 #[test]
-fn the_five_classes() {
+fn distances_range_from_pix_to_sys() {
     let node = Node::amd(1).with_nics(1);
     let switch = "pci0000:f0/0000:f0:01.0/0000:f1:00.0";
     add_at(&node, "mlx5_1", &format!("{switch}/0000:f2:08.0/0000:f3:00.0/0000:f4:00.0/0000:b1:00.0"), "mlx5_core", 0);
@@ -60,7 +60,9 @@ fn storage_nics_and_dead_ports_are_passed_over() {
 fn the_fabric_is_the_kind_with_the_most_bandwidth() {
     let chosen = |rates: &[u32]| {
         let node = Node::amd(1);
-        (0..).zip(rates).for_each(|(at, &rate)| node.add_nic(&format!("mlx5_{at}"), at, 0, "ACTIVE", rate));
+        (0..)
+            .zip(rates)
+            .for_each(|(position, &rate)| node.add_nic(&format!("mlx5_{position}"), position, 0, "ACTIVE", rate));
         nics(&node.list(""))
     };
     assert_eq!(chosen(&[25, 25, 200]), "mlx5_2");

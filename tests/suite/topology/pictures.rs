@@ -3,7 +3,7 @@
 use quick_xml::events::Event;
 
 use crate::builder::machine::Device;
-use crate::support::{CHECKOUT, Finish, Node, each};
+use crate::support::{CHECKOUT, Finish, Node, field_values};
 
 /// Left, top, right and bottom.
 type Area = [f64; 4];
@@ -59,11 +59,11 @@ fn shapes(svg: &str) -> Vec<Shape> {
             name => assert!(matches!(name, b"svg" | b"title"), "{svg}"),
         }
     }
-    for (at, shape) in shapes.iter().enumerate() {
+    for (position, shape) in shapes.iter().enumerate() {
         assert_inside(shape, &shapes[0]);
         assert!(shape.area[2] <= 1360.0, "{} ends at x = {}", shape.text(), shape.area[2]);
         assert!(shape.lines.iter().all(|(line, _)| is_within(*line, shape.area)), "{} is cut", shape.text());
-        for later in &shapes[at + 1..] {
+        for later in &shapes[position + 1..] {
             assert!(are_apart(later.area, shape.area) || is_within(later.area, shape.area), "{}", later.text());
             assert!(shape.lines.iter().all(|(line, _)| are_apart(*line, later.area)), "{} is covered", shape.text());
         }
@@ -71,13 +71,13 @@ fn shapes(svg: &str) -> Vec<Shape> {
     shapes
 }
 
-fn drawn(node: &Node, command: &str, env: &str) -> Vec<Shape> {
+fn draw(node: &Node, command: &str, env: &str) -> Vec<Shape> {
     shapes(&node.visdev(&format!("{command} --svg"), env).finish().ok())
 }
 
 /// The one box with this title.
 #[track_caller]
-fn titled<'a>(shapes: &'a [Shape], title: &str) -> &'a Shape {
+fn find_shape<'a>(shapes: &'a [Shape], title: &str) -> &'a Shape {
     let found: Vec<&Shape> = shapes.iter().filter(|shape| shape.lines[0].1 == title).collect();
     assert_eq!(found.len(), 1, "{title}");
     found[0]
@@ -90,12 +90,14 @@ fn every_machine_is_drawn_with_all_its_devices_and_no_overlap() {
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
         let node = Node::named(path.file_stem().unwrap().to_str().unwrap());
         let topo = node.visdev("topo --json", "REFUSE=").finish().json();
-        let text: String = drawn(&node, "topo", "REFUSE=").iter().map(Shape::text).collect();
-        for word in format!("{} {}", each(&topo["devices"], "pci"), each(&topo["nics"], "name")).split_whitespace() {
+        let text: String = draw(&node, "topo", "REFUSE=").iter().map(Shape::text).collect();
+        for word in format!("{} {}", field_values(&topo["devices"], "pci"), field_values(&topo["nics"], "name"))
+            .split_whitespace()
+        {
             assert!(word == "null" || text.contains(word), "{path:?} lacks {word}");
         }
         if topo["certainty"] != "unknown" && topo["devices"][0].is_object() {
-            let ranks = drawn(&node, "plan --ranks 13 --share", "REFUSE=");
+            let ranks = draw(&node, "plan --ranks 13 --share", "REFUSE=");
             assert_eq!(ranks.iter().filter(|shape| shape.text().contains("-> GPU")).count(), 13, "{path:?}");
         }
         count += 1;
@@ -110,18 +112,18 @@ fn sixty_four_partitions_and_thirty_two_nics_fit() {
         node.add(Device { partition: Some(part), ..node.next_amd(card, Node::unique_id(card), 90402) });
     }
     (0..32).for_each(|nic| node.add_nic(&format!("rdmap{nic}s0"), nic, nic / 8, "ACTIVE", 100));
-    let shapes = drawn(&node, "plan --ranks 64", "");
-    assert_eq!(titled(&shapes, "7.7").text(), "7.7|ordinal 63|rank 63");
-    assert_inside(titled(&shapes, "7.7"), titled(&shapes, "GPU 7"));
-    assert_inside(titled(&shapes, "NIC rdmap31s0"), titled(&shapes, "PCI switch 0003:f1:00.0"));
+    let shapes = draw(&node, "plan --ranks 64", "");
+    assert_eq!(find_shape(&shapes, "7.7").text(), "7.7|ordinal 63|rank 63");
+    assert_inside(find_shape(&shapes, "7.7"), find_shape(&shapes, "GPU 7"));
+    assert_inside(find_shape(&shapes, "NIC rdmap31s0"), find_shape(&shapes, "PCI switch 0003:f1:00.0"));
 }
 
 #[test]
-fn what_cannot_be_used_says_why() {
+fn an_unusable_device_is_dashed_and_shows_the_reason() {
     let node = Node::amd(3).with_nics(2);
     node.add_nic("mlx5_2", 2, 0, "DOWN", 200);
     node.add_nic("storage", 3, 0, "ACTIVE", 25);
-    let shapes = drawn(&node, "topo", "ROCR=1|REFUSE=nodes/1/properties:1,uverbs1:1");
+    let shapes = draw(&node, "topo", "ROCR=1|REFUSE=nodes/1/properties:1,uverbs1:1");
     for (title, word) in [
         ("GPU 0", "denied"),
         ("GPU 1", "hidden"),
@@ -129,67 +131,70 @@ fn what_cannot_be_used_says_why() {
         ("NIC mlx5_2", "down"),
         ("NIC storage", "not used"),
     ] {
-        assert!(titled(&shapes, title).is_dashed, "{title} is not dashed");
-        assert_ends_with!(titled(&shapes, title).text(), word, "{title}");
+        assert!(find_shape(&shapes, title).is_dashed, "{title} is not dashed");
+        assert_ends_with!(find_shape(&shapes, title).text(), word, "{title}");
     }
-    assert_eq!(titled(&shapes, "GPU 2").text(), "GPU 2|AMD Instinct MI250X|0000:12:00.0|ordinal 0");
-    assert_eq!(titled(&shapes, "NUMA 1").text(), "NUMA 1|CPUs 16-31,80-95");
-    assert_inside(titled(&shapes, "GPU 2"), titled(&shapes, "NUMA 1"));
+    assert_eq!(find_shape(&shapes, "GPU 2").text(), "GPU 2|AMD Instinct MI250X|0000:12:00.0|ordinal 0");
+    assert_eq!(find_shape(&shapes, "NUMA 1").text(), "NUMA 1|CPUs 16-31,80-95");
+    assert_inside(find_shape(&shapes, "GPU 2"), find_shape(&shapes, "NUMA 1"));
 
-    assert_ends_with!(titled(&drawn(&node, "topo", "ROCR="), "GPU 2").text(), "hidden");
-    assert_ends_with!(titled(&drawn(&node, "topo", "REFUSE=dev/kfd:13"), "GPU 2").text(), "denied");
-    let cgroup = drawn(&Node::named("mi250x-cgroup"), "topo", "REFUSE=");
+    assert_ends_with!(find_shape(&draw(&node, "topo", "ROCR="), "GPU 2").text(), "hidden");
+    assert_ends_with!(find_shape(&draw(&node, "topo", "REFUSE=dev/kfd:13"), "GPU 2").text(), "denied");
+    let cgroup = draw(&Node::named("mi250x-cgroup"), "topo", "REFUSE=");
     assert_eq!(cgroup.iter().filter(|shape| shape.text().ends_with("denied")).count(), 5);
 }
 
 #[test]
 fn tiles_are_drawn_as_the_runtime_or_the_plan_has_them() {
     let node = Node::intel(2, 2);
-    let cards = drawn(&node, "topo", "HIERARCHY=COMPOSITE|ZE=0,1.1");
-    assert_ends_with!(titled(&cards, "GPU 0").text(), "tiles 0,1|ordinal 0");
-    assert_eq!([titled(&cards, "1.0").text(), titled(&cards, "1.1").text()], ["1.0|hidden", "1.1|ordinal 1"]);
-    let dealt = drawn(&node, "plan --ranks 3", "HIERARCHY=COMPOSITE");
-    assert_eq!([titled(&dealt, "1.0").text(), titled(&dealt, "1.1").text()], ["1.0|ordinal 1|rank 2", "1.1|idle"]);
+    let cards = draw(&node, "topo", "HIERARCHY=COMPOSITE|ZE=0,1.1");
+    assert_ends_with!(find_shape(&cards, "GPU 0").text(), "tiles 0,1|ordinal 0");
+    assert_eq!([find_shape(&cards, "1.0").text(), find_shape(&cards, "1.1").text()], ["1.0|hidden", "1.1|ordinal 1"]);
+    let dealt = draw(&node, "plan --ranks 3", "HIERARCHY=COMPOSITE");
+    assert_eq!(
+        [find_shape(&dealt, "1.0").text(), find_shape(&dealt, "1.1").text()],
+        ["1.0|ordinal 1|rank 2", "1.1|idle"]
+    );
 }
 
 #[test]
 fn far_and_shared_gpus_are_marked_in_words() {
-    let shapes = drawn(&Node::amd(3), "plan --ranks 4 --share --policy round-robin --cpus 0-3;16-19;20-23;4-7", "");
-    assert_ends_with!(titled(&shapes, "GPU 0").text(), "ranks 0,3|SHARED");
-    assert_ends_with!(titled(&shapes, "GPU 1").text(), "rank 1|FAR from its rank");
-    assert_ends_with!(titled(&shapes, "GPU 2").text(), "rank 2");
-    let far = titled(&shapes, "rank 1 -> GPU 1");
+    let shapes = draw(&Node::amd(3), "plan --ranks 4 --share --policy round-robin --cpus 0-3;16-19;20-23;4-7", "");
+    assert_ends_with!(find_shape(&shapes, "GPU 0").text(), "ranks 0,3|SHARED");
+    assert_ends_with!(find_shape(&shapes, "GPU 1").text(), "rank 1|FAR from its rank");
+    assert_ends_with!(find_shape(&shapes, "GPU 2").text(), "rank 2");
+    let far = find_shape(&shapes, "rank 1 -> GPU 1");
     assert_ends_with!(far.text(), "CPUs 16-19|memory 1|FAR from its GPU");
-    assert_inside(far, titled(&shapes, "NUMA 1"));
+    assert_inside(far, find_shape(&shapes, "NUMA 1"));
 }
 
 #[test]
 fn a_plan_shows_sockets_memory_and_what_no_rank_gets() {
-    let dgx = drawn(&Node::named("dgx-a100"), "plan --ranks 2 --cores-per-rank 4", "");
+    let dgx = draw(&Node::named("dgx-a100"), "plan --ranks 2 --cores-per-rank 4", "");
     for (numa, socket) in [("NUMA 0", "socket 0"), ("NUMA 3", "socket 0"), ("NUMA 4", "socket 1")] {
-        assert_inside(titled(&dgx, numa), titled(&dgx, socket));
+        assert_inside(find_shape(&dgx, numa), find_shape(&dgx, socket));
     }
-    assert!(titled(&dgx, "NUMA 4").is_dashed, "the idle NUMA 4 is not dashed");
-    assert_ends_with!(titled(&dgx, "NUMA 4").text(), "idle");
-    assert!(!titled(&dgx, "NUMA 3").is_dashed, "NUMA 3 is in use, but dashed");
-    assert_ends_with!(titled(&dgx, "rank 1 -> GPU 1").text(), "memory 3");
+    assert!(find_shape(&dgx, "NUMA 4").is_dashed, "the idle NUMA 4 is not dashed");
+    assert_ends_with!(find_shape(&dgx, "NUMA 4").text(), "idle");
+    assert!(!find_shape(&dgx, "NUMA 3").is_dashed, "NUMA 3 is in use, but dashed");
+    assert_ends_with!(find_shape(&dgx, "rank 1 -> GPU 1").text(), "memory 3");
 
     let aurora = Node::named("aurora-pvc");
-    let with_hbm = drawn(&aurora, "plan --ranks 6 --cores-per-rank 8 --hbm", "");
-    assert_inside(titled(&with_hbm, "4 cores idle"), titled(&with_hbm, "NUMA 0"));
-    assert_eq!(titled(&with_hbm, "NUMA 2").text(), "NUMA 2|no CPUs|memory of ranks 0-5");
-    assert_eq!(titled(&with_hbm, "NUMA 3").text(), "NUMA 3|no CPUs|idle");
-    for shape in drawn(&aurora, "topo", "") {
+    let with_hbm = draw(&aurora, "plan --ranks 6 --cores-per-rank 8 --hbm", "");
+    assert_inside(find_shape(&with_hbm, "4 cores idle"), find_shape(&with_hbm, "NUMA 0"));
+    assert_eq!(find_shape(&with_hbm, "NUMA 2").text(), "NUMA 2|no CPUs|memory of ranks 0-5");
+    assert_eq!(find_shape(&with_hbm, "NUMA 3").text(), "NUMA 3|no CPUs|idle");
+    for shape in draw(&aurora, "topo", "") {
         assert_not_contains!(shape.text(), "idle");
     }
 }
 
 #[test]
-fn a_name_stays_text() {
+fn markup_in_a_gpus_name_is_escaped() {
     let (node, name) = (Node::nvidia(0), r#"</text><script>"&'"#);
     node.add_nvidia(0, name, 0x20b0);
     node.add_nvidia(1, &"W".repeat(90), 0x20b0);
-    let shapes = drawn(&node, "topo", "");
-    assert_eq!(titled(&shapes, "GPU 0").lines[1].1, name);
-    assert_eq!(titled(&shapes, "GPU 1").text().matches('W').count(), 90);
+    let shapes = draw(&node, "topo", "");
+    assert_eq!(find_shape(&shapes, "GPU 0").lines[1].1, name);
+    assert_eq!(find_shape(&shapes, "GPU 1").text().matches('W').count(), 90);
 }

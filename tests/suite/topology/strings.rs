@@ -7,7 +7,7 @@ use crate::support::{Finish, Node};
 const GRID: [u32; 4] = [1, 1, 2, 2];
 
 #[test]
-fn ours_depends_on_the_list_alone() {
+fn visdevs_string_depends_only_on_the_list() {
     let node = Node::amd(4);
     for env in ["ROCR=3,1", "HIP=3,1", "ROCR=GPU-a1,GPU-a3|CUDA=1,0"] {
         assert_eq!(node.list(env).topology_string(&GRID).unwrap(), ",topo=1x1x2x2,order=3:1");
@@ -28,7 +28,7 @@ fn a_long_order_is_hashed() {
 }
 
 #[test]
-fn qudas_is_qudas() {
+fn qudas_string_matches_what_quda_writes() {
     let node = Node::nvidia(2);
     let long = "1,".repeat(200);
     let rows = [
