@@ -1,4 +1,7 @@
-//! The NUMA nodes, sockets and cores. Any of these files may be missing, and a plan then goes by what the cards tell.
+//! Reads the node's NUMA nodes, sockets and cores from /sys/devices/system, for `topology`.
+//!
+//! Any of these files may be missing, as in some containers, so no function here returns an error. The fallback is what
+//! the cards' own files say about their NUMA nodes and CPUs.
 
 use std::collections::BTreeMap;
 
@@ -8,132 +11,169 @@ use crate::text::{escaped, parse_decimal};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 const NODES: &str = "/sys/devices/system/node";
-/// The most that a kernel can be built for.
-const MOST_NODES: usize = 1024;
+/// The most NUMA nodes that Linux can be configured for.
+const MAX_NUMA_NODES: usize = 1024;
 
+/// Returns the online CPUs, or `None` if the kernel does not list them.
+#[deprecated(note = "rename: read_online_cpus")]
 pub(crate) fn online(reader: &mut Reader) -> Option<CpuSet> {
-    list(reader, &format!("{CPUS}/online"))
+    read_set(reader, &format!("{CPUS}/online"))
 }
 
-/// The NUMA nodes that have memory.
+/// Returns the NUMA nodes that have memory, or `None` if the kernel does not list them.
+#[deprecated(note = "rename: read_nodes_with_memory")]
 pub(crate) fn with_memory(reader: &mut Reader) -> Option<NodeSet> {
-    list(reader, &format!("{NODES}/has_memory"))
+    read_set(reader, &format!("{NODES}/has_memory"))
 }
 
-/// The CPUs that `isolcpus` names.
+/// Returns the CPUs that the kernel parameter `isolcpus` isolates.
+#[deprecated(note = "rename: read_isolated_cpus")]
 pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
-    list(reader, &format!("{CPUS}/isolated")).unwrap_or_default()
+    read_set(reader, &format!("{CPUS}/isolated")).unwrap_or_default()
 }
 
-/// The NUMA nodes that have memory but no CPUs. A node that stands for a device, which ACPI calls a generic
-/// initiator, does not count, and nor does one whose CPUs are merely not `online`.
+/// Returns the NUMA nodes that have memory but no CPUs, such as nodes of high-bandwidth or CXL memory.
+///
+/// Two kinds of node are left out: a node that represents a device, which ACPI calls a generic initiator, and a node
+/// whose CPUs are only offline.
+#[deprecated(note = "rename: read_memory_only_nodes")]
 pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &NodeSet, online: &CpuSet) -> NodeSet {
-    let found = nodes
-        .iter()
-        .filter(|node| node.cpus.is_empty())
-        .map(|node| node.id)
-        .collect::<NodeSet>()
-        .intersection(with_memory);
-    if found.is_empty() {
-        return found;
+    let without_cpus: NodeSet = nodes.iter().filter(|node| node.cpus.is_empty()).map(|node| node.id).collect();
+    let candidates = without_cpus.intersection(with_memory);
+    if candidates.is_empty() {
+        return candidates;
     }
-    let found = found.difference(&list(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default());
-    if found.is_empty() || list(reader, &format!("{CPUS}/present")).as_ref() == Some(online) {
-        return found;
+    let device_initiators = read_set(reader, &format!("{NODES}/has_generic_initiator")).unwrap_or_default();
+    let candidates = candidates.difference(&device_initiators);
+    if candidates.is_empty() {
+        return candidates;
     }
-    // An offline CPU leaves its node's `cpulist`, but keeps its link in the node's folder.
-    found
-        .iter()
-        .filter(|id| reader.numbered(&format!("{NODES}/node{id}"), "cpu").unwrap_or_default().is_empty())
-        .collect()
+    let are_all_cpus_online = read_set(reader, &format!("{CPUS}/present")).as_ref() == Some(online);
+    if are_all_cpus_online {
+        return candidates;
+    }
+    // An offline CPU is removed from its NUMA node's `cpulist`, but keeps its `cpuN` link in the node's directory.
+    let has_no_cpu_link =
+        |id: &u32| reader.numbered(&format!("{NODES}/node{id}"), "cpu").unwrap_or_default().is_empty();
+    candidates.iter().filter(has_no_cpu_link).collect()
 }
 
-/// What tells this run of the kernel from every other, whatever a container calls its host.
+/// Returns the kernel's random boot id. Unlike the host name, the boot id is the same in every container on a node, and
+/// differs between nodes.
 pub(crate) fn boot_id(reader: &mut Reader) -> Option<String> {
     let parse = |text: &str| (1..=64).contains(&text.len()).then(|| escaped(text));
     reader.value("/proc/sys/kernel/random/boot_id", parse).ok()
 }
 
-fn list<Kind>(reader: &mut Reader, path: &str) -> Option<IdSet<Kind>> {
+/// Reads a file that lists CPUs or NUMA nodes. Returns `None` on any error, and for an empty list.
+fn read_set<Kind>(reader: &mut Reader, path: &str) -> Option<IdSet<Kind>> {
     reader.value(path, IdSet::parse).ok().filter(|set| !set.is_empty())
 }
 
-/// Where the kernel lists none, they are those that the `cards` are on.
+/// Returns the online NUMA nodes, in ascending order of id. If the kernel lists none, returns the NUMA nodes that
+/// `cards` are on.
+#[deprecated(note = "rename: read_numa_nodes")]
 pub(crate) fn numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNode> {
-    let Some(ids): Option<NodeSet> = list(reader, &format!("{NODES}/online")) else { return nodes_of_cards(cards) };
+    let Some(ids): Option<NodeSet> = read_set(reader, &format!("{NODES}/online")) else { return nodes_of_cards(cards) };
     let mut nodes = Vec::new();
-    for id in ids.iter().take(MOST_NODES) {
-        let cpus = list(reader, &format!("{NODES}/node{id}/cpulist")).unwrap_or_default();
-        let row = |text: &str| text.split_ascii_whitespace().map(parse_decimal).collect();
-        // Distances are measured from CPUs, and a GPU's own memory can make dozens of nodes that have none.
-        let distances =
-            if cpus.is_empty() { None } else { reader.value(&format!("{NODES}/node{id}/distance"), row).ok() };
-        nodes.push(NumaNode { id, cpus, distances: distances.unwrap_or_default(), socket: None });
+    for id in ids.iter().take(MAX_NUMA_NODES) {
+        let cpus = read_set(reader, &format!("{NODES}/node{id}/cpulist")).unwrap_or_default();
+        // Only distances from CPUs are needed, and GPU memory can add dozens of NUMA nodes that have no CPUs.
+        let distances = if cpus.is_empty() {
+            Vec::new()
+        } else {
+            let parse = |text: &str| text.split_ascii_whitespace().map(parse_decimal).collect();
+            reader.value(&format!("{NODES}/node{id}/distance"), parse).unwrap_or_default()
+        };
+        nodes.push(NumaNode { id, cpus, distances, socket: None });
     }
     read_sockets(reader, &mut nodes);
     nodes
 }
 
+/// Returns the NUMA nodes that `cards` are on, each with the CPUs of its first card.
 fn nodes_of_cards(cards: &[Location]) -> Vec<NumaNode> {
     let mut nodes: Vec<NumaNode> = Vec::new();
     for card in cards {
         let Some(id) = card.numa else { continue };
-        if let Err(at) = nodes.binary_search_by_key(&id, |node| node.id) {
-            nodes.insert(at, NumaNode { id, cpus: card.cpus.clone(), distances: Vec::new(), socket: None });
+        if let Err(position) = nodes.binary_search_by_key(&id, |node| node.id) {
+            nodes.insert(position, NumaNode { id, cpus: card.cpus.clone(), distances: Vec::new(), socket: None });
         }
     }
     nodes
 }
 
-/// One file for each socket. They are numbered as they are found.
+/// Sets the socket of each NUMA node that has CPUs, reading one file for each socket. Sockets are numbered in the order
+/// in which they are found. If a file is missing, the remaining NUMA nodes get no socket.
 fn read_sockets(reader: &mut Reader, nodes: &mut [NumaNode]) {
     let mut sockets: Vec<CpuSet> = Vec::new();
     for node in nodes {
-        let Some(first) = node.cpus.iter().next() else { continue };
-        if !sockets.iter().any(|cpus| cpus.contains(first)) {
-            // The second is its name before Linux 5.3.
+        let Some(first_cpu) = node.cpus.iter().next() else { continue };
+        if !sockets.iter().any(|cpus| cpus.contains(first_cpu)) {
+            // Before Linux 5.3, the file has only the second name.
             let names = ["package_cpus_list", "core_siblings_list"];
-            let found = names.iter().find_map(|name| list(reader, &format!("{CPUS}/cpu{first}/topology/{name}")));
+            let found =
+                names.iter().find_map(|name| read_set(reader, &format!("{CPUS}/cpu{first_cpu}/topology/{name}")));
             let Some(cpus) = found else { return };
             sockets.push(cpus);
         }
-        node.socket = sockets.iter().position(|cpus| cpus.contains(first)).map(|at| at as u32);
+        node.socket = sockets.iter().position(|cpus| cpus.contains(first_cpu)).map(|position| position as u32);
     }
 }
 
-/// The threads of each core, node by node.
+/// Returns the hyperthreads of each core, ordered by NUMA node and then by CPU number. Returns `None` if the kernel
+/// does not list the thread siblings. `online` is used only if `nodes` is empty.
+#[deprecated(note = "rename: read_cores")]
 pub(crate) fn cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) -> Option<Vec<CpuSet>> {
     let mut groups: Vec<&CpuSet> = nodes.iter().map(|node| &node.cpus).collect();
     if groups.is_empty() {
         groups.push(online);
     }
-    let mut known = BTreeMap::new();
+    let mut cache = BTreeMap::new();
     let mut siblings = |cpu: u32| {
-        let read = || list(reader, &format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
-        known.entry(cpu).or_insert_with(read).clone()
+        let read = || read_set(reader, &format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
+        cache.entry(cpu).or_insert_with(read).clone()
     };
-    like_the_first(&groups, &mut siblings).or_else(|| cut(&groups, siblings))
+    // Try the shortcut that reads two files. If it fails, read one file for each core.
+    extrapolate_from_first_core(&groups, &mut siblings).or_else(|| split_into_cores(&groups, siblings))
 }
 
-/// Nearly every node numbers all its cores' threads alike, so the first core's file does for hundreds. The last one's
-/// tells of a processor with two kinds of core, and an offline thread keeps the pattern from coming out even.
-fn like_the_first(groups: &[&CpuSet], mut siblings: impl FnMut(u32) -> Option<CpuSet>) -> Option<Vec<CpuSet>> {
-    let first = groups.iter().find_map(|cpus| cpus.iter().next())?;
-    let pattern = siblings(first)?;
-    let cores = cut(groups, |cpu| pattern.iter().map(|thread| (thread + cpu).checked_sub(first)).collect())?;
-    let last = cores.last()?;
-    let are_whole = cores.iter().all(|core| core.len() == pattern.len());
-    (are_whole && siblings(last.iter().next()?)? == *last).then_some(cores)
+/// Finds the cores by assuming that every core numbers its threads as the first core does, which is nearly always true.
+///
+/// Suppose that a node has the CPUs `0-127`, and that CPU 0's siblings are `0,64`. The cores are then assumed to be
+/// `0,64`, `1,65` and so on, up to `63,127`. Two checks follow, and the result is `None` if either fails:
+///
+/// - Every core must have as many threads as the first. This fails if a thread is offline.
+/// - CPU 63's siblings must really be `63,127`. This fails on a processor with two kinds of core.
+fn extrapolate_from_first_core(
+    groups: &[&CpuSet],
+    mut siblings: impl FnMut(u32) -> Option<CpuSet>,
+) -> Option<Vec<CpuSet>> {
+    let first_cpu = groups.iter().find_map(|cpus| cpus.iter().next())?;
+    let first_core = siblings(first_cpu)?;
+    let assumed_siblings = |cpu: u32| first_core.iter().map(|thread| (thread + cpu).checked_sub(first_cpu)).collect();
+    let cores = split_into_cores(groups, assumed_siblings)?;
+    if cores.iter().any(|core| core.len() != first_core.len()) {
+        return None;
+    }
+    let last_core = cores.last()?;
+    let actual_last_core = siblings(last_core.iter().next()?)?;
+    (actual_last_core == *last_core).then_some(cores)
 }
 
-/// Cuts each group into cores. `None` unless `siblings` knows them all.
-fn cut(groups: &[&CpuSet], mut siblings: impl FnMut(u32) -> Option<CpuSet>) -> Option<Vec<CpuSet>> {
+/// Splits each group of CPUs into cores. `siblings` returns the threads of a CPU's core, including that CPU. The result
+/// is `None` if `siblings` fails for any core.
+fn split_into_cores(groups: &[&CpuSet], mut siblings: impl FnMut(u32) -> Option<CpuSet>) -> Option<Vec<CpuSet>> {
     let mut cores = Vec::new();
     for &cpus in groups {
-        let mut rest = cpus.clone();
-        while let Some(cpu) = { rest.iter().next() } {
-            let core = Some(siblings(cpu)?.intersection(&rest)).filter(|core| core.contains(cpu))?;
-            rest = rest.difference(&core);
+        let mut remaining = cpus.clone();
+        while !remaining.is_empty() {
+            let cpu = remaining.iter().next()?;
+            let core = siblings(cpu)?.intersection(&remaining);
+            if !core.contains(cpu) {
+                return None;
+            }
+            remaining = remaining.difference(&core);
             cores.push(core);
         }
     }

@@ -1,24 +1,29 @@
-//! Why a file could not be read, and what that does to a list.
+//! The reasons why a file could not be read, and the doubts and messages that report them.
 
 use std::io;
 
 use crate::model::{Code, Doubt};
 use crate::text::escaped;
 
-/// Marks a path of the process's own, which is not under the root.
+/// The prefix of a path that the `Reader` takes as it is, instead of looking under its root directory. Node files store
+/// this spelling, so it must not change. See "Pseudo-paths" in `reader.rs`.
+#[deprecated(note = "rename: LOCAL_PREFIX")]
 pub(crate) const LOCAL: &str = "local:";
 
+/// Why a file could not be read. Every variant except `Unreadable` is a lasting fact about the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ReadError {
+    /// The file does not exist (ENOENT or ENOTDIR).
     Missing,
-    /// EPERM, which is how a device cgroup refuses.
+    /// Access is denied with EPERM, which is the error that a device cgroup gives.
     Denied,
-    /// EACCES.
+    /// The file's permissions forbid access (EACCES).
     Forbidden,
+    /// The file or directory is over its size limit.
     TooLarge,
-    /// Any error but ENOENT, ENOTDIR, EPERM and EACCES. It may pass, and says nothing about the node.
+    /// Any other I/O error, such as EIO or EMFILE. Such an error may be temporary, and says nothing about the node.
     Unreadable,
-    /// Read, but not what the kernel writes.
+    /// The file was read, but its contents are not in the expected format.
     Garbled,
 }
 
@@ -34,29 +39,34 @@ impl From<io::Error> for ReadError {
 }
 
 impl ReadError {
+    /// Returns a clause for a message, such as "/dev/kfd is missing".
     pub(crate) fn describe(self, path: &str) -> String {
-        let what = match self {
+        let problem = match self {
             Self::Missing => "is missing",
             Self::Denied | Self::Forbidden => "may not be read by this process",
             Self::TooLarge => "is over the size limit",
             Self::Unreadable => "cannot be read",
             Self::Garbled => "is empty, cut short or garbled",
         };
-        format!("{} {what}", escaped(path.strip_prefix(LOCAL).unwrap_or(path)))
+        format!("{} {problem}", escaped(path.strip_prefix(LOCAL).unwrap_or(path)))
     }
 
-    /// For a file that the list itself depends on.
+    /// Returns the doubt for a file that the list of devices depends on. The list's certainty becomes `Unknown`.
+    #[deprecated(note = "rename: to_unknown_doubt")]
     pub(crate) fn unknown(self, path: &str) -> Doubt {
-        Doubt { path: self.lost(path), ..Doubt::unknown(Code::BAD_KERNEL_FILE, self.describe(path)) }
+        Doubt { path: self.path_if_io_error(path), ..Doubt::unknown(Code::BAD_KERNEL_FILE, self.describe(path)) }
     }
 
-    /// For a file that holds only a detail. `outcome` says what follows from doing without it.
-    pub(crate) fn assumed(self, path: &str, outcome: &str) -> Doubt {
-        let message = format!("{}, so {outcome}", self.describe(path));
-        Doubt { path: self.lost(path), ..Doubt::assumed(Code::BAD_KERNEL_FILE, message) }
+    /// Returns the doubt for a file that gives only a detail. The list's certainty becomes `Assumed`. `consequence`
+    /// completes the message, as in "PATH is missing, so CONSEQUENCE".
+    #[deprecated(note = "rename: to_assumed_doubt")]
+    pub(crate) fn assumed(self, path: &str, consequence: &str) -> Doubt {
+        let message = format!("{}, so {consequence}", self.describe(path));
+        Doubt { path: self.path_if_io_error(path), ..Doubt::assumed(Code::BAD_KERNEL_FILE, message) }
     }
 
-    fn lost(self, path: &str) -> Option<String> {
+    /// Returns the path to store in a doubt, which is needed only for an I/O error.
+    fn path_if_io_error(self, path: &str) -> Option<String> {
         (self == Self::Unreadable).then(|| path.to_owned())
     }
 }

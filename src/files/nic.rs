@@ -1,4 +1,6 @@
-//! RDMA and Slingshot NICs, and the PCI routes to them and to the GPUs.
+//! Reads the node's RDMA and Slingshot NICs from sysfs, and the PCI paths of NICs and GPUs.
+//!
+//! This module only collects facts. `topology` decides which NICs are eligible, and which NIC is nearest to a GPU.
 
 use super::error::ReadError;
 use super::pci;
@@ -7,61 +9,71 @@ use crate::model::{Access, Code, Location, Nic, NicKind, Note, PciAddress, Trans
 use crate::sort::CompactSort;
 use crate::text::{NulString, parse_decimal};
 
+/// The sysfs class of InfiniBand, RoCE and EFA NICs.
 const RDMA: &str = "/sys/class/infiniband";
+/// The sysfs class that tells which `/dev/infiniband/uverbsN` belongs to which RDMA NIC.
 const VERBS: &str = "/sys/class/infiniband_verbs";
+/// The sysfs class of Slingshot NICs.
 const SLINGSHOT: &str = "/sys/class/cxi";
-const AMAZON: u16 = 0x1d0f;
-/// In Gb/s. The class shows no rate.
+/// The PCI vendor id of EFA NICs.
+const AMAZON_VENDOR_ID: u16 = 0x1d0f;
+/// The assumed rate of a Slingshot NIC in Gb/s, since sysfs does not give the rate.
 const SLINGSHOT_RATE: u32 = 200;
 
-/// In the natural order of their names, which need not be that of their addresses.
+/// Returns the RDMA NICs and then the Slingshot NICs, each sorted by name, which need not be the order of their PCI
+/// addresses. Adds a warning to `notes` for a file that cannot be used.
+#[deprecated(note = "rename: read_nics")]
 pub(crate) fn read(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Nic> {
     let mut nics = Vec::new();
     for class in [RDMA, SLINGSHOT] {
         let mut names = match reader.list(class) {
             Ok(names) => names,
-            // The reader itself tells of an I/O error.
+            // The reader reports I/O errors itself.
             Err(ReadError::Missing | ReadError::Unreadable) => continue,
             Err(error) => {
                 notes.push(Note::warning(Code::BAD_KERNEL_FILE, error.describe(class)));
                 continue;
             }
         };
-        // The names go into variables whose syntax has no quoting.
+        // Skip names with unusual characters. A name is written to variables such as `NCCL_IB_HCA`, which have no
+        // quoting.
         names.retain(|name| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         });
-        names.compact_sort_by_key(|name| natural_key(name));
-        nics.extend(names.into_iter().map(|name| read_one(reader, class, name, notes)));
+        names.compact_sort_by_key(|name| natural_sort_key(name));
+        nics.extend(names.into_iter().map(|name| read_nic(reader, class, name, notes)));
     }
-    if !nics.is_empty() && reader.shows_nic_access() {
+    if !nics.is_empty() && reader.can_test_nic_access() {
         test_access(reader, &mut nics);
     }
     nics
 }
 
-/// A container's sysfs lists every NIC, but a transport can use only those whose device nodes it may open.
-/// A passing error says nothing about a NIC, and the reader itself tells of it.
+/// Sets each NIC's `access`. Inside a container, sysfs lists every NIC, but only those whose device nodes can be opened
+/// are usable. After an I/O error a NIC stays accessible, and the reader reports the error.
 fn test_access(reader: &mut Reader, nics: &mut [Nic]) {
     let has_verbs = nics.iter().any(|nic| nic.transport != Transport::Slingshot);
     let verbs_nodes = if has_verbs { verbs_nodes(reader) } else { Ok(Vec::new()) };
     for nic in nics {
-        let node = match (nic.transport, &verbs_nodes) {
+        let device_node = match (nic.transport, &verbs_nodes) {
             (Transport::Slingshot, _) => Some(format!("/dev/{}", nic.name())),
-            (_, Ok(nodes)) => nodes.iter().find(|(name, _)| *name == nic.name()).map(|(_, node)| node.clone()),
-            // There is no such class until the module ib_uverbs is loaded.
+            (_, Ok(nodes)) => {
+                nodes.iter().find(|(name, _)| *name == nic.name()).map(|(_, device_node)| device_node.clone())
+            }
+            // The class does not exist until the kernel module ib_uverbs is loaded.
             (_, Err(ReadError::Missing)) => None,
             (_, Err(_)) => continue,
         };
-        nic.access = node.map_or(Access::Absent, |node| reader.access(&node).unwrap_or(Access::Granted));
+        nic.access =
+            device_node.map_or(Access::Absent, |device_node| reader.access(&device_node).unwrap_or(Access::Granted));
     }
 }
 
-/// The name of each RDMA NIC that has a device node, with that node's path.
+/// Returns the name of each RDMA NIC that has a device node, with the path of that device node.
 fn verbs_nodes(reader: &mut Reader) -> Result<Vec<(String, String)>, ReadError> {
     let mut nodes = Vec::new();
     for number in reader.numbered(VERBS, "uverbs")? {
-        match word(reader, &format!("{VERBS}/uverbs{number}/ibdev")) {
+        match read_trimmed(reader, &format!("{VERBS}/uverbs{number}/ibdev")) {
             Ok(name) => nodes.push((name, format!("/dev/infiniband/uverbs{number}"))),
             Err(ReadError::Missing) => {}
             Err(error) => return Err(error),
@@ -70,37 +82,50 @@ fn verbs_nodes(reader: &mut Reader) -> Result<Vec<(String, String)>, ReadError> 
     Ok(nodes)
 }
 
-/// Pads each run of digits, so that `mlx5_10` follows `mlx5_9`.
-fn natural_key(name: &str) -> Vec<u8> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let padding = |run: &[u8]| if run[0].is_ascii_digit() { 10usize.saturating_sub(run.len()) } else { 0 };
-    runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied())).collect()
+/// Returns a sort key in which each number is padded with zeros to ten digits, so that `mlx5_10` sorts after `mlx5_9`.
+fn natural_sort_key(name: &str) -> Vec<u8> {
+    let mut key = Vec::new();
+    for run in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            key.extend(std::iter::repeat_n(b'0', 10usize.saturating_sub(run.len())));
+        }
+        key.extend_from_slice(run);
+    }
+    key
 }
 
-/// The way to a PCI function. Its link in /sys/bus/pci names every bridge on it.
+/// Returns the root bus and the bridges that lead to a PCI function, or an empty list if they are unknown.
+#[deprecated(note = "rename: read_pci_path")]
 pub(crate) fn hops_to(reader: &mut Reader, pci: PciAddress) -> Vec<String> {
-    hops(&reader.link(&pci::folder(pci)).unwrap_or_default()).0
+    let (pci_path, _) = parse_sysfs_path(&reader.link(&pci::folder(pci)).unwrap_or_default());
+    pci_path
 }
 
-/// The root bus and bridges in a sysfs path, and the function at its end.
-/// The root bus is found by name, since VMBus puts folders above it that say nothing of closeness.
-fn hops(path: &str) -> (Vec<String>, Option<PciAddress>) {
-    let is_root_bus = |part: &&str| part.strip_prefix("pci").is_some_and(|bus| bus.contains(':'));
-    let mut parts = path.split('/').skip_while(|part| !is_root_bus(part));
-    let root = parts.next();
-    let mut hops: Vec<String> =
-        root.into_iter().chain(parts.filter(|part| PciAddress::parse(part).is_some())).map(str::to_owned).collect();
-    let function = hops.pop().and_then(|last| PciAddress::parse(&last));
-    (hops, function)
+/// Parses a path under /sys/devices into a PCI path, and the address of the function that the PCI path leads to.
+///
+/// For example, `/sys/devices/pci0000:10/0000:10:01.0/0000:11:00.0/infiniband/mlx5_0` gives the PCI path
+/// `["pci0000:10", "0000:10:01.0"]` and the function `0000:11:00.0`.
+fn parse_sysfs_path(path: &str) -> (Vec<String>, Option<PciAddress>) {
+    // Find the root bus by its name. Hyper-V's VMBus puts directories above the root bus that say nothing about
+    // distance.
+    let is_root_bus = |name: &str| name.strip_prefix("pci").is_some_and(|bus| bus.contains(':'));
+    let mut components = path.split('/').skip_while(|name| !is_root_bus(name));
+    let root_bus = components.next();
+    let functions = components.filter(|name| PciAddress::parse(name).is_some());
+    let mut pci_path: Vec<String> = root_bus.into_iter().chain(functions).map(str::to_owned).collect();
+    let function = pci_path.pop().and_then(|last| PciAddress::parse(&last));
+    (pci_path, function)
 }
 
-fn read_one(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Nic {
-    let folder = format!("{class}/{name}");
-    let numa = reader.value(&format!("{folder}/device/numa_node"), pci::parse_numa_node).ok().flatten();
-    let (hops, pci) = match hops(&reader.link(&folder).unwrap_or_default()) {
+/// Reads the NIC `name` of the sysfs class `class`. The NIC's access and eligibility are set later.
+fn read_nic(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Nic {
+    let directory = format!("{class}/{name}");
+    let numa = reader.value(&format!("{directory}/device/numa_node"), pci::parse_numa_node).ok().flatten();
+    let (hops, pci) = match parse_sysfs_path(&reader.link(&directory).unwrap_or_default()) {
         (hops, Some(pci)) => (hops, Some(pci)),
+        // If the class's entry does not link into the PCI tree, find the address through the `device` link.
         _ => {
-            let pci = reader.link_name(&format!("{folder}/device")).and_then(|name| PciAddress::parse(&name));
+            let pci = reader.link_name(&format!("{directory}/device")).and_then(|name| PciAddress::parse(&name));
             (pci.map(|pci| hops_to(reader, pci)).unwrap_or_default(), pci)
         }
     };
@@ -118,63 +143,69 @@ fn read_one(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note
     };
     if class == SLINGSHOT {
         nic.grade = NicKind { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..NicKind::default() };
-        nic.active_port = is_slingshot_up(reader, &folder).then_some(1);
+        nic.active_port = is_slingshot_up(reader, &directory).then_some(1);
         return nic;
     }
-    nic.grade.driver = reader.link_name(&format!("{folder}/device/driver")).unwrap_or_default();
-    nic.parent = reader.link_name(&format!("{folder}/device/physfn")).and_then(|name| PciAddress::parse(&name));
+    nic.grade.driver = reader.link_name(&format!("{directory}/device/driver")).unwrap_or_default();
+    nic.parent = reader.link_name(&format!("{directory}/device/physfn")).and_then(|name| PciAddress::parse(&name));
     let is_efa = match nic.grade.driver.as_str() {
         "efa" => true,
         "mlx5_core" => false,
-        _ => pci::id(reader, &format!("{folder}/device/vendor")) == Ok(AMAZON),
+        _ => pci::id(reader, &format!("{directory}/device/vendor")) == Ok(AMAZON_VENDOR_ID),
     };
     nic.transport = if is_efa { Transport::Efa } else { Transport::Verbs };
-    match active_port(reader, &folder, &mut nic.grade) {
+    match read_active_port(reader, &directory, &mut nic.grade) {
         Ok(port) => nic.active_port = port,
-        Err(why) => {
-            notes.push(Note::warning(Code::BAD_KERNEL_FILE, format!("{why}, so {} is taken to be down", nic.name())))
+        Err(reason) => {
+            let message = format!("{reason}, so {} is taken to be down", nic.name());
+            notes.push(Note::warning(Code::BAD_KERNEL_FILE, message));
         }
     }
     nic
 }
 
-/// Unlike `Reader::text`, this takes a file with no final line end.
-fn word(reader: &mut Reader, path: &str) -> Result<String, ReadError> {
+/// Reads a file as trimmed text. Unlike the reader's own method for text, this accepts a file with no final newline.
+fn read_trimmed(reader: &mut Reader, path: &str) -> Result<String, ReadError> {
     reader.read(path).map(|data| String::from_utf8_lossy(&data).trim().to_owned())
 }
 
-fn active_port(reader: &mut Reader, folder: &str, grade: &mut NicKind) -> Result<Option<u32>, String> {
-    let ports = format!("{folder}/ports");
+/// Returns the number of an RDMA NIC's first active port, or `None` if all ports are down. Stores that port's rate and
+/// link layer in `kind`. An error is a clause that describes the unusable file.
+fn read_active_port(reader: &mut Reader, directory: &str, kind: &mut NicKind) -> Result<Option<u32>, String> {
+    const ACTIVE: u8 = 4;
+    let ports = format!("{directory}/ports");
     for port in reader.numbered(&ports, "").map_err(|error| error.describe(&ports))? {
+        // The state is written as in "4: ACTIVE".
         let path = format!("{ports}/{port}/state");
-        let state = word(reader, &path).and_then(|text| {
-            parse_decimal::<u8>(text.split_once(": ").unwrap_or_default().0).ok_or(ReadError::Garbled)
-        });
-        const ACTIVE: u8 = 4;
-        if state.map_err(|error| error.describe(&path))? == ACTIVE {
-            let rate = word(reader, &format!("{ports}/{port}/rate")).unwrap_or_default();
-            grade.rate = rate.split([' ', '.']).next().and_then(parse_decimal).unwrap_or(0);
-            grade.link_layer = word(reader, &format!("{ports}/{port}/link_layer")).unwrap_or_default();
+        let text = read_trimmed(reader, &path).map_err(|error| error.describe(&path))?;
+        let state = text.split_once(": ").and_then(|(number, _)| parse_decimal::<u8>(number));
+        let Some(state) = state else { return Err(ReadError::Garbled.describe(&path)) };
+        if state == ACTIVE {
+            // The rate is written as in "200 Gb/sec (4X HDR)". A fraction, as in "2.5", is dropped.
+            let rate = read_trimmed(reader, &format!("{ports}/{port}/rate")).unwrap_or_default();
+            kind.rate = rate.split([' ', '.']).next().and_then(parse_decimal).unwrap_or(0);
+            kind.link_layer = read_trimmed(reader, &format!("{ports}/{port}/link_layer")).unwrap_or_default();
             return Ok(Some(port));
         }
     }
     Ok(None)
 }
 
-/// As libfabric does, asks the network device at the same address, whose number need not be the NIC's.
-fn is_slingshot_up(reader: &mut Reader, folder: &str) -> bool {
-    let net = format!("{folder}/device/net");
-    // A network namespace hides that device, and the NIC works all the same.
+/// Returns whether a Slingshot NIC's link is up. Like libfabric, this checks the network interface at the same PCI
+/// address, whose number need not match the NIC's.
+fn is_slingshot_up(reader: &mut Reader, directory: &str) -> bool {
+    let net = format!("{directory}/device/net");
+    // A network namespace can hide the interface. The NIC still works then, so assume that it is up.
     let Some(device) = reader.list(&net).unwrap_or_default().into_iter().min() else { return true };
-    match word(reader, &format!("{net}/{device}/operstate")).as_deref() {
-        Ok("unknown") => word(reader, &format!("{net}/{device}/carrier")).as_deref() == Ok("1"),
+    match read_trimmed(reader, &format!("{net}/{device}/operstate")).as_deref() {
+        Ok("unknown") => read_trimmed(reader, &format!("{net}/{device}/carrier")).as_deref() == Ok("1"),
         state => state == Ok("up"),
     }
 }
 
-/// Whether a ConnectX function says in its vital product data that it only manages the NVLink switches. Only root can
-/// read that.
+/// Returns whether a ConnectX NIC's vital product data (VPD) marks it as only managing the NVLink switches. Only root
+/// can read the VPD, so the result is `false` for other users.
 pub(crate) fn manages_nvlink(reader: &mut Reader, nic: &Nic) -> bool {
-    let vpd = nic.location.pci.filter(|_| nic.transport == Transport::Verbs).map(|address| pci::file(address, "vpd"));
-    vpd.is_some_and(|path| reader.has_mark(&path, b"SMDL=SW_MNG"))
+    let Some(address) = nic.location.pci else { return false };
+    nic.transport == Transport::Verbs && reader.file_contains(&pci::file(address, "vpd"), b"SMDL=SW_MNG")
 }

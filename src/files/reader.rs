@@ -1,52 +1,95 @@
-//! Reads from the live kernel, from a root folder or from a recording of either, and can record what it reads.
+//! The [`Reader`], through which a query reads the node's files.
+//!
+//! Callers always pass the path that a file has on a real node, such as `/sys/bus/pci/drivers/nvidia`. The reader looks
+//! for that path in its source, which is one of the variants of [`Files`].
+//!
+//! # Recording and replay
+//!
+//! `visdev capture` sets [`Reader::recording`], and then runs the same code as a query. The reader stores the result of
+//! each operation under its path, and the [`Recording`] is saved as a node file. A later reader with the source
+//! [`Files::Recorded`] returns the stored results instead of making system calls. A missing file is not stored, so any
+//! path that is not in a recording is missing. Code that reads a new file must therefore still work when that file is
+//! missing, as it is in all older node files.
+//!
+//! # Pseudo-paths
+//!
+//! A replay also needs some facts that are not files under the root. These are recorded under the names below. Node
+//! files store these names, so their spellings must never change.
+//!
+//! | Name | Stands for |
+//! |---|---|
+//! | `local:PATH` | the path that the user gave, as in `NCCL_TOPO_FILE`. The root directory is not put in front. |
+//! | `~/.nccl.conf` | the user's NCCL configuration, wherever the home directory is |
+//! | `probe:nvml` | NVML's reply about the NVLinks |
+//! | `process:ordinary-user` | exists if the process was not running as root |
+//! | `process:nic-access` | exists if the NICs' device nodes were tested |
+//!
+//! # I/O errors
+//!
+//! Many callers treat every failure as "the file is not there". That is wrong for a temporary error such as EMFILE, so
+//! the reader remembers those errors itself. After reading, the query asks for them and lowers the list's certainty.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::error::{LOCAL, ReadError};
-use super::live;
-use super::live::under;
+use super::live::{self, under};
 use crate::model::{Access, Doubt, Note, limits};
 use crate::sort::CompactSort;
 use crate::sys;
 use crate::text::parse_decimal;
 
-/// What was seen at each path. A path that is not here did not exist.
+/// The results of a reader's operations, by path. A path with no entry did not exist.
 pub(crate) type Recording = BTreeMap<String, Entry>;
 
+/// What was recorded for one path. Each operation fills in its own field. An entry with no field set means that the
+/// path exists and is accessible.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
+    /// The file's contents, or the part that was read.
     pub data: Option<Vec<u8>>,
+    /// The directory's entries, in the kernel's order.
     pub names: Option<Vec<String>>,
+    /// The symbolic link's target.
     pub link: Option<String>,
-    /// A device node's minor number.
+    /// The device node's minor number.
     pub minor: Option<u32>,
+    /// The error from the last operation on this path that failed.
     pub error: Option<ReadError>,
 }
 
+/// The source that a [`Reader`] reads from.
 #[derive(Clone, Debug)]
 pub(crate) enum Files {
-    /// The folder that stands for `/`; empty for `/` itself.
+    /// The real file system. The value is the directory that stands in for `/`, or is empty for `/` itself.
     Live(PathBuf),
-    /// Those of another process, whose own paths lie under its root too.
+    /// The file system as another process sees it, such as a process in a container. A `local:` path is also resolved
+    /// as that process would resolve it.
     OfProcess {
+        /// The process's root directory.
         root: PathBuf,
+        /// The directory that relative `local:` paths start from.
+        #[deprecated(note = "rename: working_directory")]
         working_folder: PathBuf,
     },
+    /// A recording, from a node file or a built-in example.
     Recorded(Arc<Recording>),
 }
 
+/// Reads files from a [`Files`] source, and optionally records the results.
 pub(crate) struct Reader<'a> {
     files: &'a Files,
-    /// All that has been seen, when a node file is being made.
+    /// The results so far. `None` unless a capture has turned recording on.
     pub recording: Option<Recording>,
-    /// The paths at which a call failed with an error that is no fact about the node.
+    /// The paths that gave [`ReadError::Unreadable`], and that have not been reported yet.
     io_errors: Vec<String>,
 }
 
 impl Files {
-    /// The same for every way to write the folder. A recording has none.
+    /// Returns the canonical path of the root directory, so that two sources can be compared. Returns `None` for a
+    /// recording, and for another process's files.
+    #[deprecated(note = "rename: canonical_root")]
     pub(crate) fn root(&self) -> Option<PathBuf> {
         match self {
             Self::Live(root) if root.as_os_str().is_empty() => Some("/".into()),
@@ -55,7 +98,7 @@ impl Files {
         }
     }
 
-    /// Whether these are those of the node that this process runs on.
+    /// Returns whether the source is the real `/` of the calling process.
     pub(crate) fn is_own_node(&self) -> bool {
         matches!(self, Self::Live(root) if root.as_os_str().is_empty())
     }
@@ -70,96 +113,132 @@ impl<'a> Reader<'a> {
         Self { files, recording: None, io_errors: Vec::new() }
     }
 
-    /// Adds a doubt if there has been an I/O error since the last call, and returns whether there has.
-    /// So a caller may take any failure for "not there", and its list will still not be called exact.
-    /// Where `doubts` tells of a path already, the caller has judged what its loss means.
+    /// Adds a doubt for the I/O errors since the last call, and returns whether there were any.
+    ///
+    /// A path that one of `doubts` already reports is skipped, because the code that read the path has decided how much
+    /// the error matters.
+    #[deprecated(note = "rename: report_io_errors")]
     pub(crate) fn doubt_io_errors(&mut self, doubts: &mut Vec<Doubt>) -> bool {
         let paths = std::mem::take(&mut self.io_errors);
-        // One is enough, where a lack of descriptors has failed every call.
-        let untold = paths.iter().find(|&path| doubts.iter().all(|doubt| doubt.path.as_ref() != Some(path)));
-        doubts.extend(untold.map(|path| ReadError::Unreadable.unknown(path)));
+        let is_reported = |path: &String| doubts.iter().any(|doubt| doubt.path.as_ref() == Some(path));
+        // Report only the first path. When a process runs out of file descriptors, every read fails for the same
+        // reason.
+        if let Some(path) = paths.iter().find(|path| !is_reported(path)) {
+            doubts.push(ReadError::Unreadable.unknown(path));
+        }
         !paths.is_empty()
     }
 
-    /// The warning that a system error hid something that was read after the list was made.
+    /// Returns a warning about the first unreported I/O error, if there is one, and forgets all such errors. This is
+    /// for files that are read after the list is complete, such as those of the NICs.
+    #[deprecated(note = "rename: take_io_error_note")]
     pub(crate) fn io_error_note(&mut self) -> Option<Note> {
         let mut doubts = Vec::new();
         self.doubt_io_errors(&mut doubts);
         doubts.pop().map(|doubt| doubt.note)
     }
 
+    /// Returns whether the source is a recording.
     pub(crate) fn is_replay(&self) -> bool {
         self.files.is_recorded()
     }
 
-    /// Looks at `path` in the live files or in the recorded ones, and records the outcome.
-    fn look<T>(
+    /// Performs one operation on `path`. Every other method goes through this one.
+    ///
+    /// - `on_live` performs the operation on the real file system, and is given the real path.
+    /// - `replay` extracts the result from a recorded entry. If it returns `None`, the operation fails with the entry's
+    ///   error, or else with `Missing`.
+    /// - `record` stores a successful result in an entry, if recording is on.
+    fn perform<T>(
         &mut self,
         path: &str,
-        live: impl FnOnce(&Path) -> Result<T, ReadError>,
-        recorded: impl FnOnce(&Entry) -> Option<T>,
+        on_live: impl FnOnce(&Path) -> Result<T, ReadError>,
+        replay: impl FnOnce(&Entry) -> Option<T>,
         record: impl FnOnce(&mut Entry, &T),
     ) -> Result<T, ReadError> {
-        let outcome = match (self.files, path.strip_prefix(LOCAL)) {
-            (Files::Live(_), Some(local)) => live(Path::new(local)),
-            (Files::Live(root), None) => live(&under(root, path)),
+        let result = match (self.files, path.strip_prefix(LOCAL)) {
+            (Files::Live(_), Some(local)) => on_live(Path::new(local)),
+            (Files::Live(root), None) => on_live(&under(root, path)),
             (Files::OfProcess { working_folder, .. }, Some(local)) if !local.starts_with('/') => {
-                live(&working_folder.join(local))
+                on_live(&working_folder.join(local))
             }
-            (Files::OfProcess { root, .. }, local) => live(&under(root, local.unwrap_or(path))),
+            (Files::OfProcess { root, .. }, local) => on_live(&under(root, local.unwrap_or(path))),
             (Files::Recorded(recording), _) => {
                 let entry = recording.get(path).ok_or(ReadError::Missing)?;
-                recorded(entry).ok_or(entry.error.unwrap_or(ReadError::Missing))
+                replay(entry).ok_or(entry.error.unwrap_or(ReadError::Missing))
             }
         };
-        if let Err(ReadError::Unreadable) = outcome {
+        if let Err(ReadError::Unreadable) = result {
             self.io_errors.push(path.to_owned());
         }
-        match (&mut self.recording, &outcome) {
-            (None, _) | (_, Err(ReadError::Missing)) => {}
-            (Some(recording), Ok(value)) => record(recording.entry(path.to_owned()).or_default(), value),
-            (Some(recording), Err(error)) => recording.entry(path.to_owned()).or_default().error = Some(*error),
+        if let Some(recording) = &mut self.recording {
+            match &result {
+                Ok(value) => record(recording.entry(path.to_owned()).or_default(), value),
+                Err(ReadError::Missing) => {}
+                Err(error) => recording.entry(path.to_owned()).or_default().error = Some(*error),
+            }
         }
-        outcome
+        result
     }
 
-    fn data(
+    /// Performs a test that passes or fails. A recording stores a pass as an empty entry.
+    fn perform_test(
         &mut self,
         path: &str,
-        live: impl FnOnce(&Path) -> Result<Vec<u8>, ReadError>,
+        on_live: impl FnOnce(&Path) -> Result<(), ReadError>,
+        passes_in_replay: impl FnOnce(&Entry) -> bool,
+    ) -> Result<(), ReadError> {
+        self.perform(path, on_live, |entry| passes_in_replay(entry).then_some(()), |_, ()| {})
+    }
+
+    /// Performs an operation that returns bytes. A recording stores the bytes in [`Entry::data`].
+    fn perform_read(
+        &mut self,
+        path: &str,
+        on_live: impl FnOnce(&Path) -> Result<Vec<u8>, ReadError>,
     ) -> Result<Vec<u8>, ReadError> {
-        self.look(path, live, |entry| entry.data.clone(), |entry, data| entry.data = Some(data.clone()))
+        self.perform(path, on_live, |entry| entry.data.clone(), |entry, data| entry.data = Some(data.clone()))
     }
 
-    /// A whole kernel file.
+    /// Reads a whole file in /sys or /proc.
     pub(crate) fn read(&mut self, path: &str) -> Result<Vec<u8>, ReadError> {
-        self.data(path, live::read_kernel_file)
+        self.perform_read(path, live::read_kernel_file)
     }
 
-    /// An ordinary file, of at most `limit` bytes.
+    /// Reads a whole file of at most `limit` bytes. Unlike [`Self::read`], this always reads until the end of the file.
+    #[deprecated(note = "rename: read_with_limit")]
     pub(crate) fn read_ordinary(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
-        self.data(path, |path| live::read(path, limit))
+        self.perform_read(path, |path| live::read(path, limit))
     }
 
-    /// The same for a path that a setting names. A node file holds only those that were named when it was made.
+    /// Reads a file whose path comes from a setting, such as `NCCL_TOPO_FILE`.
+    ///
+    /// The user may name a file during a replay that was not named during the capture. A `local:` path that is not in
+    /// the recording is therefore read from the real file system.
+    #[deprecated(note = "rename: read_configured_file")]
     pub(crate) fn read_named(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
         match (self.read_ordinary(path, limit), path.strip_prefix(LOCAL)) {
             (Err(ReadError::Missing), Some(local)) if self.is_replay() => live::read(Path::new(local), limit),
-            (outcome, _) => outcome,
+            (result, _) => result,
         }
     }
 
-    /// The process's own file at `path`, which a recording keeps as `name`.
+    /// Reads the real file at `path`, without the root directory, but records and replays it under the pseudo-path
+    /// `name`. If `path` is `None`, the real file counts as missing.
+    #[deprecated(note = "rename: read_with_alias")]
     pub(crate) fn read_as(&mut self, name: &str, path: Option<&str>, limit: usize) -> Result<Vec<u8>, ReadError> {
-        self.data(name, |_| live::read(Path::new(path.ok_or(ReadError::Missing)?), limit))
+        self.perform_read(name, |_| live::read(Path::new(path.ok_or(ReadError::Missing)?), limit))
     }
 
-    /// Eight bytes of a binary file.
+    /// Reads eight bytes at `offset` in a binary file. A recording has room for only one offset in each file.
+    #[deprecated(note = "rename: read_8_bytes")]
     pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], ReadError> {
-        self.data(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| ReadError::Garbled)
+        self.perform_read(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| ReadError::Garbled)
     }
 
-    /// A kernel file of ASCII lines, without its last line end. A file that has none was cut short.
+    /// Reads a kernel file of ASCII text, and removes the final newline. A file with no final newline was truncated,
+    /// and gives `Garbled`.
+    #[deprecated(note = "rename: read_text")]
     pub(crate) fn text(&mut self, path: &str) -> Result<String, ReadError> {
         let mut data = self.read(path)?;
         if data.pop() != Some(b'\n') || !data.is_ascii() {
@@ -168,38 +247,47 @@ impl<'a> Reader<'a> {
         String::from_utf8(data).map_err(|_| ReadError::Garbled)
     }
 
-    /// A kernel file that holds one value.
+    /// Reads a kernel file that holds one value, and parses the trimmed text. Gives `Garbled` if `parse` returns
+    /// `None`.
+    #[deprecated(note = "rename: read_value")]
     pub(crate) fn value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, ReadError> {
         parse(self.text(path)?.trim_ascii()).ok_or(ReadError::Garbled)
     }
 
-    /// The names in a folder, in the kernel's order.
+    /// Returns the names in a directory, in the kernel's order.
     pub(crate) fn list(&mut self, path: &str) -> Result<Vec<String>, ReadError> {
-        self.look(path, live::list, |entry| entry.names.clone(), |entry, names| entry.names = Some(names.clone()))
+        self.perform(path, live::list, |entry| entry.names.clone(), |entry, names| entry.names = Some(names.clone()))
     }
 
-    /// The numbers N of the entries `<prefix>N` in a folder, ascending.
+    /// Returns the numbers of the directory's entries that are named `prefix` plus a number, in ascending order. With
+    /// the prefix `card`, the entries `card1`, `renderD128` and `card0` give `[0, 1]`.
+    #[deprecated(note = "rename: list_numbers")]
     pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, ReadError> {
         let mut numbers: Vec<u32> = self.list(path)?.iter().filter_map(|name| number_after(prefix, name)).collect();
         numbers.compact_sort();
         Ok(numbers)
     }
 
+    /// Returns the target of a symbolic link, or `None` on any error.
+    #[deprecated(note = "rename: read_link")]
     pub(crate) fn link(&mut self, path: &str) -> Option<String> {
-        self.look(path, live::link, |entry| entry.link.clone(), |entry, target| entry.link = Some(target.clone())).ok()
+        self.perform(path, live::link, |entry| entry.link.clone(), |entry, target| entry.link = Some(target.clone()))
+            .ok()
     }
 
-    /// The last part of a link's target.
+    /// Returns the last component of a symbolic link's target, or `None` on any error.
+    #[deprecated(note = "rename: read_link_name")]
     pub(crate) fn link_name(&mut self, path: &str) -> Option<String> {
         Some(self.link(path)?.rsplit('/').next()?.to_owned())
     }
 
-    /// Whether this process could open a device node for reading and writing.
+    /// Succeeds if this process could open a device node for reading and writing. The device is not opened.
+    #[deprecated(note = "rename: check_access")]
     pub(crate) fn usable(&mut self, path: &str) -> Result<(), ReadError> {
-        self.look(path, live::usable, |entry| entry.error.is_none().then_some(()), |_, ()| {})
+        self.perform_test(path, live::check_access, |entry| entry.error.is_none())
     }
 
-    /// What this process may do with a device node, or the error if the test does not say.
+    /// Returns this process's access to a device node. Returns an error only if the test itself failed.
     pub(crate) fn access(&mut self, path: &str) -> Result<Access, ReadError> {
         match self.usable(path) {
             Ok(()) => Ok(Access::Granted),
@@ -210,48 +298,56 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Returns whether a path exists. An I/O error gives `false`.
     pub(crate) fn exists(&mut self, path: &str) -> bool {
-        let recorded = |entry: &Entry| (entry.error != Some(ReadError::Unreadable)).then_some(());
-        self.look(path, live::exists, recorded, |_, ()| {}).is_ok()
+        self.perform_test(path, live::check_exists, |entry| entry.error != Some(ReadError::Unreadable)).is_ok()
     }
 
-    /// The minor number of a device node, which a container may have given another device's name.
+    /// Returns the minor number of a device node. The number can differ from that in the file's name, because a
+    /// container may rename device nodes.
+    #[deprecated(note = "rename: device_minor")]
     pub(crate) fn minor(&mut self, path: &str) -> Option<u32> {
-        self.look(path, live::minor, |entry| entry.minor, |entry, minor| entry.minor = Some(*minor)).ok()
+        self.perform(path, live::minor, |entry| entry.minor, |entry, minor| entry.minor = Some(*minor)).ok()
     }
 
-    /// Whether a file is known to have no lock on it. A recording keeps this as an entry that exists.
+    /// Returns whether a file exists and no other process has a lock on it. Any error gives `false`.
     pub(crate) fn is_unlocked(&mut self, path: &str) -> bool {
-        self.look(path, live::unlocked, |entry| entry.error.is_none().then_some(()), |_, ()| {}).is_ok()
+        self.perform_test(path, live::check_unlocked, |entry| entry.error.is_none()).is_ok()
     }
 
-    /// Whether a file is known to hold `mark`. A recording keeps this as an entry that exists, and none of the file.
-    pub(crate) fn has_mark(&mut self, path: &str, mark: &[u8]) -> bool {
-        let live = |path: &Path| {
+    /// Returns whether a file contains the bytes `needle`. Any error gives `false`. A recording stores only the answer,
+    /// and none of the file's contents.
+    pub(crate) fn file_contains(&mut self, path: &str, needle: &[u8]) -> bool {
+        let on_live = |path: &Path| {
             let data = live::read(path, limits::KERNEL_FILE).unwrap_or_default();
-            if data.windows(mark.len()).any(|window| window == mark) { Ok(()) } else { Err(ReadError::Missing) }
+            if data.windows(needle.len()).any(|window| window == needle) { Ok(()) } else { Err(ReadError::Missing) }
         };
-        self.look(path, live, |_| Some(()), |_, ()| {}).is_ok()
+        self.perform_test(path, on_live, |_| true).is_ok()
     }
 
-    /// What `ask` answers, which a recording keeps as `name`. A replay has the answer, and does not ask.
-    pub(crate) fn answer(&mut self, name: &str, ask: impl FnOnce() -> Option<String>) -> Option<String> {
-        String::from_utf8(self.data(name, |_| ask().map(String::into_bytes).ok_or(ReadError::Missing)).ok()?).ok()
+    /// Calls `compute`, and records its result under the pseudo-path `name`. A replay returns the recorded result, and
+    /// does not call `compute`.
+    #[deprecated(note = "rename: compute_or_replay")]
+    pub(crate) fn answer(&mut self, name: &str, compute: impl FnOnce() -> Option<String>) -> Option<String> {
+        let data = self.perform_read(name, |_| compute().map(String::into_bytes).ok_or(ReadError::Missing)).ok()?;
+        String::from_utf8(data).ok()
     }
 
-    /// Whether the process is known not to be root's. A recording keeps this as a path that exists.
+    /// Returns whether the process is known not to be running as root. A replay answers for the captured process.
     pub(crate) fn is_ordinary_user(&mut self) -> bool {
-        let live = |_: &Path| if sys::is_root() { Err(ReadError::Missing) } else { Ok(()) };
-        self.look("process:ordinary-user", live, |_| Some(()), |_, ()| {}).is_ok()
+        let on_live = |_: &Path| if sys::is_root() { Err(ReadError::Missing) } else { Ok(()) };
+        self.perform_test("process:ordinary-user", on_live, |_| true).is_ok()
     }
 
-    /// Whether a NIC's device node is missing only if it really was. A node file of version 1.0 holds none at all.
-    pub(crate) fn shows_nic_access(&mut self) -> bool {
-        self.look("process:nic-access", |_| Ok(()), |_| Some(()), |_, ()| {}).is_ok()
+    /// Returns whether the NICs' device nodes can be tested. This is `false` only in the replay of a recording that has
+    /// no such tests, such as a node file from version 1.0, in which every NIC would seem to lack its device node.
+    pub(crate) fn can_test_nic_access(&mut self) -> bool {
+        self.perform_test("process:nic-access", |_| Ok(()), |_| true).is_ok()
     }
 }
 
-/// The N of a name that is `<prefix>N`.
+/// Parses a name that is `prefix` plus a number, and returns the number: 128 for `renderD128` with the prefix
+/// `renderD`.
 pub(crate) fn number_after(prefix: &str, name: &str) -> Option<u32> {
     parse_decimal(name.strip_prefix(prefix)?)
 }

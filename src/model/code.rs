@@ -1,7 +1,12 @@
-//! The stable code of each kind of note. `docs/notes.md` gives their causes and cures, and a test holds it to that.
+//! The stable code of each kind of note, such as `mask-range`.
+//!
+//! `docs/notes.md` gives the cause and the fix for each code. To add a code, add a constant here, a row there and a
+//! line in `tests/data/interface.txt`. The test in `tests/suite/layout.rs` finds the codes by searching this file's
+//! text, so write each constant in the same form as the others.
 
 use std::ffi::CStr;
 
+/// Identifies a kind of note. The text is a C string, so that the C ABI can return it without copying.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Code(&'static CStr);
 

@@ -1,4 +1,8 @@
-//! An environment, as bytes.
+//! Copies of a process's environment variables.
+//!
+//! A query copies the whole environment once, as a `RawEnvironment`, and then keeps only the variables that visdev
+//! uses, as an [`Env`]. All other code reads the `Env` and never calls `getenv`, so a query can be about any
+//! environment.
 
 use std::ffi::OsString;
 
@@ -7,31 +11,41 @@ use super::limits;
 use super::note::Change;
 use crate::text::escaped;
 
-/// A whole environment. As with `getenv`, the first variable of a name counts.
+/// Every variable of a process, as names and values in their original order. A name may occur twice. As with `getenv`,
+/// the first occurrence counts.
+#[deprecated(note = "rename: RawEnvironment")]
 pub(crate) type Environ = Vec<(OsString, OsString)>;
 
-/// The variables that matter, each name once.
+/// The variables that visdev uses, such as the masks and the launcher's variables. Each name occurs once. The values
+/// are bytes, because a mask need not be valid UTF-8.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Env(Vec<(String, Vec<u8>)>);
 
 impl Env {
-    /// Keeps the variables that `matters` accepts.
-    pub(crate) fn filtered(environ: &Environ, matters: impl Fn(&str) -> bool) -> Self {
+    /// Copies the variables whose names `is_relevant` accepts. A name that is not UTF-8 is left out.
+    #[deprecated(note = "rename: from_raw")]
+    pub(crate) fn filtered(raw: &Environ, is_relevant: impl Fn(&str) -> bool) -> Self {
         let mut env = Self::default();
-        for (name, value) in environ {
-            if let Some(name) = name.to_str().filter(|name| matters(name) && !env.has(name)) {
+        for (name, value) in raw {
+            let Some(name) = name.to_str() else { continue };
+            if is_relevant(name) && !env.has(name) {
                 env.0.push((name.to_owned(), value.as_encoded_bytes().to_vec()));
             }
         }
         env
     }
 
-    /// Refuses what no real environment could hold.
+    /// Checks that a real process could have these variables. An API call or a node file can give invalid ones.
+    ///
+    /// # Errors
+    /// `Input` for a value that is too long or contains a NUL, or for a name that contains a NUL or `=`.
+    #[deprecated(note = "rename: validate")]
     pub(crate) fn check(&self) -> Result<()> {
         for (name, value) in self.iter() {
             if value.len() > limits::VARIABLE {
-                let (name, size, most) = (escaped(name), value.len(), limits::VARIABLE);
-                return Err(Error::input(format!("{name} is {size} bytes long, and the limit is {most}")));
+                let name = escaped(name);
+                let (size, limit) = (value.len(), limits::VARIABLE);
+                return Err(Error::input(format!("{name} is {size} bytes long, and the limit is {limit}")));
             }
             if value.contains(&0) || name.contains(['\0', '=']) {
                 return Err(Error::input(format!("{} holds a byte that no variable can", escaped(name))));
@@ -41,14 +55,15 @@ impl Env {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
-        self.iter().find(|&(known, _)| known == name).map(|(_, value)| value)
+        self.iter().find(|&(other, _)| other == name).map(|(_, value)| value)
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }
 
-    /// The first of `names` that is set.
+    /// Returns the name and the value of the first of `names` that is set.
+    #[deprecated(note = "rename: first_set")]
     pub(crate) fn first_of(&self, names: &[&'static str]) -> Option<(&'static str, &[u8])> {
         names.iter().find_map(|&name| Some((name, self.get(name)?)))
     }
@@ -57,18 +72,22 @@ impl Env {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_slice()))
     }
 
+    /// Sets a variable, replacing any earlier value.
     pub(crate) fn set(&mut self, name: &str, value: &[u8]) {
-        self.retain(|known| known != name);
+        self.retain(|other| other != name);
         self.0.push((name.to_owned(), value.to_vec()));
     }
 
+    /// Removes every variable whose name `keep` rejects.
     pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.0.retain(|(name, _)| keep(name));
     }
 
+    /// Returns a copy of the environment with `change` applied.
+    #[deprecated(note = "rename: with_change")]
     pub(crate) fn changed(&self, change: &Change) -> Self {
         let mut env = self.clone();
-        env.retain(|name| !change.unset().any(|gone| gone == name));
+        env.retain(|name| !change.unset().any(|removed| removed == name));
         for (name, value) in change.set() {
             env.set(name, value.as_bytes());
         }

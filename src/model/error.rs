@@ -1,33 +1,35 @@
-//! The one error type.
+//! The error type of the whole library: a kind for programs to test, and a message for people to read.
 
 use std::fmt;
 
 use crate::text::quoted;
 
-/// Why a call failed. A malformed mask is no error: it gets a prediction and a [`Note`](crate::Note).
+/// The reason why a call failed. `Display` gives a sentence that names the cause.
+///
+/// A malformed mask is not an error. The query succeeds, and the list has a [`Note`](crate::Note) about the mask.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
 }
 
-/// The class of an [`Error`]. Each has a `VISDEV_ERROR_` status in C.
+/// The category of an [`Error`]. Each category has a matching `VISDEV_ERROR_` status in C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// An argument or an option's value makes no sense.
+    /// An argument, or the value of an option, is invalid.
     Argument,
-    /// A folder, a file or a variable is missing, broken or beyond a limit.
+    /// A directory, a file or an environment variable is missing, malformed or over a size limit.
     Input,
-    /// The list's certainty is unknown, so nothing may be built on it.
+    /// The list's certainty is [`Unknown`](crate::Certainty::Unknown), so look-ups and picks are refused.
     UnknownList,
     /// No visible device matches.
     NotFound,
     /// Several visible devices match.
     Ambiguous,
-    /// This rank gets no device: there is none, or ranks would share one.
+    /// This rank gets no device, either because there is none or because ranks would have to share one.
     Refused,
-    /// The runtime, or this build, has no way to do what was asked.
+    /// The runtime, or this build of visdev, does not support the request.
     Unsupported,
 }
 
@@ -51,11 +53,13 @@ impl Error {
         Self::new(ErrorKind::Unsupported, message)
     }
 
+    /// Returns the error for a `word` that is not among the `known` values of an option. `what` names the option, as in
+    /// "unknown runtime".
     pub(crate) fn unknown_word(what: &str, word: &[u8], known: &[&str]) -> Self {
         Self::argument(format!("unknown {what} {}: use one of {}", quoted(word), known.join(", ")))
     }
 
-    /// The class of the error. Its `Display` is a sentence that names the cause.
+    /// Returns the category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

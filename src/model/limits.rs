@@ -1,24 +1,38 @@
-//! Caps on input, far above real use. `docs/limits.md` lists them.
+//! Limits on the size of input, far above any real use. `docs/limits.md` lists them.
+//!
+//! The limits exist because a failed allocation aborts the program that uses the library.
 
-/// Bytes in a GPU or launcher variable. Linux's `execve` takes no longer one either.
+/// The longest value of a GPU or launcher variable. Linux's `execve` has the same limit.
+#[deprecated(note = "rename: VARIABLE_BYTES")]
 pub(crate) const VARIABLE: usize = 128 << 10;
+/// The largest file in /sys or /proc, and the largest NCCL configuration file.
+#[deprecated(note = "rename: KERNEL_FILE_BYTES")]
 pub(crate) const KERNEL_FILE: usize = 64 << 10;
-/// Entries in a kernel folder.
+/// The most entries in a directory.
+#[deprecated(note = "rename: DIRECTORY_ENTRIES")]
 pub(crate) const FOLDER: usize = 1 << 16;
+/// The largest node file.
+#[deprecated(note = "rename: NODE_FILE_BYTES")]
 pub(crate) const NODE_FILE: usize = 16 << 20;
+/// The largest NCCL topology file.
+#[deprecated(note = "rename: TOPOLOGY_FILE_BYTES")]
 pub(crate) const TOPOLOGY_FILE: usize = 4 << 20;
-/// Devices that a list of selectors may name once its ranges are written out.
+/// The most devices that a list of selectors may name, after its ranges are expanded.
+#[deprecated(note = "rename: SELECTED_DEVICES")]
 pub(crate) const SELECTION: usize = 1 << 16;
-/// Bytes in a selector or a pattern.
+/// The longest regular expression.
+#[deprecated(note = "rename: PATTERN_BYTES")]
 pub(crate) const PATTERN: usize = 4 << 10;
-/// Tiles or partitions of one card.
+/// The most tiles or partitions on one card.
+#[deprecated(note = "rename: PARTS_PER_CARD")]
 pub(crate) const PARTS: u32 = 64;
-/// Devices in a runtime's reply. It bounds what a broken one can make us allocate.
+/// The most devices in a runtime's reply. This bounds the memory that a broken runtime can make visdev allocate.
 pub(crate) const PROBED_DEVICES: usize = 4096;
-/// Levels of groups, classes and repetitions in a pattern. The regex crate compiles by recursion, and at this depth
-/// takes about 50 KiB of stack.
+/// The deepest nesting of groups, classes and repetitions in a regular expression. The regex crate compiles by
+/// recursion, and uses about 50 KiB of stack at this depth.
 pub(crate) const PATTERN_DEPTH: u32 = 40;
-/// Strings in a node file. Each costs far more memory than the few bytes that it may take in the file.
+/// The most JSON strings in a node file. A string that takes a few bytes in the file takes far more in memory.
 pub(crate) const NODE_FILE_STRINGS: usize = 1 << 17;
-/// Ranks on a node, of which one with several devices counts once for each.
+/// The most ranks on one node. A rank with several devices counts once for each device.
+#[deprecated(note = "rename: RANKS_PER_NODE")]
 pub(crate) const RANKS: usize = 4096;

@@ -1,4 +1,6 @@
-//! The regular expressions that users give. One is compiled only when it is used, never on the way to a plain list.
+//! Compiles the regular expressions that users give, in `name:` selectors and in the NIC filter.
+//!
+//! A query that only lists the GPUs never compiles a regular expression.
 
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -6,24 +8,27 @@ use super::error::{Error, Result};
 use super::limits;
 use crate::text::{escaped, quoted};
 
+/// Compiles `pattern` for matching bytes, without Unicode classes.
+///
+/// # Errors
+/// `Argument` if the pattern has a syntax error, or is too long or too complex.
 pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
-    let refusal =
-        |why: &str| Error::argument(format!("the pattern {} cannot be used: {}", quoted(pattern), escaped(why)));
+    let invalid =
+        |reason: &str| Error::argument(format!("the pattern {} cannot be used: {}", quoted(pattern), escaped(reason)));
     if pattern.len() > limits::PATTERN {
-        return Err(refusal(&format!("it is longer than {} bytes", limits::PATTERN)));
+        return Err(invalid(&format!("it is longer than {} bytes", limits::PATTERN)));
     }
     let mut builder = RegexBuilder::new(pattern);
-    let built = builder
-        .unicode(false)
-        .case_insensitive(ignore_case)
-        .size_limit(1 << 20)
-        .nest_limit(limits::PATTERN_DEPTH)
-        .build();
-    // The last line of a syntax error says what is wrong; those before it repeat the pattern.
-    built.map_err(|error| refusal(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")))
+    builder.unicode(false).case_insensitive(ignore_case).size_limit(1 << 20).nest_limit(limits::PATTERN_DEPTH);
+    builder.build().map_err(|error| {
+        // The last line of a syntax error says what is wrong. The earlier lines repeat the pattern.
+        let message = error.to_string();
+        invalid(message.lines().last().unwrap_or_default().trim_start_matches("error: "))
+    })
 }
 
-/// The pattern itself, if it can be compiled.
+/// Returns `pattern` unchanged if it compiles, and otherwise the error from [`compile`].
+#[deprecated(note = "rename: validate")]
 pub(crate) fn checked(pattern: String) -> Result<String> {
     compile(&pattern, false).map(|_| pattern)
 }

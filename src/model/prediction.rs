@@ -1,150 +1,221 @@
-//! The record that the mask rules leave: every stage, and what became of every token.
+//! The result of applying the masks to a node, with a record of every step.
+//!
+//! A back end's `predict` function builds a [`Prediction`], with one [`Stage`] for each mask and one [`Token`] for each
+//! entry of a mask. `advice` and `explain` work from these records, so they need not know each vendor's rules.
+//!
+//! # Example
+//!
+//! The node `example:amd` has eight GPUs, so `unmasked` has eight devices, at positions 0 to 7. With
+//! `ROCR_VISIBLE_DEVICES=4,5,6,7` and `HIP_VISIBLE_DEVICES=3,1,6,0`, the prediction for HIP has two stages:
+//!
+//! ```text
+//! stages[0]: ROCR_VISIBLE_DEVICES        input = [0, 1, 2, 3, 4, 5, 6, 7]
+//!   token  interpretation  effect
+//!   4      Device(4)       Keeps
+//!   5      Device(5)       Keeps
+//!   6      Device(6)       Keeps
+//!   7      Device(7)       Keeps         kept() = [4, 5, 6, 7]    output() = [4, 5, 6, 7]
+//!
+//! stages[1]: HIP_VISIBLE_DEVICES         input = [4, 5, 6, 7]
+//!   3      Device(3)       Keeps
+//!   1      Device(1)       Keeps
+//!   6      OutOfRange(6)   EndsList
+//!   0      Unread          Skipped       kept() = [3, 1]          output() = [7, 5]
+//!
+//! visible = [unmasked[7], unmasked[5]]
+//! ```
+//!
+//! Two kinds of position meet here. `input` and `output()` hold positions in `unmasked`, and one stage's output is the
+//! next stage's input. A [`MaskTarget`], as in `Device(3)` and `kept()`, is a position in the stage's own `input`.
+//! HIP's `3` therefore means `input[3]`, which is `unmasked[7]`.
 
 use std::fmt;
 use std::ops::Range;
 
-use super::certainty::Startup;
+use super::device::DeviceInfo;
+use super::limits;
 use super::node::Node;
-use super::note::Doubt;
+use super::note::{Certainty, Doubt, Startup};
 use super::runtime::Runtime;
-use super::{Certainty, DeviceInfo, limits};
 use crate::text::with_part;
 
+/// The devices that a runtime will show, and how the masks lead to them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Prediction {
-    /// What access leaves, numbered as the first mask counts.
+    /// The devices that the process may use, before any mask. The first mask's numbers are positions in this list.
     pub unmasked: Vec<DeviceInfo>,
-    /// One for each mask in force, lowest layer first.
+    /// One stage for each mask that the runtime reads, in the order in which the masks are applied.
     pub stages: Vec<Stage>,
-    /// SYCL's selector, on top of the masks. Intel's back end judges it by itself.
+    /// The stage for `ONEAPI_DEVICE_SELECTOR`, which applies after the masks. This stage is kept apart from `stages`
+    /// because Intel's back end, and not `advice`, checks it for mistakes.
     pub sycl_selector: Option<Stage>,
-    /// What the last stage leaves, in the order of the ordinals.
+    /// The devices that remain after the last stage. A device's position in this list is its ordinal.
     pub visible: Vec<DeviceInfo>,
-    /// A card with several tiles is one device, and a mask names a tile as `card.tile`.
+    /// Whether the mask's numbers count whole cards instead of tiles. A multi-tile card is then one device, and a mask
+    /// names a tile as `card.tile`.
+    #[deprecated(note = "rename: mask_counts_cards")]
     pub counts_cards: bool,
-    /// Level Zero's hierarchy, which decides that.
+    /// The name of Level Zero's device hierarchy, such as `FLAT`, which decides whether the mask counts cards.
     pub hierarchy: Option<&'static str>,
-    /// A bad `CUDA_DEVICE_ORDER` keeps CUDA from starting.
+    /// Whether `CUDA_DEVICE_ORDER` has an invalid value, which prevents CUDA from starting.
     pub has_invalid_device_order: bool,
-    /// CUDA sorts GPUs of different models by their speed, which no kernel file tells. `doubts` has the matching entry.
+    /// Whether CUDA sorts GPUs of different models by speed, which no kernel file gives. `doubts` has a matching entry.
     pub is_order_unknown: bool,
-    /// The driver's list of MIG instances is hidden, and an instance could change the list.
+    /// Whether the driver's list of MIG instances is unreadable, and an instance could change the result.
     pub may_have_hidden_mig_instances: bool,
-    /// The node has both cache-coherent GPUs and PCIe cards, and CUDA may show only one of the two kinds.
+    /// Whether the node has both cache-coherent GPUs and PCIe cards. CUDA may then show only one of the two kinds.
     pub has_mixed_coherency: bool,
+    /// The doubts that arose from applying the masks. Doubts about the hardware are in [`Node::doubts`].
     pub doubts: Vec<Doubt>,
 }
 
+/// The record of applying one mask.
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
+    /// The rules by which the runtime parses the mask.
     pub grammar: &'static Grammar,
+    /// The name of the environment variable.
     pub variable: &'static str,
+    /// The variable's value.
     pub value: Vec<u8>,
-    /// What the mask's numbers count, as positions in `base`.
+    /// The devices that the mask selects from, as positions in [`Prediction::unmasked`].
     pub input: Vec<usize>,
-    /// `None` if the runtime takes the value for no mask at all.
+    /// The mask's entries, or `None` if the runtime ignores this value and behaves as if the variable were unset.
     pub tokens: Option<Vec<Token>>,
-    /// What it does as a whole, where its tokens are [`Interpretation::Described`] and so do not say.
+    /// A description of the whole mask's effect, for `explain`. Needed if the tokens are [`Interpretation::Described`],
+    /// because the effect cannot be computed from such tokens.
     pub summary: Option<String>,
 }
 
-/// What advice must know of a grammar. CUDA and HIP both read `CUDA_VISIBLE_DEVICES`, each by its own rules.
+/// The properties of a mask's syntax that `advice` needs. The parser itself is in the back end.
+///
+/// A grammar belongs to a runtime, and not to a variable: CUDA and HIP read `CUDA_VISIBLE_DEVICES` by different rules.
 #[derive(Debug)]
 pub(crate) struct Grammar {
-    /// Whose grammar it is.
+    /// The runtime that parses the mask.
     pub runtime: Runtime,
-    /// The mask is a set, as Level Zero's is: its order does not count, and a negative number does not end it.
+    /// Whether the mask is an unordered set, as Level Zero's is. The order of the entries then has no effect, and a
+    /// negative number does not end the list.
+    #[deprecated(note = "rename: is_unordered")]
     pub is_set: bool,
-    /// Its devices may be tiles, so a dot in an entry is no typing error.
+    /// Whether the mask can name tiles, so that a dot in an entry is not a typing error.
     pub has_tiles: bool,
     pub takes_uuids: TakesUuids,
-    /// The longest value that every version of the runtime reads.
+    /// The length in bytes of the longest value that every version of the runtime reads.
+    #[deprecated(note = "rename: max_length")]
     pub longest: usize,
-    /// What a value is that the runtime takes for no mask. `is_blank` says that it names no device.
+    /// Describes a value that the runtime ignores, such as "longer than 2624 bytes", for use in a note. `is_blank` is
+    /// true if the value names no device.
     pub describe_ignored: fn(is_blank: bool) -> &'static str,
 }
 
+/// Whether a mask accepts UUIDs as entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TakesUuids {
     Never,
-    /// As with HIP. So a fix does not write them.
+    /// Only some versions of the runtime accept UUIDs, as with HIP. A fix therefore does not write UUIDs.
     InSomeVersions,
     Always,
 }
 
+/// One entry of a mask, and what the runtime does with the entry.
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
-    /// Its bytes in the stage's value.
+    /// The entry's byte offsets in [`Stage::value`].
     pub span: Range<usize>,
     pub interpretation: Interpretation,
     pub effect: Effect,
-    /// The back end's own words, for [`Interpretation::Described`].
+    /// The back end's description of an [`Interpretation::Described`] token. Empty for other tokens.
     pub remark: String,
 }
 
-/// A position in a stage's input, or one tile of it.
+/// The device, or the tile of a device, that an entry of a mask selects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct MaskTarget {
+    /// The device's position in [`Stage::input`].
     pub position: usize,
+    /// The tile, for an entry of the form `card.tile`. `None` selects the whole device.
     pub tile: Option<u32>,
 }
 
-/// What the runtime makes of a token.
+/// How the runtime understands an entry. What the runtime then does is the token's [`Effect`], which differs between
+/// runtimes: for example, HIP skips a repeated device, and ROCr does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Interpretation {
+    /// The entry selects a device.
     Device(MaskTarget),
+    /// The entry selects a device that an earlier entry has already selected.
     Repeat(MaskTarget),
+    /// The entry is a negative number.
     Negative,
+    /// The entry is this number, which is beyond the last device.
     OutOfRange(u64),
+    /// The entry names a tile that the card does not have.
     NoSuchTile,
+    /// The entry is empty, as in `0,,1`.
     Empty,
+    /// The runtime cannot parse the entry.
     Invalid,
+    /// The entry is a UUID that matches no device.
     UnknownUuid,
+    /// The entry is a UUID prefix that matches several devices.
     AmbiguousUuid,
-    /// An index in a list of UUIDs, or the reverse.
+    /// The entry is a number in a list of UUIDs, or a UUID in a list of numbers.
+    #[deprecated(note = "rename: MixedKinds")]
     OtherKind,
+    /// The entry has more dot-separated fields than Level Zero accepts.
     TooManyFields,
-    /// `card.tile`, where Level Zero counts tiles.
+    /// The entry has the form `card.tile`, but Level Zero's hierarchy makes the mask count tiles.
     TileUnderFlat,
+    /// The runtime never reads the entry, usually because an earlier entry ended the list.
     Unread,
-    /// Only the token's remark says.
+    /// None of the other variants applies, and [`Token::remark`] describes the entry.
     Described,
 }
 
-/// What the token does to the list.
+/// What an entry does to the list of devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
+    /// The entry adds its device to the list.
     Keeps,
+    /// The entry has no effect.
     Skipped,
+    /// The runtime keeps the devices selected so far, and ignores the rest of the mask.
     EndsList,
+    /// The runtime shows no device, not even those that earlier entries selected.
     HidesAll,
+    /// The runtime crashes at start-up.
     Crashes,
 }
 
 impl MaskTarget {
-    pub(crate) fn whole(at: usize) -> Self {
-        Self { position: at, tile: None }
+    /// Returns the target for the whole device at `position`.
+    pub(crate) fn whole(position: usize) -> Self {
+        Self { position, tile: None }
     }
 }
 
-/// The choices made so far: for each position, a bit for the whole and one for each tile.
+/// A set of [`MaskTarget`]s, used to detect repeated entries.
+///
+/// There is one word for each position. Bit 0 stands for the whole device, and bit `n + 1` for tile `n`.
 pub(crate) struct TargetSet(Vec<u128>);
 
 impl TargetSet {
+    /// Returns an empty set for positions below `count`.
     pub(crate) fn new(count: usize) -> Self {
         Self(vec![0; count])
     }
 
-    /// False if the choice had been made before.
-    pub(crate) fn insert(&mut self, choice: MaskTarget) -> bool {
-        let bit = 1 << choice.tile.map_or(0, |tile| tile + 1);
-        let is_new = self.0[choice.position] & bit == 0;
-        self.0[choice.position] |= bit;
+    /// Adds `target`, and returns `false` if the set had it already. A device and its tiles are different targets.
+    pub(crate) fn insert(&mut self, target: MaskTarget) -> bool {
+        let bit = 1 << target.tile.map_or(0, |tile| tile + 1);
+        let is_new = self.0[target.position] & bit == 0;
+        self.0[target.position] |= bit;
         is_new
     }
 }
 
-/// As a mask writes it.
+/// Writes the target as an entry of a mask, such as `3` or `3.1`.
 impl fmt::Display for MaskTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&with_part(self.position, self.tile))
@@ -152,7 +223,7 @@ impl fmt::Display for MaskTarget {
 }
 
 impl Grammar {
-    /// An ordered list of numbers or UUIDs, which is never ignored.
+    /// Returns the grammar of an ordered list of numbers or UUIDs. Back ends start from this, and override fields.
     pub(crate) const fn plain(runtime: Runtime) -> Self {
         Self {
             runtime,
@@ -164,13 +235,16 @@ impl Grammar {
         }
     }
 
+    /// Returns the name of the runtime, as a message writes it.
+    #[deprecated(note = "rename: runtime_name")]
     pub(crate) fn title(&self) -> &'static str {
         self.runtime.title()
     }
 }
 
 impl Prediction {
-    /// Whether the runtime's start-up aborts or breaks.
+    /// Returns whether the runtime will crash or fail at start-up.
+    #[deprecated(note = "rename: fails_to_start")]
     pub(crate) fn fails(&self, node: &Node) -> bool {
         match &node.blocker {
             Some(blocker) => blocker.startup == Startup::Fails,
@@ -178,50 +252,62 @@ impl Prediction {
         }
     }
 
-    /// Whether the runtime's own list bears out the numbers in `base`. A GPU that it lacks shifts the later ones, and a
-    /// mask of UUIDs hides that.
+    /// Returns whether `probed`, the real runtime's list, confirms that the mask's numbers count the devices as
+    /// `unmasked` has them.
+    ///
+    /// If the runtime does not find some GPU, the numbers of all later GPUs shift. A mask of numbers then gives a
+    /// different list than predicted, which reveals the shift. A mask of UUIDs gives the predicted list either way, so
+    /// it confirms the numbering only if every device is visible.
     pub(crate) fn is_numbering_confirmed_by(&self, probed: &[DeviceInfo]) -> bool {
         let shows_all = self.is_every_unmasked_device_in(probed.iter());
         if self.is_order_unknown {
             return shows_all;
         }
-        DeviceInfo::are_same(probed, &self.visible) && (shows_all || !self.stages.iter().any(Stage::keeps_by_uuid))
+        if !DeviceInfo::are_same(probed, &self.visible) {
+            return false;
+        }
+        shows_all || !self.stages.iter().any(Stage::keeps_by_uuid)
     }
 
-    /// Whether every device that the masks choose from is `shown`.
+    /// Returns whether `shown` includes every device of `unmasked`, in any order.
     pub(crate) fn is_every_unmasked_device_in<'a>(&self, shown: impl Iterator<Item = &'a DeviceInfo> + Clone) -> bool {
-        self.unmasked.iter().all(|known| shown.clone().any(|device| device.identity() == known.identity()))
+        self.unmasked.iter().all(|unmasked| shown.clone().any(|device| device.identity() == unmasked.identity()))
     }
 
-    /// Whether some mask is in force.
+    /// Returns whether the runtime obeys at least one mask.
     pub(crate) fn is_masked(&self) -> bool {
         self.stages.iter().any(|stage| stage.tokens.is_some())
     }
 
-    /// The node's doubts, and then its own.
+    /// Returns the node's doubts, followed by the prediction's.
     pub(crate) fn all_doubts<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Doubt> {
         node.doubts.iter().chain(&self.doubts)
     }
 
+    /// Returns the lowest certainty among the node's and the prediction's doubts.
     pub(crate) fn certainty(&self, node: &Node) -> Certainty {
         Doubt::certainty(self.all_doubts(node))
     }
 
+    /// Returns the stages of the masks, followed by that of SYCL's selector.
     pub(crate) fn all_stages(&self) -> impl Iterator<Item = &Stage> {
         self.stages.iter().chain(&self.sycl_selector)
     }
 
-    /// The mask that renumbered the devices before `stage` was given them.
+    /// Returns the stage that renumbered the devices before `stage` received them, such as ROCr's stage for HIP's.
+    /// Returns `None` if the runtime obeys no earlier mask.
+    #[deprecated(note = "rename: earlier_stage")]
     pub(crate) fn stage_below(&self, stage: &Stage) -> Option<&Stage> {
         self.stages.iter().take_while(|other| other.variable != stage.variable).find(|other| other.tokens.is_some())
     }
 }
 
 impl Token {
-    pub(crate) fn new(span: Range<usize>, reading: Interpretation, effect: Effect) -> Self {
-        Self { span, interpretation: reading, effect, remark: String::new() }
+    pub(crate) fn new(span: Range<usize>, interpretation: Interpretation, effect: Effect) -> Self {
+        Self { span, interpretation, effect, remark: String::new() }
     }
 
+    /// Returns a token that only `remark` explains.
     pub(crate) fn described(span: Range<usize>, effect: Effect, remark: impl Into<String>) -> Self {
         Self { span, interpretation: Interpretation::Described, effect, remark: remark.into() }
     }
@@ -238,22 +324,27 @@ impl Stage {
         Self { grammar, variable, value: value.to_vec(), input, tokens, summary: None }
     }
 
+    /// Returns the tokens, or an empty slice if the runtime ignores the mask.
     pub(crate) fn tokens(&self) -> &[Token] {
         self.tokens.as_deref().unwrap_or_default()
     }
 
+    /// Returns the entry that `token` stands for, as the user wrote it.
+    #[deprecated(note = "rename: token_text")]
     pub(crate) fn text(&self, token: &Token) -> &[u8] {
         &self.value[token.span.clone()]
     }
 
-    /// Whether it would keep nothing, whichever devices it were given.
+    /// Returns whether the mask would hide every device on any node, as an empty mask or `-1` does.
+    #[deprecated(note = "rename: hides_all_on_any_node")]
     pub(crate) fn hides_all_anywhere(&self) -> bool {
-        let is_void = |token: &Token| {
+        let never_selects = |token: &Token| {
             matches!(token.interpretation, Interpretation::Negative | Interpretation::Empty | Interpretation::Invalid)
         };
-        self.kept().is_empty() && self.tokens().first().is_none_or(is_void)
+        self.kept().is_empty() && self.tokens().first().is_none_or(never_selects)
     }
 
+    /// Returns whether any entry selects its device by UUID. Only a UUID starts with a letter.
     fn keeps_by_uuid(&self) -> bool {
         let mut kept = self.tokens().iter().filter(|token| token.effect == Effect::Keeps);
         kept.any(|token| self.text(token).trim_ascii().first().is_some_and(u8::is_ascii_alphabetic))
@@ -263,22 +354,22 @@ impl Stage {
         self.tokens().iter().any(|token| token.effect == Effect::Crashes)
     }
 
-    /// What it keeps, in the order typed.
+    /// Returns the targets that the mask keeps, in the order of its entries. An ignored mask keeps the whole input.
     pub(crate) fn kept(&self) -> Vec<MaskTarget> {
         let Some(tokens) = &self.tokens else { return (0..self.input.len()).map(MaskTarget::whole).collect() };
         let mut kept = Vec::new();
         for token in tokens {
             match (token.effect, token.interpretation) {
                 (Effect::HidesAll | Effect::Crashes, _) => return Vec::new(),
-                (Effect::Keeps, Interpretation::Device(choice)) => kept.push(choice),
+                (Effect::Keeps, Interpretation::Device(target)) => kept.push(target),
                 _ => {}
             }
         }
         kept
     }
 
-    /// What it keeps, as positions in `base`.
+    /// Returns the devices that the mask keeps, as positions in [`Prediction::unmasked`].
     pub(crate) fn output(&self) -> Vec<usize> {
-        self.kept().into_iter().map(|choice| self.input[choice.position]).collect()
+        self.kept().into_iter().map(|target| self.input[target.position]).collect()
     }
 }

@@ -1,25 +1,28 @@
-//! The names of the vendors and of their runtimes. All else that concerns one is in its folder under `backend`.
+//! The GPU vendors and their runtimes. Only their names are here: all other knowledge of a vendor is in `backend`.
 
-use super::word::named_enum;
+use super::macros::named_enum;
 
 named_enum! {
-    /// The vendor runtime whose view a list gives. A vendor's name, and `rocm`, parse as that vendor's main runtime.
+    /// The GPU runtime whose devices a list describes.
+    ///
+    /// When parsed from a string, a vendor's name means that vendor's main runtime, and `rocm` means HIP.
     #[derive(Default)]
     Runtime, "runtime" {
-        /// TargetSet by the hardware: the first of CUDA, HIP and Level Zero whose vendor has a discrete GPU, else any GPU.
+        /// Chooses CUDA, HIP or Level Zero from the node's hardware: the first of these whose vendor has a discrete
+        /// GPU, or otherwise the first whose vendor has any GPU.
         #[default]
         Auto = "auto",
         /// NVIDIA's CUDA.
         Cuda = "cuda" | "nvidia",
-        /// AMD's HIP, which sits on ROCr.
+        /// AMD's HIP, which is built on ROCr.
         Hip = "hip" | "amd" | "rocm",
         /// AMD's HSA runtime.
         Rocr = "rocr",
         /// Intel's Level Zero.
         LevelZero = "level-zero" | "levelzero" | "level zero" | "intel",
-        /// The GPUs of every OpenCL platform. Known by probe only.
+        /// The GPUs of every OpenCL platform. visdev cannot predict these, and has to ask OpenCL.
         OpenCl = "opencl",
-        /// The GPUs of SYCL's Level Zero back end, which are Level Zero's under `ONEAPI_DEVICE_SELECTOR`.
+        /// The GPUs of SYCL's Level Zero back end: Level Zero's devices, filtered by `ONEAPI_DEVICE_SELECTOR`.
         Sycl = "sycl",
     }
 }
@@ -38,7 +41,8 @@ named_enum! {
 }
 
 impl Runtime {
-    /// The name for use in a sentence.
+    /// Returns the name as a message writes it, such as "Level Zero".
+    #[deprecated(note = "rename: display_name")]
     pub(crate) fn title(self) -> &'static str {
         match self {
             Self::Auto => "a program",
@@ -53,6 +57,7 @@ impl Runtime {
 }
 
 impl Vendor {
+    /// Returns the vendor with this PCI vendor id, or `None` if visdev does not support the vendor.
     pub(crate) fn from_pci_id(id: u32) -> Option<Self> {
         match id {
             0x10de => Some(Self::Nvidia),
@@ -62,7 +67,8 @@ impl Vendor {
         }
     }
 
-    /// The name for use in a sentence.
+    /// Returns the name as a message writes it, such as "NVIDIA".
+    #[deprecated(note = "rename: display_name")]
     pub(crate) fn title(self) -> &'static str {
         match self {
             Self::Nvidia => "NVIDIA",

@@ -1,16 +1,18 @@
-//! A change to the environment as commands for a shell.
+//! Writes a [`Change`] as commands for sh, csh or fish.
+//!
+//! Users pass this output to `eval`, and the values come from their environment, so every value must be quoted.
 
 use std::fmt;
 
+use super::macros::named_enum;
 use super::note::Change;
-use super::word::named_enum;
 use crate::text::join;
 
 named_enum! {
-    /// The syntax of [`Change::script`].
+    /// The shell syntax that [`Change::script`] writes.
     #[derive(Default)]
     Shell, "shell" {
-        /// sh, bash, zsh, ksh and their kin, whose names are read as this one.
+        /// POSIX shells. The names `bash`, `zsh`, `ksh`, `mksh`, `dash` and `ash` also parse as this variant.
         #[default]
         Sh = "sh" | "bash" | "zsh" | "ksh" | "mksh" | "dash" | "ash",
         /// csh and tcsh.
@@ -21,7 +23,9 @@ named_enum! {
 }
 
 impl Change {
-    /// Lines for `eval`. Each ends with `;`, so they also work when a shell joins them.
+    /// Returns commands that apply the change, one on each line, for the shell's `eval`.
+    ///
+    /// Each line ends with `;`, so the commands also work when the shell joins the lines.
     pub fn script(&self, shell: Shell) -> String {
         commands(self, shell).iter().map(|command| format!("{command};\n")).collect()
     }
@@ -33,45 +37,59 @@ impl fmt::Display for Change {
     }
 }
 
+/// Returns one command for each variable that `change` sets or unsets, without a terminator.
 fn commands(change: &Change, shell: Shell) -> Vec<String> {
     let set = change.set().map(|(name, value)| match shell {
         Shell::Sh => format!("export {name}={}", shell.quote(value.as_bytes())),
         Shell::Csh => format!("setenv {name} {}", shell.quote(value.as_bytes())),
         Shell::Fish => format!("set -gx {name} {}", shell.quote(value.as_bytes())),
     });
-    // A misspelt name can be one that shells cannot spell, and `unset` would then end the script.
-    let is_nameable = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let unset = change.unset().filter(is_nameable).map(|name| match shell {
+    // A fix may unset a misspelt variable whose name is not valid in a shell. `unset` would then abort the script.
+    let is_valid_name = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let unset = change.unset().filter(is_valid_name).map(|name| match shell {
         Shell::Sh => format!("unset {name}"),
         Shell::Csh => format!("unsetenv {name}"),
         Shell::Fish => format!("set -e {name}"),
     });
-    // In fish, erasing a variable that is not set is a failure, which must not be the script's last word.
+    // In fish, erasing a variable that is not set fails. Such a command must not come last, where it would set the
+    // script's exit status.
     if shell == Shell::Fish { unset.chain(set).collect() } else { set.chain(unset).collect() }
 }
 
 impl Shell {
-    /// A word that the shell reads back as these bytes, and that holds nothing for a terminal to obey.
+    /// Quotes `word` so that the shell reads it back as the same bytes.
+    ///
+    /// The result has no control character except a newline, so it is safe to print on a terminal. For sh, `0,1` needs
+    /// no quotes, `a b` becomes `'a b'`, and `0` followed by a carriage return becomes `'0'"$(printf '\015')"`.
     pub(crate) fn quote(self, word: &[u8]) -> String {
-        // fish expands `%self`.
-        let is_plain = |&byte: &u8| {
-            byte.is_ascii_alphanumeric() || b"_-.,:/+@".contains(&byte) || byte == b'%' && self != Self::Fish
-        };
         if word.is_empty() {
             return "''".into();
         }
-        if word.iter().all(is_plain) {
+        let is_safe_unquoted = |&byte: &u8| match byte {
+            // fish expands `%self`.
+            b'%' => self != Self::Fish,
+            _ => byte.is_ascii_alphanumeric() || b"_-.,:/+@".contains(&byte),
+        };
+        if word.iter().all(is_safe_unquoted) {
             return String::from_utf8_lossy(word).into_owned();
         }
-        let is_text = |&byte: &u8| matches!(byte, b' '..=b'~') || byte == b'\n' && self != Self::Csh;
-        let runs = word.chunk_by(|a, b| is_text(a) == is_text(b));
-        runs.map(
-            |run| if is_text(&run[0]) { self.quote_text(&String::from_utf8_lossy(run)) } else { self.print_bytes(run) },
-        )
-        .collect()
+        let is_safe_in_quotes = |&byte: &u8| match byte {
+            b'\n' => self != Self::Csh,
+            _ => matches!(byte, b' '..=b'~'),
+        };
+        let mut quoted = String::new();
+        for run in word.chunk_by(|a, b| is_safe_in_quotes(a) == is_safe_in_quotes(b)) {
+            if is_safe_in_quotes(&run[0]) {
+                quoted += &self.single_quote(&String::from_utf8_lossy(run));
+            } else {
+                quoted += &self.printf_substitution(run);
+            }
+        }
+        quoted
     }
 
-    fn quote_text(self, text: &str) -> String {
+    /// Puts printable text in single quotes.
+    fn single_quote(self, text: &str) -> String {
         let inside = match self {
             Self::Sh => text.replace('\'', "'\\''"),
             // csh expands history even between single quotes.
@@ -81,7 +99,8 @@ impl Shell {
         format!("'{inside}'")
     }
 
-    fn print_bytes(self, bytes: &[u8]) -> String {
+    /// Returns a command substitution that produces `bytes` from octal escapes.
+    fn printf_substitution(self, bytes: &[u8]) -> String {
         let octal = join(bytes.iter().map(|byte| format!("\\{byte:03o}")), "");
         match self {
             Self::Sh | Self::Fish => format!("\"$(printf '{octal}')\""),

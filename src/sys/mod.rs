@@ -1,4 +1,7 @@
-//! The few system calls that `std` lacks.
+//! Safe wrappers for the system calls that the library needs and `std` does not provide.
+//!
+//! `linux.rs` has the real calls, and `other.rs` has fallbacks with the same signatures for other systems. Calls that
+//! only the tool may make, such as binding to CPUs, are in `cli/sys`.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -10,15 +13,18 @@ pub(crate) use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use other::*;
 
-/// The fields of `/proc/PROCESS/stat` that follow the program's name. There are none if it cannot be read.
+/// Returns the fields of `/proc/PROCESS/stat` that follow the program's name, or an empty list if the file cannot be
+/// read. `process` is a process id or `self`. The field that proc(5) numbers N is at position N - 3.
+#[deprecated(note = "rename: process_stat_fields")]
 pub(crate) fn process_status(process: &str) -> Vec<String> {
     let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
-    // The name may hold anything, so the fields are counted from its closing bracket.
+    // The program's name may contain spaces and brackets, so the fields are counted from the last `)`.
     let fields = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
     String::from_utf8_lossy(fields).split_ascii_whitespace().map(str::to_owned).collect()
 }
 
-/// Whether a process is known to have no controlling terminal.
-pub(crate) fn lacks_terminal(process: u32) -> bool {
-    process_status(&process.to_string()).get(4).is_some_and(|terminal| terminal == "0")
+/// Returns whether a process has no controlling terminal. Returns `false` if that cannot be determined.
+pub(crate) fn lacks_terminal(pid: u32) -> bool {
+    const TTY_NR: usize = 4;
+    process_status(&pid.to_string()).get(TTY_NR).is_some_and(|terminal| terminal == "0")
 }

@@ -1,9 +1,12 @@
-//! Other systems have no GPU kernel files, but still read a root folder or a node file.
+//! Fallbacks for systems other than Linux. `linux.rs` documents the functions.
+//!
+//! These systems have no GPU files in /sys, but visdev can still read a node file or a copy of a Linux node's files.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
+// Every existing file counts as accessible, and the process never counts as root.
 pub(crate) use self::{exists as may_read, exists as may_read_and_write, is_privileged as is_root};
 use crate::model::CpuSet;
 
@@ -27,7 +30,7 @@ pub(crate) fn is_privileged() -> bool {
     false
 }
 
-/// Nobody's, since a process under a root folder is another machine's.
+/// Returns an id that no user has, because the processes under a copied /proc belong to another machine.
 pub(crate) fn user() -> u32 {
     u32::MAX
 }

@@ -1,11 +1,10 @@
-//! Recorded nodes: captures, and the built-in examples.
+//! Node files: recordings of a node that a query can replay on another machine.
+//!
+//! A [`NodeFile`] comes from `visdev capture` or from a built-in example. `reader.rs` explains recording and replay,
+//! and `json.rs` reads and writes the file format.
 
 #[cfg(feature = "serde")]
-mod bytes;
-#[cfg(feature = "serde")]
-mod format;
-#[cfg(feature = "serde")]
-mod labels;
+mod json;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,34 +15,44 @@ use crate::model::{Env, Error, Result, Runtime, Vendor};
 use crate::probe::Reply;
 use crate::text::{join_with_or, quoted};
 
-/// A node as one process saw it, for [`Query::node`](crate::Query::node).
+/// A recording of a node as one process saw it. Pass it to [`Query::node`](crate::Query::node) to query that node
+/// instead of the local one.
 ///
-/// `Query::capture` makes one. Files need the `serde` feature; the examples do not.
+/// `Query::capture` makes a recording. Reading and writing files needs the `serde` feature, but the built-in examples
+/// do not.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeFile {
+    /// The kernel files that the capture read.
     pub(crate) files: Arc<Recording>,
+    /// The captured process's relevant environment variables.
     pub(crate) env: Env,
+    /// The runtime that the capture chose, which is the default for a replay.
     pub(crate) runtime: Runtime,
+    /// The reply of each runtime that the capture probed.
     pub(crate) replies: Vec<(Runtime, Reply)>,
+    /// Whether this is a built-in example, and not a capture of a real node.
     pub(crate) is_example: bool,
 }
 
-const EXAMPLE: &str = "example:";
+const EXAMPLE_PREFIX: &str = "example:";
 
-/// `example:VENDOR`, for each vendor.
+/// Returns the names of the built-in examples, such as `example:amd`.
 pub(crate) fn example_names() -> Vec<String> {
-    Vendor::NAMES.iter().map(|vendor| format!("{EXAMPLE}{vendor}")).collect()
+    Vendor::NAMES.iter().map(|vendor| format!("{EXAMPLE_PREFIX}{vendor}")).collect()
 }
 
 impl NodeFile {
-    /// Opens a file from `visdev capture`, or the invented node `example:VENDOR` of any [`Vendor`].
+    /// Opens a file that `visdev capture` wrote, or a built-in example: `example:nvidia`, `example:amd` or
+    /// `example:intel`.
     ///
     /// # Errors
-    /// [`Input`](crate::ErrorKind::Input) for a file that is unreadable, cut short, foreign, newer or over 16 MiB;
-    /// [`Argument`](crate::ErrorKind::Argument) for an unknown example.
+    /// [`Input`](crate::ErrorKind::Input) if the file is unreadable, truncated, not a node file, in a newer format or
+    /// larger than 16 MiB. [`Argument`](crate::ErrorKind::Argument) for an unknown example.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let Some(name) = path.to_str().and_then(|path| path.strip_prefix(EXAMPLE)) else { return Self::read(path) };
+        let Some(name) = path.to_str().and_then(|path| path.strip_prefix(EXAMPLE_PREFIX)) else {
+            return Self::read(path);
+        };
         let Ok(vendor) = name.parse() else {
             return Err(Error::argument(format!(
                 "there is no example {}: use {}",
@@ -51,7 +60,7 @@ impl NodeFile {
                 join_with_or(&example_names())
             )));
         };
-        let files = Arc::new(example::files(vendor));
+        let files = Arc::new(example::build(vendor));
         Ok(Self { files, env: Env::default(), runtime: Runtime::Auto, replies: Vec::new(), is_example: true })
     }
 
