@@ -1,4 +1,7 @@
-//! The command line. Its doc comments are the help, from which the man pages and the completions are generated too.
+//! The commands and their arguments, as clap parses them. Options that several commands share are in `options.rs`.
+//!
+//! The doc comments on clap's structs and fields are the text of `--help`. The man pages and the shell completions in
+//! `packaging/share` are generated from them too, so run `make generated` after any change.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,16 +9,17 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueHint};
 
 use super::options::{
-    LayerArg, NicFilterArg, NodeArgs, PidArg, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg, WaitArgs,
-    devices_help,
+    LayerArg, NameParser, NicFilterArg, NodeArgs, PidArg, PlacementArgs, ProbeArg, QueryArgs, RankArgs, RuntimeArg,
+    WaitArgs, devices_help, parse_shell,
 };
 use super::sys::binding::MemoryPolicy;
-use super::words::{Words, named_shell};
 use crate::model::{Runtime, Shell};
 use crate::place::parse_count;
 
-const NUMBERS: &str = "An ordinal is a GPU's number in the program, once the masks have applied: cuda:0 is ordinal 0.\n\
-                       An index is its card's place on the node, by PCI address, whatever the masks are.";
+/// The paragraph of the help that explains the two ways of numbering GPUs.
+const NUMBERING_HELP: &str = "\
+    An ordinal is a GPU's number in the program, once the masks have applied: cuda:0 is ordinal 0.\n\
+    An index is its card's place on the node, by PCI address, whatever the masks are.";
 
 /// Shows which GPUs CUDA, HIP, ROCr, Level Zero or SYCL will give a process, in which order and why
 #[derive(Parser)]
@@ -24,7 +28,8 @@ const NUMBERS: &str = "An ordinal is a GPU's number in the program, once the mas
     version,
     args_conflicts_with_subcommands = true,
     after_help = format!(
-        "{NUMBERS}\n\nWith no command, visdev lists. With no GPU at hand, try: visdev list --node example:nvidia\n\
+        "{NUMBERING_HELP}\n\n\
+         With no command, visdev lists. With no GPU at hand, try: visdev list --node example:nvidia\n\
          Exit status: 0 for success, 1 for a finding, 2 for bad usage or input."
     )
 )]
@@ -35,7 +40,8 @@ pub struct Cli {
     pub command: Option<Command>,
 }
 
-// Only the command that is used gets its arguments built, since `run` starts once for every rank.
+// With `defer`, clap builds the arguments of the chosen command only. Start-up time matters, since every rank runs
+// visdev.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -71,15 +77,15 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(after_help = NUMBERS)]
+#[command(after_help = NUMBERING_HELP)]
 pub struct ListArgs {
     /// Print one line of JSON
     #[arg(long)]
     pub json: bool,
     /// Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]
     #[arg(long, help_heading = "Node options", display_order = 91)]
-    #[arg(value_parser = Words::new(&[Runtime::NAMES, &["all"]].concat(), Runtimes::parse))]
-    pub runtime: Option<Runtimes>,
+    #[arg(value_parser = NameParser::new(&[Runtime::NAMES, &["all"]].concat(), RuntimeChoice::parse))]
+    pub runtime: Option<RuntimeChoice>,
     #[command(flatten)]
     pub node: NodeArgs,
     #[command(flatten)]
@@ -88,14 +94,14 @@ pub struct ListArgs {
     pub process: PidArg,
 }
 
-/// Only `list` can give several lists.
+/// The value of `--runtime` for `list`, which is the only command that also accepts `all`.
 #[derive(Clone, Copy)]
-pub enum Runtimes {
+pub enum RuntimeChoice {
     One(Runtime),
     All,
 }
 
-impl Runtimes {
+impl RuntimeChoice {
     pub fn parse(text: &str) -> Option<Self> {
         if text.trim().eq_ignore_ascii_case("all") { Some(Self::All) } else { text.parse().ok().map(Self::One) }
     }
@@ -162,7 +168,7 @@ pub struct EnvArgs {
     pub uuid: bool,
     /// The shell to print for, by its name or its path [default: sh]
     #[arg(long, conflicts_with = "json")]
-    #[arg(value_parser = Words::new(&["sh", "bash", "zsh", "ksh", "dash", "csh", "tcsh", "fish"], named_shell))]
+    #[arg(value_parser = NameParser::new(&["sh", "bash", "zsh", "ksh", "dash", "csh", "tcsh", "fish"], parse_shell))]
     pub shell: Option<Shell>,
     /// Print one line of JSON
     #[arg(long)]
@@ -261,7 +267,7 @@ pub struct RunArgs {
     #[command(flatten)]
     pub layer: LayerArg,
     /// Take memory from the rank's NUMA nodes, by this policy [default: bind]
-    #[arg(long, value_name = "POLICY", value_parser = Words::<MemoryPolicy>::of(MemoryPolicy::NAMES))]
+    #[arg(long, value_name = "POLICY", value_parser = NameParser::<MemoryPolicy>::listing(MemoryPolicy::NAMES))]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "bind")]
     pub bind_memory: Option<MemoryPolicy>,
     /// Also point UCX at the rank's nearest NICs, and NCCL at all that are fit for traffic
@@ -309,4 +315,82 @@ pub struct ClaimArgs {
     pub wait: WaitArgs,
     #[command(flatten)]
     pub layer: LayerArg,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::path::Path;
+
+    use clap::CommandFactory;
+    use clap_complete::Shell;
+
+    use super::Cli;
+
+    /// Asserts that a file in `packaging/share` has the `generated` contents. Under `make generated`, rewrites it
+    /// first.
+    fn assert_up_to_date(path: &str, generated: &[u8]) {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("packaging/share").join(path);
+        if std::env::var_os("VISDEV_REGENERATE").is_some() {
+            std::fs::write(&path, generated).unwrap();
+        }
+        let is_current = std::fs::read(&path).is_ok_and(|committed| committed == generated);
+        assert!(is_current, "{} is stale: run `make generated`", path.display());
+    }
+
+    #[test]
+    fn the_man_pages_are_up_to_date() {
+        let mut program = Cli::command().disable_help_subcommand(true);
+        program.build();
+        for command in program.get_subcommands().filter(|command| !command.is_hide_set()).chain([&program]) {
+            let page = clap_mangen::Man::new(command.clone()).source("visdev");
+            let mut text = Vec::new();
+            page.render(&mut text).unwrap();
+            assert_up_to_date(&format!("man/man1/{}", page.get_filename()), &text);
+        }
+    }
+
+    #[test]
+    fn the_completions_are_up_to_date() {
+        let files = [
+            (Shell::Bash, "bash-completion/completions/visdev"),
+            (Shell::Zsh, "zsh/site-functions/_visdev"),
+            (Shell::Fish, "fish/vendor_completions.d/visdev.fish"),
+        ];
+        for (shell, path) in files {
+            let mut text = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "visdev", &mut text);
+            assert_up_to_date(path, &text);
+        }
+    }
+
+    /// `tests/data/interface.txt` lists every flag that has been released, and released flags must keep working.
+    #[test]
+    fn every_promised_flag_is_there_and_every_flag_is_promised() {
+        let mut program = Cli::command().disable_help_flag(true);
+        let mut flags = BTreeSet::new();
+        program.build();
+        for command in program.get_subcommands().filter(|command| !command.is_hide_set()) {
+            for argument in command.get_arguments() {
+                for name in argument.get_long_and_visible_aliases().into_iter().flatten() {
+                    let flag = format!("{} --{name}", command.get_name());
+                    if argument.get_action().takes_values() {
+                        flags.extend(
+                            argument.get_possible_values().iter().map(|value| format!("{flag} {}", value.get_name())),
+                        );
+                        flags.insert(format!("{flag} VALUE"));
+                    }
+                    if argument.get_num_args().is_some_and(|count| count.min_values() == 0) {
+                        flags.insert(flag);
+                    }
+                }
+            }
+        }
+        let lines = include_str!("../../tests/data/interface.txt").lines().filter(|line| !line.starts_with('#'));
+        let promised: BTreeSet<String> = lines.filter_map(|line| Some(line.split_once(" flag ")?.1.into())).collect();
+        let gone: Vec<_> = promised.difference(&flags).collect();
+        assert!(gone.is_empty(), "released flags have gone or changed: {gone:#?}");
+        let new: Vec<_> = flags.difference(&promised).collect();
+        assert!(new.is_empty(), "add these flags to tests/data/interface.txt: {new:#?}");
+    }
 }

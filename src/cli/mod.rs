@@ -1,73 +1,90 @@
-//! The `visdev` program. It does what the library, as a guest, may not: it prints, meets other ranks, claims devices,
-//! binds its process and runs a program.
+//! The `visdev` command-line tool. [`main`] parses the arguments and calls one function for each command.
+//!
+//! The library runs inside other people's programs, so it never prints, talks to other ranks, claims devices, binds its
+//! process or replaces it with a program. The tool does these things, and leaves everything else to the library.
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | the command line | `args`, `options` |
+//! | the commands | `commands`, and for the larger ones `run`, `status`, `ps`, `diagnosis`, `check` and `picture` |
+//! | choosing and claiming a rank's devices | `placement`, which uses the `meeting` and the `ledger` |
+//! | the state of the GPUs | `gpu_health`, `gpu_usage` |
+//! | other processes | `process_view`, `procfs` |
+//! | CPU and memory binding | `binding` |
+//! | output | `print`, `summary`, `warning` |
+//! | system calls | `sys` |
+//!
+//! To follow `visdev run`, read `run.rs`, then `placement/mod.rs`, and then `ledger/mod.rs`.
 
 mod args;
-#[cfg(test)]
-mod args_tests;
 mod binding;
 mod check;
-mod claim;
 mod commands;
-mod gpu_use;
+mod diagnosis;
+mod gpu_health;
+mod gpu_usage;
 mod ledger;
 mod meeting;
-mod missing;
 mod options;
-mod pick_line;
 mod picture;
 mod placement;
 mod print;
-mod processes;
-mod program;
+mod process_view;
+mod procfs;
+mod ps;
 mod run;
 mod status;
 mod summary;
 mod sys;
-mod verification;
-mod words;
+mod warning;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
 use args::{Cli, Command};
 use clap::{Parser, Subcommand};
-use print::{Failure, Status};
+use print::{ExitStatus, Failure};
 
 use crate::text::quoted;
 use crate::{backend, probe};
 
-/// Runs the program with these arguments, and returns its exit status. It is no part of the API.
-pub fn main(words: Vec<OsString>) -> u8 {
-    probe::serve(&words, backend::probe);
-    let outcome = match Cli::try_parse_from(&words) {
+/// Runs the tool with these command-line arguments, and returns its exit status. This is not part of the public API.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    // If this process was started as the child of a probe, this call asks the runtime and never returns.
+    probe::serve(&arguments, backend::probe);
+    let result = match Cli::try_parse_from(&arguments) {
         Ok(cli) => dispatch(cli.command.unwrap_or(Command::List(cli.list))),
         Err(error) if error.use_stderr() => {
-            print::to_stderr(&option_before_command(&words).unwrap_or(error.to_string()));
-            Ok(Status::BadInput)
+            print::to_stderr(&misplaced_option_error(&arguments).unwrap_or(error.to_string()));
+            Ok(ExitStatus::BadInput)
         }
-        Err(help) => print::print(help).map(|()| Status::Success),
+        // clap returns the text of `--help` and `--version` as an error.
+        Err(help) => print::print(help).map(|()| ExitStatus::Success),
     };
-    let status = outcome.unwrap_or_else(Failure::report);
-    // `eval "$(visdev env ...)"` would succeed on no output, and the script would go on with every GPU.
-    let is_for_eval = words.get(1).is_some_and(|word| word == "env") && !words.iter().any(|word| word == "--json");
-    if is_for_eval && status != Status::Success && !std::io::stdout().is_terminal() {
+    let status = result.unwrap_or_else(Failure::report);
+    // If `visdev env` failed with no output, `eval "$(visdev env ...)"` would succeed, and the script would go on to
+    // use every GPU. So print a command that makes the `eval` fail too.
+    let is_env_command = arguments.get(1).is_some_and(|argument| argument == "env");
+    let prints_script = is_env_command && !arguments.iter().any(|argument| argument == "--json");
+    if prints_script && status != ExitStatus::Success && !std::io::stdout().is_terminal() {
         let _ = print::print("false;\n");
     }
     status as u8
 }
 
-/// What to say if the line starts with an option and has a command later.
-fn option_before_command(words: &[OsString]) -> Option<String> {
-    let mut words = words.iter().skip(1).map(|word| word.to_string_lossy()).take_while(|word| word != "--");
-    let option = words.next().filter(|word| word.starts_with('-'))?;
-    let command = words.find(|word| Command::has_subcommand(word))?;
+/// Returns a clearer message than clap's if an option comes before the command, as in `visdev --json status`.
+fn misplaced_option_error(arguments: &[OsString]) -> Option<String> {
+    let mut arguments =
+        arguments.iter().skip(1).map(|argument| argument.to_string_lossy()).take_while(|argument| argument != "--");
+    let option = arguments.next().filter(|argument| argument.starts_with('-'))?;
+    let command = arguments.find(|argument| Command::has_subcommand(argument))?;
     Some(format!(
         "error: options follow the command, so move {} after it: visdev {command} [OPTIONS]\n",
         quoted(&*option)
     ))
 }
 
-fn dispatch(command: Command) -> Result<Status, Failure> {
+fn dispatch(command: Command) -> Result<ExitStatus, Failure> {
     match command {
         Command::List(args) => commands::list(args),
         Command::Explain(args) => commands::explain(args),
@@ -82,6 +99,6 @@ fn dispatch(command: Command) -> Result<Status, Failure> {
         Command::Pick(args) => commands::pick(args),
         Command::Run(args) => run::run(args),
         Command::Check(args) => commands::check(args),
-        Command::Claim(args) => claim::claim(args),
+        Command::Claim(args) => commands::claim(args),
     }
 }

@@ -1,27 +1,32 @@
-//! The options that several commands share, and what they become in the library.
+//! The command-line options that several commands share, the parsers of their values, and their conversion to the
+//! library's `Query` and `PickOptions`. `args.rs` combines these groups into commands.
 //!
-//! The structs have plain comments, since clap would take a doc comment for the command's description.
+//! The doc comments on the fields are the text of `--help` and of the man pages. The structs themselves have `//`
+//! comments, because clap would take a doc comment for the description of the command.
 
+use std::ffi::OsStr;
 use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Args, ValueHint};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Arg, Args, Command, ValueHint};
 
-use super::meeting::Meet;
-use super::placement::Wait;
+use super::meeting::{self, MeetMode, MeetingOptions};
+use super::placement::WaitOptions;
 use super::print::to_stderr;
 use super::sys::binding::cpuset;
-use super::words::Words;
 use crate::backend::{LAYERS, parse_layer};
 use crate::caller::{ProbeOptions, parse_timeout};
 use crate::files::{NodeFile, example_names};
-use crate::model::{Error, Result, Runtime, Selector};
+use crate::model::{Error, Result, Runtime, Selector, Shell};
 use crate::place::{Bind, PickOptions, Policy, parse_count, parse_cpus};
 use crate::probe::Probe;
 use crate::query::Query;
-use crate::text::{join_with_or, quoted};
+use crate::text::{join_with_or, parse_decimal, quoted};
 
+// The options that say which node, and whose view of it, a command is about.
 #[derive(Args)]
 pub struct QueryArgs {
     #[command(flatten)]
@@ -33,6 +38,7 @@ pub struct QueryArgs {
 }
 
 impl QueryArgs {
+    /// Returns the query that the options describe. Fails if the file of `--node` cannot be read.
     pub fn query(&self) -> Result<Query> {
         Ok(Query { runtime: self.runtime.runtime, probe: self.probe.probe, ..self.node.query()? })
     }
@@ -41,39 +47,45 @@ impl QueryArgs {
 #[derive(Args)]
 pub struct RuntimeArg {
     /// Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]
-    #[arg(long, value_parser = Words::<Runtime>::of(Runtime::NAMES), help_heading = "Node options", display_order = 91)]
+    #[arg(long, value_parser = NameParser::<Runtime>::listing(Runtime::NAMES))]
+    #[arg(help_heading = "Node options", display_order = 91)]
     pub runtime: Option<Runtime>,
 }
 
+// Where the node's files come from. `list` and `verify` use these without the rest of `QueryArgs`.
 #[derive(Args)]
 pub struct NodeArgs {
     #[arg(help = format!("A file from `visdev capture`, or {}", join_with_or(&example_names())))]
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Node options", display_order = 92)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = "Node options", display_order = 92)]
     node: Option<PathBuf>,
     /// A folder that stands for / [default: $VISDEV_ROOT]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Node options", display_order = 93)]
     #[arg(conflicts_with = "node")]
     root: Option<PathBuf>,
     /// How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout, help_heading = "Node options", display_order = 95)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
+    #[arg(help_heading = "Node options", display_order = 95)]
     probe_timeout: Option<Duration>,
 }
 
 impl NodeArgs {
+    /// Returns the query that the options describe. Fails if the file of `--node` cannot be read.
     pub fn query(&self) -> Result<Query> {
         let node = self.node.as_ref().map(NodeFile::open).transpose()?;
         Ok(Query {
             node,
             root: self.root.clone(),
-            probe_options: ProbeOptions { timeout: self.probe_timeout, helper: None, on_wait: Some(say_waiting) },
+            probe_options: ProbeOptions { timeout: self.probe_timeout, helper: None, on_wait: Some(report_slow_probe) },
             ..Query::new()
         })
     }
 }
 
-fn say_waiting(who: &str, seconds: &str) {
+/// Tells a user at a terminal why nothing is happening. The library calls this when a probe is slow.
+fn report_slow_probe(library: &str, seconds: &str) {
     if stderr().is_terminal() {
-        to_stderr(&format!("visdev: waiting for {who} to answer, for {seconds} s at most\n"));
+        to_stderr(&format!("visdev: waiting for {library} to answer, for {seconds} s at most\n"));
     }
 }
 
@@ -88,14 +100,14 @@ pub struct PidArg {
 pub struct ProbeArg {
     /// When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]
     #[arg(long, value_name = "MODE", help_heading = "Node options", display_order = 94)]
-    #[arg(value_parser = Words::<Probe>::of(Probe::NAMES))]
+    #[arg(value_parser = NameParser::<Probe>::listing(Probe::NAMES))]
     pub probe: Option<Probe>,
 }
 
 #[derive(Args)]
 pub struct LayerArg {
     /// On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr, but for `run` hip if that mask is set]
-    #[arg(long, value_parser = Words::<Runtime>::new(&LAYERS, |text| parse_layer(text).ok()))]
+    #[arg(long, value_parser = NameParser::<Runtime>::new(&LAYERS, |text| parse_layer(text).ok()))]
     pub layer: Option<Runtime>,
 }
 
@@ -106,22 +118,24 @@ pub struct NicFilterArg {
     pub nic_filter: Option<String>,
 }
 
-const DEVICES: &str = "Choose among these visible devices: a map by local rank, or a single one";
+const DEVICES_HELP: &str = "Choose among these visible devices: a map by local rank, or a single one";
 
-pub fn devices_help(start: &str) -> String {
+/// Returns the long help of a `--devices` option: `summary`, followed by the syntax of the list.
+pub fn devices_help(summary: &str) -> String {
     format!(
-        "{start}.\nLIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs, device nodes or name:REGEX, \
-         separated by commas or spaces"
+        "{summary}.\nLIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs, device nodes or \
+         name:REGEX, separated by commas or spaces"
     )
 }
 
-// For `plan`, `pick` and `run`, so that the first two show what `run` would do.
+// How devices and CPUs are chosen. `plan` and `pick` take the same options as `run`, so they can show what `run` would
+// do.
 #[derive(Args)]
 pub struct PlacementArgs {
     /// How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]
-    #[arg(long, value_parser = Words::<Policy>::of(&["round-robin", "block", "closest", "spread", "kokkos"]))]
+    #[arg(long, value_parser = NameParser::<Policy>::listing(&["round-robin", "block", "closest", "spread", "kokkos"]))]
     policy: Option<Policy>,
-    #[arg(long, value_name = "LIST", help = DEVICES, long_help = devices_help(DEVICES))]
+    #[arg(long, value_name = "LIST", help = DEVICES_HELP, long_help = devices_help(DEVICES_HELP))]
     devices: Option<String>,
     /// Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what
     /// Slurm gives each task]
@@ -132,7 +146,7 @@ pub struct PlacementArgs {
     share: Option<Option<u32>>,
     /// Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r [default:
     /// only]
-    #[arg(long, value_name = "HOW", value_parser = Words::<Bind>::of(Bind::NAMES))]
+    #[arg(long, value_name = "HOW", value_parser = NameParser::<Bind>::listing(Bind::NAMES))]
     bind: Option<Bind>,
     /// Have `run` bind the program to the rank's share of the CPUs near its devices
     #[arg(long)]
@@ -148,13 +162,16 @@ pub struct PlacementArgs {
     hbm: bool,
 }
 
+/// Parses the N of `--share=N`.
 fn parse_share_limit(text: &str) -> Result<u32> {
-    let limit = parse_count(text).ok().filter(|&limit| limit > 0);
-    limit.ok_or_else(|| Error::argument(format!("{} is not a whole number from 1 up", quoted(text))))
+    match parse_count(text) {
+        Ok(limit) if limit > 0 => Ok(limit),
+        _ => Err(Error::argument(format!("{} is not a whole number from 1 up", quoted(text)))),
+    }
 }
 
 impl PlacementArgs {
-    pub fn options(&self) -> Result<PickOptions> {
+    pub fn pick_options(&self) -> Result<PickOptions> {
         Ok(PickOptions {
             policy: self.policy,
             devices: self.devices.as_deref().map(Selector::parse_list).transpose()?,
@@ -172,7 +189,7 @@ impl PlacementArgs {
     }
 }
 
-// For `pick` and `run`, which are one of a node's ranks.
+// The options of a command that runs as one of a node's ranks: `pick`, `run` and `claim`.
 #[derive(Args)]
 pub struct RankArgs {
     #[command(flatten)]
@@ -187,29 +204,38 @@ pub struct RankArgs {
     #[arg(long)]
     cpus: Option<String>,
     /// Whether the node's ranks are placed together; auto does so when a launcher has started several [default: auto]
-    #[arg(long, value_name = "WHEN", value_parser = Words::<Meet>::of(Meet::NAMES))]
-    pub meet: Option<Meet>,
+    #[arg(long, value_name = "WHEN", value_parser = NameParser::<MeetMode>::listing(MeetMode::NAMES))]
+    meet: Option<MeetMode>,
     /// How long after the last arrival to wait for other ranks [default: 2]
     #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
-    pub meet_timeout: Option<Duration>,
+    meet_timeout: Option<Duration>,
 }
 
 impl RankArgs {
-    pub fn has_bind(&self) -> bool {
+    /// Returns whether the user has given `--bind`, even with its default value.
+    pub fn has_bind_option(&self) -> bool {
         self.placement.bind.is_some()
     }
 
-    pub fn options(&self) -> Result<PickOptions> {
+    pub fn meeting_options(&self) -> MeetingOptions {
+        MeetingOptions {
+            mode: self.meet.unwrap_or(MeetMode::Auto),
+            timeout: self.meet_timeout.unwrap_or(meeting::DEFAULT_TIMEOUT),
+        }
+    }
+
+    pub fn pick_options(&self) -> Result<PickOptions> {
         let Self { local_rank, local_size, .. } = *self;
         Ok(PickOptions {
             local_rank,
             local_size,
             cpus: self.cpus.as_deref().map(parse_cpus),
-            ..self.placement.options()?
+            ..self.placement.pick_options()?
         })
     }
 }
 
+// The options of the queue, for `run` and `claim`.
 #[derive(Args)]
 pub struct WaitArgs {
     /// Queue until enough devices are free, first come, first served; not for a rank with other local ranks
@@ -221,13 +247,73 @@ pub struct WaitArgs {
 }
 
 impl WaitArgs {
-    pub fn wait<'a>(&self, pause: &'a dyn Fn(Duration) -> bool) -> Option<Wait<'a>> {
-        (self.wait || self.wait_timeout.is_some()).then_some(Wait { timeout: self.wait_timeout, pause })
+    /// Returns how to wait, or `None` if neither option is given. See [`WaitOptions::sleep`] for `sleep`.
+    pub fn wait_options<'a>(&self, sleep: &'a dyn Fn(Duration) -> bool) -> Option<WaitOptions<'a>> {
+        (self.wait || self.wait_timeout.is_some()).then_some(WaitOptions { timeout: self.wait_timeout, sleep })
     }
 }
 
-/// Unlike a probe's, this timeout may be 0, and may be days long.
+/// Parses the seconds of `--wait-timeout`. Unlike the other timeouts, this one may be 0, and may be days long.
 fn parse_wait_timeout(text: &str) -> Result<Duration> {
     let timeout = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     timeout.ok_or_else(|| Error::argument(format!("{} is not a number of seconds from 0 up", quoted(text))))
+}
+
+/// A clap parser for an option whose value is one of a few names.
+///
+/// The help and the shell completions show only the `listed` names, but `parse` decides what is accepted. So an option
+/// accepts the same aliases as the matching environment variable and C function, such as `nvidia` for `--runtime cuda`.
+#[derive(Clone)]
+pub struct NameParser<T> {
+    listed: Vec<&'static str>,
+    parse: fn(&str) -> Option<T>,
+}
+
+impl<T> NameParser<T> {
+    pub fn new(listed: &[&'static str], parse: fn(&str) -> Option<T>) -> Self {
+        Self { listed: listed.to_vec(), parse }
+    }
+}
+
+impl<T: FromStr> NameParser<T> {
+    /// Returns a parser that accepts whatever `T::from_str` accepts.
+    pub fn listing(listed: &[&'static str]) -> Self {
+        Self::new(listed, |text| text.parse().ok())
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> TypedValueParser for NameParser<T> {
+    type Value = T;
+
+    fn parse_ref(&self, command: &Command, argument: Option<&Arg>, value: &OsStr) -> clap::error::Result<T> {
+        value.to_str().and_then(self.parse).ok_or_else(|| {
+            // Let clap write its usual error, which shows the listed names.
+            let result = PossibleValuesParser::new(&self.listed).parse_ref(command, argument, value);
+            result.expect_err("each word that is offered is read")
+        })
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.listed.iter().map(PossibleValue::new)))
+    }
+}
+
+/// Parses `--shell`: a name (`bash`), a path as in `$SHELL` (`/bin/bash`), or the `$0` of a login shell (`-bash`).
+pub fn parse_shell(path: &str) -> Option<Shell> {
+    path.rsplit('/').next()?.trim_start_matches('-').parse().ok()
+}
+
+/// Parses the sizes of `--grid`, in the forms that QUDA, Grid and their users write: `1,1,2,2`, `1.1.2.2`, `1x1x2x2` or
+/// `1 1 2 2`.
+pub fn parse_grid(text: &str) -> Result<Vec<u32>> {
+    // Only the first kind of separator counts. So `1.5,2`, where the dot may be a decimal point, is an error.
+    let sizes: Vec<&str> = match text.chars().find(|&character| ",.xX×".contains(character)) {
+        Some(separator) => text.split(separator).collect(),
+        None => text.split_whitespace().collect(),
+    };
+    let sizes: Option<Vec<u32>> =
+        sizes.iter().map(|size| parse_decimal(size.trim()).filter(|&size| size > 0)).collect();
+    sizes.ok_or_else(|| {
+        Error::argument(format!("--grid is {}, but must be sizes from 1 up, as in 1,1,2,2 or 1x1x2x2", quoted(text)))
+    })
 }

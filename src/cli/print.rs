@@ -1,38 +1,46 @@
-//! Printing, and the exit status.
+//! Writes to standard output and standard error, and defines the tool's exit statuses and its error type.
+//!
+//! The tool never uses `println!`, which panics on a closed pipe and may split a text into several writes.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::cli::sys::process::surviving_closed_pipes;
+use super::sys::process::with_sigpipe_ignored;
 use crate::model::{Code, ErrorKind, Note};
 use crate::text::escaped_keeping_letters;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum ExitStatus {
     Success = 0,
+    /// The command worked, but found a problem or refused a request. For example, two ranks would share a GPU.
     Finding = 1,
+    /// The command line or an input file is wrong, or the command could not do its work.
     BadInput = 2,
+    /// `visdev run` found the program, but could not execute it. Shells use the same number.
     CannotRun = 126,
+    /// `visdev run` did not find the program. Shells use the same number.
     NotFound = 127,
 }
 
-impl Status {
-    pub fn finding_if(is_found: bool) -> Self {
-        if is_found { Self::Finding } else { Self::Success }
+impl ExitStatus {
+    pub fn finding_if(has_problem: bool) -> Self {
+        if has_problem { Self::Finding } else { Self::Success }
     }
 }
 
+/// An error that ends the tool: a message for standard error, and an exit status.
 pub struct Failure {
-    pub status: Status,
+    pub status: ExitStatus,
     pub message: String,
 }
 
 impl Failure {
     pub fn bad_input(message: impl Display) -> Self {
-        Self { status: Status::BadInput, message: message.to_string() }
+        Self { status: ExitStatus::BadInput, message: message.to_string() }
     }
 
-    pub fn report(self) -> Status {
+    /// Prints the message, and returns the exit status.
+    pub fn report(self) -> ExitStatus {
         to_stderr(&format!("visdev: {}\n", self.message));
         self.status
     }
@@ -40,15 +48,19 @@ impl Failure {
 
 impl From<crate::model::Error> for Failure {
     fn from(error: crate::model::Error) -> Self {
-        let is_finding = matches!(error.kind(), ErrorKind::UnknownList | ErrorKind::Refused);
-        Self { status: if is_finding { Status::Finding } else { Status::BadInput }, message: error.to_string() }
+        let status = match error.kind() {
+            ErrorKind::UnknownList | ErrorKind::Refused => ExitStatus::Finding,
+            _ => ExitStatus::BadInput,
+        };
+        Self { status, message: error.to_string() }
     }
 }
 
-/// One write for the whole text, so that the lines of different ranks do not mix. A closed pipe is no failure.
+/// Prints `text` to standard output in one write, so that the lines of different ranks do not mix. A closed pipe, as
+/// under `| head`, is not an error.
 pub fn print(text: impl Display) -> Result<(), Failure> {
     let text = text.to_string();
-    match surviving_closed_pipes(|| io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())) {
+    match with_sigpipe_ignored(|| io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::bad_input(format!("cannot write the output: {error}")))
         }
@@ -56,20 +68,23 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
     }
 }
 
+/// Prints `value` as one line of JSON.
 pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
     print(serde_json::to_string(value).map_err(Failure::bad_input)? + "\n")
 }
 
-/// Messages can quote arguments, so only line ends are let through of the characters that steer a terminal.
+/// Prints `text` to standard error, and ignores any failure. A message can quote the user's arguments, so all control
+/// characters except newlines are escaped.
 pub fn to_stderr(text: &str) {
     let lines: Vec<String> = text.split('\n').map(escaped_keeping_letters).collect();
-    let _ = surviving_closed_pipes(|| io::stderr().write_all(lines.join("\n").as_bytes()));
+    let _ = with_sigpipe_ignored(|| io::stderr().write_all(lines.join("\n").as_bytes()));
 }
 
-/// Warnings and errors in brief, on standard error. Of the remarks, only those with one of `codes`.
-pub fn warn<'a>(notes: impl IntoIterator<Item = &'a Note>, codes: &[Code]) {
+/// Prints the warnings and errors among `notes` to standard error, each with its fix. A note that is only informational
+/// is printed if its code is one of `info_codes`.
+pub fn warn<'a>(notes: impl IntoIterator<Item = &'a Note>, info_codes: &[Code]) {
     let mut text = String::new();
-    for note in notes.into_iter().filter(|note| note.is_problem() || codes.contains(&note.code)) {
+    for note in notes.into_iter().filter(|note| note.is_problem() || info_codes.contains(&note.code)) {
         text += &format!("{note}\n");
         if let Some(fix) = note.fix() {
             text += &format!("  fix: {fix}\n");

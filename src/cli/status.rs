@@ -1,14 +1,18 @@
-//! `visdev status`: which GPUs are free, who has the others, and who is waiting.
+//! `visdev status`: shows which GPUs are free, who has the others, and which of the user's programs are waiting.
+//!
+//! The states come from the same sources that `visdev run` uses: the `ledger`, `gpu_health` and `gpu_usage`. This
+//! command claims nothing. `docs/claims.md` has an example of the output.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use super::gpu_use::{GpuUse, Health};
-use super::ledger::Ledger;
-use super::placement::{Warning, root_hash};
-use super::processes::ProcFolder;
+use super::gpu_health::GpuHealth;
+use super::gpu_usage::GpuUsage;
+use super::ledger::{self, Entry, Ledger};
+use super::procfs::ProcDir;
 use super::sys::process::user_name;
+use super::warning::Warning;
 use crate::list::List;
 use crate::model::{Code, Device, Key, Note, named_enum};
 use crate::output::json::FORMAT;
@@ -16,150 +20,177 @@ use crate::output::table::{aligned, cell, name_cell};
 use crate::text::{count_of, join, quoted};
 
 named_enum! {
-    /// What `visdev run` makes of a GPU.
+    /// How `visdev run` treats a GPU.
     State, "state" {
-        /// Placement takes free GPUs first.
+        /// Nobody is using the GPU. Free GPUs are taken first.
         Free = "free",
-        /// Somebody else is on it, or it is kept for a late rank. It is taken only if too few are free.
+        /// Somebody else is using the GPU, or the GPU is kept for a late rank. It is taken only if too few are free.
         Busy = "busy",
-        /// A program of this user's holds it.
+        /// One of the user's own programs has claimed the GPU.
         Claimed = "claimed",
         /// The GPU does not work, and is never taken.
         Unusable = "unusable",
     }
 }
 
-/// What `visdev status` prints, as text through `Display` or as JSON.
+/// The output of `visdev status`. `Display` gives the text, and `Serialize` gives the JSON.
 #[derive(Serialize)]
 pub struct GpuStatus<'a> {
     format: u32,
-    devices: Vec<Row<'a>>,
-    queue: Vec<Waiting>,
+    devices: Vec<DeviceRow<'a>>,
+    /// The user's waiting programs, from the front of the queue.
+    queue: Vec<QueueRow>,
     pub notes: Vec<Note>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct DeviceRow<'a> {
     #[serde(flatten)]
     device: &'a Device,
     state: State,
     processes: Vec<Process>,
     #[serde(skip)]
-    is_kept: bool,
+    is_kept_for_late_rank: bool,
 }
 
-/// A process in another PID namespace has no id here, and its user may not be known.
-#[derive(Serialize, PartialEq)]
+/// A process that has claimed a device or is using it.
+#[derive(Serialize)]
 struct Process {
+    /// `None` for a process in another PID namespace.
     pid: Option<u32>,
+    /// The login name, or `None` if the process's user is not known.
     user: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Waiting {
+struct QueueRow {
+    /// `None` for a process in another PID namespace.
     pid: Option<u32>,
+    /// How many devices the process is waiting for.
     devices: usize,
 }
 
 impl<'a> GpuStatus<'a> {
+    /// Reads the state of each device in `list`. Whatever cannot be read becomes a warning in `notes`.
     pub fn read(list: &'a List) -> Self {
-        let (root, mut warnings) = (root_hash(list), Vec::new());
-        let ledger = root.and_then(|_| {
-            let unreadable = |error| warnings.push(Warning::NoClaims(format!("your claims cannot be read: {error}")));
-            Ledger::open().map_err(unreadable).ok()?
+        let mut warnings = Vec::new();
+        let root_hash = ledger::root_hash(list);
+        // A node file has no root, and no claims.
+        let opened = if root_hash.is_some() { Ledger::open() } else { Ok(None) };
+        let ledger = opened.unwrap_or_else(|error| {
+            warnings.push(Warning::claims_unreadable(error));
+            None
         });
-        let (mut record, root) = (ledger.as_ref().map(Ledger::read).unwrap_or_default(), root.unwrap_or_default());
-        warnings
-            .extend(record.damage.take().map(|why| Warning::NoClaims(format!("your claims cannot be read: {why}"))));
-        let claims = Vec::from_iter(record.claims(root));
+        let root_hash = root_hash.unwrap_or_default();
+        let record = ledger.as_ref().map(Ledger::read).unwrap_or_default();
+        warnings.extend(record.read_error.as_ref().map(Warning::claims_unreadable));
+        let claims: Vec<&Entry> = record.live_claims(root_hash).collect();
 
-        let health = Health::read(list, &[]);
-        warnings.extend(
-            health
-                .nvml_failure
-                .iter()
-                .map(|why| Warning::ProbeFailed(format!("the GPUs' MIG modes are not known; {why}"))),
-        );
-        let mut in_use = if list.files.is_recorded() { GpuUse::default() } else { GpuUse::read(list, root) };
-        if list.iter().any(|device| Key::from_device(device).collides_with_any(&in_use.hints)) {
-            let failure = in_use.check_hints(list).err();
-            warnings.extend(
-                failure.map(|why| Warning::ProbeFailed(format!("it is not known which GPUs are in use; {why}"))),
-            );
+        let health = GpuHealth::read(list, &[]);
+        if let Some(reason) = &health.nvml_error {
+            warnings.push(Warning::ProbeFailed(format!("the GPUs' MIG modes are not known; {reason}")));
         }
-        in_use.forget_own_processes(&[], &claims);
+        let mut usage = if list.files.is_recorded() { GpuUsage::default() } else { GpuUsage::read(list, root_hash) };
+        if list.iter().any(|device| Key::from_device(device).collides_with_any(&usage.maybe_busy)) {
+            if let Err(reason) = usage.ask_nvml(list) {
+                warnings.push(Warning::usage_unknown(&reason));
+            }
+        }
+        usage.remove_own_processes(&[], &claims);
 
         let mut notes = list.notes().to_vec();
-        let row = |device: &'a Device| {
+        let mut devices = Vec::new();
+        for device in list {
             let key = Key::from_device(device);
-            let holders = Vec::from_iter(claims.iter().filter(|claim| key.collides_with_any(&claim.keys)));
-            let uses = Vec::from_iter(in_use.uses.iter().filter(|it| it.key.collides(&key)));
-            let is_kept = record.kept_devices(root).any(|kept| kept.collides(&key));
-            let defect = health.unusable.iter().find(|(its, _)| its.collides(&key));
-            notes.extend(defect.map(|(_, cause)| {
-                Note::warning(Code::GPU_UNUSABLE, format!("{} cannot be used, since {cause}", quoted(key.public())))
-            }));
-            let state = match defect {
-                Some(_) => State::Unusable,
-                None if !holders.is_empty() => State::Claimed,
-                None if !uses.is_empty() || is_kept => State::Busy,
-                None => State::Free,
+            let is_kept_for_late_rank = record.kept_devices(root_hash).any(|kept| kept.collides(&key));
+            let state = if let Some(gpu) = health.unusable.iter().find(|gpu| gpu.key.collides(&key)) {
+                let message = format!("{} cannot be used, since {}", quoted(key.public()), gpu.reason);
+                notes.push(Note::warning(Code::GPU_UNUSABLE, message));
+                State::Unusable
+            } else if claims.iter().any(|claim| key.collides_with_any(&claim.keys)) {
+                State::Claimed
+            } else if is_kept_for_late_rank || usage.processes.iter().any(|process| process.key.collides(&key)) {
+                State::Busy
+            } else {
+                State::Free
             };
-            let own = holders.iter().map(|claim| (claim.process.id(), Some(crate::sys::user())));
-            let user_of = |id: Option<u32>| ProcFolder::new(&list.files.root()?, id?).user();
-            let mut processes = Vec::new();
-            for (pid, user) in
-                own.chain(uses.iter().map(|it| (it.process, it.claimed_by.or_else(|| user_of(it.process)))))
-            {
-                if pid.is_none() || processes.iter().all(|known: &Process| known.pid != pid) {
-                    processes.push(Process { pid, user: user.map(user_name) });
-                }
-            }
-            Row { device, state, processes, is_kept }
-        };
-        let devices = list.iter().map(row).collect();
-        notes.extend(warnings.iter().map(Warning::note));
+            let processes = processes_on(&key, list, &claims, &usage);
+            devices.push(DeviceRow { device, state, processes, is_kept_for_late_rank });
+        }
+        notes.extend(warnings.iter().map(Warning::to_note));
 
-        let is_waiting = |id| ledger.as_ref().is_some_and(|ledger| ledger.is_alive(id));
-        let waiters = record.queue.iter().filter(|waiter| waiter.entry.root == root && is_waiting(waiter.entry.id));
-        let queue = waiters.map(|waiter| Waiting { pid: waiter.entry.process.id(), devices: waiter.count }).collect();
+        let mut queue = Vec::new();
+        for waiter in &record.queue {
+            let entry = &waiter.entry;
+            if entry.root_hash == root_hash && ledger.as_ref().is_some_and(|ledger| ledger.is_alive(entry.id)) {
+                queue.push(QueueRow { pid: entry.process.pid(), devices: waiter.device_count });
+            }
+        }
         Self { format: FORMAT, devices, queue, notes }
+    }
+}
+
+/// Returns the processes on the device `key`: first the holders of the user's own `claims`, and then everybody else.
+/// Each PID is listed once.
+fn processes_on(key: &Key, list: &List, claims: &[&Entry], usage: &GpuUsage) -> Vec<Process> {
+    let mut processes: Vec<Process> = Vec::new();
+    let mut add = |pid: Option<u32>, user: Option<u32>| {
+        if pid.is_none() || processes.iter().all(|listed| listed.pid != pid) {
+            processes.push(Process { pid, user: user.map(user_name) });
+        }
+    };
+    for claim in claims.iter().filter(|claim| key.collides_with_any(&claim.keys)) {
+        add(claim.process.pid(), Some(crate::sys::user()));
+    }
+    for process in usage.processes.iter().filter(|process| process.key.collides(key)) {
+        let user = process.claiming_user.or_else(|| ProcDir::new(&list.files.root()?, process.pid?).user());
+        add(process.pid, user);
+    }
+    processes
+}
+
+impl DeviceRow<'_> {
+    /// Returns the text of the PROCESSES column, such as `4711 (alice), 5230 (bob)`.
+    fn processes_cell(&self) -> String {
+        const MAX_SHOWN: usize = 4;
+        let mut items = Vec::new();
+        for Process { pid, user } in self.processes.iter().take(MAX_SHOWN) {
+            let pid = pid.map_or("?".into(), |pid| pid.to_string());
+            items.push(format!("{pid} ({})", user.as_deref().unwrap_or("?")));
+        }
+        if self.processes.len() > MAX_SHOWN {
+            items.push(format!("and {} more", self.processes.len() - MAX_SHOWN));
+        }
+        if self.is_kept_for_late_rank {
+            items.push("kept for a late rank".into());
+        }
+        cell((!items.is_empty()).then(|| join(items, ", ")))
     }
 }
 
 impl fmt::Display for GpuStatus<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_PROCESSES: usize = 4;
-        let mut rows = vec![["ORDINAL", "INDEX", "PCI", "NAME", "STATE", "PROCESSES"].map(String::from).to_vec()];
-        for Row { device, state, processes, is_kept } in &self.devices {
-            let describe = |Process { pid, user }: &Process| {
-                format!("{} ({})", pid.map_or("?".into(), |id| id.to_string()), user.as_deref().unwrap_or("?"))
-            };
-            let mut users: Vec<String> = processes.iter().take(MOST_PROCESSES).map(describe).collect();
-            users.extend(
-                (processes.len() > MOST_PROCESSES).then(|| format!("and {} more", processes.len() - MOST_PROCESSES)),
-            );
-            users.extend(is_kept.then(|| "kept for a late rank".into()));
-            let users = cell((!users.is_empty()).then(|| join(users, ", ")));
-            rows.push(vec![
-                device.ordinal().to_string(),
-                cell(device.info.label()),
-                cell(device.pci()),
-                name_cell(device),
-                state.to_string(),
-                users,
-            ]);
-        }
         if !self.devices.is_empty() {
-            f.write_str(&aligned(&rows))?;
+            let mut table = vec![["ORDINAL", "INDEX", "PCI", "NAME", "STATE", "PROCESSES"].map(String::from).to_vec()];
+            for row in &self.devices {
+                table.push(vec![
+                    row.device.ordinal().to_string(),
+                    cell(row.device.info.label()),
+                    cell(row.device.pci()),
+                    name_cell(row.device),
+                    row.state.to_string(),
+                    row.processes_cell(),
+                ]);
+            }
+            f.write_str(&aligned(&table))?;
         }
-        if self.queue.is_empty() {
-            return Ok(());
+        if !self.queue.is_empty() {
+            let mut table = vec![["POSITION", "PID", "WAITS FOR"].map(String::from).to_vec()];
+            for (position, row) in (1..).zip(&self.queue) {
+                table.push(vec![position.to_string(), cell(row.pid), count_of(row.devices, "GPU")]);
+            }
+            write!(f, "\nYour queue:\n{}", aligned(&table))?;
         }
-        let mut rows = vec![["POSITION", "PID", "WAITS FOR"].map(String::from).to_vec()];
-        for (position, Waiting { pid, devices }) in (1..).zip(&self.queue) {
-            rows.push(vec![position.to_string(), cell(*pid), count_of(*devices, "GPU")]);
-        }
-        write!(f, "\nYour queue:\n{}", aligned(&rows))
+        Ok(())
     }
 }

@@ -1,16 +1,68 @@
-//! The ledger: one user's claims and queue on this node. `docs/claims.md` describes it for users.
+//! The ledger: the files in which one user's visdev processes on a node record their GPU claims and their queue.
+//!
+//! There is no daemon. Each `visdev run` opens the ledger, reads it, adds its own claim and then calls `exec`. This
+//! module only stores the data: `placement` decides what to claim, and `status` and `ps` display the result.
+//! `docs/claims.md` describes claims for users. Read this page first, and then `record.rs`, which has the data types.
+//!
+//! # The files
 //!
 //! ```text
-//! /dev/shm/visdev-ledger-1000/     the folder, which only its user can write to
-//!     record                       the claims, the queue and the kept places, as JSON that anyone may read
-//!     lock                         an empty file that only the user can open, whose bytes are locked
-//!     nvml                         NVML's answers of the last minute
+//! /dev/shm/visdev-ledger-1000/   mode 755, one directory for each user (see directory.rs)
+//!     record                     mode 644, JSON: the claims, the queue, and the places that are kept for late ranks
+//!     lock                       mode 600, always empty: only its byte-range locks matter
+//!     nvml                       mode 644, JSON: a one-minute cache of NVML's answers (see gpu_health.rs)
+//!     draft-3fa1...              the next version of `record`, while a process is writing it
 //! ```
 //!
-//! A file is replaced by a rename, so readers need no lock, and a writer that is killed leaves the old file whole.
+//! A file is always replaced by `rename`. A reader therefore needs no lock, and a writer that is killed leaves the old
+//! file intact. Other users can read the record, but cannot change it or take a lock.
+//!
+//! # The locks
+//!
+//! Each lock is one byte of the file `lock`. The kernel releases a lock when the last descriptor for it is closed.
+//!
+//! | Byte | Held by | For how long |
+//! |---|---|---|
+//! | 0 | the process that is changing `record` | usually less than a millisecond |
+//! | 1 | the process that is asking NVML in order to fill `nvml` | up to seconds |
+//! | an entry's id | the process that the claim or the queue entry belongs to | until that process ends |
+//!
+//! The last kind is called a *liveness lock*. It excludes nobody, and only shows that its process is still alive.
+//!
+//! # The life of a claim
+//!
+//! Suppose that process 4711 runs `visdev run -- ./app`.
+//!
+//! 1. The process draws a random id, say 9042, and locks byte 9042 ([`Ledger::create`]).
+//! 2. The process locks byte 0, reads the record, chooses the free GPU `0000:07:00.0`, writes a record with the claim
+//!    "id 9042, PID 4711 and its start time, that GPU", and unlocks byte 0 ([`Ledger::lock`], [`Ledger::update`]).
+//! 3. The process sets `VISDEV_CLAIM=9042` and calls `exec`. `./app` has the same PID and start time, and inherits the
+//!    descriptor that holds byte 9042 ([`Ledger::keep_open_across_exec`]).
+//! 4. `./app` exits, and nothing is written. Each later reader finds that process 4711 is gone and ignores the claim
+//!    ([`Ledger::read`]). The next writer leaves the claim out of the new record.
+//!
+//! Step 4 checks the PID and start time, because programs often close descriptors that they have inherited. A reader
+//! falls back on the liveness lock only if it cannot see the process, as from another PID namespace. For a queue entry
+//! the liveness lock is always used, since a waiting process is still visdev and keeps its descriptor.
+//!
+//! # When a process is killed or stopped
+//!
+//! | The process | If killed | If stopped, as by SIGSTOP |
+//! |---|---|---|
+//! | has a claim | The claim ends, as in step 4. | The claim remains. |
+//! | is in the queue | The entry is ignored, and later removed. | The entry stays, but later ones may pass it. |
+//! | holds byte 0 | The kernel releases the lock. | After [`LOCK_TIMEOUT`], others write without the lock. |
+//!
+//! [`Ledger::update`] shows why writing without the lock loses no claim. A process with `--wait` never does so, and
+//! keeps trying for the lock.
+//!
+//! # The order of the queue
+//!
+//! The queue is in order of arrival, and a waiter takes only GPUs that no earlier waiter could use. If A waits for all
+//! four GPUs of a node and B then waits for any one, B starts after A, even while three GPUs are idle.
+//! `placement/queue.rs` has the rule in full.
 
-mod folder;
-mod process;
+mod directory;
 mod record;
 
 use std::fs::{self, File};
@@ -19,204 +71,237 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-pub use folder::other_users_claims;
-pub use process::Process;
-pub use record::{Entry, Record, Step, StepRank, Waiter};
+pub use directory::other_users_claims;
+use directory::{MAX_FILE_SIZE, RECORD_FILE, error_with_path};
+pub use record::{Entry, EntryId, PartialStep, ProcessIdentity, Record, StepRank, Waiter, is_recent, unix_time};
 
-use super::sys::locks::{LockFile, identity, open_plain, set_mode};
-use crate::text::escaped_path;
+use super::sys::locks::{FileId, LockFile, file_id, open_regular_file, set_mode};
+use crate::list::List;
+use crate::text::fnv1a;
 
-const RECORD: &str = "record";
-const LOCK: &str = "lock";
-/// Starts the name of a file that is being written.
-const DRAFT: &str = "draft-";
-/// How long a process waits for one holder of a lock.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+/// The environment variable that tells a program which claims it runs inside. Its value is the claims' ids, separated
+/// by commas, with the outermost claim first.
+pub const CLAIM_VARIABLE: &str = "VISDEV_CLAIM";
+/// How long a process waits for a lock that does not change hands.
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The bytes of the lock file. Each entry of the record has one more, whose number is the entry's id.
+const LOCK_FILE: &str = "lock";
+/// The start of the name of a temporary file that will be renamed to `record`.
+const DRAFT_PREFIX: &str = "draft-";
+
+/// The ledger's two mutexes. Each value is the offset of the locked byte in the lock file.
 #[derive(Clone, Copy)]
 pub enum Lock {
     Record = 0,
     Nvml = 1,
 }
 
-/// The id of a claim or of a waiter.
-pub type Id = u64;
-
-/// An id that no other entry has, and that is a valid offset in a file.
-pub fn new_id() -> Id {
-    RandomState::new().hash_one(std::process::id()) >> 2 | 2
+/// Returns a random id for an entry. The id is also the offset of the entry's liveness lock, so it has only 62 bits,
+/// which fits a file offset, and is at least 2, which avoids the bytes of [`Lock`].
+pub fn new_id() -> EntryId {
+    (RandomState::new().hash_one(std::process::id()) >> 2) | 2
 }
 
-/// Seconds on a clock that all the node's processes share.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+/// Returns the value of [`Entry::root_hash`] for the GPUs of `list`. Returns `None` for a node file (`--node`), whose
+/// GPUs are not on this machine and so are never claimed.
+pub fn root_hash(list: &List) -> Option<u64> {
+    Some(fnv1a(list.files.root()?.as_os_str().as_encoded_bytes()))
 }
 
-/// Whether something that was made at the time `made` is less than a minute old.
-pub fn is_recent(made: u64) -> bool {
-    now().abs_diff(made) < 60
-}
-
+/// An open ledger of the current user.
 pub struct Ledger {
-    folder: PathBuf,
+    directory: PathBuf,
     lock_file: LockFile,
-    /// The id of this process's own entry, whose byte it has locked.
-    own: Option<Id>,
+    /// The entry whose liveness lock this process holds, if any.
+    own_id: Option<EntryId>,
 }
 
-/// Changes whenever the record is replaced.
+/// A value that changes whenever the record is replaced. Waiters compare it to avoid parsing an unchanged record.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Version((u64, u64), SystemTime);
+pub struct RecordVersion {
+    file: FileId,
+    modified: SystemTime,
+}
 
 impl Ledger {
-    /// This user's ledger, or `None` if there is none yet.
+    /// Opens the user's ledger for reading. Returns `None` if the user has no ledger yet.
     pub fn open() -> io::Result<Option<Self>> {
-        folder::find()?.map(|folder| Self::open_at(folder, None)).transpose()
+        directory::find()?.map(|directory| Self::open_in(directory, None)).transpose()
     }
 
-    /// This user's ledger, which is made if there is none. The process takes the lock that shows that the entry `own` is
-    /// alive.
-    pub fn create(own: Id) -> io::Result<Self> {
-        let ledger = Self::open_at(folder::find_or_create()?, Some(own))?;
-        ledger.lock_file.try_lock(own)?;
+    /// Opens the user's ledger, creating it if necessary, and takes the liveness lock of the entry `own_id`.
+    pub fn create(own_id: EntryId) -> io::Result<Self> {
+        let ledger = Self::open_in(directory::find_or_create()?, Some(own_id))?;
+        ledger.lock_file.try_lock(own_id)?;
         Ok(ledger)
     }
 
-    fn open_at(folder: PathBuf, own: Option<Id>) -> io::Result<Self> {
-        let path = folder.join(LOCK);
-        Ok(Self { lock_file: LockFile::open(&path).map_err(|error| at(&path, &error))?, folder, own })
+    fn open_in(directory: PathBuf, own_id: Option<EntryId>) -> io::Result<Self> {
+        let path = directory.join(LOCK_FILE);
+        let lock_file = LockFile::open(&path).map_err(|error| error_with_path(&path, &error))?;
+        Ok(Self { directory, lock_file, own_id })
     }
 
-    /// What tells this ledger from that of a container with a `/dev/shm` of its own.
-    pub fn identity(&self) -> Option<(u64, u64)> {
-        Some(identity(&self.lock_file.metadata().ok()?))
+    /// Returns the device and inode of the open lock file. Two ranks compare these to find out whether they use the
+    /// same ledger, which they do not if each is in a container with its own `/dev/shm`.
+    pub fn identity(&self) -> Option<FileId> {
+        Some(file_id(&self.lock_file.metadata().ok()?))
     }
 
-    /// Whether the ledger has been removed, as by a job's epilogue.
+    /// Returns whether the ledger has been deleted since it was opened, as by a job's epilogue.
     pub fn is_removed(&self) -> bool {
-        fs::metadata(self.folder.join(LOCK)).ok().map(|file| identity(&file)) != self.identity()
+        let on_disk = fs::metadata(self.directory.join(LOCK_FILE)).ok().map(|metadata| file_id(&metadata));
+        on_disk != self.identity()
     }
 
-    pub fn version(&self) -> Option<Version> {
-        let file = fs::symlink_metadata(self.folder.join(RECORD)).ok()?;
-        Some(Version(identity(&file), file.modified().ok()?))
+    /// Returns the version of the stored record, or `None` if there is no record.
+    pub fn version(&self) -> Option<RecordVersion> {
+        let metadata = fs::symlink_metadata(self.directory.join(RECORD_FILE)).ok()?;
+        Some(RecordVersion { file: file_id(&metadata), modified: metadata.modified().ok()? })
     }
 
-    /// The record as it is stored, with entries whose processes may have ended. A damaged record counts as empty.
+    /// Returns the record exactly as it is stored, including the entries of processes that have ended. A record that
+    /// cannot be read is returned as an empty one, with [`Record::read_error`] set.
     pub fn read_stored(&self) -> Record {
-        self.read_file(RECORD).unwrap_or_else(|error| Record { damage: Some(error.to_string()), ..Record::default() })
+        self.read_file(RECORD_FILE)
+            .unwrap_or_else(|error| Record { read_error: Some(error.to_string()), ..Record::default() })
     }
 
-    /// The record without the claims whose processes have ended.
+    /// Returns the record without the claims of processes that have ended. The queue is not filtered.
     pub fn read(&self) -> Record {
         let mut record = self.read_stored();
-        record.drop_ended_claims(|id| self.is_alive(id));
+        record.remove_ended_claims(|id| self.is_alive(id));
         record
     }
 
-    /// Whether some process still holds the lock of this entry.
-    pub fn is_alive(&self, id: Id) -> bool {
-        self.own == Some(id) || self.lock_file.is_locked(id).unwrap_or(false)
+    /// Returns whether some process holds the liveness lock of the entry `id`.
+    pub fn is_alive(&self, id: EntryId) -> bool {
+        // The kernel does not report this process's own lock as a conflict.
+        self.own_id == Some(id) || self.lock_file.is_locked(id).unwrap_or(false)
     }
 
-    /// Reads the record, lets `change` alter it and stores it, all in one atomic step. `change` may be called again.
+    /// Reads the record, calls `change` on it and stores the result, as one atomic step. Returns what `change` returns.
+    /// If another writer interferes, the whole step is repeated, so `change` may be called more than once.
     ///
-    /// The caller should hold [`Lock::Record`]. But the step is atomic even if another process has gone on without the
-    /// lock, because its holder was stopped: each writer makes its draft, removes all other drafts, and only then reads
-    /// the record. So of two writers that have read the same record, one finds its draft gone, and starts again.
+    /// The caller should hold [`Lock::Record`], but the step is atomic even without the lock. Each writer creates its
+    /// draft file, deletes all other drafts, and only then reads the record. For example:
+    ///
+    /// 1. A takes the lock, creates `draft-a`, reads the record, and is stopped.
+    /// 2. B gives up on the lock after 5 s. B creates `draft-b`, deletes `draft-a`, reads the record, adds its claim,
+    ///    and renames `draft-b` to `record`.
+    /// 3. A is continued. A's copy of the record lacks B's claim, but A's `rename` fails because `draft-a` is gone.
+    ///    A starts again, and now reads B's claim.
     pub fn update<T>(&self, mut change: impl FnMut(&mut Record) -> T) -> io::Result<T> {
         loop {
-            let (draft, file) = self.new_draft(DRAFT)?;
-            for other in fs::read_dir(&self.folder)?.flatten().filter(|other| other.path() != draft) {
-                if other.file_name().to_string_lossy().starts_with(DRAFT) {
-                    // The draft's writer may have renamed the file meanwhile.
-                    let _ = fs::remove_file(other.path());
-                }
-            }
+            let (draft_path, draft_file) = self.create_draft(DRAFT_PREFIX)?;
+            self.remove_drafts_except(&draft_path)?;
             let mut record = self.read();
             record.queue.retain(|waiter| self.is_alive(waiter.entry.id));
-            let outcome = change(&mut record);
-            match self.publish(&draft, file, &record, RECORD) {
-                // A random pause keeps two such writers from undoing each other again and again.
+            let result = change(&mut record);
+            match self.commit_draft(&draft_path, draft_file, &record, RECORD_FILE) {
+                Ok(()) => return Ok(result),
+                // A random delay of up to 20 ms keeps two writers from deleting each other's drafts for ever.
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     std::thread::sleep(Duration::from_micros(new_id() % 20_000))
                 }
-                stored => return stored.map(|()| outcome),
+                Err(error) => return Err(error),
             }
         }
     }
 
-    /// One of the ledger's JSON files. A missing file gives the default.
+    fn remove_drafts_except(&self, own_draft: &Path) -> io::Result<()> {
+        for file in fs::read_dir(&self.directory)?.flatten() {
+            if file.path() != own_draft && file.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
+                // The draft's writer may have renamed the file in the meantime.
+                let _ = fs::remove_file(file.path());
+            }
+        }
+        Ok(())
+    }
+
+    /// Parses the JSON file `name` in the ledger's directory. Returns the default value if the file does not exist.
     pub fn read_file<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> io::Result<T> {
-        let path = self.folder.join(name);
-        match folder::read_json(&path, folder::LARGEST_RECORD) {
+        let path = self.directory.join(name);
+        match directory::read_json(&path, MAX_FILE_SIZE) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
-            outcome => outcome.map_err(|error| at(&path, &error)),
+            result => result.map_err(|error| error_with_path(&path, &error)),
         }
     }
 
-    /// Replaces one of the ledger's JSON files other than the record.
+    /// Replaces the JSON file `name` in the ledger's directory. For the record, use [`Self::update`] instead.
     pub fn write_file(&self, name: &str, value: &impl serde::Serialize) -> io::Result<()> {
-        let (draft, file) = self.new_draft(name)?;
-        self.publish(&draft, file, value, name)
+        let (draft_path, draft_file) = self.create_draft(name)?;
+        self.commit_draft(&draft_path, draft_file, value, name)
     }
 
-    fn new_draft(&self, prefix: &str) -> io::Result<(PathBuf, File)> {
-        let path = self.folder.join(format!("{prefix}{:x}", new_id()));
-        let (file, _) =
-            open_plain(&path, File::options().write(true).create_new(true)).map_err(|error| at(&path, &error))?;
+    /// Creates an empty temporary file, whose name is `prefix` followed by a random number.
+    fn create_draft(&self, prefix: &str) -> io::Result<(PathBuf, File)> {
+        let path = self.directory.join(format!("{prefix}{:x}", new_id()));
+        let (file, _) = open_regular_file(&path, File::options().write(true).create_new(true))
+            .map_err(|error| error_with_path(&path, &error))?;
         Ok((path, file))
     }
 
-    fn publish(&self, draft: &Path, mut file: File, value: &impl serde::Serialize, name: &str) -> io::Result<()> {
-        let path = self.folder.join(name);
-        let stored = file.write_all(&serde_json::to_vec(value)?).and_then(|()| set_mode(draft, 0o644));
-        stored.and_then(|()| fs::rename(draft, &path)).map_err(|error| {
+    /// Writes `value` to a draft, makes the draft readable by all users, and renames it to `name`. Fails with
+    /// `NotFound` if another writer has deleted the draft.
+    fn commit_draft(&self, draft: &Path, mut file: File, value: &impl serde::Serialize, name: &str) -> io::Result<()> {
+        let path = self.directory.join(name);
+        let written = file.write_all(&serde_json::to_vec(value)?).and_then(|()| set_mode(draft, 0o644));
+        written.and_then(|()| fs::rename(draft, &path)).map_err(|error| {
             let _ = fs::remove_file(draft);
-            at(&path, &error)
+            error_with_path(&path, &error)
         })
     }
 
-    /// Takes a lock, which is released when the result is dropped. `None` if one other process keeps it for longer than
-    /// `patience`, as when that process is stopped.
-    pub fn lock(&self, lock: Lock, patience: Duration) -> io::Result<Option<Locked<'_>>> {
-        let (started, mut holder) = (Instant::now(), None);
+    /// Waits for a lock and takes it. Returns `None` if a single other process holds the lock for longer than
+    /// `timeout`, as happens when that process is stopped.
+    ///
+    /// Hundreds of ranks may take [`Lock::Record`] one after another, which can last longer than `timeout` although
+    /// nobody is stuck. So each process that had to wait updates the lock file's modification time once it has the
+    /// lock, and the timeout for [`Lock::Record`] starts again whenever that time changes.
+    pub fn lock(&self, lock: Lock, timeout: Duration) -> io::Result<Option<LockGuard<'_>>> {
+        let started = Instant::now();
+        // The modification time that was last read, and when that value was first seen. `None` until a try has failed.
+        let mut last_change = None;
         while !self.lock_file.try_lock(lock as u64)? {
-            // Each process that has waited for a lock touches the file, so a long line of holders is told from one that is stuck.
-            let touched =
-                matches!(lock, Lock::Record).then(|| self.lock_file.metadata().and_then(|file| file.modified()).ok());
-            match holder {
-                Some((seen, since)) if seen == touched && Instant::now() > since + patience => return Ok(None),
-                Some((seen, _)) if seen == touched => {}
-                _ => holder = Some((touched, Instant::now())),
+            let modified = match lock {
+                Lock::Record => self.lock_file.metadata().and_then(|metadata| metadata.modified()).ok(),
+                Lock::Nvml => None,
+            };
+            match last_change {
+                Some((last_modified, seen_at)) if last_modified == modified => {
+                    if Instant::now() > seen_at + timeout {
+                        return Ok(None);
+                    }
+                }
+                _ => last_change = Some((modified, Instant::now())),
             }
-            // The lock is usually held for less than a millisecond, but hundreds of ranks may be waiting for it.
+            // Poll quickly at first, since the lock is usually held for less than a millisecond, and then back off.
             std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(50)));
         }
-        let locked = Locked(self, lock);
-        if holder.is_some() {
+        let guard = LockGuard { lock_file: &self.lock_file, lock };
+        let had_to_wait = last_change.is_some();
+        if had_to_wait {
             self.lock_file.touch()?;
         }
-        Ok(Some(locked))
+        Ok(Some(guard))
     }
 
-    /// Lets the program that this process becomes hold the lock of its claim.
-    pub fn keep_over_exec(&self) -> io::Result<()> {
-        self.lock_file.keep_over_exec()
+    /// Lets the program that this process is about to `exec` inherit the liveness lock.
+    pub fn keep_open_across_exec(&self) -> io::Result<()> {
+        self.lock_file.keep_open_across_exec()
     }
 }
 
-pub struct Locked<'a>(&'a Ledger, Lock);
+/// A lock that this process holds. Dropping the guard releases the lock.
+pub struct LockGuard<'a> {
+    lock_file: &'a LockFile,
+    lock: Lock,
+}
 
-impl Drop for Locked<'_> {
+impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
         // Unlocking a byte of an open file fails only if the kernel is out of memory.
-        let _ = self.0.lock_file.unlock(self.1 as u64);
+        let _ = self.lock_file.unlock(self.lock as u64);
     }
-}
-
-/// The error with the path that it is about.
-fn at(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", escaped_path(path)))
 }

@@ -1,161 +1,305 @@
-//! What a ledger holds: the claims, the queue, and the places that are kept for late ranks.
+//! The contents of the ledger's `record` file: the claims, the queue, and the places that are kept for late ranks.
 //!
-//! Claims can be nested. Suppose that `visdev run --gpus 4 -- mpirun -n 4 visdev run -- ./app` has started. The outer
-//! claim keeps the user's other jobs off the four GPUs. The ranks' claims lie *within* it, and only keep the ranks apart.
-//! So each entry has a *scope*, the innermost live claim around it, and competes only with entries of the same scope.
+//! Different versions of visdev can run on one node, so the JSON names of these types' fields must not change.
+//!
+//! # Nested claims
+//!
+//! Suppose that `visdev run --gpus 2 -- mpirun -n 2 visdev run -- ./app` is running. The record has three claims:
+//!
+//! | Id | Process | GPUs | `enclosing_ids` |
+//! |---|---|---|---|
+//! | 70 | mpirun | 0, 1 | none |
+//! | 71 | rank 0 | 0 | 70 |
+//! | 72 | rank 1 | 1 | 70 |
+//!
+//! An entry competes only with the entries that have the same innermost live enclosing claim. Claims 71 and 72 compete
+//! with each other, which keeps the two ranks apart, but neither competes with claim 70. A new job of the same user has
+//! no enclosing claim, so it competes with claim 70 and stays off both GPUs. If mpirun dies while its ranks live on,
+//! claims 71 and 72 have no live enclosing claim any more, and the new job competes with them instead.
+
+use std::fs;
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::process::{Life, Process};
-use super::{Id, is_recent};
+use crate::cli::sys::process::{ProcessStatus, exists};
 use crate::model::Key;
 use crate::place::{JobDevices, KeptPlace};
+use crate::text::fnv1a;
 
-/// How many claims are kept that seem to have ended, but whose processes the reader cannot see.
-const MOST_UNSEEN: usize = 256;
+/// The most claims with [`Entry::is_presumed_ended`] that stay in the record. The oldest are removed first.
+const MAX_PRESUMED_ENDED: usize = 256;
 
+/// The random id of a claim or a queue entry. The id is also the offset of the entry's liveness lock in the lock file.
+pub type EntryId = u64;
+
+/// Returns the time in seconds since 1970, which is the same for all processes on the node.
+pub fn unix_time() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+}
+
+/// Returns whether `time`, a value of [`unix_time`], is less than a minute from now. Kept places and NVML's cached
+/// answers expire after that long.
+pub fn is_recent(time: u64) -> bool {
+    unix_time().abs_diff(time) < 60
+}
+
+/// Everything in one user's `record` file.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
+    /// The claims, oldest first. Other modules use [`Self::live_claims`].
     pub(super) claims: Vec<Entry>,
-    /// In the order of arrival.
+    /// The processes that are waiting for GPUs, in order of arrival.
     pub queue: Vec<Waiter>,
-    pub steps: Vec<Step>,
-    /// Why the stored record could not be read, so that this one has started empty.
+    #[serde(rename = "steps")]
+    pub partial_steps: Vec<PartialStep>,
+    /// Why the stored record could not be read. If this is set, the record has started out empty.
     #[serde(skip)]
-    pub damage: Option<String>,
+    pub read_error: Option<String>,
 }
 
-/// A claim, or a request for one.
+/// A claim, or a process's request for a claim.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
-    pub id: Id,
-    /// A hash of the folder that stands for `/`. Each `--root` has devices of its own.
-    pub root: u64,
-    pub process: Process,
-    /// The claims around this one, the outermost first.
-    pub within: Vec<Id>,
-    /// A hash of what its launcher has told the process, which shows whether a new launcher has started a descendant.
-    pub launch: u64,
-    pub step: Option<StepRank>,
-    /// The claimed devices. For a waiter, all the devices that it could use.
+    pub id: EntryId,
+    /// A hash of the directory that stands for `/`, which is `/` itself unless `--root` is given. Each root has its own
+    /// devices, so entries with different hashes never compete.
+    #[serde(rename = "root")]
+    pub root_hash: u64,
+    /// The process that holds the claim. The claim ends when this process does.
+    pub process: ProcessIdentity,
+    /// The claims that this entry is nested in, outermost first, from `VISDEV_CLAIM`.
+    #[serde(rename = "within")]
+    pub enclosing_ids: Vec<EntryId>,
+    /// A hash of the launcher's variables in the process's environment. A descendant with a different hash has been
+    /// started by a new launcher, and one with the same hash has only inherited the variables.
+    #[serde(rename = "launch")]
+    pub launcher_hash: u64,
+    /// The job step that the process is a rank of. `None` if the process is alone, or its step cannot be identified.
+    #[serde(rename = "step")]
+    pub step_rank: Option<StepRank>,
+    /// For a claim, the claimed devices. For a waiter, all the devices that the waiter could use.
     pub keys: Vec<Key>,
-    /// The process cannot be seen, and nobody holds its lock. It has probably ended, but may have closed the lock's
-    /// descriptor, so the claim is left in the record for readers that can see the process.
+    /// Whether this reader cannot see the process, and nobody holds the liveness lock. This reader then ignores the
+    /// claim. But the process may only have closed the lock's descriptor, so the claim stays in the record for readers
+    /// that can see the process.
     #[serde(skip)]
-    pub is_unseen: bool,
-}
-
-/// A rank of a job step.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StepRank {
-    /// The name of the step's meeting.
-    pub step: u64,
-    pub local_rank: usize,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Waiter {
-    pub entry: Entry,
-    /// How many devices it waits for.
-    pub count: usize,
-}
-
-/// A job step whose plan has places for ranks that were missing.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Step {
-    /// The name of its meeting.
-    pub name: u64,
-    pub planned_at: u64,
-    pub job: JobDevices,
-    pub places: Vec<KeptPlace>,
+    pub is_presumed_ended: bool,
 }
 
 impl Entry {
-    fn is_of_step(&self, name: u64) -> bool {
-        self.step.is_some_and(|its| its.step == name)
+    /// Returns whether the entry belongs to a rank of the job step `step_id`.
+    pub fn is_in_step(&self, step_id: u64) -> bool {
+        self.step_id() == Some(step_id)
+    }
+
+    pub fn step_id(&self) -> Option<u64> {
+        self.step_rank.map(|rank| rank.step_id)
     }
 }
 
-impl Step {
+/// One rank of one job step. A job step is one run of a launcher, such as `srun` or `mpirun`.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepRank {
+    /// The hash that all of the step's local ranks compute in `meeting::step_id`.
+    #[serde(rename = "step")]
+    pub step_id: u64,
+    pub local_rank: usize,
+}
+
+/// A process in the queue.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Waiter {
+    pub entry: Entry,
+    /// How many of the entry's devices the process needs.
+    #[serde(rename = "count")]
+    pub device_count: usize,
+}
+
+/// A job step that was planned while some of its ranks were missing.
+///
+/// If only ranks 0 to 2 of 4 come to the meeting, the plan still has a place for rank 3, and the place is stored here.
+/// Rank 3 takes the place when it starts. Until then, or for a minute at most, other jobs treat its GPU as busy.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PartialStep {
+    #[serde(rename = "name")]
+    pub step_id: u64,
+    /// When the plan was made, from [`unix_time`].
+    pub planned_at: u64,
+    /// The devices of all of the step's local ranks.
+    pub job: JobDevices,
+    /// The places of the ranks that have not started yet.
+    pub places: Vec<KeptPlace>,
+}
+
+impl PartialStep {
     fn kept_devices(&self) -> impl Iterator<Item = &Key> {
         self.places.iter().flat_map(|place| self.job.keys_of(place.local_rank))
     }
 }
 
 impl Record {
-    /// Removes the claims whose processes have ended, and the places that are no longer kept. `holds_lock` says whether
-    /// an entry's lock is still held.
-    pub fn drop_ended_claims(&mut self, holds_lock: impl Fn(Id) -> bool) {
+    /// Removes the claims of processes that have ended, and the partial steps that are no longer needed. `is_locked`
+    /// returns whether an entry's liveness lock is held.
+    pub fn remove_ended_claims(&mut self, is_locked: impl Fn(EntryId) -> bool) {
         self.claims.retain_mut(|claim| {
-            let life = claim.process.life();
-            claim.is_unseen = matches!(life, Life::Hidden | Life::Unknown) && !holds_lock(claim.id);
-            life != Life::Ended
+            let state = claim.process.state();
+            let is_invisible = matches!(state, ProcessState::Hidden | ProcessState::Unknown);
+            claim.is_presumed_ended = is_invisible && !is_locked(claim.id);
+            state != ProcessState::Ended
         });
-        let mut unseen = self.claims.iter().filter(|claim| claim.is_unseen).count();
+
+        // No reader may ever see the processes of a container that has exited, so their claims must not pile up.
+        let presumed_ended = self.claims.iter().filter(|claim| claim.is_presumed_ended).count();
+        let mut excess = presumed_ended.saturating_sub(MAX_PRESUMED_ENDED);
         self.claims.retain(|claim| {
-            let is_too_old = claim.is_unseen && unseen > MOST_UNSEEN;
-            unseen -= usize::from(is_too_old);
-            !is_too_old
+            if claim.is_presumed_ended && excess > 0 {
+                excess -= 1;
+                return false;
+            }
+            true
         });
-        let has_ranks = |step: &Step| self.claims.iter().any(|claim| claim.is_of_step(step.name));
-        self.steps.retain(|step| is_recent(step.planned_at) && !step.places.is_empty() && has_ranks(step));
+
+        let has_claims = |step: &PartialStep| self.claims.iter().any(|claim| claim.is_in_step(step.step_id));
+        self.partial_steps.retain(|step| is_recent(step.planned_at) && !step.places.is_empty() && has_claims(step));
     }
 
-    /// The live claims on the devices under `root`.
-    pub fn claims(&self, root: u64) -> impl Iterator<Item = &Entry> {
-        self.claims.iter().filter(move |claim| claim.root == root && !claim.is_unseen)
+    /// Returns the claims with this `root_hash`, except those that are presumed to have ended.
+    pub fn live_claims(&self, root_hash: u64) -> impl Iterator<Item = &Entry> {
+        self.claims.iter().filter(move |claim| claim.root_hash == root_hash && !claim.is_presumed_ended)
     }
 
-    /// The innermost live claim around `entry`.
-    pub fn scope_of(&self, entry: &Entry) -> Option<&Entry> {
-        entry.within.iter().rev().find_map(|&id| self.claims(entry.root).find(|claim| claim.id == id))
+    /// Returns the innermost live claim that `entry` is nested in, if there is one.
+    pub fn enclosing_claim(&self, entry: &Entry) -> Option<&Entry> {
+        entry.enclosing_ids.iter().rev().find_map(|&id| self.live_claims(entry.root_hash).find(|claim| claim.id == id))
     }
 
-    /// Whether two entries compete for devices.
-    pub fn are_rivals(&self, one: &Entry, other: &Entry) -> bool {
-        let scope = |entry| self.scope_of(entry).map(|claim| claim.id);
-        one.id != other.id && one.root == other.root && scope(one) == scope(other)
+    /// Returns whether two entries compete for devices, as the example at the top of this file explains. Which devices
+    /// the entries name makes no difference here.
+    pub fn compete(&self, one: &Entry, other: &Entry) -> bool {
+        let enclosing_id = |entry| self.enclosing_claim(entry).map(|claim| claim.id);
+        one.id != other.id && one.root_hash == other.root_hash && enclosing_id(one) == enclosing_id(other)
     }
 
-    /// The live claims that are in the way of `entry`.
-    pub fn rival_claims<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
-        self.claims(entry.root).filter(move |claim| self.are_rivals(claim, entry))
+    /// Returns the live claims that compete with `entry`.
+    pub fn competing_claims<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        self.live_claims(entry.root_hash).filter(move |claim| self.compete(claim, entry))
     }
 
-    /// The devices under `root` that are kept for late ranks.
-    pub fn kept_devices(&self, root: u64) -> impl Iterator<Item = &Key> {
-        self.steps
+    /// Returns the devices that are kept for the late ranks of any job step with this `root_hash`.
+    pub fn kept_devices(&self, root_hash: u64) -> impl Iterator<Item = &Key> {
+        self.partial_steps
             .iter()
-            .filter(move |step| self.claims(root).any(|claim| claim.is_of_step(step.name)))
-            .flat_map(Step::kept_devices)
+            .filter(move |step| self.live_claims(root_hash).any(|claim| claim.is_in_step(step.step_id)))
+            .flat_map(PartialStep::kept_devices)
     }
 
-    /// The devices that are kept for the late ranks of steps that compete with `entry`.
-    pub fn kept_from<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Key> {
-        let is_rival = |step: &&Step| {
-            !entry.is_of_step(step.name) && self.rival_claims(entry).any(|claim| claim.is_of_step(step.name))
+    /// Returns the devices that are kept for the late ranks of other job steps that compete with `entry`.
+    pub fn devices_kept_for_other_steps<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Key> {
+        let competes = |step: &&PartialStep| {
+            !entry.is_in_step(step.step_id) && self.competing_claims(entry).any(|claim| claim.is_in_step(step.step_id))
         };
-        self.steps.iter().filter(is_rival).flat_map(Step::kept_devices)
+        self.partial_steps.iter().filter(competes).flat_map(PartialStep::kept_devices)
     }
 
-    /// The place that is kept for a rank, with the devices of the rank's job.
+    /// Returns the place that is kept for `rank`, if there is one, together with the devices of the rank's whole step.
     pub fn kept_place(&self, rank: StepRank) -> Option<(&KeptPlace, &JobDevices)> {
-        let step = self.steps.iter().find(|step| step.name == rank.step)?;
-        Some((step.places.iter().find(|place| place.local_rank == rank.local_rank)?, &step.job))
+        let step = self.partial_steps.iter().find(|step| step.step_id == rank.step_id)?;
+        let place = step.places.iter().find(|place| place.local_rank == rank.local_rank)?;
+        Some((place, &step.job))
     }
 
-    /// Adds a claim. The claim ends its process's wait, and uses up the place that was kept for its rank.
+    /// Adds a claim. Also removes the claim's process from the queue, and any place that was kept for its rank.
     pub fn add_claim(&mut self, claim: Entry) {
         self.remove(claim.id);
-        for step in self.steps.iter_mut().filter(|step| claim.is_of_step(step.name)) {
-            step.places.retain(|place| claim.step.is_none_or(|rank| rank.local_rank != place.local_rank));
+        if let Some(rank) = claim.step_rank {
+            for step in self.partial_steps.iter_mut().filter(|step| step.step_id == rank.step_id) {
+                step.places.retain(|place| place.local_rank != rank.local_rank);
+            }
         }
         self.claims.push(claim);
     }
 
-    /// Removes a claim or a waiter.
-    pub fn remove(&mut self, id: Id) {
+    /// Removes the claim or the waiter with this id, if there is one.
+    pub fn remove(&mut self, id: EntryId) {
         self.claims.retain(|claim| claim.id != id);
         self.queue.retain(|waiter| waiter.entry.id != id);
+    }
+}
+
+/// Identifies a process. The kernel reuses PIDs, but no two processes since boot have had all three fields in common.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct ProcessIdentity {
+    #[serde(rename = "id")]
+    pid: u32,
+    /// When the process started, in clock ticks since boot.
+    start_time: u64,
+    /// A hash of the PID namespace and the time namespace in which the two numbers above are valid, or 0 if unknown.
+    namespaces: u64,
+}
+
+/// What the current process can find out about the process of an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ProcessState {
+    Running,
+    /// Stopped by a signal or a debugger.
+    Stopped,
+    Ended,
+    /// Some process has the PID, but `/proc` does not show that process, as under the mount option `hidepid`.
+    Hidden,
+    /// The process is in another namespace, or the namespaces are not known, so its PID means nothing here.
+    Unknown,
+}
+
+/// A hash of the current process's PID namespace and time namespace. `None` if `/proc` is missing, or belongs to
+/// another PID namespace.
+static OWN_NAMESPACES: LazyLock<Option<u64>> = LazyLock::new(|| {
+    let read_link = |path: &str| fs::read_link(path).ok().map(|target| target.into_os_string().into_encoded_bytes());
+    let is_own_proc = read_link("/proc/self")? == std::process::id().to_string().as_bytes();
+    let namespaces = [read_link("/proc/self/ns/pid")?, read_link("/proc/self/ns/time").unwrap_or_default()];
+    is_own_proc.then_some(fnv1a(&namespaces.concat()))
+});
+
+impl ProcessIdentity {
+    /// Reads the identity of a running process in the current PID namespace.
+    pub fn read(pid: u32) -> Self {
+        match (*OWN_NAMESPACES, ProcessStatus::read(pid)) {
+            (Some(namespaces), Some(status)) => Self { pid, start_time: status.start_time, namespaces },
+            _ => Self { pid, start_time: 0, namespaces: 0 },
+        }
+    }
+
+    /// Returns the PID, or `None` if the PID may mean a different process in the current namespace.
+    pub fn pid(&self) -> Option<u32> {
+        (*OWN_NAMESPACES == Some(self.namespaces)).then_some(self.pid)
+    }
+
+    pub(super) fn state(&self) -> ProcessState {
+        let Some(pid) = self.pid() else { return ProcessState::Unknown };
+        match ProcessStatus::read(pid) {
+            // The PID has been reused.
+            Some(status) if status.start_time != self.start_time => ProcessState::Ended,
+            // A process also shows as a zombie when only its main thread has exited.
+            Some(status) if status.is_zombie && status.threads <= 1 => ProcessState::Ended,
+            Some(status) if status.is_stopped => ProcessState::Stopped,
+            Some(_) => ProcessState::Running,
+            None if exists(pid) => ProcessState::Hidden,
+            None => ProcessState::Ended,
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.state() == ProcessState::Stopped
+    }
+
+    /// Returns whether all of the process's threads have been killed or are exiting, so its devices will soon be free.
+    pub fn is_exiting(&self) -> bool {
+        let Some(pid) = self.pid() else { return false };
+        let Ok(threads) = fs::read_dir(format!("/proc/{pid}/task")) else { return !exists(pid) };
+        threads.flatten().all(|thread| {
+            let status = ProcessStatus::read(format!("{pid}/task/{}", thread.file_name().to_string_lossy()));
+            status.is_none_or(|status| status.is_exiting)
+        })
     }
 }

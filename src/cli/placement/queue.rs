@@ -1,228 +1,305 @@
-//! `--wait`: first come, first served.
+//! `--wait`: waits in the ledger's queue until enough devices are free. Start reading at [`Placer::wait_in_queue`].
 //!
-//! A waiter takes only devices that no earlier waiter could use. So a program that waits for four GPUs is not passed by
-//! later programs that want one, while a program that waits for GPU 7 alone does not hold up those that want GPU 0.
+//! # The order of the queue
 //!
-//! There is no daemon to wake a waiter, and a user may have only 128 inotify instances, so waiters poll. The further
-//! back a waiter stands, and the longer the queue has not moved, the less often it looks.
+//! The queue is first come, first served: a waiter takes only devices that no earlier waiter could use. Suppose that a
+//! node has GPUs 0 to 3, a running program holds GPU 0, and three waiters arrive in this order:
+//!
+//! | Waiter | Needs | Could use | What happens |
+//! |---|---|---|---|
+//! | A | 2 | GPUs 0 and 1 | A waits for GPU 0. GPU 1 stays idle, and is reserved for A. |
+//! | B | 1 | any GPU | B starts at once on GPU 2 or 3, because A could use neither. |
+//! | C | 1 | GPU 1 | C waits behind A, although GPU 1 is idle. |
+//!
+//! So a stream of small requests cannot starve a large one. [`reserved_for_earlier_waiters`] has the exceptions.
+//!
+//! # Polling
+//!
+//! There is no daemon to wake a waiter, and a user may have only 128 inotify instances by default, so waiters poll. The
+//! first waiter sleeps for 1/50 of the time since the record last changed, but for 5 ms at least and 50 ms at most. The
+//! Nth waiter sleeps N times as long, up to 1 s. If the record last changed 1 s ago, the first waiter therefore sleeps
+//! for 20 ms, the tenth for 200 ms, and the hundredth for 1 s.
 
 use std::io::{IsTerminal, stderr};
 use std::slice::from_ref;
 use std::time::{Duration, Instant};
 
-use super::reservation::{Gpus, Planned, Situation};
-use super::{Claimant, Placer, Wait};
-use crate::cli::gpu_use::GpuUse;
-use crate::cli::ledger::{Entry, Ledger, Record, Version, Waiter};
+use super::claim::{ClaimHandle, IfLocked};
+use super::placer::{Availability, GpuSnapshot, Placer, Proposal};
+use crate::cli::gpu_usage::GpuUsage;
+use crate::cli::ledger::{Entry, Ledger, Record, RecordVersion, Waiter};
 use crate::cli::print;
 use crate::model::{Error, ErrorKind, Key, Result};
 use crate::place::{Peers, Pick, place};
 use crate::text::count_of;
 
-/// The bounds of the first waiter's pause. The waiter at position N pauses N times as long.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-/// No waiter pauses for longer than this.
-const LONGEST_PAUSE_AT_THE_BACK: Duration = Duration::from_secs(1);
-/// How long a waiter trusts NVML's word that a GPU is busy.
-const NVML_INTERVAL: Duration = Duration::from_secs(3);
+const FIRST_WAITER_MIN_SLEEP: Duration = Duration::from_millis(5);
+const FIRST_WAITER_MAX_SLEEP: Duration = Duration::from_millis(50);
+const MAX_SLEEP: Duration = Duration::from_secs(1);
+/// For how long a waiter assumes that a GPU is still busy after NVML has said so.
+const NVML_ANSWER_LIFETIME: Duration = Duration::from_secs(3);
 
-pub(super) fn no_ledger(why: &str) -> Error {
+/// How a process waits in the queue.
+#[derive(Clone, Copy)]
+pub struct WaitOptions<'a> {
+    /// The value of `--wait-timeout`. `None` waits for ever.
+    pub timeout: Option<Duration>,
+    /// Sleeps for the given time between two polls. Returns false to cancel the wait.
+    pub sleep: &'a dyn Fn(Duration) -> bool,
+}
+
+/// The GPUs that were busy when this waiter last asked NVML.
+struct NvmlAnswer {
+    received_at: Instant,
+    busy: Vec<Key>,
+}
+
+/// A plan that would let a waiter start.
+struct StartPlan {
+    proposal: Proposal<Pick>,
+    /// Whether one of the plan's devices may be busy, and NVML has not been asked yet.
+    needs_nvml: bool,
+}
+
+pub(super) fn no_ledger_error(reason: &str) -> Error {
     let message =
-        format!("--wait needs the ledger, which cannot be used: {why}\nmake /dev/shm writable, or leave out --wait");
+        format!("--wait needs the ledger, which cannot be used: {reason}\nmake /dev/shm writable, or leave out --wait");
     Error::new(ErrorKind::Refused, message)
 }
 
-/// Says why the `--wait` of a rank with peers has not waited. Two such jobs could each hold half of the GPUs for ever.
-pub(super) fn rank_cannot_wait(refusal: Error) -> Error {
-    match refusal.to_string().split_once('\n') {
+/// Replaces the advice in an error, which is everything after the first line, for a rank that has `--wait` and has
+/// peers. Such a rank never waits, because two jobs could each hold half of the GPUs and wait for the rest for ever.
+pub(super) fn explain_that_ranks_cannot_wait(error: Error) -> Error {
+    match error.to_string().split_once('\n') {
         Some((cause, _)) => {
-            let advice = "only a process with no other local ranks can wait, so queue the job: visdev run --wait --gpus N -- LAUNCHER";
-            Error::new(refusal.kind(), format!("{cause}\n{advice}"))
+            let advice = "only a process with no other local ranks can wait, so queue the job: visdev run --wait \
+                          --gpus N -- LAUNCHER";
+            Error::new(error.kind(), format!("{cause}\n{advice}"))
         }
-        None => refusal,
+        None => error,
     }
 }
 
 impl Placer<'_> {
-    /// Waits in the queue for devices, and claims them.
-    pub(super) fn wait(&mut self, wait: Wait) -> Result<Pick> {
-        let (request, own, started) = (self.request, self.claimant.entry.clone(), Instant::now());
-        // The process takes its place before it asks NVML, which can take seconds.
-        let mut waiter = Waiter { entry: own.clone(), count: request.own_offer.count() };
-        waiter.entry.keys = request.own_offer.offered_keys().cloned().collect();
-        self.enqueue(&waiter);
+    /// Joins the queue, waits until enough devices are free, and claims them. Fails if even an idle node could not meet
+    /// the request, if the ledger cannot be used, or if the wait times out or is cancelled.
+    pub(super) fn wait_in_queue(&mut self, options: WaitOptions) -> Result<Pick> {
+        let offer = &self.request.own_offer;
+        let own = self.claim.entry.clone();
+        let started = Instant::now();
 
-        let mut gpus = self.read_gpus(from_ref(&request.own_offer), &[&own]);
+        // Join the queue before reading the GPUs' health, which can take seconds, so that no later process gets ahead.
+        let entry = Entry { keys: offer.offered_keys().cloned().collect(), ..own.clone() };
+        let mut waiter = Waiter { entry, device_count: offer.count() };
+        self.enqueue(&waiter);
+        let mut gpus = self.read_gpus(from_ref(offer), &[&own]);
         let usable = self.usable_devices(&gpus)?;
         if usable != waiter.entry.keys {
             waiter.entry.keys = usable;
             self.enqueue(&waiter);
         }
 
-        let mut view = QueueView::new();
-        let (mut nvml_asked, mut has_said) = (None, false);
+        let mut cache = RecordCache::new();
+        let mut last_nvml_answer = None;
+        let mut is_first_poll = true;
         loop {
-            self.claimant.reopen_if_removed();
-            if let Some(why) = self.claimant.lacks_ledger() {
-                return Err(no_ledger(why));
+            self.claim.reopen_if_removed();
+            if let Some(reason) = self.claim.ledger_error() {
+                return Err(no_ledger_error(reason));
             }
-            // A node file's GPUs are all free.
-            let Some(ledger) = self.claimant.ledger() else { return self.place_alone() };
-            view.refresh(ledger);
-            let position = view.record.queue.iter().position(|other| other.entry.id == own.id);
+            // A node file has no ledger, and its GPUs are always free.
+            let Some(ledger) = self.claim.ledger() else { return self.place_alone() };
+            cache.refresh(ledger);
+            let position = cache.record.queue.iter().position(|other| other.entry.id == own.id);
             if position.is_none() {
+                // The ledger was locked at the last try, or has been deleted or damaged since.
                 self.enqueue(&waiter);
-            } else if self.has_a_chance(&view.record, &waiter) {
-                if let Some(pick) = self.try_to_start(&mut gpus, &mut nvml_asked, &view.record, &waiter) {
-                    return pick;
+            } else if self.has_enough_unreserved(&cache.record, &waiter) {
+                if let Some(result) = self.try_to_start(&mut gpus, &mut last_nvml_answer, &cache.record, &waiter) {
+                    return result;
                 }
             }
 
-            if !std::mem::replace(&mut has_said, true) && stderr().is_terminal() {
+            if is_first_poll && stderr().is_terminal() {
                 print::to_stderr("visdev: waiting for free GPUs; `visdev status` shows the queue\n");
             }
-            let left = wait.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(started.elapsed()));
-            if left.is_zero() || !(wait.pause)(view.pause(position.unwrap_or(0)).min(left)) {
-                let (wanted, seconds) = (count_of(waiter.count, "GPU"), started.elapsed().as_secs_f64());
+            is_first_poll = false;
+            let time_left = options.timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(started.elapsed()));
+            if time_left.is_zero() || !(options.sleep)(cache.poll_interval(position.unwrap_or(0)).min(time_left)) {
+                let wanted = count_of(waiter.device_count, "GPU");
+                let seconds = started.elapsed().as_secs_f64();
                 let message = format!(
-                    "gave up waiting for {wanted} after {seconds:.1} s\n`visdev status` shows who has them; a higher --wait-timeout waits longer"
+                    "gave up waiting for {wanted} after {seconds:.1} s\n`visdev status` shows who has them; a higher \
+                     --wait-timeout waits longer"
                 );
                 return Err(Error::new(ErrorKind::Refused, message));
             }
         }
     }
 
-    /// Joins the queue at its end, or updates the waiter where it stands.
+    /// Adds `waiter` to the end of the queue, or updates it in place if it is in the queue already. Does nothing if the
+    /// ledger stays locked.
     fn enqueue(&mut self, waiter: &Waiter) {
-        self.claimant.update(true, &mut self.warnings, |record| {
+        self.claim.update(IfLocked::GiveUp, &mut self.warnings, |record| {
             match record.queue.iter_mut().find(|other| other.entry.id == waiter.entry.id) {
-                Some(known) => known.clone_from(waiter),
+                Some(existing) => existing.clone_from(waiter),
                 None => record.queue.push(waiter.clone()),
             }
         });
     }
 
-    /// The devices that this process could ever get. A request that an idle node could not meet is an error.
-    fn usable_devices(&self, gpus: &Gpus) -> Result<Vec<Key>> {
-        let (record, offer) = (self.claimant.read(), &self.request.own_offer);
-        let mut idle = gpus.health.states();
-        idle.enclosing_claim = record.scope_of(&self.claimant.entry).map(|claim| claim.keys.clone());
+    /// Returns the devices that this process could get if the node were idle. Fails if those are not enough, since
+    /// waiting would then never end.
+    fn usable_devices(&self, gpus: &GpuSnapshot) -> Result<Vec<Key>> {
+        let offer = &self.request.own_offer;
+        let record = self.claim.read_record();
+        let mut idle = gpus.health.idle_states();
+        idle.enclosing_claim = record.enclosing_claim(&self.claim.entry).map(|claim| claim.keys.clone());
         idle.will_claim = true;
         let pick = place(self.request, Peers::Unknown, &idle)?.own_pick();
-        Ok(match offer.is_pinned() {
-            true => pick.devices().iter().map(Key::from_device).collect(),
-            false => offer.offered_keys().filter(|key| idle.is_open(key)).cloned().collect(),
-        })
+        if offer.is_pinned() {
+            // A pinned request gets the same devices whoever is on them, so it can use no others.
+            return Ok(pick.devices().iter().map(Key::from_device).collect());
+        }
+        Ok(offer.offered_keys().filter(|key| idle.is_open(key)).cloned().collect())
     }
 
-    /// Whether the earlier waiters leave this one enough devices. Most waiters get no further than this cheap check.
-    fn has_a_chance(&self, record: &Record, waiter: &Waiter) -> bool {
-        let promised = promised_to_earlier_waiters(self.claimant, record, waiter);
-        let left = waiter.entry.keys.iter().filter(|key| !key.collides_with_any(&promised)).count();
-        left >= waiter.count || self.request.own_offer.has_no_limit()
+    /// Returns whether the earlier waiters leave this one enough devices. Most polls end at this cheap check.
+    fn has_enough_unreserved(&self, record: &Record, waiter: &Waiter) -> bool {
+        let reserved = reserved_for_earlier_waiters(self.claim, record, waiter);
+        let unreserved = waiter.entry.keys.iter().filter(|key| !key.collides_with_any(&reserved)).count();
+        unreserved >= waiter.device_count || self.request.own_offer.has_no_limit()
     }
 
-    /// Claims the devices if they are free. `stored` is the record as this process last read it.
+    /// Claims devices if enough are free. Returns `None` if the process has to go on waiting. `stored` is the record as
+    /// this process last read it, including claims that may have ended.
+    ///
+    /// This runs at every poll, so it checks the obstacles in order of cost, and stops at the first one that leaves no
+    /// plan.
     fn try_to_start(
         &mut self,
-        gpus: &mut Gpus,
-        nvml_asked: &mut Option<(Instant, Vec<Key>)>,
+        gpus: &mut GpuSnapshot,
+        last_nvml_answer: &mut Option<NvmlAnswer>,
         stored: &Record,
         waiter: &Waiter,
     ) -> Option<Result<Pick>> {
-        let (ledger, own) = (self.claimant.ledger()?, self.claimant.entry.clone());
+        let ledger = self.claim.ledger()?;
+        let own = self.claim.entry.clone();
+        let request = self.request;
+        let accepts_busy = self.accepts_busy;
         let mut record = stored.clone();
-        record.drop_ended_claims(|id| ledger.is_alive(id));
-        let promised = promised_to_earlier_waiters(self.claimant, &record, waiter);
-        let (request, accepts_busy) = (self.request, self.accepts_busy);
-        let plan = |record: &Record, gpus: &Gpus| {
-            let mut situation = Situation::new(record, &own, gpus, true);
+        record.remove_ended_claims(|id| ledger.is_alive(id));
+        let reserved = reserved_for_earlier_waiters(self.claim, &record, waiter);
+
+        // Returns `None` if too few devices are free.
+        let plan = |record: &Record, gpus: &GpuSnapshot| -> Option<StartPlan> {
+            let mut availability = Availability::new(record, &own, gpus, true);
+            let states = &mut availability.states;
             if !request.own_offer.has_no_limit() {
-                situation.states.awaited.clone_from(&promised);
+                states.awaited.clone_from(&reserved);
             }
             if !accepts_busy {
-                situation.states.awaited.extend_from_slice(&situation.states.busy);
+                states.awaited.extend_from_slice(&states.busy);
             }
-            // Other programs of the queue may come to run beside this one, so it leaves their CPUs alone.
-            let planned = Planned::of(place(request, Peers::Unknown, &situation.states).ok()?.own_pick(), &own);
-            let has_doubts = situation.has_doubts(&planned.claims[0].keys);
-            Some((planned, has_doubts))
+            // Other programs from the queue may later run beside this one. `Peers::Unknown` leaves their CPUs to them.
+            let pick = place(request, Peers::Unknown, states).ok()?.own_pick();
+            let proposal = Proposal::for_one_process(pick, &own);
+            let needs_nvml = gpus.usage.can_ask_nvml && availability.any_may_be_busy(&proposal.claims[0].keys);
+            Some(StartPlan { proposal, needs_nvml })
         };
 
-        // While the user's own claims are in the way, nothing else needs to be read.
-        gpus.in_use = GpuUse::default();
+        // 1. The user's own claims, which have been read already.
+        gpus.usage = GpuUsage::default();
         plan(&record, gpus)?;
-        gpus.in_use = self.read_gpu_use(&[&own]);
-        if plan(&record, gpus)?.1 && !gpus.in_use.are_hints_checked {
-            // A GPU on which NVML has just shown a process still counts as busy, but one is taken only on NVML's fresh word.
-            if let Some((_, busy)) = nvml_asked.as_ref().filter(|(when, _)| when.elapsed() < NVML_INTERVAL) {
-                let still_hinted = busy.iter().filter(|key| key.collides_with_any(&gpus.in_use.hints));
-                let in_use = GpuUse::with_processes_on(still_hinted);
-                plan(&record, &Gpus { health: gpus.health.clone(), in_use })?;
+
+        // 2. Other users' claims and the drivers' process lists, which cost a few files.
+        gpus.usage = self.read_usage(&[&own]);
+        let needs_nvml = plan(&record, gpus)?.needs_nvml;
+
+        // 3. NVML, which can take seconds. A recent answer is enough to go on waiting, but never to take a GPU.
+        if needs_nvml {
+            let is_recent = |answer: &&NvmlAnswer| answer.received_at.elapsed() < NVML_ANSWER_LIFETIME;
+            if let Some(answer) = last_nvml_answer.as_ref().filter(is_recent) {
+                let still_busy = answer.busy.iter().filter(|key| key.collides_with_any(&gpus.usage.maybe_busy));
+                plan(&record, &GpuSnapshot { health: gpus.health.clone(), usage: GpuUsage::assume_busy(still_busy) })?;
             }
-            self.check_hints(&mut gpus.in_use, &[&own]);
-            *nvml_asked = Some((Instant::now(), gpus.in_use.uses.iter().map(|it| it.key.clone()).collect()));
+            self.ask_nvml(&mut gpus.usage, &[&own]);
+            let busy = gpus.usage.processes.iter().map(|process| process.key.clone()).collect();
+            *last_nvml_answer = Some(NvmlAnswer { received_at: Instant::now(), busy });
             plan(&record, gpus)?;
         }
-        // A GPU may have died during the wait. Its programs then fail at once, and it would drain the whole queue.
+
+        // 4. The GPUs' health. A GPU that has broken during the wait is always free, because its programs fail at once.
+        // Without this check, every waiter in turn would start on that GPU.
         gpus.health = self.read_health(from_ref(&request.own_offer));
-        if let Err(impossible) = self.usable_devices(gpus) {
-            return Some(Err(impossible));
+        if let Err(error) = self.usable_devices(gpus) {
+            return Some(Err(error));
         }
-        let start = |record: &mut Record| {
-            let (planned, has_doubts) = plan(record, gpus)?;
-            (!has_doubts || gpus.in_use.are_hints_checked).then(|| planned.record_in(record))
+
+        // 5. The current record, with the ledger locked.
+        let claim_devices = |record: &mut Record| {
+            let StartPlan { proposal, needs_nvml } = plan(record, gpus)?;
+            if needs_nvml { None } else { Some(proposal.apply_to(record)) }
         };
-        let pick = self.claimant.update(true, &mut self.warnings, start)??;
-        self.claimant.has_claim = self.claimant.will_claim();
-        Some(self.claimant.lacks_ledger().map_or(Ok(pick), |why| Err(no_ledger(why))))
+        let pick = self.claim.update(IfLocked::GiveUp, &mut self.warnings, claim_devices).flatten()?;
+        self.claim.mark_placed();
+        match self.claim.ledger_error() {
+            Some(reason) => Some(Err(no_ledger_error(reason))),
+            None => Some(Ok(pick)),
+        }
     }
 }
 
-/// The waiter's devices that an earlier waiter could use. A waiter that is stopped or has ended does not count.
-/// Nor does one that may be waiting for this waiter's own parent to end, which would be a deadlock.
-fn promised_to_earlier_waiters(claimant: &Claimant, record: &Record, waiter: &Waiter) -> Vec<Key> {
-    let own: &Entry = &waiter.entry;
-    let (mut promised, mut left): (Vec<Key>, Vec<Key>) = (Vec::new(), own.keys.clone());
-    for earlier in record.queue.iter().map(|other| &other.entry).take_while(|other| other.id != own.id) {
-        if left.is_empty() {
+/// Returns the devices that `waiter` must leave to earlier waiters: all the devices of each earlier waiter that wants
+/// one of the same devices. The search stops once every device of `waiter` is reserved.
+///
+/// An earlier waiter does not count if it has ended or is stopped, or if it is nested in a different claim. Nor does it
+/// count if it could use a device that an ancestor of `waiter` holds. The earlier waiter may be waiting for that
+/// ancestor, and the ancestor for `waiter`, which would be a deadlock.
+fn reserved_for_earlier_waiters(claim: &ClaimHandle, record: &Record, waiter: &Waiter) -> Vec<Key> {
+    let own = &waiter.entry;
+    let mut reserved = Vec::new();
+    let mut unreserved = own.keys.clone();
+    for Waiter { entry: earlier, .. } in &record.queue {
+        if earlier.id == own.id || unreserved.is_empty() {
             break;
         }
-        let is_in_the_way =
-            left.iter().any(|key| key.collides_with_any(&earlier.keys)) && record.are_rivals(earlier, own);
-        let awaits_parent = claimant.ancestors_devices.iter().any(|key| key.collides_with_any(&earlier.keys));
-        let is_active =
-            || claimant.ledger().is_some_and(|ledger| ledger.is_alive(earlier.id)) && !earlier.process.is_stopped();
-        if is_in_the_way && !awaits_parent && is_active() {
-            left.retain(|key| !key.collides_with_any(&earlier.keys));
-            promised.extend_from_slice(&earlier.keys);
+        let could_use = |key: &Key| key.collides_with_any(&earlier.keys);
+        let wants_same_device = unreserved.iter().any(could_use) && record.compete(earlier, own);
+        if !wants_same_device || claim.ancestor_devices.iter().any(could_use) {
+            continue;
+        }
+        if claim.ledger().is_some_and(|ledger| ledger.is_alive(earlier.id)) && !earlier.process.is_stopped() {
+            unreserved.retain(|key| !could_use(key));
+            reserved.extend_from_slice(&earlier.keys);
         }
     }
-    promised
+    reserved
 }
 
-/// The record as a waiter last read it. It is read again only if it has changed.
-struct QueueView {
+/// The stored record as a waiter last read it, so that the file is parsed again only when it has changed.
+struct RecordCache {
     record: Record,
-    version: Option<Version>,
-    changed: Instant,
+    version: Option<RecordVersion>,
+    /// When this waiter last saw the record change.
+    changed_at: Instant,
 }
 
-impl QueueView {
+impl RecordCache {
     fn new() -> Self {
-        Self { record: Record::default(), version: None, changed: Instant::now() }
+        Self { record: Record::default(), version: None, changed_at: Instant::now() }
     }
 
     fn refresh(&mut self, ledger: &Ledger) {
         let version = ledger.version();
         if version.is_none() || version != self.version {
-            *self = Self { record: ledger.read_stored(), version, changed: Instant::now() };
+            *self = Self { record: ledger.read_stored(), version, changed_at: Instant::now() };
         }
     }
 
-    fn pause(&self, position: usize) -> Duration {
-        let of_first = (self.changed.elapsed() / 50).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        of_first.saturating_mul(position as u32 + 1).min(LONGEST_PAUSE_AT_THE_BACK)
+    /// Returns how long the waiter at `position` sleeps, where 0 is the front of the queue.
+    fn poll_interval(&self, position: usize) -> Duration {
+        let first_waiter = (self.changed_at.elapsed() / 50).clamp(FIRST_WAITER_MIN_SLEEP, FIRST_WAITER_MAX_SLEEP);
+        first_waiter.saturating_mul(position as u32 + 1).min(MAX_SLEEP)
     }
 }

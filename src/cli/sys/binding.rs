@@ -1,4 +1,6 @@
-//! The CPU affinity and the memory policy, which a program inherits through `exec`.
+//! Reads and sets this process's CPU affinity and NUMA memory policy. A program inherits both through `exec`.
+//!
+//! `cli/binding.rs` decides what to bind to.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -9,19 +11,21 @@ use crate::model::CpuSet;
 use crate::sys::affinity;
 
 crate::model::named_enum! {
-    /// How the kernel takes a process's memory from some NUMA nodes.
+    /// The value of `--bind-memory`: how the kernel allocates a process's memory from the chosen NUMA nodes.
     MemoryPolicy, "memory policy" {
-        /// From no others.
+        /// Only from the chosen nodes.
         Bind = "bind",
-        /// From others when those are full.
+        /// From the chosen nodes, and from other nodes when the chosen ones are full.
         Preferred = "preferred",
-        /// Page by page in turn.
+        /// From each of the chosen nodes in turn, page by page.
         Interleave = "interleave",
     }
 }
 
-/// The CPUs that this process's cpuset allows. A container may hide the cgroup's files, so this asks for every CPU, reads
-/// back what the kernel has granted, and restores the affinity.
+/// Returns the CPUs that this process's cpuset cgroup allows, which can be more than its current affinity.
+///
+/// A container may hide the cgroup's files. So this function asks the kernel for every CPU, reads back which CPUs were
+/// granted, and then restores the affinity.
 pub fn cpuset() -> Option<CpuSet> {
     let before = affinity().ok()?;
     allow_every_cpu().ok()?;
@@ -32,8 +36,9 @@ pub fn cpuset() -> Option<CpuSet> {
     granted.ok()
 }
 
-/// As the kernel words it, such as `default` or `bind:0-1`.
+/// Returns the memory policy that is in force, in the kernel's own words, such as `default` or `bind:0-1`.
 pub fn memory_policy() -> Option<String> {
+    // The first line looks like `55d0c0a00000 bind:0-1 file=/usr/bin/visdev mapped=3`. A policy can contain a space.
     let first_mapping = BufReader::new(File::open("/proc/self/numa_maps").ok()?).split(b'\n').next()?.ok()?;
     let line = String::from_utf8_lossy(&first_mapping);
     Some(line.split_once(' ')?.1.split(" file=").next()?.to_owned())
@@ -46,12 +51,13 @@ mod platform {
     use super::{CpuSet, MemoryPolicy, io};
 
     pub fn set_affinity(cpus: &CpuSet) -> io::Result<()> {
-        set_affinity_mask(&mask(&Vec::from_iter(cpus.iter())))
+        set_affinity_mask(&bit_mask(&Vec::from_iter(cpus.iter())))
     }
 
+    /// Asks for every possible CPU. The kernel grants those that the cpuset allows.
     pub fn allow_every_cpu() -> io::Result<()> {
-        const MOST_CPUS: usize = 1 << 16;
-        set_affinity_mask(&[c_ulong::MAX; MOST_CPUS / c_ulong::BITS as usize])
+        const MAX_CPUS: usize = 1 << 16;
+        set_affinity_mask(&[c_ulong::MAX; MAX_CPUS / c_ulong::BITS as usize])
     }
 
     fn set_affinity_mask(mask: &[c_ulong]) -> io::Result<()> {
@@ -61,8 +67,8 @@ mod platform {
 
     pub fn set_memory_policy(policy: MemoryPolicy, nodes: &[u32]) -> io::Result<()> {
         const MPOL_PREFERRED_MANY: c_int = 5;
-        let mask = mask(nodes);
-        // The kernel reads one bit fewer than it is told.
+        let mask = bit_mask(nodes);
+        // The kernel reads one bit fewer than the `maxnode` argument says.
         let bits = 8 * size_of_val(&mask[..]) + 1;
         // SAFETY: the mask has the bits that the kernel reads.
         let set = |mode: c_int| checked(unsafe { libc::syscall(libc::SYS_set_mempolicy, mode, mask.as_ptr(), bits) });
@@ -75,19 +81,20 @@ mod platform {
         }
     }
 
-    /// The NUMA nodes of the memory policy that is in force.
+    /// Returns the NUMA nodes of the memory policy that is in force.
     pub fn memory_nodes() -> io::Result<Vec<u32>> {
-        const MOST_NODES: u32 = 1024;
-        let mut mask = [0 as c_ulong; (MOST_NODES / c_ulong::BITS) as usize];
-        let (no_mode, bits) = (std::ptr::null_mut::<c_int>(), c_ulong::from(MOST_NODES + 1));
+        const MAX_NODES: u32 = 1024;
+        let mut mask = [0 as c_ulong; (MAX_NODES / c_ulong::BITS) as usize];
+        let no_mode = std::ptr::null_mut::<c_int>();
+        let bits = c_ulong::from(MAX_NODES + 1);
         // SAFETY: the kernel writes one bit fewer than it is told, which is the size of the mask.
         checked(unsafe { libc::syscall(libc::SYS_get_mempolicy, no_mode, mask.as_mut_ptr(), bits, 0usize, 0usize) })?;
-        Ok((0..MOST_NODES)
-            .filter(|node| mask[(node / c_ulong::BITS) as usize] >> (node % c_ulong::BITS) & 1 == 1)
-            .collect())
+        let is_set = |node: &u32| (mask[(node / c_ulong::BITS) as usize] >> (node % c_ulong::BITS)) & 1 == 1;
+        Ok((0..MAX_NODES).filter(is_set).collect())
     }
 
-    fn mask(members: &[u32]) -> Vec<c_ulong> {
+    /// Returns the bit mask in which the bits `members` are set, in the layout that the kernel takes.
+    fn bit_mask(members: &[u32]) -> Vec<c_ulong> {
         let mut words = vec![0; members.iter().max().map_or(1, |highest| highest / c_ulong::BITS + 1) as usize];
         for member in members {
             words[(member / c_ulong::BITS) as usize] |= 1 << (member % c_ulong::BITS);
@@ -95,6 +102,7 @@ mod platform {
         words
     }
 
+    /// Converts a system call's return value to a result.
     fn checked(status: c_long) -> io::Result<()> {
         if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }

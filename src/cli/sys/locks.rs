@@ -1,6 +1,12 @@
-//! Files that other users may have tampered with, and locks on single bytes of a file.
+//! The file operations of the `ledger`: safely opening files that another user may have created, and locking single
+//! bytes.
 
 pub use platform::*;
+
+/// A file's device number and inode number, which together identify the file on this node. The meeting sends this value
+/// as a JSON array.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct FileId(u64, u64);
 
 #[cfg(target_os = "linux")]
 mod platform {
@@ -13,21 +19,22 @@ mod platform {
     use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
     use rustix::process::{Resource, getrlimit};
 
+    use super::FileId;
     use crate::sys::{record_lock, user};
 
-    /// The program inherits the lock file above the descriptors that shells and their scripts use.
-    const DESCRIPTOR: u64 = 500;
+    /// The lowest descriptor on which a program inherits the lock file. Shell scripts redirect and close low numbers.
+    const INHERITED_DESCRIPTOR: u64 = 500;
 
-    pub fn owner(file: &Metadata) -> u32 {
-        file.uid()
+    /// Returns the user id of a file's owner.
+    pub fn owner(metadata: &Metadata) -> u32 {
+        metadata.uid()
     }
 
-    /// What tells a file from every other on the node.
-    pub fn identity(file: &Metadata) -> (u64, u64) {
-        (file.dev(), file.ino())
+    pub fn file_id(metadata: &Metadata) -> FileId {
+        FileId(metadata.dev(), metadata.ino())
     }
 
-    /// Sets a file's mode, whatever the umask was.
+    /// Sets a file's permission bits, unless they are right already. The umask may have removed some at creation.
     pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
         if fs::metadata(path)?.mode() & 0o777 != mode {
             fs::set_permissions(path, Permissions::from_mode(mode))?;
@@ -35,22 +42,26 @@ mod platform {
         Ok(())
     }
 
-    /// Opens a plain file. A link, a FIFO or a device is an error, and never makes the call wait. A new file is private.
-    pub fn open_plain(path: &Path, options: &mut OpenOptions) -> io::Result<(File, Metadata)> {
+    /// Opens a regular file. A symbolic link, a FIFO or a device is an error, and never makes the call block. A new
+    /// file gets mode 600.
+    pub fn open_regular_file(path: &Path, options: &mut OpenOptions) -> io::Result<(File, Metadata)> {
         let file = options.mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-        let facts = file.metadata()?;
-        if facts.is_file() { Ok((file, facts)) } else { Err(io::Error::other("it is not a plain file")) }
+        let metadata = file.metadata()?;
+        if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a plain file")) }
     }
 
-    /// A file whose bytes are locked with open file description locks. Unlike a POSIX lock, such a lock survives when
-    /// the program opens and closes the file again, and when a process with threads calls `exec`.
+    /// A file whose single bytes are locked with open file description (OFD) locks.
+    ///
+    /// Unlike a POSIX lock, an OFD lock survives when the program opens and closes the same file again, and when a
+    /// process with threads calls `exec`. The lock ends when the last copy of the descriptor is closed.
     pub struct LockFile(File);
 
     impl LockFile {
-        /// Whoever can open the file can lock it, so it must be this user's alone.
+        /// Opens or creates the file. Anybody who can open the file can also lock it, so this fails unless the current
+        /// user owns the file and nobody else has access.
         pub fn open(path: &Path) -> io::Result<Self> {
-            let (file, facts) = open_plain(path, File::options().read(true).write(true).create(true))?;
-            if facts.uid() != user() || facts.mode() & 0o077 != 0 {
+            let (file, metadata) = open_regular_file(path, File::options().read(true).write(true).create(true))?;
+            if metadata.uid() != user() || metadata.mode() & 0o077 != 0 {
                 return Err(io::Error::other("it is not a file of this user's alone"));
             }
             Ok(Self(file))
@@ -60,15 +71,16 @@ mod platform {
             self.0.metadata()
         }
 
+        /// Sets the file's modification time to the current time.
         pub fn touch(&self) -> io::Result<()> {
             self.0.set_modified(SystemTime::now())
         }
 
-        /// False if the byte is locked already.
+        /// Locks the byte at the offset `byte`, without waiting. Returns false if somebody else holds that lock.
         pub fn try_lock(&self, byte: u64) -> io::Result<bool> {
             match record_lock(&self.0, libc::F_OFD_SETLK, libc::F_WRLCK, byte..byte + 1) {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
-                outcome => outcome.map(|_| true),
+                result => result.map(|_| true),
             }
         }
 
@@ -76,16 +88,16 @@ mod platform {
             record_lock(&self.0, libc::F_OFD_SETLK, libc::F_UNLCK, byte..byte + 1).map(drop)
         }
 
-        /// Whether the byte is locked other than through this very `LockFile`.
+        /// Returns whether somebody else has locked the byte. A lock taken through this `LockFile` does not count.
         pub fn is_locked(&self, byte: u64) -> io::Result<bool> {
             let lock = record_lock(&self.0, libc::F_OFD_GETLK, libc::F_WRLCK, byte..byte + 1)?;
             Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
         }
 
-        /// Leaves the file open with its locks, for the program that this process becomes.
-        pub fn keep_over_exec(&self) -> io::Result<()> {
-            let half_the_limit = getrlimit(Resource::Nofile).current.map_or(DESCRIPTOR, |limit| limit / 2);
-            let descriptor = fcntl_dupfd_cloexec(&self.0, DESCRIPTOR.min(half_the_limit) as i32)?;
+        /// Duplicates the descriptor without close-on-exec, so that the file's locks stay held after `exec`.
+        pub fn keep_open_across_exec(&self) -> io::Result<()> {
+            let half_the_limit = getrlimit(Resource::Nofile).current.map_or(INHERITED_DESCRIPTOR, |limit| limit / 2);
+            let descriptor = fcntl_dupfd_cloexec(&self.0, INHERITED_DESCRIPTOR.min(half_the_limit) as i32)?;
             fcntl_setfd(&descriptor, FdFlags::empty())?;
             std::mem::forget(descriptor);
             Ok(())
@@ -93,26 +105,28 @@ mod platform {
     }
 }
 
-/// Other systems have no `/dev/shm`, and so no ledger.
+/// Stubs for other systems, which have no `/dev/shm` and therefore no ledger.
 #[cfg(not(target_os = "linux"))]
 mod platform {
     use std::fs::{File, Metadata, OpenOptions};
     use std::io::{self, ErrorKind};
     use std::path::Path;
 
+    use super::FileId;
+
     pub fn owner(_: &Metadata) -> u32 {
         0
     }
 
-    pub fn identity(_: &Metadata) -> (u64, u64) {
-        (0, 0)
+    pub fn file_id(_: &Metadata) -> FileId {
+        FileId(0, 0)
     }
 
     pub fn set_mode(_: &Path, _: u32) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
 
-    pub fn open_plain(_: &Path, _: &mut OpenOptions) -> io::Result<(File, Metadata)> {
+    pub fn open_regular_file(_: &Path, _: &mut OpenOptions) -> io::Result<(File, Metadata)> {
         Err(ErrorKind::Unsupported.into())
     }
 
@@ -143,7 +157,7 @@ mod platform {
             match *self {}
         }
 
-        pub fn keep_over_exec(&self) -> io::Result<()> {
+        pub fn keep_open_across_exec(&self) -> io::Result<()> {
             match *self {}
         }
     }

@@ -1,0 +1,250 @@
+//! This process's access to the ledger: its own entry, the claim that it runs inside, and the claim that it makes.
+//!
+//! The ledger may be missing, locked or not writable, and some commands only read it. [`ClaimHandle`] deals with these
+//! cases, so the rest of `placement` can always read and update a record.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+use std::{env, io};
+
+use crate::cli::ledger::{self, CLAIM_VARIABLE, Entry, Ledger, Lock, ProcessIdentity, Record, StepRank};
+use crate::cli::warning::Warning;
+use crate::list::List;
+use crate::model::{Change, Key};
+use crate::place::{PickOptions, RankIdentity, Request, launcher};
+use crate::text::{join, parse_decimal};
+
+/// The environment variables in which launchers identify a job step.
+const STEP_VARIABLES: [&str; 5] =
+    ["SLURM_STEP_ID", "PMIX_NAMESPACE", "PALS_APID", "FLUX_JOB_ID", launcher::TORCHRUN_ID];
+
+/// How long a waiter tries for the record's lock. A waiter tries again later anyway, and must watch its own timeout.
+const WAITER_LOCK_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// What [`ClaimHandle::update`] does if another process does not release the record's lock.
+#[derive(Clone, Copy)]
+pub(super) enum IfLocked {
+    /// After 5 s, give a warning and write without the lock.
+    WriteAnyway,
+    /// After 0.2 s, change nothing and return `None`.
+    GiveUp,
+}
+
+/// The open ledger, and this process's claim in it, which may not have been made yet.
+///
+/// Dropping the handle does not end the claim. The claim lasts until its holder exits, or [`Self::release`] is called.
+pub struct ClaimHandle {
+    /// This process's entry. Its `keys` stay empty: the record gets a copy that has the devices.
+    pub(super) entry: Entry,
+    /// The ledger, or why it cannot be used. `Ok(None)` for a node file, and for a command that only reads when the
+    /// user has no ledger yet.
+    ledger: Result<Option<Ledger>, String>,
+    /// Whether the command makes a claim, rather than only reading the ledger.
+    wants_claim: bool,
+    /// The innermost live claim that `VISDEV_CLAIM` names, unless the request is for devices outside that claim.
+    enclosing_claim: Option<Entry>,
+    /// If the request is for devices outside the inherited claim, the devices of that claim. Otherwise empty. The
+    /// ancestor that holds these devices is probably waiting for this process to end.
+    pub(super) ancestor_devices: Vec<Key>,
+    /// Whether this process's claim has been written to the ledger.
+    is_recorded: bool,
+}
+
+impl ClaimHandle {
+    /// Opens the ledger, and finds the claim that this process runs inside. `holder_pid` is the process to claim
+    /// devices for, or `None` for a command that only reads the ledger.
+    pub(super) fn new(list: &List, holder_pid: Option<u32>) -> Self {
+        let id = ledger::new_id();
+        let root_hash = ledger::root_hash(list);
+        let (holder_pid, ledger) = match (root_hash, holder_pid) {
+            // The GPUs of a node file are never claimed.
+            (None, _) => (None, Ok(None)),
+            (Some(_), Some(pid)) => (Some(pid), Ledger::create(id).map(Some)),
+            (Some(_), None) => (None, Ledger::open()),
+        };
+        let entry = Entry {
+            id,
+            root_hash: root_hash.unwrap_or_default(),
+            process: ProcessIdentity::read(holder_pid.unwrap_or_else(std::process::id)),
+            enclosing_ids: env::var(CLAIM_VARIABLE).unwrap_or_default().split(',').filter_map(parse_decimal).collect(),
+            launcher_hash: launcher_hash(list),
+            step_rank: None,
+            keys: Vec::new(),
+            is_presumed_ended: false,
+        };
+        let mut handle = Self {
+            entry,
+            ledger: ledger.map_err(|error| error.to_string()),
+            wants_claim: holder_pid.is_some(),
+            enclosing_claim: None,
+            ancestor_devices: Vec::new(),
+            is_recorded: false,
+        };
+        if !handle.entry.enclosing_ids.is_empty() {
+            handle.enclosing_claim = handle.read_record().enclosing_claim(&handle.entry).cloned();
+        }
+        handle
+    }
+
+    /// Returns whether this process runs inside a claim, and has the same launcher variables as that claim's holder.
+    /// The variables then describe the holder, and not this process.
+    pub(super) fn has_inherited_launcher_variables(&self) -> bool {
+        self.enclosing_claim.as_ref().is_some_and(|claim| claim.launcher_hash == self.entry.launcher_hash)
+    }
+
+    /// Completes the entry once the request is known, with the claims that it is nested in and with its job step.
+    ///
+    /// Suppose that a script holds GPUs 0 and 1, and runs visdev with a mask that shows only GPU 3. That request is not
+    /// nested in the script's claim, and competes with the user's other jobs.
+    pub(super) fn set_request(&mut self, request: &Request, step_id: Option<u64>) {
+        let offer = &request.own_offer;
+        let is_offered = |key: &Key| offer.offered_keys().any(|offered| offered.collides(key));
+        let unrelated = self.enclosing_claim.take_if(|claim| offer.count() > 0 && !claim.keys.iter().any(is_offered));
+        self.ancestor_devices = unrelated.map(|claim| claim.keys).unwrap_or_default();
+        if self.enclosing_claim.is_none() {
+            self.entry.enclosing_ids.clear();
+        }
+        self.entry.step_rank = step_id.map(|step_id| StepRank { step_id, local_rank: request.rank.number() });
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        self.enclosing_claim.is_some()
+    }
+
+    pub(super) fn ledger(&self) -> Option<&Ledger> {
+        self.ledger.as_ref().ok()?.as_ref()
+    }
+
+    /// Returns the reason why the ledger could not be opened or written, if that has happened.
+    pub(super) fn ledger_error(&self) -> Option<&str> {
+        self.ledger.as_ref().err().map(String::as_str)
+    }
+
+    /// Returns whether the command makes a claim, and has a working ledger to record the claim in.
+    pub(super) fn will_claim(&self) -> bool {
+        self.wants_claim && self.ledger().is_some()
+    }
+
+    /// Notes that the rank has been placed, which means that its claim is in the ledger if it makes one.
+    pub(super) fn mark_placed(&mut self) {
+        self.is_recorded = self.will_claim();
+    }
+
+    /// Creates the ledger again if it has been deleted.
+    pub(super) fn reopen_if_removed(&mut self) {
+        if self.ledger().is_some_and(Ledger::is_removed) {
+            self.ledger = Ledger::create(self.entry.id).map(Some).map_err(|error| error.to_string());
+        }
+    }
+
+    /// Returns the record without the claims that have ended. Without a ledger, the record is empty.
+    pub(super) fn read_record(&self) -> Record {
+        self.ledger().map(Ledger::read).unwrap_or_default()
+    }
+
+    /// Returns whether the step's meeting has already ended, and has kept a place for this rank.
+    pub(super) fn has_kept_place(&self) -> bool {
+        let (Some(rank), Some(ledger)) = (self.entry.step_rank, self.ledger()) else { return false };
+        // Usually there is no such place, and the stored record shows that without the cost of checking any process.
+        ledger.read_stored().kept_place(rank).is_some() && ledger.read().kept_place(rank).is_some()
+    }
+
+    /// Calls `change` on the record and stores the result, in one atomic step. `change` may be called more than once.
+    /// Returns what `change` returns, or `None` if the lock could not be taken under [`IfLocked::GiveUp`].
+    ///
+    /// If the command only reads, or the ledger cannot be written, `change` gets a copy that is then thrown away. The
+    /// rank is therefore placed in any case. Problems with the ledger are added to `warnings`.
+    pub(super) fn update<T>(
+        &mut self,
+        if_locked: IfLocked,
+        warnings: &mut Vec<Warning>,
+        mut change: impl FnMut(&mut Record) -> T,
+    ) -> Option<T> {
+        let mut read_errors = Vec::new();
+        let mut change = |record: &mut Record| {
+            read_errors.extend(record.read_error.take());
+            change(record)
+        };
+        let result = match self.ledger() {
+            Some(ledger) if self.wants_claim => match lock_and_update(ledger, if_locked, warnings, &mut change) {
+                Ok(result) => result,
+                Err(error) => {
+                    let result = change(&mut self.read_record());
+                    self.ledger = Err(error.to_string());
+                    Some(result)
+                }
+            },
+            _ => Some(change(&mut self.read_record())),
+        };
+        for reason in read_errors {
+            let message =
+                format!("the earlier claims are lost, so another program may be on the same device: {reason}");
+            Warning::NoClaims(message).add_to(warnings);
+        }
+        self.warn_if_no_ledger(warnings);
+        result
+    }
+
+    pub(super) fn warn_if_no_ledger(&self, warnings: &mut Vec<Warning>) {
+        if let Some(reason) = self.ledger_error() {
+            Warning::no_ledger(reason).add_to(warnings);
+        }
+    }
+
+    /// Returns the change that sets `VISDEV_CLAIM` for the program. The change is empty if no claim was made.
+    pub fn variables(&self) -> Change {
+        if !self.is_recorded {
+            return Change::default();
+        }
+        let ids = self.entry.enclosing_ids.iter().chain([&self.entry.id]);
+        Change::default().with(CLAIM_VARIABLE, join(ids, ","))
+    }
+
+    /// Lets the program inherit the claim's liveness lock, which shows readers in other PID namespaces that the program
+    /// is alive.
+    pub fn keep_lock_across_exec(&self) {
+        if let (true, Some(ledger)) = (self.is_recorded, self.ledger()) {
+            // If no descriptor is free, readers in the same PID namespace still see the claim.
+            let _ = ledger.keep_open_across_exec();
+        }
+    }
+
+    /// Ends the claim although its holder is still running.
+    pub fn release(&mut self) {
+        let id = self.entry.id;
+        self.update(IfLocked::WriteAnyway, &mut Vec::new(), |record| record.remove(id));
+    }
+}
+
+/// Takes the record's lock and updates the record. Returns `None` if it gives up on the lock.
+fn lock_and_update<T>(
+    ledger: &Ledger,
+    if_locked: IfLocked,
+    warnings: &mut Vec<Warning>,
+    change: impl FnMut(&mut Record) -> T,
+) -> io::Result<Option<T>> {
+    let timeout = match if_locked {
+        IfLocked::WriteAnyway => ledger::LOCK_TIMEOUT,
+        IfLocked::GiveUp => WAITER_LOCK_TIMEOUT,
+    };
+    // The guard holds the lock until this function returns.
+    let guard = ledger.lock(Lock::Record, timeout)?;
+    match (&guard, if_locked) {
+        (Some(_), _) => {}
+        (None, IfLocked::GiveUp) => return Ok(None),
+        (None, IfLocked::WriteAnyway) => {
+            let message =
+                "another process has kept the ledger locked for 5 s, and may be stopped; going on without the lock";
+            warnings.push(Warning::NoClaims(message.into()));
+        }
+    }
+    ledger.update(change).map(Some)
+}
+
+/// Returns a hash of the launcher's variables. A child has its parent's hash, unless a new launcher started the child.
+fn launcher_hash(list: &List) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    RankIdentity::read(&PickOptions::new(), &list.env).ok().map(|identity| identity.rank).hash(&mut hasher);
+    STEP_VARIABLES.map(env::var_os).hash(&mut hasher);
+    hasher.finish()
+}
