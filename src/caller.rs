@@ -1,4 +1,8 @@
-//! The process that asks: its own settings for visdev, and how it starts a probe.
+//! The process that calls visdev: its `VISDEV_` settings, and how it runs a probe.
+//!
+//! A query may be about another environment or another process. The [`Caller`] is always the process that visdev
+//! itself runs in. query/ creates the caller and uses it to ask the runtime. The list then keeps the caller, so that
+//! it can ask NVML later without reading the environment again. probe/ starts the child process itself.
 
 use std::ffi::{OsStr, OsString};
 use std::time::{Duration, Instant};
@@ -11,35 +15,41 @@ use crate::text::quoted;
 use crate::{backend, probe, sys};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+/// A longer timeout is cut to this, so that computing the deadline cannot overflow.
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// A list keeps this, so that it can ask NVML later without reading the environment again.
-#[derive(Debug)]
-pub(crate) struct Caller {
-    pub probe: Probe,
-    /// With the variables that were handed in first, so that those count.
-    process: Process,
-    /// The GPU variables are another process's, or a set-uid program's, so none of them may load code.
-    distrusts_variables: bool,
-    is_probe_child: bool,
-    helper: Option<OsString>,
-    timeout: Duration,
-    on_wait: Option<OnWait>,
-}
-
-/// The options of a query that say how to start a probe.
+/// The options of a query that say how to run a probe's child process.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProbeOptions {
     /// How long the child process may take. The default comes from `VISDEV_PROBE_TIMEOUT`.
     pub timeout: Option<Duration>,
     /// The program to start as the child process, unless `VISDEV_HELPER` names one.
     pub helper: Option<OsString>,
-    /// Called when the child process is slow to answer.
+    /// A callback that runs when the child process is slow to answer.
     pub on_wait: Option<OnWait>,
 }
 
+/// The calling process, with everything that it needs to run a probe.
+#[derive(Debug)]
+pub(crate) struct Caller {
+    /// When to ask the real runtime.
+    pub probe: Probe,
+    /// The calling process. Its environment starts with the variables from `Query::env`, which override the later ones.
+    process: Process,
+    /// Whether the query's GPU variables come from someone else: from another process, or from the user who started a
+    /// set-uid program. A variable that makes the runtime load code is then kept from the child process.
+    distrusts_variables: bool,
+    /// Whether this process is itself the child process of a probe, and so must not start another.
+    is_probe_child: bool,
+    // `ProbeOptions` describes the remaining fields.
+    helper: Option<OsString>,
+    timeout: Duration,
+    on_wait: Option<OnWait>,
+}
+
 impl Caller {
-    /// Creates a caller whose `probe` is still to be chosen. `overrides` are the variables from [`Query::env`](crate::Query::env).
+    /// Creates a caller whose probe mode is `Never`, until the query has chosen one. `overrides` are the variables from
+    /// [`Query::env`](crate::Query::env). Fails if `VISDEV_PROBE_TIMEOUT` is needed and invalid.
     pub(crate) fn new(
         mut process: Process,
         overrides: Option<&Environ>,
@@ -48,7 +58,7 @@ impl Caller {
     ) -> Result<Self> {
         let is_probe_child = process.environ.iter().any(|(name, _)| name == CHILD_MARK);
         process.environ.splice(..0, overrides.into_iter().flatten().cloned());
-        let caller = Self {
+        let mut caller = Self {
             probe: Probe::Never,
             distrusts_variables: process.is_privileged || is_about_other_process,
             process,
@@ -57,17 +67,21 @@ impl Caller {
             timeout: DEFAULT_TIMEOUT,
             on_wait: options.on_wait,
         };
-        let timeout = caller.option(options.timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)?;
-        Ok(Self { timeout: timeout.unwrap_or(DEFAULT_TIMEOUT).min(LONGEST_TIMEOUT), ..caller })
+        if let Some(timeout) = caller.option(options.timeout, "VISDEV_PROBE_TIMEOUT", parse_timeout)? {
+            caller.timeout = timeout.min(MAX_TIMEOUT);
+        }
+        Ok(caller)
     }
 
-    /// A variable that steers visdev itself. Whoever starts a set-uid program must not be able to.
+    /// Returns the value of an environment variable that configures visdev itself, or `None` if it is unset or empty.
+    ///
+    /// In a set-uid program the result is always `None`, since the user who starts the program must not control it.
     pub(crate) fn setting(&self, name: &str) -> Option<&OsStr> {
-        let (_, value) = self.process.environ.iter().find(|(known, _)| known == name)?;
+        let (_, value) = self.process.environ.iter().find(|(candidate, _)| candidate == name)?;
         if value.is_empty() || self.process.is_privileged { None } else { Some(value) }
     }
 
-    /// The option that was `given`, or else the one in the variable `name`.
+    /// Returns the `given` value of an option. If there is none, parses the environment variable `name` instead.
     pub(crate) fn option<T>(&self, given: Option<T>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
         if given.is_some() {
             return Ok(given);
@@ -76,18 +90,25 @@ impl Caller {
         parse(&value.to_string_lossy()).map(Some).map_err(|error| Error::argument(format!("{name}: {error}")))
     }
 
-    /// The child gets the GPU variables of `env`, and the rest of the caller's environment to find its libraries.
-    pub(crate) fn launch(&self, env: &Env) -> Launch {
+    /// Prepares the environment and the deadline of a probe's child process. Nothing is started, but the timeout
+    /// begins.
+    ///
+    /// The child gets the GPU variables of `env`, which the query is about. It gets all other variables from the
+    /// caller, so that it finds the same libraries, unless the caller is a set-uid program.
+    pub(crate) fn prepare_launch(&self, env: &Env) -> Launch {
         let mut environ: Environ = vec![(CHILD_MARK.into(), "1".into())];
         for (name, value) in variables::gpu_variables(env) {
-            if !(self.distrusts_variables && variables::loads_code(name)) {
+            let is_unsafe = self.distrusts_variables && variables::loads_code(name);
+            if !is_unsafe {
                 environ.push((name.into(), sys::os_string(value)));
             }
         }
-        for (name, value) in &self.process.environ {
-            let is_new = environ.iter().all(|(known, _)| known != name);
-            if !self.process.is_privileged && is_new && !variables::is_gpu_variable(&name.to_string_lossy()) {
-                environ.push((name.clone(), value.clone()));
+        if !self.process.is_privileged {
+            for (name, value) in &self.process.environ {
+                let is_new = environ.iter().all(|(added, _)| added != name);
+                if is_new && !variables::is_gpu_variable(&name.to_string_lossy()) {
+                    environ.push((name.clone(), value.clone()));
+                }
             }
         }
         Launch {
@@ -99,8 +120,11 @@ impl Caller {
         }
     }
 
-    /// The reply of a real runtime, or a note on why there is none.
+    /// Runs a probe, in this process if the mode is `InProcess` and otherwise in a child process.
+    ///
+    /// A runtime that fails to start still gives a reply. The error is a note on why the probe itself did not work.
     pub(crate) fn ask(&self, request: ProbeRequest, launch: &Launch) -> std::result::Result<Reply, Note> {
+        // A preloaded library that uses visdev also runs in the child, and would otherwise start children without end.
         if self.is_probe_child {
             let message =
                 format!("{} is not asked, since this process is itself the child of a probe", request.title());
@@ -110,14 +134,15 @@ impl Caller {
     }
 }
 
-/// Reads seconds, for a flag, a variable and C alike.
+/// Parses a timeout in seconds, such as `2.5`. The command line, `VISDEV_PROBE_TIMEOUT` and the C ABI all use this.
 ///
 /// # Errors
-/// [`Argument`](crate::ErrorKind::Argument) unless they are a finite number above 0.
+/// [`Argument`](crate::ErrorKind::Argument) unless the text is a finite number above 0.
 pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
-    let seconds = text.trim().parse::<f64>().ok().filter(|seconds| seconds.is_finite() && *seconds > 0.0);
-    match seconds {
-        Some(seconds) => Ok(Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT.as_secs_f64()))),
-        None => Err(Error::argument(format!("{} is not a number of seconds above 0", quoted(text)))),
+    match text.trim().parse::<f64>() {
+        Ok(seconds) if seconds.is_finite() && seconds > 0.0 => {
+            Ok(Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())))
+        }
+        _ => Err(Error::argument(format!("{} is not a number of seconds above 0", quoted(text)))),
     }
 }

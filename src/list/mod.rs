@@ -1,7 +1,15 @@
-//! The list of visible GPUs, and look-ups in it.
+//! The [`List`] of visible GPUs, which is the result of a query and the centre of the public API.
+//!
+//! query/ creates a list. Besides the devices, the list keeps everything that they were worked out from (the node, the
+//! environment and the prediction), so that its methods can answer further questions. Most methods only gather
+//! arguments, and leave the work to advice/, place/ or topology/. The methods are spread over these files:
+//!
+//! - This file has the getters, the look-ups, the writing of masks, and the links and the topology.
+//! - placement.rs chooses a rank's devices, and gives the variables that bind the rank to them.
+//! - topology_string.rs makes keys for tuning caches.
+//!
+//! plan.rs has the [`Plan`] that `List::plan` returns. `List::explain` is in output/explain.rs.
 
-mod binding;
-mod links;
 pub(crate) mod placement;
 mod plan;
 mod topology_string;
@@ -9,26 +17,47 @@ mod topology_string;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub(crate) use links::Links;
 use once_cell::race::OnceBox;
 pub use plan::Plan;
 
-use crate::backend::{Context, sycl};
+use crate::backend::Context;
 use crate::caller::Caller;
 use crate::files::bus::BusGpu;
 use crate::files::{Files, Reader, bus};
 use crate::mask::MaskRequest;
 use crate::model::{
-    Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Node, Note, Prediction, Result, Runtime, Selector,
-    Source, Startup, Vendor, lookup,
+    Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Link, Node, Note, Prediction, Result, Runtime,
+    Selector, Severity, Source, Startup, Vendor, lookup,
 };
+use crate::probe::{NvmlCard, NvmlQuestion, Probe, ProbeRequest, Reply};
 use crate::text::join;
 use crate::topology::{Locality, Topology};
 use crate::{advice, backend, topology};
 
-/// The devices that one runtime will show, in the order of its ordinals.
+/// The GPUs that one runtime will show a process, in the order in which the runtime numbers them.
 ///
-/// A list derefs to a slice of [`Device`]. It never changes, and threads can share it.
+/// Get a list from [`visible`](crate::visible) or [`Query::run`](crate::Query::run). A list dereferences to a slice of
+/// [`Device`], so you can index it and iterate over it. A device has two numbers:
+///
+/// - Its *ordinal* is its position in the list. This is the number to pass to `cudaSetDevice` or `hipSetDevice`, and it
+///   depends on the *masks*, which are variables such as `CUDA_VISIBLE_DEVICES`.
+/// - Its *index* is the position of its card among the vendor's cards, in PCI order. No mask changes the index.
+///
+/// A list may be a prediction, so check its [`certainty`](List::certainty), and show its [`notes`](List::notes) to the
+/// user. A list is a snapshot that never changes, and threads can share it.
+///
+/// | To do this | Call |
+/// |---|---|
+/// | look up a device by index, UUID or PCI address | [`find`](List::find) |
+/// | write a mask that shows some of the devices | [`narrow`](List::narrow) |
+/// | choose the devices of an MPI rank | [`pick`](List::pick), then [`bind`](List::bind) for a child process |
+/// | see the devices of all the ranks of a node | [`plan`](List::plan) |
+/// | find the NIC that is nearest to a device | [`locality`](List::locality) |
+/// | tell the user why a GPU is missing | [`explain`](List::explain) |
+///
+/// # Example
+///
+/// The mask `3,1` gives index 3 the ordinal 0, and index 1 the ordinal 1:
 ///
 /// ```rust
 /// use visdev::{Certainty, NodeFile, Query};
@@ -43,211 +72,188 @@ use crate::{advice, backend, topology};
 #[doc(alias = "visdev_list")]
 #[derive(Clone, Debug)]
 pub struct List {
-    /// `Auto` where there is no sign of a GPU.
+    // The result of the query. The public getters describe most of these fields.
+    /// The runtime whose devices these are. It is `Auto` only if the node shows no sign of a GPU.
     pub(crate) runtime: Runtime,
     pub(crate) source: Source,
-    /// The devices are those that the runtime itself listed, now or when it was captured.
+    /// Whether the runtime itself listed the devices, either now or when the node file was captured.
     pub(crate) is_probed: bool,
-    /// The runtime started before the variables last changed, or for another reason they do not describe this list.
+    /// Whether the masks in `env` do not, or may not, describe this list, because the runtime started under other
+    /// masks.
     pub(crate) are_masks_stale: bool,
-    /// The runtime was asked, and failed or found no GPU although the prediction did not expect that.
+    /// Whether the runtime was asked, and failed or found no GPU although the prediction did not expect that.
     pub(crate) has_runtime_failed: bool,
     pub(crate) certainty: Certainty,
     pub(crate) startup: Startup,
     pub(crate) devices: Vec<Device>,
     pub(crate) notes: Vec<Note>,
+
+    // What the result was worked out from.
+    /// Where to read any further files of the kernel.
     pub(crate) files: Files,
     pub(crate) node: Node,
+    /// The variables that the query was about.
     pub(crate) env: Env,
+    /// The prediction, as revised by the runtime's reply if the back end revised it.
     pub(crate) prediction: Prediction,
-    /// MIG instances that the runtime leaves unused, each of which it would show if a mask named no other.
+    /// MIG instances that the runtime leaves unused. It would show any one of them if a mask named only that one.
     pub(crate) spares: Vec<DeviceInfo>,
+
+    // The query's options that later calls need.
     pub(crate) layer: Option<Runtime>,
     pub(crate) nic_filter: Option<String>,
     pub(crate) caller: Arc<Caller>,
-    /// These are read on first use. Their cells never block, so a fork cannot leave one locked.
+
+    // Caches that are filled on first use. A `OnceBox` has no lock, so a fork cannot leave one locked in the child.
     pub(crate) topology: OnceBox<Arc<Topology>>,
     pub(crate) locality: OnceBox<Locality>,
     pub(crate) links: OnceBox<Links>,
-    pub(crate) bus: OnceBox<Vec<BusGpu>>,
+    pub(crate) bus_gpus: OnceBox<Vec<BusGpu>>,
+}
+
+/// The NVLinks or XGMI links among some devices.
+#[derive(Clone, Debug)]
+pub(crate) struct Links {
+    /// The links of each device, or `None` for a device whose links are not known.
+    pub by_ordinal: Vec<Option<Vec<Link>>>,
+    /// The reason why some links are not known.
+    pub note: Option<Note>,
 }
 
 impl List {
-    /// Whose view this is. `None` if [`Runtime::Auto`] found no sign of a GPU.
+    /// Returns the runtime whose devices these are, or `None` if [`Runtime::Auto`] found no sign of a GPU.
     pub fn runtime(&self) -> Option<Runtime> {
         (self.runtime != Runtime::Auto).then_some(self.runtime)
     }
 
-    /// Where the list came from.
+    /// Returns where the list came from: the kernel's files, the runtime itself, or a node file.
     pub fn source(&self) -> Source {
         self.source
     }
 
-    /// How far it can be trusted.
+    /// Returns how far the list can be trusted. If the list is not exact, [`List::notes`] says why.
     pub fn certainty(&self) -> Certainty {
         self.certainty
     }
 
-    /// Whether the runtime will start.
+    /// Returns whether the runtime will start. Some invalid masks make a runtime fail or crash at start-up.
     pub fn startup(&self) -> Startup {
         self.startup
     }
 
-    /// Mistakes, assumptions and remarks, the most severe first.
+    /// Returns the errors, warnings and remarks about the masks and the node, the most severe first.
     pub fn notes(&self) -> &[Note] {
         &self.notes
     }
 
-    /// The one device that `selector` names.
+    /// Returns the one visible device that `selector` names.
     ///
     /// # Errors
-    /// [`NotFound`](ErrorKind::NotFound); [`Ambiguous`](ErrorKind::Ambiguous), which lists the candidates;
-    /// [`UnknownList`](ErrorKind::UnknownList).
+    /// - [`NotFound`](ErrorKind::NotFound) if no visible device matches.
+    /// - [`Ambiguous`](ErrorKind::Ambiguous) if several devices match. The message lists them.
+    /// - [`UnknownList`](ErrorKind::UnknownList) if the list's certainty is [`Certainty::Unknown`].
     #[doc(alias = "visdev_find")]
     pub fn find(&self, selector: &Selector) -> Result<&Device> {
         lookup::by_selector(self.known_devices()?, selector)
     }
 
-    /// The selected device, or every matching device for a selector by name.
+    /// Works like [`List::find`], except that a selector by name returns all the devices that it matches.
     pub(crate) fn find_all(&self, selector: &Selector) -> Result<Vec<&Device>> {
         lookup::for_map(self.known_devices()?, selector)
     }
 
-    /// The device with this [index](Device::index). `part` may be left out if only one part of the card is visible.
+    /// Returns the visible device with this [index](Device::index).
+    ///
+    /// `part` selects a partition, tile or MIG instance of the card. It may be `None` if only one part is visible.
     ///
     /// # Errors
-    /// As [`List::find`].
+    /// Fails as [`List::find`] does.
     #[doc(alias = "visdev_find_index")]
     pub fn find_index(&self, index: u32, part: Option<u32>) -> Result<&Device> {
         lookup::by_index(self.known_devices()?, index, part)
     }
 
-    /// The device whose UUID the runtime's API gives as these bytes.
+    /// Returns the visible device with this UUID, given as the 16 raw bytes that the runtime's API returns.
     ///
     /// # Errors
-    /// As [`List::find`]. Partitions can share a UUID.
+    /// Fails as [`List::find`] does. The partitions of a card can share one UUID, which is then ambiguous.
     #[doc(alias = "visdev_find_uuid_bytes")]
     pub fn find_uuid_bytes(&self, bytes: &[u8; 16]) -> Result<&Device> {
         lookup::by_uuid_bytes(self.known_devices()?, bytes)
     }
 
-    fn known_devices(&self) -> Result<&[Device]> {
-        self.require_known("no device can be looked up")?;
-        Ok(&self.devices)
-    }
-
-    /// The plainest environment that gives this list: one mask written, the vendor's others cleared, the order pinned.
+    /// Returns the simplest setting of the environment variables that gives this same list.
+    ///
+    /// The change sets one mask, unsets the vendor's other masks, and fixes what the mask's numbers mean, as with
+    /// `CUDA_DEVICE_ORDER`. visdev does not apply the change: you apply it, for example to a child process.
     ///
     /// # Errors
-    /// As [`List::narrow`].
+    /// Fails as [`List::narrow`] does.
     #[doc(alias = "visdev_normal_form")]
     pub fn normal_form(&self) -> Result<Change> {
         self.narrow(&(0..self.len()).collect::<Vec<_>>())
     }
 
-    /// The normal form of a list of just these devices, in this order.
+    /// Returns the change of environment variables that shows only the devices with these ordinals, in this order.
+    ///
+    /// The change is in [normal form](List::normal_form).
     ///
     /// # Errors
-    /// [`UnknownList`](ErrorKind::UnknownList); [`Refused`](ErrorKind::Refused) if the runtime cannot start;
-    /// [`Argument`](ErrorKind::Argument) for an ordinal that is repeated or not in the list;
-    /// [`Unsupported`](ErrorKind::Unsupported) if no mask can name the devices.
+    /// - [`UnknownList`](ErrorKind::UnknownList) if the list's certainty is [`Certainty::Unknown`].
+    /// - [`Refused`](ErrorKind::Refused) if the runtime cannot start.
+    /// - [`Argument`](ErrorKind::Argument) if an ordinal is repeated, or is not in the list.
+    /// - [`Unsupported`](ErrorKind::Unsupported) if no mask can name the devices.
     #[doc(alias = "visdev_narrow")]
     pub fn narrow(&self, ordinals: &[usize]) -> Result<Change> {
-        advice::normal_form(self.context(), &self.wanted(self.devices_at(ordinals)?, false))
+        let request = self.mask_request(self.devices_for_mask(ordinals)?);
+        advice::normal_form(self.context(), &request)
     }
 
-    /// As [`List::narrow`], but naming the devices by UUID where the runtime takes one.
+    /// Works like [`List::narrow`], but names the devices by UUID if the runtime's mask accepts UUIDs.
     ///
     /// # Errors
-    /// As [`List::narrow`].
+    /// Fails as [`List::narrow`] does.
     #[doc(alias = "visdev_narrow_by_uuid")]
     pub fn narrow_by_uuid(&self, ordinals: &[usize]) -> Result<Change> {
-        advice::normal_form(self.context(), &self.wanted(self.devices_at(ordinals)?, true))
+        let request = MaskRequest { prefers_uuids: true, ..self.mask_request(self.devices_for_mask(ordinals)?) };
+        advice::normal_form(self.context(), &request)
     }
 
-    fn devices_at(&self, ordinals: &[usize]) -> Result<Vec<&DeviceInfo>> {
+    /// Returns the devices with these ordinals, after checking that a mask can be written from this list.
+    fn devices_for_mask(&self, ordinals: &[usize]) -> Result<Vec<&DeviceInfo>> {
         self.require_known("no mask can be written")?;
         if self.startup == Startup::Fails {
-            return Err(Error::new(
-                ErrorKind::Refused,
-                format!("there is no list to write a mask for{}", self.reason()),
-            ));
+            let message = format!("there is no list to write a mask for{}", self.problems_suffix());
+            return Err(Error::new(ErrorKind::Refused, message));
         }
         lookup::distinct(self, ordinals)
     }
 
-    fn wanted<'a>(&self, devices: Vec<&'a DeviceInfo>, prefers_uuids: bool) -> MaskRequest<'a> {
-        // A list that came from other masks says nothing about what the numbers in a new mask count.
+    /// Returns the request for a mask that shows `devices`, and decides whether that mask may safely use numbers.
+    fn mask_request<'a>(&self, devices: Vec<&'a DeviceInfo>) -> MaskRequest<'a> {
+        // The runtime's own list can confirm the predicted numbering, but only if it came from the current masks.
         let is_comparable = self.is_probed && !self.are_masks_stale;
         let probed: Option<Vec<_>> = is_comparable.then(|| self.iter().map(|device| device.info.clone()).collect());
         let trusts_numbers = match &probed {
+            // Predict again, since `self.prediction` may have been revised to match the runtime's list.
             Some(probed) => backend::predict(&self.node, self.runtime, &self.env).is_numbering_confirmed_by(probed),
             None => self.node.are_gpus_known(),
         };
-        let (runtime, layer, are_masks_stale) = (self.runtime, self.layer, self.are_masks_stale);
         MaskRequest {
-            runtime,
-            are_masks_stale,
+            runtime: self.runtime,
+            are_masks_stale: self.are_masks_stale,
             devices,
-            prefers_uuids,
-            layer,
+            prefers_uuids: false,
+            layer: self.layer,
             is_binding: false,
             probed,
             trusts_numbers,
         }
     }
 
-    /// The process grid and the order of the devices, as in `,topo=1x1x2x2,order=3:1:0.1`.
+    /// Returns the distances between the devices and the node's NICs, and the NIC that each device should use.
     ///
-    /// It depends on the list alone, not on how the masks spelt it, and is at most 96 bytes long.
-    ///
-    /// # Errors
-    /// [`Argument`](ErrorKind::Argument) for a grid that is empty, has a 0 or leaves no room for the order;
-    /// [`UnknownList`](ErrorKind::UnknownList).
-    #[doc(alias = "visdev_topology_string")]
-    pub fn topology_string(&self, grid: &[u32]) -> Result<String> {
-        topology_string::check_grid(grid)?;
-        self.require_known("there is no topology string")?;
-        topology_string::with_order(grid, topology_string::order(self))
-    }
-
-    /// What this rank contributes to [`List::node_topology_string`]: the order of the devices that `visdev run` gave it,
-    /// or else of the whole list. A list that is only a guess contributes nothing.
-    pub(crate) fn rank_order(&self) -> String {
-        let listed = self.known_devices().unwrap_or_default();
-        match crate::place::enclosing_run::EnclosingRun::read(&self.env, listed) {
-            Some(run) => topology_string::order(run.devices),
-            None => topology_string::order(listed),
-        }
-    }
-
-    /// The topology string of a node whose ranks have no plan, from each local rank's [order](List::rank_order).
-    ///
-    /// If the ranks all have the same order, this is the list's own string. Otherwise the orders follow each other, so
-    /// that four ranks with the masks `0`, `5`, `3` and `6` give `order=0:5:3:6`.
-    pub(crate) fn node_topology_string(&self, orders: &[&str], grid: &[u32]) -> Result<String> {
-        let own_string = self.topology_string(grid)?;
-        let orders: Vec<&str> = orders.iter().copied().filter(|order| !order.is_empty()).collect();
-        orders.iter().try_for_each(|order| topology_string::check_order(order))?;
-        if orders.iter().all(|order| *order == orders[0]) && (orders.is_empty() || !self.is_empty()) {
-            return Ok(own_string);
-        }
-        topology_string::with_order(grid, orders.join(":"))
-    }
-
-    /// QUDA's own string, byte for byte, so that existing caches stay valid. Like QUDA, it reads the mask, not the list.
-    ///
-    /// # Errors
-    /// [`Argument`](ErrorKind::Argument) unless the grid is four sizes above 0;
-    /// [`Input`](ErrorKind::Input) for a mask on which QUDA aborts.
-    #[doc(alias = "visdev_quda_topology_string")]
-    pub fn quda_topology_string(&self, grid: &[u32]) -> Result<String> {
-        topology_string::check_grid(grid)?;
-        let copied = if self.runtime == Runtime::Sycl { &sycl::QUDA_COPIES[..] } else { &[] };
-        topology_string::quda(grid, self.context().backend.quda_masks, copied, &self.env)
-    }
-
-    /// The distances to the node's NICs. The first call reads them, and later ones cost nothing.
+    /// The first call reads the kernel's files. Later calls return the cached result.
     ///
     /// ```
     /// let gpus = visdev::visible()?;
@@ -258,13 +264,14 @@ impl List {
     /// ```
     ///
     /// # Errors
-    /// [`Input`](crate::ErrorKind::Input) for a broken topology file;
-    /// [`NotFound`](crate::ErrorKind::NotFound) if the NIC filter matches no NIC that is up.
+    /// - [`Input`](ErrorKind::Input) if NCCL's topology file is needed and is malformed.
+    /// - [`NotFound`](ErrorKind::NotFound) if the [NIC filter](crate::Query::nic_filter) matches no NIC that is up.
     pub fn locality(&self) -> Result<&Locality> {
         let topology = self.topology_with_nics()?;
         Ok(self.locality.get_or_init(|| Box::new(Locality::new(topology.clone(), self, &self.notes, self.certainty))))
     }
 
+    /// Returns the node's topology, which the first call reads.
     pub(crate) fn topology(&self) -> &Arc<Topology> {
         self.topology.get_or_init(|| {
             let mut reader = Reader::new(&self.files);
@@ -272,38 +279,119 @@ impl List {
         })
     }
 
-    /// For a caller that cannot do without the choice of NICs.
+    /// Returns the node's topology, or an error if no NIC can be chosen. This is for callers that need the NICs.
     pub(crate) fn topology_with_nics(&self) -> Result<&Arc<Topology>> {
         let topology = self.topology();
-        topology.nic_error.clone().map_or(Ok(topology), Err)
+        match &topology.nic_error {
+            Some(error) => Err(error.clone()),
+            None => Ok(topology),
+        }
     }
 
-    /// Every GPU on the PCI bus.
+    /// Returns every GPU on the PCI bus, with or without a driver. The first call scans the bus.
+    #[deprecated(note = "rename: bus_gpus")]
     pub(crate) fn bus(&self) -> &[BusGpu] {
-        self.bus.get_or_init(|| Box::new(bus::gpus(&mut Reader::new(&self.files))))
+        self.bus_gpus.get_or_init(|| Box::new(bus::gpus(&mut Reader::new(&self.files))))
     }
 
+    /// Returns the NVLinks or XGMI links from one device to the list's other devices.
+    ///
+    /// Returns `None` if there is no such ordinal, or if the links are not known, as for Intel's GPUs. The first call
+    /// reads the links of all the devices. For NVIDIA's GPUs it asks NVML, if the query's [`Probe`] mode allows that.
+    ///
+    /// ```
+    /// # use visdev::{NodeFile, Query};
+    /// let gpus = Query::new().node(NodeFile::open("example:amd")?).env([("HIP_VISIBLE_DEVICES", "0,1")]).run()?;
+    /// let link = gpus.links(0).unwrap()[0];
+    /// assert_eq!((link.peer(), link.to_string()), (1, "XGMI4".into()));
+    /// # Ok::<(), visdev::Error>(())
+    /// ```
+    #[doc(alias = "visdev_link")]
+    pub fn links(&self, ordinal: usize) -> Option<&[Link]> {
+        self.all_links().by_ordinal.get(ordinal)?.as_deref()
+    }
+
+    /// Returns the links among all the list's devices, which the first call reads.
+    pub(crate) fn all_links(&self) -> &Links {
+        self.links.get_or_init(|| {
+            let devices: Vec<&DeviceInfo> = self.iter().map(|device| &device.info).collect();
+            Box::new(self.read_links(&mut Reader::new(&self.files), &devices))
+        })
+    }
+
+    /// Reads the links among `devices`, which need not be visible. The result numbers the devices by their positions in
+    /// `devices`, and not by their ordinals.
+    fn read_links(&self, reader: &mut Reader, devices: &[&DeviceInfo]) -> Links {
+        let backend = self.context().backend;
+        let result = match backend.probe_links {
+            None => Ok((backend.read_links)(reader, devices)),
+            // A single device has no links, so no child process is needed.
+            Some(_) if devices.len() < 2 => Ok(vec![Some(Vec::new()); devices.len()]),
+            Some(probe_links) => probe_links(reader, &|request| self.run_probe(request), devices),
+        };
+        match result {
+            Ok(by_ordinal) => Links { by_ordinal, note: reader.io_error_note() },
+            Err(note) => Links { by_ordinal: vec![None; devices.len()], note: Some(note) },
+        }
+    }
+
+    /// Reads the links of every accessible GPU, so that `reader` records the files for a capture. Hidden GPUs count
+    /// too, since the capture may be replayed under other masks.
+    pub(crate) fn record_all_links(&self, reader: &mut Reader) {
+        let backend = self.context().backend;
+        let devices = Vec::from_iter(&self.prediction.unmasked);
+        (backend.read_links)(reader, &devices);
+        if let Some(probe_links) = backend.probe_links {
+            if !self.node.gpus.is_empty() {
+                let _ = probe_links(reader, &|request| self.run_probe(request), &devices);
+            }
+        }
+    }
+
+    /// Asks NVML about every card that the process may use. See [`backend::ask_nvml`] for the error.
+    pub(crate) fn ask_nvml(&self, question: NvmlQuestion) -> std::result::Result<Vec<NvmlCard>, (Severity, String)> {
+        backend::ask_nvml(&mut Reader::new(&self.files), &|request| self.run_probe(request), question)
+    }
+
+    /// Runs a further probe with this list's variables. Returns `None` if the query's options forbid probes.
+    fn run_probe(&self, request: ProbeRequest) -> Option<std::result::Result<Reply, Note>> {
+        if self.caller.probe == Probe::Never {
+            return None;
+        }
+        Some(self.caller.ask(request, &self.caller.prepare_launch(&self.env)))
+    }
+
+    /// Returns the prediction with its inputs, in the form that advice/ and place/ take.
     pub(crate) fn context(&self) -> Context<'_> {
         Context::new(&self.node, self.runtime, &self.env, &self.prediction)
     }
 
+    /// Returns the runtime's vendor. Returns `None` for OpenCL, and if the node shows no sign of a GPU.
     pub(crate) fn vendor(&self) -> Option<Vendor> {
         self.context().vendor()
     }
 
+    /// Returns the devices for a look-up, or an error if the list is only a guess.
+    fn known_devices(&self) -> Result<&[Device]> {
+        self.require_known("no device can be looked up")?;
+        Ok(&self.devices)
+    }
+
+    /// Fails if the list is only a guess. `consequence` tells the user what therefore cannot be done.
     fn require_known(&self, consequence: &str) -> Result<()> {
         if self.certainty == Certainty::Unknown {
-            let message = format!("the visible GPUs are not known, so {consequence}{}", self.reason());
+            let message = format!("the visible GPUs are not known, so {consequence}{}", self.problems_suffix());
             return Err(Error::new(ErrorKind::UnknownList, message));
         }
         Ok(())
     }
 
-    /// The first problems, as the end of a sentence.
-    fn reason(&self) -> String {
+    /// Returns the list's first three errors or warnings as the end of an error message: `: first; second; third`.
+    /// Returns an empty string if there are none.
+    fn problems_suffix(&self) -> String {
         let problems = self.notes.iter().filter(|note| note.is_problem()).take(3);
-        let reasons = join(problems.map(Note::message), "; ");
-        if reasons.is_empty() { reasons } else { format!(": {reasons}") }
+        let messages = join(problems.map(Note::message), "; ");
+        if messages.is_empty() { messages } else { format!(": {messages}") }
     }
 }
 

@@ -1,47 +1,71 @@
-//! Aligned tables: a list's devices, a plan's ranks, and the distance matrix.
+//! Text tables with aligned columns: a list's devices, a plan's ranks, and the matrix of distances.
+//!
+//! A table is a list of rows, each of which is a list of strings. The first row normally holds the titles. The helpers
+//! at the top of this file are also used by explain.rs and by the tool's own tables.
 
 use std::fmt;
 
 use crate::list::{List, Plan};
-use crate::model::{Device, Distance, Link, LinkKind, Note};
+use crate::model::{Device, Link, LinkKind, Note};
 use crate::text::join;
 use crate::topology::Locality;
 
-/// Cells are ASCII, so their lengths are their widths.
+/// The cell for a value that is unknown or absent.
+const EMPTY_CELL: &str = "-";
+
+/// Formats rows as lines of left-aligned columns, two spaces apart. The rows may have different lengths.
+///
+/// The cells must be ASCII, since a cell's length in bytes is taken as its width.
+#[deprecated(note = "rename: format_table")]
 pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..columns)
-        .map(|column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0))
-        .collect();
-    let line = |row: &Vec<String>| {
-        join(row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")), "  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let column_count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let mut widths = vec![0; column_count];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.len().max(*width);
+        }
+    }
+    let mut table = String::new();
+    for row in rows {
+        let padded_cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        table += join(padded_cells, "  ").trim_end();
+        table += "\n";
+    }
+    table
 }
 
-/// Removes those of the columns with these titles that have no fact in them.
-pub(super) fn drop_empty_columns(rows: &mut [Vec<String>], titles: &[&str]) {
+/// Removes each column that has one of the `optional_titles` and only empty cells. The first row holds the titles.
+pub(super) fn drop_empty_columns(rows: &mut [Vec<String>], optional_titles: &[&str]) {
     for column in (0..rows[0].len()).rev() {
-        if titles.contains(&rows[0][column].as_str()) && rows[1..].iter().all(|row| row[column] == "-") {
-            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        let is_optional = optional_titles.contains(&rows[0][column].as_str());
+        if is_optional && rows[1..].iter().all(|row| row[column] == EMPTY_CELL) {
+            for row in rows.iter_mut() {
+                row.remove(column);
+            }
         }
     }
 }
 
-pub(crate) fn cell(fact: Option<impl fmt::Display>) -> String {
-    fact.map_or("-".into(), |fact| fact.to_string())
+/// Returns the cell for a value, which is `-` for `None`.
+pub(crate) fn cell(value: Option<impl fmt::Display>) -> String {
+    value.map_or(EMPTY_CELL.into(), |value| value.to_string())
 }
 
-/// A device's name, with a mark if it is the processor's integrated GPU.
+/// Returns the cell for a comma-separated list, which is `-` for an empty list.
+fn list_cell(list: String) -> String {
+    if list.is_empty() { EMPTY_CELL.into() } else { list }
+}
+
+/// Returns the cell for a device's name, followed by "(integrated)" if the device is the processor's own GPU.
 pub(crate) fn name_cell(device: &Device) -> String {
-    cell(device.name()) + integrated_mark(device.is_integrated())
+    cell(device.name()) + integrated_suffix(device.is_integrated())
 }
 
-pub(super) fn integrated_mark(is_integrated: bool) -> &'static str {
+pub(super) fn integrated_suffix(is_integrated: bool) -> &'static str {
     if is_integrated { " (integrated)" } else { "" }
 }
 
-/// The table that `visdev list` prints: a line for each device, or nothing if there is none.
+/// Formats the table that `visdev list` prints, with one line for each device. An empty list prints nothing.
 impl fmt::Display for List {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_empty() {
@@ -57,7 +81,7 @@ impl fmt::Display for List {
                 cell(device.uuid()),
                 cell(device.numa()),
                 cell(device.cpus()),
-                cell((!device.tiles().is_empty()).then(|| join(device.tiles(), ","))),
+                list_cell(join(device.tiles(), ",")),
                 name_cell(device),
             ]);
         }
@@ -66,27 +90,56 @@ impl fmt::Display for List {
     }
 }
 
-/// The table that `visdev plan` prints: a line for each rank.
+/// Formats the table that `visdev plan` prints, with one line for each rank.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |text: String| cell((!text.is_empty()).then_some(text));
         let titles = ["RANK", "ORDINAL", "INDEX", "PCI", "CPUS", "MEMORY", "NICS"];
         let mut rows = vec![titles.map(String::from).to_vec()];
         for (rank, pick) in self.picks().iter().enumerate() {
-            let each = |fact: fn(&Device) -> String| list(join(pick.devices().iter().map(fact), ","));
+            // A rank may have several devices, so these columns list one value for each device.
+            let per_device = |value: fn(&Device) -> String| list_cell(join(pick.devices().iter().map(value), ","));
             rows.push(vec![
                 rank.to_string(),
-                each(|device| cell(device.ordinal)),
-                each(|device| cell(device.info.label())),
-                each(|device| cell(device.pci())),
+                per_device(|device| cell(device.ordinal)),
+                per_device(|device| cell(device.info.label())),
+                per_device(|device| cell(device.pci())),
                 cell(pick.cpus()),
-                list(join(pick.memory(), ",")),
-                list(join(self.nics(rank), ",")),
+                list_cell(join(pick.memory(), ",")),
+                list_cell(join(self.nics(rank), ",")),
             ]);
         }
         f.write_str(&aligned(&rows))
     }
 }
+
+/// Formats the matrix that `visdev topo` prints, but with only PCI distances between the GPUs, and no NVLink or XGMI.
+impl fmt::Display for Locality {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Matrix::without_links(self).fmt(f)
+    }
+}
+
+/// The result of `visdev topo`: the distances among GPUs and NICs, and the direct links between the GPUs.
+///
+/// The text has the layout of `nvidia-smi topo -m`:
+///
+/// ```text
+///         GPU0  GPU1  mlx5_0  CPU Affinity  NUMA Affinity  Index  NIC
+/// GPU0    X     NV12  PIX     0-31          0              0      mlx5_0
+/// GPU1    NV12  X     SYS     32-63         1              2      mlx5_0
+/// mlx5_0  PIX   SYS   X
+/// ```
+#[deprecated(note = "rename: DistanceMatrix")]
+pub(crate) struct Matrix<'a> {
+    pub locality: &'a Locality,
+    /// The links of each device, by ordinal. A device's links are unknown if its entry is `None` or is missing.
+    pub links: &'a [Option<Vec<Link>>],
+    /// The reason why some links are not known.
+    pub note: Option<&'a Note>,
+}
+
+/// The cell on the matrix's diagonal.
+const SELF_CELL: &str = "X";
 
 const LEGEND: &str = "
 Legend:
@@ -98,77 +151,102 @@ Legend:
   SYS  = the link between NUMA nodes
 ";
 
-/// What `visdev topo` prints: the distances, and the links between GPUs.
-pub(crate) struct Matrix<'a> {
-    pub locality: &'a Locality,
-    /// For each device, as far as they are known.
-    pub links: &'a [Option<Vec<Link>>],
-    /// Why they are not known.
-    pub note: Option<&'a Note>,
-}
+impl<'a> Matrix<'a> {
+    pub(super) fn without_links(locality: &'a Locality) -> Self {
+        Self { locality, links: &[], note: None }
+    }
 
-impl Matrix<'_> {
+    /// Returns the locality's notes, followed by the note on the links.
     pub(crate) fn notes(&self) -> impl Iterator<Item = &Note> {
         self.locality.notes().iter().chain(self.note)
     }
 
+    /// Returns the links of a device, or `None` if they are not known.
     pub(super) fn links_of(&self, ordinal: usize) -> Option<&[Link]> {
         self.links.get(ordinal)?.as_deref()
     }
 
+    fn title_row(&self) -> Vec<String> {
+        let mut row = vec![String::new()];
+        row.extend((0..self.locality.devices.len()).map(gpu_title));
+        row.extend(self.locality.nics().iter().map(|nic| nic.name().to_owned()));
+        row.extend(["CPU Affinity", "NUMA Affinity", "Index", "NIC"].map(String::from));
+        row
+    }
+
+    fn gpu_row(&self, ordinal: usize) -> Vec<String> {
+        let locality = self.locality;
+        let mut row = vec![gpu_title(ordinal)];
+        for other in 0..locality.devices.len() {
+            row.push(if other == ordinal { SELF_CELL.into() } else { cell(locality.device_distance(ordinal, other)) });
+        }
+        // A direct link replaces the PCI distance. Column 0 holds the row's title.
+        for link in self.links_of(ordinal).unwrap_or_default() {
+            row[1 + link.peer()] = link.to_string();
+        }
+        for nic in 0..locality.nics().len() {
+            row.push(cell(locality.distance(ordinal, nic)));
+        }
+        let device = &locality.devices[ordinal];
+        row.extend([
+            cell(device.cpus()),
+            cell(device.numa()),
+            cell(device.info.label()),
+            cell(locality.nic(ordinal).map(|nic| nic.name())),
+        ]);
+        row
+    }
+
+    /// Returns the row of the NIC at this position. The row of a NIC that is not used ends with the reason.
+    fn nic_row(&self, nic: usize) -> Vec<String> {
+        let locality = self.locality;
+        let nics = locality.nics();
+        let mut row = vec![nics[nic].name().to_owned()];
+        for ordinal in 0..locality.devices.len() {
+            row.push(cell(locality.distance(ordinal, nic)));
+        }
+        for other in 0..nics.len() {
+            row.push(if other == nic { SELF_CELL.into() } else { cell(locality.nic_distance(nic, other)) });
+        }
+        row.extend(nics[nic].why_unfit().map(|reason| format!("({reason})")));
+        row
+    }
+
+    /// Returns the legend, which explains only the kinds of link that the matrix has.
     fn legend(&self) -> String {
-        let has = |kind| self.links.iter().flatten().flatten().any(|link| link.kind() == kind);
+        let has_link = |kind| self.links.iter().flatten().flatten().any(|link| link.kind() == kind);
         let mut legend = LEGEND.to_owned();
-        if has(LinkKind::NvLink) {
+        if has_link(LinkKind::NvLink) {
             legend += "  NV#  = so many NVLinks; through switches, all of the GPU's, which its peers share\n";
         }
-        if has(LinkKind::Xgmi) {
+        if has_link(LinkKind::Xgmi) {
             legend += "  XGMI# = so many XGMI links; pairs that are routed over other GPUs show their PCI distance\n";
         }
-        let are_known = (0..self.locality.devices.len()).all(|ordinal| self.links_of(ordinal).is_some());
-        legend + "GPUs go by their ordinals." + if are_known { "\n" } else { " Links between them are not known.\n" }
+        legend += "GPUs go by their ordinals.";
+        let are_links_known = (0..self.locality.devices.len()).all(|ordinal| self.links_of(ordinal).is_some());
+        legend += if are_links_known { "\n" } else { " Links between them are not known.\n" };
+        legend
     }
 }
 
-/// The matrix of `visdev topo`, with PCI alone between the GPUs.
-impl fmt::Display for Locality {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Matrix { locality: self, links: &[], note: None }.fmt(f)
-    }
+fn gpu_title(ordinal: usize) -> String {
+    format!("GPU{ordinal}")
 }
 
-/// Laid out as by nvidia-smi.
 impl fmt::Display for Matrix<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let locality = self.locality;
-        let (gpus, nics) = (0..locality.devices.len(), 0..locality.nics().len());
-        let names =
-            gpus.clone().map(|gpu| format!("GPU{gpu}")).chain(locality.nics().iter().map(|nic| nic.name().to_owned()));
-        let distance =
-            |is_itself: bool, distance: Option<Distance>| if is_itself { "X".into() } else { cell(distance) };
-        let titles = ["CPU Affinity", "NUMA Affinity", "Index", "NIC"].map(String::from);
-        let mut rows: Vec<Vec<String>> = vec![[String::new()].into_iter().chain(names.clone()).chain(titles).collect()];
-        rows.extend(names.map(|name| vec![name]));
-        for (gpu, device) in locality.devices.iter().enumerate() {
-            let row = &mut rows[1 + gpu];
-            row.extend(gpus.clone().map(|other| distance(other == gpu, locality.device_distance(gpu, other))));
-            for link in self.links_of(gpu).unwrap_or_default() {
-                row[1 + link.peer()] = link.to_string();
-            }
-            row.extend(nics.clone().map(|nic| cell(locality.distance(gpu, nic))));
-            row.extend([
-                cell(device.cpus()),
-                cell(device.numa()),
-                cell(device.info.label()),
-                cell(locality.nic(gpu).map(|nic| nic.name())),
-            ]);
+        let gpu_count = self.locality.devices.len();
+        let nic_count = self.locality.nics().len();
+        if gpu_count == 0 && nic_count == 0 {
+            return Ok(());
         }
-        for (at, nic) in locality.nics().iter().enumerate() {
-            let row = &mut rows[1 + gpus.len() + at];
-            row.extend(gpus.clone().map(|gpu| cell(locality.distance(gpu, at))));
-            row.extend(nics.clone().map(|other| distance(other == at, locality.nic_distance(at, other))));
-            row.extend(nic.why_unfit().map(|why| format!("({why})")));
+        let mut rows = vec![self.title_row()];
+        for ordinal in 0..gpu_count {
+            rows.push(self.gpu_row(ordinal));
         }
-        if rows.len() == 1 { Ok(()) } else { write!(f, "{}{}", aligned(&rows), self.legend()) }
+        for nic in 0..nic_count {
+            rows.push(self.nic_row(nic));
+        }
+        write!(f, "{}{}", aligned(&rows), self.legend())
     }
 }

@@ -1,21 +1,47 @@
-//! Asking for a list. `make_list` has the steps, and each other file here is one of them.
+//! Runs a [`Query`], and produces the [`List`] of the GPUs that a runtime will show.
+//!
+//! The Rust API, the C ABI and the tool all get their lists from here. A query first resolves its options into
+//! [`Settings`] (options.rs), and finds out which vendors have cards on the node (discover.rs). [`make_list`] then does
+//! the rest in six steps. Start reading there. capture.rs runs the same steps to record a node file.
+//!
+//! To *probe* is to load the real runtime, such as libcuda, and ask it for its devices. A *doubt* is a reason why a
+//! prediction may be wrong. The worst doubt sets the list's [`Certainty`].
+//!
+//! # Example
+//!
+//! A node has a T4 at index 0 and an A100 at index 1. The process has `CUDA_VISIBLE_DEVICES=0`, and no
+//! `CUDA_DEVICE_ORDER`.
+//!
+//! 1. Read the node (discover.rs). The kernel's files show two NVIDIA GPUs, so `Runtime::Auto` becomes CUDA.
+//! 2. Predict (backend/). The mask keeps CUDA's first GPU. CUDA puts the fastest GPU first, and no kernel file says
+//!    which GPU that is. The back end guesses the T4, and adds a doubt that makes the certainty `Unknown`.
+//! 3. Ask the runtime (ask.rs). Because the prediction is a guess, a child process starts CUDA. The [`Answer`] holds
+//!    CUDA's reply, which lists the A100.
+//! 4. Reconcile (reconcile.rs). The A100's PCI address shows that it is index 1. The reply replaces the prediction, and
+//!    the [`Verdict`] is `Listed`.
+//! 5. Locate the devices (discover.rs). The A100's NUMA node and CPUs are read. The T4's are not needed.
+//! 6. Write the notes (notes.rs). The reply has settled the doubt, so the list is `Exact`. The user still gets the
+//!    warning `order-unknown`, because `0` did not select the GPU that nvidia-smi calls 0.
+//!
+//! With two A100s, step 2 has no doubt. Step 3 then starts no process, and step 4 keeps the prediction. That is the
+//! usual case.
 
 mod ask;
 #[cfg(feature = "serde")]
 mod capture;
 mod discover;
-mod inventory;
 mod notes;
 mod options;
 mod reconcile;
-mod relevant;
-mod settings;
 
-use inventory::Inventory;
+use std::path::PathBuf;
+
+use ask::Answer;
+use discover::Inventory;
 use once_cell::race::OnceBox;
 pub use options::Query;
-use reconcile::Finding;
-use settings::Settings;
+use options::Settings;
+use reconcile::Verdict;
 
 use crate::backend;
 use crate::backend::Context;
@@ -24,7 +50,7 @@ use crate::list::List;
 use crate::model::{Certainty, Doubt, Result, Runtime};
 use crate::probe::Reply;
 
-/// The GPUs that this process's runtime will show it.
+/// Returns the GPUs that this process's runtime will show it. This is short for `Query::new().run()`.
 ///
 /// ```
 /// for gpu in &visdev::visible()? {
@@ -34,48 +60,57 @@ use crate::probe::Reply;
 /// ```
 ///
 /// # Errors
-/// As [`Query::run`]. A node with no GPU gives an empty list, not an error.
+/// Fails as [`Query::run`] does. A node with no GPU gives an empty list, not an error.
 #[doc(alias = "visdev_open")]
 pub fn visible() -> Result<List> {
     Query::new().run()
 }
 
 impl Query {
-    /// Reads the environment and the kernel's files, once, and gives the list.
+    /// Reads the environment and the kernel's files, and returns the list of visible GPUs.
+    ///
+    /// The list is a snapshot: a later change to the environment does not affect it. A mistake in a mask is not an
+    /// error. The list then shows what the runtime will make of the mask, and [`List::notes`] describes the mistake.
     ///
     /// # Errors
-    /// [`Argument`](crate::ErrorKind::Argument) for a bad option, or for options that exclude each other;
-    /// [`Input`](crate::ErrorKind::Input) for a missing root or an oversized variable.
+    /// - [`Argument`](crate::ErrorKind::Argument) if an option is invalid, or if two options exclude each other.
+    /// - [`Input`](crate::ErrorKind::Input) if the root directory cannot be used, or if a variable is too long.
     pub fn run(&self) -> Result<List> {
         let settings = Settings::new(self, Process::current())?;
         let mut reader = Reader::new(&settings.files);
-        let inventory = Inventory::take(&mut reader, settings.runtime);
-        Ok(make_list(&settings, &mut reader, &inventory, settings.runtime).0)
+        let inventory = Inventory::read(&mut reader, settings.runtime);
+        let (list, _reply) = make_list(&settings, &mut reader, &inventory, settings.runtime);
+        Ok(list)
     }
 
-    /// The folder that stands for `/`, once the options are checked. A node file has none.
-    pub(crate) fn root_folder(&self) -> Result<Option<std::path::PathBuf>> {
-        Ok(Settings::new(self, Process::current())?.files.root())
-    }
-
-    /// One list for each vendor that has GPUs here, whatever runtime was chosen. With none, the list of [`Runtime::Auto`].
+    /// Returns one list for each vendor that has GPUs on the node. The query's [runtime](Query::runtime) is ignored.
+    ///
+    /// If no vendor is found, the result is the single list that [`Runtime::Auto`] gives.
     ///
     /// # Errors
-    /// As [`Query::run`].
+    /// Fails as [`Query::run`] does.
     pub fn run_all(&self) -> Result<Vec<List>> {
         let query = self.clone().runtime(Runtime::Auto);
         let settings = Settings::new(&query, Process::current())?;
         let mut reader = Reader::new(&settings.files);
-        let inventory = Inventory::take(&mut reader, settings.runtime);
+        let inventory = Inventory::read(&mut reader, settings.runtime);
         let mut runtimes: Vec<Runtime> = inventory.vendors.iter().copied().map(backend::main_runtime).collect();
         if runtimes.is_empty() {
             runtimes.push(Runtime::Auto);
         }
         Ok(runtimes.into_iter().map(|runtime| make_list(&settings, &mut reader, &inventory, runtime).0).collect())
     }
+
+    /// Checks the options, and returns the directory that stands for `/`. Returns `None` for a node file.
+    #[deprecated(note = "rename: root_dir")]
+    pub(crate) fn root_folder(&self) -> Result<Option<PathBuf>> {
+        Ok(Settings::new(self, Process::current())?.files.root())
+    }
 }
 
-/// The list, and the runtime's reply if there was one.
+/// Makes the list of one runtime. The module's comment follows an example through the six steps.
+///
+/// Also returns the runtime's unmodified reply, if there was one, so that a capture can record it.
 fn make_list(
     settings: &Settings,
     reader: &mut Reader,
@@ -84,65 +119,65 @@ fn make_list(
 ) -> (List, Option<Reply>) {
     let env = &settings.env;
 
-    // 1. Read the node, and choose the runtime if that is left to the hardware.
-    let (mut runtime, mut node) = discover::read(reader, inventory, runtime, env);
+    // 1. Read the node's GPUs from the kernel's files. This also resolves `Runtime::Auto`, if the files show a vendor.
+    let (mut runtime, mut node) = discover::read_node(reader, inventory, runtime, env);
     if let Some(process) = settings.other_process {
         process.restrict(&mut node);
     }
 
-    // 2. Predict what the masks leave of its GPUs.
+    // 2. Predict which of those GPUs the masks leave visible.
     let mut prediction = backend::predict(&node, runtime, env);
 
-    // 3. Ask the real runtime, if it has started or the prediction will not do. Where no file names a vendor, this finds one.
-    let answer = ask::ask(settings, Context::new(&node, runtime, env, &prediction));
+    // 3. Ask the real runtime, if it has already started or if the prediction is not good enough.
+    let answer: Answer = ask::ask_runtime(settings, Context::new(&node, runtime, env, &prediction));
     if answer.runtime != runtime {
+        // The files showed no vendor, but the probe has found one.
         runtime = answer.runtime;
         prediction = backend::predict(&node, runtime, env);
     }
 
-    // 4. Let its reply overrule the prediction.
-    let outcome = reconcile::reconcile(reader, &mut node, env, &prediction, &answer);
+    // 4. Compare the answer with the prediction, and decide which devices the list has.
+    let mut verdict: Verdict = reconcile::reconcile(reader, &mut node, env, &prediction, &answer);
 
-    // 5. Read where the visible cards sit.
-    let mut lost_details = Vec::new();
-    let devices = discover::locate(reader, &mut node, &outcome.devices, &mut lost_details);
+    // 5. Read the NUMA node, the CPUs and the name of each of those devices.
+    let mut location_doubts = Vec::new();
+    let devices = discover::locate_devices(reader, &mut node, verdict.devices(&prediction), &mut location_doubts);
 
-    // 6. Say how far the list can be trusted, and what its user should know.
+    // 6. Work out how far the list can be trusted, and write the notes for the user.
     let context = Context::new(&node, runtime, env, &prediction);
-    let mut doubts = notes::doubts(context, &outcome);
-    doubts.append(&mut lost_details);
-    doubts.extend(settings.other_process.iter().flat_map(|process| process.doubts.clone()));
+    let mut doubts = notes::remaining_doubts(context, &verdict);
+    doubts.append(&mut location_doubts);
+    if let Some(process) = settings.other_process {
+        doubts.extend_from_slice(&process.doubts);
+    }
     reader.doubt_io_errors(&mut doubts);
     let certainty = Doubt::certainty(&doubts);
-    let notes =
-        notes::notes(context, &outcome, doubts, answer.failure_notes.into_iter().chain(settings.replay.clone()));
+    let query_notes = answer.failure_notes.into_iter().chain(settings.node_file_note.clone());
+    let notes = notes::all_notes(context, &verdict, doubts, query_notes);
 
-    // Where the prediction is only a guess, a new mask can seem to fit a list that an older mask has given.
-    let may_be_stale = answer.started.is_some_and(|started| started.have_variables_changed)
-        && prediction.certainty(&node) == Certainty::Unknown;
+    // If the prediction is only a guess, step 4 cannot always tell that the runtime started under an older mask: the
+    // new mask may seem to fit the list as well.
+    let may_be_stale = answer.changed_since_start && prediction.certainty(&node) == Certainty::Unknown;
     let list = List {
         runtime,
-        source: settings.source(outcome.finding != Finding::NotAsked),
-        is_probed: matches!(outcome.finding, Finding::Listed { .. } | Finding::StartedOtherwise),
-        are_masks_stale: outcome.finding == Finding::StartedOtherwise || may_be_stale,
-        has_runtime_failed: matches!(
-            outcome.finding,
-            Finding::NoneFound | Finding::Failed(_) | Finding::FailedOnVariable(..)
-        ),
+        source: settings.source(verdict.uses_reply()),
+        is_probed: verdict.has_runtime_devices(),
+        are_masks_stale: verdict.has_stale_masks() || may_be_stale,
+        has_runtime_failed: verdict.is_unpredicted_failure(),
         certainty,
-        startup: outcome.startup,
+        startup: verdict.startup(context),
         devices,
         notes,
         files: settings.files.clone(),
         node,
         env: env.clone(),
-        prediction: outcome.revision.map_or(prediction, |revision| revision.prediction),
-        spares: outcome.spares,
+        spares: verdict.take_spares(),
+        prediction: verdict.into_revision().map_or(prediction, |revision| revision.prediction),
         layer: settings.layer,
         nic_filter: settings.nic_filter.map(str::to_owned),
         caller: settings.caller.clone(),
         links: OnceBox::new(),
-        bus: OnceBox::new(),
+        bus_gpus: OnceBox::new(),
         topology: OnceBox::new(),
         locality: OnceBox::new(),
     };

@@ -1,54 +1,73 @@
-//! A list's doubts and notes. They are made last, when the runtime has had its say.
+//! Step 6 of a query: collects the doubts that set the list's certainty, and the notes that the user sees.
+//!
+//! The back ends' doubts and the notes from advice/ describe the prediction, and know nothing of the runtime's reply.
+//! This module corrects both in the light of the [`Verdict`], and adds the notes on the reply itself.
+//! [`remaining_doubts`] and [`all_notes`] are the entry points. Every rule that depends on a note's code is in
+//! [`apply_code_rules`].
 
 use std::cmp::Reverse;
 
-use super::reconcile::{Finding, Outcome};
+use super::ask::start_failure_note;
+use super::reconcile::Verdict;
 use crate::advice;
 use crate::backend::Context;
 use crate::model::{Certainty, Code, DeviceInfo, Doubt, Note, Runtime, Severity};
 use crate::sort::CompactSort;
 use crate::text::{abbreviated_list, count_of};
 
-/// The doubts that stand.
-pub(super) fn doubts(context: Context, outcome: &Outcome) -> Vec<Doubt> {
+/// Returns the doubts about the list's devices that remain after the verdict.
+pub(super) fn remaining_doubts(context: Context, verdict: &Verdict) -> Vec<Doubt> {
     let Context { runtime, node, prediction, .. } = context;
-    let unsettling = match &outcome.finding {
-        Finding::NotAsked => None,
-        Finding::NoneFound => {
-            let (title, predicted) = (runtime.title(), count_of(prediction.visible.len(), "GPU"));
+    let new_doubt = match verdict {
+        // For the first four verdicts, the reply settles which devices the process gets.
+        Verdict::Listed { assumptions, .. } | Verdict::StaleMasks { assumptions, .. } => {
+            return doubts_after_reply(context, verdict, assumptions);
+        }
+        Verdict::FailedAsPredicted { .. } | Verdict::FailedOnVariable { .. } => {
+            return doubts_after_reply(context, verdict, &[]);
+        }
+        // In the other cases all of the prediction's doubts remain, and a surprising reply adds one more.
+        Verdict::Predicted => None,
+        Verdict::FoundNoGpu => {
+            let title = runtime.title();
+            let predicted = count_of(prediction.visible.len(), "GPU");
             let message = format!("{title} was asked and found no GPU, though the kernel's files suggest {predicted}");
             Some(Doubt::unknown(Code::RUNTIME_FAILED, message))
         }
-        Finding::Failed(why) => Some(Doubt::new(Certainty::Unknown, failure(runtime, why))),
-        Finding::Listed { .. }
-        | Finding::StartedOtherwise
-        | Finding::FailedAsPredicted(_)
-        | Finding::FailedOnVariable(..) => {
-            return doubts_once_settled(context, outcome);
+        Verdict::FailedUnexplained { reason } => {
+            Some(Doubt::new(Certainty::Unknown, start_failure_note(runtime, reason)))
         }
     };
-    prediction.all_doubts(node).cloned().chain(unsettling).collect()
+    prediction.all_doubts(node).cloned().chain(new_doubt).collect()
 }
 
-/// After a successful probe, drops the prediction's assumptions and lowers its remaining doubts to info.
-fn doubts_once_settled(Context { node, prediction, .. }: Context, outcome: &Outcome) -> Vec<Doubt> {
-    let revision = outcome.revision.as_ref();
-    let mut doubts: Vec<Doubt> =
-        outcome.assumptions.iter().map(|note| Doubt::new(Certainty::Assumed, note.clone())).collect();
-    let is_relevant =
-        |doubt: &&Doubt| doubt.certainty == Certainty::Unknown && outcome.finding != Finding::StartedOtherwise;
-    for doubt in prediction.all_doubts(node).filter(is_relevant) {
-        // A revision raises its lasting doubts anew.
-        if !doubt.survives_probe || revision.is_none() {
-            let note = Note { severity: Severity::Info, ..doubt.note.clone() };
-            doubts.push(Doubt { certainty: Certainty::Exact, note, ..doubt.clone() });
+/// Returns the doubts of a list that the runtime's reply has settled.
+///
+/// Only three things still lower the certainty: the `assumptions` in the reply itself, the doubts that no probe can
+/// remove (SYCL cannot be asked, so its selector is always predicted), and an I/O error while reading the node.
+fn doubts_after_reply(context: Context, verdict: &Verdict, assumptions: &[Note]) -> Vec<Doubt> {
+    let Context { node, prediction, .. } = context;
+    let mut doubts: Vec<Doubt> = assumptions.iter().map(|note| Doubt::new(Certainty::Assumed, note.clone())).collect();
+
+    if verdict.has_stale_masks() {
+        // The prediction is about other masks than the runtime read, so its other doubts say nothing about this list.
+        doubts.extend(prediction.doubts.iter().filter(|doubt| doubt.survives_probe).cloned());
+    } else {
+        // The prediction's assumptions are dropped. The doubts that made it a guess tell the user why the runtime had
+        // to be asked, so they stay as info notes that do not lower the certainty.
+        let revision = verdict.revision();
+        for doubt in prediction.all_doubts(node) {
+            let is_repeated_by_revision = doubt.survives_probe && revision.is_some();
+            if doubt.certainty == Certainty::Unknown && !is_repeated_by_revision {
+                let note = Note { severity: Severity::Info, ..doubt.note.clone() };
+                doubts.push(Doubt { certainty: Certainty::Exact, note, ..doubt.clone() });
+            }
+        }
+        if let Some(revision) = revision {
+            doubts.extend_from_slice(&revision.prediction.doubts);
         }
     }
-    if let Some(revision) = revision {
-        doubts.extend_from_slice(&revision.prediction.doubts);
-    } else if outcome.finding == Finding::StartedOtherwise {
-        doubts.extend(prediction.doubts.iter().filter(|doubt| doubt.survives_probe).cloned());
-    }
+
     if node.had_io_error {
         let message = "a system error hid some of the kernel's files, so the indices and parts are assumed";
         doubts.push(Doubt::assumed(Code::BAD_KERNEL_FILE, message));
@@ -56,81 +75,114 @@ fn doubts_once_settled(Context { node, prediction, .. }: Context, outcome: &Outc
     doubts
 }
 
-/// All the notes, the most severe first. `others` are on how the list was got.
-pub(super) fn notes(
+/// Returns all of a list's notes, the most severe first.
+///
+/// `query_notes` are notes on how the query ran, such as a probe that timed out or the use of a node file.
+pub(super) fn all_notes(
     context: Context,
-    outcome: &Outcome,
+    verdict: &Verdict,
     doubts: Vec<Doubt>,
-    others: impl Iterator<Item = Note>,
+    query_notes: impl Iterator<Item = Note>,
 ) -> Vec<Note> {
-    // The advice has the note on an unknown order, with its fix.
-    let mut notes: Vec<Note> =
-        doubts.into_iter().map(|doubt| doubt.note).filter(|note| note.code != Code::ORDER_UNKNOWN).collect();
-    if outcome.finding != Finding::StartedOtherwise {
-        notes.extend(advice::notes(context).into_iter().filter_map(|note| if_it_stands(note, context, outcome)));
+    let mut notes = Vec::new();
+    for doubt in doubts {
+        notes.extend(apply_code_rules(doubt.note, Origin::Doubt, context, verdict));
     }
-    notes.extend(on_the_reply(context, outcome));
-    notes.extend(others);
+    // Advice on the current masks is of no use if the runtime has read other masks.
+    if !verdict.has_stale_masks() {
+        for note in advice::notes(context) {
+            notes.extend(apply_code_rules(note, Origin::Advice, context, verdict));
+        }
+    }
+    add_reply_notes(&mut notes, context, verdict);
+    notes.extend(query_notes);
     notes.compact_sort_by_key(|note| Reverse(note.severity));
     notes
 }
 
-/// A piece of advice on the prediction, unless the runtime has shown it to be wrong.
-fn if_it_stands(note: Note, context: Context, outcome: &Outcome) -> Option<Note> {
-    let is_listed = matches!(outcome.finding, Finding::Listed { .. });
-    if note.code == Code::NO_GPU && !outcome.devices.is_empty()
-        || note.code == Code::UNKNOWN_DEVICE && outcome.revision.is_some()
-    {
-        return None;
-    }
-    // An unpredictable order is a mistake only if a mask's numbers picked other GPUs than nvidia-smi's.
-    if note.code == Code::ORDER_UNKNOWN
-        && is_listed
-        && (agrees(context, outcome) || context.prediction.stages.is_empty())
-    {
-        return Some(Note { severity: Severity::Info, fix: None, ..note });
-    }
-    Some(note)
+/// Where a note comes from.
+#[derive(Clone, Copy)]
+enum Origin {
+    /// The note describes a doubt.
+    Doubt,
+    /// The note is advice on the prediction, from `advice::notes`.
+    Advice,
 }
 
-fn agrees(context: Context, outcome: &Outcome) -> bool {
-    DeviceInfo::are_same(&outcome.devices, &context.prediction.visible)
-}
+/// Applies every rule that drops a note, or changes its severity, because of its code. Returns `None` to drop the note.
+fn apply_code_rules(note: Note, origin: Origin, context: Context, verdict: &Verdict) -> Option<Note> {
+    match origin {
+        // The advice has a note with the same code, which also has the fix. The user needs only one of the two.
+        Origin::Doubt if note.code == Code::ORDER_UNKNOWN => None,
 
-fn on_the_reply(context: Context, outcome: &Outcome) -> Vec<Note> {
-    let Context { runtime, node, prediction, .. } = context;
-    let mut notes = Vec::new();
-    if let Finding::Listed { others: others @ 1.. } = outcome.finding {
-        let others = count_of(others as usize, "device");
-        let message = format!("{} also has {others} of another type, such as a CPU", runtime.title());
-        notes.push(Note::info(Code::OTHER_DEVICES, message));
-    }
-    notes.extend(outcome.revision.as_ref().and_then(|revision| revision.note.clone()));
-    match &outcome.finding {
-        Finding::Listed { .. } => {
-            let source = match runtime {
-                Runtime::Sycl => "Level Zero itself gave the list that SYCL's selector is applied to".into(),
-                _ => format!("{} itself gave this list", runtime.title()),
-            };
-            notes.push(if agrees(context, outcome) || prediction.certainty(node) == Certainty::Unknown {
-                Note::info(Code::PROBED, source)
-            } else {
-                Note::warning(
-                    Code::PROBED,
-                    format!("{source}, which is not the predicted one that other notes describe"),
-                )
-            });
+        // The kernel's files showed no GPU, but the runtime has found one.
+        Origin::Advice if note.code == Code::NO_GPU && !verdict.devices(context.prediction).is_empty() => None,
+
+        // The kernel's files may not know a UUID that the runtime does, such as that of a MIG instance. A revision has
+        // checked the mask against the reply, and has a note of its own if an entry really names no device.
+        Origin::Advice if note.code == Code::UNKNOWN_DEVICE && verdict.revision().is_some() => None,
+
+        // The order could not be predicted, but the reply shows that it did no harm. There is nothing to fix.
+        Origin::Advice if note.code == Code::ORDER_UNKNOWN && is_order_harmless(context, verdict) => {
+            Some(Note { severity: Severity::Info, fix: None, ..note })
         }
-        Finding::StartedOtherwise => notes.push(started_otherwise(context, outcome)),
-        Finding::FailedAsPredicted(why) => notes.push(Note::info(Code::PROBED, failure(runtime, why).message())),
-        Finding::FailedOnVariable(why, variable) => notes.push(failure(runtime, why).with_variable(variable)),
-        // The last two are doubts.
-        Finding::NotAsked | Finding::NoneFound | Finding::Failed(_) => {}
+
+        _ => Some(note),
     }
-    notes
 }
 
-fn started_otherwise(Context { runtime, prediction, .. }: Context, outcome: &Outcome) -> Note {
+/// Returns whether the reply shows that CUDA's order of the GPUs did not mislead the user: either there is no mask, or
+/// the mask selected the predicted GPUs, which are the ones that nvidia-smi's numbers would suggest.
+fn is_order_harmless(context: Context, verdict: &Verdict) -> bool {
+    let Verdict::Listed { devices, .. } = verdict else { return false };
+    DeviceInfo::are_same(devices, &context.prediction.visible) || context.prediction.stages.is_empty()
+}
+
+/// Adds the notes that tell the user what the runtime replied.
+fn add_reply_notes(notes: &mut Vec<Note>, context: Context, verdict: &Verdict) {
+    let runtime = context.runtime;
+    let revision_note = verdict.revision().and_then(|revision| revision.note.clone());
+    match verdict {
+        Verdict::Listed { devices, non_gpu_count, .. } => {
+            if *non_gpu_count > 0 {
+                let others = count_of(*non_gpu_count as usize, "device");
+                let message = format!("{} also has {others} of another type, such as a CPU", runtime.title());
+                notes.push(Note::info(Code::OTHER_DEVICES, message));
+            }
+            notes.extend(revision_note);
+            notes.push(probed_note(context, devices));
+        }
+        Verdict::StaleMasks { devices, .. } => notes.push(stale_masks_note(context, devices)),
+        Verdict::FailedAsPredicted { reason, .. } => {
+            notes.extend(revision_note);
+            // Another note names the cause, so the failure itself is only information.
+            notes.push(Note::info(Code::PROBED, start_failure_note(runtime, reason).message()));
+        }
+        Verdict::FailedOnVariable { reason, variable } => {
+            notes.push(start_failure_note(runtime, reason).with_variable(variable));
+        }
+        // `remaining_doubts` has already described these two replies.
+        Verdict::FoundNoGpu | Verdict::FailedUnexplained { .. } => {}
+        Verdict::Predicted => {}
+    }
+}
+
+/// Returns the note that the runtime itself listed `devices`. It is a warning if a confident prediction was wrong.
+fn probed_note(context: Context, devices: &[DeviceInfo]) -> Note {
+    let Context { runtime, node, prediction, .. } = context;
+    let source = match runtime {
+        Runtime::Sycl => "Level Zero itself gave the list that SYCL's selector is applied to".into(),
+        _ => format!("{} itself gave this list", runtime.title()),
+    };
+    if DeviceInfo::are_same(devices, &prediction.visible) || prediction.certainty(node) == Certainty::Unknown {
+        Note::info(Code::PROBED, source)
+    } else {
+        Note::warning(Code::PROBED, format!("{source}, which is not the predicted one that other notes describe"))
+    }
+}
+
+/// Returns the warning that the runtime has already started with `devices`, which the current masks do not give.
+fn stale_masks_note(context: Context, devices: &[DeviceInfo]) -> Note {
     let indices = |devices: &[DeviceInfo]| match devices {
         [] => "no GPU".into(),
         _ => format!("index {}", abbreviated_list(devices.iter().map(|device| device.label().unwrap_or("?".into())))),
@@ -138,13 +190,9 @@ fn started_otherwise(Context { runtime, prediction, .. }: Context, outcome: &Out
     let message = format!(
         "{} has already started in this process and shows {}, while the variables as they are now suggest {}; a mask \
          that is changed after the start affects only child processes",
-        runtime.title(),
-        indices(&outcome.devices),
-        indices(&prediction.visible)
+        context.runtime.title(),
+        indices(devices),
+        indices(&context.prediction.visible)
     );
     Note::warning(Code::RUNTIME_STARTED, message)
-}
-
-pub(super) fn failure(runtime: Runtime, why: &str) -> Note {
-    Note::error(Code::RUNTIME_FAILED, format!("{} was asked, and did not start: {why}", runtime.title()))
 }

@@ -1,16 +1,35 @@
-//! The options of a query.
+//! The options of a query, first as the user gives them and then as the query uses them.
+//!
+//! [`Query`] is the public builder, in which any option may be missing. [`Settings::new`] fills the gaps from the
+//! `VISDEV_` variables and the defaults, and checks the result. The steps of a query see only the [`Settings`].
+//!
+//! A query involves up to two environments. The *caller* is the process that runs visdev, and its environment
+//! configures visdev itself (see caller.rs). [`Settings::env`] is the environment that the question is about. That is
+//! the caller's own, unless the query has [`Query::env`], a node file, or another process (`--pid`).
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::caller::ProbeOptions;
-use crate::files::{NodeFile, Process};
-use crate::model::{Environ, Result, Runtime, pattern};
-use crate::probe::Probe;
+use crate::advice::{allocation, remarks};
+use crate::backend::variables;
+use crate::caller::{Caller, ProbeOptions};
+use crate::files::{Files, NodeFile, Process, nccl, under};
+use crate::mask::{Spelling, nearest_spelling};
+use crate::model::{Certainty, Code, Doubt, Env, Environ, Error, Note, Result, Runtime, Source, pattern};
+use crate::place::is_launcher_variable;
+use crate::probe::{Probe, Reply};
+use crate::text::escaped_path;
+use crate::topology::transport;
+use crate::{backend, place, sys};
 
-/// The options for a [`List`](crate::List). One that is not given comes from its `VISDEV_` variable, or has its
-/// default.
+/// A builder for a [`List`](crate::List): set any options, and then call [`Query::run`].
+///
+/// By default a query is about this process on this node. An option that you do not set comes from its `VISDEV_`
+/// environment variable, if it has one, and otherwise has the default that its method describes.
 ///
 /// ```
 /// use visdev::{Probe, Query};
@@ -22,86 +41,349 @@ use crate::probe::Probe;
 #[doc(alias = "visdev_options")]
 #[derive(Clone, Debug, Default)]
 pub struct Query {
+    // The methods of the same names describe these options. `None` means that the option was not given.
     pub(crate) runtime: Option<Runtime>,
     pub(crate) root: Option<PathBuf>,
     pub(crate) node: Option<NodeFile>,
     pub(crate) probe: Option<Probe>,
     pub(crate) probe_options: ProbeOptions,
     pub(crate) env: Option<Environ>,
-    /// The pattern is checked when it is set, so a program that sets none is not linked to the regex crate.
+    /// The pattern, or the error that `run` will return for it. The setter checks the pattern, so that a program that
+    /// sets no filter is not linked to the regex crate.
     pub(crate) nic_filter: Option<Result<String>>,
     pub(crate) layer: Option<Runtime>,
-    // The rest is for the tool and for C.
-    /// The process that is asked about, in place of this one.
+
+    // The public Rust API cannot set the remaining options.
+    /// The process to answer for, in place of the calling process.
     pub(crate) process: Option<Process>,
-    /// Ask the runtime by default, even where the files settle the list.
+    /// Whether to ask the runtime even if the prediction is certain, unless the user has chosen a probe mode.
+    /// `visdev explain` sets this.
     pub(crate) prefers_runtime: bool,
+    /// Whether to answer as if no mask were set.
     pub(crate) ignores_masks: bool,
 }
 
 impl Query {
-    /// A query about this process on this node.
+    /// Creates a query about this process on this node.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Whether the query is about this process as it is, and not about another environment, process or node file.
-    pub(super) fn is_about_this_process(&self) -> bool {
-        self.env.is_none() && self.node.is_none() && self.process.is_none() && !self.ignores_masks
-    }
-
-    /// Whose view to give. Default: `VISDEV_RUNTIME`, else [`Runtime::Auto`].
+    /// Sets the runtime whose devices to list. The default is `VISDEV_RUNTIME`, or else [`Runtime::Auto`].
     #[must_use]
     pub fn runtime(self, runtime: Runtime) -> Self {
         Self { runtime: Some(runtime), ..self }
     }
 
-    /// A folder that stands for `/`. Default: `VISDEV_ROOT`.
+    /// Reads `/sys`, `/proc` and `/dev` under this directory, as if it were `/`. The default is `VISDEV_ROOT`.
+    ///
+    /// This option cannot be combined with [`Query::node`].
     #[must_use]
     pub fn root(self, root: impl Into<PathBuf>) -> Self {
         Self { root: Some(root.into()), ..self }
     }
 
-    /// A recorded node in place of this one. Its own variables apply, unless the environment sets a mask.
+    /// Answers for a recorded node in place of this one.
+    ///
+    /// The variables that were recorded with the node apply too. But if the query's environment sets any mask, all
+    /// the recorded GPU variables are ignored.
     #[must_use]
     pub fn node(self, node: NodeFile) -> Self {
         Self { node: Some(node), ..self }
     }
 
-    /// When to ask the real runtime. Default: `VISDEV_PROBE`, else [`Probe::Auto`], but [`Probe::Never`] with a root or a node file.
+    /// Sets when to ask the real runtime for its devices.
+    ///
+    /// The default is `VISDEV_PROBE`. If that is not set, the default is [`Probe::Never`] for a query with a root or a
+    /// node file, and [`Probe::Auto`] for any other.
     #[must_use]
     pub fn probe(self, probe: Probe) -> Self {
         Self { probe: Some(probe), ..self }
     }
 
-    /// How long a child may take to ask the runtime. Default: `VISDEV_PROBE_TIMEOUT`, else 15 seconds.
+    /// Sets how long to wait for the child process that asks the runtime. The default is `VISDEV_PROBE_TIMEOUT`, or
+    /// else 15 seconds.
     #[must_use]
     pub fn probe_timeout(self, timeout: Duration) -> Self {
         Self { probe_options: ProbeOptions { timeout: Some(timeout), ..self.probe_options }, ..self }
     }
 
-    /// Variables in place of the process's own, to ask "what if". A later one overrides an earlier one of its name.
+    /// Answers for these environment variables in place of the process's own. Use this to find out what a mask would
+    /// do. If a name occurs twice, the later value counts.
     ///
-    /// The process's `VISDEV_` settings and library path still apply, unless they are given here.
+    /// The process's `VISDEV_` settings and its library path still apply, unless you give them here too.
     #[must_use]
     pub fn env<K: AsRef<OsStr>, V: AsRef<OsStr>>(self, variables: impl IntoIterator<Item = (K, V)>) -> Self {
         let mut env: Environ =
             variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())).collect();
+        // A look-up in an `Environ` takes the first match, as `getenv` does.
         env.reverse();
         Self { env: Some(env), ..self }
     }
 
-    /// A regular expression for the names of the NICs that are fit for traffic, in place of the kind with the most
-    /// bandwidth in all.
+    /// Chooses the NICs that may carry the job's traffic, by a regular expression for their names.
+    ///
+    /// By default, visdev groups the NICs by driver, link layer and rate, and uses the group with the most total
+    /// bandwidth. An invalid pattern makes [`Query::run`] fail.
     #[must_use]
     pub fn nic_filter(self, pattern: impl Into<String>) -> Self {
         Self { nic_filter: Some(pattern::checked(pattern.into())), ..self }
     }
 
-    /// On AMD, whose mask the list's normal form and bindings write: [`Runtime::Rocr`], the default, or
-    /// [`Runtime::Hip`], which leaves `ROCR_VISIBLE_DEVICES` alone. Other vendors' lists are not affected.
+    /// Chooses which of AMD's two masks [`List::narrow`](crate::List::narrow), [`List::bind`](crate::List::bind) and
+    /// the normal form write. This option has no effect on the lists of other vendors.
+    ///
+    /// The default is [`Runtime::Rocr`]. With [`Runtime::Hip`], `ROCR_VISIBLE_DEVICES` is left as it is.
     #[must_use]
     pub fn layer(self, layer: Runtime) -> Self {
         Self { layer: Some(layer), ..self }
+    }
+
+    /// Returns whether the query is about this process as it is, and not about other variables, another process or a
+    /// node file.
+    fn is_about_this_process(&self) -> bool {
+        self.env.is_none() && self.node.is_none() && self.process.is_none() && !self.ignores_masks
+    }
+}
+
+/// The options of a [`Query`], checked and with the defaults filled in.
+pub(super) struct Settings<'a> {
+    /// Where to read the kernel's files: under a directory, which is normally `/`, or from a recording.
+    pub files: Files,
+    /// The requested runtime, which may still be `Auto`.
+    pub runtime: Runtime,
+    /// The calling process, with the probe mode and everything else that is needed to run a probe.
+    pub caller: Arc<Caller>,
+    /// Whether to probe on any node that has GPUs, even if the prediction is certain.
+    pub prefers_runtime: bool,
+    /// Whether to ask a runtime that has already started in this process. That makes sense only if the query is about
+    /// this process.
+    pub asks_started_runtime: bool,
+    /// The variables that the question is about. Only the variables that visdev understands are kept.
+    pub env: Env,
+    pub nic_filter: Option<&'a str>,
+    pub layer: Option<Runtime>,
+    /// For a query with a node file, the note that tells the user whose variables apply. `None` for any other query.
+    pub node_file_note: Option<Note>,
+    /// The runtimes' replies from the node file. Empty if the user has chosen a probe mode, or if the GPU variables
+    /// differ from the recorded ones.
+    pub recorded_replies: &'a [(Runtime, Reply)],
+    /// The process that the query is about, if that is not the calling process.
+    pub other_process: Option<&'a Process>,
+}
+
+impl<'a> Settings<'a> {
+    /// Resolves and checks the options of `query`. `process` is the calling process.
+    pub(super) fn new(query: &'a Query, process: Process) -> Result<Self> {
+        let other_process = query.process.as_ref();
+        let mut env = select_variables(query, &process);
+        let mut caller = Caller::new(process, query.env.as_ref(), other_process.is_some(), &query.probe_options)?;
+        let files = choose_files(query, &caller)?;
+
+        // By default, probe only if a child of this process would see the GPUs that the query is about.
+        let is_probe_meaningful = files.is_own_node() && other_process.is_none_or(has_callers_access);
+        let chosen_probe = chosen_probe_mode(query, &caller)?;
+        caller.probe = chosen_probe.unwrap_or(if is_probe_meaningful { Probe::Auto } else { Probe::Never });
+
+        let node_file_note = query.node.as_ref().map(|file| merge_recorded_variables(file, &mut env));
+        if query.ignores_masks {
+            env.retain(|name| variables::mask(name).is_none());
+        }
+        env.check()?;
+
+        let nic_filter = match &query.nic_filter {
+            Some(Ok(pattern)) => Some(pattern.as_str()),
+            Some(Err(error)) => return Err(error.clone()),
+            None => None,
+        };
+        if let Some(layer) = query.layer {
+            backend::check_layer(layer)?;
+        }
+        let chosen_runtime = caller.option(query.runtime, "VISDEV_RUNTIME", str::parse)?;
+        let recorded_runtime = query.node.as_ref().map(|file| file.runtime);
+        let recorded_replies: &[_] = match &query.node {
+            Some(file) if chosen_probe.is_none() && has_recorded_variables(file, &env) => &file.replies,
+            _ => &[],
+        };
+        Ok(Self {
+            // Another process may see other files, as it does in a container.
+            files: other_process.and_then(|other| other.files.clone()).unwrap_or(files),
+            runtime: chosen_runtime.or(recorded_runtime).unwrap_or_default(),
+            asks_started_runtime: caller.probe != Probe::Never && query.is_about_this_process(),
+            caller: Arc::new(caller),
+            prefers_runtime: query.prefers_runtime && chosen_probe.is_none(),
+            recorded_replies,
+            env,
+            nic_filter,
+            layer: query.layer,
+            node_file_note,
+            other_process,
+        })
+    }
+
+    /// Returns the source of a list. `uses_reply` says whether a runtime's reply decided the list.
+    pub(super) fn source(&self, uses_reply: bool) -> Source {
+        let has_node_file = self.node_file_note.is_some();
+        let is_reply_recorded = has_node_file && self.caller.probe == Probe::Never;
+        if uses_reply && !is_reply_recorded {
+            Source::Runtime
+        } else if has_node_file {
+            Source::File
+        } else {
+            Source::Kernel
+        }
+    }
+}
+
+/// Returns the variables that the query is about, without those that visdev does not use or must not trust.
+fn select_variables(query: &Query, calling_process: &Process) -> Env {
+    let subject = query.process.as_ref().unwrap_or(calling_process);
+    let environ = query.env.as_ref().unwrap_or(&subject.environ);
+    let known_names = KnownNames::new();
+    let mut env = Env::filtered(environ, |name| known_names.contains(name));
+    if calling_process.is_privileged {
+        // Whoever starts a set-uid program must not choose which files it opens.
+        env.retain(|name| !nccl::PATHS.contains(&name));
+    }
+    place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
+    allocation::forget_own_node_name(&mut env, sys::host_name);
+    if query.node.is_some() && query.env.is_none() {
+        // Slurm's lists of allocated GPUs are about the node that the caller runs on, and not the recorded node.
+        env.retain(|name| !allocation::SLURM_LISTS.contains(&name));
+    }
+    env
+}
+
+/// Returns where to read the kernel's files: from the node file, under the root directory, or under `/`.
+fn choose_files(query: &Query, caller: &Caller) -> Result<Files> {
+    if let Some(file) = &query.node {
+        if query.root.is_some() {
+            return Err(Error::argument("a root and a node file cannot be used together"));
+        }
+        return Ok(Files::Recorded(file.files.clone()));
+    }
+    match query.root.as_deref().or(caller.setting("VISDEV_ROOT").map(Path::new)) {
+        Some(root) => Ok(Files::Live(check_root(root)?)),
+        None => Ok(Files::Live(PathBuf::new())),
+    }
+}
+
+/// Checks that `root` is a directory, and returns its absolute path. The path must be absolute because a list reads
+/// some files later, when the working directory may have changed.
+fn check_root(root: &Path) -> Result<PathBuf> {
+    let unusable =
+        |reason: &dyn Display| Error::input(format!("the root {} cannot be used: {reason}", escaped_path(root)));
+    // With "/." appended, the test fails for a regular file.
+    match sys::exists(&under(root, "/.")) {
+        Ok(()) if root.is_absolute() => Ok(root.into()),
+        Ok(()) => std::path::absolute(root).map_err(|error| unusable(&error)),
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => Err(unusable(&"it is not a folder")),
+        Err(error) => Err(unusable(&error)),
+    }
+}
+
+/// Returns whether `other` is known to see the same files, and to have access to the same GPUs, as the caller.
+fn has_callers_access(other: &Process) -> bool {
+    other.files.is_none() && other.allowed.is_none() && Doubt::certainty(&other.doubts) == Certainty::Exact
+}
+
+/// Returns the probe mode that the user chose, with an option or with `VISDEV_PROBE`. `None` means the default.
+fn chosen_probe_mode(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
+    let chosen = caller.option(query.probe, "VISDEV_PROBE", str::parse)?;
+    if chosen != Some(Probe::InProcess) || query.is_about_this_process() {
+        return Ok(chosen);
+    }
+    // A runtime in this process reads this process's environment, so it cannot answer this query.
+    if query.probe.is_some() {
+        let message = "the probe mode in-process sees only this process's own environment; use auto to ask \"what if\"";
+        return Err(Error::argument(message));
+    }
+    // The mode came from `VISDEV_PROBE`, which a site may set for all its users. Fall back, and do not fail.
+    Ok(if query.node.is_some() { None } else { Some(Probe::Auto) })
+}
+
+/// Adds a node file's variables to `env`, and returns the note that tells the user whose masks apply.
+///
+/// A variable that `env` already has keeps its value. Masks affect each other, so the two sets are never mixed: if
+/// `env` has any mask, even a misspelt one, no recorded GPU variable is added. Launcher variables work in the same way.
+fn merge_recorded_variables(file: &NodeFile, env: &mut Env) -> Note {
+    let is_mask = |name: &str| variables::mask(variables::meant_name(name).unwrap_or(name)).is_some();
+    let has_masks = env.iter().any(|(name, _)| is_mask(name));
+    let has_launcher = env.iter().any(|(name, _)| is_launcher_variable(name));
+    for (name, value) in file.env.iter() {
+        let is_overridden = (has_masks && variables::is_gpu_variable(name))
+            || (has_launcher && is_launcher_variable(name))
+            || env.has(name);
+        if !is_overridden {
+            env.set(name, value);
+        }
+    }
+    let message = if file.is_example {
+        "this is an invented example node, not a real machine"
+    } else if has_masks {
+        "this is a captured node, under the caller's own masks and not the captured ones"
+    } else if has_recorded_variables(file, env) {
+        "this is a captured node, under the captured variables"
+    } else {
+        "this is a captured node, under the captured masks and the caller's other GPU variables"
+    };
+    Note::info(Code::REPLAY, message)
+}
+
+/// Returns whether `env` has exactly the GPU variables of the node file, so that the recorded replies are still valid.
+fn has_recorded_variables(file: &NodeFile, env: &Env) -> bool {
+    let includes =
+        |outer: &Env, inner| variables::gpu_variables(inner).all(|(name, value)| outer.get(name) == Some(value));
+    includes(env, &file.env) && includes(&file.env, env)
+}
+
+/// The names of the environment variables that can affect a list, a pick or a binding. A query drops all others, so a
+/// new variable must be added to one of the lists that [`KnownNames::new`] collects.
+///
+/// On a cluster, environment modules and the launcher set hundreds of variables. Comparing each of them with about 150
+/// known names takes as long as reading the GPUs, so a bit set rules out most of them first.
+struct KnownNames {
+    names: Vec<&'static str>,
+    /// A filter with one word for each length of a name, and one bit in that word for each last letter.
+    ///
+    /// For example, `CUDA_VISIBLE_DEVICES` has 20 bytes and ends with `S` (83), so it sets bit 83 % 64 = 19 of word 20.
+    /// If a variable's bit is clear, the variable cannot be in `names`.
+    filter: [u64; 64],
+    /// Any name that starts with one of these prefixes is known too.
+    prefixes: Vec<&'static str>,
+    /// Misspelt names of GPU variables are kept, so that a note can point out the mistake.
+    spellings: Vec<&'static Spelling>,
+}
+
+impl KnownNames {
+    fn new() -> Self {
+        let mut names = variables::masks();
+        names.extend(variables::modifiers().chain(place::variables()));
+        names.extend([&transport::VARIABLES[..], &nccl::PATHS, &remarks::GRAPHICS_VARIABLES].concat());
+        let mut filter = [0; 64];
+        for name in &names {
+            filter[Self::filter_word(name)] |= Self::filter_bit(name);
+        }
+        Self { names, filter, prefixes: variables::prefixes().collect(), spellings: variables::spellings().collect() }
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        let passes_filter = self.filter[Self::filter_word(name)] & Self::filter_bit(name) != 0;
+        if passes_filter && self.names.contains(&name) {
+            return true;
+        }
+        if self.prefixes.iter().any(|prefix| name.starts_with(prefix)) {
+            return true;
+        }
+        nearest_spelling(name, self.spellings.iter().copied()).is_some() && variables::is_gpu_variable(name)
+    }
+
+    fn filter_word(name: &str) -> usize {
+        name.len() % 64
+    }
+
+    fn filter_bit(name: &str) -> u64 {
+        let last_byte = name.bytes().last().unwrap_or(0);
+        1 << (last_byte % 64)
     }
 }

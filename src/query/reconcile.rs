@@ -1,145 +1,262 @@
-//! Lets the runtime's reply overrule the prediction.
+//! Step 4 of a query: compares the runtime's [`Answer`] with the prediction, and reaches a [`Verdict`].
+//!
+//! The verdict decides the list's devices, its certainty, and whether the runtime will start. These are the cases:
+//!
+//! | The runtime...                                  | Verdict             | Devices   | Certainty | Start-up  |
+//! |-------------------------------------------------|---------------------|-----------|-----------|-----------|
+//! | was not asked, timed out, or is not installed   | `Predicted`         | predicted | predicted | predicted |
+//! | listed its devices                              | `Listed`            | its own   | settled   | ok (1)    |
+//! | had already started, under other masks          | `StaleMasks`        | its own   | settled   | ok        |
+//! | listed no GPU, although some were predicted (2) | `FoundNoGpu`        | none      | unknown   | predicted |
+//! | failed, and the masks or the files explain why  | `FailedAsPredicted` | none      | settled   | fails (3) |
+//! | failed, and a variable is set that can crash it | `FailedOnVariable`  | none      | settled   | fails     |
+//! | failed for no visible reason                    | `FailedUnexplained` | none      | unknown   | fails     |
+//!
+//! "Settled" means that the reply removes the prediction's doubts, so the list is normally exact. `doubts_after_reply`
+//! in notes.rs has the exceptions.
+//!
+//! 1. Start-up fails if the runtime listed nothing and was predicted to fail, or if the revised prediction fails.
+//! 2. This row is not for a runtime that had already started. Such a runtime's list counts even if it is empty.
+//! 3. Start-up is ok for SYCL, if SYCL survives this failure of Level Zero.
+//!
+//! A back end may also predict a second time with the help of the reply, which gives a [`Revision`]. NVIDIA's back end
+//! does so to explain a mask under MIG, and Intel's to apply SYCL's selector to the devices that Level Zero listed. The
+//! devices of a `Listed` verdict are then the revision's.
 
-use super::ask::{Answer, Started};
+use std::mem;
+
+use super::ask::Answer;
 use crate::backend;
 use crate::backend::{Context, Revision};
 use crate::files::Reader;
 use crate::model::{Certainty, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Startup, Vendor};
 use crate::probe::{Listing, Reply};
 
-/// What a GPU that is not on PCI reports.
-const HOST_BRIDGE: PciAddress = PciAddress { domain: 0, bus: 0, device: 0, function: 0 };
+/// The address that a runtime reports for a GPU that is not on PCI. On a real bus, this is the host bridge's address.
+const NOT_ON_PCI: PciAddress = PciAddress { domain: 0, bus: 0, device: 0, function: 0 };
 
-pub(super) struct Outcome {
-    pub devices: Vec<DeviceInfo>,
-    pub spares: Vec<DeviceInfo>,
-    pub startup: Startup,
-    pub revision: Option<Revision>,
-    pub finding: Finding,
-    /// What was assumed in making the runtime's list.
-    pub assumptions: Vec<Note>,
+/// What the runtime's answer means for the list. The module's comment has a table of the variants.
+pub(super) enum Verdict {
+    /// There is no reply to use, so the prediction is the list.
+    Predicted,
+    /// The runtime listed its devices, which replace the predicted ones.
+    Listed {
+        devices: Vec<DeviceInfo>,
+        startup: Startup,
+        revision: Option<Revision>,
+        /// MIG instances that the runtime leaves unused, but would show if a mask named them.
+        spares: Vec<DeviceInfo>,
+        /// The number of the runtime's devices that are not GPUs, such as CPUs under OpenCL.
+        non_gpu_count: u32,
+        /// What the back end had to assume, if it could ask only a lower layer and applied the top mask itself.
+        assumptions: Vec<Note>,
+    },
+    /// The runtime had already started in this process, and the current masks do not describe its devices. Usually the
+    /// program changed a mask too late. The fields are as in `Listed`.
+    StaleMasks { devices: Vec<DeviceInfo>, assumptions: Vec<Note> },
+    /// The runtime said "no device", although GPUs were predicted. The reply is not trusted, because runtimes report
+    /// many failures in this way, such as running out of file descriptors.
+    FoundNoGpu,
+    /// The runtime failed to start, and the prediction or its revision explains the failure.
+    FailedAsPredicted { reason: String, startup: Startup, revision: Option<Revision> },
+    /// The runtime failed to start, and the value of `variable` is known to be able to cause that.
+    FailedOnVariable { reason: String, variable: &'static str },
+    /// The runtime failed to start for no visible reason, so it might still start in the user's program.
+    FailedUnexplained { reason: String },
 }
 
-/// What came of asking the runtime.
-#[derive(PartialEq, Eq)]
-pub(super) enum Finding {
-    /// Or it gave no answer.
-    NotAsked,
-    /// `others` of its devices are no GPUs.
-    Listed { others: u32 },
-    /// The runtime had already started in this process, and the variables as they are now do not describe its list.
-    StartedOtherwise,
-    /// It says "no device", as a runtime does of many a failure, such as a lack of descriptors.
-    NoneFound,
-    /// It did not start, as the masks or the files explain.
-    FailedAsPredicted(String),
-    /// It did not start, and this variable can keep it from doing so.
-    FailedOnVariable(String, &'static str),
-    /// With no cause in sight, it may yet start in the program itself.
-    Failed(String),
+impl Verdict {
+    /// Returns the devices of the list, in the order of their ordinals.
+    pub(super) fn devices<'a>(&'a self, prediction: &'a Prediction) -> &'a [DeviceInfo] {
+        match self {
+            Self::Predicted => &prediction.visible,
+            Self::Listed { devices, .. } | Self::StaleMasks { devices, .. } => devices,
+            Self::FoundNoGpu
+            | Self::FailedAsPredicted { .. }
+            | Self::FailedOnVariable { .. }
+            | Self::FailedUnexplained { .. } => &[],
+        }
+    }
+
+    /// Returns whether the runtime will start in the user's program.
+    pub(super) fn startup(&self, context: Context) -> Startup {
+        match self {
+            Self::Predicted | Self::FoundNoGpu => fails_if(context.prediction.fails(context.node)),
+            Self::Listed { startup, .. } | Self::FailedAsPredicted { startup, .. } => *startup,
+            Self::StaleMasks { .. } => Startup::Ok,
+            Self::FailedOnVariable { .. } | Self::FailedUnexplained { .. } => Startup::Fails,
+        }
+    }
+
+    /// Returns whether a reply of any kind, even a failure, decided the list.
+    pub(super) fn uses_reply(&self) -> bool {
+        !matches!(self, Self::Predicted)
+    }
+
+    /// Returns whether the list's devices are the ones that the runtime itself listed.
+    pub(super) fn has_runtime_devices(&self) -> bool {
+        matches!(self, Self::Listed { .. } | Self::StaleMasks { .. })
+    }
+
+    pub(super) fn has_stale_masks(&self) -> bool {
+        matches!(self, Self::StaleMasks { .. })
+    }
+
+    /// Returns whether the runtime failed or found no GPU, although the prediction did not expect that.
+    pub(super) fn is_unpredicted_failure(&self) -> bool {
+        matches!(self, Self::FoundNoGpu | Self::FailedOnVariable { .. } | Self::FailedUnexplained { .. })
+    }
+
+    pub(super) fn revision(&self) -> Option<&Revision> {
+        match self {
+            Self::Listed { revision, .. } | Self::FailedAsPredicted { revision, .. } => revision.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn into_revision(self) -> Option<Revision> {
+        match self {
+            Self::Listed { revision, .. } | Self::FailedAsPredicted { revision, .. } => revision,
+            _ => None,
+        }
+    }
+
+    /// Moves the spare MIG instances out of the verdict.
+    pub(super) fn take_spares(&mut self) -> Vec<DeviceInfo> {
+        match self {
+            Self::Listed { spares, .. } => mem::take(spares),
+            _ => Vec::new(),
+        }
+    }
 }
 
-/// Cards and parts that the files did not show are added to `node`.
+fn fails_if(fails: bool) -> Startup {
+    if fails { Startup::Fails } else { Startup::Ok }
+}
+
+/// Compares the answer with the prediction.
+///
+/// Also updates `node` from the reply: adds the cards and parts that the kernel's files did not show, and marks the
+/// GPUs that the runtime left out.
 pub(super) fn reconcile(
     reader: &mut Reader,
     node: &mut Node,
     env: &Env,
     prediction: &Prediction,
     answer: &Answer,
-) -> Outcome {
-    let mut reply = answer.reply.clone();
-    if let Some(Reply::Listed(listing)) = &mut reply {
-        identify(node, &prediction.visible, listing);
-        // A started runtime may have had a mask that has been unset since.
-        if answer.started.is_none() && !prediction.is_masked() && node.blocker.is_none() && !prediction.fails(node) {
-            mark_left_out(node, &listing.devices);
+) -> Verdict {
+    // Work on a copy, since a capture records the reply as the runtime gave it.
+    let Some(mut reply) = answer.reply.clone() else { return Verdict::Predicted };
+    if let Reply::Listed(listing) = &mut reply {
+        identify_devices(node, &prediction.visible, listing);
+        // A runtime that had already started may have read a mask that has been unset since.
+        let may_be_masked = prediction.is_masked() || answer.was_already_started;
+        if !may_be_masked && node.blocker.is_none() && !prediction.fails(node) {
+            mark_left_out_gpus(node, &listing.devices);
         }
     }
+
     let context = Context::new(node, answer.runtime, env, prediction);
-    let predicted = Outcome {
-        devices: Vec::new(),
-        spares: Vec::new(),
-        startup: if prediction.fails(node) { Startup::Fails } else { Startup::Ok },
-        revision: None,
-        finding: Finding::NotAsked,
-        assumptions: Vec::new(),
-    };
-    if let (Some(started), Some(reply @ Reply::Listed(listing))) = (answer.started, &reply) {
-        return from_started_runtime(context, listed(context, reply, listing), started);
-    }
     match &reply {
-        None | Some(Reply::Absent(_)) => Outcome { devices: prediction.visible.clone(), ..predicted },
-        Some(Reply::Listed(listing)) if listing.devices.is_empty() && !prediction.visible.is_empty() => {
-            Outcome { finding: Finding::NoneFound, ..predicted }
-        }
-        Some(reply @ Reply::Listed(listing)) => listed(context, reply, listing),
-        Some(reply @ (Reply::Failed(why) | Reply::Crashed(why))) => {
+        Reply::Absent(_) => Verdict::Predicted,
+        Reply::Listed(listing) => judge_listing(context, answer, &reply, listing),
+        Reply::Failed(failure) | Reply::Crashed(failure) => {
             let explain = |(function, status)| (context.backend.explain_failure)(reader, function, status);
-            let meaning = why.status().and_then(explain);
-            failed(context, reply, meaning.map_or(why.to_string(), |meaning| format!("{why}: {meaning}")))
+            let reason = match failure.status().and_then(explain) {
+                Some(explanation) => format!("{failure}: {explanation}"),
+                None => failure.to_string(),
+            };
+            judge_failure(context, &reply, reason)
         }
     }
 }
 
-fn listed(context: Context, reply: &Reply, listing: &Listing) -> Outcome {
+/// Returns the verdict on a reply that lists devices. `listing` is the content of `reply`.
+fn judge_listing(context: Context, answer: &Answer, reply: &Reply, listing: &Listing) -> Verdict {
     let Context { backend, node, prediction, .. } = context;
+    if !answer.was_already_started && listing.devices.is_empty() && !prediction.visible.is_empty() {
+        return Verdict::FoundNoGpu;
+    }
+
     let revision = (backend.revise)(context, reply);
-    let revised = revision.as_ref().map(|revision| &revision.prediction);
-    // A runtime can report the failure of the layer below it as a plain "no device". So only a device disproves a
-    // predicted failure.
-    let fails = listing.devices.is_empty() && prediction.fails(node) || revised.is_some_and(|it| it.fails(node));
-    Outcome {
-        devices: revised.map_or(&listing.devices, |revised| &revised.visible).clone(),
-        spares: (backend.spares)(context, reply),
-        startup: if fails { Startup::Fails } else { Startup::Ok },
+    let devices = match &revision {
+        Some(revision) => revision.prediction.visible.clone(),
+        None => listing.devices.clone(),
+    };
+    let assumptions = listing.assumptions.clone();
+    if answer.was_already_started && !do_masks_describe(context, answer, &devices, revision.as_ref()) {
+        return Verdict::StaleMasks { devices, assumptions };
+    }
+
+    // A runtime may report a failure of the layer below it, as HIP does for ROCr, as a plain "no device". So an empty
+    // list does not disprove a predicted failure.
+    let fails_as_predicted = listing.devices.is_empty() && prediction.fails(node);
+    let fails_as_revised = revision.as_ref().is_some_and(|revision| revision.prediction.fails(node));
+    Verdict::Listed {
+        devices,
+        startup: fails_if(fails_as_predicted || fails_as_revised),
         revision,
-        finding: Finding::Listed { others: listing.others },
-        assumptions: listing.assumptions.clone(),
+        spares: (backend.spares)(context, reply),
+        non_gpu_count: listing.others,
+        assumptions,
     }
 }
 
-/// A started runtime's list stands even if it is empty. What remains to decide is whether the variables describe it.
-fn from_started_runtime(Context { node, prediction, .. }: Context, outcome: Outcome, started: Started) -> Outcome {
-    // A guess, as among mixed models, differs from the real list anyway. A back end's revision then shows whether the
-    // mask fits the list.
-    let is_guess = prediction.certainty(node) == Certainty::Unknown;
-    let mask_fits = outcome.revision.as_ref().is_some_and(|revision| revision.note.is_none());
-    if DeviceInfo::are_same(&outcome.devices, &prediction.visible)
-        || is_guess && (mask_fits || !started.have_variables_changed)
-    {
-        return outcome;
+/// Returns whether the current masks describe the `devices` of a runtime that had already started.
+fn do_masks_describe(context: Context, answer: &Answer, devices: &[DeviceInfo], revision: Option<&Revision>) -> bool {
+    let Context { node, prediction, .. } = context;
+    if DeviceInfo::are_same(devices, &prediction.visible) {
+        return true;
     }
-    Outcome { spares: Vec::new(), startup: Startup::Ok, revision: None, finding: Finding::StartedOtherwise, ..outcome }
+    if prediction.certainty(node) != Certainty::Unknown {
+        return false;
+    }
+    // The prediction is a guess, as on a node with mixed models, so a difference proves nothing. Trust the masks if
+    // they have not changed, or if the back end has matched them with the reply and found no mistake.
+    !answer.changed_since_start || revision.is_some_and(|revision| revision.note.is_none())
 }
 
-fn failed(context: Context, reply: &Reply, why: String) -> Outcome {
+/// Returns the verdict on a runtime that failed or crashed. `reason` describes the failure for the user.
+fn judge_failure(context: Context, reply: &Reply, reason: String) -> Verdict {
     let Context { backend, node, env, prediction, .. } = context;
     let revision = (backend.revise)(context, reply);
-    // SYCL survives some failures of Level Zero.
-    let fails = prediction.fails(node) || revision.as_ref().is_none_or(|revision| revision.prediction.fails(node));
-    let finding = match (backend.crashing_variable)(env) {
-        _ if revision.is_some() || prediction.fails(node) => Finding::FailedAsPredicted(why),
-        Some(variable) => Finding::FailedOnVariable(why, variable),
-        None => Finding::Failed(why),
-    };
-    let startup = if fails { Startup::Fails } else { Startup::Ok };
-    Outcome { devices: Vec::new(), spares: Vec::new(), startup, revision, finding, assumptions: Vec::new() }
+    if prediction.fails(node) {
+        return Verdict::FailedAsPredicted { reason, startup: Startup::Fails, revision };
+    }
+    if let Some(revision) = revision {
+        // The revision decides, because SYCL survives some failures of Level Zero.
+        let startup = fails_if(revision.prediction.fails(node));
+        return Verdict::FailedAsPredicted { reason, startup, revision: Some(revision) };
+    }
+    match (backend.crashing_variable)(env) {
+        Some(variable) => Verdict::FailedOnVariable { reason, variable },
+        None => Verdict::FailedUnexplained { reason },
+    }
 }
 
-/// Gives the devices that a runtime reported their card, index and part from the kernel's files.
-fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
+/// Matches the devices that a runtime listed with the node's cards, and gives each device the PCI address, the part
+/// and the index that the kernel's files use.
+///
+/// A runtime's own description is not enough. For example, HIP reports partition 2 of the card at `0000:c1:00.0` as
+/// `0000:c1:00.2`, an address that the kernel does not have.
+fn identify_devices(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
+    // First find each device's card, and add the cards that the node lacks.
     for (ordinal, device) in listing.devices.iter_mut().enumerate() {
-        device.pci = device.pci.filter(|&pci| pci != HOST_BRIDGE).and_then(|pci| with_domain(node, device.vendor, pci));
+        device.pci = match device.pci {
+            Some(pci) if pci != NOT_ON_PCI => complete_domain(node, device.vendor, pci),
+            _ => None,
+        };
         if let Some(vendor) = device.vendor {
-            let guess = if listing.hides_partitions { predicted.get(ordinal) } else { None };
-            (backend::for_vendor(vendor).identify)(node, device, guess);
+            let predicted_device = if listing.hides_partitions { predicted.get(ordinal) } else { None };
+            (backend::for_vendor(vendor).identify)(node, device, predicted_device);
             add_card_and_parts(node, device);
         }
     }
-    // OpenCL's list can have the devices of several vendors.
+    // Every back end numbers its own parts, since OpenCL's list can have the devices of several vendors.
     for backend in backend::ALL {
         (backend.number_parts)(node, &mut listing.devices);
     }
+    // The indices come last, because adding a card can shift the indices of other cards.
     for device in &mut listing.devices {
         let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
         device.index = node.index(vendor, pci);
@@ -150,18 +267,7 @@ fn identify(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Listing) {
     }
 }
 
-fn mark_left_out(node: &mut Node, shown: &[DeviceInfo]) {
-    // A device with no address could be any GPU. And before R570, a process that gets a MIG instance gets no other.
-    let is_lone_instance = matches!(shown, [only] if only.is_mig_instance());
-    if is_lone_instance || shown.iter().any(|device| device.pci.is_none()) {
-        return;
-    }
-    for gpu in node.gpus.iter_mut().filter(|gpu| gpu.is_granted()) {
-        gpu.is_left_out =
-            !shown.iter().any(|device| device.pci == gpu.pci && (gpu.part.is_none() || device.part == gpu.part));
-    }
-}
-
+/// Adds the device's card, part and tiles to the node, unless the node has them already.
 fn add_card_and_parts(node: &mut Node, device: &DeviceInfo) {
     let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { return };
     let card = node.card_mut(vendor, pci);
@@ -170,8 +276,11 @@ fn add_card_and_parts(node: &mut Node, device: &DeviceInfo) {
     }
 }
 
-/// An address with no domain is that of the one card that fits; where several fit, it names none.
-fn with_domain(node: &Node, vendor: Option<Vendor>, pci: PciAddress) -> Option<PciAddress> {
+/// Fills in the PCI domain of an address that a runtime reported without one.
+///
+/// The domain is that of the vendor's card in the same slot, or 0 if there is no such card. Returns `None` if cards in
+/// several domains match.
+fn complete_domain(node: &Node, vendor: Option<Vendor>, pci: PciAddress) -> Option<PciAddress> {
     if pci.domain != PciAddress::UNKNOWN_DOMAIN {
         return Some(pci);
     }
@@ -179,4 +288,21 @@ fn with_domain(node: &Node, vendor: Option<Vendor>, pci: PciAddress) -> Option<P
     let mut domains = cards.iter().filter(|card| card.pci.slot() == pci.slot()).map(|card| card.pci.domain);
     let domain = domains.next().unwrap_or(0);
     domains.all(|other| other == domain).then_some(PciAddress { domain, ..pci })
+}
+
+/// Marks each GPU that the process may access, but that the runtime did not list although no mask hides it.
+fn mark_left_out_gpus(node: &mut Node, listed: &[DeviceInfo]) {
+    // Before driver R570, a process that gets a MIG instance gets no other device, so nothing is missing.
+    if matches!(listed, [only] if only.is_mig_instance()) {
+        return;
+    }
+    // A device with no address could be any of the GPUs.
+    if listed.iter().any(|device| device.pci.is_none()) {
+        return;
+    }
+    for gpu in node.gpus.iter_mut().filter(|gpu| gpu.is_granted()) {
+        let is_this_gpu =
+            |device: &DeviceInfo| device.pci == gpu.pci && (gpu.part.is_none() || device.part == gpu.part);
+        gpu.is_left_out = !listed.iter().any(is_this_gpu);
+    }
 }
