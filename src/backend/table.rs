@@ -6,6 +6,15 @@
 //! ```text
 //! pub(super) static BACKEND: Backend = Backend { vendor: Some(Vendor::Amd), read: read::read, ..Backend::DEFAULT };
 //! ```
+//!
+//! A query uses the table in this order:
+//!
+//! 1. `detect` and `read` turn the kernel's files into a [`Node`].
+//! 2. `predict` applies the *masks*, which are variables such as `CUDA_VISIBLE_DEVICES`. The [`Prediction`] has a
+//!    [`Stage`] for each mask, and the stage has a token for each of the mask's comma-separated entries.
+//! 3. If the prediction is uncertain, `probe` asks the real runtime. `identify`, `number_parts` and `revise` then
+//!    combine the runtime's reply with the node and the prediction.
+//! 4. The entries under "Advising" add notes, and write new masks.
 
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
@@ -14,8 +23,8 @@ use crate::probe::{ProbeMode, ProbeRequest, Probed, Prober, Reply};
 
 /// Everything that visdev knows about one vendor: constant facts, and the functions that read, predict and probe.
 ///
-/// A back end holds no state. Only the functions that take a [`Reader`] read files, and only those under "Asking the real
-/// runtime" load a vendor's library. All the other functions are pure.
+/// A back end holds no state. Only the functions that take a [`Reader`] read files, and only those under "Asking the
+/// real runtime" load a vendor's library. All the other functions are pure.
 pub(crate) struct Backend {
     // Hardware and software.
     /// The maker of the GPUs. `None` for OpenCL, which shows the GPUs of every vendor, and for a node with no GPU.
@@ -29,8 +38,8 @@ pub(crate) struct Backend {
     pub module_loader: Option<&'static str>,
     /// The file in a card's sysfs directory that holds the card's product name.
     pub name_file: Option<&'static str>,
-    /// Whether the runtime's library is installed with the kernel driver, as libcuda is. If not, a program may bring its
-    /// own copy of the library, as PyTorch does for HIP.
+    /// Whether the runtime's library is installed with the kernel driver, as libcuda is. If not, a program may bring
+    /// its own copy of the library, as PyTorch does for HIP.
     pub is_library_part_of_driver: bool,
     /// What a message tells the user to do when the runtime's library cannot be loaded.
     pub missing_library_advice: &'static str,
@@ -42,7 +51,8 @@ pub(crate) struct Backend {
     pub main_mask: Option<&'static str>,
     /// Whether the order of a mask's entries sets the order of the devices.
     pub keeps_order: bool,
-    /// The masks that QUDA's build for this vendor reads. QUDA takes the first one that is set.
+    /// The masks that the lattice QCD library QUDA reads when it is built for this vendor. QUDA takes the first mask
+    /// that is set.
     pub quda_masks: &'static [&'static str],
     /// Variables that are not masks but affect the list, such as `CUDA_DEVICE_ORDER`. `explain` shows their values.
     pub other_variables: &'static [&'static str],
@@ -61,7 +71,8 @@ pub(crate) struct Backend {
     /// Returns whether other files show a GPU of this vendor, when the driver's directory lists no card. Every query
     /// calls this function for every back end, so the function must be very cheap.
     pub detect: fn(&mut Reader, DriverState) -> bool,
-    /// Fills in `node.gpus`. Whatever the files leave open must be added to `node.doubts`, and never guessed in silence.
+    /// Fills in `node.gpus`. Whatever the files leave open must be added to `node.doubts`, and never guessed in
+    /// silence.
     pub read: fn(&mut Reader, &mut Node, &Env),
     /// Returns whether the vendor may have a discrete GPU on the node, which [`Runtime::Auto`] prefers to an integrated
     /// GPU. This function is also called before `read`, when only the cards' addresses are known.
@@ -82,7 +93,8 @@ pub(crate) struct Backend {
     // Advising. Notes on mistakes in a mask follow from the prediction alone, so they need no entry here.
     /// Returns warnings about the values of `other_variables`. A fix corrects these before it corrects any mask.
     pub check_other_variables: fn(Context) -> Vec<Note>,
-    /// Returns the vendor's remaining notes, which a fix corrects last. `are_masks_valid` is false if a mask has a mistake.
+    /// Returns the vendor's remaining notes, which a fix corrects last. `are_masks_valid` is false if a mask has a
+    /// mistake.
     pub advise: fn(Context, are_masks_valid: bool) -> Vec<Note>,
     /// Returns a warning if `ranks` ranks are too many to share one card of the given model.
     pub check_sharing: fn(model: &str, ranks: usize) -> Option<Note>,
@@ -93,29 +105,32 @@ pub(crate) struct Backend {
     pub normal_form: fn(Context, &MaskRequest, cleared: Change) -> Result<Change>,
 
     // Asking the real runtime.
-    /// Chooses what `probe` must ask for. `probe` cannot choose, because it may run in a child that has not read the node.
+    /// Chooses what `probe` must ask for. `probe` cannot choose, because it may run in a child that has not read the
+    /// node.
     pub probe_mode: fn(Context) -> ProbeMode,
     /// Loads and starts the real runtime in the current process, and lists the runtime's devices.
     pub probe: fn(ProbeRequest) -> Probed,
     /// Asks a vendor's library for the direct links among the devices. `None` if `read_links` finds them in the files.
     pub probe_links: Option<ProbeLinks>,
-    /// Returns whether the runtime has already started in this process, and has therefore read its variables. Every query
-    /// calls this function, which must load and start nothing.
+    /// Returns whether the runtime has already started in this process, and has therefore read its variables. Every
+    /// query calls this function, which must load and start nothing.
     pub has_started: fn() -> bool,
     /// Lists the devices of a runtime that has already started in this process. `changed` names the GPU variables that
-    /// have changed since the process began, if that is known. Returns `None` if the prediction is still right and asking
-    /// would start more of the runtime.
+    /// have changed since the process began, if that is known. Returns `None` if the prediction is still right and
+    /// asking would start more of the runtime.
     pub ask_started: fn(Context, changed: Option<&[String]>) -> Option<Probed>,
     /// Explains the error status that a function of the runtime returned, and says how to fix the error.
     pub explain_failure: fn(&mut Reader, function: &str, status: i32) -> Option<String>,
     /// Gives a device from the runtime's reply the PCI address and the part number that the kernel's files use.
-    /// `predicted` is the predicted device at that ordinal, given only if the runtime's addresses do not tell parts apart.
+    /// `predicted` is the predicted device at that ordinal, given only if the runtime's addresses do not tell parts
+    /// apart.
     pub identify: fn(&Node, &mut DeviceInfo, predicted: Option<&DeviceInfo>),
     /// Sets the part numbers that only the whole list shows. Called once `identify` has seen every device of a reply.
     pub number_parts: fn(&Node, &mut [DeviceInfo]),
     /// Predicts again with the help of a reply whose devices are identified. `None` if the reply adds nothing.
     pub revise: fn(Context, &Reply) -> Option<Revision>,
-    /// Returns the devices that the runtime leaves unused, each of which it would show if a mask named only that device.
+    /// Returns the devices that the runtime leaves unused, each of which it would show if a mask named only that
+    /// device.
     pub spares: fn(Context, &Reply) -> Vec<DeviceInfo>,
 }
 

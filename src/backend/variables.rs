@@ -1,6 +1,10 @@
-//! The names of every back end's variables together.
+//! Answers questions about the environment variables of all the back ends together.
+//!
+//! Each back end lists its own variables in its [`Backend`] table. The functions here serve the code that does not care
+//! which vendor a variable belongs to, such as the code that chooses the variables to pass to a probe's child process.
 
-use super::{ALL, Backend, Mask};
+use super::registry::{ALL, main_runtime};
+use super::table::{Backend, Mask};
 use crate::mask::{Spelling, nearest_spelling};
 use crate::model::{Env, Runtime};
 use crate::text::is_printable;
@@ -9,7 +13,8 @@ fn backends() -> impl Iterator<Item = &'static Backend> {
     ALL.iter().copied()
 }
 
-/// Each name once, though two vendors may read it.
+/// Returns the names of all the masks. A mask that two vendors read appears only once.
+#[deprecated(note = "rename: mask_names")]
 pub(crate) fn masks() -> Vec<&'static str> {
     let mut names = Vec::new();
     for mask in backends().flat_map(|backend| backend.masks) {
@@ -20,64 +25,76 @@ pub(crate) fn masks() -> Vec<&'static str> {
     names
 }
 
+/// Looks up a mask by the name of its variable. If two vendors read the variable, returns the first vendor's entry.
+#[deprecated(note = "rename: find_mask")]
 pub(crate) fn mask(name: &str) -> Option<&'static Mask> {
     backends().find_map(|backend| backend.mask(name))
 }
 
-/// In the order in which `explain` shows them.
+/// Returns the variables that are not masks but affect a list, such as `CUDA_DEVICE_ORDER`, in the order in which
+/// `explain` shows them.
+#[deprecated(note = "rename: other_variables")]
 pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
     backends().flat_map(|backend| backend.other_variables).copied()
 }
 
-/// The starts of names that go on with a number.
+/// Returns the prefixes of the variables whose names end with a number, such as `HSA_OVERRIDE_GFX_VERSION_`.
 pub(crate) fn prefixes() -> impl Iterator<Item = &'static str> {
     backends().flat_map(|backend| backend.variable_prefixes).copied()
 }
 
+/// Returns the wrong names that people write for the variables.
 pub(crate) fn spellings() -> impl Iterator<Item = &'static Spelling> {
     backends().flat_map(|backend| backend.spellings)
 }
 
+/// Returns whether the variable `name` makes a runtime load code, and so must not come from an untrusted source.
 pub(crate) fn loads_code(name: &str) -> bool {
     backends().any(|backend| backend.code_loading_variables.contains(&name))
 }
 
-fn is_read_by(backend: &Backend, name: &str) -> bool {
+/// Returns whether `name` is one of the masks or other variables of `backend`.
+fn belongs_to(backend: &Backend, name: &str) -> bool {
     backend.mask(name).is_some()
         || backend.other_variables.contains(&name)
-        || backend.variable_prefixes.iter().any(|start| name.starts_with(start))
+        || backend.variable_prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-fn is_known(name: &str) -> bool {
-    backends().any(|backend| is_read_by(backend, name))
+fn belongs_to_any_backend(name: &str) -> bool {
+    backends().any(|backend| belongs_to(backend, name))
 }
 
-/// The runtime that has started in this process, and so has read the variable `name` for good.
+/// Returns a runtime that uses the variable `name` and has already started in this process. That runtime has read the
+/// variable, so changing the variable no longer affects it.
+#[deprecated(note = "rename: started_runtime_using")]
 pub(crate) fn started_reader(name: &str) -> Option<Runtime> {
-    let reader = ALL.iter().find(|backend| is_read_by(backend, name) && (backend.has_started)())?;
-    reader.vendor.map(super::main_runtime)
+    let backend = backends().find(|backend| belongs_to(backend, name) && (backend.has_started)())?;
+    backend.vendor.map(main_runtime)
 }
 
-/// Whether `name` bears on a list or on its notes.
+/// Returns whether `name` is a variable of some back end, or a misspelling of one. A misspelling does not affect the
+/// devices of a list, but does cause a note.
 pub(crate) fn is_gpu_variable(name: &str) -> bool {
-    is_known(name) || meant_name(name).is_some()
+    belongs_to_any_backend(name) || meant_name(name).is_some()
 }
 
-/// The variables of `env` that bear on a list.
+/// Returns the names and values in `env` for which [`is_gpu_variable`] is true.
 pub(crate) fn gpu_variables(env: &Env) -> impl Iterator<Item = (&str, &[u8])> {
     env.iter().filter(|(name, _)| is_gpu_variable(name))
 }
 
-/// The variable that `name` is a misspelling of.
+/// If `name` is a misspelling, such as `CUDA_VISIBLE_DEVICE`, returns the variable that the user intended.
+#[deprecated(note = "rename: intended_name")]
 pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
-    // LSF gives each task a mask of its backend, under the usual name and the task's number.
-    let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    if unnumbered != name && mask(unnumbered.trim_end_matches('_')).is_some() {
+    // The LSF scheduler sets a mask for each task, with the task's number after the name, as in
+    // `CUDA_VISIBLE_DEVICES1`. Such a name is not a mistake.
+    let without_number = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    if without_number != name && mask(without_number.trim_end_matches('_')).is_some() {
         return None;
     }
     let spelling = nearest_spelling(name, spellings())?;
-    // A fix must spell the name as it is, so one that is not safe to print is passed over.
-    (!is_known(name) && is_printable(name)).then_some(spelling.meant)
+    // The fix for a misspelling has to print the wrong name, so a name that is not safe to print is ignored.
+    (!belongs_to_any_backend(name) && is_printable(name)).then_some(spelling.meant)
 }
 
 #[cfg(test)]
@@ -85,7 +102,7 @@ mod tests {
     use super::meant_name;
 
     #[test]
-    fn slips_are_recognised() {
+    fn misspellings_are_recognised() {
         for (typed, meant) in [
             ("CUDA_VISIBLE_DEVICE", "CUDA_VISIBLE_DEVICES"),
             ("CUDA_VISIBEL_DEVICES", "CUDA_VISIBLE_DEVICES"),

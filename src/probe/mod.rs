@@ -1,122 +1,80 @@
-//! Asking a real runtime: loading its library, and the child process that keeps it out of the caller's.
+//! Probes: asking a real GPU runtime for its devices.
+//!
+//! visdev normally predicts the list from the kernel's files. A *probe* is needed when those files do not settle the
+//! list, or when the user asks for one. This module has the machinery that all vendors share. The calls to each
+//! vendor's API are in that vendor's back end.
+//!
+//! # Why a probe runs in a child process
+//!
+//! Starting a runtime cannot be undone. The runtime reads its masks for good and leaves threads behind, and CUDA no
+//! longer works after a `fork`. A bad mask can even crash the runtime. None of this may happen to the *host*, the
+//! program that called visdev.
+//!
+//! # The life of a probe
+//!
+//! 1. The query builds a [`ProbeRequest`], which says what to ask, and a `ChildOptions`, which has the child's
+//!    environment and a deadline. `crate::caller` passes both to [`ask_child`].
+//! 2. The parent finds a *helper*, a program that can serve as the child. The helper is the `visdev` tool if that is
+//!    installed, and otherwise the host's own executable.
+//! 3. The parent starts the helper with a command line such as `visdev --probe-child cuda 15 mig`, and with a pipe as
+//!    file descriptor 3.
+//! 4. The child writes a header line to the pipe, and calls the back end's `probe` function. That function loads the
+//!    vendor's library with [`Library::open`], and calls the library through the macros [`call!`] and [`status!`].
+//! 5. The child writes the [`Reply`] to the pipe as text, and exits at once.
+//! 6. The parent parses the text. If only the header arrived and the child died, the runtime has crashed, which is a
+//!    reply too. If the deadline passes, the parent kills the child and returns a warning in place of a reply.
+//! 7. The query matches the devices of the reply with the kernel's files.
+//!
+//! Two cases need no child. With [`Probe::InProcess`], the host itself calls the back end's `probe` function. And a
+//! runtime that the host has already started is found with [`Library::find_loaded`], and is asked directly.
+//!
+//! # Files
+//!
+//! | File | Job |
+//! |---|---|
+//! | `protocol.rs` | the request, the reply, and the reply's text format |
+//! | `call.rs` | calling a C function of a loaded library, and checking the results |
+//! | `linux/mod.rs` | the parent's side (steps 2, 3 and 6) |
+//! | `linux/child.rs` | the child's side (steps 4 and 5) |
+//! | `linux/spawn.rs` | starting a process and waiting for it, without disturbing the host |
+//! | `linux/library.rs` | loading a shared library, or finding one that is already loaded |
+//! | `other.rs` | stubs for other operating systems, where visdev loads no runtime |
 #![allow(unsafe_code)]
 
-#[cfg_attr(not(target_os = "linux"), path = "no_child.rs")]
-mod child;
+mod call;
 #[cfg(target_os = "linux")]
-mod helper;
-mod library;
-#[cfg(target_os = "linux")]
-mod loaded;
-#[cfg(target_os = "linux")]
-#[cfg_attr(not(target_env = "gnu"), expect(dead_code, reason = "only glibc passes the entry its arguments"))]
-pub(crate) mod own_executable;
-mod reply;
-#[cfg(target_os = "linux")]
-mod spawn;
+#[cfg_attr(not(target_env = "gnu"), expect(dead_code, reason = "only glibc passes arguments to `.init_array`"))]
+pub(crate) mod linux;
+#[cfg(not(target_os = "linux"))]
+mod other;
+mod protocol;
 
-use std::ffi::OsString;
-use std::path::Path;
-use std::time::Instant;
+pub(crate) use call::{c_text, call, check_count, handles, status, succeeded};
+#[cfg(target_os = "linux")]
+pub(crate) use linux::{Library, ask_child, serve};
+#[cfg(not(target_os = "linux"))]
+pub(crate) use other::{Library, ask_child, serve};
+pub(crate) use protocol::{
+    CHILD_MARK, Failure, Launch, Listing, NvmlCard, NvmlQuestion, OnWait, ProbeMode, ProbeRequest, Probed, Prober,
+    Reply,
+};
 
-pub(crate) use child::ask_child;
-#[cfg(feature = "cli")]
-pub(crate) use child::serve;
-pub(crate) use library::{Library, c_text, call, handles, plausible, status, succeeded};
-pub(crate) use reply::{Failure, Listing, NvmlCard, Probed, Reply};
-
-use crate::model::{Environ, Note, Runtime, named_enum};
+use crate::model::named_enum;
 
 named_enum! {
-    /// When to ask the real runtime.
+    /// When to ask the real GPU runtime for its devices, instead of only predicting them from the kernel's files.
     ///
-    /// In every mode but `Never`, a runtime that has already started in this process is asked in place, and no process
-    /// is started. That runtime read its masks when it started, so the environment may no longer describe it.
+    /// If the calling process has already started the runtime, every mode except `Never` asks that runtime directly,
+    /// and starts no child process. A runtime reads its masks when it starts, so the current environment may no longer
+    /// describe its devices.
     Probe, "probe mode" {
-        /// In a child process, if the kernel's files do not settle the list.
+        /// Ask the runtime in a child process, but only if the kernel's files do not settle the list.
         Auto = "auto",
-        /// In a child process, whatever the kernel's files say.
+        /// Ask the runtime in a child process, even if the kernel's files settle the list.
         Always = "always",
-        /// Never.
+        /// Never ask the runtime.
         Never = "never",
-        /// As `Auto`, but in the calling process, where the runtime then stays loaded and started.
+        /// Like `Auto`, but ask in the calling process. The runtime then stays loaded and started in that process.
         InProcess = "in-process",
     }
 }
-
-#[derive(Clone, Copy)]
-pub(crate) struct ProbeRequest<'a> {
-    pub runtime: Runtime,
-    pub mode: ProbeMode,
-    /// The folder that the vendor's software is installed in, if a variable names one.
-    pub home: Option<&'a Path>,
-}
-
-/// What NVML is asked about each of NVIDIA's cards, apart from its MIG mode. Such a probe does not start CUDA.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum NvmlQuestion {
-    /// The card's compute mode, which takes the fewest calls.
-    Modes,
-    Links,
-    Processes,
-}
-
-/// What a probe asks for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ProbeMode {
-    /// The runtime's devices.
-    Devices,
-    /// CUDA's devices, some of which may be MIG instances. NVML is then asked where each instance sits on its card.
-    DevicesWithMig,
-    /// NVML's view of the cards. CUDA is not started.
-    Nvml(NvmlQuestion),
-}
-
-impl ProbeMode {
-    /// Each mode with its argument on the child's command line. The child may be another release of visdev, so these
-    /// arguments must never change.
-    const ARGUMENTS: [(Self, &str); 5] = [
-        (Self::Devices, ""),
-        (Self::DevicesWithMig, "mig"),
-        (Self::Nvml(NvmlQuestion::Modes), "nvml-modes"),
-        (Self::Nvml(NvmlQuestion::Links), "nvml"),
-        (Self::Nvml(NvmlQuestion::Processes), "nvml-processes"),
-    ];
-
-    fn as_argument(self) -> &'static str {
-        Self::ARGUMENTS.iter().find(|(mode, _)| *mode == self).map_or("", |(_, argument)| argument)
-    }
-
-    /// An argument that only a later release knows gives the plain list of devices.
-    fn from_argument(argument: &str) -> Self {
-        Self::ARGUMENTS.iter().find(|(_, known)| *known == argument).map_or(Self::Devices, |&(mode, _)| mode)
-    }
-}
-
-/// Runs a probe in the way that the query's options say. Returns `None` if the options forbid probes, and otherwise the
-/// reply, or a note on why there is no reply.
-pub(crate) type Prober<'a> = &'a dyn Fn(ProbeRequest) -> Option<Result<Reply, Note>>;
-
-impl ProbeRequest<'_> {
-    /// Who is asked, for use in a sentence.
-    pub(crate) fn title(&self) -> &'static str {
-        if matches!(self.mode, ProbeMode::Nvml(_)) { "NVML" } else { self.runtime.title() }
-    }
-}
-
-/// Set in the child's environment. A library that is preloaded there may call visdev too, and must not start another.
-pub(crate) const CHILD_MARK: &str = "VISDEV_IS_PROBE_CHILD";
-
-/// How to start the child.
-pub(crate) struct Launch {
-    pub environ: Environ,
-    /// `VISDEV_HELPER`.
-    pub helper: Option<OsString>,
-    /// `PATH`.
-    pub search_path: Option<OsString>,
-    pub deadline: Instant,
-    pub on_wait: Option<OnWait>,
-}
-
-/// Told who is being waited for, and for how many seconds at most, once an answer is slow to come.
-pub(crate) type OnWait = fn(&str, &str);

@@ -1,173 +1,323 @@
-//! What CUDA does not say and NVML does: where MIG instances sit, which cards are in MIG mode, NVLinks, and
-//! the processes on a card.
+//! Asks NVML for the facts that CUDA does not give: where each MIG instance is, which modes a card is in, the NVLinks,
+//! and the processes on a card.
+//!
+//! The module has two sides. [`ask_nvml`] runs in the caller's process and starts a probe. That probe, which is usually
+//! a child process, runs [`list_cards`] to load the library and make the calls. [`nvlinks`] then turns the cards of the
+//! reply into links between devices. CUDA's own probe calls [`list_mig_instances`].
+//!
+//! The constants and the `#[repr(C)]` structs are those of nvml.h.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use super::WSL_LIBRARIES;
-use crate::model::{DeviceInfo, PciAddress, Uuid, UuidStyle, Vendor};
-use crate::probe::{Failure, Library, Listing, NvmlCard, NvmlQuestion, Probed, Reply, c_text, call, plausible};
+use super::names::WSL_LIBRARY_DIR;
+use crate::backend::LinksByDevice;
+use crate::files::Reader;
+use crate::model::{Code, DeviceInfo, Link, LinkKind, Note, PciAddress, Runtime, Severity, Uuid, UuidStyle, Vendor};
+use crate::probe::{
+    Failure, Library, Listing, NvmlCard, NvmlQuestion, ProbeMode, ProbeRequest, Probed, Prober, Reply, c_text, call,
+    check_count,
+};
 
+// The caller's side.
+
+/// The name under which a node file stores NVML's reply.
+const RECORDED_REPLY_NAME: &str = "probe:nvml";
+
+/// Returns what NVML says about every card that the process may use. With a node file, returns the recorded reply.
+///
+/// An error says why there is no answer. The severity is a warning if NVML failed, and info if NVML is not installed or
+/// the options forbid probes.
+pub(crate) fn ask_nvml(
+    reader: &mut Reader,
+    prober: Prober,
+    question: NvmlQuestion,
+) -> Result<Vec<NvmlCard>, (Severity, String)> {
+    let mut failure_note = None;
+    // The reply passes through the reader as text, so that the reader can record and replay it like a file.
+    let text = reader.answer(RECORDED_REPLY_NAME, || {
+        let request = ProbeRequest { runtime: Runtime::Cuda, mode: ProbeMode::Nvml(question), home: None };
+        match prober(request)? {
+            Ok(reply) => Some(format!("{}{reply}", Reply::HEADER)),
+            Err(note) => {
+                failure_note = Some(note);
+                None
+            }
+        }
+    });
+    match text.as_deref().and_then(Reply::parse) {
+        Some(Reply::Listed(Listing { cards: Some(cards), .. })) => Ok(cards),
+        Some(Reply::Listed(_)) => Err((Severity::Warning, "the visdev program is too old to ask NVML".into())),
+        Some(Reply::Absent(reason)) => Err((Severity::Info, format!("NVML could not be asked: {reason}"))),
+        Some(Reply::Failed(reason) | Reply::Crashed(reason)) => {
+            Err((Severity::Warning, format!("NVML failed: {reason}")))
+        }
+        None => match failure_note {
+            Some(note) => Err((Severity::Warning, note.message().into())),
+            None => Err((Severity::Info, "only NVML knows them, and it was not asked".into())),
+        },
+    }
+}
+
+/// Asks NVML for the NVLinks among `devices`. The error is a note that says why the links are not known.
+pub(super) fn probe_links(reader: &mut Reader, prober: Prober, devices: &[&DeviceInfo]) -> Result<LinksByDevice, Note> {
+    match ask_nvml(reader, prober, NvmlQuestion::Links) {
+        Ok(cards) => Ok(nvlinks(&cards, devices)),
+        Err((severity, reason)) => {
+            Err(Note::new(severity, Code::LINKS_UNKNOWN, format!("the NVLinks are not known; {reason}")))
+        }
+    }
+}
+
+/// Returns each device's NVLinks to the other `devices`, or `None` for a device whose card is not among NVML's `cards`.
+///
+/// NVML ignores the mask, but does not show a card that a device cgroup denies, such as another rank's card. The links
+/// towards such a card are still known from the cards that NVML does show.
+pub(crate) fn nvlinks(cards: &[NvmlCard], devices: &[&DeviceInfo]) -> LinksByDevice {
+    let card_by_device: Vec<Option<&NvmlCard>> =
+        devices.iter().map(|device| cards.iter().find(|card| card.is_that_of(device))).collect();
+    let links_from = |position: usize| {
+        let card = card_by_device[position]?;
+        let mut links = Vec::new();
+        for peer in (0..devices.len()).filter(|&peer| peer != position) {
+            if let Some(peer_card) = card_by_device[peer] {
+                links.extend(link_between(card, peer_card, peer));
+            } else if let Some(peer_card) = guess_denied_card(devices[peer], devices[position], card) {
+                links.extend(link_between(card, &peer_card, peer));
+            }
+        }
+        Some(links)
+    };
+    (0..devices.len()).map(links_from).collect()
+}
+
+/// Returns what NVML would say about the card of `denied`, judging by a device that NVML does show. On a board with
+/// NVSwitches, all GPUs of one model have the same number of links to the switches.
+fn guess_denied_card(denied: &DeviceInfo, shown: &DeviceInfo, shown_card: &NvmlCard) -> Option<NvmlCard> {
+    Some(NvmlCard {
+        switch_links: if denied.name == shown.name { shown_card.switch_links } else { 0 },
+        ..NvmlCard::new(denied.pci?, denied.uuid, denied.is_mig_instance())
+    })
+}
+
+/// Returns the link from `card` to `peer_card`, whose device is at position `peer`, or `None` if there is no NVLink.
+///
+/// Direct links count first. Without any, two cards with 18 and 12 links to the switches are connected by 12.
+fn link_between(card: &NvmlCard, peer_card: &NvmlCard, peer: usize) -> Option<Link> {
+    // MIG turns a card's NVLinks off.
+    if card.is_in_mig_mode || peer_card.is_in_mig_mode {
+        return None;
+    }
+    let direct_links = card.nvlinks.iter().filter(|&&far_end| far_end == peer_card.pci).count() as u32;
+    let is_switched = direct_links == 0;
+    let count = if is_switched { card.switch_links.min(peer_card.switch_links) } else { direct_links };
+    (count > 0).then_some(Link { peer, kind: LinkKind::NvLink, count: Some(count), is_switched })
+}
+
+// The probe's side.
+
+/// `nvmlDevice_t`, which stands for a card or for a MIG instance.
 type Handle = *mut c_void;
 
-/// Every MIG instance that NVML shows this process; none without NVML.
-pub(super) fn instances() -> Vec<DeviceInfo> {
-    each_card(instances_on_card).unwrap_or_default().concat()
+/// `NVML_DEVICE_UUID_V2_BUFFER_SIZE`.
+const UUID_BUFFER_SIZE: u32 = 96;
+
+/// Loads NVML in the current process, and answers `question` for every card that the process may use.
+pub(super) fn list_cards(question: NvmlQuestion) -> Probed {
+    let cards = map_cards(|nvml, card| describe_card(nvml, card, question))?;
+    Ok(Listing { cards: Some(cards), ..Listing::default() })
 }
 
-pub(super) fn cards(question: NvmlQuestion) -> Probed {
-    Ok(Listing { cards: Some(each_card(|nvml, card| describe_card(nvml, card, question))?), ..Listing::default() })
+/// Loads NVML in the current process, and lists the MIG instances of all cards. The list is empty if NVML fails.
+pub(super) fn list_mig_instances() -> Vec<DeviceInfo> {
+    map_cards(mig_instances_on_card).unwrap_or_default().concat()
 }
 
-/// A counted GPU may still be denied to this process, and is then left out.
-fn each_card<T>(describe: impl Fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<T>> {
-    let nvml = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARIES.into()])?;
+/// Starts NVML, collects the result of `describe` for each card, and shuts NVML down.
+///
+/// A card is left out if `describe` fails, or if NVML counts the card but denies it to this process.
+fn map_cards<T>(describe: impl Fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<T>> {
+    let nvml = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARY_DIR.into()])?;
     call!(nvml, nvmlInit_v2())?;
     let mut count = 0;
     call!(nvml, nvmlDeviceGetCount_v2(&mut count => *mut u32))?;
-    let mut found = Vec::new();
-    for index in 0..plausible(count)? {
+    let mut results = Vec::new();
+    for index in 0..check_count(count)? {
         let mut card = null_mut();
         if call!(nvml, nvmlDeviceGetHandleByIndex_v2(index => u32, &mut card => *mut Handle)).is_ok() {
-            found.extend(describe(&nvml, card));
+            results.extend(describe(&nvml, card));
         }
     }
     let _ = call!(nvml, nvmlShutdown());
-    Ok(found)
+    Ok(results)
+}
+
+/// Asks for a card's address, UUID and MIG mode, and for whatever `question` adds to those.
+fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed<NvmlCard> {
+    let pci = pci_address(nvml, card).ok_or(Reply::Failed(Failure::Other("a GPU has no address".into())))?;
+    let mut uuid = [0u8; UUID_BUFFER_SIZE as usize];
+    let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, uuid.as_mut_ptr() => *mut u8, UUID_BUFFER_SIZE => u32));
+    let uuid = c_text(&uuid).and_then(|text| Uuid::parse(&text));
+    let mut description = NvmlCard::new(pci, uuid, is_in_mig_mode(nvml, card));
+    match question {
+        NvmlQuestion::Modes => description.is_exclusive = is_in_exclusive_mode(nvml, card),
+        NvmlQuestion::Links => add_links(nvml, card, &mut description)?,
+        // In MIG mode only a privileged user may list a card's processes, so a failure gives an empty list.
+        NvmlQuestion::Processes => description.processes = compute_processes(nvml, card).unwrap_or_default(),
+    }
+    Ok(description)
+}
+
+/// `nvmlPciInfo_t`, which is 68 bytes long.
+#[repr(C)]
+#[derive(Default)]
+struct PciInfo {
+    legacy_bus_id: [u8; 16],
+    domain: u32,
+    bus: u32,
+    device: u32,
+    device_id: u32,
+    subsystem_id: u32,
+    bus_id: [u8; 32],
+}
+
+impl PciInfo {
+    fn address(&self) -> Option<PciAddress> {
+        PciAddress::new(self.domain, self.bus, self.device, 0)
+    }
+}
+
+fn pci_address(nvml: &Library, card: Handle) -> Option<PciAddress> {
+    let mut info = PciInfo::default();
+    call!(nvml, nvmlDeviceGetPciInfo_v3(card => Handle, &mut info => *mut PciInfo)).ok()?;
+    info.address()
 }
 
 fn is_in_mig_mode(nvml: &Library, card: Handle) -> bool {
+    const MIG_ENABLED: u32 = 1;
     let (mut current, mut pending) = (0, 0);
     call!(nvml, nvmlDeviceGetMigMode(card => Handle, &mut current => *mut u32, &mut pending => *mut u32)).is_ok()
-        && current == 1
+        && current == MIG_ENABLED
 }
 
-fn is_exclusive(nvml: &Library, card: Handle) -> bool {
+/// Returns whether the card's compute mode lets only one process use the card at a time.
+fn is_in_exclusive_mode(nvml: &Library, card: Handle) -> bool {
     const EXCLUSIVE_PROCESS: u32 = 3;
     let mut mode = 0;
     call!(nvml, nvmlDeviceGetComputeMode(card => Handle, &mut mode => *mut u32)).is_ok() && mode == EXCLUSIVE_PROCESS
-}
-
-fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed<NvmlCard> {
-    let pci = address(nvml, card).ok_or(Reply::Failed(Failure::Other("a GPU has no address".into())))?;
-    let mut name = [0u8; 96];
-    let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, name.as_mut_ptr() => *mut u8, 96 => u32));
-    let uuid = c_text(&name).and_then(|text| Uuid::parse(&text));
-    let mut found = NvmlCard::new(pci, uuid, is_in_mig_mode(nvml, card));
-    match question {
-        NvmlQuestion::Modes => found.is_exclusive = is_exclusive(nvml, card),
-        NvmlQuestion::Links => add_links(nvml, card, &mut found)?,
-        // In MIG mode, only a privileged user may list a card's processes.
-        NvmlQuestion::Processes => found.processes = processes(nvml, card).unwrap_or_default(),
-    }
-    Ok(found)
 }
 
 /// `nvmlProcessInfo_t`, as drivers from 470 on fill it in.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 struct ProcessInfo {
-    id: u32,
+    pid: u32,
     used_memory: u64,
     gpu_instance: u32,
     compute_instance: u32,
 }
 
-fn processes(nvml: &Library, card: Handle) -> Probed<Vec<(u32, Option<u32>)>> {
-    const MOST_PROCESSES: usize = 1024;
+/// Returns the id of each compute process on a card, with the id of the MIG GPU instance if the process runs on one.
+fn compute_processes(nvml: &Library, card: Handle) -> Probed<Vec<(u32, Option<u32>)>> {
+    const MAX_PROCESSES: usize = 1024;
     const NO_INSTANCE: u32 = u32::MAX;
-    let (mut found, mut count) = (vec![ProcessInfo::default(); MOST_PROCESSES], MOST_PROCESSES as u32);
-    let buffer = found.as_mut_ptr();
-    call!(nvml, nvmlDeviceGetComputeRunningProcesses_v2(card => Handle, &mut count => *mut u32, buffer => *mut ProcessInfo))?;
-    found.truncate(count as usize);
-    Ok(found.iter().map(|process| (process.id, Some(process.gpu_instance).filter(|&id| id != NO_INSTANCE))).collect())
+    let mut processes = vec![ProcessInfo::default(); MAX_PROCESSES];
+    let mut count = MAX_PROCESSES as u32;
+    call!(nvml, nvmlDeviceGetComputeRunningProcesses_v2(
+        card => Handle,
+        &mut count => *mut u32,
+        processes.as_mut_ptr() => *mut ProcessInfo,
+    ))?;
+    processes.truncate(count as usize);
+    let gpu_instance = |process: &ProcessInfo| (process.gpu_instance != NO_INSTANCE).then_some(process.gpu_instance);
+    Ok(processes.iter().map(|process| (process.pid, gpu_instance(process))).collect())
 }
 
-fn add_links(nvml: &Library, card: Handle, found: &mut NvmlCard) -> Probed<()> {
-    // The most that any GPU has. The active ones' numbers have holes.
-    const MOST_LINKS: u32 = 36;
-    const GPU: u32 = 0;
-    const SWITCH: u32 = 2;
-    const LINKS_TO_SWITCHES: u32 = 147;
-    // All the links of a GPU on a board with switches lead to those, so one call does for dozens.
-    if let Some(count @ 1..) = field(nvml, card, LINKS_TO_SWITCHES, 0) {
-        found.switch_links = count;
+/// Fills in `description.nvlinks` and `description.switch_links`.
+fn add_links(nvml: &Library, card: Handle, description: &mut NvmlCard) -> Probed<()> {
+    // The most NVLinks that any GPU has. The active links need not have consecutive numbers, so all are tried.
+    const MAX_LINKS: u32 = 36;
+    const REMOTE_GPU: u32 = 0;
+    const REMOTE_SWITCH: u32 = 2;
+    const SWITCH_LINK_COUNT_FIELD: u32 = 147;
+    // On a board with NVSwitches, all the links of a GPU lead to the switches. One call then replaces dozens.
+    if let Some(count @ 1..) = field_value(nvml, card, SWITCH_LINK_COUNT_FIELD, 0) {
+        description.switch_links = count;
         return Ok(());
     }
-    for link in (0..MOST_LINKS).filter(|&link| is_active(nvml, card, link)) {
-        let (mut kind, mut info) = (GPU, PciInfo::default());
-        call!(nvml, nvmlDeviceGetNvLinkRemoteDeviceType(card => Handle, link => u32, &mut kind => *mut u32))?;
-        if kind == SWITCH {
-            found.switch_links += 1;
-        } else if kind == GPU {
+    for link in (0..MAX_LINKS).filter(|&link| is_link_active(nvml, card, link)) {
+        let mut remote_type = REMOTE_GPU;
+        call!(nvml, nvmlDeviceGetNvLinkRemoteDeviceType(card => Handle, link => u32, &mut remote_type => *mut u32))?;
+        if remote_type == REMOTE_SWITCH {
+            description.switch_links += 1;
+        } else if remote_type == REMOTE_GPU {
+            let mut info = PciInfo::default();
             call!(nvml, nvmlDeviceGetNvLinkRemotePciInfo_v2(card => Handle, link => u32, &mut info => *mut PciInfo))?;
-            found.nvlinks.extend(address_in(info));
+            description.nvlinks.extend(info.address());
         }
     }
     Ok(())
 }
 
-/// `nvmlFieldValue_t`.
+fn is_link_active(nvml: &Library, card: Handle, link: u32) -> bool {
+    const ACTIVE: u32 = 1;
+    const LINK_STATE_FIELD: u32 = 165;
+    let mut state = 0;
+    if call!(nvml, nvmlDeviceGetNvLinkState(card => Handle, link => u32, &mut state => *mut u32)).is_ok() {
+        return state == ACTIVE;
+    }
+    // From the Hopper generation (H100) on, the call above may fail, and only this field tells the state.
+    field_value(nvml, card, LINK_STATE_FIELD, link) == Some(ACTIVE)
+}
+
+/// `nvmlFieldValue_t`. The caller sets `id` and `scope`, and NVML fills in the rest.
 #[repr(C)]
 #[derive(Default)]
-struct Field {
+struct FieldValue {
     id: u32,
     scope: u32,
-    times: [i64; 2],
-    kind: u32,
+    timestamp: i64,
+    latency: i64,
+    value_type: u32,
     status: u32,
+    /// A union of 8 bytes. A 32-bit value is in the first element.
     value: [u32; 2],
 }
 
-fn is_active(nvml: &Library, card: Handle, link: u32) -> bool {
-    const LINK_STATE: u32 = 165;
-    let mut state = 0;
-    if call!(nvml, nvmlDeviceGetNvLinkState(card => Handle, link => u32, &mut state => *mut u32)).is_ok() {
-        return state == 1;
-    }
-    // From Hopper on, only this field may tell.
-    field(nvml, card, LINK_STATE, link) == Some(1)
-}
-
-fn field(nvml: &Library, card: Handle, id: u32, scope: u32) -> Option<u32> {
-    let mut field = Field { id, scope, ..Field::default() };
-    call!(nvml, nvmlDeviceGetFieldValues(card => Handle, 1 => i32, &mut field => *mut Field)).ok()?;
+/// Reads one of NVML's numbered fields (`NVML_FI_*`). For a field that describes a link, `scope` is the link's number.
+fn field_value(nvml: &Library, card: Handle, id: u32, scope: u32) -> Option<u32> {
+    let mut field = FieldValue { id, scope, ..FieldValue::default() };
+    call!(nvml, nvmlDeviceGetFieldValues(card => Handle, 1 => i32, &mut field => *mut FieldValue)).ok()?;
     (field.status == 0).then_some(field.value[0])
 }
 
-fn instances_on_card(nvml: &Library, card: Handle) -> Probed<Vec<DeviceInfo>> {
-    let mut slots = 0;
+fn mig_instances_on_card(nvml: &Library, card: Handle) -> Probed<Vec<DeviceInfo>> {
     if !is_in_mig_mode(nvml, card) {
         return Ok(Vec::new());
     }
-    call!(nvml, nvmlDeviceGetMaxMigDeviceCount(card => Handle, &mut slots => *mut u32))?;
-    let pci = address(nvml, card);
-    // A slot may be empty.
-    let filled = (0..plausible(slots)?).filter_map(|slot| read_slot(nvml, card, slot).ok());
-    Ok(filled.map(|instance| DeviceInfo { vendor: Some(Vendor::Nvidia), pci, ..instance }).collect())
+    let mut max_count = 0;
+    call!(nvml, nvmlDeviceGetMaxMigDeviceCount(card => Handle, &mut max_count => *mut u32))?;
+    let pci = pci_address(nvml, card);
+    // An index that has no instance gives an error, and is skipped.
+    let instances = (0..check_count(max_count)?).filter_map(|index| describe_mig_instance(nvml, card, index).ok());
+    Ok(instances.map(|instance| DeviceInfo { vendor: Some(Vendor::Nvidia), pci, ..instance }).collect())
 }
 
-fn read_slot(nvml: &Library, card: Handle, slot: u32) -> Probed<DeviceInfo> {
-    let (mut device, mut name, mut part, mut instance) = (null_mut(), [0u8; 96], 0, 0);
-    call!(nvml, nvmlDeviceGetMigDeviceHandleByIndex(card => Handle, slot => u32, &mut device => *mut Handle))?;
-    call!(nvml, nvmlDeviceGetUUID(device => Handle, name.as_mut_ptr() => *mut u8, 96 => u32))?;
-    call!(nvml, nvmlDeviceGetGpuInstanceId(device => Handle, &mut part => *mut u32))?;
-    call!(nvml, nvmlDeviceGetComputeInstanceId(device => Handle, &mut instance => *mut u32))?;
-    let uuid = c_text(&name).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == UuidStyle::Mig);
-    let uuid = uuid.ok_or(Reply::Failed(Failure::Other("a MIG instance has no UUID".into())))?;
-    Ok(DeviceInfo { uuid: Some(uuid), part: Some(part), instance: Some(instance), ..DeviceInfo::default() })
-}
+/// Asks for the UUID and the two instance ids of the MIG device that has NVML's `index` on `card`.
+fn describe_mig_instance(nvml: &Library, card: Handle, index: u32) -> Probed<DeviceInfo> {
+    let mut device = null_mut();
+    call!(nvml, nvmlDeviceGetMigDeviceHandleByIndex(card => Handle, index => u32, &mut device => *mut Handle))?;
+    let mut uuid = [0u8; UUID_BUFFER_SIZE as usize];
+    call!(nvml, nvmlDeviceGetUUID(device => Handle, uuid.as_mut_ptr() => *mut u8, UUID_BUFFER_SIZE => u32))?;
+    let mut gpu_instance = 0;
+    call!(nvml, nvmlDeviceGetGpuInstanceId(device => Handle, &mut gpu_instance => *mut u32))?;
+    let mut compute_instance = 0;
+    call!(nvml, nvmlDeviceGetComputeInstanceId(device => Handle, &mut compute_instance => *mut u32))?;
 
-/// `nvmlPciInfo_t`: 16 bytes of text, then domain, bus and device, in 68 bytes.
-type PciInfo = [u32; 17];
-
-fn address(nvml: &Library, card: Handle) -> Option<PciAddress> {
-    let mut info = PciInfo::default();
-    call!(nvml, nvmlDeviceGetPciInfo_v3(card => Handle, &mut info => *mut PciInfo)).ok()?;
-    address_in(info)
-}
-
-fn address_in(info: PciInfo) -> Option<PciAddress> {
-    PciAddress::new(info[4], info[5], info[6], 0)
+    let uuid = c_text(&uuid).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == UuidStyle::Mig);
+    if uuid.is_none() {
+        return Err(Reply::Failed(Failure::Other("a MIG instance has no UUID".into())));
+    }
+    Ok(DeviceInfo { uuid, part: Some(gpu_instance), instance: Some(compute_instance), ..DeviceInfo::default() })
 }

@@ -1,29 +1,63 @@
-//! What became of each entry of the mask, in the light of CUDA's own answer.
+//! Explains each entry of `CUDA_VISIBLE_DEVICES` again, once CUDA's real list is known.
 //!
-//! Under MIG, among mixed models and under WSL, the kernel's files do not tell what an entry names. The drivers differ
-//! here too, so the entries are matched with the devices that were shown, and no driver's rules are played out.
+//! Under MIG, with mixed models and under WSL, the kernel's files do not tell which device an entry names. The
+//! prediction's account of the mask, which `visdev explain` prints, may then be wrong. The drivers also differ from
+//! each other in these cases, so [`revise`] does not simulate any driver. It matches the entries with the devices that
+//! CUDA showed, and then works out what happened to the entries that are left over.
+//!
+//! For example, a card has the two MIG instances `MIG-aaaa` and `MIG-bbbb` (the UUIDs are shortened here). With each of
+//! these masks, CUDA shows only `MIG-aaaa`:
+//!
+//! ```text
+//! driver 550, MIG-aaaa,MIG-bbbb             MIG-aaaa  keeps the device
+//!                                           MIG-bbbb  is unused: before R570, a process gets only one instance
+//!
+//! driver 575, MIG-aaaa,MIG-ffff,MIG-bbbb    MIG-aaaa  keeps the device
+//!                                           MIG-ffff  matches no device that was shown, so it ended the list
+//!                                           MIG-bbbb  was never read
+//! ```
+//!
+//! In the first case, [`spares`] returns `MIG-bbbb`, because placement can still give that instance to another rank.
 
-use super::CUDA;
-use super::mask::{self, Entries};
-use super::mig::{R550, R570, names};
-use super::probe::INIT_REFUSED;
+use super::names::CUDA_MASK;
+use super::predict::{EntryParser, UUID_DIGITS, is_uuid_mask, parse_number, parse_uuid_digits};
 use crate::backend::{Context, Revision};
-use crate::model::{Change, Code, DeviceInfo, Effect, Interpretation, Note, Prediction, Severity, Stage, Token};
+use crate::model::{
+    Change, Code, DeviceInfo, Effect, Interpretation, Node, Note, Prediction, Severity, Stage, Token, Uuid, Vendor,
+};
 use crate::probe::{Listing, Reply};
-use crate::text::{abbreviated_list, count_of_or_no, is_printable, quoted};
+use crate::text::{abbreviated_list, count_of_or_no, is_printable, parse_decimal, quoted};
 
+/// What `cuDriverGetVersion` returns for driver 550. The number stands for CUDA 12.4.
+const R550: u32 = 12040;
+/// What `cuDriverGetVersion` returns for driver 570, the first that can give a process several MIG instances.
+const R570: u32 = 12080;
+
+/// The function and the status with which CUDA rejects an invalid `CUDA_DEVICE_ORDER`, or a mask that repeats a GPU.
+const INVALID_DEVICE: (&str, i32) = ("cuInit", 101);
+
+/// A new account of the mask's entries.
+struct RevisedMask {
+    stage: Stage,
+    /// The mistake in the mask that CUDA's reply has revealed, if there is one.
+    note: Option<Note>,
+}
+
+/// Corrects the prediction with CUDA's reply. Returns `None` if no mask is in force, if the prediction was right, or if
+/// CUDA failed for a reason that the mask does not explain.
 pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     let Context { node, prediction, .. } = context;
     let stage = prediction.stages.first().filter(|stage| stage.tokens.is_some())?;
-    let (visible, (stage, note)) = match reply {
-        Reply::Failed(failure) if failure.status() == Some(INIT_REFUSED) && !prediction.fails(node) => {
-            (Vec::new(), blame_repeat(stage)?)
+    let (visible, RevisedMask { stage, note }) = match reply {
+        // The prediction would have foreseen an invalid order, so an unforeseen failure comes from a repeat.
+        Reply::Failed(failure) if failure.status() == Some(INVALID_DEVICE) && !prediction.fails(node) => {
+            (Vec::new(), explain_repeat(stage)?)
         }
         Reply::Listed(Listing { devices, version, .. }) => {
             if node.are_gpus_known() && DeviceInfo::are_same(devices, &prediction.visible) {
                 return None;
             }
-            (devices.clone(), Match { context, stage, devices, version: *version }.revised_stage())
+            (devices.clone(), Matcher { context, stage, devices, driver_version: *version }.revise_mask())
         }
         _ => return None,
     };
@@ -32,150 +66,272 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     Some(Revision { prediction, note })
 }
 
-/// A mask, and the devices that CUDA showed under it.
-struct Match<'a> {
+/// Matches the entries of a mask with the devices that CUDA showed under that mask.
+struct Matcher<'a> {
     context: Context<'a>,
+    /// The mask, as the prediction read it.
     stage: &'a Stage,
+    /// The devices that CUDA showed, in the order of their ordinals.
     devices: &'a [DeviceInfo],
-    version: Option<u32>,
+    /// The result of `cuDriverGetVersion`. An unknown version is treated as a recent one.
+    driver_version: Option<u32>,
 }
 
-impl Match<'_> {
-    fn revised_stage(&self) -> (Stage, Option<Note>) {
-        let Some(keepers) = self.keepers() else {
+impl Matcher<'_> {
+    /// Describes what happened to each entry, and writes a note on the entries that gave no device.
+    fn revise_mask(&self) -> RevisedMask {
+        let Some(entry_by_ordinal) = self.match_entries() else {
             let message =
-                format!("CUDA shows devices that {CUDA} does not name, as old drivers do after a bad MIG entry");
-            let note = Note::warning(Code::MASK_IGNORED, message).with_variable(CUDA);
-            return (Stage { tokens: None, ..self.stage.clone() }, Some(note));
+                format!("CUDA shows devices that {CUDA_MASK} does not name, as old drivers do after a bad MIG entry");
+            let note = Note::warning(Code::MASK_IGNORED, message).with_variable(CUDA_MASK);
+            return RevisedMask { stage: Stage { tokens: None, ..self.stage.clone() }, note: Some(note) };
         };
-        let entries = Entries::new(&self.context.prediction.unmasked, &self.stage.value);
-        let (mut tokens, mut unused, mut ending) = (Vec::new(), Vec::new(), None);
-        let mut has_ended = false;
-        for (at, token) in self.stage.tokens().iter().enumerate() {
-            let (entry, span) = (self.stage.text(token), token.span.clone());
-            let reading = entries.read(entry);
-            let is_past_the_last = keepers.last().is_none_or(|&last| at > last);
-            tokens.push(if let Ok(ordinal) = keepers.binary_search(&at) {
+        let parser = EntryParser::new(&self.context.prediction.unmasked, &self.stage.value);
+        let mut new_tokens = Vec::new();
+        let mut unused_tokens = Vec::new();
+        let mut unknown_device_token = None;
+        let mut has_list_ended = false;
+        for (position, token) in self.stage.tokens().iter().enumerate() {
+            let entry = self.stage.text(token);
+            let span = token.span.clone();
+            let interpretation = parser.parse(entry);
+            // If a later entry gave a device, this entry cannot have ended the list.
+            let is_before_a_match = entry_by_ordinal.last().is_some_and(|&last| position <= last);
+
+            let new_token = if let Ok(ordinal) = entry_by_ordinal.binary_search(&position) {
                 Token::described(span, Effect::Keeps, format!("keeps {}", self.devices[ordinal]))
-            } else if has_ended {
+            } else if has_list_ended {
                 Token::new(span, Interpretation::Unread, Effect::Skipped)
-            } else if is_past_the_last && self.fails_whatever_is_there(entry, reading) {
-                has_ended = true;
-                Token::new(span, reading, Effect::EndsList)
-            } else if !is_past_the_last || self.is_limited_to_one_instance(entry) {
-                unused.push(token);
+            } else if !is_before_a_match && self.is_certainly_invalid(entry, interpretation) {
+                // `crate::advice` explains this kind of mistake from the token, so no note is needed here.
+                has_list_ended = true;
+                Token::new(span, interpretation, Effect::EndsList)
+            } else if is_before_a_match || self.is_limited_to_one_instance(entry) {
+                unused_tokens.push(token);
                 Token::described(span, Effect::Skipped, "unused")
             } else {
-                (has_ended, ending) = (true, Some(token));
+                has_list_ended = true;
+                unknown_device_token = Some(token);
                 Token::described(span, Effect::EndsList, "names no further device that this process can have")
-            });
+            };
+            new_tokens.push(new_token);
         }
-        let note = if unused.is_empty() {
-            ending.map(|token| self.ending_note(token))
+        let note = if unused_tokens.is_empty() {
+            unknown_device_token.map(|token| self.unknown_device_note(token))
         } else {
-            Some(self.unused_note(&unused))
+            Some(self.unused_entries_note(&unused_tokens))
         };
         let summary = format!("itself shows {}", count_of_or_no(self.devices.len(), "device"));
-        (Stage { tokens: Some(tokens), summary: Some(summary), ..self.stage.clone() }, note)
+        RevisedMask { stage: Stage { tokens: Some(new_tokens), summary: Some(summary), ..self.stage.clone() }, note }
     }
 
-    /// For each device, the position of the entry that gave it. `None` if some device has no entry.
-    fn keepers(&self) -> Option<Vec<usize>> {
+    /// Returns, for each device that CUDA showed, the position of the entry that selected the device. The positions
+    /// ascend, since CUDA keeps the order of the mask. Returns `None` if some device matches no entry.
+    fn match_entries(&self) -> Option<Vec<usize>> {
         let entries: Vec<&[u8]> = self.stage.tokens().iter().map(|token| self.stage.text(token)).collect();
-        if mask::is_by_uuid(&self.stage.value) {
-            let mut rest = entries.iter().enumerate();
-            let keeper = |device| Some(rest.find(|(_, entry)| names(self.context.node, entry, device))?.0);
-            return self.devices.iter().map(keeper).collect();
+        if is_uuid_mask(&self.stage.value) {
+            // The search for each device continues after the entry of the previous device.
+            let mut remaining = entries.iter().enumerate();
+            let mut positions = Vec::new();
+            for device in self.devices {
+                let (position, _) = remaining.find(|(_, entry)| may_name_device(self.context.node, entry, device))?;
+                positions.push(position);
+            }
+            return Some(positions);
         }
         match self.devices {
-            [device] if device.is_mig_instance() && self.is_before(R570) => {
-                Some(vec![entries.iter().position(|entry| self.numbers_an_instance(entry)).unwrap_or(0)])
+            // Before R570, the first entry that selects a MIG instance takes the place of all the other entries.
+            [device] if device.is_mig_instance() && self.is_driver_before(R570) => {
+                Some(vec![entries.iter().position(|entry| self.is_number_of_instance(entry)).unwrap_or(0)])
             }
+            // Otherwise a mask of numbers gives one device for each entry, until the list ends.
             _ => (self.devices.len() <= entries.len()).then(|| (0..self.devices.len()).collect()),
         }
     }
 
-    /// Driver 535 numbers the cards, and 550 numbers the whole GPUs before the instances.
-    fn numbers_an_instance(&self, entry: &[u8]) -> bool {
+    /// Returns whether `entry` is a number that selects a MIG instance, on a driver before R570.
+    ///
+    /// Say that card 0 has instances and card 1 is whole. Driver 535 numbers the cards, so `0` selects an instance.
+    /// Driver 550 numbers the whole GPUs first and the instances after them, so `0` is card 1, and `1` selects an
+    /// instance.
+    fn is_number_of_instance(&self, entry: &[u8]) -> bool {
         let Context { node, prediction, .. } = self.context;
-        let is_split = |device: &DeviceInfo| device.card(node).is_some_and(|card| !node.cards[card].parts.is_empty());
-        let Some(Ok(number)) = mask::number(entry).map(usize::try_from) else { return false };
-        if self.is_before(R550) {
-            prediction.unmasked.get(number).is_some_and(is_split)
+        let has_instances =
+            |device: &DeviceInfo| device.card(node).is_some_and(|card| !node.cards[card].parts.is_empty());
+        let Some(Ok(number)) = parse_number(entry).map(usize::try_from) else { return false };
+        if self.is_driver_before(R550) {
+            prediction.unmasked.get(number).is_some_and(has_instances)
         } else {
-            number >= prediction.unmasked.iter().filter(|device| !is_split(device)).count()
+            let whole_gpus = prediction.unmasked.iter().filter(|device| !has_instances(device)).count();
+            number >= whole_gpus
         }
     }
 
-    fn is_before(&self, release: u32) -> bool {
-        self.version.is_some_and(|version| version < release)
+    fn is_driver_before(&self, release: u32) -> bool {
+        self.driver_version.is_some_and(|version| version < release)
     }
 
-    fn fails_whatever_is_there(&self, entry: &[u8], reading: Interpretation) -> bool {
-        match reading {
+    /// Returns whether `entry` ends the list even if there are devices that the kernel's files do not show.
+    fn is_certainly_invalid(&self, entry: &[u8], interpretation: Interpretation) -> bool {
+        match interpretation {
             Interpretation::Negative | Interpretation::Empty | Interpretation::OtherKind => true,
+            // `EntryParser` rejects the older way to name a MIG instance, but drivers may accept it.
             Interpretation::Invalid => !entry.starts_with(b"MIG-GPU-"),
             Interpretation::OutOfRange(_) => self.context.node.are_gpus_known(),
             _ => false,
         }
     }
 
+    /// Returns whether `entry` went unused because a driver before R570 gives a MIG process only one device.
     fn is_limited_to_one_instance(&self, entry: &[u8]) -> bool {
-        let is_mig = self.devices.iter().any(DeviceInfo::is_mig_instance)
-            || entry.starts_with(b"MIG-") && !self.devices.is_empty();
-        self.is_before(R570) && is_mig
+        let shows_instance = self.devices.iter().any(DeviceInfo::is_mig_instance);
+        let adds_instance = entry.starts_with(b"MIG-") && !self.devices.is_empty();
+        self.is_driver_before(R570) && (shows_instance || adds_instance)
     }
 
-    fn unused_note(&self, unused: &[&Token]) -> Note {
-        let entries = abbreviated_list(unused.iter().map(|token| quoted(self.stage.text(token))));
-        let why = if self.is_before(R570) {
+    /// Returns the warning about the entries that CUDA skipped. `unused_tokens` must not be empty.
+    fn unused_entries_note(&self, unused_tokens: &[&Token]) -> Note {
+        let entries = abbreviated_list(unused_tokens.iter().map(|token| quoted(self.stage.text(token))));
+        let reason = if self.is_driver_before(R570) {
             ": before driver R570, a process that uses a MIG instance gets that one device alone"
         } else {
             ""
         };
-        let message = format!("CUDA leaves {entries} in {CUDA} unused{why}");
-        Note::warning(Code::MIG_ENABLED, message).with_variable(CUDA).with_span(unused[0].span.clone(), "unused")
+        let message = format!("CUDA leaves {entries} in {CUDA_MASK} unused{reason}");
+        let first_span = unused_tokens[0].span.clone();
+        Note::warning(Code::MIG_ENABLED, message).with_variable(CUDA_MASK).with_span(first_span, "unused")
     }
 
-    fn ending_note(&self, token: &Token) -> Note {
-        let code = if mask::is_by_uuid(&self.stage.value) { Code::UNKNOWN_DEVICE } else { Code::OUT_OF_RANGE };
+    /// Returns the note about a well-formed entry that ended the list, because CUDA had no device for the entry.
+    fn unknown_device_note(&self, token: &Token) -> Note {
+        let code = if is_uuid_mask(&self.stage.value) { Code::UNKNOWN_DEVICE } else { Code::OUT_OF_RANGE };
         let has_instances = self.context.node.cards.iter().any(|card| !card.parts.is_empty());
-        let limit = if has_instances { "; it gets no card in MIG mode, and one part of each GPU instance" } else { "" };
-        let message = format!(
-            "{CUDA}: {} names no further device that this process can have{limit}",
-            quoted(self.stage.text(token))
-        );
+        let hint = if has_instances { "; it gets no card in MIG mode, and one part of each GPU instance" } else { "" };
+        let entry = quoted(self.stage.text(token));
+        let message = format!("{CUDA_MASK}: {entry} names no further device that this process can have{hint}");
         let severity = if self.devices.is_empty() { Severity::Error } else { Severity::Warning };
-        Note::new(severity, code, message).with_variable(CUDA).with_span(token.span.clone(), "the list ends here")
+        Note::new(severity, code, message).with_variable(CUDA_MASK).with_span(token.span.clone(), "the list ends here")
     }
 }
 
-/// With a sound order, cuInit refuses only a mask that names a device twice.
-fn blame_repeat(stage: &Stage) -> Option<(Stage, Option<Note>)> {
-    let is_same = |one: &[u8], other: &[u8]| match (mask::uuid_digits(one), mask::uuid_digits(other)) {
-        (Some(one), Some(other)) => one.starts_with(&other) || other.starts_with(&one),
-        _ => mask::number(one).is_some() && mask::number(one) == mask::number(other),
-    };
-    let (mut tokens, mut distinct, mut culprit) = (Vec::new(), Vec::<&[u8]>::new(), None);
+/// Returns whether some driver would select `device` for `entry`, which is an entry of a mask of UUIDs.
+///
+/// The entry may be the start of the device's own UUID. A MIG instance can also be named through the UUID of its card,
+/// as `[MIG-]GPU-<UUID>[/<GPU instance>[/<compute instance>]]`. An id or a card's UUID that is not known matches
+/// anything.
+fn may_name_device(node: &Node, entry: &[u8], device: &DeviceInfo) -> bool {
+    let text = String::from_utf8_lossy(entry).to_ascii_lowercase();
+    let mut fields = text.trim_start_matches("mig-").trim_start_matches("gpu-").split('/');
+    let without_dashes = fields.next().unwrap_or_default().replace('-', "");
+    let digits: String = without_dashes.chars().take_while(char::is_ascii_hexdigit).take(UUID_DIGITS).collect();
+    let matches_digits = |uuid: Uuid| uuid.bytes_in_hex().starts_with(&digits);
+    if device.uuid.is_some_and(matches_digits) {
+        return true;
+    }
+    let card_uuid = node.gpus.iter().find(|gpu| gpu.pci == device.pci).and_then(|gpu| gpu.uuid);
+    let matches_id = |(field, id): (&str, Option<u32>)| id.is_none() || parse_decimal(field) == id;
+    device.is_mig_instance()
+        && card_uuid.is_none_or(matches_digits)
+        && fields.zip([device.part, device.instance]).all(matches_id)
+}
+
+/// Explains a failed `cuInit` by the first entry that repeats an earlier entry. The note's fix drops all the repeats,
+/// so that `0,1,0,2` becomes `0,1,2`. Returns `None` if the mask has no repeat.
+fn explain_repeat(stage: &Stage) -> Option<RevisedMask> {
+    let mut new_tokens = Vec::new();
+    let mut distinct_entries: Vec<&[u8]> = Vec::new();
+    let mut first_repeat = None;
     for token in stage.tokens() {
-        let (entry, span) = (stage.text(token), token.span.clone());
-        let is_repeat = distinct.iter().any(|earlier| is_same(earlier, entry));
-        tokens.push(match (culprit, is_repeat) {
-            (Some(_), _) => Token::new(span, Interpretation::Unread, Effect::Skipped),
-            (None, true) => Token::described(span, Effect::Crashes, "repeats an earlier entry"),
-            (None, false) => Token::described(span, Effect::Keeps, "names a device"),
-        });
-        if is_repeat {
-            culprit = culprit.or(Some(token));
+        let entry = stage.text(token);
+        let span = token.span.clone();
+        let is_repeat = distinct_entries.iter().any(|earlier| name_same_device(earlier, entry));
+        if !is_repeat {
+            distinct_entries.push(entry);
+        }
+        let new_token = if first_repeat.is_some() {
+            Token::new(span, Interpretation::Unread, Effect::Skipped)
+        } else if is_repeat {
+            first_repeat = Some(token);
+            Token::described(span, Effect::Crashes, "repeats an earlier entry")
         } else {
-            distinct.push(entry);
+            Token::described(span, Effect::Keeps, "names a device")
+        };
+        new_tokens.push(new_token);
+    }
+    let repeat = first_repeat?;
+
+    let fixed_mask = distinct_entries.join(&b',');
+    let fix =
+        is_printable(&fixed_mask).then(|| Change::default().with(CUDA_MASK, String::from_utf8_lossy(&fixed_mask)));
+    let message =
+        format!("{CUDA_MASK}: {} names a GPU a second time, so CUDA does not start", quoted(stage.text(repeat)));
+    let note = Note::error(Code::REPEATED_DEVICE, message)
+        .with_variable(CUDA_MASK)
+        .with_span(repeat.span.clone(), "a repeat")
+        .with_fix(fix);
+    Some(RevisedMask { stage: Stage { tokens: Some(new_tokens), ..stage.clone() }, note: Some(note) })
+}
+
+/// Returns whether two entries are the same number, or UUIDs of which one is the start of the other.
+fn name_same_device(entry: &[u8], other_entry: &[u8]) -> bool {
+    match (parse_uuid_digits(entry), parse_uuid_digits(other_entry)) {
+        (Some(digits), Some(other_digits)) => digits.starts_with(&other_digits) || other_digits.starts_with(&digits),
+        _ => parse_number(entry).is_some_and(|number| parse_number(other_entry) == Some(number)),
+    }
+}
+
+/// Returns the MIG instances that the mask allows but CUDA does not show, in the order of the mask.
+///
+/// Only a driver before R570 leaves such instances, because that driver gives a process one instance at most.
+pub(super) fn spares(Context { node, prediction, .. }: Context, reply: &Reply) -> Vec<DeviceInfo> {
+    let Reply::Listed(Listing { devices, unused_instances, version: Some(..R570), .. }) = reply else {
+        return Vec::new();
+    };
+    let shown = match &devices[..] {
+        [only] if only.is_mig_instance() => only,
+        _ => return Vec::new(),
+    };
+    let mut spares: Vec<DeviceInfo> = Vec::new();
+    match prediction.stages.first() {
+        None => spares.extend_from_slice(unused_instances),
+        Some(stage) if is_uuid_mask(&stage.value) => {
+            // Only NVML tells the part of an instance. Without NVML, an entry's UUID is all that is known of an
+            // instance.
+            let has_nvml_answered = shown.part.is_some();
+            for entry in stage.tokens().iter().map(|token| stage.text(token)) {
+                let instance = if has_nvml_answered {
+                    unused_instances.iter().find(|instance| names_instance(node, entry, instance)).cloned()
+                } else {
+                    instance_from_uuid(entry)
+                };
+                let Some(instance) = instance else { continue };
+                if instance.uuid != shown.uuid && spares.iter().all(|spare| spare.uuid != instance.uuid) {
+                    spares.push(instance);
+                }
+            }
+        }
+        // Each of these drivers numbers the instances in its own way, so a mask of numbers gives no spares.
+        Some(_) => {}
+    }
+    for spare in &mut spares {
+        spare.index = spare.pci.and_then(|pci| node.index(Vendor::Nvidia, pci));
+        if let Some(gpu) = node.gpu(spare.pci, None) {
+            spare.copy_kernel_details(gpu);
         }
     }
-    let culprit = culprit?;
-    let fixed = distinct.join(&b',');
-    let fix = is_printable(&fixed).then(|| Change::default().with(CUDA, String::from_utf8_lossy(&fixed)));
-    let message = format!("{CUDA}: {} names a GPU a second time, so CUDA does not start", quoted(stage.text(culprit)));
-    let note =
-        Note::error(Code::REPEATED_DEVICE, message).with_variable(CUDA).with_span(culprit.span.clone(), "a repeat");
-    Some((Stage { tokens: Some(tokens), ..stage.clone() }, Some(note.with_fix(fix))))
+    spares
+}
+
+/// Returns whether `entry` names this particular instance, by its whole UUID or by its ids. Unlike in
+/// [`may_name_device`], an entry that only names the card does not count.
+fn names_instance(node: &Node, entry: &[u8], instance: &DeviceInfo) -> bool {
+    let is_own_uuid = instance.uuid.is_some_and(|uuid| uuid.to_string().as_bytes().eq_ignore_ascii_case(entry));
+    is_own_uuid || (entry.contains(&b'/') && may_name_device(node, entry, instance))
+}
+
+/// Returns a MIG instance of which only the UUID is known, or `None` if `entry` is not a whole `MIG-` UUID.
+fn instance_from_uuid(entry: &[u8]) -> Option<DeviceInfo> {
+    let uuid = Uuid::parse(std::str::from_utf8(entry).ok()?);
+    let device = DeviceInfo { vendor: Some(Vendor::Nvidia), uuid, ..DeviceInfo::default() };
+    device.is_mig_instance().then_some(device)
 }
