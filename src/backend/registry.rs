@@ -50,7 +50,7 @@ pub(crate) fn probe(request: ProbeRequest) -> Reply {
     }
 }
 
-// These methods need the list of back ends, which `table.rs` does not know.
+// The methods below need the list of back ends, which `table.rs` does not know.
 impl<'a> Context<'a> {
     /// Creates a context with the back end of `runtime`.
     pub(crate) fn new(node: &'a Node, runtime: Runtime, env: &'a Env, prediction: &'a Prediction) -> Self {

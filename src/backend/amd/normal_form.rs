@@ -1,6 +1,6 @@
 //! Writes AMD's masks: the normal form, and the change that a fix makes to one mask.
 //!
-//! The normal form is the plainest environment under which the runtime shows exactly the requested devices.
+//! The normal form is the simplest environment under which the runtime shows exactly the requested devices.
 //! `visdev env` prints the normal form, and a binding sets it. By default the normal form uses ROCr's mask and unsets
 //! the others, because ROCr's mask also applies to OpenCL and OpenMP. The option `layer` can ask for HIP's mask
 //! instead.

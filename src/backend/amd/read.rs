@@ -178,7 +178,7 @@ impl KfdNode {
             };
             *field = Some(std::str::from_utf8(digits).ok()?.parse::<u64>().ok()?);
         }
-        // These two properties come at the end of the file, so a file that has neither was cut short.
+        // `max_engine_clk_ccompute` and `unique_id` come last, so a file that has neither was cut short.
         let is_truncated = unique_id.is_none() && cpu_clock.is_none();
         if simd_count.is_none() || is_truncated {
             return None;

@@ -1,4 +1,4 @@
-//! Writes CUDA's normal form: the plainest environment under which CUDA shows exactly the requested devices.
+//! Writes CUDA's normal form: the simplest environment under which CUDA shows exactly the requested devices.
 //!
 //! `visdev env` prints the normal form, and a binding sets it. The mask holds numbers where numbers are safe, and UUIDs
 //! otherwise. The order is always set too, so that the numbers do not depend on the speed of the GPUs. For the third

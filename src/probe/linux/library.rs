@@ -129,7 +129,7 @@ static ACTIVE_SEARCHES: AtomicU64 = AtomicU64::new(0);
 /// Adds one to the count in [`ACTIVE_SEARCHES`] and returns true, or returns false if a search would hang.
 ///
 /// `dl_iterate_phdr` holds a lock that glibc does not reset after `fork`. If one thread forks while another is
-/// searching, that lock stays taken for ever in the forked process. The forked process recognises this case by a count
+/// searching, that lock stays taken forever in the forked process. The forked process recognises this case by a count
 /// that belongs to another process id, and skips the search. Nothing is lost, since a runtime that started before a
 /// fork does not work after the fork. The host's own uses of the lock cannot be detected here, and `docs/c.md` warns of
 /// them.

@@ -56,7 +56,7 @@ pub(super) fn run(
     let slow_from = Instant::now() + Duration::from_secs(1);
     let mut on_slow = Some(on_slow);
     // The loop waits for the process to end, and not for the end of the pipe. If another thread of the host forks, the
-    // forked process can keep the pipe open for ever.
+    // forked process can keep the pipe open forever.
     loop {
         if let Some(on_slow) = on_slow.take_if(|_| Instant::now() >= slow_from) {
             on_slow();
