@@ -10,7 +10,7 @@ use crate::text::count_of;
 pub(super) const MAX_NAMED: usize = 16;
 
 /// The result of the check. `Display` writes the text of `visdev check`, and the fields that serde does not skip are its
-/// JSON, which `docs/reference.md` describes.
+/// JSON, which `docs/json.md` describes.
 #[derive(Serialize)]
 pub struct Verdict {
     pub(super) format: u32,

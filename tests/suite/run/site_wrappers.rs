@@ -1,4 +1,4 @@
-//! docs/mpi.md has a table of `visdev run` commands that replace HPC sites' wrapper scripts. This test runs each
+//! docs/sites.md has a table of `visdev run` commands that replace HPC sites' wrapper scripts. This test runs each
 //! command on a simulated node of that site, and compares the result with the wrapper's.
 
 use std::process::{Child, Stdio};
@@ -161,7 +161,7 @@ const SITES: [Site; 21] = [
 ];
 
 fn mpi_manual() -> String {
-    std::fs::read_to_string(format!("{CHECKOUT}/docs/mpi.md")).unwrap()
+    std::fs::read_to_string(format!("{CHECKOUT}/docs/sites.md")).unwrap()
 }
 
 /// The first cell of each row, and the words between `visdev` and the program.
