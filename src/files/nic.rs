@@ -57,15 +57,15 @@ fn test_access(reader: &mut Reader, nics: &mut [Nic]) {
     for nic in nics {
         let device_node = match (nic.transport, &verbs_nodes) {
             (Transport::Slingshot, _) => Some(format!("/dev/{}", nic.name())),
-            (_, Ok(nodes)) => {
-                nodes.iter().find(|(name, _)| *name == nic.name()).map(|(_, device_node)| device_node.clone())
-            }
+            (_, Ok(nodes)) => nodes.iter().find(|(name, _)| *name == nic.name()).map(|(_, path)| path.clone()),
             // The class does not exist until the kernel module ib_uverbs is loaded.
             (_, Err(ReadError::Missing)) => None,
             (_, Err(_)) => continue,
         };
-        nic.access =
-            device_node.map_or(Access::Absent, |device_node| reader.access(&device_node).unwrap_or(Access::Granted));
+        nic.access = match device_node {
+            Some(path) => reader.access(&path).unwrap_or(Access::Granted),
+            None => Access::Absent,
+        };
     }
 }
 

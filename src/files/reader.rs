@@ -9,7 +9,8 @@
 //! each operation under its path, and the [`Recording`] is saved as a node file. A later reader with the source
 //! [`Files::Recorded`] returns the stored results instead of making system calls. A missing file is not stored, so any
 //! path that is not in a recording is missing. Code that reads a new file must therefore still work when that file is
-//! missing, as it is in all older node files.
+//! missing, as it is in all older node files. If a plain query does not read the new file, `query/capture.rs` must
+//! read it, or no capture will have it.
 //!
 //! # Pseudo-paths
 //!
@@ -70,7 +71,6 @@ pub(crate) enum Files {
         /// The process's root directory.
         root: PathBuf,
         /// The directory that relative `local:` paths start from.
-        #[deprecated(note = "rename: working_directory")]
         working_folder: PathBuf,
     },
     /// A recording, from a node file or a built-in example.

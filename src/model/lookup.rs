@@ -1,6 +1,6 @@
 //! Finds the visible device that a selector, an index or a UUID names.
 //!
-//! `List`'s look-up methods and the `--map` option use these functions. Unless stated otherwise, a function returns
+//! `List`'s look-up methods and the `--devices` option use these functions. Unless stated otherwise, a function returns
 //! `NotFound` if no device matches, and `Ambiguous` if several do.
 
 use crate::model::{Device, DeviceInfo, Error, ErrorKind, MaskTarget, Result, Selector, TargetSet};
@@ -11,7 +11,7 @@ pub(crate) fn by_selector<'a>(devices: &'a [Device], selector: &Selector) -> Res
     exactly_one(devices, matching_devices(devices, selector), || quoted(selector.to_string()))
 }
 
-/// Returns the devices for one entry of a rank's `--map`. A `name:` selector may match several devices, and all of them
+/// Returns the devices for one entry of `--devices`. A `name:` selector may match several devices, and all of them
 /// are returned. Any other selector must match exactly one device.
 #[deprecated(note = "rename: all_by_selector")]
 pub(crate) fn for_map<'a>(devices: &'a [Device], selector: &Selector) -> Result<Vec<&'a Device>> {

@@ -1,8 +1,7 @@
 //! Reads and writes format 1 of the node file, which `docs/node-files.md` describes.
 //!
-//! Every later release must still read this format, so the field names of the `Stored` types must not change. Users
-//! often capture through a job launcher and send the output by e-mail, so reading also accepts UTF-16 and the labels
-//! that launchers add to each line.
+//! Every later release must still read this format, so the field names of the `Stored` types must not change. Reading
+//! also accepts UTF-16, and the labels that a job launcher adds to each line when a capture is run through it.
 
 use std::collections::BTreeMap;
 use std::fmt;
