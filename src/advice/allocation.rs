@@ -1,59 +1,74 @@
-//! The GPUs that a job was given, where its process can open more than those.
+//! Finds the GPUs that Slurm or a container runtime gave to a job, where the job can also open other GPUs.
 //!
 //! Without a device cgroup, only the mask keeps a job on its own GPUs. If a script unsets or overwrites the mask, the
-//! scheduler's other variables still name them. For example, with `SLURM_STEP_GPUS=4,5` and no mask, the list has all eight
-//! GPUs, but placement keeps to GPUs 4 and 5, and `explain` offers `CUDA_VISIBLE_DEVICES=4,5` as the fix.
+//! scheduler's other variables still name the job's GPUs. For example, with `SLURM_STEP_GPUS=4,5` and no mask, the list
+//! has all eight GPUs. `place/` then uses only GPUs 4 and 5, and [`check`] offers the fix `CUDA_VISIBLE_DEVICES=4,5`.
 
+use super::normal_form::normal_form;
 use crate::backend::{self, Context, sycl};
-use crate::mask::MaskRequest;
+use crate::mask::{MaskRequest, is_same_or_part_of};
 use crate::model::{Access, Certainty, Change, Code, DeviceInfo, Env, Error, Note, Result, Uuid};
 use crate::text::{count_of, parse_decimal, quoted};
 
-/// The step's GPUs, and the job's.
+/// The variables in which Slurm lists the GPUs of the job step, and the GPUs of the whole job.
 pub(crate) const SLURM_LISTS: [&str; 2] = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS"];
+/// The variable in which Slurm counts the step's GPUs on this node.
 pub(crate) const SLURM_GPU_COUNT: &str = "SLURM_GPUS_ON_NODE";
-/// The node that Slurm's variables describe. A query keeps this variable only if that is another node.
+/// The variable that names the node which Slurm's other variables describe. After [`forget_own_node_name`], this
+/// variable is set only if those variables describe another node.
 pub(crate) const SLURM_OTHER_NODE: &str = "SLURMD_NODENAME";
 
-/// Drops `SLURMD_NODENAME` if it names this `host`. A launcher such as Open MPI passes it on to other nodes.
-pub(crate) fn forget_own_node_name(env: &mut Env, host: fn() -> Vec<u8>) {
-    let short = |name: &[u8]| name.split(|&byte| byte == b'.').next().unwrap_or_default().to_ascii_lowercase();
-    if env.get(SLURM_OTHER_NODE).is_some_and(|name| name.is_empty() || short(name) == short(&host())) {
+/// Removes `SLURMD_NODENAME` from `env` if the variable is empty or names this host, ignoring case and the domain.
+///
+/// The variable can name another host, because a launcher such as Open MPI copies Slurm's variables to other nodes.
+pub(crate) fn forget_own_node_name(env: &mut Env, host_name: fn() -> Vec<u8>) {
+    let short_name = |name: &[u8]| name.split(|&byte| byte == b'.').next().unwrap_or_default().to_ascii_lowercase();
+    if env.get(SLURM_OTHER_NODE).is_some_and(|name| name.is_empty() || short_name(name) == short_name(&host_name())) {
         env.retain(|name| name != SLURM_OTHER_NODE);
     }
 }
 
+/// The GPUs that were given to this job.
 pub(crate) struct Allocation {
     /// The variable that names the GPUs.
     pub variable: &'static str,
     pub devices: Vec<DeviceInfo>,
-    /// Makes the list show just these GPUs.
+    /// The step that makes the runtime show only these GPUs. `None` if no mask is sure to name them.
     fix: Option<Change>,
 }
 
 impl Allocation {
-    /// `None` if nothing names the job's GPUs, or if there is no need to keep to them.
+    /// Reads the container's variable, or else Slurm's variables. Returns `None` if no variable reliably names the
+    /// job's GPUs, or if Slurm's variables do and the list has no other GPUs. Fails if one of Slurm's lists cannot be
+    /// parsed.
+    #[deprecated(note = "rename: from_env")]
     pub(crate) fn read(context: Context) -> Result<Option<Self>> {
-        Self::of_container(context).map_or_else(|| Self::of_slurm(context), |allocation| Ok(Some(allocation)))
+        match Self::from_container(context) {
+            Some(allocation) => Ok(Some(allocation)),
+            None => Self::from_slurm(context),
+        }
     }
 
-    /// A privileged container can open every GPU, whatever it was granted.
-    fn of_container(context: Context) -> Option<Self> {
+    /// Reads the container runtime's variable, such as `NVIDIA_VISIBLE_DEVICES`. The variable matters in a privileged
+    /// container, which can open every GPU, whichever GPUs it was given.
+    fn from_container(context: Context) -> Option<Self> {
         let Context { env, prediction, runtime, .. } = context;
         let variable = context.backend.container_variable?;
         let value = env.get(variable)?;
-        let named = |entry: &str| {
-            let (uuid, index) = (Uuid::parse(entry.trim()), parse_decimal::<u32>(entry.trim()));
+        let find_device = |entry: &str| {
+            let uuid = Uuid::parse(entry.trim());
+            let index = parse_decimal::<u32>(entry.trim());
             let is_named = |device: &&DeviceInfo| {
-                uuid.is_some() && device.uuid == uuid || index.is_some() && device.index == index
+                (uuid.is_some() && device.uuid == uuid) || (index.is_some() && device.index == index)
             };
             prediction.unmasked.iter().chain(&prediction.visible).find(is_named)
         };
-        // Words such as `all`, and the names of other tools' devices, name no GPU here.
+        // There is no allocation unless every entry is a known GPU. A word such as `all`, or a device name from another
+        // tool, is not.
         let mut devices: Vec<&DeviceInfo> =
-            String::from_utf8_lossy(value).split(',').map(named).collect::<Option<_>>()?;
+            String::from_utf8_lossy(value).split(',').map(find_device).collect::<Option<_>>()?;
         devices.dedup();
-        let mask = MaskRequest {
+        let request = MaskRequest {
             runtime,
             devices,
             prefers_uuids: true,
@@ -63,67 +78,76 @@ impl Allocation {
             trusts_numbers: context.node.are_gpus_known(),
             are_masks_stale: false,
         };
-        let fix = super::normal_form(context, &mask).ok();
-        Some(Self { variable, devices: mask.devices.into_iter().cloned().collect(), fix })
+        let fix = normal_form(context, &request).ok();
+        Some(Self { variable, devices: request.devices.into_iter().cloned().collect(), fix })
     }
 
-    /// Slurm's numbers mean what they would mean in the mask that Slurm sets.
-    fn of_slurm(context: Context) -> Result<Option<Self>> {
+    /// Reads Slurm's lists. Returns the step's GPUs, or else the job's, but only if the list has a GPU that is outside
+    /// every one of Slurm's lists that is set.
+    ///
+    /// Slurm's numbers mean what they would mean in the mask that Slurm sets. So this function puts each of Slurm's
+    /// lists in the vendor's main mask, and predicts which GPUs that mask would show.
+    fn from_slurm(context: Context) -> Result<Option<Self>> {
         let Context { env, prediction, node, runtime, .. } = context;
-        let Some(mask) = context.backend.main_mask.filter(|_| may_be_outside_slurms_gpus(context)) else {
+        let Some(main_mask) = context.backend.main_mask else { return Ok(None) };
+        if !may_be_outside_slurms_gpus(context) {
             return Ok(None);
-        };
-        let mut lists = Vec::new();
-        for variable in SLURM_LISTS {
-            let Some(entries) = slurm_list(env, variable)? else { continue };
-            // With `--ntasks-per-gpu`, every task is told the first task's GPUs. Such a list says nothing against
-            // a mask that fits the step.
-            let is_first_tasks = |of_step| entries.len() < of_step && prediction.visible.len() <= of_step;
-            if slurm_gpu_count(env).is_some_and(is_first_tasks) {
-                return Ok(None);
-            }
-            let masks = context.backend.masks.iter().map(|other| other.name);
-            let fix = Change::default()
-                .without(masks.filter(|&other| other != mask && env.has(other)))
-                .with(mask, entries.join(","));
-            let mut under_fix = env.changed(&fix);
-            // SYCL's selector only chooses among the job's GPUs, so it must not narrow them.
-            under_fix.retain(|name| name != sycl::SYCL_SELECTOR);
-            let named = backend::predict(node, runtime, &under_fix);
-            let is_known = named.certainty(node) != Certainty::Unknown && named.visible.len() == entries.len();
-            let allocation = Self { variable, devices: named.visible, fix: Some(fix) };
-            // The variables may be inherited from another job, or may name one task's GPUs for a whole launcher.
-            if !is_known || prediction.visible.iter().all(|device| allocation.contains(device)) {
-                return Ok(None);
-            }
-            lists.push(allocation);
         }
-        Ok(lists.into_iter().next())
+        let mut first_allocation = None;
+        for variable in SLURM_LISTS {
+            let Some(entries) = parse_slurm_list(env, variable)? else { continue };
+            // With `--ntasks-per-gpu`, Slurm gives every task the list of the first task. So a list that is shorter
+            // than the step's count says nothing against a mask that stays within that count.
+            let may_be_first_tasks_list = |count| entries.len() < count && prediction.visible.len() <= count;
+            if slurm_gpu_count(env).is_some_and(may_be_first_tasks_list) {
+                return Ok(None);
+            }
+            let masks = context.backend.masks.iter().map(|mask| mask.name);
+            let fix = Change::default()
+                .without(masks.filter(|&name| name != main_mask && env.has(name)))
+                .with(main_mask, entries.join(","));
+            let mut fixed_env = env.changed(&fix);
+            // SYCL's selector chooses among the job's GPUs, and has no say in which GPUs belong to the job.
+            fixed_env.retain(|name| name != sycl::SYCL_SELECTOR);
+            let fixed = backend::predict(node, runtime, &fixed_env);
+            let names_known_gpus = fixed.certainty(node) != Certainty::Unknown && fixed.visible.len() == entries.len();
+            let allocation = Self { variable, devices: fixed.visible, fix: Some(fix) };
+            // Either variable may be inherited from another job, or may name one task's GPUs for a whole launcher. So
+            // one variable that does not fit the node, or that agrees with the mask, is enough to report nothing.
+            if !names_known_gpus || prediction.visible.iter().all(|device| allocation.contains(device)) {
+                return Ok(None);
+            }
+            first_allocation.get_or_insert(allocation);
+        }
+        Ok(first_allocation)
     }
 
-    /// Whether the device is one of the job's, or a part of one.
+    /// Returns whether `device` is one of the job's GPUs, or is a part of one. A MIG instance, and a GPU whose PCI
+    /// address is not known, are compared by UUID.
     pub(crate) fn contains(&self, device: &DeviceInfo) -> bool {
-        self.devices.iter().any(|own| match own.pci {
-            Some(_) if !own.is_mig_instance() => {
-                own.pci == device.pci && own.part.is_none_or(|part| device.part == Some(part))
+        self.devices.iter().any(|allocated| {
+            if allocated.pci.is_some() && !allocated.is_mig_instance() {
+                is_same_or_part_of(device, allocated)
+            } else {
+                allocated.uuid == device.uuid
             }
-            _ => own.uuid == device.uuid,
         })
     }
 }
 
-/// Whether Slurm's variables describe this node, and no device cgroup or container keeps the process to its GPUs.
+/// Returns whether Slurm's variables describe this node, and the process can open all the node's GPUs. That is not the
+/// case if a device cgroup or a container limits the process to the job's GPUs.
 pub(crate) fn may_be_outside_slurms_gpus(Context { env, node, .. }: Context) -> bool {
     !env.has(SLURM_OTHER_NODE) && node.gpus.iter().all(|gpu| matches!(gpu.access, Access::Granted | Access::Excluded))
 }
 
-/// The number of GPUs that the step has on this node.
+/// Returns the number of GPUs that the step has on this node, or `None` if Slurm's count is unset, invalid or 0.
 pub(crate) fn slurm_gpu_count(env: &Env) -> Option<usize> {
     parse_decimal(String::from_utf8_lossy(env.get(SLURM_GPU_COUNT)?).trim()).filter(|&gpus| gpus > 0)
 }
 
-/// The numbers or the UUIDs in one of Slurm's lists. `None` if the variable is unset or empty.
-fn slurm_list(env: &Env, variable: &str) -> Result<Option<Vec<String>>> {
+/// Returns the numbers or the UUIDs in one of [`SLURM_LISTS`], or `None` if the variable is unset or empty.
+fn parse_slurm_list(env: &Env, variable: &str) -> Result<Option<Vec<String>>> {
     let value = env.get(variable).unwrap_or_default();
     let entries: Vec<String> = String::from_utf8_lossy(value).split(',').map(|entry| entry.trim().into()).collect();
     if value.trim_ascii().is_empty() {
@@ -135,19 +159,19 @@ fn slurm_list(env: &Env, variable: &str) -> Result<Option<Vec<String>>> {
     Err(Error::input(format!("{variable} is {}, but must be a list of GPUs such as 0,1", quoted(value))))
 }
 
-/// The warning that the list has GPUs which are not the job's.
-pub(super) fn note(context: Context) -> Option<Note> {
+/// Returns a warning if the list has GPUs that do not belong to the job, or if one of Slurm's lists cannot be parsed.
+pub(super) fn check(context: Context) -> Option<Note> {
     let allocation = match Allocation::read(context) {
         Ok(allocation) => allocation?,
-        Err(garbled) => return Some(Note::warning(Code::BAD_VALUE, garbled)),
+        Err(error) => return Some(Note::warning(Code::BAD_VALUE, error)),
     };
-    let others = context.prediction.visible.iter().filter(|device| !allocation.contains(device)).count();
+    let other_count = context.prediction.visible.iter().filter(|device| !allocation.contains(device)).count();
     let Allocation { variable, devices, fix } = allocation;
     let message = format!(
         "{variable} allots {} to this job, but {} does not read it and shows {} besides, which may be other jobs'",
         count_of(devices.len(), "GPU"),
         context.runtime.title(),
-        count_of(others, "GPU"),
+        count_of(other_count, "GPU"),
     );
-    (others > 0).then(|| Note::warning(Code::NOT_ALLOTTED, message).with_variable(variable).with_fix(fix))
+    (other_count > 0).then(|| Note::warning(Code::NOT_ALLOTTED, message).with_variable(variable).with_fix(fix))
 }

@@ -1,158 +1,416 @@
-//! Finds the first mask that does not do what it says, and the step that fixes it.
+//! Finds the first mask that does not do what the user meant, explains the mistake, and writes a corrected mask.
+//!
+//! Start at [`MaskCheck::run`], which compares the devices that a mask kept with the devices that `intent.rs` reads in
+//! the mask. The three `impl` blocks find the mistake, write the corrected mask, and write the note. To give a kind of
+//! mistake a message of its own, add a case to [`MaskCheck::diagnose_entry`].
 
-use super::intent::{Intent, Item};
-use super::meaning::{Counting, Meaning};
-use super::{intent, meaning};
+use std::ops::Range;
+
+use super::intent::{IntendedDevices, Intent, Item, Numbering, input_devices};
+use super::tokens::{self, describe_valid_numbers};
 use crate::backend::Context;
 use crate::mask::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
-use crate::model::{Change, Code, DeviceInfo, MaskTarget, Note, Severity, Stage, TakesUuids, Uuid};
+use crate::model::{
+    Change, Code, DeviceInfo, Effect, Interpretation, MaskTarget, Note, Selector, Severity, Stage, TakesUuids, Token,
+    Uuid,
+};
 use crate::sort::CompactSort;
-use crate::text::{count_of, join};
+use crate::text::{abbreviated_list, count_of, count_of_or_no, join, quoted};
 
-/// Later layers are not judged, since they were given the wrong devices.
-pub(super) fn finding(context: Context) -> Option<Note> {
+/// Returns the note on the lowest mask that has a mistake, with one step as its fix.
+///
+/// The masks above that mask are not checked, because they were given the wrong devices to choose from.
+pub(super) fn check(context: Context) -> Option<Note> {
     let Context { node, prediction, .. } = context;
-    // With no GPU to be had, no mask is to blame.
-    if node.blocker.is_some() || prediction.unmasked.is_empty() && node.are_gpus_known() {
+    // If the runtime can reach no GPU anyway, no mask is at fault.
+    let has_no_gpu = prediction.unmasked.is_empty() && node.are_gpus_known();
+    if node.blocker.is_some() || has_no_gpu {
         return None;
     }
-    prediction.stages.iter().find_map(|stage| MaskCheck { context, stage }.judge())
+    prediction.stages.iter().find_map(|stage| MaskCheck { context, stage }.run())
 }
 
-/// One mask under judgement.
+/// The check of one mask.
 #[derive(Clone, Copy)]
-pub(super) struct MaskCheck<'a> {
-    pub context: Context<'a>,
-    pub stage: &'a Stage,
+struct MaskCheck<'a> {
+    context: Context<'a>,
+    /// The mask, and what the runtime did with each of its entries.
+    stage: &'a Stage,
 }
 
+// Finding the mistake.
 impl<'a> MaskCheck<'a> {
-    /// The devices that the mask chooses among.
-    pub(super) fn devices(self) -> Vec<&'a DeviceInfo> {
-        self.stage.input.iter().map(|&at| &self.context.prediction.unmasked[at]).collect()
-    }
-
-    /// The mask that renumbered those devices, if one did.
-    pub(super) fn stage_below(self) -> Option<&'a Stage> {
-        self.context.prediction.stage_below(self.stage)
-    }
-
-    /// A note on the mask, whose severity and last words follow from what the list is left with.
-    pub(super) fn note(self, code: Code, cause: &str) -> Note {
-        let Context { node, prediction, .. } = self.context;
-        let (severity, outcome) = match prediction.visible.len() {
-            _ if self.stage.crashes() => (Severity::Error, "; the program will fail or crash at start-up".into()),
-            _ if !node.are_gpus_known() => (Severity::Warning, String::new()),
-            0 => (Severity::Error, "; no GPU is visible".into()),
-            count => (Severity::Warning, format!("; this leaves {} visible", count_of(count, "GPU"))),
-        };
-        Note::new(severity, code, format_args!("{cause}{outcome}")).with_variable(self.stage.variable)
-    }
-
-    fn judge(self) -> Option<Note> {
-        let intent = intent::read(&self.stage.value);
+    /// Returns the note on this mask's mistake, or `None` if the mask does what the user meant.
+    fn run(self) -> Option<Note> {
+        let intent = Intent::parse(&self.stage.value);
         if self.stage.tokens.is_none() {
-            return self.ignored(&intent);
+            return self.check_ignored_mask(&intent);
         }
         if !self.context.node.are_gpus_known() {
-            return self.judge_spelling(&intent);
+            return self.check_syntax_only(&intent);
         }
         let kept = self.stage.kept();
         let items = match intent {
             Intent::Nothing if kept.is_empty() && !self.stage.crashes() => return None,
-            Intent::Nothing => return Some(self.blame(None).with_fix(self.set(NO_DEVICE))),
-            Intent::Everything => return Some(self.blame(None).with_fix(self.keep_everything())),
+            Intent::Nothing => return Some(self.bad_entry_note(None).with_fix(self.set_mask(NO_DEVICE))),
+            Intent::Everything => return Some(self.bad_entry_note(None).with_fix(self.keep_everything())),
             Intent::Items(items) => items,
         };
-        // The same list in two layers is fine only if the second changes nothing.
-        let repeats_below =
-            |below: &Stage| matches!(intent::read(&below.value), Intent::Items(theirs) if theirs == items);
-        let changes_nothing = kept.iter().map(|choice| choice.position).eq(0..self.stage.input.len());
-        if self.stage_below().is_some_and(repeats_below) && !changes_nothing {
-            return Some(self.double_filter().with_fix(self.keep_everything()));
+        // Two masks with the same items are harmless only if the upper mask changes nothing, as with `0,1` on `0,1`.
+        let has_same_items =
+            |lower: &Stage| matches!(Intent::parse(&lower.value), Intent::Items(lower_items) if lower_items == items);
+        let changes_nothing = kept.iter().map(|target| target.position).eq(0..self.stage.input.len());
+        if self.lower_mask().is_some_and(has_same_items) && !changes_nothing {
+            return Some(self.double_filter_note().with_fix(self.keep_everything()));
         }
 
-        let meaning = meaning::of(self, &items);
-        let is_whole = meaning.lost == 0 && !meaning.has_repeats && !meaning.is_unclear && !meaning.is_cut;
-        if is_whole && !self.stage.crashes() && meaning.choices == kept {
+        let intended = IntendedDevices::resolve(self.context.prediction, self.stage, &items);
+        if intended.is_well_formed() && !self.stage.crashes() && intended.targets == kept {
             return None;
         }
-        let note = match meaning.counting {
-            Counting::LayerBelow => self.double_filter(),
-            Counting::Host | Counting::Index if !self.stage.crashes() => self.host_numbers(&meaning),
-            _ => self.blame(Some(&meaning)),
+        let note = match intended.numbering {
+            Numbering::BeforeLowerMask => self.double_filter_note(),
+            Numbering::Host | Numbering::SmiIndex if !self.stage.crashes() => {
+                self.host_numbers_note(intended.numbering)
+            }
+            _ => self.bad_entry_note(Some(&intended)),
         };
-        Some(note.with_fix(self.rewrite(&items, &meaning)))
+        Some(note.with_fix(self.corrected_mask(&items, &intended)))
     }
 
-    /// With the node's GPUs unknown, only the way that entries are written can be judged.
-    fn judge_spelling(self, intent: &Intent) -> Option<Note> {
-        const MOST_DEVICES: u64 = 1024;
-        let entry = |item: &Item| match *item {
-            Item::Number(number) => Some(number.to_string()),
-            Item::Range(first, last) if first <= last && last < MOST_DEVICES => Some(join(first..=last, ",")),
-            Item::Named(ref selector) if self.stage.grammar.takes_uuids != TakesUuids::Never => {
-                Some(selector.to_string()).filter(|text| Uuid::has_prefix(text.as_bytes()))
-            }
-            _ => None,
-        };
-        let plain = match intent {
-            Intent::Everything => return Some(self.blame(None).with_fix(self.keep_everything())),
-            Intent::Items(items) if items.len() as u64 <= MOST_DEVICES => {
-                items.iter().map(entry).collect::<Option<Vec<_>>>()
-            }
-            _ => None,
-        };
-        let typed: Vec<u8> = self.stage.value.iter().copied().filter(|&byte| byte != b' ').collect();
-        match plain.map(|entries| entries.join(",")) {
-            Some(plain) if !typed.strip_suffix(b",").unwrap_or(&typed).eq_ignore_ascii_case(plain.as_bytes()) => {
-                Some(self.blame(None).with_fix(self.set(&plain)))
-            }
-            _ => self.stage.crashes().then(|| self.blame(None)),
-        }
-    }
-
-    fn ignored(self, intent: &Intent) -> Option<Note> {
+    /// Checks a mask that the runtime treats as unset, such as an empty `ZE_AFFINITY_MASK`. Such a mask is a mistake
+    /// unless the user meant every GPU.
+    fn check_ignored_mask(self, intent: &Intent) -> Option<Note> {
         let fix = match intent {
             Intent::Everything => return None,
-            Intent::Nothing => Some(self.set(NO_DEVICE)),
-            Intent::Items(items) => self.rewrite(items, &meaning::of(self, items)),
+            Intent::Nothing => Some(self.set_mask(NO_DEVICE)),
+            Intent::Items(items) => {
+                self.corrected_mask(items, &IntendedDevices::resolve(self.context.prediction, self.stage, items))
+            }
         };
-        let why = (self.stage.grammar.describe_ignored)(*intent == Intent::Nothing);
-        let cause = format!("{} takes a mask that is {why} for no mask at all", self.stage.grammar.title());
-        Some(
-            self.note(Code::MASK_IGNORED, &cause)
-                .with_span(0..self.stage.value.len(), "this hides nothing")
-                .with_fix(fix),
-        )
+        let description = (self.stage.grammar.describe_ignored)(*intent == Intent::Nothing);
+        let cause = format!("{} takes a mask that is {description} for no mask at all", self.stage.grammar.title());
+        Some(self.note(Code::MASK_IGNORED, &cause).with_span(self.whole_span(), "this hides nothing").with_fix(fix))
     }
 
-    fn set(self, mask: &str) -> Change {
+    /// Checks a mask when the node's GPUs are not known, so that there are no devices to compare. The mask has a
+    /// mistake if its text differs from the plain spelling of its items, or if it crashes the runtime.
+    fn check_syntax_only(self, intent: &Intent) -> Option<Note> {
+        let plain_spelling = match intent {
+            Intent::Everything => return Some(self.bad_entry_note(None).with_fix(self.keep_everything())),
+            Intent::Nothing => None,
+            Intent::Items(items) => self.plain_spelling(items),
+        };
+        if let Some(plain_spelling) = plain_spelling {
+            // Spaces, case and a final comma do not count as differences.
+            let typed: Vec<u8> = self.stage.value.iter().copied().filter(|&byte| byte != b' ').collect();
+            if !typed.strip_suffix(b",").unwrap_or(&typed).eq_ignore_ascii_case(plain_spelling.as_bytes()) {
+                return Some(self.bad_entry_note(None).with_fix(self.set_mask(&plain_spelling)));
+            }
+        }
+        self.stage.crashes().then(|| self.bad_entry_note(None))
+    }
+
+    /// Returns the mask that renumbered the devices before this mask was applied, if there is one.
+    fn lower_mask(self) -> Option<&'a Stage> {
+        self.context.prediction.stage_below(self.stage)
+    }
+}
+
+// Writing the corrected mask.
+impl MaskCheck<'_> {
+    /// Returns the step that gives this mask's variable the value `mask`.
+    fn set_mask(self, mask: &str) -> Change {
         (self.context.backend.set_mask)(self.context, self.stage, Some(mask))
     }
 
+    /// Returns the step that makes this mask hide no device, usually by unsetting its variable.
     fn keep_everything(self) -> Change {
         (self.context.backend.set_mask)(self.context, self.stage, None)
     }
 
-    fn rewrite(self, items: &[Item], meaning: &Meaning) -> Option<Change> {
-        if meaning.is_unclear || meaning.choices.is_empty() && !meaning.is_cut {
+    /// Writes `items` as a list of numbers and UUIDs, without looking at any device. For example, `0-2` gives `0,1,2`.
+    /// Returns `None` if an item cannot be written so.
+    fn plain_spelling(self, items: &[Item]) -> Option<String> {
+        const MAX_DEVICES: u64 = 1024;
+        if items.len() as u64 > MAX_DEVICES {
             return None;
         }
-        let mut choices = meaning.choices.clone();
-        if self.stage.grammar.is_set {
-            choices.compact_sort();
+        let spell = |item: &Item| match *item {
+            Item::Number(number) => Some(number.to_string()),
+            Item::Range(first, last) if first <= last && last < MAX_DEVICES => Some(join(first..=last, ",")),
+            Item::Identifier(ref selector) if self.stage.grammar.takes_uuids != TakesUuids::Never => {
+                let text = selector.to_string();
+                Uuid::has_prefix(text.as_bytes()).then_some(text)
+            }
+            _ => None,
+        };
+        let entries: Vec<String> = items.iter().map(spell).collect::<Option<_>>()?;
+        Some(entries.join(","))
+    }
+
+    /// Returns the step that makes this mask keep the `intended` devices, which were resolved from `items`. Returns
+    /// `None` if the intent is unclear, or if none of the named devices exists.
+    fn corrected_mask(self, items: &[Item], intended: &IntendedDevices) -> Option<Change> {
+        // In `-1,2`, the negative number makes the list empty on purpose.
+        let names_no_existing_device = intended.targets.is_empty() && !intended.has_items_after_negative;
+        if intended.is_unclear || names_no_existing_device {
+            return None;
         }
-        // Someone who named GPUs did not want to depend on their order.
-        let has_names = items.iter().any(|item| matches!(item, Item::Named(_)));
-        if has_names && self.stage.grammar.takes_uuids == TakesUuids::Always {
-            let base = &self.context.prediction.unmasked;
-            let uuid = |choice: &MaskTarget| own_uuid(base, &base[self.stage.input[choice.position]]);
-            let uuids: Option<Vec<Uuid>> = choices.iter().map(uuid).collect();
-            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, base, self.stage.grammar.longest)) {
-                return Some(self.set(&mask));
+        let mut targets = intended.targets.clone();
+        if self.stage.grammar.is_set {
+            targets.compact_sort();
+        }
+        // A user who wrote UUIDs or addresses did not want to depend on the order of the GPUs, so prefer UUIDs.
+        let has_identifiers = items.iter().any(|item| matches!(item, Item::Identifier(_)));
+        if has_identifiers && self.stage.grammar.takes_uuids == TakesUuids::Always {
+            let unmasked = &self.context.prediction.unmasked;
+            let uuid = |target: &MaskTarget| own_uuid(unmasked, &unmasked[self.stage.input[target.position]]);
+            let uuids: Option<Vec<Uuid>> = targets.iter().map(uuid).collect();
+            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, unmasked, self.stage.grammar.longest)) {
+                return Some(self.set_mask(&mask));
             }
         }
-        Some(self.set(&mask_of(choices)))
+        Some(self.set_mask(&mask_of(targets)))
+    }
+}
+
+// Writing the note.
+impl<'a> MaskCheck<'a> {
+    /// Returns a note whose message is `cause`, followed by the consequence for the list. The note is an error if the
+    /// runtime crashes or shows no GPU, and otherwise a warning.
+    fn note(self, code: Code, cause: &str) -> Note {
+        let Context { node, prediction, .. } = self.context;
+        let (severity, consequence) = if self.stage.crashes() {
+            (Severity::Error, "; the program will fail or crash at start-up".into())
+        } else if !node.are_gpus_known() {
+            (Severity::Warning, String::new())
+        } else if prediction.visible.is_empty() {
+            (Severity::Error, "; no GPU is visible".into())
+        } else {
+            (Severity::Warning, format!("; this leaves {} visible", count_of(prediction.visible.len(), "GPU")))
+        };
+        Note::new(severity, code, format_args!("{cause}{consequence}")).with_variable(self.stage.variable)
+    }
+
+    /// Returns the byte range of the whole mask, for a note that points at no single entry.
+    fn whole_span(self) -> Range<usize> {
+        0..self.stage.value.len()
+    }
+
+    /// Returns the note on a mask that was written as if no lower mask had renumbered the GPUs. An example is
+    /// `HIP_VISIBLE_DEVICES=2,3` on top of `ROCR_VISIBLE_DEVICES=2,3`.
+    fn double_filter_note(self) -> Note {
+        let lower = self.lower_mask().map_or("another mask", |lower| lower.variable);
+        let cause = format!("{lower} has already renumbered the GPUs, and {} filters them again", self.stage.variable);
+        let note = self.note(Code::DOUBLE_FILTER, &cause);
+        match self.stage.tokens().iter().find(|token| token.effect != Effect::Keeps) {
+            Some(token) => note.with_span(token.span.clone(), describe_valid_numbers(self.stage.input.len())),
+            None => note.with_span(self.whole_span(), "this reorders them a second time"),
+        }
+    }
+
+    /// Returns the note on a mask that uses the numbers of the whole node, although the process may use only some GPUs.
+    fn host_numbers_note(self, numbering: Numbering) -> Note {
+        let whose = if numbering == Numbering::SmiIndex { "the smi tool's" } else { "the host's" };
+        let cause = format!(
+            "{} holds {whose} numbers, but {} counts from 0 among the {} that this process may use",
+            self.stage.variable,
+            self.stage.grammar.title(),
+            count_of_or_no(self.stage.input.len(), "GPU"),
+        );
+        let span = self.first_bad_token().map_or(self.whole_span(), |token| token.span.clone());
+        self.note(Code::HOST_NUMBERS, &cause).with_span(span, describe_valid_numbers(self.stage.input.len()))
+    }
+
+    /// Returns the note for any other mistake, which explains the first bad entry and points at it. `intended` is
+    /// `None` if the mask was not resolved to devices.
+    fn bad_entry_note(self, intended: Option<&IntendedDevices>) -> Note {
+        let Some(token) = self.first_bad_token() else {
+            let cause = format!("{} is not a plain list of GPUs", self.stage.variable);
+            return self.note(Code::MASK_SYNTAX, &cause).with_span(self.whole_span(), "");
+        };
+        let crashes = token.effect == Effect::Crashes;
+        let (mut code, cause) = self.diagnose_entry(token, intended);
+        if crashes && code != Code::REPEATED_DEVICE {
+            code = Code::RUNTIME_CRASH;
+        }
+        let label = if crashes || self.context.node.are_gpus_known() {
+            tokens::describe(self.stage, token, &self.context.prediction.unmasked)
+        } else {
+            String::new()
+        };
+        // Point at the stray character alone, unless the mistake is in the entry as a whole.
+        let span = match StrayCharacter::find(self.stage.text(token)) {
+            Some(stray) if [Code::MASK_SYNTAX, Code::RUNTIME_CRASH].contains(&code) => {
+                token.span.start + stray.span.start..token.span.start + stray.span.end
+            }
+            _ => token.span.clone(),
+        };
+        self.note(code, &format!("{}: {cause}", self.stage.variable)).with_span(span, label)
+    }
+
+    /// Returns the token that crashes the runtime, or else the first token that keeps no device or is oddly written.
+    fn first_bad_token(self) -> Option<&'a Token> {
+        let tokens = self.stage.tokens();
+        let is_bad = |token: &&Token| {
+            // If the GPUs are not known, then neither is it known whether an entry names one.
+            let keeps_nothing = token.effect != Effect::Keeps && self.context.node.are_gpus_known();
+            keeps_nothing || !self.is_plain_entry(self.stage.text(token))
+        };
+        let crashing = tokens.iter().find(|token| token.effect == Effect::Crashes);
+        crashing.or_else(|| tokens.iter().find(is_bad))
+    }
+
+    /// Returns whether `entry` is a decimal number without a leading zero, or is the UUID of exactly one device. Where
+    /// the mask can name tiles, the number may have dots.
+    fn is_plain_entry(self, entry: &[u8]) -> bool {
+        match entry.trim_ascii_start() {
+            [b'G', b'P', b'U', b'-', ..] => match Intent::parse(entry).only_item() {
+                Some(Item::Identifier(selector)) => self.matching_devices(selector).len() == 1,
+                _ => false,
+            },
+            [b'0', b'0'..=b'9', ..] => false,
+            number => {
+                let is_allowed = |&byte: &u8| byte.is_ascii_digit() || (byte == b'.' && self.stage.grammar.has_tiles);
+                number.len() < 10 && number.iter().all(is_allowed)
+            }
+        }
+    }
+
+    /// Returns the devices that a UUID or a PCI address matches, among those that the mask chooses from.
+    fn matching_devices(self, selector: &Selector) -> Vec<&'a DeviceInfo> {
+        let devices = input_devices(self.context.prediction, self.stage);
+        selector.identifier_positions(devices.iter().copied()).into_iter().map(|position| devices[position]).collect()
+    }
+
+    /// Returns the note code and the sentence for one bad entry. The choice depends on how the runtime read the entry,
+    /// and on how a person would read it. The first case that fits is used, so the order of the cases matters.
+    fn diagnose_entry(self, token: &Token, intended: Option<&IntendedDevices>) -> (Code, String) {
+        let text = self.stage.text(token);
+        let entry = quoted(text);
+        let runtime = self.stage.grammar.title();
+        let intent = Intent::parse(text);
+        let stray = StrayCharacter::find(text).map(|stray| stray.description);
+        match (token.interpretation, intent.only_item()) {
+            (Interpretation::Empty, _) => (Code::MASK_SYNTAX, format!("{runtime} does not take an empty entry")),
+            (Interpretation::OtherKind, _) => {
+                (Code::MIXED_KINDS, format!("{runtime} takes indices or UUIDs, but not both in one list"))
+            }
+            (Interpretation::Repeat(_), _) if token.effect == Effect::Crashes => {
+                (Code::REPEATED_DEVICE, format!("{runtime} reads {entry} as a GPU that was named before"))
+            }
+            (_, Some(Item::Range(..))) => (Code::MASK_RANGE, format!("{runtime} has no ranges such as {entry}")),
+            (_, Some(Item::Identifier(selector))) if stray.is_none() || !selector.is_uuid() => {
+                self.diagnose_identifier(token, selector, &entry)
+            }
+            _ if stray.is_some() => {
+                (Code::MASK_SYNTAX, format!("{runtime} does not understand {}", stray.unwrap_or_default()))
+            }
+            (Interpretation::Repeat(_), Some(Item::Number(_))) => {
+                (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
+            }
+            (Interpretation::Negative, _) if intended.is_some_and(|intended| intended.has_items_after_negative) => {
+                (Code::ENTRIES_DROPPED, format!("{runtime} drops every entry after {entry}"))
+            }
+            (Interpretation::TileUnderFlat, _) => (
+                Code::TILE_UNDER_FLAT,
+                format!("{entry} is card.tile, which Level Zero skips unless ZE_FLAT_DEVICE_HIERARCHY is COMPOSITE"),
+            ),
+            (Interpretation::NoSuchTile, _) => (Code::OUT_OF_RANGE, format!("there is no tile {entry}")),
+            (Interpretation::Repeat(_), Some(Item::Dotted(..))) if self.stage.grammar.has_tiles => {
+                (Code::REPEATED_DEVICE, format!("{entry} names a tile a second time"))
+            }
+            (
+                Interpretation::OutOfRange(_) | Interpretation::Unread,
+                Some(&(Item::Number(number) | Item::Dotted(number, _))),
+            ) if number >= self.stage.input.len() as u64 => {
+                (Code::OUT_OF_RANGE, format!("{entry} is beyond the last GPU"))
+            }
+            // ROCr reads no more entries than there are GPUs. The earlier entries have therefore named every GPU.
+            (Interpretation::Unread, Some(Item::Number(_))) => {
+                (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
+            }
+            (_, Some(Item::Number(number))) => {
+                (Code::MASK_SYNTAX, format!("{runtime} does not read {entry} as {number}"))
+            }
+            _ if !matches!(intent, Intent::Items(_)) => {
+                (Code::MASK_SYNTAX, format!("{runtime} does not know the word {entry}"))
+            }
+            _ => (Code::MASK_SYNTAX, format!("{entry} is no index or identifier that {runtime} knows")),
+        }
+    }
+
+    /// Returns the note code and the sentence for a bad entry that is a UUID or a PCI address. `entry` is the token's
+    /// text in quotes, and `selector` is its parsed form.
+    fn diagnose_identifier(self, token: &Token, selector: &Selector, entry: &str) -> (Code, String) {
+        let runtime = self.stage.grammar.title();
+        let is_repeat = matches!(token.interpretation, Interpretation::Repeat(_));
+        let devices = self.matching_devices(selector);
+        match devices[..] {
+            [] => (Code::UNKNOWN_DEVICE, self.unknown_device_reason(selector, entry)),
+            [_, _, ..] if selector.is_uuid() => {
+                (Code::AMBIGUOUS_UUID, format!("{entry} could be any of {}", abbreviated_list(&devices[..])))
+            }
+            [device, ..] if is_repeat => (Code::REPEATED_DEVICE, format!("{entry} names {device} a second time")),
+            [first, _, ..] if devices.iter().all(|device| device.pci == first.pci) => {
+                (Code::FOREIGN_IDENTIFIER, format!("{entry} is a card's address, which {runtime} does not take"))
+            }
+            [device, ..] => {
+                (Code::FOREIGN_IDENTIFIER, format!("{entry} is {device} in a spelling that {runtime} does not take"))
+            }
+        }
+    }
+
+    /// Says why a UUID or a PCI address matches none of the devices that the mask chooses from.
+    fn unknown_device_reason(self, selector: &Selector, entry: &str) -> String {
+        let Context { backend, node, prediction, .. } = self.context;
+        let is_among = |devices: &[DeviceInfo]| !selector.identifier_positions(devices).is_empty();
+        let denied_gpus = node.gpus.iter().filter(|gpu| !gpu.is_granted());
+        let denied: Vec<DeviceInfo> = denied_gpus
+            .map(|gpu| DeviceInfo { vendor: backend.vendor, pci: gpu.pci, uuid: gpu.uuid, ..DeviceInfo::default() })
+            .collect();
+        match self.lower_mask() {
+            Some(lower) if is_among(&prediction.unmasked) => {
+                format!("{entry} names a GPU that {} has already hidden", lower.variable)
+            }
+            _ if is_among(&denied) => format!("{entry} names a GPU that this process may not use"),
+            _ => format!("{entry} names no GPU that this process may use"),
+        }
+    }
+}
+
+/// A character that does not belong in any number, UUID or PCI address.
+struct StrayCharacter {
+    /// The character's bytes in its entry.
+    span: Range<usize>,
+    /// The words that follow "CUDA does not understand".
+    description: &'static str,
+}
+
+impl StrayCharacter {
+    /// Returns the first stray character of `entry`.
+    fn find(entry: &[u8]) -> Option<Self> {
+        let is_stray = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-+.:/_*".contains(byte);
+        let start = entry.iter().position(is_stray)?;
+        let description = match entry[start..] {
+            [b'\r', ..] => "a carriage return, as left by a script with Windows line ends",
+            [b' ' | b'\t', ..] => "a space in this place",
+            [b'\n', ..] => "a line break between entries",
+            [b';' | b'|', ..] => "any separator but the comma",
+            [b'"' | b'\'' | b'`', ..] => "quotes that are part of the value",
+            [0xe2, 0x80, 0x98..=0x9f, ..] => "curly quotes",
+            [b'[' | b']' | b'(' | b')' | b'{' | b'}', ..] => "brackets",
+            [b'$', ..] => "a shell variable that was not expanded",
+            [0xef, 0xbc | 0xbd, ..] => "full-width characters",
+            [0x80..=0xff, ..] => "characters outside ASCII",
+            _ => "this character",
+        };
+        // In UTF-8, a byte of 0xc0 or more starts a longer character, whose other bytes have the form 0b10xx_xxxx.
+        let mut end = start + 1;
+        if entry[start] >= 0xc0 {
+            end += entry[end..].iter().take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        }
+        Some(Self { span: start..end, description })
     }
 }

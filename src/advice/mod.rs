@@ -1,89 +1,143 @@
-//! Notes, fixes and the normal form. Pure: it reads the records of the mask rules, and asks those rules "what if".
+//! Finds mistakes in the GPU variables, and works out how to fix them.
+//!
+//! A back end predicts what a runtime does with a mask, even if the result is nonsense. This module asks whether the
+//! user wanted that result. There are two entry points: [`notes`], which every query calls, and [`normal_form()`]. No
+//! function here reads a file or asks a runtime.
+//!
+//! # Finding a mistake
+//!
+//! Every mask is read twice, once as the runtime reads it and once as a person would. Take `CUDA_VISIBLE_DEVICES=0-2`
+//! on a node with four GPUs:
+//!
+//! 1. What the runtime did is already in the prediction. The prediction has a *stage* for each mask, and the stage has
+//!    a *token* for each comma-separated entry. CUDA stops reading `0-2` at the dash, and keeps only GPU 0.
+//! 2. What the user meant comes from `intent.rs`, a lenient parser that also knows ranges, quotes and words such as
+//!    `all`. That parser reads `0-2` as a range, which names GPUs 0, 1 and 2.
+//! 3. `masks.rs` compares the two lists. The lists differ, so `masks.rs` finds the first token that went wrong, and
+//!    writes the warning "CUDA has no ranges such as `0-2`". It also writes the intended GPUs in CUDA's own syntax,
+//!    `CUDA_VISIBLE_DEVICES=0,1,2`. That change is one *step* towards a fix.
+//!
+//! # Building a fix
+//!
+//! One mistake can hide another, so one step may not be enough. [`complete_fix`] applies the step to a copy of the
+//! environment, predicts again, and runs all the checks again, until no warning is left. Take the misspelt name
+//! `CUDA_VISIBLE_DEVICE=0-2`:
+//!
+//! | Environment                  | First warning       | Step                                     |
+//! |------------------------------|---------------------|------------------------------------------|
+//! | `CUDA_VISIBLE_DEVICE=0-2`    | `misspelt-variable` | move the value to `CUDA_VISIBLE_DEVICES` |
+//! | `CUDA_VISIBLE_DEVICES=0-2`   | `mask-range`        | set the value to `0,1,2`                 |
+//! | `CUDA_VISIBLE_DEVICES=0,1,2` | none                |                                          |
+//!
+//! The fix is the difference between the first environment and the last one, which is
+//! `export CUDA_VISIBLE_DEVICES=0,1,2; unset CUDA_VISIBLE_DEVICE`. So every fix that the user sees has passed the
+//! checks that found the mistake. If some warning has no step, the user gets no fix at all.
+//!
+//! To add a check, return a note from one of the functions that [`check_variables`] calls, and attach a step that
+//! corrects only that one mistake.
+//!
+//! # The normal form
+//!
+//! Many environments give the same list. The *normal form* of a list is the standard one among them: where possible a
+//! single mask with plain numbers or UUIDs, with the other masks unset, and with explicit values for the variables that
+//! decide what the numbers mean. For example, the normal form of `ROCR_VISIBLE_DEVICES=4,5,6,7 HIP_VISIBLE_DEVICES=3,1`
+//! sets `ROCR_VISIBLE_DEVICES=7,5` and unsets HIP's masks. `visdev env` prints the normal form of the current list, and
+//! a rank is bound to its GPUs with the normal form of just those GPUs.
+//!
+//! A fix gives the GPUs that the user meant, whereas a normal form gives the GPUs that its caller lists.
+//!
+//! # The other files
+//!
+//! - `variables.rs` checks for variables that are misspelt, or that the runtime does not read.
+//! - `allocation.rs` checks the list against the GPUs that Slurm or a container runtime gave to the job.
+//! - `sycl/` does for SYCL's selector what `intent.rs` and `masks.rs` do for a mask.
+//! - `tokens.rs` describes a token in words.
+//! - `remarks.rs` has the notes that never have a fix, such as those about the node.
 
 pub(crate) mod allocation;
-mod blame;
-pub(crate) mod fate;
 mod intent;
 mod masks;
-mod meaning;
-mod node;
+mod normal_form;
 pub(crate) mod remarks;
+mod sycl;
+pub(crate) mod tokens;
 mod variables;
 
-pub(crate) use node::gpu_noun;
+pub(crate) use self::tokens as fate; // TEMPORARY
+pub(crate) use normal_form::normal_form;
+pub(crate) use remarks::gpu_noun;
 
-use crate::backend;
-use crate::backend::{Context, sycl};
-use crate::mask::MaskRequest;
-use crate::model::{Change, DeviceInfo, Env, Note, Result};
+use crate::backend::{self, Context};
+use crate::model::{Change, Env, Note};
 use crate::sort::CompactSort;
 
-/// Everything worth saying about the environment and the node, doubts aside.
+/// Returns the notes on the environment and on the node. The doubts about the prediction are not included.
+///
+/// All notes that have a fix share the same fix, which corrects every mistake at once.
 pub(crate) fn notes(context: Context) -> Vec<Note> {
-    let mut notes = findings(context);
+    let mut notes = check_variables(context);
     if notes.iter().any(|note| note.fix.is_some()) {
-        let repair = repair(context, &notes).map(Box::new);
+        let fix = complete_fix(context, &notes).map(Box::new);
         for note in notes.iter_mut().filter(|note| note.fix.is_some()) {
-            note.fix = repair.clone();
+            note.fix = fix.clone();
         }
     }
-    notes.extend(node::notes(context));
-    notes.extend(sycl::filter_note(context.runtime, context.env));
+    notes.extend(remarks::node_notes(context));
+    notes.extend(backend::sycl::filter_note(context.runtime, context.env));
     notes
 }
 
-/// The plainest environment that shows the wanted devices. It clears misspelt variables and the masks that no other
-/// vendor's GPUs need, and has the back end write its own.
-pub(crate) fn normal_form(context: Context, wanted: &MaskRequest) -> Result<Change> {
-    let env = context.env;
-    let masks =
-        backend::variables::masks().into_iter().filter(|name| env.has(name) && context.other_reader(name).is_none());
-    let misspelt = env.iter().map(|(name, _)| name).filter(|name| backend::variables::meant_name(name).is_some());
-    let mut cleared = Change::default().without(masks).without(misspelt);
-    if !DeviceInfo::are_same(wanted.devices.iter().copied(), &context.prediction.visible) {
-        cleared = cleared.then(sycl::refit_to_other(context.runtime, env));
-    }
-    (context.backend.normal_form)(context, wanted, cleared)
-}
-
-/// What is wrong with the variables, in the order in which to fix it. Each fix here is a single step.
-fn findings(context: Context) -> Vec<Note> {
+/// Runs every check on the variables, and returns the notes in the order in which to fix the mistakes. The `fix` of
+/// each returned note is a single step.
+fn check_variables(context: Context) -> Vec<Note> {
     let mut notes = (context.backend.check_other_variables)(context);
-    notes.extend(variables::findings(context));
-    let mistake = masks::finding(context);
-    let are_masks_valid = mistake.is_none();
-    notes.extend(mistake);
-    notes.extend((context.backend.advise)(context, are_masks_valid));
-    notes.extend(allocation::note(context));
+    notes.extend(variables::check(context));
+    let mask_mistake = masks::check(context);
+    let are_masks_valid = mask_mistake.is_none();
+    notes.extend(mask_mistake);
+
+    // The next two checks need the list that the masks leave, before SYCL's selector filters that list.
+    let has_selector = context.prediction.sycl_selector.is_some();
+    let level_zero = has_selector.then(|| sycl::predict_level_zero(context, context.env));
+    let before_selector = Context { prediction: level_zero.as_ref().unwrap_or(context.prediction), ..context };
+    notes.extend(sycl::check(before_selector, are_masks_valid));
+    notes.extend((context.backend.advise)(before_selector, are_masks_valid));
+
+    notes.extend(allocation::check(context));
     notes
 }
 
-/// Takes steps until no warning is left, since fixing one layer can uncover the next. `None` if one has no cure.
-fn repair(context: Context, first: &[Note]) -> Option<Change> {
-    const MOST_STEPS: usize = 24;
+/// Applies one step after another until no warning or error is left, and returns the sum of the steps. `notes` is the
+/// result of [`check_variables`] for `context`.
+///
+/// Returns `None` if a mistake has no step, or if the steps do not come to an end.
+fn complete_fix(context: Context, notes: &[Note]) -> Option<Change> {
+    const MAX_STEPS: usize = 24;
     let mut env = context.env.clone();
-    let mut problem = first.iter().find(|note| note.is_problem()).cloned();
-    for _ in 0..MOST_STEPS {
-        env = env.changed(problem?.fix()?);
+    let mut problem = notes.iter().find(|note| note.is_problem())?.clone();
+    for _ in 0..MAX_STEPS {
+        env = env.changed(problem.fix()?);
         let prediction = backend::predict(context.node, context.runtime, &env);
-        problem =
-            findings(Context { env: &env, prediction: &prediction, ..context }).into_iter().find(Note::is_problem);
-        if problem.is_none() {
-            // An override that only the runtime understands is a warning that no step can fix.
-            let is_open =
-                prediction.doubts.iter().any(|doubt| doubt.note.is_problem() && doubt.note.variable.is_some());
-            return (!is_open).then(|| difference(context.env, &env));
+        let new_notes = check_variables(Context { env: &env, prediction: &prediction, ..context });
+        if let Some(next_problem) = new_notes.into_iter().find(Note::is_problem) {
+            problem = next_problem;
+            continue;
         }
+        // A variable whose effect only the real runtime knows gives a warning too, and no step removes that warning.
+        let has_unpredictable_variable =
+            prediction.doubts.iter().any(|doubt| doubt.note.is_problem() && doubt.note.variable.is_some());
+        return (!has_unpredictable_variable).then(|| difference(context.env, &env));
     }
     None
 }
 
+/// Returns the change that turns the environment `before` into the environment `after`.
 fn difference(before: &Env, after: &Env) -> Change {
     let mut change = Change::default();
     for (name, value) in after.iter().filter(|&(name, value)| before.get(name) != Some(value)) {
         change = change.with(name, String::from_utf8_lossy(value));
     }
-    let mut gone: Vec<&str> = before.iter().map(|(name, _)| name).filter(|name| !after.has(name)).collect();
-    gone.compact_sort();
-    change.without(gone)
+    let mut removed: Vec<&str> = before.iter().map(|(name, _)| name).filter(|name| !after.has(name)).collect();
+    removed.compact_sort();
+    change.without(removed)
 }

@@ -1,34 +1,94 @@
-//! What only `explain` says: cards that no runtime can have, and masks that are sound but may surprise.
+//! Notes that describe a situation, and that never have a fix. There are three groups:
+//!
+//! - [`node_notes`] says what this process may use of the node. Every list has these notes.
+//! - `bus_notes` reports cards that are on the PCI bus but that no runtime can use, for `explain` and `verify`.
+//! - `mask_notes` reports settings that are valid but may surprise the user, for `explain` only.
 
 use crate::backend::{self, Context};
 use crate::files::bus::BusGpu;
-use crate::model::{Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity};
-use crate::text::{abbreviated_list, quoted};
+use crate::model::{Access, Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity, Vendor};
+use crate::text::{abbreviated_list, count_of, escaped, quoted};
 
-/// One note for each cause that keeps cards on the bus from their runtime, which is known to have `shown`.
-pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> Vec<Note> {
-    // A sandbox may leave out the link to a card's driver.
-    let is_driven = |gpu: &BusGpu| {
-        let by_files = |own: &Gpu| own.pci == Some(gpu.pci) && own.device_node.is_some();
-        context.node.gpus.iter().any(by_files) || shown.iter().any(|device| device.info.pci == Some(gpu.pci))
-    };
-    let bus: Vec<&BusGpu> = bus.iter().filter(|gpu| gpu.has_fallen_off || !is_driven(gpu)).collect();
+/// Returns the notes on GPUs that this process cannot use, on other vendors' GPUs, and on a node without a GPU.
+pub(super) fn node_notes(context: Context) -> Vec<Note> {
+    let Context { backend, node, .. } = context;
     let mut notes = Vec::new();
-    for (at, gpu) in bus.iter().enumerate() {
-        let is_alike = |other: &&BusGpu| {
-            (other.vendor, &other.driver, other.has_fallen_off) == (gpu.vendor, &gpu.driver, gpu.has_fallen_off)
+    match &node.blocker {
+        Some(blocker) => notes.push(blocker.note.clone()),
+        None => notes.extend(access_note(context)),
+    }
+    for &other in node.vendors.iter().filter(|&&other| backend.vendor.is_some_and(|own| own != other)) {
+        let runtime = backend::main_runtime(other);
+        let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.title());
+        notes.push(Note::info(Code::OTHER_VENDOR, message));
+    }
+    if node.gpus.is_empty() && node.are_gpus_known() && node.blocker.is_none() {
+        notes.push(Note::info(Code::NO_GPU, format!("this node has no {}", gpu_noun(backend.vendor))));
+    }
+    notes
+}
+
+/// Returns a noun such as "NVIDIA GPU", or just "GPU" if there is no vendor.
+pub(crate) fn gpu_noun(vendor: Option<Vendor>) -> String {
+    match vendor {
+        Some(vendor) => format!("{} GPU", vendor.title()),
+        None => "GPU".into(),
+    }
+}
+
+/// Returns a note if this process may not open all of the vendor's GPUs.
+fn access_note(Context { node, runtime, .. }: Context) -> Option<Note> {
+    let granted = node.gpus.iter().filter(|gpu| gpu.is_granted()).count();
+    if granted == node.gpus.len() || !node.are_gpus_known() {
+        return None;
+    }
+    let forbidden_gpus = node.gpus.iter().filter(|gpu| gpu.access == Access::Forbidden);
+    let forbidden = abbreviated_list(forbidden_gpus.filter_map(|gpu| gpu.device_node.as_deref()).map(escaped));
+    if !forbidden.is_empty() {
+        // A site may withhold some cards on purpose, but is unlikely to withhold all of them.
+        let severity = if granted == 0 { Severity::Error } else { Severity::Info };
+        let message = format!(
+            "this user may not use {forbidden} (is it in the owning group?), so {} does without",
+            runtime.title()
+        );
+        return Some(Note::new(severity, Code::PERMISSION_DENIED, message));
+    }
+    let numbering = if granted == 0 { "" } else { ", and masks count from 0 among those" };
+    let message =
+        format!("this process may use {granted} of the node's {}{numbering}", count_of(node.gpus.len(), "GPU"));
+    Some(Note::info(Code::LIMITED_ACCESS, message))
+}
+
+/// Returns the notes on the cards of `bus` that their runtime cannot use. Cards with the same problem share one note.
+/// `shown` has the devices that the runtime is known to show, whose cards therefore have a working driver.
+#[deprecated(note = "rename: bus_notes")]
+pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> Vec<Note> {
+    // A sandbox may hide the link from a card to its driver, so look for other signs that the driver works.
+    let has_working_driver = |gpu: &BusGpu| {
+        let has_device_node = |known: &Gpu| known.pci == Some(gpu.pci) && known.device_node.is_some();
+        context.node.gpus.iter().any(has_device_node) || shown.iter().any(|device| device.info.pci == Some(gpu.pci))
+    };
+    let suspects: Vec<&BusGpu> = bus.iter().filter(|gpu| gpu.has_fallen_off || !has_working_driver(gpu)).collect();
+    let mut notes = Vec::new();
+    for (position, gpu) in suspects.iter().enumerate() {
+        let has_same_problem = |other: &&BusGpu| {
+            other.vendor == gpu.vendor && other.driver == gpu.driver && other.has_fallen_off == gpu.has_fallen_off
         };
-        if bus[..at].iter().any(is_alike) {
+        if suspects[..position].iter().any(has_same_problem) {
             continue;
         }
-        let cards = abbreviated_list(bus.iter().copied().filter(is_alike).map(|other| other.pci));
-        let (drivers, runtime) = (backend::for_vendor(gpu.vendor).drivers, backend::main_runtime(gpu.vendor).title());
-        // Another vendor's card, such as a server's own graphics, is no fault of this list.
+        let cards = abbreviated_list(suspects.iter().copied().filter(has_same_problem).map(|other| other.pci));
+        let drivers = backend::for_vendor(gpu.vendor).drivers;
+        let runtime = backend::main_runtime(gpu.vendor).title();
+        // Another vendor's card, such as a server's built-in graphics, does not affect this list.
         let severity =
             if context.vendor().is_none_or(|own| own == gpu.vendor) { Severity::Warning } else { Severity::Info };
         notes.push(match gpu.driver.as_deref() {
             _ if gpu.has_fallen_off => {
-                let message = format!("{runtime} cannot use {cards}: fallen off the PCI bus; look in dmesg, and have the node power-cycled");
+                let message = format!(
+                    "{runtime} cannot use {cards}: fallen off the PCI bus; look in dmesg, and have the node \
+                     power-cycled"
+                );
                 Note::new(severity, Code::OFF_THE_BUS, message)
             }
             None => {
@@ -41,7 +101,10 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
             }
             Some(driver) if drivers.contains(&driver) => continue,
             Some(driver) if driver.contains("vfio") || driver == "pci-stub" => {
-                let message = format!("{runtime} lacks {cards}: set aside for a virtual machine, by the driver {}", quoted(driver));
+                let message = format!(
+                    "{runtime} lacks {cards}: set aside for a virtual machine, by the driver {}",
+                    quoted(driver)
+                );
                 Note::info(Code::OTHER_DRIVER, message)
             }
             Some(driver) => {
@@ -57,21 +120,32 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
     notes
 }
 
-/// `devices` and `notes` are the list's.
+/// Returns the notes on settings that are valid but may surprise the user. `devices` and `notes` are those of the list.
+#[deprecated(note = "rename: mask_notes")]
 pub(crate) fn on_the_masks(context: Context, devices: &[Device], notes: &[Note]) -> Vec<Note> {
     let remarks = [
-        empty_mask(context),
-        no_dev_files(context),
-        shared_mask(context),
-        integrated_only(context, devices),
-        integrated_skipped(devices),
-        graphics_numbering(context.env),
-        fix_moves(context, devices, notes),
+        empty_mask_note(context),
+        no_dev_files_note(context),
+        shared_mask_note(context),
+        integrated_only_note(context, devices),
+        integrated_skipped_note(devices),
+        graphics_numbering_note(context.env),
+        fix_moves_note(context, devices, notes),
     ];
     remarks.into_iter().flatten().collect()
 }
 
-fn no_dev_files(Context { prediction, .. }: Context) -> Option<Note> {
+fn empty_mask_note(Context { prediction, .. }: Context) -> Option<Note> {
+    let stage = prediction.stages.iter().find(|stage| stage.value.is_empty() && stage.tokens.is_some())?;
+    let exception = if stage.grammar.runtime == Runtime::Hip { ", though ROCm 5.2 takes that for no mask" } else { "" };
+    let message = format!(
+        "{} is set but empty, which hides every GPU{exception}; unset it to show them, or write -1 to hide them",
+        stage.variable
+    );
+    Some(Note::info(Code::EMPTY_MASK, message).with_variable(stage.variable))
+}
+
+fn no_dev_files_note(Context { prediction, .. }: Context) -> Option<Note> {
     let variable = prediction.stages.iter().find(|stage| stage.value == b"NoDevFiles")?.variable;
     let message = format!(
         "{variable} is NoDevFiles, which older versions of Slurm write for a job that has no GPU; ask for one with \
@@ -80,17 +154,19 @@ fn no_dev_files(Context { prediction, .. }: Context) -> Option<Note> {
     Some(Note::info(Code::NO_DEV_FILES, message).with_variable(variable))
 }
 
-/// HIP reads CUDA's mask too, unless its own is set.
-fn shared_mask(Context { node, env, .. }: Context) -> Option<Note> {
-    let descriptors = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor)));
-    descriptors().find_map(|(reader, descriptor)| {
-        let in_force =
-            descriptor.masks.iter().find(|mask| env.get(mask.name).is_some_and(|value| !value.is_empty()))?;
-        let (owner, _) = descriptors().find(|&(owner, its)| owner != reader && its.main_mask == Some(in_force.name))?;
-        let (name, runtime, own) = (in_force.name, backend::main_runtime(reader).title(), descriptor.masks[0].name);
+/// Returns a note if one mask filters the GPUs of two vendors on this node. That happens with `CUDA_VISIBLE_DEVICES`,
+/// which HIP also reads unless HIP's own mask is set.
+fn shared_mask_note(Context { node, env, .. }: Context) -> Option<Note> {
+    let backends = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor)));
+    backends().find_map(|(reader, reader_backend)| {
+        let is_set = |name: &str| env.get(name).is_some_and(|value| !value.is_empty());
+        let name = reader_backend.masks.iter().find(|mask| is_set(mask.name))?.name;
+        let (owner, _) = backends().find(|&(vendor, backend)| vendor != reader && backend.main_mask == Some(name))?;
+        let runtime = backend::main_runtime(reader).title();
+        let own_mask = reader_backend.masks[0].name;
         let message = format!(
-            "{runtime} reads {name} too, so it hides this node's {} GPUs as it does the {} ones; set {own} as well, \
-             which {runtime} then reads in its place",
+            "{runtime} reads {name} too, so it hides this node's {} GPUs as it does the {} ones; set {own_mask} as \
+             well, which {runtime} then reads in its place",
             reader.title(),
             owner.title()
         );
@@ -98,7 +174,19 @@ fn shared_mask(Context { node, env, .. }: Context) -> Option<Note> {
     })
 }
 
-fn integrated_skipped(devices: &[Device]) -> Option<Note> {
+/// Returns a note if a mask hides every discrete GPU, and keeps only an integrated GPU.
+fn integrated_only_note(Context { prediction, .. }: Context, devices: &[Device]) -> Option<Note> {
+    let stage = prediction.stages.iter().rfind(|stage| stage.tokens.is_some())?;
+    let hidden = abbreviated_list(prediction.unmasked.iter().filter(|device| !device.is_integrated));
+    if hidden.is_empty() || devices.is_empty() || !devices.iter().all(Device::is_integrated) {
+        return None;
+    }
+    let message = format!("{} keeps only the processor's integrated GPU, and hides {hidden}", stage.variable);
+    Some(Note::info(Code::INTEGRATED_ONLY, message).with_variable(stage.variable))
+}
+
+/// Returns a note if the list has both an integrated GPU and a discrete GPU.
+fn integrated_skipped_note(devices: &[Device]) -> Option<Note> {
     let integrated = devices.iter().find(|device| device.is_integrated())?;
     let message = format!(
         "ordinal {} is the processor's integrated GPU, which `visdev run` gives no rank unless --devices names it; a \
@@ -108,50 +196,36 @@ fn integrated_skipped(devices: &[Device]) -> Option<Note> {
     devices.iter().any(|device| !device.is_integrated()).then(|| Note::info(Code::INTEGRATED_SKIPPED, message))
 }
 
-/// The variables by which programs choose a GPU for EGL, OpenGL or Vulkan.
+/// The variables by which programs choose a GPU for EGL, OpenGL or Vulkan. The last two do not name a GPU. They name a
+/// rendering back end, which may be EGL or may draw on the CPU.
 pub(crate) const GRAPHICS_VARIABLES: [&str; 8] = [
     "MUJOCO_EGL_DEVICE_ID", "EGL_DEVICE_ID", "EGL_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "MESA_VK_DEVICE_SELECT",
     "DRI_PRIME", "MUJOCO_GL", "PYOPENGL_PLATFORM",
 ];
 
-fn graphics_numbering(env: &Env) -> Option<Note> {
-    // The last two name a back end, which may also be one that draws on the CPU.
-    let (choosers, back_ends) = GRAPHICS_VARIABLES.split_at(6);
+/// Returns a note if the environment suggests that the program uses a graphics API, which has its own GPU numbers.
+fn graphics_numbering_note(env: &Env) -> Option<Note> {
+    let (gpu_variables, renderer_variables) = GRAPHICS_VARIABLES.split_at(GRAPHICS_VARIABLES.len() - 2);
     let is_egl = |name: &&&str| env.get(name).is_some_and(|value| value.eq_ignore_ascii_case(b"egl"));
-    let name = choosers.iter().find(|name| env.has(name)).or_else(|| back_ends.iter().find(is_egl))?;
+    let name = gpu_variables.iter().find(|name| env.has(name)).or_else(|| renderer_variables.iter().find(is_egl))?;
     let message = format!(
-        "{name} is set, and EGL and Vulkan number GPUs in their own way, so their device N need not be ordinal N of this \
-         list; match a GPU by its UUID or its PCI address"
+        "{name} is set, and EGL and Vulkan number GPUs in their own way, so their device N need not be ordinal N of \
+         this list; match a GPU by its UUID or its PCI address"
     );
     Some(Note::info(Code::GRAPHICS_NUMBERING, message).with_variable(name))
 }
 
-fn empty_mask(Context { prediction, .. }: Context) -> Option<Note> {
-    let stage = prediction.stages.iter().find(|stage| stage.value.is_empty() && stage.tokens.is_some())?;
-    let by_version =
-        if stage.grammar.runtime == Runtime::Hip { ", though ROCm 5.2 takes that for no mask" } else { "" };
+/// Returns a note if the fix in `notes` would make another GPU ordinal 0. That matters because most programs use
+/// ordinal 0, and someone else may be using the other GPU.
+fn fix_moves_note(Context { runtime, node, env, .. }: Context, devices: &[Device], notes: &[Note]) -> Option<Note> {
+    let fix = notes.iter().find_map(Note::fix)?;
+    let after_fix = backend::predict(node, runtime, &env.changed(fix));
+    let (old, new) = (&devices.first()?.info, after_fix.visible.first()?);
+    if (old.pci, old.part) == (new.pci, new.part) || after_fix.certainty(node) == Certainty::Unknown {
+        return None;
+    }
     let message = format!(
-        "{} is set but empty, which hides every GPU{by_version}; unset it to show them, or write -1 to hide them",
-        stage.variable
+        "the fix moves ordinal 0 from {old} to {new}; to stay on the present GPUs, run eval \"$(visdev env)\" instead"
     );
-    Some(Note::info(Code::EMPTY_MASK, message).with_variable(stage.variable))
-}
-
-fn integrated_only(Context { prediction, .. }: Context, devices: &[Device]) -> Option<Note> {
-    let stage = prediction.stages.iter().rfind(|stage| stage.tokens.is_some())?;
-    let hidden = abbreviated_list(prediction.unmasked.iter().filter(|device| !device.is_integrated));
-    let message = format!("{} keeps only the processor's integrated GPU, and hides {hidden}", stage.variable);
-    let is_so = !hidden.is_empty() && !devices.is_empty() && devices.iter().all(Device::is_integrated);
-    is_so.then(|| Note::info(Code::INTEGRATED_ONLY, message).with_variable(stage.variable))
-}
-
-/// Most programs use ordinal 0, and someone else may be on the GPU that it becomes.
-fn fix_moves(Context { runtime, node, env, .. }: Context, devices: &[Device], notes: &[Note]) -> Option<Note> {
-    let after = backend::predict(node, runtime, &env.changed(notes.iter().find_map(Note::fix)?));
-    let (now, then) = (&devices.first()?.info, after.visible.first()?);
-    let message = format!(
-        "the fix moves ordinal 0 from {now} to {then}; to stay on the present GPUs, run eval \"$(visdev env)\" instead"
-    );
-    let is_moved = (now.pci, now.part) != (then.pci, then.part) && after.certainty(node) != Certainty::Unknown;
-    is_moved.then(|| Note::info(Code::FIX_MOVES, message))
+    Some(Note::info(Code::FIX_MOVES, message))
 }

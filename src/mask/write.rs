@@ -1,87 +1,124 @@
-//! Writing a mask.
+//! Builds the text of a mask, for a fix or for a normal form. `advice/mod.rs` explains both.
 
 use std::fmt::Display;
 
-use crate::model::{Code, DeviceInfo, Error, Note, Runtime, Uuid};
+use crate::model::{Code, DeviceInfo, Error, MaskTarget, Note, Runtime, Uuid};
 use crate::text::join;
 
-/// Hides every GPU in every runtime. An empty value does not.
+/// The mask that hides every GPU in every runtime. An empty value would not do, since some runtimes ignore it.
 pub(crate) const NO_DEVICE: &str = "-1";
 
-/// The devices that a normal form is to show, in their order.
+/// A request for a normal form: the devices that the new mask must show, and how the mask may name them.
 #[derive(Clone)]
 pub(crate) struct MaskRequest<'a> {
     pub runtime: Runtime,
+    /// The devices to show, in the requested order.
     pub devices: Vec<&'a DeviceInfo>,
-    /// Otherwise the mask has numbers, where they are safe.
+    /// Whether the caller asked for UUIDs. If not, the mask has numbers wherever numbers are safe.
     pub prefers_uuids: bool,
-    /// Whose mask to write, if the caller has chosen. A back end that has no such layer ignores it.
+    /// The runtime whose mask to write, if the caller has chosen between ROCr and HIP. A back end that has no such
+    /// layer ignores this field.
     pub layer: Option<Runtime>,
-    /// It is for a program that is about to start, which may insist on the layer that its user has set.
+    /// Whether the mask binds a program that is about to start. Such a program may need the variable that its user has
+    /// set, as Ray needs `HIP_VISIBLE_DEVICES`.
     pub is_binding: bool,
-    /// The whole list, if the runtime itself gave it.
+    /// The whole current list, if the list came from the real runtime.
     pub probed: Option<Vec<DeviceInfo>>,
-    /// The numbers that the kernel's files give are the runtime's.
+    /// Whether the runtime is known to number the devices as visdev does from the kernel's files.
     pub trusts_numbers: bool,
-    /// The masks that are set do not give the list, as when they were changed after the runtime had started. None of
-    /// them may then be kept.
+    /// Whether the masks that are set now do not give the current list, as when they were changed after the runtime had
+    /// started. The normal form must then keep none of those masks.
     pub are_masks_stale: bool,
 }
 
 impl MaskRequest<'_> {
-    /// Whether to name a device by its UUID where a number would do. A list may differ from its masks because a GPU is
-    /// missing, which shifts the numbers.
+    /// Returns whether to name a device by its UUID even where a number would do. Stale masks call for UUIDs, because
+    /// the cause may be a missing GPU, which shifts the numbers of the later GPUs.
     pub(crate) fn uses_uuids(&self) -> bool {
         self.prefers_uuids || self.are_masks_stale
     }
 
-    /// The device's position in `base`, if a number is sure to name it.
-    pub(crate) fn number(&self, device: &DeviceInfo, base: &[DeviceInfo]) -> Option<usize> {
-        if self.trusts_numbers { base.iter().position(|known| known.identity() == device.identity()) } else { None }
+    /// Returns the position of `device` in `numbered`, the devices that the mask's numbers count. Returns `None` if the
+    /// device is not there, or if numbers cannot be trusted.
+    #[deprecated(note = "rename: trusted_number")]
+    pub(crate) fn number(&self, device: &DeviceInfo, numbered: &[DeviceInfo]) -> Option<usize> {
+        if !self.trusts_numbers {
+            return None;
+        }
+        numbered.iter().position(|known| known.identity() == device.identity())
     }
 
+    /// Returns the error for a device that neither a number nor a UUID is sure to name.
+    #[deprecated(note = "rename: cannot_name_error")]
     pub(crate) fn cannot_name(&self, device: &DeviceInfo) -> Error {
         Error::unsupported(format!("no mask of {} is sure to name {device} on this node", self.runtime.title()))
     }
 
-    /// If UUIDs were asked for, the warning that the mask holds numbers all the same.
-    pub(crate) fn numbers_note(&self, why: &str) -> Option<Note> {
-        let is_let_down = self.prefers_uuids && !self.devices.is_empty();
-        is_let_down.then(|| Note::warning(Code::UUID_NOT_USED, format!("{why}, so the mask holds numbers")))
+    /// Returns the warning that the mask holds numbers for the given `reason`. Returns `None` if the caller did not ask
+    /// for UUIDs, or asked for no device.
+    #[deprecated(note = "rename: uuids_not_used_note")]
+    pub(crate) fn numbers_note(&self, reason: &str) -> Option<Note> {
+        let expects_uuids = self.prefers_uuids && !self.devices.is_empty();
+        expects_uuids.then(|| Note::warning(Code::UUID_NOT_USED, format!("{reason}, so the mask holds numbers")))
     }
 }
 
+/// Joins `entries` with commas. Returns [`NO_DEVICE`] if there is no entry.
+#[deprecated(note = "rename: format_mask")]
 pub(crate) fn mask_of<T: Display>(entries: impl IntoIterator<Item = T>) -> String {
     let mask = join(entries, ",");
     if mask.is_empty() { NO_DEVICE.into() } else { mask }
 }
 
-/// The mask that keeps all of `count` devices as they are.
+/// Returns the mask that keeps all of `count` devices in their order, such as `0,1,2`.
+#[deprecated(note = "rename: identity_mask")]
 pub(crate) fn first_numbers(count: usize) -> String {
     mask_of(0..count)
 }
 
-/// The device's UUID, unless another of `all` has it too, as partitions can.
-pub(crate) fn own_uuid(all: &[DeviceInfo], device: &DeviceInfo) -> Option<Uuid> {
-    let holders = all.iter().filter(|other| other.uuid == device.uuid).count();
-    if holders <= 1 { device.uuid } else { None }
+/// Returns whether `targets` are all of `count` devices, whole and in their order, so that a mask would change nothing.
+pub(crate) fn is_every_device(targets: &[MaskTarget], count: usize) -> bool {
+    targets.iter().copied().eq((0..count).map(MaskTarget::whole))
 }
 
-/// A mask of at most `longest` bytes. Where whole UUIDs do not fit, all are cut to one length, which must keep their
-/// first group and tell each from the rest and from those of `others`.
-pub(crate) fn uuid_mask(uuids: &[Uuid], others: &[DeviceInfo], longest: usize) -> Option<String> {
-    const PREFIX: usize = "GPU-".len();
-    const SHORTEST: usize = PREFIX + 8;
+/// Returns whether `device` is `other` itself, or is a part of the whole card `other`.
+pub(crate) fn is_same_or_part_of(device: &DeviceInfo, other: &DeviceInfo) -> bool {
+    other.pci == device.pci && (other.part == device.part || other.part.is_none())
+}
+
+/// Returns the UUID of `device`, unless several of `all` share that UUID, as the partitions of one card can.
+#[deprecated(note = "rename: unique_uuid")]
+pub(crate) fn own_uuid(all: &[DeviceInfo], device: &DeviceInfo) -> Option<Uuid> {
+    let count = all.iter().filter(|other| other.uuid == device.uuid).count();
+    if count <= 1 { device.uuid } else { None }
+}
+
+/// Returns a mask of `uuids` that is at most `max_length` bytes long.
+///
+/// If the whole UUIDs do not fit, all of them are shortened to one length. For example, eight UUIDs of 40 bytes need
+/// 327 bytes with their commas, so a limit of 255 shortens each to 31 bytes. Returns `None` if a shortened UUID would
+/// have fewer than 8 digits, or would also match another of `uuids` or another of the devices in `others`.
+pub(crate) fn uuid_mask(uuids: &[Uuid], others: &[DeviceInfo], max_length: usize) -> Option<String> {
+    const LABEL_LENGTH: usize = "GPU-".len();
+    const MIN_LENGTH: usize = LABEL_LENGTH + 8;
     let whole = mask_of(uuids);
-    if whole.len() <= longest {
+    if whole.len() <= max_length {
         return Some(whole);
     }
-    let length = ((longest + 1) / uuids.len()).checked_sub(1).filter(|&length| length >= SHORTEST)?;
-    let cut = |uuid: &Uuid| uuid.to_string().chars().take(length).collect::<String>().trim_end_matches('-').to_owned();
+    // Every UUID but the last is followed by a comma.
+    let length = ((max_length + 1) / uuids.len()).checked_sub(1)?;
+    if length < MIN_LENGTH {
+        return None;
+    }
+    let shorten =
+        |uuid: &Uuid| uuid.to_string().chars().take(length).collect::<String>().trim_end_matches('-').to_owned();
     let all: Vec<Uuid> = uuids.iter().copied().chain(others.iter().filter_map(|device| device.uuid)).collect();
-    let starts: Vec<String> = all.iter().map(cut).collect();
-    let is_unique = |at: usize| {
-        (0..all.len()).all(|other| all[other] == all[at] || starts[other][PREFIX..] != starts[at][PREFIX..])
-    };
-    (0..uuids.len()).all(is_unique).then(|| mask_of(&starts[..uuids.len()]))
+    let shortened: Vec<String> = all.iter().map(shorten).collect();
+    let digits = |position: usize| &shortened[position][LABEL_LENGTH..];
+    for position in 0..uuids.len() {
+        if (0..all.len()).any(|other| all[other] != all[position] && digits(other) == digits(position)) {
+            return None;
+        }
+    }
+    Some(mask_of(&shortened[..uuids.len()]))
 }

@@ -1,31 +1,47 @@
-//! Notes on Level Zero's modifiers, and on an order that it ignores or changes.
+//! Level Zero's share of the advice: the notes that no other runtime needs, and the normal form of its mask.
+//!
+//! The top-level module `advice/` calls these functions through the back end's table. That module explains the normal
+//! form, finds the mistakes in a mask's entries, and has all the advice on SYCL's selector.
 
-use super::variables::{HIERARCHY, Hierarchy, ORDERS};
+use super::predict::predict;
+use super::variables::{HIERARCHY, Hierarchy, IGNORED_MASK_LENGTH, MASK, ORDER, ORDERS};
 use crate::backend::Context;
-use crate::mask::{bad_value, letters};
-use crate::model::{Code, Env, MaskTarget, Node, Note, Prediction, Stage, TargetSet, Vendor};
+use crate::mask::{MaskRequest, bad_value, is_every_device, is_same_or_part_of, letters, mask_of};
+use crate::model::{
+    Change, Code, DeviceInfo, Env, Error, MaskTarget, Node, Note, Prediction, Result, Stage, TargetSet, Vendor,
+};
 use crate::sort::CompactSort;
 use crate::text::abbreviated_list;
 
-pub(super) fn bad_hierarchy(Context { node, env, .. }: Context) -> Option<Note> {
+/// Returns a warning if the hierarchy is misspelt. The fix guesses the intended word from its first four letters.
+pub(super) fn bad_hierarchy_note(Context { node, env, .. }: Context) -> Option<Note> {
     let value = env.get(HIERARCHY)?;
-    if Hierarchy::named(env).is_some() {
+    if Hierarchy::from_env(env).is_some() {
         return None;
     }
     let typed = letters(value);
-    let meant = Hierarchy::ALL.into_iter().map(Hierarchy::as_str).find(|word| typed.starts_with(&word[..4]));
-    let default = Hierarchy::in_force(node, env).as_str();
+    let intended = Hierarchy::ALL.into_iter().map(Hierarchy::as_str).find(|word| typed.starts_with(&word[..4]));
+    let default = Hierarchy::effective(node, env).as_str();
     let rule = format!("Level Zero knows only FLAT, COMPOSITE and COMBINED, exactly so, and falls back to {default}");
-    Some(bad_value(HIERARCHY, value, &rule, meant))
+    Some(bad_value(HIERARCHY, value, &rule, intended))
 }
 
-pub(super) fn bad_order(env: &Env) -> Option<Note> {
+/// Returns a warning if `ZE_ENABLE_PCI_ID_DEVICE_ORDER` is a word such as `true`, which the driver reads as 0.
+pub(super) fn bad_order_note(env: &Env) -> Option<Note> {
     let (name, value) = env.first_of(&ORDERS)?;
     let means_on = ["TRUE", "YES", "ON"].contains(&letters(value).as_str());
     means_on.then(|| bad_value(name, value, "Level Zero reads it as a number, so that means off", Some("1")))
 }
 
-pub(super) fn skipped_cards(node: &Node) -> Option<Note> {
+/// Returns the notes on the order of the list, and on cards that the driver skips. The prediction in `context` is the
+/// one from before SYCL's selector is applied.
+pub(super) fn notes(context: Context, is_mask_valid: bool) -> Vec<Note> {
+    let mut notes = order_notes(context, is_mask_valid);
+    notes.extend(skipped_cards_note(context.node));
+    notes
+}
+
+fn skipped_cards_note(node: &Node) -> Option<Note> {
     let skipped =
         abbreviated_list(node.cards_of(Vendor::Intel).iter().filter(|card| card.excluded).map(|card| card.pci));
     if skipped.is_empty() {
@@ -35,42 +51,92 @@ pub(super) fn skipped_cards(node: &Node) -> Option<Note> {
     Some(Note::info(Code::UNKNOWN_PRODUCT, message))
 }
 
-pub(super) fn order_notes(context: Context, is_mask_sound: bool) -> Vec<Note> {
+/// Returns the notes on a list whose order is not that of the mask, as with `ZE_AFFINITY_MASK=1,0`.
+fn order_notes(context: Context, is_mask_valid: bool) -> Vec<Note> {
     let Context { node, env, prediction, .. } = context;
     let Some(stage) = prediction.stages.first().filter(|stage| !stage.crashes()) else { return Vec::new() };
+    let variable = stage.variable;
     let typed = typed_order(stage);
     let mut ascending = typed.clone();
     ascending.compact_sort();
 
     let mut notes = Vec::new();
-    if is_mask_sound && typed != ascending && !is_shown_in_order(prediction, &typed) {
-        // No mask gives the order asked for, so there is no fix.
-        let variable = stage.variable;
+    if is_mask_valid && typed != ascending && !is_shown_in_order(prediction, &typed) {
+        // No mask gives the requested order, so this warning has no fix.
         let message =
             format!("Level Zero takes {variable} as a set and ignores its order; choose by ordinal in the program");
-        notes.push(
-            Note::warning(Code::ORDER_IGNORED, message).with_span(0..stage.value.len(), "read in ascending order"),
-        );
+        let note = Note::warning(Code::ORDER_IGNORED, message).with_variable(variable);
+        notes.push(note.with_span(0..stage.value.len(), "read in ascending order"));
     }
-    if typed != ascending && Hierarchy::in_force(node, env) == Hierarchy::Combined {
+    if typed != ascending && Hierarchy::effective(node, env) == Hierarchy::Combined {
         let message = "before compute-runtime 25.05, COMBINED kept the mask's order and its repeats";
-        notes.push(Note::info(Code::VERSION_DEPENDENT, message));
+        notes.push(Note::info(Code::VERSION_DEPENDENT, message).with_variable(variable));
     } else if !is_shown_in_order(prediction, &ascending) {
         let message = "Level Zero groups devices by product family after masking, so their order is not the mask's";
-        notes.push(Note::info(Code::GROUPED_BY_FAMILY, message));
+        notes.push(Note::info(Code::GROUPED_BY_FAMILY, message).with_variable(variable));
     }
-    notes.into_iter().map(|note| note.with_variable(stage.variable)).collect()
+    notes
 }
 
-/// The positions that a stage keeps, in the order of their first mention.
+/// Returns the positions of the devices that the mask keeps, in the order in which the mask first names them.
 fn typed_order(stage: &Stage) -> Vec<usize> {
-    let mut chosen = TargetSet::new(stage.input.len());
-    stage.output().into_iter().filter(|&at| chosen.insert(MaskTarget::whole(at))).collect()
+    let mut seen = TargetSet::new(stage.input.len());
+    stage.output().into_iter().filter(|&position| seen.insert(MaskTarget::whole(position))).collect()
 }
 
-/// Whether the devices at these positions in the base come out in this order.
+/// Returns whether the list has exactly the devices at these `positions` of `prediction.unmasked`, in this order.
 fn is_shown_in_order(prediction: &Prediction, positions: &[usize]) -> bool {
+    // Where the mask counts cards, a single tile in the list stands for its card.
     let shown =
         prediction.visible.iter().map(|device| (device.pci, if prediction.counts_cards { None } else { device.part }));
-    shown.eq(positions.iter().map(|&at| (prediction.unmasked[at].pci, prediction.unmasked[at].part)))
+    let expected = positions.iter().map(|&position| &prediction.unmasked[position]);
+    shown.eq(expected.map(|device| (device.pci, device.part)))
+}
+
+/// Adds Level Zero's normal form to `cleared`: a mask of ascending numbers, and explicit values for the hierarchy and
+/// the order, on which the meaning of those numbers depends. `advice::normal_form` adds SYCL's selector afterwards.
+pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Change) -> Result<Change> {
+    let Context { node, env, .. } = context;
+    if node.has_mask_file {
+        let message = "Level Zero ignores every mask while neo.config or igdrcl.config is in the working directory";
+        return Err(Error::unsupported(message));
+    }
+    let overriding_names = ORDERS.into_iter().filter(|&name| name != ORDER && env.has(name));
+    let hierarchy = Hierarchy::effective(node, env);
+    let mut change = cleared.without(overriding_names).with(HIERARCHY, hierarchy.as_str()).with(ORDER, 1);
+    // Setting the order can move an integrated GPU, so the devices must be numbered again.
+    let numbered = predict(node, &env.changed(&change)).unmasked;
+
+    let entries = mask_entries(request, &numbered)?;
+    let needs_mask = !is_every_device(&entries, numbered.len());
+    let mask = mask_of(entries);
+    if mask.len() < IGNORED_MASK_LENGTH {
+        change = change.with(MASK, mask);
+    } else if needs_mask {
+        let message = format!("the mask would be {} bytes long, and Level Zero would ignore it", mask.len());
+        return Err(Error::unsupported(message));
+    }
+    change.notes.extend(request.numbers_note("Level Zero's mask takes no UUIDs"));
+    Ok(change)
+}
+
+/// Returns the entries that name the requested devices among `numbered`, in ascending order. A device that is only a
+/// part of a numbered card gets an entry `card.tile` for each of its tiles.
+fn mask_entries(request: &MaskRequest, numbered: &[DeviceInfo]) -> Result<Vec<MaskTarget>> {
+    let mut entries = Vec::new();
+    for device in &request.devices {
+        let position = match numbered.iter().position(|known| is_same_or_part_of(device, known)) {
+            Some(position) if request.trusts_numbers => position,
+            _ => return Err(request.cannot_name(device)),
+        };
+        if numbered[position].identity() == device.identity() {
+            entries.push(MaskTarget::whole(position));
+        } else {
+            let tiles = device.part.iter().chain(&device.tiles);
+            entries.extend(tiles.map(|&tile| MaskTarget { position, tile: Some(tile) }));
+        }
+    }
+    entries.compact_sort();
+    entries.dedup();
+    Ok(entries)
 }

@@ -1,36 +1,44 @@
-//! Intel's GPUs, as Level Zero shows them, and SYCL on top of it.
+//! The back end for Intel's GPUs. It predicts two runtimes: Level Zero, and SYCL, which runs on top of Level Zero.
+//!
+//! Level Zero consists of a loader library and a driver library. Intel's driver library is called compute-runtime, or
+//! NEO. In this directory, "the driver" means that library, and "the kernel driver" means i915 or xe.
+//!
+//! A Data Center GPU Max card can have two tiles, which are nearly independent GPUs at one PCI address. The *hierarchy*
+//! (`ZE_FLAT_DEVICE_HIERARCHY`) decides whether Level Zero shows such a card as one device or as one device per tile.
+//!
+//! This file fills in the [`Backend`] table. Start reading at `predict.rs`.
+//!
+//! - `read.rs` finds the cards in the kernel's files, and `products.rs` says which product each card is.
+//! - `variables.rs` parses the mask, `ZE_AFFINITY_MASK`, and Level Zero's other variables.
+//! - `predict.rs` computes Level Zero's list, and `sycl/` applies SYCL's selector to that list.
+//! - `advice.rs` has the notes that only Level Zero needs, and writes the normal form of the mask.
+//! - `probe.rs` asks the real Level Zero.
 
 mod advice;
-mod card;
-mod mask;
-mod normal;
 mod predict;
 mod probe;
 mod products;
 mod read;
-mod search;
-mod serial;
 pub(crate) mod sycl;
 mod variables;
 
+use products::KERNEL_DRIVERS;
 use variables::{
     ENGINES, HIERARCHY, LOADER_OVERRIDES, MASK, MASKS, OLD_SYCL_FILTER, ORDER, ORDERS, PRELOAD_FILTER, SYCL_OVERRIDES,
     SYCL_SELECTOR,
 };
 
-use crate::backend::{Backend, Context, Mask};
+use crate::backend::{Backend, Mask};
 use crate::mask::Spelling;
-use crate::model::{Change, Note, Runtime, Vendor};
+use crate::model::{Change, Runtime, Vendor};
 
-const I915: &str = "i915";
-const XE: &str = "xe";
-const READERS: &[Runtime] = &[Runtime::LevelZero, Runtime::Sycl];
+const RUNTIMES: &[Runtime] = &[Runtime::LevelZero, Runtime::Sycl];
 
 pub(super) static BACKEND: Backend = Backend {
     vendor: Some(Vendor::Intel),
-    runtimes: READERS,
-    drivers: &[I915, XE],
-    masks: &[Mask::new(MASK, READERS), Mask::new(MASKS[1], READERS), Mask::new(MASKS[0], READERS)],
+    runtimes: RUNTIMES,
+    drivers: &KERNEL_DRIVERS,
+    masks: &[Mask::new(MASK, RUNTIMES), Mask::new(MASKS[1], RUNTIMES), Mask::new(MASKS[0], RUNTIMES)],
     main_mask: Some(MASK),
     keeps_order: false,
     other_variables: &[
@@ -46,7 +54,7 @@ pub(super) static BACKEND: Backend = Backend {
             head: "ZE",
             tails: &["FLAT_DEVICE_HIERARCHY", "DEVICE_HIERARCHY", "FLAT_HIERARCHY"],
         },
-        // The prefixes that work on Level Zero's other variables do not work on this one.
+        // The prefixes NEO_ and NEO_L0_ work on Level Zero's other variables, but not on the hierarchy.
         Spelling { meant: HIERARCHY, head: "NEO", tails: &["ZE_FLAT_DEVICE_HIERARCHY", "L0_ZE_FLAT_DEVICE_HIERARCHY"] },
         Spelling { meant: ORDER, head: "ZE", tails: &["ENABLE_PCI_ID_DEVICE_ORDER"] },
     ],
@@ -62,31 +70,22 @@ pub(super) static BACKEND: Backend = Backend {
     tiles: predict::tiles_of,
 
     check_other_variables: |context| {
-        advice::bad_hierarchy(context).into_iter().chain(advice::bad_order(context.env)).collect()
+        advice::bad_hierarchy_note(context).into_iter().chain(advice::bad_order_note(context.env)).collect()
     },
-    advise,
+    advise: advice::notes,
     set_mask: |_, stage, mask| match mask {
         Some(mask) => Change::default().with(stage.variable, mask),
+        // Unsetting only the stage's variable would let the next of the three names take effect.
         None => Change::default().without(MASKS),
     },
-    normal_form: normal::write,
+    normal_form: advice::normal_form,
 
     probe: |_| probe::list(),
     has_started: probe::has_started,
     ask_started: |_, changed| probe::list_started(changed),
-    identify: |node, device, _| probe::identify(node, device),
+    identify: |node, device, _| probe::restore_pci_domain(node, device),
     revise: |context, reply| {
         if context.runtime == Runtime::Sycl { sycl::revise(context.node, context.env, reply) } else { None }
     },
     ..Backend::DEFAULT
 };
-
-fn advise(context: Context, are_masks_valid: bool) -> Vec<Note> {
-    let Context { runtime, node, env, .. } = context;
-    let unfiltered = context.prediction.sycl_selector.is_some().then(|| predict::predict(node, env));
-    let level_zero = unfiltered.as_ref().unwrap_or(context.prediction);
-    let mut notes = sycl::notes(runtime, level_zero, env, are_masks_valid);
-    notes.extend(advice::order_notes(Context { prediction: level_zero, ..context }, are_masks_valid));
-    notes.extend(advice::skipped_cards(node));
-    notes
-}

@@ -1,22 +1,31 @@
-//! Intel's products by PCI device id, as compute-runtime 26.27 knows them.
+//! Identifies Intel's products by their PCI device ids, as compute-runtime 26.27 does.
+//!
+//! To add a product, add its id to [`Family::from_device_id`], and its name to [`name`].
 
 use crate::model::{Gpu, Node, PciAddress};
 
-/// In the order of Level Zero's driver handles.
+pub(super) const XE: &str = "xe";
+pub(super) const KERNEL_DRIVERS: [&str; 2] = ["i915", XE];
+
+/// A product family. Level Zero makes one driver handle for each family, in the order of these variants, so this order
+/// is also the order of the devices on a node with several families.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Family {
     CrescentIsland,
+    /// Arc B.
     Battlemage,
     /// Data Center GPU Max.
     PonteVecchio,
+    /// Arc A and Data Center GPU Flex.
     Dg2,
     Dg1,
+    /// A card whose device id is not listed here, and which is not integrated.
     Unlisted,
     Integrated,
 }
 
 impl Family {
-    pub(super) fn of(product: u16, pci: PciAddress) -> Self {
+    pub(super) fn from_device_id(product: u16, pci: PciAddress) -> Self {
         match product {
             0x674c..=0x6750 => Self::CrescentIsland,
             0xe202 | 0xe209 | 0xe20b..=0xe20d | 0xe210..=0xe212 | 0xe215 | 0xe216 | 0xe220..=0xe223 => Self::Battlemage,
@@ -28,22 +37,24 @@ impl Family {
         }
     }
 
-    pub(super) fn of_gpu(gpu: &Gpu) -> Self {
-        gpu.pci.map_or(Self::Unlisted, |pci| Self::of(gpu.product, pci))
+    pub(super) fn from_gpu(gpu: &Gpu) -> Self {
+        gpu.pci.map_or(Self::Unlisted, |pci| Self::from_device_id(gpu.product, pci))
     }
 }
 
-/// For each card that the driver can open, in the order in which it finds them, whether it is a Data Center GPU Max.
+/// Returns one flag for each card that the driver can open, in the order in which the driver finds the cards. The flag
+/// says whether the card is a Data Center GPU Max.
 pub(super) fn which_are_max(node: &Node) -> Vec<bool> {
-    node.gpus.iter().filter(|gpu| gpu.is_granted()).map(|gpu| Family::of_gpu(gpu) == Family::PonteVecchio).collect()
+    node.gpus.iter().filter(|gpu| gpu.is_granted()).map(|gpu| Family::from_gpu(gpu) == Family::PonteVecchio).collect()
 }
 
-/// Intel's integrated graphics is always at this address.
+/// Returns whether `pci` is device 2 on bus 0, where Intel's integrated GPU always is.
 pub(super) fn is_integrated_address(pci: PciAddress) -> bool {
     pci.domain == 0 && pci.slot() == (0, 2)
 }
 
-/// Whether every driver takes it. The current one drops integrated GPUs before Tiger Lake, and older ones do not.
+/// Returns whether every version of the driver supports the product. The current version skips integrated GPUs from
+/// before Tiger Lake, which older versions show.
 pub(super) fn is_supported(product: u16, family: Family) -> bool {
     match family {
         Family::Integrated => {
@@ -53,7 +64,8 @@ pub(super) fn is_supported(product: u16, family: Family) -> bool {
     }
 }
 
-/// The kernel has no name for a card, so the common ones are listed here.
+/// Returns the product name for a PCI device id. The kernel's files have no name, so the common products are listed
+/// here.
 pub(super) fn name(product: u16) -> String {
     let model = match product {
         0x0bd4 => "Data Center GPU Max 1550VG",
