@@ -1,14 +1,30 @@
-//! A rank's place in its job, from the variables of the launcher that started it.
+//! Finds a process's rank from the environment variables of the launcher that started it. Start at [`detect`].
+//!
+//! Launchers nest, and a process inherits the variables of all of them. `detect` therefore tries the launchers in the
+//! order of [`LAUNCHERS`], and takes the first one that may have several ranks on the node. Here are three examples:
+//!
+//! ```text
+//! mpirun -n 4 ./app, in a batch script
+//!     Open MPI says local rank 2 of 4, and Slurm says 0, which is the batch script's. Open MPI wins.
+//! torchrun --nproc-per-node 1 script.py, whose script runs mpirun -n 4 ./app
+//!     torchrun comes first in the table, but says 0 of 1. A launcher with a single rank yields, so Open MPI wins.
+//! srun -n 4 ./wrapper, which exports OMPI_COMM_WORLD_LOCAL_RANK=$SLURM_LOCALID
+//!     Open MPI says 2 with no size, and Slurm says 2 of 4. The first is only a copy, so Slurm wins.
+//! ```
+//!
+//! To add a launcher, add a variant to [`Launcher`] and an entry to `LAUNCHERS`. `slurm.rs` reads Slurm's other
+//! variables.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{enclosing_run, slurm};
+use super::slurm;
 use crate::backend::variables::masks;
 use crate::model::{Code, Env, Error, Note, Result, named_enum};
 use crate::text::{count_of, parse_decimal, quoted};
 
 named_enum! {
-    /// The launcher that gave a rank its local rank.
+    /// The program that started a rank, and whose environment variables give the rank's local rank.
     Launcher, "launcher" {
         /// PyTorch's `torchrun`.
         Torchrun = "torchrun",
@@ -35,19 +51,41 @@ named_enum! {
     }
 }
 
-/// A process's place in its job.
+/// A process's numbers in its job. The default describes a process that no launcher has started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Rank {
+    /// Where the local rank came from. `None` if the caller gave it, or if there is no launcher.
     pub launcher: Option<Launcher>,
-    /// A launcher or the caller gave the local rank.
+    /// Whether a launcher or the caller gave the local rank. If not, the process is taken to be the node's only rank.
     pub is_numbered: bool,
+    /// The rank's number on its node.
     pub local_rank: u32,
+    /// The number of ranks on the node.
     pub local_size: Option<u32>,
+    /// The rank's number in the whole job.
     pub rank: Option<u32>,
+    /// The number of ranks in the whole job.
     pub size: Option<u32>,
 }
 
-/// Local rank, local size, rank and size; "" where the launcher has none. The innermost launchers come first.
+/// The names of the variables in which one launcher gives the fields of [`Rank`]. A name is "" if there is no such
+/// variable.
+struct RankVariables {
+    local_rank: &'static str,
+    local_size: &'static str,
+    rank: &'static str,
+    size: &'static str,
+}
+
+impl RankVariables {
+    fn for_launcher(launcher: Launcher) -> Self {
+        let [local_rank, local_size, rank, size] = variables(launcher);
+        Self { local_rank, local_size, rank, size }
+    }
+}
+
+/// Each launcher's variables for the local rank, the local size, the rank and the size, with "" where it has none. A
+/// launcher that usually runs inside another comes before that one.
 const LAUNCHERS: [(Launcher, [&str; 4]); 11] = [
     (Launcher::Torchrun, ["LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANK", "WORLD_SIZE"]),
     (Launcher::DeepSpeed, ["LOCAL_RANK", "LOCAL_SIZE", "RANK", "WORLD_SIZE"]),
@@ -76,153 +114,176 @@ const LAUNCHERS: [(Launcher, [&str; 4]); 11] = [
 
 pub(super) const FLUX_JOB: &str = "FLUX_JOB_ID";
 const FLUX_NODES: &str = "FLUX_JOB_NNODES";
-/// Only the real torchrun sets this, and no script that imitates it.
+/// Only the real torchrun sets this variable. Scripts that imitate torchrun do not.
 pub(crate) const TORCHRUN_ID: &str = "TORCHELASTIC_RUN_ID";
-/// The number of torchrun's node, and how many nodes there are.
-const TORCHRUN_NODES: [&str; 2] = ["GROUP_RANK", "GROUP_WORLD_SIZE"];
-/// The schedulers' names for a job. Flux often runs inside one of the others.
-pub(super) const JOBS: [&str; 4] = [FLUX_JOB, slurm::JOB, "PBS_JOBID", "LSB_JOBID"];
+/// The number of this node in a torchrun job.
+const TORCHRUN_NODE: &str = "GROUP_RANK";
+/// How many nodes a torchrun job has.
+const TORCHRUN_NODES: &str = "GROUP_WORLD_SIZE";
+/// The variables in which schedulers name a job. Flux comes first, because it often runs inside one of the others.
+pub(super) const JOB_IDS: [&str; 4] = [FLUX_JOB, slurm::JOB, "PBS_JOBID", "LSB_JOBID"];
 
-/// Variables that hold a rank: the generic ones of PMIx, PMI and PyTorch, and then those of launchers whose local rank
-/// is not there, or is not known to visdev.
+/// Variables that show that a process is one of several ranks, even if no launcher in the table gives a local rank. The
+/// generic variables of PMIx, PMI and PyTorch come first.
 const OTHER_RANKS: [&str; 14] = [
     "PMIX_RANK", "PMI_RANK", "PMI_ID", "LOCAL_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK",
     "JSM_NAMESPACE_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "ALPS_APP_PE", "MPT_LRANK", "MP_CHILD",
     "HOROVOD_LOCAL_RANK",
 ];
 
-/// The variables that a launcher, a scheduler or `visdev run` sets to tell a process its place in a job.
+/// Returns the names of the variables that launchers and schedulers set to tell a process its place in a job.
 pub(super) fn all_variables() -> impl Iterator<Item = &'static str> {
-    const OTHERS: [&[&str]; 6] = [
-        &slurm::VARIABLES,
-        &OTHER_RANKS,
-        &JOBS,
-        &[FLUX_NODES, TORCHRUN_ID],
-        &TORCHRUN_NODES,
-        &enclosing_run::VARIABLES,
-    ];
+    const OTHERS: [&[&str]; 4] =
+        [&slurm::VARIABLES, &OTHER_RANKS, &JOB_IDS, &[FLUX_NODES, TORCHRUN_ID, TORCHRUN_NODE, TORCHRUN_NODES]];
     let in_table = LAUNCHERS.into_iter().flat_map(|(_, names)| names).filter(|name| !name.is_empty());
     in_table.chain(OTHERS.into_iter().flatten().copied())
 }
 
-pub(crate) fn is_launcher_variable(name: &str) -> bool {
-    all_variables().any(|known| known == name)
-}
-
+/// Returns the launcher's variables for the local rank, the local size, the rank and the size, with "" where it has
+/// none.
 pub(crate) fn variables(launcher: Launcher) -> [&'static str; 4] {
     LAUNCHERS.iter().find(|(known, _)| *known == launcher).map_or([""; 4], |&(_, names)| names)
 }
 
-/// No fixed order is always right, since a launcher started by a lone rank inherits that rank's "0 of 1".
-/// So a launcher with one rank on the node yields to one with more.
+/// Returns the process's rank according to the innermost launcher, or the default if there is no launcher. Adds to
+/// `notes` if the result is doubtful. Returns an error if a variable that the result depends on is invalid.
+///
+/// No fixed order of launchers is always right, since a launcher that a single rank has started passes on that rank's
+/// "0 of 1". So a launcher with one rank on the node yields to a launcher with more.
 pub(crate) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
-    let mut lone: Vec<Rank> = Vec::new();
-    for (at, &(launcher, _)) in LAUNCHERS.iter().enumerate() {
-        let Some(rank) = read(env, launcher)?.filter(|rank| !rank.is_echo(env)) else { continue };
-        if rank.is_alone() {
-            lone.push(rank);
+    let mut single_ranks: Vec<Rank> = Vec::new();
+    for (position, &(launcher, _)) in LAUNCHERS.iter().enumerate() {
+        let Some(rank) = read_rank(env, launcher)? else { continue };
+        if rank.is_incomplete_copy(env) {
+            continue;
+        }
+        if rank.is_alone_on_node() {
+            single_ranks.push(rank);
             continue;
         }
         // An outer launcher's variables are only compared, so a fault in them is no error.
-        let mut outer_ones = LAUNCHERS[at + 1..].iter().filter_map(|&(outer, _)| read(env, outer).ok()?);
-        if let Some(outer) =
-            outer_ones.find(|outer| !outer.is_alone() && !outer.is_echo(env) && !outer.agrees_with(&rank))
-        {
+        let mut outer_ranks = LAUNCHERS[position + 1..].iter().filter_map(|&(outer, _)| try_read_rank(env, outer));
+        let disagrees =
+            |outer: &Rank| !outer.is_alone_on_node() && !outer.is_incomplete_copy(env) && !outer.agrees_on_node(&rank);
+        if let Some(outer) = outer_ranks.find(disagrees) {
             let message = format!("{rank}, but {outer}; the first is taken for the inner launcher");
             notes.push(Note::warning(Code::LAUNCHERS_DISAGREE, message));
         }
         return Ok(rank);
     }
-    let is_explained = |rank| lone.iter().any(|known| known.rank == Some(rank));
-    if let Some(warning) = unknown_launcher(env, is_explained) {
+    if let Some(warning) = unknown_launcher_warning(env, &single_ranks) {
         notes.push(warning);
-    } else if lone.is_empty() {
+    } else if single_ranks.is_empty() {
         let message = "no launcher's variables are set, so the local rank is taken to be 0";
         notes.push(Note::info(Code::NO_LAUNCHER, message));
     }
-    Ok(lone.first().copied().unwrap_or_default())
+    Ok(single_ranks.first().copied().unwrap_or_default())
 }
 
-/// The warning for a rank that seems to be alone on its node, though some variable makes it a later one. `is_explained`
-/// says that a known launcher accounts for that number.
-fn unknown_launcher(env: &Env, is_explained: impl Fn(u32) -> bool) -> Option<Note> {
-    let later = |&name: &&'static str| {
-        Some((name, number(env, name).ok()??)).filter(|&(_, rank)| rank > 0 && !is_explained(rank))
-    };
-    let (name, rank) = OTHER_RANKS.iter().find_map(later)?;
-    let message = format!(
-        "{name} is {rank}, but no known launcher gives a local rank, so it is taken to be 0 and the node's ranks may \
-         share a device; pass --local-rank and --local-size"
-    );
-    Some(Note::warning(Code::NO_LAUNCHER, message).with_variable(name))
+/// Warns if the process seems to be alone on its node, but some variable gives it a rank above 0 that none of the
+/// `known` launchers accounts for. An unknown launcher may then have started several ranks here.
+fn unknown_launcher_warning(env: &Env, known: &[Rank]) -> Option<Note> {
+    for name in OTHER_RANKS {
+        let Some(rank) = valid_number(env, name) else { continue };
+        if rank > 0 && !known.iter().any(|known| known.rank == Some(rank)) {
+            let message = format!(
+                "{name} is {rank}, but no known launcher gives a local rank, so it is taken to be 0 and the node's \
+                 ranks may share a device; pass --local-rank and --local-size"
+            );
+            return Some(Note::warning(Code::NO_LAUNCHER, message).with_variable(name));
+        }
+    }
+    None
 }
 
-/// The outermost launcher that gives the very numbers of `rank`, as it does if a script has copied them.
+/// Returns the outermost launcher that gives the same numbers as `rank`. If a script has copied one launcher's numbers
+/// into another's variables, this is the launcher that really started the process.
+#[deprecated(note = "rename: original_launcher")]
 pub(crate) fn source_of(rank: Rank, env: &Env) -> Option<Launcher> {
-    let is_source = |its: &Rank| its.is_same_rank(&rank) && its.local_size == rank.local_size;
-    LAUNCHERS.iter().rev().find_map(|&(launcher, _)| read(env, launcher).ok()?.filter(is_source)?.launcher)
+    let mut outermost_first = LAUNCHERS.iter().rev().filter_map(|&(launcher, _)| try_read_rank(env, launcher));
+    outermost_first.find(|other| other.is_same_process(&rank) && other.local_size == rank.local_size)?.launcher
 }
 
-/// What one launcher says, if it is there.
-pub(super) fn read(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
+/// Returns the rank that one launcher gives, corrected for that launcher's quirks. Returns `None` if the launcher's
+/// variables are not set, and an error if they are invalid.
+pub(super) fn read_rank(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
     match launcher {
-        // Too many scripts set a LOCAL_RANK of their own for it to be trusted alone.
-        Launcher::Torchrun | Launcher::DeepSpeed if !env.has(variables(launcher)[1]) => Ok(None),
-        Launcher::Torchrun => Ok(read_variables(env, launcher)?.map(|rank| rank.with_real_local_rank(env))),
-        // LOCAL_SIZE may be any program's variable, so nonsense in it is no error.
-        Launcher::DeepSpeed => Ok(read_variables(env, launcher).unwrap_or(None)),
-        Launcher::Slurm => Ok(read_variables(env, launcher)?.map(|rank| rank.without_dead_tasks(env))),
-        // Slurm's plug-in for a Cray copies its numbers into these, so they count the dead tasks too.
-        Launcher::CrayPmi => {
-            let (own, slurms) = (read_variables(env, launcher)?, read_variables(env, Launcher::Slurm).unwrap_or(None));
-            Ok(own.map(
-                |own| if slurms.is_some_and(|its| its.agrees_with(&own)) { own.without_dead_tasks(env) } else { own },
-            ))
+        // Too many scripts set a LOCAL_RANK of their own for it to be trusted without the local size.
+        Launcher::Torchrun | Launcher::DeepSpeed if !env.has(RankVariables::for_launcher(launcher).local_size) => {
+            Ok(None)
         }
-        _ => read_variables(env, launcher),
+        Launcher::Torchrun => Ok(parse_variables(env, launcher)?.map(|rank| rank.with_real_local_rank(env))),
+        // LOCAL_SIZE may be any program's variable, so an invalid value is no error.
+        Launcher::DeepSpeed => Ok(parse_variables(env, launcher).unwrap_or(None)),
+        Launcher::Slurm => Ok(parse_variables(env, launcher)?.map(|rank| rank.corrected_for_pty(env))),
+        Launcher::CrayPmi => {
+            let Some(rank) = parse_variables(env, launcher)? else { return Ok(None) };
+            // Slurm's plug-in for a Cray copies Slurm's numbers into these variables, which then need the same
+            // correction.
+            let by_slurm = parse_variables(env, Launcher::Slurm).unwrap_or(None);
+            let is_from_slurm = by_slurm.is_some_and(|by_slurm| by_slurm.agrees_on_node(&rank));
+            Ok(Some(if is_from_slurm { rank.corrected_for_pty(env) } else { rank }))
+        }
+        _ => parse_variables(env, launcher),
     }
 }
 
-fn read_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
-    let names = variables(launcher);
-    let Some(local_rank) = number(env, names[0])? else { return Ok(None) };
-    let (size_name, local_size) = match launcher {
-        Launcher::Slurm => slurm::local_size(env, number)?,
-        Launcher::Flux if number(env, FLUX_NODES)? == Some(1) => (names[3], number(env, names[3])?),
-        _ => (names[1], number(env, names[1])?),
+/// Like [`read_rank`], but treats invalid variables as unset.
+fn try_read_rank(env: &Env, launcher: Launcher) -> Option<Rank> {
+    read_rank(env, launcher).ok()?
+}
+
+/// Parses one launcher's variables as they are. Returns `None` if the local rank is not set.
+fn parse_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
+    let names = RankVariables::for_launcher(launcher);
+    let Some(local_rank) = parse_number(env, names.local_rank)? else { return Ok(None) };
+    let (local_size_name, local_size) = match launcher {
+        Launcher::Slurm => slurm::local_size(env, parse_number)?,
+        // Flux has no variable for the local size, but in a job with one node that is the job's size.
+        Launcher::Flux if parse_number(env, FLUX_NODES)? == Some(1) => (names.size, parse_number(env, names.size)?),
+        _ => (names.local_size, parse_number(env, names.local_size)?),
     };
-    let (rank, size) = (number(env, names[2])?, number(env, names[3])?);
-    for (rank, size, rank_name, size_name) in
-        [(Some(local_rank), local_size, names[0], size_name), (rank, size, names[2], names[3])]
-    {
-        if let Some((rank, size)) = rank.zip(size).filter(|(rank, size)| rank >= size) {
-            return Err(Error::input(format!("{rank_name} is {rank}, but {size_name} allows only {size} ranks")));
-        }
-    }
+    let rank = parse_number(env, names.rank)?;
+    let size = parse_number(env, names.size)?;
+    check_rank_below_size(names.local_rank, Some(local_rank), local_size_name, local_size)?;
+    check_rank_below_size(names.rank, rank, names.size, size)?;
     Ok(Some(Rank { launcher: Some(launcher), is_numbered: true, local_rank, local_size, rank, size }))
 }
 
-/// For `explain`: the warning that PyTorch's `LOCAL_RANK` is beyond the `visible` GPUs.
+fn check_rank_below_size(rank_name: &str, rank: Option<u32>, size_name: &str, size: Option<u32>) -> Result<()> {
+    match (rank, size) {
+        (Some(rank), Some(size)) if rank >= size => {
+            Err(Error::input(format!("{rank_name} is {rank}, but {size_name} allows only {size} ranks")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns a warning for `explain` if PyTorch's `LOCAL_RANK` is too high to be an ordinal of the `visible` GPUs.
 pub(crate) fn ordinal_note(env: &Env, visible: usize) -> Option<Note> {
-    let name = variables(Launcher::Torchrun)[0];
-    let rank = number(env, name).ok()??;
+    let name = RankVariables::for_launcher(Launcher::Torchrun).local_rank;
+    let rank = valid_number(env, name)?;
+    if visible == 0 || (rank as usize) < visible {
+        return None;
+    }
     let message = format!(
         "{name} is {rank}, but the process sees only {}, so set_device({name}) fails with \"invalid device ordinal\"; \
          start one worker for each visible GPU, or widen the mask",
         count_of(visible, "GPU")
     );
-    (1..=rank as usize)
-        .contains(&visible)
-        .then(|| Note::warning(Code::INVALID_DEVICE_ORDINAL, message).with_variable(name))
+    Some(Note::warning(Code::INVALID_DEVICE_ORDINAL, message).with_variable(name))
 }
 
-/// The fewest and the most tasks that Flux may have put on a node.
+/// Returns the fewest and the most tasks that Flux may have put on a node. Ten tasks on four nodes give `2..=3`.
 pub(super) fn flux_tasks_per_node(env: &Env) -> Option<RangeInclusive<usize>> {
-    let [tasks, nodes] = [variables(Launcher::Flux)[3], FLUX_NODES].map(|name| Some(number(env, name).ok()?? as usize));
-    Some(tasks?.checked_div(nodes?)?..=tasks?.div_ceil(nodes?))
+    let tasks = valid_number(env, RankVariables::for_launcher(Launcher::Flux).size)? as usize;
+    let nodes = valid_number(env, FLUX_NODES)? as usize;
+    Some(tasks.checked_div(nodes)?..=tasks.div_ceil(nodes))
 }
 
-pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
+/// Parses a variable that holds a rank or a size. Returns `None` if the variable is unset, and an error if it is
+/// invalid.
+pub(super) fn parse_number(env: &Env, name: &str) -> Result<Option<u32>> {
     let Some(value) = env.get(name) else { return Ok(None) };
     // MPI's ranks are ints, so a larger number is no rank.
     if let Some(number) = std::str::from_utf8(value).ok().and_then(|text| parse_decimal::<i32>(text.trim())) {
@@ -232,59 +293,120 @@ pub(super) fn number(env: &Env, name: &str) -> Result<Option<u32>> {
     Err(Error::input(format!("{name} is {shown}, but must be a whole number from 0 up")))
 }
 
+/// Like [`parse_number`], but treats an invalid variable as unset.
+fn valid_number(env: &Env, name: &str) -> Option<u32> {
+    parse_number(env, name).ok()?
+}
+
 impl Rank {
-    /// A launcher that gives no local size may have any number of ranks here, unless its whole job has one.
-    pub(super) fn is_alone(&self) -> bool {
-        let is_batch_script = self.launcher == Some(Launcher::Slurm) && self.size.is_none();
-        self.local_rank == 0 && self.local_size.or(self.size).map_or(is_batch_script, |size| size == 1)
+    /// Returns the local rank as a `usize`.
+    #[deprecated(note = "rename: local_rank")]
+    pub(crate) fn number(&self) -> usize {
+        self.local_rank as usize
     }
 
-    /// Whether the ranks are the tasks of a Slurm step. A batch script has a task's variables too.
+    /// Returns how many ranks the node has, if that is known. A process that nothing has numbered is the only one.
+    pub(crate) fn ranks_on_node(&self) -> Option<usize> {
+        match self.local_size {
+            Some(size) => Some(size as usize),
+            None if self.is_numbered => None,
+            None => Some(1),
+        }
+    }
+
+    /// Returns the fewest ranks that the node can have.
+    pub(crate) fn min_local_size(&self) -> usize {
+        self.ranks_on_node().unwrap_or(self.number() + 1)
+    }
+
+    /// Returns whether the node has, or may have, other ranks of the same launch.
+    pub(super) fn has_peers(&self) -> bool {
+        self.is_numbered && !self.is_alone_on_node()
+    }
+
+    /// Returns whether the numbers show that this is the node's only rank. A launcher that gives no local size may have
+    /// any number of ranks here, unless its whole job has one.
+    fn is_alone_on_node(&self) -> bool {
+        if self.local_rank != 0 {
+            return false;
+        }
+        match self.local_size.or(self.size) {
+            Some(size) => size == 1,
+            // A Slurm batch script has a local rank but no size.
+            None => self.launcher == Some(Launcher::Slurm),
+        }
+    }
+
+    /// Returns whether the rank is a task of a Slurm step. A batch script has a task's variables too, but is in no
+    /// step.
     pub(super) fn is_slurm_task(&self, env: &Env) -> bool {
-        let is_in_step = slurm::job_and_step(env).is_some() || self.local_size > Some(1);
-        let is_slurms = matches!(read(env, Launcher::Slurm), Ok(Some(its)) if its.agrees_with(self));
-        matches!(self.launcher, Some(Launcher::Slurm | Launcher::CrayPmi)) && is_in_step && is_slurms
+        let is_in_step = slurm::job_and_step(env).is_some() || self.local_size.is_some_and(|size| size > 1);
+        let agrees_with_slurm =
+            try_read_rank(env, Launcher::Slurm).is_some_and(|by_slurm| by_slurm.agrees_on_node(self));
+        matches!(self.launcher, Some(Launcher::Slurm | Launcher::CrayPmi)) && is_in_step && agrees_with_slurm
     }
 
-    /// Whether its local rank is only a copy of another launcher's, which has the local size too. Job scripts make such
-    /// copies for an MPI library, and on a Cray Slurm makes one for PALS. Flux never has a variable for the size.
-    fn is_echo(&self, env: &Env) -> bool {
-        let fewest = if self.launcher == Some(Launcher::Pals) { 1 } else { 2 };
-        let says_more = |&(other, _): &(Launcher, _)| matches!(read(env, other), Ok(Some(its)) if its.local_size >= Some(fewest) && its.is_same_rank(self));
-        self.local_size.is_none() && self.launcher != Some(Launcher::Flux) && LAUNCHERS.iter().any(says_more)
+    /// Returns whether this rank has no local size, and only repeats the local rank of another launcher that has one.
+    ///
+    /// Job scripts make such copies for an MPI library, and on a Cray, Slurm makes one for PALS. Flux never has a
+    /// variable for the local size, so its rank is never taken for a copy.
+    fn is_incomplete_copy(&self, env: &Env) -> bool {
+        if self.local_size.is_some() || self.launcher == Some(Launcher::Flux) {
+            return false;
+        }
+        // Another launcher's "0 of 1" may be inherited, and so proves nothing, except for PALS.
+        let min_size = if self.launcher == Some(Launcher::Pals) { 1 } else { 2 };
+        let mut others = LAUNCHERS.iter().filter_map(|&(launcher, _)| try_read_rank(env, launcher));
+        others.any(|other| other.local_size.is_some_and(|size| size >= min_size) && other.is_same_process(self))
     }
 
-    fn is_same_rank(&self, other: &Self) -> bool {
-        self.local_rank == other.local_rank && self.rank.zip(other.rank).is_none_or(|(ours, theirs)| ours == theirs)
+    /// Returns whether the local ranks are equal, and so are the ranks in the job where both are known.
+    fn is_same_process(&self, other: &Self) -> bool {
+        self.local_rank == other.local_rank && are_equal_if_known(self.rank, other.rank)
     }
 
-    /// `torchrun --virtual-local-rank` gives every worker the local rank 0 and a mask of one GPU. The worker's rank in
-    /// the job still tells which of its node's workers it is.
+    /// Returns whether the local ranks are equal, and so are the local sizes where both are known.
+    fn agrees_on_node(&self, other: &Self) -> bool {
+        self.local_rank == other.local_rank && are_equal_if_known(self.local_size, other.local_size)
+    }
+
+    /// Undoes `torchrun --virtual-local-rank`, which gives every worker the local rank 0 and a mask of one GPU.
     fn with_real_local_rank(self, env: &Env) -> Self {
-        let real = || {
-            let [node, nodes] = TORCHRUN_NODES.map(|name| number(env, name).ok()?);
-            let local_size = self.local_size.filter(|size| size.checked_mul(nodes.unwrap_or(0)) == self.size)?;
-            self.rank?.checked_sub(node?.checked_mul(local_size)?).filter(|&rank| rank < local_size)
-        };
         let has_one_gpu = || masks().iter().any(|name| env.get(name).is_some_and(|mask| !mask.contains(&b',')));
-        Self { local_rank: real().filter(|_| self.local_rank == 0 && has_one_gpu()).unwrap_or(self.local_rank), ..self }
+        match self.local_rank_from_job_rank(env) {
+            Some(local_rank) if self.local_rank == 0 && has_one_gpu() => Self { local_rank, ..self },
+            _ => self,
+        }
     }
 
-    fn without_dead_tasks(self, env: &Env) -> Self {
+    /// Computes a torchrun worker's local rank from its rank in the job. With 4 workers on each node, rank 6 on node 1
+    /// is local rank 2. Returns `None` unless the numbers show that all nodes have equally many workers.
+    fn local_rank_from_job_rank(&self, env: &Env) -> Option<u32> {
+        let local_size = self.local_size?;
+        let nodes = valid_number(env, TORCHRUN_NODES).unwrap_or(0);
+        if local_size.checked_mul(nodes) != self.size {
+            return None;
+        }
+        let first_on_node = valid_number(env, TORCHRUN_NODE)?.checked_mul(local_size)?;
+        self.rank?.checked_sub(first_on_node).filter(|&local_rank| local_rank < local_size)
+    }
+
+    /// Makes task 0 of `srun --pty` the only rank, since the step's other tasks end at once.
+    fn corrected_for_pty(self, env: &Env) -> Self {
         if slurm::is_pty(env) && self.local_rank == 0 && self.rank.is_none_or(|rank| rank == 0) {
             return Self { local_size: Some(1), size: self.size.map(|_| 1), ..self };
         }
         self
     }
-
-    fn agrees_with(&self, other: &Self) -> bool {
-        self.local_rank == other.local_rank
-            && self.local_size.zip(other.local_size).is_none_or(|(ours, theirs)| ours == theirs)
-    }
 }
 
-impl std::fmt::Display for Rank {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+fn are_equal_if_known(one: Option<u32>, other: Option<u32>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
+
+/// Writes a clause for a message, such as "slurm gives local rank 2 of 4".
+impl fmt::Display for Rank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} gives local rank {}", self.launcher.map_or("the caller", Launcher::as_str), self.local_rank)?;
         match self.local_size {
             Some(size) => write!(f, " of {size}"),

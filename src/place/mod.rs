@@ -1,61 +1,103 @@
-//! Placement: which GPUs, CPUs, memory and NICs each rank of a node gets.
+//! Placement: decides which GPUs, CPUs, memory and NICs each rank of a node gets.
 //!
-//! The tool's `plan`, `pick` and `run` and the library's picks and plans all take the same two steps:
+//! The tool's `plan`, `pick` and `run` and the library's picks and plans all take the same three steps:
 //!
 //! ```text
 //! let request = Request::resolve(inputs, &options, purpose)?;   // reads the launcher's variables, once
-//! let placement = place(&request, peers, &states)?;             // decides, or refuses
+//! let placement = place(&request, peers, &states)?;             // decides for all known ranks, or refuses
+//! let pick = placement.own_pick();                              // this rank's result, as users see it
 //! ```
 //!
 //! The callers differ only in what they know about the other ranks ([`Peers`]) and about the devices
 //! ([`DeviceStates`]). Everything here is a pure function: it reads no file and does not know the `List` type.
+//!
+//! # An example
+//!
+//! A node has GPUs 0 and 1 next to cores 0-15, and GPUs 2 and 3 next to cores 16-31. Another program of the same user
+//! has claimed GPU 1. The user runs `mpirun -n 3 --bind-to none visdev run -- ./app`.
+//!
+//! 1. Each process finds its local rank (0, 1 or 2) and the local size (3) in Open MPI's variables (`launcher.rs`).
+//! 2. Each rank resolves its options into a `Request` (`request/`), which contains the rank's offer: "I need one of
+//!    GPUs 0 to 3, by round robin, without sharing, and I may run on CPUs 0-31" (`offer.rs`).
+//! 3. The ranks send their offers to one rank. That happens outside this module, in a meeting or over MPI.
+//! 4. That rank calls [`place`] (`placement.rs`), which computes one assignment for each offer (`assignment.rs`):
+//!    - GPUs first (`gpus/`). Round robin prefers GPUs 0, 1 and 2. GPU 1 is claimed, so rank 1 gets GPU 3 instead.
+//!    - CPUs next (`cpus/`). Each GPU has a share of 8 cores, so the three ranks get CPUs 0-7, 24-31 and 16-23.
+//!    - Memory last. Each rank gets the NUMA node of its CPUs.
+//! 5. `place` checks that no rank shares a GPU against its options (`sharing.rs`). With `-n 4`, two programs would be
+//!    on one GPU, and all four ranks would be refused.
+//! 6. Each rank turns its assignment into a [`Pick`] (`pick.rs`) with any warnings (`notes.rs`), and the pick into
+//!    environment variables, such as `CUDA_VISIBLE_DEVICES=3` for rank 1 (`bind.rs`).
+//!
+//! # Terms
+//!
+//! - An **offer** is what one rank tells the others: the devices and CPUs that it may take, and its settings.
+//! - A **candidate** is a device in an offer.
+//! - An **assignment** is what one rank gets, in a compact form that can be sent to another process. A **placement**
+//!   holds the assignments of all known ranks. The public `Pick` and `Plan` are made from those two.
+//! - A **pool** is a set of CPUs that is divided among some ranks. Most jobs have one pool, which is their cpuset.
+//! - A GPU's **share** is its part of a pool. The verb "to share" has its usual meaning: several ranks use one GPU.
+//! - A **pinned** rank gets the GPU that it would get on an idle node, or else is refused. Its program may choose the
+//!   GPU by itself, as under `--bind none`, so visdev must not move the rank to avoid a claim. This has nothing to do
+//!   with CPUs: a rank whose CPU affinity is restricted is called **bound**.
+//! - A **fallback tile** is a tile (or an SR-IOV virtual function) that is offered together with its whole card.
+//!   Fallback tiles are used only if ranks would otherwise share cards.
+//! - A **kept place** is an assignment that is reserved for a rank that has missed its meeting (`late.rs`).
+//! - A **device map** is a list of devices in an order that the user has given, with `--devices` or through Kokkos.
+//! - A rank is **far** from a GPU if none of the rank's CPUs is among those that the topology counts as near the GPU.
+//!
+//! `index.rs` explains the different ways in which ranks and devices are numbered. docs/placement.md and
+//! docs/binding.md state the rules for users.
 
+mod assignment;
 pub(crate) mod bind;
-mod choices;
 mod cpus;
-mod devices;
-mod division;
-pub(crate) mod enclosing_run;
-mod job;
+mod gpus;
+mod index;
 mod kokkos;
 #[cfg(feature = "cli")]
 mod late;
 pub(crate) mod launcher;
-mod links;
-mod memory;
-mod notes;
+pub(crate) mod notes;
 pub(crate) mod offer;
 mod options;
-pub(crate) mod peers;
 mod pick;
 mod placement;
-mod plan;
-mod preferences;
-mod rank;
 mod request;
 pub(crate) mod sharing;
 pub(crate) mod slurm;
-mod solver;
 mod states;
 
-pub(crate) use choices::Unlisted;
+pub(crate) use self::bind as enclosing_run; // TEMPORARY
+pub(crate) use self::notes as peers; // TEMPORARY
 pub use launcher::Launcher;
-pub(crate) use launcher::is_launcher_variable;
-pub(crate) use links::LinkWidth;
 pub use options::{Bind, PickOptions, Policy};
 pub(crate) use options::{parse_count, parse_cpus};
 pub use pick::Pick;
 pub(crate) use placement::{Peers, place};
-pub(crate) use request::{Inputs, Purpose, Request, Resources};
-pub(crate) use states::DeviceStates;
+pub(crate) use request::{Inputs, Purpose, Request, Resources, Unlisted};
+pub(crate) use states::{DeviceStates, LinkWidth};
 #[cfg(feature = "cli")]
 pub(crate) use {
-    job::JobDevices, late::KeptPlace, launcher::Rank, plan::Assignment, rank::RankIdentity, states::Claim,
+    assignment::{Assignment, JobDevices},
+    late::KeptPlace,
+    launcher::Rank,
+    request::RankIdentity,
+    states::Claim,
 };
 
 use crate::advice::allocation::{SLURM_LISTS, SLURM_OTHER_NODE};
 
-/// The variables that bear on a pick.
+/// Returns the names of the environment variables that can affect a pick.
 pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
-    launcher::all_variables().chain(kokkos::VARIABLES).chain(SLURM_LISTS).chain([SLURM_OTHER_NODE, notes::NIC_POLICY])
+    launcher_variables().chain(kokkos::VARIABLES).chain(SLURM_LISTS).chain([SLURM_OTHER_NODE, notes::NIC_POLICY])
+}
+
+/// Returns whether a launcher, a scheduler or `visdev run` sets this variable to tell a process its place in a job.
+pub(crate) fn is_launcher_variable(name: &str) -> bool {
+    launcher_variables().any(|known| known == name)
+}
+
+fn launcher_variables() -> impl Iterator<Item = &'static str> {
+    launcher::all_variables().chain(bind::RUN_VARIABLES)
 }

@@ -1,79 +1,118 @@
-//! The notes on a plan.
+//! The remarks and warnings on a request and on a placement. None of them changes what a rank gets.
+//!
+//! `request/` and `placement.rs` call these functions. A function that returns an `Option` returns `None` if its note
+//! does not apply. docs/notes.md describes each code. The notes on the risk of sharing are in `sharing.rs`, with the
+//! refusals.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::job::JobDevices;
+use super::assignment::{Assignment, JobDevices};
+use super::launcher::{self, Rank};
 use super::offer::Offer;
 use super::options::{Bind, PickOptions, Policy};
-use super::plan::Assignment;
 use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus, slurm_gpu_count};
 use crate::backend::Context;
-use crate::model::{Code, Device, Env, Note};
+use crate::model::{Card, Code, Device, Env, Note};
 use crate::text::{abbreviated_list, count_of, quoted};
 use crate::topology::Topology;
 
+/// The variable that tells Cray MPICH how to choose a rank's NIC.
 pub(super) const NIC_POLICY: &str = "MPICH_OFI_NIC_POLICY";
 
-/// What has gone amiss for these ranks.
-pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], plan: &[Assignment]) -> Vec<Note> {
-    let named = |is_hit: &dyn Fn(usize) -> bool| {
-        let hit: Vec<&Offer> = (0..offers.len()).filter(|&rank| is_hit(rank)).map(|rank| &offers[rank]).collect();
-        let noun = if hit.len() == 1 { "local rank" } else { "local ranks" };
-        Some((format!("{noun} {}", abbreviated_list(hit.iter().map(|offer| offer.position))), *hit.first()?))
+/// Returns the notes on ranks that get a far GPU, far CPUs or shared cores. Each note names all the ranks that it
+/// affects.
+pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], assignments: &[Assignment]) -> Vec<Note> {
+    let ranks_where = |applies: &dyn Fn(&Offer, &Assignment) -> bool| -> Vec<&Offer> {
+        let ranks = offers.iter().zip(assignments);
+        ranks.filter(|(offer, assignment)| applies(offer, assignment)).map(|(offer, _)| offer).collect()
     };
     let mut notes = Vec::new();
-    let is_far =
-        |rank: usize| offers[rank].terms.policy == Policy::Closest && plan[rank].is_far(topology, &offers[rank]);
-    if let Some((who, first)) = named(&is_far) {
+
+    let with_far_gpu = ranks_where(&|offer, assignment| {
+        offer.settings.policy == Policy::Closest && assignment.is_far(topology, offer)
+    });
+    if let Some(first) = with_far_gpu.first() {
+        let ranks = name_ranks(&with_far_gpu);
         let message =
-            format!("no free GPU is near CPUs {}, so a far one goes to {who}", quoted(first.affinity.to_string()));
+            format!("no free GPU is near CPUs {}, so a far one goes to {ranks}", quoted(first.affinity.to_string()));
         notes.push(Note::warning(Code::NO_NEAR_GPU, message));
     }
-    if let Some((who, _)) = named(&|rank| plan[rank].has_far_cpus) {
-        let message = format!("the job has no CPU left near the GPU of {who}, so the nearest others are taken");
+    let with_far_cpus = ranks_where(&|_, assignment| assignment.has_far_cpus);
+    if !with_far_cpus.is_empty() {
+        let ranks = name_ranks(&with_far_cpus);
+        let message = format!("the job has no CPU left near the GPU of {ranks}, so the nearest others are taken");
         notes.push(Note::info(Code::FEW_CPUS, message));
     }
-    if let Some((who, _)) = named(&|rank| plan[rank].shares_cores && !offers[rank].has_cpu_list()) {
-        let message = format!("there are more ranks than cores near the GPU of {who}, so cores are shared");
+    let with_shared_cores = ranks_where(&|offer, assignment| assignment.shares_cores && !offer.pool_kind.is_explicit());
+    if !with_shared_cores.is_empty() {
+        let ranks = name_ranks(&with_shared_cores);
+        let message = format!("there are more ranks than cores near the GPU of {ranks}, so cores are shared");
         notes.push(Note::info(Code::FEW_CPUS, message));
     }
     notes
 }
 
+/// Returns text such as "local rank 3" or "local ranks 1, 2".
+fn name_ranks(offers: &[&Offer]) -> String {
+    let noun = if offers.len() == 1 { "local rank" } else { "local ranks" };
+    format!("{noun} {}", abbreviated_list(offers.iter().map(|offer| offer.local_rank)))
+}
+
+/// Returns the notes on the job as a whole: that its GPUs are of different models, or that one card has more ranks than
+/// its vendor advises.
 pub(super) fn on_job(job: &JobDevices, context: Context) -> Vec<Note> {
     let mut ranks_by_card = BTreeMap::new();
     for (key, model) in job.in_use() {
-        ranks_by_card.entry(key.card()).or_insert((0, model)).0 += 1;
+        let (ranks, _) = ranks_by_card.entry(key.card()).or_insert((0, model));
+        *ranks += 1;
     }
-    let crowding = ranks_by_card.into_values().find_map(|(ranks, model)| (context.backend.check_sharing)(model, ranks));
-    unlike_models(job).into_iter().chain(crowding).collect()
+    let overloaded =
+        ranks_by_card.into_values().find_map(|(ranks, model)| (context.backend.check_sharing)(model, ranks));
+    different_models(job).into_iter().chain(overloaded).collect()
 }
 
-/// Under this policy, which is the default on Frontier, Cray MPICH aborts a rank whose CPUs span NUMA nodes.
+/// Warns if the ranks get different models of GPU, since the slowest GPU sets the pace of a job.
+fn different_models(job: &JobDevices) -> Option<Note> {
+    let mut models = BTreeSet::new();
+    models.extend(job.in_use().map(|(_, model)| model).filter(|model| !model.is_empty()));
+    let message = format!(
+        "the ranks get unlike GPUs: {}; a mask, or --devices with name:, keeps to one model",
+        abbreviated_list(models.iter().map(quoted))
+    );
+    (job.ranks > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
+}
+
+/// Warns if a rank will be bound to CPUs on several NUMA nodes under `MPICH_OFI_NIC_POLICY=NUMA`. That setting is the
+/// default on Frontier, and makes Cray MPICH abort such a rank.
 pub(super) fn spanning_numa_nodes(
     topology: &Topology,
     env: &Env,
     offers: &[Offer],
-    plan: &[Assignment],
+    assignments: &[Assignment],
 ) -> Option<Note> {
-    env.get(NIC_POLICY).filter(|policy| policy.eq_ignore_ascii_case(b"NUMA"))?;
-    let spans = |(offer, assignment): &(&Offer, &Assignment)| {
-        offer.terms.binds_cpus && topology.nodes_of(&assignment.cpus).len() > 1
+    if !env.get(NIC_POLICY)?.eq_ignore_ascii_case(b"NUMA") {
+        return None;
+    }
+    let spans_nodes = |(offer, assignment): &(&Offer, &Assignment)| {
+        offer.settings.binds_cpus && topology.nodes_of(&assignment.cpus).len() > 1
     };
-    let (offer, assignment) = offers.iter().zip(plan).find(spans)?;
+    let (offer, assignment) = offers.iter().zip(assignments).find(spans_nodes)?;
     let message = format!(
-        "local rank {} gets CPUs {} on several NUMA nodes, so Cray MPICH will abort under {NIC_POLICY}=NUMA; set that to \
-         GPU, or ask for fewer cores with --cores-per-rank",
-        offer.position,
+        "local rank {} gets CPUs {} on several NUMA nodes, so Cray MPICH will abort under {NIC_POLICY}=NUMA; set that \
+         to GPU, or ask for fewer cores with --cores-per-rank",
+        offer.local_rank,
         quoted(assignment.cpus.to_string())
     );
     Some(Note::warning(Code::SPANS_NUMA_NODES, message).with_variable(NIC_POLICY))
 }
 
-/// Warns if all that is known of the job's GPUs is their number, and the rank sees more.
+/// Warns if Slurm tells only how many GPUs the job has, not which, and the rank sees more than that.
 pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<Note> {
-    let has_list = SLURM_LISTS.iter().any(|name| context.env.has(name));
-    let allotted = slurm_gpu_count(context.env).filter(|_| !has_list && may_be_outside_slurms_gpus(context))?;
+    let allotted = slurm_gpu_count(context.env)?;
+    let has_gpu_list = SLURM_LISTS.iter().any(|name| context.env.has(name));
+    if has_gpu_list || !may_be_outside_slurms_gpus(context) {
+        return None;
+    }
     let cards = BTreeSet::from_iter(listed.iter().map(|device| device.info.pci)).len();
     let message = format!(
         "Slurm gave this job {} here, but it sees {cards} and nothing tells which are its own, so it may take another \
@@ -83,29 +122,67 @@ pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<
     (cards > allotted).then(|| Note::warning(Code::NOT_ALLOTTED, message))
 }
 
-/// For a rank that counts cores where the node does not name them.
+/// Warns if an option counts cores, but the node's files do not say which CPUs are hyperthreads of one core.
 pub(super) fn guessed_cores(topology: &Topology, options: &PickOptions) -> Option<Note> {
     let message = "this node's files do not tell which CPUs share a core, so two ranges of equal length are taken for \
                    each other's threads, and any other CPU for a core";
-    (topology.are_cores_guessed && (options.no_smt || options.cores_per_rank.is_some()))
-        .then(|| Note::warning(Code::CORES_UNKNOWN, message))
+    let counts_cores = options.no_smt || options.cores_per_rank.is_some();
+    (topology.are_cores_guessed && counts_cores).then(|| Note::warning(Code::CORES_UNKNOWN, message))
 }
 
-/// Warns if the rank's new mask will hide devices that Slurm gave to this rank alone, and no option asked for that.
-pub(super) fn dropped(options: &PickOptions, count: usize, seen: usize) -> Option<Note> {
-    let is_unasked =
+/// Warns if the rank keeps only `kept` of the `given` devices that Slurm gave to it alone, its new mask will hide the
+/// rest, and no option has asked for that.
+pub(super) fn dropped_devices(options: &PickOptions, kept: usize, given: usize) -> Option<Note> {
+    let is_by_default =
         options.bind == Some(Bind::Only) && options.devices.is_none() && options.devices_per_rank.is_none();
-    let message = format!("Slurm gave this rank {seen} devices, and it keeps {count}; pass --devices-per-rank {seen}");
-    (is_unasked && count < seen).then(|| Note::warning(Code::DEVICES_DROPPED, message))
+    let message = format!("Slurm gave this rank {given} devices, and it keeps {kept}; pass --devices-per-rank {given}");
+    (is_by_default && kept < given).then(|| Note::warning(Code::DEVICES_DROPPED, message))
 }
 
-/// The slowest GPU sets the pace of a job.
-fn unlike_models(job: &JobDevices) -> Option<Note> {
-    let mut models = BTreeSet::new();
-    models.extend(job.in_use().map(|(_, model)| model).filter(|model| !model.is_empty()));
-    let message = format!(
-        "the ranks get unlike GPUs: {}; a mask, or --devices with name:, keeps to one model",
-        abbreviated_list(models.iter().map(quoted))
-    );
-    (job.ranks > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
+/// Returns the remark that the rank cannot see its peers' GPUs, which direct transfers between the GPUs may need.
+pub(super) fn hidden_peers(context: Context) -> Note {
+    let binding = if context.backend.keeps_order {
+        "`visdev run --bind first`"
+    } else {
+        "`visdev run --bind none` with VISDEV_ORDINAL"
+    };
+    let cause = if context.node.gpus.iter().all(|gpu| gpu.is_granted()) { "a mask" } else { "a cgroup or a container" };
+    let fix = "ask for GPUs by the node and not by the task";
+    let message = format!("{cause} hides other ranks' GPUs, which can break GPU IPC; {fix}, and use {binding}");
+    Note::info(Code::PEERS_HIDDEN, message)
+}
+
+/// Returns [`hidden_peers`] for a rank that does not know its peers' devices, if it sees fewer than they probably use.
+pub(super) fn guess_hidden_peers(context: Context, visible: &[Device], rank: Rank) -> Option<Note> {
+    let mut ranks = rank.min_local_size();
+    // With no local size, even local rank 0 of a job with several ranks probably has a peer.
+    if rank.local_size.is_none() && rank.size.is_some_and(|size| size > 1) {
+        ranks = ranks.max(2);
+    }
+    let in_use = slurm_gpu_count(context.env).unwrap_or(ranks).min(count_node_devices(context, visible, false));
+    (ranks > 1 && (1..in_use).contains(&visible.len())).then(|| hidden_peers(context))
+}
+
+/// Returns the remark on hidden peers for `explain`, which has a list but no pick.
+#[deprecated(note = "rename: hidden_peers_of_list")]
+pub(crate) fn of_list(context: Context, visible: &[Device]) -> Option<Note> {
+    guess_hidden_peers(context, visible, launcher::detect(context.env, &mut Vec::new()).ok()?)
+}
+
+/// Returns how many devices the whole node has, including hidden ones, counted as the devices in `visible` are.
+///
+/// A card with tiles counts as one device if the runtime shows whole cards and no mask has split one, unless `by_tiles`
+/// is set. An integrated GPU does not count if the node has a discrete GPU.
+pub(super) fn count_node_devices(context: Context, visible: &[Device], by_tiles: bool) -> usize {
+    let Context { backend, node, prediction, .. } = context;
+    let is_whole_card = |device: &Device| {
+        let tiles = device.info.card(node).map_or(0, |card| node.cards[card].parts.len());
+        device.part().is_none() && device.tiles().len() == tiles
+    };
+    let counts_cards = prediction.counts_cards && !by_tiles && visible.iter().all(is_whole_card);
+    let devices_on = |card: &Card| if counts_cards { 1 } else { card.devices() };
+    let cards = backend.vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
+    let all = cards.iter().map(devices_on).sum::<usize>().max(visible.len());
+    let integrated = cards.iter().filter(|card| node.is_integrated(card)).count();
+    if integrated < all { all - integrated } else { all }
 }

@@ -1,113 +1,147 @@
-//! What a plan is made from: each rank's offer.
+//! The [`Offer`], which is what one rank tells the other ranks of its node: the devices and CPUs that it may take, and
+//! its settings. A `Request` makes the offer, and `place` computes every rank's assignment from all the offers.
 //!
-//! An offer is what one rank tells the other ranks of its node: the devices and CPUs that it may take, and its options.
-//! An offer travels as one line of text. The rank's fields come first, and then each device after a tab:
+//! An offer travels as one line of text. The line has 20 fields about the rank, and then a tab and 7 fields for each
+//! candidate device. Fields are separated by `;`, and an empty field means `None`. This example is broken
+//! before each tab:
 //!
 //! ```text
-//! offer3;1;4;5;5;closest;1;;;1;0000000;0-19;4;0-79;0-1;0-1;;;7215;2   0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0   ...
+//! offer3;1;4;5;5;closest;1;;;1;0000000;0-19;4;0-79;0-1;0-1;;;7215;2
+//! <TAB>0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0
+//! <TAB>0000:07:00.0;0000:07:00.0;1;GPU-41c7...;;A100;0
 //! ```
+//!
+//! This is local rank 1 of 4, which is rank 5 of the job. It takes one of two devices by the policy `closest`, and is
+//! bound to CPUs 0-19 of the cpuset 0-79. `parse_offer` and `parse_candidate` name all the fields in order. To add a
+//! field, change those functions and `Display` together, and raise `VERSION`.
 
 use std::fmt;
+use std::ops::Index;
 use std::rc::Rc;
 
-use super::links::LinkWidth;
+use super::index::{CandidateIndex, OfferIndex, Position};
 use super::options::Policy;
-use crate::model::{CpuSet, Device, DeviceInfo, Error, GpuSet, Key, NodeSet, PciAddress, Result, Uuid, limits};
+use super::states::LinkWidth;
+use crate::model::{
+    CpuSet, Device, DeviceInfo, Error, GpuSet, Key, Location, NodeSet, PciAddress, Result, Uuid, limits,
+};
 use crate::text::{escaped, is_printable, join, parse_decimal};
+use crate::topology::Topology;
 
+/// The first field of every offer. An offer with another version is rejected.
 const VERSION: &str = "offer3";
-/// What a rank with no offer sends in its place, followed by the cause.
+/// A rank that cannot make an offer sends this prefix instead, followed by the cause.
 const FAILED: &str = "failed:";
 
+/// What one rank may take, and what it asks for.
 #[derive(Clone)]
 pub(crate) struct Offer {
-    /// The rank's position among the gathered offers, counting those that are missing.
-    pub(super) position: usize,
-    /// The local rank and size that the policy uses. They differ from `position` and the number of offers when only
-    /// some of the node's ranks exchange offers, as over a split communicator.
-    pub(super) rank: usize,
-    pub(super) size: Option<usize>,
+    /// The rank's number among the ranks that exchange offers, counting those that are missing. This field is not in
+    /// the line of text: the receiver takes it from the order of the lines.
+    pub(super) local_rank: usize,
+    /// The local rank that the policy uses. It differs from `local_rank` when only some of the node's ranks exchange
+    /// offers, as over a split communicator, and is then the launcher's local rank.
+    pub(super) policy_rank: usize,
+    /// How many ranks the node has, counted as for `policy_rank`. `None` if that is not known.
+    pub(super) local_size: Option<usize>,
     /// The launcher's number for the rank in the whole job.
     pub(super) job_rank: Option<u32>,
-    /// The number under which a plan finds the rank.
+    /// The number under which `Plan::find` finds the rank.
     pub(super) comm_rank: u32,
-    pub(super) terms: Terms,
-    /// The devices that the rank may take, in its own order and each once. Ranks with the same devices share the slice.
-    pub(super) devices: Rc<[Candidate]>,
-    /// Positions in `devices`, if a `--devices` map with repeats has decided which ones the rank prefers.
-    pub(super) preferred: Vec<usize>,
-    /// The XGMI links among `devices`, if the rank takes several devices and has a choice.
+    pub(super) settings: RankSettings,
+    /// The devices that the rank may take, each once and in the rank's own order. Ranks with the same devices share the
+    /// slice.
+    pub(super) candidates: Rc<[Candidate]>,
+    /// The devices that a `--devices` map with repeats names for this rank. Empty if the policy decides.
+    pub(super) preferred: Vec<CandidateIndex>,
+    /// The XGMI links among the candidates. Empty unless the rank takes several devices and has a choice.
     pub(super) links: Vec<LinkWidth>,
     /// The CPUs that the rank runs on now.
     pub(super) affinity: CpuSet,
-    /// The CPUs and the NUMA nodes that the rank's own may be taken from.
+    /// The CPUs that the rank's own CPUs may be taken from.
     pub(super) pool: CpuSet,
     pub(super) pool_kind: PoolKind,
+    /// The NUMA nodes whose memory the rank may use.
     pub(super) memory: NodeSet,
-    /// The job's GPUs as far as this rank knows them, as positions in the topology's devices.
+    /// The job's GPUs as far as this rank knows them. Each number is a `TopologyIndex`.
     pub(super) job_gpus: GpuSet,
-    /// The fingerprint of its topology.
-    pub(super) topology: u64,
+    /// A hash of the topology that the rank sees, which shows whether two ranks agree on what is near. Is 0 until the
+    /// offer is sent.
+    pub(super) topology_fingerprint: u64,
 }
 
-/// Where a rank's pool of CPUs comes from. Pools are divided in this order.
+/// Where a rank's pool of CPUs comes from. Pools are divided in this order, and the offer's line has the variant's
+/// number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum PoolKind {
-    /// `visdev run` has given the pool to this rank alone, so the pool is not divided again.
-    Kept,
+    /// An enclosing `visdev run` has given the pool to this rank alone, so the pool is not divided again.
+    FromRun,
     /// The user has given the pool with `--cpus`.
-    List,
+    UserList,
     /// The pool is the affinity of a process that no launcher has started, as under `taskset`.
     OwnAffinity,
-    /// The pool is the rank's affinity, because nothing else marks its job's CPUs.
+    /// The pool is the rank's affinity, because nothing else shows which CPUs its job has.
     JobAffinity,
-    /// Slurm's number of CPUs is that of the cpuset's cores. Slurm may count cores, or else the job has half of the node.
+    /// `SLURM_CPUS_ON_NODE` equals the number of cores in the cpuset. Either Slurm counts cores and the job has the
+    /// whole cpuset, or Slurm counts threads and the job has half of it. Only all the offers together tell which.
     CpusetOrHalf,
+    /// The pool is all the CPUs that the rank's cgroup allows.
     Cpuset,
 }
 
 impl PoolKind {
     const ALL: [Self; 6] =
-        [Self::Kept, Self::List, Self::OwnAffinity, Self::JobAffinity, Self::CpusetOrHalf, Self::Cpuset];
+        [Self::FromRun, Self::UserList, Self::OwnAffinity, Self::JobAffinity, Self::CpusetOrHalf, Self::Cpuset];
 
     pub(super) fn is_affinity(self) -> bool {
         matches!(self, Self::OwnAffinity | Self::JobAffinity)
     }
+
+    /// Returns whether the user or an enclosing `visdev run` has named the pool's CPUs.
+    pub(super) fn is_explicit(self) -> bool {
+        matches!(self, Self::FromRun | Self::UserList)
+    }
 }
 
-/// The part of a rank's request that the other ranks must know.
+/// The rank's options with all defaults filled in, as far as the other ranks must know them.
+///
+/// A hash of this struct is stored in the ledger (see `late.rs`), so the order and the types of the fields matter.
 #[derive(Clone, Copy, Hash)]
-pub(super) struct Terms {
+pub(super) struct RankSettings {
     pub policy: Policy,
-    /// How many devices the rank takes.
-    pub count: usize,
+    /// How many devices the rank takes. May be 0.
+    pub device_count: usize,
+    /// The value of `--cores-per-rank`.
     pub cores: Option<usize>,
     /// How many CPUs Slurm was asked to give the rank.
     pub slurm_cpus: Option<usize>,
-    /// The user gave the devices and their order.
-    pub is_map: bool,
-    /// How many of the user's ranks and programs may be on each of its devices, counting this rank. `None` is any number.
-    pub limit: Option<usize>,
-    /// Use the policy `closest` if round robin would leave the rank far from its devices.
+    /// Whether the user gave the devices and their order.
+    pub has_device_map: bool,
+    /// How many of the user's ranks and programs may be on each of the rank's devices, counting the rank itself. `None`
+    /// allows any number.
+    pub share_limit: Option<usize>,
+    /// Whether to switch to the policy `closest` if round robin would leave the rank far from its devices.
     pub prefers_near: bool,
-    /// The program may choose its device by itself, so a claim must not move the rank to another device.
+    /// Whether the program may choose its device by itself, so that a claim must not move the rank to another device.
     pub is_pinned: bool,
-    /// The rank takes all its devices if no other rank sees any of them, as under Flux.
+    /// Whether the rank takes all its candidates if no other rank sees any of them, as under Flux.
     pub keeps_own_mask: bool,
-    /// The rank will be bound to the CPUs that it gets.
+    /// Whether the rank will be bound to the CPUs that it gets.
     pub binds_cpus: bool,
+    /// Whether the rank gets only one hardware thread of each core.
     pub no_smt: bool,
+    /// Whether the rank asks for high-bandwidth memory.
     pub hbm: bool,
 }
 
-impl Terms {
+impl RankSettings {
     pub(super) fn may_share(self) -> bool {
-        self.limit != Some(1)
+        self.share_limit != Some(1)
     }
 
-    /// Whether the rank accepts a device that has `users` ranks and programs on it in all.
+    /// Returns whether the rank accepts a device that has `users` ranks and programs on it, counting the rank itself.
     pub(super) fn allows(self, users: usize) -> bool {
-        self.limit.is_none_or(|limit| users <= limit)
+        self.share_limit.is_none_or(|limit| users <= limit)
     }
 }
 
@@ -119,110 +153,152 @@ pub(super) struct Candidate {
     pub index: Option<u32>,
     pub uuid: Option<Uuid>,
     pub kfd_node: Option<u32>,
-    /// Printable, and empty if it is not known.
+    /// The product name, in printable characters and without `;`. Empty if the name is not known.
     pub model: String,
-    /// A tile of an offered card. Such tiles are used only if the ranks outnumber the cards.
+    /// Whether this is a tile of a card that is offered too. Such a tile is used only if ranks would share cards
+    /// otherwise.
     pub is_fallback_tile: bool,
 }
 
 impl Candidate {
-    pub(super) fn new(device: &Device, is_fallback_tile: bool) -> Self {
+    /// Returns the candidate for a device that is not a fallback tile.
+    pub(super) fn new(device: &Device) -> Self {
         let DeviceInfo { pci, index, uuid, kfd_node, .. } = device.info;
         let model = escaped(device.name().unwrap_or_default()).replace(';', ",");
-        Self { key: Key::from_device(device), pci, index, uuid, kfd_node, model, is_fallback_tile }
+        Self { key: Key::from_device(device), pci, index, uuid, kfd_node, model, is_fallback_tile: false }
     }
 
-    /// What the offer tells about the device.
+    /// Returns what the offer tells about the device. The other fields have their defaults.
     pub(super) fn info(&self) -> DeviceInfo {
         let Self { pci, index, uuid, kfd_node, .. } = *self;
         let (part, instance) = (self.key.part(), self.key.instance());
         let name = (!self.model.is_empty()).then(|| self.model.as_str().into());
         DeviceInfo { pci, index, part, instance, uuid, kfd_node, name, ..DeviceInfo::default() }
     }
+
+    /// Returns the NUMA node and the CPUs of the device's card.
+    pub(super) fn location<'a>(&self, topology: &'a Topology) -> &'a Location {
+        topology.location(topology.card_at(self.pci))
+    }
+}
+
+impl Index<CandidateIndex> for [Candidate] {
+    type Output = Candidate;
+
+    fn index(&self, index: CandidateIndex) -> &Candidate {
+        &self[index.get()]
+    }
+}
+
+impl Index<OfferIndex> for [Offer] {
+    type Output = Offer;
+
+    fn index(&self, index: OfferIndex) -> &Offer {
+        &self[index.get()]
+    }
 }
 
 impl Offer {
-    /// Whether the user or an enclosing `run` has named the rank's CPUs.
-    pub(super) fn has_cpu_list(&self) -> bool {
-        self.pool_kind <= PoolKind::List
+    /// Returns the keys of the given candidates.
+    pub(super) fn keys<'a>(&'a self, indices: &'a [CandidateIndex]) -> impl Iterator<Item = &'a Key> {
+        indices.iter().map(|&index| &self.candidates[index].key)
     }
 
-    /// Whether the rank takes several devices and has a choice, so that links can change which it gets.
-    pub(crate) fn chooses_a_set(&self) -> bool {
-        (2..card_count(&self.devices)).contains(&self.terms.count)
+    /// Returns the keys of all candidates except the fallback tiles.
+    pub(super) fn primary_keys(&self) -> impl Iterator<Item = &Key> {
+        self.candidates.iter().filter(|device| !device.is_fallback_tile).map(|device| &device.key)
     }
 
-    pub(super) fn keys<'a>(&'a self, positions: &'a [usize]) -> impl Iterator<Item = &'a Key> {
-        positions.iter().map(|&at| &self.devices[at].key)
-    }
-
-    /// Whether both ranks choose among the same devices, in the same order.
-    pub(super) fn has_devices_of(&self, other: &Self) -> bool {
+    /// Returns whether both ranks choose among the same devices, in the same order.
+    pub(super) fn has_same_candidates(&self, other: &Self) -> bool {
         // Most ranks share one slice, and comparing the pointers first keeps a plan of thousands of ranks fast.
-        Rc::ptr_eq(&self.devices, &other.devices) || self.devices == other.devices
+        Rc::ptr_eq(&self.candidates, &other.candidates) || self.candidates == other.candidates
+    }
+
+    /// Returns the local size if it is known, and otherwise the fewest ranks that the node can have.
+    pub(super) fn min_local_size(&self) -> usize {
+        self.local_size.unwrap_or(self.policy_rank + 1)
     }
 }
 
 /// What the tool reads of an offer.
 impl Offer {
     pub(crate) fn local_rank(&self) -> usize {
-        self.position
+        self.local_rank
     }
 
-    /// The devices that the rank may take.
+    /// Returns the keys of all the devices that the rank may take.
     pub(crate) fn offered_keys(&self) -> impl Iterator<Item = &Key> {
-        self.devices.iter().map(|device| &device.key)
+        self.candidates.iter().map(|device| &device.key)
     }
 
-    /// How many devices the rank takes.
+    /// Returns how many devices the rank takes.
+    #[deprecated(note = "rename: device_count")]
     pub(crate) fn count(&self) -> usize {
-        self.terms.count
+        self.settings.device_count
+    }
+
+    /// Returns whether the rank takes several devices and has a choice, so that links can change which devices it gets.
+    #[deprecated(note = "rename: needs_links")]
+    pub(crate) fn chooses_a_set(&self) -> bool {
+        (2..primary_count(&self.candidates)).contains(&self.settings.device_count)
     }
 
     pub(crate) fn may_share(&self) -> bool {
-        self.terms.may_share()
+        self.settings.may_share()
     }
 
-    /// Whether any number of programs may be on the rank's devices.
+    /// Returns whether any number of programs may be on the rank's devices.
+    #[deprecated(note = "rename: may_share_without_limit")]
     pub(crate) fn has_no_limit(&self) -> bool {
-        self.terms.limit.is_none()
+        self.settings.share_limit.is_none()
     }
 
-    /// Whether the rank gets the same devices whoever is on them.
+    /// Returns whether the rank gets the same devices no matter who is using them.
     pub(crate) fn is_pinned(&self) -> bool {
-        self.terms.is_pinned
+        self.settings.is_pinned
     }
 }
 
-/// How many different devices these are, with each card whole.
-pub(super) fn card_count(devices: &[Candidate]) -> usize {
-    devices.iter().filter(|device| !device.is_fallback_tile).count()
+/// Returns how many of the candidates are primary, which means that they are not fallback tiles.
+pub(super) fn primary_count(candidates: &[Candidate]) -> usize {
+    candidates.iter().filter(|device| !device.is_fallback_tile).count()
 }
 
-/// Whether every rank of the node is among `offers`.
+/// Returns whether every rank of the node is among `offers`.
 pub(super) fn are_complete(offers: &[Offer]) -> bool {
-    offers.iter().all(|offer| offer.size == Some(offers.len()))
+    offers.iter().all(|offer| offer.local_size == Some(offers.len()))
 }
 
+/// Returns an error if a node would have more ranks than visdev places. A rank counts once for each of its devices.
+pub(super) fn check_rank_limit(ranks: usize, devices_each: usize) -> Result<()> {
+    if ranks.saturating_mul(devices_each.max(1)) <= limits::RANKS {
+        return Ok(());
+    }
+    let each = if devices_each > 1 { format!(" of {devices_each} devices each") } else { String::new() };
+    Err(Error::argument(format!("{ranks} ranks{each} are over the limit of {} for one node", limits::RANKS)))
+}
+
+/// Writes the offer's line. Here `join` also turns an `Option` into its value or an empty field.
 impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rank, size, job_rank, comm_rank, terms, devices, preferred, affinity, pool, memory, .. } = self;
-        let Terms { policy, count, cores, slurm_cpus, limit, .. } = terms;
+        let Self { policy_rank, local_size, job_rank, comm_rank, settings, candidates, .. } = self;
+        write!(f, "{VERSION};{policy_rank};{};{};{comm_rank}", join(local_size, ""), join(job_rank, ""))?;
+
+        let RankSettings { policy, device_count, cores, slurm_cpus, share_limit, .. } = settings;
+        write!(f, ";{policy};{device_count};{};{};{}", join(cores, ""), join(slurm_cpus, ""), join(share_limit, ""))?;
+
         let flags = [
-            terms.is_map, terms.prefers_near, terms.is_pinned, terms.keeps_own_mask, terms.binds_cpus, terms.no_smt,
-            terms.hbm,
+            settings.has_device_map, settings.prefers_near, settings.is_pinned, settings.keeps_own_mask,
+            settings.binds_cpus, settings.no_smt, settings.hbm,
         ];
-        write!(f, "{VERSION};{rank};{};{};{comm_rank}", join(size, ""), join(job_rank, ""))?;
-        write!(f, ";{policy};{count};{};{};{}", join(cores, ""), join(slurm_cpus, ""), join(limit, ""))?;
-        write!(
-            f,
-            ";{};{affinity};{};{pool};{memory};{}",
-            join(flags.map(u8::from), ""),
-            self.pool_kind as u8,
-            self.job_gpus
-        )?;
-        write!(f, ";{};{};{};{}", join(preferred, ","), join(&self.links, ","), self.topology, devices.len())?;
-        for Candidate { key, pci, index, uuid, kfd_node, model, is_fallback_tile } in devices.iter() {
+        let Self { affinity, pool_kind, pool, memory, job_gpus, .. } = self;
+        write!(f, ";{};{affinity};{};{pool};{memory};{job_gpus}", join(flags.map(u8::from), ""), *pool_kind as u8)?;
+
+        let preferred = join(self.preferred.iter().map(|index| index.get()), ",");
+        write!(f, ";{preferred};{};{};{}", join(&self.links, ","), self.topology_fingerprint, candidates.len())?;
+
+        for Candidate { key, pci, index, uuid, kfd_node, model, is_fallback_tile } in candidates.iter() {
             let key = key.as_str();
             write!(f, "\t{key};{};{};{};{}", join(pci, ""), join(index, ""), join(uuid, ""), join(kfd_node, ""))?;
             write!(f, ";{model};{}", u8::from(*is_fallback_tile))?;
@@ -231,54 +307,67 @@ impl fmt::Display for Offer {
     }
 }
 
-/// The first rank that sent no offer, with the cause if the rank gave one.
+/// Returns the first local rank that sent no offer, with the cause if that rank gave one.
 pub(crate) fn first_failure(lines: &[String]) -> Option<(usize, Option<&str>)> {
-    let rank = lines.iter().position(|line| line.is_empty() || line.starts_with(FAILED))?;
-    Some((rank, lines[rank].strip_prefix(FAILED).map(str::trim)))
+    let local_rank = lines.iter().position(|line| line.is_empty() || line.starts_with(FAILED))?;
+    Some((local_rank, lines[local_rank].strip_prefix(FAILED).map(str::trim)))
 }
 
-/// Reads the lines of ranks in turn. An empty one is that of a rank with no offer.
+/// Parses one line for each local rank. An empty line stands for a rank with no offer, and is skipped.
+///
+/// Returns an error if a line is not a valid offer of this version, or if there are too many ranks.
+#[deprecated(note = "rename: parse_lines")]
 pub(crate) fn read(lines: &[String]) -> Result<Vec<Offer>> {
-    let (mut offers, mut known) = (Vec::<Offer>::new(), Vec::<(&str, Rc<[Candidate]>)>::new());
-    for (position, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
+    let mut offers: Vec<Offer> = Vec::new();
+    // Most ranks offer the same devices, so each different list is parsed only once.
+    let mut parsed_lists: Vec<(&str, Rc<[Candidate]>)> = Vec::new();
+    for (local_rank, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
         let garbled =
-            || Error::input(format!("the offer of local rank {position} is garbled, or from another version"));
-        let (terms, text) = line.split_once('\t').unwrap_or((line, ""));
-        let devices = if let Some((_, devices)) = known.iter().find(|(other, _)| *other == text) {
-            devices.clone()
-        } else {
-            let devices = text.split_terminator('\t').map(candidate).collect::<Option<Rc<_>>>().ok_or_else(garbled)?;
-            known.push((text, devices.clone()));
-            devices
+            || Error::input(format!("the offer of local rank {local_rank} is garbled, or from another version"));
+        let (rank_text, list_text) = line.split_once('\t').unwrap_or((line, ""));
+        let candidates = match parsed_lists.iter().find(|(text, _)| *text == list_text) {
+            Some((_, candidates)) => candidates.clone(),
+            None => {
+                let parsed: Option<Rc<_>> = list_text.split_terminator('\t').map(parse_candidate).collect();
+                let candidates = parsed.ok_or_else(garbled)?;
+                parsed_lists.push((list_text, candidates.clone()));
+                candidates
+            }
         };
-        let offer = parse(position, terms, devices).ok_or_else(garbled)?;
-        offers.push(Offer { size: offer.size.or(Some(lines.len().max(offer.rank + 1))), ..offer });
+        let mut offer = parse_offer(local_rank, rank_text, candidates).ok_or_else(garbled)?;
+        // If the sender did not know the local size, the number of lines tells it.
+        offer.local_size.get_or_insert(lines.len().max(offer.policy_rank + 1));
+        offers.push(offer);
     }
-    check_limit(offers.iter().map(|offer| offer.terms.count.max(1)).sum(), 1)?;
+    check_rank_limit(offers.iter().map(|offer| offer.settings.device_count.max(1)).sum(), 1)?;
     Ok(offers)
 }
 
-fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer> {
-    let [version, rank, size, job_rank, comm_rank, policy, count, cores, slurm_cpus, limit, rest @ ..] =
-        fields::<20>(text)?;
-    let [flags, affinity, pool_kind, pool, memory, job_gpus, preferred, links, topology, length] = rest;
-    let flags: Vec<bool> = flags.matches(|_| true).map(flag).collect::<Option<_>>()?;
-    let [is_map, prefers_near, is_pinned, keeps_own_mask, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
-    let number = |text: &str| parse_decimal(text).filter(|&number| number <= limits::RANKS);
-    let position_in_devices = |at: &str| parse_decimal(at).filter(|&at| at < devices.len());
+/// Parses the part of a line before the first tab. Returns `None` if a field is invalid or contradicts another.
+fn parse_offer(local_rank: usize, text: &str, candidates: Rc<[Candidate]>) -> Option<Offer> {
+    let [version, policy_rank, local_size, job_rank, comm_rank, rest @ ..] = split_fields::<20>(text)?;
+    let [policy, device_count, cores, slurm_cpus, share_limit, flags, rest @ ..] = rest;
+    let [affinity, pool_kind, pool, memory, job_gpus, preferred, links, topology_fingerprint, candidate_count] = rest;
+
+    // `matches` yields each character as a string of its own.
+    let flags: Vec<bool> = flags.matches(|_| true).map(parse_flag).collect::<Option<_>>()?;
+    let [has_device_map, prefers_near, is_pinned, keeps_own_mask, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
+    let parse_bounded = |text: &str| parse_decimal(text).filter(|&number| number <= limits::RANKS);
+    let parse_index =
+        |text: &str| parse_decimal::<usize>(text).filter(|&index| index < candidates.len()).map(CandidateIndex::new);
     let offer = Offer {
-        position,
-        rank: number(rank)?,
-        size: optional(size, number)?,
-        job_rank: optional(job_rank, parse_decimal)?,
+        local_rank,
+        policy_rank: parse_bounded(policy_rank)?,
+        local_size: parse_optional(local_size, parse_bounded)?,
+        job_rank: parse_optional(job_rank, parse_decimal)?,
         comm_rank: parse_decimal(comm_rank)?,
-        terms: Terms {
+        settings: RankSettings {
             policy: policy.parse().ok()?,
-            count: number(count)?,
-            cores: optional(cores, parse_decimal)?,
-            slurm_cpus: optional(slurm_cpus, parse_decimal)?,
-            is_map,
-            limit: optional(limit, parse_decimal)?,
+            device_count: parse_bounded(device_count)?,
+            cores: parse_optional(cores, parse_decimal)?,
+            slurm_cpus: parse_optional(slurm_cpus, parse_decimal)?,
+            has_device_map,
+            share_limit: parse_optional(share_limit, parse_decimal)?,
             prefers_near,
             is_pinned,
             keeps_own_mask,
@@ -286,51 +375,50 @@ fn parse(position: usize, text: &str, devices: Rc<[Candidate]>) -> Option<Offer>
             no_smt,
             hbm,
         },
-        preferred: preferred.split_terminator(',').map(position_in_devices).collect::<Option<_>>()?,
+        preferred: preferred.split_terminator(',').map(parse_index).collect::<Option<_>>()?,
         links: links.split_terminator(',').map(LinkWidth::parse).collect::<Option<_>>()?,
         affinity: CpuSet::parse(affinity)?,
         pool: CpuSet::parse(pool)?,
         pool_kind: *PoolKind::ALL.get(parse_decimal::<usize>(pool_kind)?)?,
         memory: NodeSet::parse(memory)?,
         job_gpus: GpuSet::parse(job_gpus)?,
-        topology: parse_decimal(topology)?,
-        devices,
+        topology_fingerprint: parse_decimal(topology_fingerprint)?,
+        candidates,
     };
-    let is_whole = version == VERSION && parse_decimal(length) == Some(offer.devices.len());
-    let has_enough = offer.terms.count <= card_count(&offer.devices);
-    (is_whole && has_enough && offer.size.is_none_or(|size| offer.rank < size)).then_some(offer)
+    let is_valid = version == VERSION
+        && parse_decimal(candidate_count) == Some(offer.candidates.len())
+        && offer.settings.device_count <= primary_count(&offer.candidates)
+        && offer.local_size.is_none_or(|size| offer.policy_rank < size);
+    is_valid.then_some(offer)
 }
 
-fn candidate(text: &str) -> Option<Candidate> {
-    let [key, pci, index, uuid, kfd_node, model, is_fallback_tile] = fields(text)?;
+fn parse_candidate(text: &str) -> Option<Candidate> {
+    let [key, pci, index, uuid, kfd_node, model, is_fallback_tile] = split_fields(text)?;
     Some(Candidate {
         key: Key::parse(key)?,
-        pci: optional(pci, PciAddress::parse)?,
-        index: optional(index, parse_decimal)?,
-        uuid: optional(uuid, Uuid::parse)?,
-        kfd_node: optional(kfd_node, parse_decimal)?,
+        pci: parse_optional(pci, PciAddress::parse)?,
+        index: parse_optional(index, parse_decimal)?,
+        uuid: parse_optional(uuid, Uuid::parse)?,
+        kfd_node: parse_optional(kfd_node, parse_decimal)?,
         model: is_printable(model).then(|| model.to_owned())?,
-        is_fallback_tile: flag(is_fallback_tile)?,
+        is_fallback_tile: parse_flag(is_fallback_tile)?,
     })
 }
 
-/// Reads a field that may be empty. The outer `None` means that the field is garbled.
-fn optional<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
+/// Parses a field that may be empty. Returns `Some(None)` for an empty field, and `None` for an invalid one.
+fn parse_optional<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
     if text.is_empty() { Some(None) } else { parse(text).map(Some) }
 }
 
-fn fields<const N: usize>(text: &str) -> Option<[&str; N]> {
+/// Splits `text` at each `;`. Returns `None` unless there are exactly `N` fields.
+fn split_fields<const N: usize>(text: &str) -> Option<[&str; N]> {
     text.splitn(N + 1, ';').collect::<Vec<_>>().try_into().ok()
 }
 
-fn flag(text: &str) -> Option<bool> {
-    matches!(text, "0" | "1").then(|| text == "1")
-}
-
-pub(super) fn check_limit(ranks: usize, devices_each: usize) -> Result<()> {
-    if ranks.saturating_mul(devices_each.max(1)) <= limits::RANKS {
-        return Ok(());
+fn parse_flag(text: &str) -> Option<bool> {
+    match text {
+        "0" => Some(false),
+        "1" => Some(true),
+        _ => None,
     }
-    let each = if devices_each > 1 { format!(" of {devices_each} devices each") } else { String::new() };
-    Err(Error::argument(format!("{ranks} ranks{each} are over the limit of {} for one node", limits::RANKS)))
 }

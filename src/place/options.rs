@@ -1,42 +1,52 @@
-//! The options of a pick and of a plan.
+//! The public options of a pick and of a plan. [`PickOptions`] only records what the caller has asked for, and
+//! `request/` fills in the defaults.
 
 use crate::model::{CpuSet, Error, Result, Selector, named_enum};
 use crate::text::quoted;
 
 named_enum! {
-    /// How a rank's device is chosen.
+    /// The rule that says which device each local rank prefers.
     #[derive(Default)]
     Policy, "policy" {
-        /// Local rank modulo the number of devices.
+        /// Each rank prefers the device at its local rank modulo the number of devices. Four ranks on two devices get
+        /// 0, 1, 0 and 1.
         #[default]
         RoundRobin = "round-robin",
-        /// Neighbouring ranks share a device. Needs the local size.
+        /// Where ranks outnumber devices, consecutive ranks share a device. Four ranks on two devices get 0, 0, 1 and
+        /// 1. Needs the local size.
         Block = "block",
-        /// The least distance between the ranks' CPUs and their devices.
+        /// Minimises the total NUMA distance between the CPUs that the ranks are bound to and the ranks' devices.
         Closest = "closest",
-        /// The device that Kokkos would choose from its `KOKKOS_` variables.
+        /// Each rank gets the device that Kokkos would choose from its `KOKKOS_` variables.
         Kokkos = "kokkos",
-        /// With fewer ranks than devices, as even as possible over the sockets, the NUMA nodes and the cards. Needs the
-        /// local size.
+        /// With fewer ranks than devices, spreads the ranks evenly over the sockets, then the NUMA nodes, and then the
+        /// cards. Needs the local size.
         Spread = "spread",
     }
 }
 
 impl Policy {
-    /// The position among `slots` GPUs, or groups of GPUs, that this policy prefers for `rank`, ignoring locality.
-    pub(super) fn preferred_slot(self, rank: usize, size: Option<usize>, slots: usize) -> usize {
-        if self == Self::Block { rank * slots / size.unwrap_or(rank + 1).max(slots) } else { rank % slots }
+    /// Returns which of `slots` slots this policy prefers for a local rank, ignoring locality. A slot is one device, or
+    /// one set of devices if each rank takes several. Every policy but `Block` goes round robin here.
+    pub(super) fn preferred_slot(self, local_rank: usize, local_size: Option<usize>, slots: usize) -> usize {
+        if self == Self::Block {
+            let ranks = local_size.unwrap_or(local_rank + 1);
+            local_rank * slots / ranks.max(slots)
+        } else {
+            local_rank % slots
+        }
     }
 }
 
 named_enum! {
-    /// What a binding does to the masks.
+    /// Which devices a rank's program sees after [`List::bind`](crate::List::bind) has set the masks, such as
+    /// `CUDA_VISIBLE_DEVICES`.
     #[derive(Default)]
     Bind, "binding" {
-        /// Leaves the rank its own devices, from ordinal 0.
+        /// Shows only the rank's own devices, starting at ordinal 0.
         #[default]
         Only = "only",
-        /// Leaves the masks alone, so the rank's peers stay visible.
+        /// Leaves the masks alone, so the other ranks' devices stay visible.
         None = "none",
         /// Keeps every device visible, with the rank's own first.
         First = "first",
@@ -45,13 +55,18 @@ named_enum! {
     }
 }
 
-/// How [`List::pick`](crate::List::pick) and [`List::plan`](crate::List::plan) choose.
+/// The options of [`List::pick`](crate::List::pick) and [`List::plan`](crate::List::plan).
+///
+/// Start from [`PickOptions::new`], and chain the methods for the options that you need. No method can fail: the pick
+/// or the plan reports an invalid value.
 #[derive(Clone, Debug, Default)]
 pub struct PickOptions {
+    // The method with the same name describes each field that has no comment. `None` means that the option was not
+    // given.
     pub(crate) policy: Option<Policy>,
     pub(crate) devices: Option<Vec<Selector>>,
     pub(crate) share: bool,
-    /// The N of `--share=N`.
+    /// The N of `--share=N`: the most ranks and programs that may be on one device. Overrides `share`.
     pub(crate) share_limit: Option<u32>,
     pub(crate) local_rank: Option<u32>,
     pub(crate) local_size: Option<u32>,
@@ -64,15 +79,16 @@ pub struct PickOptions {
     pub(crate) hbm: bool,
     pub(crate) bind: Option<Bind>,
     pub(crate) offers: Option<Vec<String>>,
-    /// `--bind-cpus` was given, so the rank will run on the CPUs that it gets and not on its present ones.
+    /// Whether `--bind-cpus` was given, so that the rank will run on the CPUs that it gets and not on its present ones.
     pub(crate) binds_cpus: bool,
-    /// The tool's way to ask the kernel for the cpuset. The library may not change an affinity, so it reads the cgroup's files.
+    /// The tool's function that asks the kernel for the cpuset, by widening its own affinity for a moment. The library
+    /// must not change its host's affinity, so it leaves this `None` and reads the cgroup's files.
     pub(crate) ask_cpuset: Option<fn() -> Option<CpuSet>>,
 }
 
 impl PickOptions {
-    /// The defaults, which are those of `visdev run`: round robin over the visible devices by the launcher's local
-    /// rank, near GPUs for ranks that are bound to CPUs, and no sharing.
+    /// Returns the default options, which are those of `visdev run`. Ranks take the visible devices round robin by the
+    /// launcher's local rank, ranks that are bound to CPUs get near GPUs, and no device is shared.
     ///
     /// Inside `visdev run`, a pick with no [`policy`](Self::policy) and no [`devices`](Self::devices) keeps the devices
     /// that `run` has chosen.
@@ -80,39 +96,40 @@ impl PickOptions {
         Self::default()
     }
 
-    /// The rule for choosing.
+    /// Sets the rule that says which device each local rank prefers.
     #[must_use]
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy: Some(policy), ..self }
     }
 
-    /// Chooses among these visible devices, in this order: an explicit map, or a single device. A selector by name
-    /// stands for every device that it matches.
+    /// Restricts the choice to these visible devices, in this order. Use this for a fixed map from local rank to
+    /// device, or to name a single device. A selector by name stands for every device that it matches.
     #[must_use]
     pub fn devices(self, selectors: impl IntoIterator<Item = Selector>) -> Self {
         Self { devices: Some(selectors.into_iter().collect()), ..self }
     }
 
-    /// Lets ranks share a device.
+    /// Sets whether several ranks may use one device. By default, a pick that would have to share a device is refused.
     #[must_use]
     pub fn share(self, share: bool) -> Self {
         Self { share, ..self }
     }
 
-    /// This rank's number on its node, in place of the launcher's. The launcher's local size is then not used either.
+    /// Sets this rank's number on its node, in place of the launcher's. The launcher's local size is then not used
+    /// either.
     #[must_use]
     pub fn local_rank(self, rank: u32) -> Self {
         Self { local_rank: Some(rank), ..self }
     }
 
-    /// The number of ranks on this node, in place of the launcher's.
+    /// Sets the number of ranks on this node, in place of the launcher's.
     #[must_use]
     pub fn local_size(self, size: u32) -> Self {
         Self { local_size: Some(size), ..self }
     }
 
-    /// The number under which [`Plan::find`](crate::Plan::find) finds this rank, such as its rank in an MPI
-    /// communicator. It travels in the rank's [offer](crate::List::offer).
+    /// Sets the number under which [`Plan::find`](crate::Plan::find) finds this rank, such as its rank in an MPI
+    /// communicator. The number travels in the rank's [offer](crate::List::offer).
     ///
     /// The default is the launcher's rank in the job or, with no launcher, the local rank.
     #[must_use]
@@ -120,10 +137,11 @@ impl PickOptions {
         Self { comm_rank: Some(rank), ..self }
     }
 
-    /// The rank's CPUs, as in `0-7,64-71`. [`Policy::Closest`] goes by them in place of the calling thread's affinity,
-    /// and the rank keeps them, or divides them with the ranks that have the same list.
+    /// Sets the rank's CPUs, as in `0-7,64-71`. [`Policy::Closest`] uses these CPUs in place of the calling thread's
+    /// affinity. The rank keeps the CPUs, or divides them with the other ranks that have the same list.
     ///
-    /// Give every local rank's, in order and separated by `;`, and the ranks are placed together, without collisions.
+    /// You may also give one list for each local rank, in order and separated by `;`, as in `0-7;8-15`. Each rank then
+    /// knows the others' CPUs, and the ranks get different devices without exchanging offers.
     #[must_use]
     pub fn cpus(self, cpus: impl Into<String>) -> Self {
         Self { cpus: Some(parse_cpus(&cpus.into())), ..self }
@@ -137,38 +155,38 @@ impl PickOptions {
         Self { devices_per_rank: Some(count), ..self }
     }
 
-    /// Gives each rank exactly this number of cores: its own share first, and then the nearest that the job does not use. It is
-    /// an error if the job has too few.
+    /// Gives each rank exactly this number of cores: its device's share of the CPUs first, and then the nearest cores
+    /// that the job does not use. The pick fails if the job has too few cores.
     #[must_use]
     pub fn cores_per_rank(self, count: u32) -> Self {
         Self { cores_per_rank: Some(count), ..self }
     }
 
-    /// Keeps one hardware thread of each core.
+    /// Sets whether each rank gets only one hardware thread of each of its cores.
     #[must_use]
     pub fn no_smt(self, no_smt: bool) -> Self {
         Self { no_smt, ..self }
     }
 
-    /// Gives each rank the high-bandwidth memory: that of the nearest NUMA node with no CPUs, and never a GPU's own.
-    /// A node that has none is an error.
+    /// Sets whether each rank gets high-bandwidth memory, which is that of the nearest NUMA node with no CPUs. A GPU's
+    /// own memory does not count. The pick fails on a node that has no such memory.
     #[must_use]
     pub fn hbm(self, hbm: bool) -> Self {
         Self { hbm, ..self }
     }
 
-    /// How the pick will be [bound](crate::List::bind). By default a pick is made for a program that passes the
-    /// ordinal to the runtime, and a plan of hypothetical ranks is made for [`Bind::Only`].
+    /// Says how the pick will be [bound](crate::List::bind). By default, a pick is made for a program that passes the
+    /// ordinal to the runtime, and a plan for ranks that are not running is made for [`Bind::Only`].
     ///
     /// Under [`Bind::Only`] a rank may get a device that only its new mask will show, and that is not in the list:
-    /// a tile of a card that ranks would otherwise share, or an instance that the runtime leaves unused.
+    /// a tile of a card that ranks would otherwise share, or a MIG instance that the runtime leaves unused.
     #[must_use]
     pub fn bind(self, bind: Bind) -> Self {
         Self { bind: Some(bind), ..self }
     }
 
-    /// Every local rank's [offer](crate::List::offer), in order. The ranks are then placed together, whatever their
-    /// masks are, and all refuse if they cannot avoid sharing.
+    /// Supplies every local rank's [offer](crate::List::offer), in the order of the local ranks. The ranks are then
+    /// placed together, whatever their masks are, and all of them are refused if they cannot avoid sharing.
     ///
     /// A rank that could not make an offer sends `failed: ` and the cause in its place, or an empty string. The pick
     /// then fails on all the node's ranks, with a message that names that rank and the cause.
@@ -178,22 +196,22 @@ impl PickOptions {
     }
 }
 
-/// Reads the value of [`PickOptions::cpus`].
+/// Parses the value of [`PickOptions::cpus`], which is one list of CPUs, or several separated by `;`.
 pub(crate) fn parse_cpus(text: &str) -> Result<Vec<CpuSet>> {
-    let one = |list: &str| match CpuSet::parse(list.trim()) {
+    let parse_list = |list: &str| match CpuSet::parse(list.trim()) {
         Some(cpus) if !cpus.is_empty() => Ok(cpus),
         _ => Err(Error::argument(format!(
             "{} is no list of CPUs such as 0-7,64-71 (the highest is 65535)",
             quoted(list)
         ))),
     };
-    text.split(';').map(one).collect()
+    text.split(';').map(parse_list).collect()
 }
 
-/// Reads a rank, or a number of ranks or devices, for a flag and C alike.
+/// Parses a rank, or a number of ranks or devices, from a flag of the tool or an option of the C API.
 ///
 /// # Errors
-/// [`Argument`](crate::ErrorKind::Argument) unless it fits in a C int and is not negative.
+/// [`Argument`](crate::ErrorKind::Argument) unless the number fits in a C int and is not negative.
 pub(crate) fn parse_count(text: &str) -> Result<u32> {
     let count = text.trim().parse::<i32>().ok().and_then(|count| count.try_into().ok());
     count.ok_or_else(|| Error::argument(format!("{} is not a whole number from 0 up", quoted(text))))

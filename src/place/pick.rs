@@ -1,4 +1,5 @@
-//! One rank's pick, which is the result of placement as users see it.
+//! The public [`Pick`], which is one rank's result as users see it. `placement.rs` makes a pick from an assignment, and
+//! `bind.rs` turns a pick into environment variables.
 
 use std::sync::Arc;
 
@@ -21,27 +22,33 @@ use crate::text::NulString;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Pick {
+    // The method with the same name describes each field that has no comment.
     pub(crate) devices: Vec<Device>,
-    /// All the devices are in the list. If they are not, only a new mask can show them.
+    /// Whether all the devices are in the list. If they are not, only a new mask can show them.
     pub(crate) is_listed: bool,
     pub(crate) cpus: CpuSet,
-    /// `cpus` as text, which the getters lend.
+    /// `cpus` as text, which [`Pick::cpus`] and the C API borrow.
     pub(crate) cpu_list: Option<NulString>,
     pub(crate) memory: Vec<u32>,
+    /// The names of the NICs that go with the devices.
     pub(crate) nics: Vec<NulString>,
     pub(crate) is_far: bool,
     pub(crate) affinity: Option<NulString>,
     pub(crate) host: NulString,
     pub(crate) boot: Option<NulString>,
     pub(crate) job: Option<NulString>,
+    /// All of the rank's numbers, and its launcher.
     pub(crate) rank: Rank,
     pub(crate) node_devices: usize,
+    /// The policy in the rank's options, or the default.
     pub(crate) policy: Policy,
+    /// Whether the options, or Slurm's, allow the rank to share a device.
     pub(crate) may_share: bool,
     pub(crate) sharers: Option<usize>,
     /// The number under which a plan finds this rank.
     pub(crate) comm_rank: u32,
-    /// The ordinals of every local rank's devices in turn, with `None` for a device that the list lacks.
+    /// For `--bind rank`, the ordinals of every local rank's devices in turn, with `None` for a device that the list
+    /// lacks.
     pub(crate) ordinals_by_rank: Arc<[Option<usize>]>,
     /// The node's devices that do not work, which no mask should show.
     pub(crate) unusable: Vec<Key>,
@@ -49,7 +56,8 @@ pub struct Pick {
 }
 
 impl Pick {
-    /// The ordinal to give the runtime, as in `cudaSetDevice`: that of the rank's device, or of the first of several.
+    /// Returns the ordinal to pass to the runtime, as in `cudaSetDevice`. If the rank has several devices, this is the
+    /// ordinal of the first.
     ///
     /// For another rank's pick in a [`Plan`](crate::Plan), this is the ordinal in the *caller's* list. `None` if the
     /// caller cannot see that device, or if the rank has no device.
@@ -58,7 +66,7 @@ impl Pick {
         self.devices.first()?.ordinal
     }
 
-    /// The device, or the first of several.
+    /// Returns the rank's device, or the first if it has several.
     ///
     /// # Panics
     /// If the rank has no device, because it asked for none. [`Pick::ordinal`] and [`Pick::devices`] never panic.
@@ -66,8 +74,8 @@ impl Pick {
         &self.devices[0]
     }
 
-    /// How many of the plan's ranks use this pick's first device, counting this rank. A card and one of its tiles count
-    /// as the same device.
+    /// Returns how many of the plan's ranks use this pick's first device, counting this rank. A card and one of its
+    /// tiles count as the same device.
     ///
     /// `None` if the rank has no device, or if it picked alone and cannot tell what the node's other ranks take.
     #[doc(alias = "visdev_pick_sharers")]
@@ -75,77 +83,82 @@ impl Pick {
         self.sharers
     }
 
-    /// All of the rank's devices.
+    /// Returns all of the rank's devices. The slice is empty if the rank asked for none.
     pub fn devices(&self) -> &[Device] {
         &self.devices
     }
 
-    /// The rank's share of the CPUs near its devices, as in `48-55,112-119`.
+    /// Returns the CPUs that the rank should run on, as in `48-55,112-119`. These are normally its share of the CPUs
+    /// near its devices. `None` if the node's CPUs are not known.
     pub fn cpus(&self) -> Option<&str> {
         self.cpu_list.as_ref().map(NulString::as_str)
     }
 
-    /// The NUMA nodes whose memory goes with those CPUs, ascending.
+    /// Returns the NUMA nodes whose memory the rank should use, in ascending order.
     pub fn memory(&self) -> &[u32] {
         &self.memory
     }
 
-    /// The CPUs that the rank was bound to when it picked, or those that the options gave.
+    /// Returns the CPUs that the rank was bound to when it picked, or the CPUs that the options gave it. `None` if
+    /// neither is known.
     pub fn affinity(&self) -> Option<&str> {
         self.affinity.as_ref().map(NulString::as_str)
     }
 
-    /// The kernel's boot id, which is the same in all of a node's containers.
+    /// Returns the kernel's boot id, which identifies the node even across containers. `None` if it cannot be read.
     pub fn boot(&self) -> Option<&str> {
         self.boot.as_ref().map(NulString::as_str)
     }
 
-    /// The scheduler's name for the job, with the step if the ranks are Slurm's own tasks.
+    /// Returns the scheduler's name for the job, or `None` outside a job. For a task of Slurm, the name includes the
+    /// step, as in `11.0`.
     pub fn job(&self) -> Option<&str> {
         self.job.as_ref().map(NulString::as_str)
     }
 
-    /// Whether none of the CPUs that the rank will run on is near any of its devices.
+    /// Returns whether none of the CPUs that the rank will run on is near any of its devices.
     pub fn is_far(&self) -> bool {
         self.is_far
     }
 
-    /// The node's host name.
+    /// Returns the node's host name.
     pub fn host(&self) -> &str {
         self.host.as_str()
     }
 
-    /// Where the local rank came from. `None` if the caller gave it, or if there is no launcher.
+    /// Returns the launcher that gave the local rank. `None` if the caller gave the local rank, or if there is no
+    /// launcher.
     pub fn launcher(&self) -> Option<Launcher> {
         self.rank.launcher
     }
 
-    /// The rank's number on its node.
+    /// Returns the rank's number on its node.
     pub fn local_rank(&self) -> u32 {
         self.rank.local_rank
     }
 
-    /// The number of ranks on the node.
+    /// Returns the number of ranks on the node, or `None` if neither the launcher nor the options give it.
     pub fn local_size(&self) -> Option<u32> {
         self.rank.local_size
     }
 
-    /// The rank's number in the job.
+    /// Returns the rank's number in the whole job, or `None` if the launcher does not give it.
     pub fn rank(&self) -> Option<u32> {
         self.rank.rank
     }
 
-    /// The number of ranks in the job.
+    /// Returns the number of ranks in the whole job, or `None` if the launcher does not give it.
     pub fn size(&self) -> Option<u32> {
         self.rank.size
     }
 
-    /// How many such devices the whole node has, hidden ones too.
+    /// Returns how many devices the whole node has, including those that this rank cannot see. Cards or tiles are
+    /// counted, whichever the rank's own devices are.
     pub fn node_devices(&self) -> usize {
         self.node_devices
     }
 
-    /// The list's notes, then the pick's own.
+    /// Returns the notes on the list, followed by the notes on the pick itself.
     pub fn notes(&self) -> &[Note] {
         &self.notes
     }

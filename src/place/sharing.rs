@@ -1,132 +1,220 @@
-//! Who is refused, so that no device is shared unasked.
+//! The checks that refuse a rank, so that no device is shared unless the user has asked for that.
+//!
+//! The solver always produces a result, and shares devices if it must. `place` then calls [`check_assignments`] on the
+//! result. That is enough for ranks that have exchanged offers. A rank that has not cannot see the whole result, so
+//! [`check_without_exchange`] judges from the numbers of ranks and devices. "Who is refused" in docs/placement.md has
+//! the rules.
 
+use super::assignment::Assignment;
+use super::gpus::{self, SharedDevice};
+use super::index::OfferIndex;
 use super::offer::{self, Offer};
 use super::options::Policy;
-use super::plan::Assignment;
 use super::request::Request;
 use super::states::DeviceStates;
-use super::{devices, peers, slurm};
-use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result};
+use super::{notes, slurm};
+use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result, colliding};
 use crate::sort::CompactSort;
 use crate::text::{count_of, quoted};
 
-/// Refuses a rank that has too few devices to choose from once those that cannot be taken are left out.
-pub(super) fn check_open(offer: &Offer, states: &DeviceStates) -> Result<()> {
-    let cards = offer.devices.iter().filter(|device| !device.is_fallback_tile).map(|device| &device.key);
-    let (open, closed): (Vec<&Key>, Vec<&Key>) = cards.partition(|key| states.is_open(key));
-    if open.len() >= offer.terms.count {
+/// Refuses a rank that has too few devices left without those that do not work or lie outside an enclosing claim.
+pub(super) fn check_allowed_devices(offer: &Offer, states: &DeviceStates) -> Result<()> {
+    let (allowed, forbidden): (Vec<&Key>, Vec<&Key>) = offer.primary_keys().partition(|key| states.is_open(key));
+    if allowed.len() >= offer.settings.device_count {
         return Ok(());
     }
-    let cause = match closed.iter().find(|key| key.collides_with_any(&states.unusable)) {
+    let cause = match forbidden.iter().find(|key| key.collides_with_any(&states.unusable)) {
         Some(key) => format!("{} does not work; `visdev status` tells why", quoted(key.public())),
         None => "the `visdev run` around it has claimed no more; give that one a higher --gpus".into(),
     };
-    let (rank, needed, left) = (offer.position, count_of(offer.terms.count, "device"), open.len());
-    Err(refusal(format!("local rank {rank} needs {needed} and can take {left}, since {cause}")))
+    let needed = count_of(offer.settings.device_count, "device");
+    Err(refusal(format!(
+        "local rank {} needs {needed} and can take {}, since {cause}",
+        offer.local_rank,
+        allowed.len()
+    )))
 }
 
-/// Refuses all these ranks if the plan puts more ranks and programs on one rank's device than that rank allows.
-pub(super) fn check_together(offers: &[Offer], plan: &[Assignment], states: &DeviceStates) -> Result<()> {
-    for (offer, assignment) in offers.iter().zip(plan) {
-        let has_room = |key: &Key| offer.terms.allows(states.load(key).programs + 1);
+/// Refuses all the given ranks if some rank's device would have more ranks and programs on it than that rank allows.
+pub(super) fn check_assignments(offers: &[Offer], assignments: &[Assignment], states: &DeviceStates) -> Result<()> {
+    // Check each rank against the programs that are running.
+    for (offer, assignment) in offers.iter().zip(assignments) {
+        let has_room = |key: &Key| offer.settings.allows(states.load(key).programs + 1);
         if let Some(key) = offer.keys(&assignment.devices).find(|key| !has_room(key)) {
-            return Err(not_free(offer, key, states));
+            return Err(no_free_device_error(offer, key, states));
         }
     }
-    for (key, ranks) in devices::shared(offers, plan.iter().map(|assignment| &assignment.devices)) {
+    // Check the ranks against each other.
+    for SharedDevice { key, ranks } in gpus::shared_devices(offers, assignments.iter().map(|each| &each.devices)) {
         let users = ranks.len() + states.load(key).programs;
-        let Some(unwilling) = ranks.iter().map(|&rank| &offers[rank]).find(|offer| !offer.terms.allows(users)) else {
+        let Some(over_limit) = ranks.iter().map(|&rank| &offers[rank]).find(|offer| !offer.settings.allows(users))
+        else {
             continue;
         };
-        let keys = || unwilling.devices.iter().filter(|device| !device.is_fallback_tile).map(|device| &device.key);
-        if let Some(held) = keys().find(|key| states.load(key).programs > 0) {
-            return Err(not_free(unwilling, held, states));
+        // If a program holds one of the rank's devices, that is the likely cause, so the message names the program.
+        if let Some(claimed) = over_limit.primary_keys().find(|key| states.load(key).programs > 0) {
+            return Err(no_free_device_error(over_limit, claimed, states));
         }
-        let (usable, seen) = (keys().filter(|key| states.is_open(key)).count(), keys().count());
-        let devices = count_of(usable, if usable < seen { "usable device" } else { "device" });
-        let crowd = format!("with {} on {devices}", count_of(offers.len(), "rank"));
-        return Err(match unwilling.terms.limit {
-            Some(limit @ 2..) => refusal(format!(
-                "{crowd}, {users} share {}, but at most {limit} may; run fewer, or raise --share",
-                quoted(key.public())
-            )),
-            _ => too_many(&format!(
-                "{crowd}, {}",
-                clause(offers[ranks[0]].position, offers[ranks[1]].position, key.public())
-            )),
-        });
+        let allowed = over_limit.primary_keys().filter(|key| states.is_open(key)).count();
+        let noun = if allowed < over_limit.primary_keys().count() { "usable device" } else { "device" };
+        let situation = format!("with {} on {}", count_of(offers.len(), "rank"), count_of(allowed, noun));
+        if let Some(limit @ 2..) = over_limit.settings.share_limit {
+            let device = quoted(key.public());
+            return Err(refusal(format!(
+                "{situation}, {users} share {device}, but at most {limit} may; run fewer, or raise --share"
+            )));
+        }
+        let sharing = describe_sharing(offers[ranks[0]].local_rank, offers[ranks[1]].local_rank, key.public());
+        return Err(too_many_ranks_error(&format!("{situation}, {sharing}")));
     }
     Ok(())
 }
 
-/// The refusal of a rank for which there is no room on the device `key`, nor on any other that it could take.
-fn not_free(offer: &Offer, key: &Key, states: &DeviceStates) -> Error {
+/// Returns the refusal of a rank for which there is no room on the device `key`, nor on any other that it could take.
+fn no_free_device_error(offer: &Offer, key: &Key, states: &DeviceStates) -> Error {
     let device = quoted(key.public());
-    let held = match states.claims_on(key).next().map(|claim| claim.holder) {
+    let holder = match states.claims_on(key).next().map(|claim| claim.holder) {
         Some(Some(process)) => format!("process {process} holds {device}"),
         Some(None) => format!("a process in another container holds {device}"),
         None => format!("{device} is busy, or is for an earlier waiter"),
     };
-    let is_only_rank = offer.size.unwrap_or(offer.rank + 1) == 1;
-    let cause = match offer.terms.count {
-        _ if offer.terms.is_pinned => format!("{held}, and another device would mislead the program"),
-        1 if is_only_rank => format!("no device is free: {held}"),
-        1 => format!("no device is free for local rank {}: {held}", offer.position),
-        _ => format!("too few devices are free: {held}"),
+    let is_only_rank = offer.min_local_size() == 1;
+    let cause = match offer.settings.device_count {
+        _ if offer.settings.is_pinned => format!("{holder}, and another device would mislead the program"),
+        1 if is_only_rank => format!("no device is free: {holder}"),
+        1 => format!("no device is free for local rank {}: {holder}", offer.local_rank),
+        _ => format!("too few devices are free: {holder}"),
     };
     let queue =
         if is_only_rank { "queue with --wait" } else { "queue the job with `visdev run --wait --gpus N -- LAUNCHER`" };
-    refusal(format!("{cause}\n{queue}, or {} --share", if offer.terms.may_share() { "raise" } else { "pass" }))
+    refusal(format!("{cause}\n{queue}, or {} --share", if offer.settings.may_share() { "raise" } else { "pass" }))
 }
 
-/// Adds to a refusal why the list has more GPUs than the refusal counts.
-pub(super) fn with_integrated_gpu(refused: Error, request: &Request) -> Error {
+/// Adds a second line to a refusal if an integrated GPU was skipped, since the refusal then counts fewer GPUs than the
+/// user sees. A refusal that has a second line already is returned as it is.
+pub(super) fn mention_integrated_gpu(error: Error, request: &Request) -> Error {
     let is_skipped =
-        |device: &&Device| device.is_integrated() && request.choices.device(&Key::from_device(device)).is_none();
-    match request
-        .listed
-        .iter()
-        .find(is_skipped)
-        .filter(|_| !request.terms.is_map && !refused.to_string().contains('\n'))
-    {
-        Some(device) => refusal(format!(
-            "{refused}\nordinal {} is an integrated GPU, which gets a rank only if --devices names it",
-            device.ordinal()
-        )),
-        None => refused,
+        |device: &&Device| device.is_integrated() && request.eligible.find(&Key::from_device(device)).is_none();
+    let Some(skipped) = request.listed.iter().find(is_skipped) else { return error };
+    if request.settings.has_device_map || error.to_string().contains('\n') {
+        return error;
     }
+    refusal(format!(
+        "{error}\nordinal {} is an integrated GPU, which gets a rank only if --devices names it",
+        skipped.ordinal()
+    ))
 }
 
-/// Refuses ranks that outnumber the devices which a `visdev run` in front of their launcher has given them.
-pub(super) fn check_behind_run(request: &Request) -> Result<()> {
-    let (terms, devices) = (request.terms, request.choices.by_tiles());
-    let ranks = request.own_offer.size.unwrap_or(request.rank.min_local_size());
-    if !request.is_behind_run || terms.may_share() || ranks * terms.count <= devices {
+/// Refuses ranks that need more devices than `visdev run` gave their launcher, as in
+/// `visdev run --gpus 2 -- mpirun -n 4`.
+pub(super) fn check_devices_from_run(request: &Request) -> Result<()> {
+    let settings = request.settings;
+    let devices = request.eligible.count_by_tiles();
+    let ranks = request.own_offer.local_size.unwrap_or(request.rank.min_local_size());
+    if !request.is_launcher_placed_by_run || settings.may_share() || ranks * settings.device_count <= devices {
         return Ok(());
     }
-    let each = if terms.count == 1 { String::new() } else { format!(" of {} devices each", terms.count) };
+    let ranks = describe_ranks(ranks, settings.device_count);
     let devices = count_of(devices, "device");
-    Err(too_many(&format!("{ranks} ranks{each} would share the {devices} that `visdev run` gave their launcher")))
+    Err(too_many_ranks_error(&format!("{ranks} would share the {devices} that `visdev run` gave their launcher")))
 }
 
-/// For a caller that has gathered only some of the node's offers. Preferences keep such groups apart while there is a
-/// device for each rank.
-pub(super) fn beside_missing_ranks(offers: &[Offer], own: usize) -> Option<Note> {
-    let Offer { size, terms, devices, .. } = &offers[own];
-    let (size, seen) = (size.filter(|&size| size > offers.len())?, offer::card_count(devices));
+/// Returns a warning if only some of the node's ranks have exchanged offers, and another group may pick the same
+/// device.
+///
+/// Every rank prefers the device of its number on the node, which keeps the groups apart if there are enough devices
+/// for all.
+pub(super) fn partial_group_warning(offers: &[Offer], own: OfferIndex) -> Option<Note> {
+    let Offer { local_size, settings, candidates, .. } = &offers[own];
+    let size = local_size.filter(|&size| size > offers.len())?;
+    let devices = offer::primary_count(candidates);
+    let has_choice = devices > settings.device_count;
+    if settings.may_share() || !has_choice || size * settings.device_count <= devices {
+        return None;
+    }
     let message = format!(
         "only {} of this node's {size} ranks pick together, and this one sees {}, so another group may pick the same",
         offers.len(),
-        count_of(seen, "device")
+        count_of(devices, "device")
     );
-    (!terms.may_share() && seen > terms.count && size * terms.count > seen)
-        .then(|| Note::warning(Code::MAY_SHARE, message))
+    Some(Note::warning(Code::MAY_SHARE, message))
 }
 
-/// For a rank alone that does not go by its number.
-pub(super) fn by_own_choice(offer: &Offer) -> Option<Note> {
-    let basis = match offer.terms.policy {
-        Policy::Closest if offer.devices.len() > offer.terms.count => "its own CPUs",
+/// Checks a rank that has exchanged no offers. `offers` has the rank's own offer, and any that it assumes.
+///
+/// Returns a refusal if the rank would probably share a device against its options, a note if it merely might, and
+/// `None` if it is safe or may share. `will_claim` says whether the rank is going to claim its devices.
+pub(super) fn check_without_exchange(request: &Request, offers: &[Offer], will_claim: bool) -> Result<Option<Note>> {
+    if request.settings.may_share() || request.settings.device_count == 0 {
+        return Ok(None);
+    }
+    if let Some(note) = check_device_counts(request, will_claim)? {
+        return Ok(Some(note));
+    }
+    let ignores_peers = offers.len() == 1 && request.rank.min_local_size() > 1;
+    Ok(if ignores_peers && !will_claim { unpredictable_choice_note(&offers[0]) } else { None })
+}
+
+/// Compares the number of local ranks with the number of devices, for a rank that has exchanged no offers and may not
+/// share.
+///
+/// Take 4 ranks that each need one GPU, on a node with 8 GPUs, and with no counts from Slurm:
+///
+/// | The rank sees | Result |
+/// |---|---|
+/// | 4 GPUs or more | accepted, since round robin keeps the ranks apart |
+/// | 2 or 3 GPUs | refused, since it cannot know which are its own; only a warning if it `will_claim` |
+/// | 1 GPU | accepted with a remark, since each rank has probably been given its own; no remark if it `will_claim` |
+///
+/// With 9 ranks, the rank is refused whatever it sees.
+fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Note>> {
+    let Request { rank, eligible, context, .. } = request;
+    let ranks = rank.min_local_size();
+    let per_rank = request.settings.device_count;
+    let needed = ranks * per_rank;
+    let at_least = if rank.ranks_on_node().is_some() { "" } else { "at least " };
+    let all_ranks = format!("{at_least}{}", describe_ranks(ranks, per_rank));
+
+    let has_tiles = eligible.devices.iter().any(|device| !request.is_listed(device));
+    let on_node = notes::count_node_devices(*context, request.listed, has_tiles).max(eligible.count_by_tiles());
+    if needed > on_node {
+        return Err(too_many_ranks_error(&format!(
+            "{all_ranks} would share this node's {}",
+            count_of(on_node, "device")
+        )));
+    }
+
+    let visible = eligible.primary_count();
+    let situation = format!("this node has {all_ranks} and this one sees {}", count_of(visible, "device"));
+    let mapped = &eligible.device_map[..needed.min(eligible.device_map.len())];
+    let first_repeat = (0..mapped.len()).find_map(|later| {
+        let earlier = mapped[..later].iter().position(|&device| device == mapped[later])?;
+        Some((earlier, later))
+    });
+    let risk = if let Some((earlier, later)) = first_repeat {
+        let key = eligible.candidates[mapped[earlier]].key.public();
+        format!("the map repeats a device, so {}", describe_sharing(earlier / per_rank, later / per_rank, key))
+    } else if needed <= eligible.count_by_tiles() || slurm::has_private_gpus(context.env, ranks, visible) {
+        return Ok(None);
+    } else if visible > per_rank {
+        format!("{situation}, so it cannot know which are its own")
+    } else if will_claim {
+        return Ok(None);
+    } else {
+        let message = format!("{situation}, so they share unless each was given its own; `visdev check` tells");
+        return Ok(Some(Note::info(Code::MAY_SHARE, message)));
+    };
+    // A claim keeps the ranks apart, even if they would choose the same device.
+    if will_claim {
+        return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{risk}; it takes only what is free"))));
+    }
+    Err(refusal(format!("{risk}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share")))
+}
+
+/// Returns a remark if the rank's policy does not go by the local rank, so that a peer could make the same choice.
+fn unpredictable_choice_note(offer: &Offer) -> Option<Note> {
+    let basis = match offer.settings.policy {
+        Policy::Closest if offer.candidates.len() > offer.settings.device_count => "its own CPUs",
         Policy::Kokkos => "Kokkos's variables",
         _ => return None,
     };
@@ -134,68 +222,32 @@ pub(super) fn by_own_choice(offer: &Offer) -> Option<Note> {
     Some(Note::info(Code::MAY_SHARE, message))
 }
 
-/// Judges a rank that has not met the others and may not share.
-///
-/// The rank is refused if the local ranks outnumber the devices that exist for them. It is also refused if it cannot
-/// tell which of its devices the others will take, unless it `will_claim` its devices: the claim then keeps the ranks
-/// apart, and the result is only a warning.
-pub(super) fn check_alone(request: &Request, will_claim: bool) -> Result<Option<Note>> {
-    let Request { rank, choices, context, .. } = request;
-    let (ranks, count) = (rank.min_local_size(), request.terms.count);
-    let needed = ranks * count;
-    let bound = if rank.ranks_on_node().is_some() { "" } else { "at least " };
-    let each = if count == 1 { String::new() } else { format!(" of {count} devices each") };
-    let all_ranks = format!("{bound}{ranks} ranks{each}");
-    let has_tiles = choices.devices.iter().any(|device| !request.is_listed(device));
-    let node_devices = peers::node_devices(*context, request.listed, has_tiles).max(choices.by_tiles());
-    if needed > node_devices {
-        return Err(too_many(&format!("{all_ranks} would share this node's {}", count_of(node_devices, "device"))));
+/// Checks the keys that one node's ranks have picked, by local rank. Refuses if a rank has no device, which an empty
+/// key stands for, or if two ranks share a device and may not.
+pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
+    if let Some(local_rank) = keys.iter().position(|key| key.is_empty()) {
+        return Err(refusal(format!("local rank {local_rank} got no device")));
     }
-    let crowd = format!("this node has {all_ranks} and this one sees {}", count_of(choices.card_count(), "device"));
-    let taken = &choices.map[..needed.min(choices.map.len())];
-    let repeated = (0..taken.len()).find_map(|at| Some((taken[..at].iter().position(|&its| its == taken[at])?, at)));
-    let doubt = match repeated {
-        Some((one, other)) => {
-            let key = choices.candidates[taken[one]].key.public();
-            format!("the map repeats a device, so {}", clause(one / count, other / count, key))
-        }
-        None if needed <= choices.by_tiles() || slurm::are_its_own(context.env, ranks, choices.card_count()) => {
-            return Ok(None);
-        }
-        None if choices.card_count() > count => format!("{crowd}, so it cannot know which are its own"),
-        None if will_claim => return Ok(None),
-        None => {
-            let message = format!("{crowd}, so they share unless each was given its own; `visdev check` tells");
-            return Ok(Some(Note::info(Code::MAY_SHARE, message)));
-        }
-    };
-    if will_claim {
-        return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{doubt}; it takes only what is free"))));
+    let mut uses: Vec<(&str, usize)> = keys.iter().copied().zip(0..).collect();
+    uses.compact_sort();
+    match colliding(&uses, |(key, _)| key).into_iter().find(|group| group.len() > 1) {
+        Some(&[(key, one), (_, other), ..]) if !may_share => Err(refusal(describe_sharing(one, other, key))),
+        _ => Ok(()),
     }
-    Err(refusal(format!("{doubt}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share")))
 }
 
-fn clause(one: usize, other: usize, key: &str) -> String {
+fn describe_ranks(ranks: usize, devices_each: usize) -> String {
+    if devices_each == 1 { format!("{ranks} ranks") } else { format!("{ranks} ranks of {devices_each} devices each") }
+}
+
+fn describe_sharing(one: usize, other: usize, key: &str) -> String {
     format!("local ranks {one} and {other} share {}", quoted(key))
 }
 
-fn too_many(clause: &str) -> Error {
-    refusal(format!("{clause}; run fewer, or ask to share"))
+fn too_many_ranks_error(situation: &str) -> Error {
+    refusal(format!("{situation}; run fewer, or ask to share"))
 }
 
 fn refusal(message: String) -> Error {
     Error::new(ErrorKind::Refused, message)
-}
-
-/// Checks the keys that one node's ranks have picked, by local rank. An empty key is that of a rank with no device.
-pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
-    if let Some(rank) = keys.iter().position(|key| key.is_empty()) {
-        return Err(refusal(format!("local rank {rank} got no device")));
-    }
-    let mut users: Vec<(&str, usize)> = keys.iter().copied().zip(0..).collect();
-    users.compact_sort();
-    match crate::model::colliding(&users, |(key, _)| key).into_iter().find(|run| run.len() > 1) {
-        Some(&[(key, one), (_, other), ..]) if !may_share => Err(refusal(clause(one, other, key))),
-        _ => Ok(()),
-    }
 }
