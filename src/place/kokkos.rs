@@ -51,7 +51,7 @@ pub(super) fn filter_warning(env: &Env) -> Option<Note> {
 }
 
 /// Returns the slot, out of `count`, that Kokkos's variables select for the process `pid`. Returns `None` if Kokkos
-/// goes by the local rank.
+/// uses the local rank.
 pub(super) fn fixed_slot(env: &Env, count: usize, pid: u32) -> Result<Option<usize>> {
     let is_random = is_random(env)?;
     Ok(device_id(env, count)?.or(is_random.then(|| random_slot(pid, count))))

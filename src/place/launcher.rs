@@ -56,7 +56,7 @@ named_enum! {
 pub(crate) struct Rank {
     /// Where the local rank came from. `None` if the caller gave it, or if there is no launcher.
     pub launcher: Option<Launcher>,
-    /// Whether a launcher or the caller gave the local rank. If not, the process is taken to be the node's only rank.
+    /// Whether a launcher or the caller gave the local rank. If not, the process counts as the node's only rank.
     pub is_numbered: bool,
     /// The rank's number on its node.
     pub local_rank: u32,
@@ -349,7 +349,7 @@ impl Rank {
     /// Returns whether this rank has no local size, and only repeats the local rank of another launcher that has one.
     ///
     /// Job scripts make such copies for an MPI library, and on a Cray, Slurm makes one for PALS. Flux never has a
-    /// variable for the local size, so its rank is never taken for a copy.
+    /// variable for the local size, so its rank never counts as a copy.
     fn is_incomplete_copy(&self, env: &Env) -> bool {
         if self.local_size.is_some() || self.launcher == Some(Launcher::Flux) {
             return false;

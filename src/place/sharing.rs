@@ -211,7 +211,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     Err(refusal(format!("{risk}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share")))
 }
 
-/// Returns a remark if the rank's policy does not go by the local rank, so that a peer could make the same choice.
+/// Returns a remark if the rank's policy ignores the local rank, so that a peer could make the same choice.
 fn unpredictable_choice_note(offer: &Offer) -> Option<Note> {
     let basis = match offer.settings.policy {
         Policy::Closest if offer.candidates.len() > offer.settings.device_count => "its own CPUs",

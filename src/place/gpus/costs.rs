@@ -142,7 +142,7 @@ impl<'a> CostModel<'a> {
         } else {
             (offer.policy_rank, offer.min_local_size())
         };
-        // A slot is taken to sit where its first device sits.
+        // The location of a slot is that of its first device.
         let firsts: Vec<DeviceId> = ordered.chunks_exact(offer.settings.device_count).map(|slot| slot[0]).collect();
         let slots = self.spread_cache.get_or_compute((firsts.clone(), ranks), || self.layout.spread(&firsts, ranks));
         slots[position % slots.len()]

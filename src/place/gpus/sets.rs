@@ -139,8 +139,8 @@ impl<'a> DeviceLayout<'a> {
         if ranks >= devices.len() {
             return positions.collect();
         }
-        // Ties go by a device's number among its neighbours, with the bits reversed. Four neighbours are then taken in
-        // the order 0, 2, 1, 3, which keeps two ranks off adjacent GPUs that may share a PCIe switch.
+        // Ties are broken by a device's number among its neighbours, with the bits reversed. Four neighbours are then
+        // taken in the order 0, 2, 1, 3, which keeps two ranks off adjacent GPUs that may share a PCIe switch.
         let tie_breaker = |position: usize| {
             let earlier = devices[..position].iter();
             earlier.filter(|&&other| self.are_neighbours(other, devices[position])).count().reverse_bits()

@@ -69,7 +69,7 @@ pub(crate) struct Request<'a> {
     pub(super) bind: Option<Bind>,
     /// The option `cpus`: no list, one list for all the ranks, or one for each local rank.
     pub(super) cpu_lists: Vec<CpuSet>,
-    /// The position in `eligible.device_map` that Kokkos's variables select, if they do not go by the local rank.
+    /// The position in `eligible.device_map` that Kokkos's variables select, if they do not use the local rank.
     pub(super) kokkos_slot: Option<usize>,
     /// Whether an enclosing `visdev run` has placed this very rank.
     pub(super) is_placed_by_run: bool,
