@@ -13,7 +13,7 @@
 //!   no tool is installed. visdev has an *init function*: an entry in the ELF section `.init_array`, which glibc runs
 //!   before the program's own constructors and before `main`. The init function, in `backend/registry.rs`, calls
 //!   [`on_program_start`], which answers the parent and exits. So the host needs no code for this, and none of the
-//!   host's code runs in the child.
+//!   executable's own code runs in the child.
 //!
 //! Starting the host's executable is safe only if the new process is certain to run the init function. Otherwise the
 //! whole program would run a second time. [`own_executable_if_usable`] checks the conditions.
