@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use crate::backend::variables;
 use crate::files::Process;
-use crate::model::{Code, Env, Environ, Error, Note, Result};
-use crate::probe::{CHILD_MARK, Launch, OnWait, Probe, ProbeRequest, Reply};
+use crate::model::{Code, Env, Error, Note, RawEnvironment, Result};
+use crate::probe::{ChildOptions, OnWait, PROBE_CHILD_VARIABLE, Probe, ProbeRequest, Reply};
 use crate::text::quoted;
 use crate::{backend, probe, sys};
 
@@ -52,11 +52,11 @@ impl Caller {
     /// [`Query::env`](crate::Query::env). Fails if `VISDEV_PROBE_TIMEOUT` is needed and invalid.
     pub(crate) fn new(
         mut process: Process,
-        overrides: Option<&Environ>,
+        overrides: Option<&RawEnvironment>,
         is_about_other_process: bool,
         options: &ProbeOptions,
     ) -> Result<Self> {
-        let is_probe_child = process.environ.iter().any(|(name, _)| name == CHILD_MARK);
+        let is_probe_child = process.environ.iter().any(|(name, _)| name == PROBE_CHILD_VARIABLE);
         process.environ.splice(..0, overrides.into_iter().flatten().cloned());
         let mut caller = Self {
             probe: Probe::Never,
@@ -95,8 +95,8 @@ impl Caller {
     ///
     /// The child gets the GPU variables of `env`, which the query is about. It gets all other variables from the
     /// caller, so that it finds the same libraries, unless the caller is a set-uid program.
-    pub(crate) fn prepare_launch(&self, env: &Env) -> Launch {
-        let mut environ: Environ = vec![(CHILD_MARK.into(), "1".into())];
+    pub(crate) fn prepare_launch(&self, env: &Env) -> ChildOptions {
+        let mut environ: RawEnvironment = vec![(PROBE_CHILD_VARIABLE.into(), "1".into())];
         for (name, value) in variables::gpu_variables(env) {
             let is_unsafe = self.distrusts_variables && variables::loads_code(name);
             if !is_unsafe {
@@ -111,7 +111,7 @@ impl Caller {
                 }
             }
         }
-        Launch {
+        ChildOptions {
             environ,
             helper: self.setting("VISDEV_HELPER").or(self.helper.as_deref()).map(OsStr::to_owned),
             search_path: self.setting("PATH").map(OsStr::to_owned),
@@ -123,7 +123,7 @@ impl Caller {
     /// Runs a probe, in this process if the mode is `InProcess` and otherwise in a child process.
     ///
     /// A runtime that fails to start still gives a reply. The error is a note on why the probe itself did not work.
-    pub(crate) fn ask(&self, request: ProbeRequest, launch: &Launch) -> std::result::Result<Reply, Note> {
+    pub(crate) fn ask(&self, request: ProbeRequest, launch: &ChildOptions) -> std::result::Result<Reply, Note> {
         // A preloaded library that uses visdev also runs in the child, and would otherwise start children without end.
         if self.is_probe_child {
             let message =

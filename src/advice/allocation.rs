@@ -41,8 +41,7 @@ impl Allocation {
     /// Reads the container's variable, or else Slurm's variables. Returns `None` if no variable reliably names the
     /// job's GPUs, or if Slurm's variables do and the list has no other GPUs. Fails if one of Slurm's lists cannot be
     /// parsed.
-    #[deprecated(note = "rename: from_env")]
-    pub(crate) fn read(context: Context) -> Result<Option<Self>> {
+    pub(crate) fn from_env(context: Context) -> Result<Option<Self>> {
         match Self::from_container(context) {
             Some(allocation) => Ok(Some(allocation)),
             None => Self::from_slurm(context),
@@ -104,9 +103,9 @@ impl Allocation {
             }
             let masks = context.backend.masks.iter().map(|mask| mask.name);
             let fix = Change::default()
-                .without(masks.filter(|&name| name != main_mask && env.has(name)))
-                .with(main_mask, entries.join(","));
-            let mut fixed_env = env.changed(&fix);
+                .with_unset(masks.filter(|&name| name != main_mask && env.has(name)))
+                .with_set(main_mask, entries.join(","));
+            let mut fixed_env = env.with_change(&fix);
             // SYCL's selector chooses among the job's GPUs, and has no say in which GPUs belong to the job.
             fixed_env.retain(|name| name != sycl::SYCL_SELECTOR);
             let fixed = backend::predict(node, runtime, &fixed_env);
@@ -161,7 +160,7 @@ fn parse_slurm_list(env: &Env, variable: &str) -> Result<Option<Vec<String>>> {
 
 /// Returns a warning if the list has GPUs that do not belong to the job, or if one of Slurm's lists cannot be parsed.
 pub(super) fn check(context: Context) -> Option<Note> {
-    let allocation = match Allocation::read(context) {
+    let allocation = match Allocation::from_env(context) {
         Ok(allocation) => allocation?,
         Err(error) => return Some(Note::warning(Code::BAD_VALUE, error)),
     };
@@ -170,7 +169,7 @@ pub(super) fn check(context: Context) -> Option<Note> {
     let message = format!(
         "{variable} allots {} to this job, but {} does not read it and shows {} besides, which may be other jobs'",
         count_of(devices.len(), "GPU"),
-        context.runtime.title(),
+        context.runtime.display_name(),
         count_of(other_count, "GPU"),
     );
     (other_count > 0).then(|| Note::warning(Code::NOT_ALLOTTED, message).with_variable(variable).with_fix(fix))

@@ -158,7 +158,7 @@ impl IntendedDevices {
     /// Uses the runtime's numbering, unless another numbering leaves fewer devices missing.
     pub(super) fn resolve(prediction: &Prediction, stage: &Stage, items: &[Item]) -> Self {
         let resolver =
-            Resolver { stage, devices: input_devices(prediction, stage), counts_cards: prediction.counts_cards };
+            Resolver { stage, devices: input_devices(prediction, stage), counts_cards: prediction.mask_counts_cards };
         let mut best = resolver.resolve(items, Numbering::Runtime);
         for numbering in [Numbering::BeforeLowerMask, Numbering::Host, Numbering::SmiIndex] {
             if best.missing_count == 0 {
@@ -245,7 +245,7 @@ impl Resolver<'_> {
                 }
                 Item::Dotted(card, tile) => Some(self.match_dotted(card, tile, look_up)),
                 // A mask that is a set skips a negative number.
-                Item::Negative if self.stage.grammar.is_set => Some(Vec::new()),
+                Item::Negative if self.stage.grammar.is_unordered => Some(Vec::new()),
                 // In any other mask, a negative number is the documented way to end the list.
                 Item::Negative => {
                     intended.has_items_after_negative =
@@ -267,7 +267,7 @@ impl Resolver<'_> {
                     None => intended.missing_count = intended.missing_count.saturating_add(1),
                 }
             }
-            if match_count > limits::SELECTION {
+            if match_count > limits::SELECTED_DEVICES {
                 intended.is_unclear = true;
                 break;
             }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::intent::{IntendedDevices, Intent, Item, Numbering, input_devices};
 use super::tokens::{self, describe_valid_numbers};
 use crate::backend::Context;
-use crate::mask::{NO_DEVICE, mask_of, own_uuid, uuid_mask};
+use crate::mask::{NO_DEVICE, format_mask, unique_uuid, uuid_mask};
 use crate::model::{
     Change, Code, DeviceInfo, Effect, Interpretation, MaskTarget, Note, Selector, Severity, Stage, TakesUuids, Token,
     Uuid,
@@ -89,7 +89,8 @@ impl<'a> MaskCheck<'a> {
             }
         };
         let description = (self.stage.grammar.describe_ignored)(*intent == Intent::Nothing);
-        let cause = format!("{} takes a mask that is {description} for no mask at all", self.stage.grammar.title());
+        let cause =
+            format!("{} takes a mask that is {description} for no mask at all", self.stage.grammar.runtime_name());
         Some(self.note(Code::MASK_IGNORED, &cause).with_span(self.whole_span(), "this hides nothing").with_fix(fix))
     }
 
@@ -113,7 +114,7 @@ impl<'a> MaskCheck<'a> {
 
     /// Returns the mask that renumbered the devices before this mask was applied, if there is one.
     fn lower_mask(self) -> Option<&'a Stage> {
-        self.context.prediction.stage_below(self.stage)
+        self.context.prediction.earlier_stage(self.stage)
     }
 }
 
@@ -158,20 +159,20 @@ impl MaskCheck<'_> {
             return None;
         }
         let mut targets = intended.targets.clone();
-        if self.stage.grammar.is_set {
+        if self.stage.grammar.is_unordered {
             targets.compact_sort();
         }
         // A user who wrote UUIDs or addresses did not want to depend on the order of the GPUs, so prefer UUIDs.
         let has_identifiers = items.iter().any(|item| matches!(item, Item::Identifier(_)));
         if has_identifiers && self.stage.grammar.takes_uuids == TakesUuids::Always {
             let unmasked = &self.context.prediction.unmasked;
-            let uuid = |target: &MaskTarget| own_uuid(unmasked, &unmasked[self.stage.input[target.position]]);
+            let uuid = |target: &MaskTarget| unique_uuid(unmasked, &unmasked[self.stage.input[target.position]]);
             let uuids: Option<Vec<Uuid>> = targets.iter().map(uuid).collect();
-            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, unmasked, self.stage.grammar.longest)) {
+            if let Some(mask) = uuids.and_then(|uuids| uuid_mask(&uuids, unmasked, self.stage.grammar.max_length)) {
                 return Some(self.set_mask(&mask));
             }
         }
-        Some(self.set_mask(&mask_of(targets)))
+        Some(self.set_mask(&format_mask(targets)))
     }
 }
 
@@ -216,7 +217,7 @@ impl<'a> MaskCheck<'a> {
         let cause = format!(
             "{} holds {whose} numbers, but {} counts from 0 among the {} that this process may use",
             self.stage.variable,
-            self.stage.grammar.title(),
+            self.stage.grammar.runtime_name(),
             count_of_or_no(self.stage.input.len(), "GPU"),
         );
         let span = self.first_bad_token().map_or(self.whole_span(), |token| token.span.clone());
@@ -241,7 +242,7 @@ impl<'a> MaskCheck<'a> {
             String::new()
         };
         // Point at the stray character alone, unless the mistake is in the entry as a whole.
-        let span = match StrayCharacter::find(self.stage.text(token)) {
+        let span = match StrayCharacter::find(self.stage.token_text(token)) {
             Some(stray) if [Code::MASK_SYNTAX, Code::RUNTIME_CRASH].contains(&code) => {
                 token.span.start + stray.span.start..token.span.start + stray.span.end
             }
@@ -256,7 +257,7 @@ impl<'a> MaskCheck<'a> {
         let is_bad = |token: &&Token| {
             // If the GPUs are not known, then neither is it known whether an entry names one.
             let keeps_nothing = token.effect != Effect::Keeps && self.context.node.are_gpus_known();
-            keeps_nothing || !self.is_plain_entry(self.stage.text(token))
+            keeps_nothing || !self.is_plain_entry(self.stage.token_text(token))
         };
         let crashing = tokens.iter().find(|token| token.effect == Effect::Crashes);
         crashing.or_else(|| tokens.iter().find(is_bad))
@@ -287,14 +288,14 @@ impl<'a> MaskCheck<'a> {
     /// Returns the note code and the sentence for one bad entry. The choice depends on how the runtime read the entry,
     /// and on how a person would read it. The first case that fits is used, so the order of the cases matters.
     fn diagnose_entry(self, token: &Token, intended: Option<&IntendedDevices>) -> (Code, String) {
-        let text = self.stage.text(token);
+        let text = self.stage.token_text(token);
         let entry = quoted(text);
-        let runtime = self.stage.grammar.title();
+        let runtime = self.stage.grammar.runtime_name();
         let intent = Intent::parse(text);
         let stray = StrayCharacter::find(text).map(|stray| stray.description);
         match (token.interpretation, intent.only_item()) {
             (Interpretation::Empty, _) => (Code::MASK_SYNTAX, format!("{runtime} does not take an empty entry")),
-            (Interpretation::OtherKind, _) => {
+            (Interpretation::MixedKinds, _) => {
                 (Code::MIXED_KINDS, format!("{runtime} takes indices or UUIDs, but not both in one list"))
             }
             (Interpretation::Repeat(_), _) if token.effect == Effect::Crashes => {
@@ -344,7 +345,7 @@ impl<'a> MaskCheck<'a> {
     /// Returns the note code and the sentence for a bad entry that is a UUID or a PCI address. `entry` is the token's
     /// text in quotes, and `selector` is its parsed form.
     fn diagnose_identifier(self, token: &Token, selector: &Selector, entry: &str) -> (Code, String) {
-        let runtime = self.stage.grammar.title();
+        let runtime = self.stage.grammar.runtime_name();
         let is_repeat = matches!(token.interpretation, Interpretation::Repeat(_));
         let devices = self.matching_devices(selector);
         match devices[..] {

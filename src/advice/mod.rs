@@ -63,7 +63,6 @@ mod sycl;
 pub(crate) mod tokens;
 mod variables;
 
-pub(crate) use self::tokens as fate; // TEMPORARY
 pub(crate) use normal_form::normal_form;
 pub(crate) use remarks::gpu_noun;
 
@@ -116,7 +115,7 @@ fn complete_fix(context: Context, notes: &[Note]) -> Option<Change> {
     let mut env = context.env.clone();
     let mut problem = notes.iter().find(|note| note.is_problem())?.clone();
     for _ in 0..MAX_STEPS {
-        env = env.changed(problem.fix()?);
+        env = env.with_change(problem.fix()?);
         let prediction = backend::predict(context.node, context.runtime, &env);
         let new_notes = check_variables(Context { env: &env, prediction: &prediction, ..context });
         if let Some(next_problem) = new_notes.into_iter().find(Note::is_problem) {
@@ -135,9 +134,9 @@ fn complete_fix(context: Context, notes: &[Note]) -> Option<Change> {
 fn difference(before: &Env, after: &Env) -> Change {
     let mut change = Change::default();
     for (name, value) in after.iter().filter(|&(name, value)| before.get(name) != Some(value)) {
-        change = change.with(name, String::from_utf8_lossy(value));
+        change = change.with_set(name, String::from_utf8_lossy(value));
     }
     let mut removed: Vec<&str> = before.iter().map(|(name, _)| name).filter(|name| !after.has(name)).collect();
     removed.compact_sort();
-    change.without(removed)
+    change.with_unset(removed)
 }

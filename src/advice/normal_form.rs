@@ -15,9 +15,10 @@ use crate::text::abbreviated_list;
 pub(crate) fn normal_form(context: Context, request: &MaskRequest) -> Result<Change> {
     let Context { backend, runtime, env, prediction, .. } = context;
     // A mask stays if another vendor's GPUs on this node depend on it.
-    let old_masks = variables::masks().into_iter().filter(|name| env.has(name) && context.other_reader(name).is_none());
-    let misspelt_names = env.iter().map(|(name, _)| name).filter(|name| variables::meant_name(name).is_some());
-    let mut cleared = Change::default().without(old_masks).without(misspelt_names);
+    let old_masks =
+        variables::mask_names().into_iter().filter(|name| env.has(name) && context.other_vendor_using(name).is_none());
+    let misspelt_names = env.iter().map(|(name, _)| name).filter(|name| variables::intended_name(name).is_some());
+    let mut cleared = Change::default().with_unset(old_masks).with_unset(misspelt_names);
 
     if sycl::uses_level_zero(runtime) {
         let change = (backend.normal_form)(context, request, cleared)?;
@@ -33,7 +34,7 @@ pub(crate) fn normal_form(context: Context, request: &MaskRequest) -> Result<Cha
 /// if the mask and the selector together cannot give the requested order.
 fn complete_for_level_zero(context: Context, request: &MaskRequest, mut change: Change) -> Result<Change> {
     let Context { backend, runtime, env, prediction, .. } = context;
-    let with_new_mask = sycl::predict_level_zero(context, &env.changed(&change));
+    let with_new_mask = sycl::predict_level_zero(context, &env.with_change(&change));
     let shown = if runtime == Runtime::Sycl {
         let (selector, shown) = sycl::selector_for_devices(&request.devices, &with_new_mask, env)?;
         change = change.then(selector);

@@ -5,7 +5,7 @@
 //! - `mask_notes` reports settings that are valid but may surprise the user, for `explain` only.
 
 use crate::backend::{self, Context};
-use crate::files::bus::BusGpu;
+use crate::files::pci::BusGpu;
 use crate::model::{Access, Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity, Vendor};
 use crate::text::{abbreviated_list, count_of, escaped, quoted};
 
@@ -19,7 +19,7 @@ pub(super) fn node_notes(context: Context) -> Vec<Note> {
     }
     for &other in node.vendors.iter().filter(|&&other| backend.vendor.is_some_and(|own| own != other)) {
         let runtime = backend::main_runtime(other);
-        let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.title());
+        let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.display_name());
         notes.push(Note::info(Code::OTHER_VENDOR, message));
     }
     if node.gpus.is_empty() && node.are_gpus_known() && node.blocker.is_none() {
@@ -31,7 +31,7 @@ pub(super) fn node_notes(context: Context) -> Vec<Note> {
 /// Returns a noun such as "NVIDIA GPU", or just "GPU" if there is no vendor.
 pub(crate) fn gpu_noun(vendor: Option<Vendor>) -> String {
     match vendor {
-        Some(vendor) => format!("{} GPU", vendor.title()),
+        Some(vendor) => format!("{} GPU", vendor.display_name()),
         None => "GPU".into(),
     }
 }
@@ -49,7 +49,7 @@ fn access_note(Context { node, runtime, .. }: Context) -> Option<Note> {
         let severity = if granted == 0 { Severity::Error } else { Severity::Info };
         let message = format!(
             "this user may not use {forbidden} (is it in the owning group?), so {} does without",
-            runtime.title()
+            runtime.display_name()
         );
         return Some(Note::new(severity, Code::PERMISSION_DENIED, message));
     }
@@ -61,8 +61,7 @@ fn access_note(Context { node, runtime, .. }: Context) -> Option<Note> {
 
 /// Returns the notes on the cards of `bus` that their runtime cannot use. Cards with the same problem share one note.
 /// `shown` has the devices that the runtime is known to show, whose cards therefore have a working driver.
-#[deprecated(note = "rename: bus_notes")]
-pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> Vec<Note> {
+pub(crate) fn bus_notes(context: Context, bus: &[BusGpu], shown: &[Device]) -> Vec<Note> {
     // A sandbox may hide the link from a card to its driver, so look for other signs that the driver works.
     let has_working_driver = |gpu: &BusGpu| {
         let has_device_node = |known: &Gpu| known.pci == Some(gpu.pci) && known.device_node.is_some();
@@ -79,7 +78,7 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
         }
         let cards = abbreviated_list(suspects.iter().copied().filter(has_same_problem).map(|other| other.pci));
         let drivers = backend::for_vendor(gpu.vendor).drivers;
-        let runtime = backend::main_runtime(gpu.vendor).title();
+        let runtime = backend::main_runtime(gpu.vendor).display_name();
         // Another vendor's card, such as a server's built-in graphics, does not affect this list.
         let severity =
             if context.vendor().is_none_or(|own| own == gpu.vendor) { Severity::Warning } else { Severity::Info };
@@ -121,8 +120,7 @@ pub(crate) fn on_the_bus(context: Context, bus: &[BusGpu], shown: &[Device]) -> 
 }
 
 /// Returns the notes on settings that are valid but may surprise the user. `devices` and `notes` are those of the list.
-#[deprecated(note = "rename: mask_notes")]
-pub(crate) fn on_the_masks(context: Context, devices: &[Device], notes: &[Note]) -> Vec<Note> {
+pub(crate) fn mask_notes(context: Context, devices: &[Device], notes: &[Note]) -> Vec<Note> {
     let remarks = [
         empty_mask_note(context),
         no_dev_files_note(context),
@@ -162,13 +160,13 @@ fn shared_mask_note(Context { node, env, .. }: Context) -> Option<Note> {
         let is_set = |name: &str| env.get(name).is_some_and(|value| !value.is_empty());
         let name = reader_backend.masks.iter().find(|mask| is_set(mask.name))?.name;
         let (owner, _) = backends().find(|&(vendor, backend)| vendor != reader && backend.main_mask == Some(name))?;
-        let runtime = backend::main_runtime(reader).title();
+        let runtime = backend::main_runtime(reader).display_name();
         let own_mask = reader_backend.masks[0].name;
         let message = format!(
             "{runtime} reads {name} too, so it hides this node's {} GPUs as it does the {} ones; set {own_mask} as \
              well, which {runtime} then reads in its place",
-            reader.title(),
-            owner.title()
+            reader.display_name(),
+            owner.display_name()
         );
         Some(Note::info(Code::SHARED_MASK, message).with_variable(name))
     })
@@ -219,7 +217,7 @@ fn graphics_numbering_note(env: &Env) -> Option<Note> {
 /// ordinal 0, and someone else may be using the other GPU.
 fn fix_moves_note(Context { runtime, node, env, .. }: Context, devices: &[Device], notes: &[Note]) -> Option<Note> {
     let fix = notes.iter().find_map(Note::fix)?;
-    let after_fix = backend::predict(node, runtime, &env.changed(fix));
+    let after_fix = backend::predict(node, runtime, &env.with_change(fix));
     let (old, new) = (&devices.first()?.info, after_fix.visible.first()?);
     if (old.pci, old.part) == (new.pci, new.part) || after_fix.certainty(node) == Certainty::Unknown {
         return None;

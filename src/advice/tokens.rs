@@ -11,14 +11,14 @@ use crate::model::{DeviceInfo, Effect, Interpretation, MaskTarget, Stage, Token}
 pub(crate) fn describe(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]) -> String {
     let reading = describe_interpretation(stage, token, unmasked);
     match (token.effect, token.interpretation) {
-        (Effect::Keeps, Interpretation::Device(target)) if !is_read_as_typed(stage.text(token), target) => {
+        (Effect::Keeps, Interpretation::Device(target)) if !is_read_as_typed(stage.token_text(token), target) => {
             format!("read as {target}: {reading}")
         }
         (Effect::Keeps, _) | (_, Interpretation::Unread) | (Effect::Skipped, Interpretation::Described) => reading,
         (Effect::Skipped, _) => format!("{reading}: skipped"),
         (Effect::EndsList, _) => format!("{reading}: the list ends here"),
         (Effect::HidesAll, _) => format!("{reading}: every GPU is hidden"),
-        (Effect::Crashes, _) => format!("{reading}: {} breaks here", stage.grammar.title()),
+        (Effect::Crashes, _) => format!("{reading}: {} breaks here", stage.grammar.runtime_name()),
     }
 }
 
@@ -29,7 +29,7 @@ fn is_read_as_typed(entry: &[u8], target: MaskTarget) -> bool {
 
 /// Describes how the runtime reads `token`, without the consequence for the rest of the list.
 fn describe_interpretation(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]) -> String {
-    let entry = stage.text(token);
+    let entry = stage.token_text(token);
     match token.interpretation {
         Interpretation::Device(target) => match (&unmasked[stage.input[target.position]], target.tile) {
             (device, Some(tile)) => format!("keeps tile {tile} of {device}"),
@@ -46,10 +46,10 @@ fn describe_interpretation(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]
         Interpretation::Negative => "read as a number, which overflows".into(),
         Interpretation::NoSuchTile => "the card has no such tile".into(),
         Interpretation::Empty => "an empty entry".into(),
-        Interpretation::Invalid => format!("not an entry that {} can read", stage.grammar.title()),
+        Interpretation::Invalid => format!("not an entry that {} can read", stage.grammar.runtime_name()),
         Interpretation::UnknownUuid => "matches no GPU's UUID".into(),
         Interpretation::AmbiguousUuid => "matches several UUIDs".into(),
-        Interpretation::OtherKind => "not of the first entry's kind".into(),
+        Interpretation::MixedKinds => "not of the first entry's kind".into(),
         Interpretation::TileUnderFlat => "card.tile needs the COMPOSITE hierarchy".into(),
         Interpretation::TooManyFields => "more fields than card.tile".into(),
         Interpretation::Unread => "never read".into(),

@@ -13,7 +13,7 @@ pub(super) fn check(context: Context) -> Vec<Note> {
     let Context { backend, runtime, node, env, prediction, .. } = context;
     let mut notes = Vec::new();
     for (name, value) in env.iter() {
-        if let Some(correct_name) = variables::meant_name(name) {
+        if let Some(correct_name) = variables::intended_name(name) {
             notes.push(misspelt_note(env, name, correct_name, value));
         }
     }
@@ -22,7 +22,7 @@ pub(super) fn check(context: Context) -> Vec<Note> {
     if backend.vendor.is_none() && !is_known_to_have_no_gpu {
         return notes;
     }
-    for name in variables::masks() {
+    for name in variables::mask_names() {
         let Some(value) = env.get(name) else { continue };
         let is_read = prediction.stages.iter().any(|stage| stage.variable == name);
         if !is_read {
@@ -39,17 +39,17 @@ pub(super) fn check(context: Context) -> Vec<Note> {
 fn move_value(from: &str, to: &str, value: &[u8]) -> Option<Change> {
     let versions = [String::from_utf8_lossy(value).into_owned(), simplify_text(value).trim().to_owned()];
     let printable = versions.into_iter().find(|text| is_printable(text))?;
-    let change = Change::default().without([from]);
+    let change = Change::default().with_unset([from]);
     Some(match printable.as_str() {
-        "" if variables::mask(to).is_some() => change.with(to, NO_DEVICE),
+        "" if variables::find_mask(to).is_some() => change.with_set(to, NO_DEVICE),
         "" => change,
-        text => change.with(to, text),
+        text => change.with_set(to, text),
     })
 }
 
 fn misspelt_note(env: &Env, name: &str, correct_name: &str, value: &[u8]) -> Note {
     let fix = if env.has(correct_name) {
-        Some(Change::default().without([name]))
+        Some(Change::default().with_unset([name]))
     } else {
         move_value(name, correct_name, value)
     };
@@ -61,13 +61,14 @@ fn misspelt_note(env: &Env, name: &str, correct_name: &str, value: &[u8]) -> Not
 /// warning only if the mask has no other use, and asks for something that the runtime does not do.
 fn unread_mask_note(context: Context, name: &'static str, value: &[u8]) -> Note {
     let Context { backend, runtime, prediction, .. } = context;
-    let title = runtime.title();
+    let title = runtime.display_name();
     if let Some(upper) = backend.mask(name).and_then(|mask| upper_reader(mask, runtime)) {
-        let message = format!("{title} does not read {name}, but {} applies it on top of this list", upper.title());
+        let message =
+            format!("{title} does not read {name}, but {} applies it on top of this list", upper.display_name());
         return Note::info(Code::IGNORED_VARIABLE, message);
     }
-    if let Some(vendor) = context.other_reader(name) {
-        let message = format!("{name} is for this node's {} GPUs, and has no effect on {title}", vendor.title());
+    if let Some(vendor) = context.other_vendor_using(name) {
+        let message = format!("{name} is for this node's {} GPUs, and has no effect on {title}", vendor.display_name());
         return Note::info(Code::IGNORED_VARIABLE, message);
     }
     let (code, reason) = unread_reason(context, name);
@@ -81,7 +82,7 @@ fn unread_mask_note(context: Context, name: &'static str, value: &[u8]) -> Note 
     let is_the_only_mask = prediction.stages.is_empty() && !prediction.unmasked.is_empty();
     let fix = match backend.main_mask {
         Some(main_mask) if is_the_only_mask => move_value(name, main_mask, value),
-        _ => Some(Change::default().without([name])),
+        _ => Some(Change::default().with_unset([name])),
     };
     Note::warning(code, reason).with_span(0..value.len(), "this has no effect").with_fix(fix)
 }
@@ -94,14 +95,14 @@ fn upper_reader(mask: &Mask, runtime: Runtime) -> Option<Runtime> {
 
 /// Returns the note code and the sentence that say why the runtime does not read the mask `name`.
 fn unread_reason(Context { backend, runtime, prediction, .. }: Context, name: &str) -> (Code, String) {
-    let title = runtime.title();
+    let title = runtime.display_name();
     let would_be_read_alone = backend.mask(name).is_some_and(|mask| mask.read_by.contains(&runtime));
     if would_be_read_alone {
         if let Some(Stage { variable: preferred, .. }) = prediction.stages.last() {
             return (Code::SHADOWED_VARIABLE, format!("{title} does not read {name} while {preferred} is set"));
         }
     }
-    let reason = match variables::mask(name).and_then(|mask| mask.meant_for) {
+    let reason = match variables::find_mask(name).and_then(|mask| mask.meant_for) {
         _ if runtime == Runtime::Auto => format!("{name} is set, but this node has no GPU"),
         Some(reader) => format!("{title} does not read {name}, which is for {reader}"),
         None => format!("{title} does not read {name}, and nothing else on this node does"),

@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 
 use super::{Backend, amd, intel};
 use crate::model::{Code, DeviceInfo, Doubt, Error, PciAddress, Runtime, Uuid, UuidStyle, Vendor};
-use crate::probe::{Library, Listing, Probed, c_text, call, handles, status, succeeded};
+use crate::probe::{Library, Listing, ProbeResult, call, list_handles, status, string_from_buffer, succeeded};
 
 /// `cl_platform_id` or `cl_device_id`.
 type Handle = *mut c_void;
@@ -51,21 +51,21 @@ pub(super) static BACKEND: Backend = Backend {
 };
 
 /// Loads the OpenCL loader in the current process, and lists the GPUs of every platform in the loader's order.
-fn probe() -> Probed {
+fn probe() -> ProbeResult {
     let opencl = Library::open(&["libOpenCL.so.1"], &[])?;
     let mut listing = Listing::default();
     for platform in list_platforms(&opencl)? {
         let gpus = list_devices(&opencl, platform, DEVICE_TYPE_GPU)?;
         if let Ok(all_devices) = list_devices(&opencl, platform, DEVICE_TYPE_ALL) {
-            listing.others += all_devices.len().saturating_sub(gpus.len()) as u32;
+            listing.non_gpu_count += all_devices.len().saturating_sub(gpus.len()) as u32;
         }
         listing.devices.extend(gpus.into_iter().map(|device| describe_device(&opencl, device)));
     }
     Ok(listing)
 }
 
-fn list_platforms(opencl: &Library) -> Probed<Vec<Handle>> {
-    handles(|count, array| {
+fn list_platforms(opencl: &Library) -> ProbeResult<Vec<Handle>> {
+    list_handles(|count, array| {
         let capacity = *count;
         match status!(opencl, clGetPlatformIDs(capacity => u32, array => *mut Handle, count => *mut u32))? {
             PLATFORM_NOT_FOUND_KHR => Ok(()),
@@ -74,8 +74,8 @@ fn list_platforms(opencl: &Library) -> Probed<Vec<Handle>> {
     })
 }
 
-fn list_devices(opencl: &Library, platform: Handle, device_type: u64) -> Probed<Vec<Handle>> {
-    handles(|count, array| {
+fn list_devices(opencl: &Library, platform: Handle, device_type: u64) -> ProbeResult<Vec<Handle>> {
+    list_handles(|count, array| {
         let capacity = *count;
         let status = status!(opencl, clGetDeviceIDs(
             platform => Handle,
@@ -123,7 +123,8 @@ fn describe_device(opencl: &Library, device: Handle) -> DeviceInfo {
     let uuid = if has_uuid { styles.iter().find_map(|&style| Uuid::new(style, uuid_bytes)) } else { None };
 
     let mut name_buffer = [0u8; 1024];
-    let name = if get_info(opencl, device, DEVICE_NAME, &mut name_buffer) { c_text(&name_buffer) } else { None };
+    let name =
+        if get_info(opencl, device, DEVICE_NAME, &mut name_buffer) { string_from_buffer(&name_buffer) } else { None };
     DeviceInfo { vendor, pci: pci_address(opencl, device), uuid, name, ..DeviceInfo::default() }
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn main_runtime(vendor: Vendor) -> Runtime {
 /// or will fail to start, whatever the masks keep.
 pub(crate) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
     let mut prediction = (for_runtime(runtime).predict)(node, runtime, env);
-    if node.blocker.is_some() || prediction.fails(node) {
+    if node.blocker.is_some() || prediction.fails_to_start(node) {
         prediction.visible.clear();
     }
     prediction
@@ -59,8 +59,7 @@ impl<'a> Context<'a> {
 
     /// Returns the first other vendor that has GPUs on this node and uses the variable `mask`. For example, both NVIDIA
     /// and AMD use `CUDA_VISIBLE_DEVICES`, so changing that variable for one vendor's GPUs would affect the other's.
-    #[deprecated(note = "rename: other_vendor_using")]
-    pub(crate) fn other_reader(&self, mask: &str) -> Option<Vendor> {
+    pub(crate) fn other_vendor_using(&self, mask: &str) -> Option<Vendor> {
         let mut other_vendors = self.node.vendors.iter().copied().filter(|&vendor| Some(vendor) != self.vendor());
         other_vendors.find(|&vendor| for_vendor(vendor).mask(mask).is_some())
     }

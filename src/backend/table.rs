@@ -19,7 +19,7 @@
 use crate::files::Reader;
 use crate::mask::{MaskRequest, Spelling};
 use crate::model::{Change, DeviceInfo, Env, Link, Node, Note, Prediction, Result, Runtime, Stage, Vendor};
-use crate::probe::{ProbeMode, ProbeRequest, Probed, Prober, Reply};
+use crate::probe::{ProbeMode, ProbeRequest, ProbeResult, Prober, Reply};
 
 /// Everything that visdev knows about one vendor: constant facts, and the functions that read, predict and probe.
 ///
@@ -94,7 +94,7 @@ pub(crate) struct Backend {
     /// Returns warnings about the values of `other_variables`. A fix corrects these before it corrects any mask.
     pub check_other_variables: fn(Context) -> Vec<Note>,
     /// Returns the vendor's remaining notes, which a fix corrects last. `are_masks_valid` is false if a mask has a
-    /// mistake.
+    /// mistake. For SYCL, the context's prediction is Level Zero's, from before SYCL's selector is applied.
     pub advise: fn(Context, are_masks_valid: bool) -> Vec<Note>,
     /// Returns a warning if `ranks` ranks are too many to share one card of the given model.
     pub check_sharing: fn(model: &str, ranks: usize) -> Option<Note>,
@@ -109,7 +109,7 @@ pub(crate) struct Backend {
     /// node.
     pub probe_mode: fn(Context) -> ProbeMode,
     /// Loads and starts the real runtime in the current process, and lists the runtime's devices.
-    pub probe: fn(ProbeRequest) -> Probed,
+    pub probe: fn(ProbeRequest) -> ProbeResult,
     /// Asks a vendor's library for the direct links among the devices. `None` if `read_links` finds them in the files.
     pub probe_links: Option<ProbeLinks>,
     /// Returns whether the runtime has already started in this process, and has therefore read its variables. Every
@@ -118,7 +118,7 @@ pub(crate) struct Backend {
     /// Lists the devices of a runtime that has already started in this process. `changed` names the GPU variables that
     /// have changed since the process began, if that is known. Returns `None` if the prediction is still right and
     /// asking would start more of the runtime.
-    pub ask_started: fn(Context, changed: Option<&[String]>) -> Option<Probed>,
+    pub ask_started: fn(Context, changed: Option<&[String]>) -> Option<ProbeResult>,
     /// Explains the error status that a function of the runtime returned, and says how to fix the error.
     pub explain_failure: fn(&mut Reader, function: &str, status: i32) -> Option<String>,
     /// Gives a device from the runtime's reply the PCI address and the part number that the kernel's files use.
@@ -169,7 +169,7 @@ impl Backend {
         check_other_variables: |_| Vec::new(),
         advise: |_, _| Vec::new(),
         check_sharing: |_, _| None,
-        set_mask: |_, stage, mask| Change::default().with_or_without(stage.variable, mask),
+        set_mask: |_, stage, mask| Change::default().with_set_or_unset(stage.variable, mask),
         normal_form: |_, _, cleared| Ok(cleared),
 
         probe_mode: |_| ProbeMode::Devices,

@@ -14,8 +14,7 @@ fn backends() -> impl Iterator<Item = &'static Backend> {
 }
 
 /// Returns the names of all the masks. A mask that two vendors read appears only once.
-#[deprecated(note = "rename: mask_names")]
-pub(crate) fn masks() -> Vec<&'static str> {
+pub(crate) fn mask_names() -> Vec<&'static str> {
     let mut names = Vec::new();
     for mask in backends().flat_map(|backend| backend.masks) {
         if !names.contains(&mask.name) {
@@ -26,15 +25,13 @@ pub(crate) fn masks() -> Vec<&'static str> {
 }
 
 /// Looks up a mask by the name of its variable. If two vendors read the variable, returns the first vendor's entry.
-#[deprecated(note = "rename: find_mask")]
-pub(crate) fn mask(name: &str) -> Option<&'static Mask> {
+pub(crate) fn find_mask(name: &str) -> Option<&'static Mask> {
     backends().find_map(|backend| backend.mask(name))
 }
 
 /// Returns the variables that are not masks but affect a list, such as `CUDA_DEVICE_ORDER`, in the order in which
 /// `explain` shows them.
-#[deprecated(note = "rename: other_variables")]
-pub(crate) fn modifiers() -> impl Iterator<Item = &'static str> {
+pub(crate) fn other_variables() -> impl Iterator<Item = &'static str> {
     backends().flat_map(|backend| backend.other_variables).copied()
 }
 
@@ -66,8 +63,7 @@ fn belongs_to_any_backend(name: &str) -> bool {
 
 /// Returns a runtime that uses the variable `name` and has already started in this process. That runtime has read the
 /// variable, so changing the variable no longer affects it.
-#[deprecated(note = "rename: started_runtime_using")]
-pub(crate) fn started_reader(name: &str) -> Option<Runtime> {
+pub(crate) fn started_runtime_using(name: &str) -> Option<Runtime> {
     let backend = backends().find(|backend| belongs_to(backend, name) && (backend.has_started)())?;
     backend.vendor.map(main_runtime)
 }
@@ -75,7 +71,7 @@ pub(crate) fn started_reader(name: &str) -> Option<Runtime> {
 /// Returns whether `name` is a variable of some back end, or a misspelling of one. A misspelling does not affect the
 /// devices of a list, but does cause a note.
 pub(crate) fn is_gpu_variable(name: &str) -> bool {
-    belongs_to_any_backend(name) || meant_name(name).is_some()
+    belongs_to_any_backend(name) || intended_name(name).is_some()
 }
 
 /// Returns the names and values in `env` for which [`is_gpu_variable`] is true.
@@ -84,22 +80,21 @@ pub(crate) fn gpu_variables(env: &Env) -> impl Iterator<Item = (&str, &[u8])> {
 }
 
 /// If `name` is a misspelling, such as `CUDA_VISIBLE_DEVICE`, returns the variable that the user intended.
-#[deprecated(note = "rename: intended_name")]
-pub(crate) fn meant_name(name: &str) -> Option<&'static str> {
+pub(crate) fn intended_name(name: &str) -> Option<&'static str> {
     // The LSF scheduler sets a mask for each task, with the task's number after the name, as in
     // `CUDA_VISIBLE_DEVICES1`. Such a name is not a mistake.
     let without_number = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    if without_number != name && mask(without_number.trim_end_matches('_')).is_some() {
+    if without_number != name && find_mask(without_number.trim_end_matches('_')).is_some() {
         return None;
     }
     let spelling = nearest_spelling(name, spellings())?;
     // The fix for a misspelling has to print the wrong name, so a name that is not safe to print is ignored.
-    (!belongs_to_any_backend(name) && is_printable(name)).then_some(spelling.meant)
+    (!belongs_to_any_backend(name) && is_printable(name)).then_some(spelling.correct_name)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::meant_name;
+    use super::intended_name;
 
     #[test]
     fn misspellings_are_recognised() {
@@ -113,7 +108,7 @@ mod tests {
             ("ZE_AFINITY_MASK", "ZE_AFFINITY_MASK"),
             ("NEO_ZE_FLAT_DEVICE_HIERARCHY", "ZE_FLAT_DEVICE_HIERARCHY"),
         ] {
-            assert_eq!(meant_name(typed), Some(meant), "{typed}");
+            assert_eq!(intended_name(typed), Some(meant), "{typed}");
         }
     }
 
@@ -121,12 +116,12 @@ mod tests {
     fn real_variables_are_left_alone() {
         let others = ["MUSA", "HPU", "TPU", "KOKKOS", "AMD", "NVIDIA", "OLD_CUDA", "_CUDA", "CUDA"];
         for prefix in others {
-            assert_eq!(meant_name(&format!("{prefix}_VISIBLE_DEVICES")), None, "{prefix}");
+            assert_eq!(intended_name(&format!("{prefix}_VISIBLE_DEVICES")), None, "{prefix}");
         }
         let lsf =
             ["CUDA_VISIBLE_DEVICES1", "CUDA_VISIBLE_DEVICES12", "ROCR_VISIBLE_DEVICES_0", "CUDA_VISIBLE_DEVICES_ORIG"];
         for name in lsf.into_iter().chain(["CUDA_HOME"]) {
-            assert_eq!(meant_name(name), None, "{name}");
+            assert_eq!(intended_name(name), None, "{name}");
         }
     }
 }

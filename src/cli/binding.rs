@@ -10,7 +10,7 @@ use super::sys::binding::{self, MemoryPolicy};
 use crate::model::{Change, Code, CpuSet, Note};
 use crate::output::table::cell;
 use crate::place::Pick;
-use crate::place::enclosing_run::{CPUS, NUMA};
+use crate::place::bind::{CPUS, NUMA};
 use crate::text::join;
 
 /// The variables that can make an OpenMP runtime bind threads to particular CPUs. In order, they belong to GCC, to
@@ -69,7 +69,7 @@ impl Binding {
         }
         let conflicts =
             |name: &&str| env::var_os(name).is_some_and(|value| overrides_affinity(name, &value.to_string_lossy()));
-        Change::default().without(OPENMP_AFFINITY_VARIABLES.into_iter().filter(conflicts))
+        Change::default().with_unset(OPENMP_AFFINITY_VARIABLES.into_iter().filter(conflicts))
     }
 
     /// Binds the current process.
@@ -94,7 +94,7 @@ impl Binding {
         let mut change = Change::default();
         if let Some(cpus) = &mut self.cpus {
             if let Ok(real_cpus) = crate::sys::affinity() {
-                change = change.with(CPUS, &real_cpus);
+                change = change.with_set(CPUS, &real_cpus);
                 *cpus = real_cpus;
             }
         }

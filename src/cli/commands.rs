@@ -15,7 +15,7 @@ use super::args::{
     CaptureArgs, CheckArgs, ClaimArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, PsArgs, RuntimeChoice,
     StatusArgs, StringArgs, TopoArgs, VerifyArgs,
 };
-use super::check::{Job, Rules, judge};
+use super::check::{PickLog, Rules, evaluate};
 use super::diagnosis::{Verification, exclusive_mode_note, missing_gpu_notes};
 use super::gpu_health::GpuHealth;
 use super::options::parse_grid;
@@ -30,8 +30,8 @@ use super::sys::process::parent_id;
 use super::warning::Warning;
 use crate::list::List;
 use crate::model::{Change, Code, Device, Note, Selector, Severity, pattern};
-use crate::output::json::FORMAT;
-use crate::output::table::Matrix;
+use crate::output::json::FORMAT_VERSION;
+use crate::output::table::DistanceMatrix;
 use crate::place::{PickOptions, parse_cpus};
 use crate::probe::Probe;
 use crate::query::Query;
@@ -83,7 +83,7 @@ pub fn explain(args: ExplainArgs) -> Result<ExitStatus, Failure> {
     let mut findings = missing_gpu_notes(&query, &list)?;
     findings.extend(exclusive_mode_note(&list));
     let mut explanation = list.explain().color(wants_color());
-    explanation.findings = &findings;
+    explanation.extra_notes = &findings;
     if args.json {
         print_json(&explanation)?;
     } else {
@@ -160,7 +160,7 @@ pub fn env(args: EnvArgs) -> Result<ExitStatus, Failure> {
     };
     let change = if args.uuid { list.narrow_by_uuid(&ordinals)? } else { list.narrow(&ordinals)? };
     if args.json {
-        print_json(&EnvJson { format: FORMAT, change: &change, notes: change.notes() })?;
+        print_json(&EnvJson { format: FORMAT_VERSION, change: &change, notes: change.notes() })?;
     } else {
         print(change.script(args.shell.unwrap_or_default()))?;
     }
@@ -175,11 +175,11 @@ pub fn capture(args: CaptureArgs) -> Result<ExitStatus, Failure> {
 }
 
 pub fn topo(args: TopoArgs) -> Result<ExitStatus, Failure> {
-    let query = Query { nic_filter: args.nics.nic_filter.map(pattern::checked), ..args.query.query()? };
+    let query = Query { nic_filter: args.nics.nic_filter.map(pattern::validate), ..args.query.query()? };
     let list = query_for_pid(query, args.process.pid)?.run()?;
     let locality = list.locality()?;
     let links = list.all_links();
-    let matrix = Matrix { locality, links: &links.by_ordinal, note: links.note.as_ref() };
+    let matrix = DistanceMatrix { locality, links: &links.by_ordinal, note: links.note.as_ref() };
     if args.json {
         print_json(&matrix)?;
     } else {
@@ -202,7 +202,7 @@ pub fn string(args: StringArgs) -> Result<ExitStatus, Failure> {
     let list = args.query.query()?.run()?;
     let string = if args.quda { list.quda_topology_string(&grid)? } else { list.topology_string(&grid)? };
     if args.json {
-        print_json(&StringJson { format: FORMAT, string: &string })?;
+        print_json(&StringJson { format: FORMAT_VERSION, string: &string })?;
     } else {
         print(string + "\n")?;
     }
@@ -212,7 +212,7 @@ pub fn string(args: StringArgs) -> Result<ExitStatus, Failure> {
 
 pub fn plan(args: PlanArgs) -> Result<ExitStatus, Failure> {
     let options = PickOptions { cpus: args.cpus.as_deref().map(parse_cpus), ..args.placement.pick_options()? };
-    let list = Query { nic_filter: args.nics.nic_filter.map(pattern::checked), ..args.query.query()? }.run()?;
+    let list = Query { nic_filter: args.nics.nic_filter.map(pattern::validate), ..args.query.query()? }.run()?;
     // A plan assumes an idle node, so it ignores claims and running programs. It still avoids GPUs that do not work.
     let mut health_notes = Vec::new();
     let result = list.preview(args.ranks, &options, |offers| {
@@ -247,7 +247,7 @@ pub fn pick(args: PickArgs) -> Result<ExitStatus, Failure> {
 }
 
 pub fn check(args: CheckArgs) -> Result<ExitStatus, Failure> {
-    let mut job = Job::default();
+    let mut job = PickLog::default();
     if args.files.is_empty() {
         if stdin().is_terminal() {
             let advice = "check reads files or its standard input, as in: srun visdev pick --json | visdev check";
@@ -263,7 +263,7 @@ pub fn check(args: CheckArgs) -> Result<ExitStatus, Failure> {
             job.read(Some(&name), File::open(path).map_err(|error| Failure::bad_input(format!("{name}: {error}")))?)?;
         }
     }
-    let verdict = judge(job, Rules { may_share: args.share, is_strict: args.strict });
+    let verdict = evaluate(job, Rules { may_share: args.share, is_strict: args.strict });
     if args.json {
         print_json(&verdict)?;
     } else {
@@ -290,7 +290,7 @@ pub fn claim(args: ClaimArgs) -> Result<ExitStatus, Failure> {
 
     let printed = list.bind(&pick, options.bind.unwrap_or_default()).map_err(Failure::from).and_then(|change| {
         let notes = [pick.notes(), change.notes()].concat();
-        print_json(&EnvJson { format: FORMAT, change: &change.then(claim.variables()), notes: &notes })
+        print_json(&EnvJson { format: FORMAT_VERSION, change: &change.then(claim.variables()), notes: &notes })
     });
     // A parent that was never told about its devices must not keep them.
     if printed.is_err() || got_line.recv() == Ok(true) {

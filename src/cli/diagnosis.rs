@@ -49,11 +49,11 @@ impl<'a> Verification<'a> {
             && predicted.iter().zip(probed).all(|(predicted, probed)| is_same_device(predicted, probed));
         let mut faults = Vec::new();
         if !agree {
-            faults = remarks::on_the_bus(probed.context(), probed.bus(), probed);
+            faults = remarks::bus_notes(probed.context(), probed.bus_gpus(), probed);
             faults.retain(|note| note.code == Code::OFF_THE_BUS);
             faults.extend(missing_gpu_notes(probe_query, probed)?);
         }
-        Ok(Self { format: json::FORMAT, agree, predicted, probed, faults })
+        Ok(Self { format: json::FORMAT_VERSION, agree, predicted, probed, faults })
     }
 }
 
@@ -108,7 +108,7 @@ pub fn exclusive_mode_note(list: &List) -> Option<Note> {
         return None;
     }
     let cards = list.ask_nvml(NvmlQuestion::Modes).ok()?;
-    let is_exclusive = |device: &&DeviceInfo| cards.iter().any(|card| card.is_exclusive && card.is_that_of(device));
+    let is_exclusive = |device: &&DeviceInfo| cards.iter().any(|card| card.is_exclusive && card.is_card_of(device));
     let exclusive = abbreviated_list(list.iter().map(|device| &device.info).filter(is_exclusive));
     let message = format!(
         "{exclusive}: in exclusive-process mode, so a second process fails with \"CUDA-capable device(s) is/are \
@@ -152,8 +152,10 @@ impl Cause {
 
 fn describe_missing_gpus(list: &List) -> Vec<Note> {
     // A GPU that has fallen off the bus has a note of its own.
-    let has_fallen_off = |gpu: &Gpu| list.bus().iter().any(|card| Some(card.pci) == gpu.pci && card.has_fallen_off);
-    let missing: Vec<&Gpu> = list.node.gpus.iter().filter(|gpu| gpu.is_left_out && !has_fallen_off(gpu)).collect();
+    let has_fallen_off =
+        |gpu: &Gpu| list.bus_gpus().iter().any(|card| Some(card.pci) == gpu.pci && card.has_fallen_off);
+    let missing: Vec<&Gpu> =
+        list.node.gpus.iter().filter(|gpu| gpu.is_missing_from_probe && !has_fallen_off(gpu)).collect();
     let Some(vendor) = list.vendor() else { return Vec::new() };
     if missing.is_empty() {
         return Vec::new();
@@ -179,7 +181,8 @@ fn describe_missing_gpus(list: &List) -> Vec<Note> {
     let mut notes = Vec::new();
     for (Cause { severity, explanation }, devices) in devices_by_cause {
         let effect = if severity == Severity::Info { "" } else { ", so the later GPUs have lower numbers in a mask" };
-        let message = format!("{} lacks {}{effect}: {explanation}", list.runtime.title(), abbreviated_list(devices));
+        let message =
+            format!("{} lacks {}{effect}: {explanation}", list.runtime.display_name(), abbreviated_list(devices));
         notes.push(Note::new(severity, Code::GPU_MISSING, message));
     }
     notes
@@ -187,7 +190,7 @@ fn describe_missing_gpus(list: &List) -> Vec<Note> {
 
 /// Returns the most likely reason why CUDA lacks `device`. `nvml_cards` is `None` if NVML could not be asked.
 fn nvidia_cause(list: &List, device: &DeviceInfo, nvml_cards: Option<&[NvmlCard]>) -> Cause {
-    let nvml_card = nvml_cards.and_then(|cards| cards.iter().find(|card| card.is_that_of(device)));
+    let nvml_card = nvml_cards.and_then(|cards| cards.iter().find(|card| card.is_card_of(device)));
     // A GPU that failed to start is absent from NVML's answer, and has no UUID in the kernel's files.
     let failed_to_start = nvml_card.is_none() && (nvml_cards.is_some() || device.uuid.is_none());
     if nvml_card.is_some_and(|card| card.is_in_mig_mode) {

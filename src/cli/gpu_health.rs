@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{self, Ledger, Lock};
 use super::warning::Warning;
 use crate::backend::{may_support_mig, nvlinks};
-use crate::files::{Reader, bus};
+use crate::files::{Reader, pci};
 use crate::list::List;
 use crate::model::{Device, DeviceInfo, Key, Location, Severity, Source, Vendor};
 use crate::place::offer::Offer;
@@ -51,7 +51,7 @@ impl GpuHealth {
         let mut reader = Reader::new(&list.files);
         let mut health = Self::default();
         for gpu in &gpus {
-            if gpu.info.pci.is_some_and(|pci| bus::has_fallen_off(&mut reader, pci)) {
+            if gpu.info.pci.is_some_and(|pci| pci::has_fallen_off(&mut reader, pci)) {
                 health.unusable.push(UnusableGpu { key: Key::from_device(gpu), reason: OFF_THE_BUS });
             }
         }
@@ -65,7 +65,7 @@ impl GpuHealth {
             let has_instances = gpu.info.pci.is_some_and(|pci| list.node.has_parts(Vendor::Nvidia, pci));
             list.source() != Source::Runtime && !has_instances && gpu.name().is_none_or(may_support_mig)
         };
-        let needs_links = offers.iter().any(Offer::chooses_a_set);
+        let needs_links = offers.iter().any(Offer::needs_links);
         if !needs_links && !gpus.iter().any(may_lack_instances) {
             return health;
         }
@@ -74,7 +74,7 @@ impl GpuHealth {
             Vec::new()
         });
         for gpu in &gpus {
-            if may_lack_instances(gpu) && cards.iter().any(|card| card.is_in_mig_mode && card.is_that_of(&gpu.info)) {
+            if may_lack_instances(gpu) && cards.iter().any(|card| card.is_in_mig_mode && card.is_card_of(&gpu.info)) {
                 health.unusable.push(UnusableGpu { key: Key::from_device(gpu), reason: NO_MIG_INSTANCE });
             }
         }
@@ -96,7 +96,8 @@ impl GpuHealth {
         let mut warnings = Vec::new();
         for UnusableGpu { key, reason } in &self.unusable {
             if offers.iter().flat_map(Offer::offered_keys).any(|offered| offered.collides(key)) {
-                warnings.push(Warning::Unusable(format!("{} is passed over, since {reason}", quoted(key.public()))));
+                warnings
+                    .push(Warning::Unusable(format!("{} is passed over, since {reason}", quoted(key.as_public_str()))));
             }
         }
         if let Some(reason) = &self.nvml_error {
@@ -108,7 +109,7 @@ impl GpuHealth {
 
 /// Returns every GPU of the list's vendor that this process may open, including those that the masks hide.
 pub fn unmasked_gpus(list: &List) -> Vec<Device> {
-    let gpus = list.vendor().map(|vendor| DeviceInfo::accessible(&list.node, vendor)).unwrap_or_default();
+    let gpus = list.vendor().map(|vendor| DeviceInfo::from_accessible_gpus(&list.node, vendor)).unwrap_or_default();
     gpus.into_iter().enumerate().map(|(ordinal, info)| Device::new(ordinal, info, Location::UNKNOWN)).collect()
 }
 
@@ -136,7 +137,7 @@ fn ask_nvml_cached(list: &List, gpus: &[Device], needs_links: bool) -> Result<Ve
         Err((_, reason)) => Err(reason),
     };
     // The cache is not used for a node file, under `--probe never`, or where there can be no ledger.
-    let Some(root) = list.files.root() else { return ask_nvml() };
+    let Some(root) = list.files.canonical_root() else { return ask_nvml() };
     if list.caller.probe == Probe::Never {
         return ask_nvml();
     }

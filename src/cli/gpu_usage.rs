@@ -21,7 +21,7 @@ use super::ledger::{Entry, other_users_claims};
 use super::procfs::{OpenDevice, ProcDir};
 use super::sys::process::ancestors_of;
 use crate::backend::KFD_NODES;
-use crate::files::{pci, under};
+use crate::files::{path_under_root, pci};
 use crate::list::List;
 use crate::model::{Device, DeviceInfo, Key, Location, Severity, Vendor};
 use crate::probe::NvmlQuestion;
@@ -62,7 +62,7 @@ impl GpuUsage {
     /// Reads the driver's files and the other users' ledgers, but does not ask NVML.
     pub fn read(list: &List, root_hash: u64) -> Self {
         let mut usage = Self { can_ask_nvml: list.vendor() == Some(Vendor::Nvidia), ..Self::default() };
-        if let Some(root) = list.files.root() {
+        if let Some(root) = list.files.canonical_root() {
             match list.vendor() {
                 Some(Vendor::Amd) => usage.add_kfd_processes(&root, list),
                 Some(Vendor::Intel) => usage.add_i915_processes(&root, list),
@@ -110,7 +110,7 @@ impl GpuUsage {
 
     /// Adds a process that a driver has reported. Drivers give the host's PIDs, which mean nothing inside a container.
     fn add_driver_process(&mut self, list: &List, device: &Device, host_pid: u32) {
-        let is_on_host = list.files.root().is_some_and(|root| !is_in_pid_namespace(&root));
+        let is_on_host = list.files.canonical_root().is_some_and(|root| !is_in_pid_namespace(&root));
         let pid = is_on_host.then_some(host_pid);
         self.processes.push(GpuProcess { key: Key::from_device(device), pid, claiming_user: None });
     }
@@ -128,7 +128,7 @@ impl GpuUsage {
             Err((_, reason)) => return Err(reason),
         };
         for gpu in unmasked_gpus(list) {
-            for card in cards.iter().filter(|card| card.is_that_of(&gpu.info)) {
+            for card in cards.iter().filter(|card| card.is_card_of(&gpu.info)) {
                 // Under MIG, `part` is the instance that the process is on.
                 for &(pid, part) in &card.processes {
                     let device = Device::new(0, DeviceInfo { part, ..gpu.info.clone() }, Location::UNKNOWN);
@@ -220,7 +220,7 @@ fn gpus_registered_with_uvm(root: &Path, list: &List) -> Vec<Key> {
 
 /// Returns the PIDs for which some engine of the card has run. Only Intel's out-of-tree i915 driver has these files.
 fn active_i915_clients(root: &Path, gpu: &Device) -> impl Iterator<Item = u32> + use<> {
-    let drm_nodes = gpu.info.pci.map(|address| list_directory(&under(root, &pci::file(address, "drm"))));
+    let drm_nodes = gpu.info.pci.map(|address| list_directory(&path_under_root(root, &pci::file_path(address, "drm"))));
     let clients = drm_nodes.into_iter().flatten().flat_map(|drm_node| list_directory(&drm_node.join("clients")));
     // Level Zero opens every card when it starts, so a client that has never run anything does not count.
     let has_run = |client: &PathBuf| {
@@ -265,7 +265,7 @@ impl KfdProcesses {
 
 /// Returns the `gpu_id` of a node of KFD's topology. [`KfdProcesses`] refers to GPUs by that id.
 pub fn kfd_gpu_id(root: &Path, kfd_node: u32) -> Option<u64> {
-    read_number(&under(root, &format!("{KFD_NODES}/{kfd_node}/gpu_id")))
+    read_number(&path_under_root(root, &format!("{KFD_NODES}/{kfd_node}/gpu_id")))
 }
 
 /// Returns the paths in a directory, or nothing if the directory cannot be read.

@@ -24,7 +24,7 @@ use crate::backend::{self, variables};
 use crate::files::Process;
 use crate::list::List;
 use crate::model::{
-    Access, Certainty, Code, DeviceInfo, Doubt, Env, Environ, Error, Node, Note, Prediction, Result, Runtime,
+    Access, Certainty, Code, DeviceInfo, Doubt, Env, Error, Node, Note, Prediction, RawEnvironment, Result, Runtime,
 };
 use crate::place::{PickOptions, RankIdentity, is_launcher_variable};
 use crate::probe::Probe;
@@ -36,7 +36,7 @@ use crate::text::{abbreviated_list, quoted};
 pub fn query_for_pid(query: Query, pid: Option<u32>) -> Result<Query> {
     let Some(pid) = pid else { return Ok(query) };
     let base_query = Query { probe: Some(Probe::Never), ignores_masks: true, ..query.clone() };
-    let root = base_query.root_folder()?.ok_or(Error::argument("a node file holds no processes"))?;
+    let root = base_query.root_dir()?.ok_or(Error::argument("a node file holds no processes"))?;
     let proc_dir = ProcDir::new(&root, pid);
     let open = proc_dir.open_devices().unwrap_or_default();
     let inspector = Inspector::new(base_query, &root);
@@ -112,9 +112,14 @@ impl Inspector {
         let is_environ_wiped = environ.is_none();
         let allowed = proc_dir.cgroups().allowed_device_nodes(&self.root);
         let files = proc_dir.separate_files();
-        let mut process = Process { environ: environ.unwrap_or_default(), files, allowed, ..Process::default() };
+        let mut process = Process {
+            environ: environ.unwrap_or_default(),
+            files,
+            allowed_device_nodes: allowed,
+            ..Process::default()
+        };
         let env =
-            Env::filtered(&process.environ, |name| variables::is_gpu_variable(name) || is_launcher_variable(name));
+            Env::from_raw(&process.environ, |name| variables::is_gpu_variable(name) || is_launcher_variable(name));
         let job = RankIdentity::read(&PickOptions::new(), &env).unwrap_or_default().job(&env);
         let unmasked = self.unmasked_list(proc_dir, &process, &env, runtime)?;
 
@@ -130,13 +135,13 @@ impl Inspector {
         process.doubts.extend(caveat.map(|caveat| caveat.to_doubt(proc_dir.pid)));
         let (node, prediction) = evidence.predict(&process);
         let is_known = prediction.certainty(&node) != Certainty::Unknown
-            && Doubt::certainty(&process.doubts) != Certainty::Unknown;
+            && Doubt::lowest_certainty(&process.doubts) != Certainty::Unknown;
         Ok(ProcessView { process, devices: is_known.then_some(prediction.visible), job, unmasked })
     }
 
     /// Returns the process's environment, or `None` if the process has wiped it. An error explains to the user why the
     /// process cannot be read.
-    fn read_environ(&self, proc_dir: &ProcDir) -> Result<Option<Environ>> {
+    fn read_environ(&self, proc_dir: &ProcDir) -> Result<Option<RawEnvironment>> {
         let pid = proc_dir.pid;
         let problem = match proc_dir.environ() {
             _ if !proc_dir.exists() && self.proc_hides_processes && exists(pid) => {
@@ -171,7 +176,7 @@ impl Inspector {
         if let Some((_, list)) = self.cache.borrow().iter().find(|(cached, _)| *cached == key) {
             return Ok(list.clone());
         }
-        let process = Some(Process { allowed: None, ..process.clone() });
+        let process = Some(Process { allowed_device_nodes: None, ..process.clone() });
         let list = Rc::new(Query { process, runtime, ..self.base_query.clone() }.run()?);
         self.cache.borrow_mut().push((key, list.clone()));
         Ok(list)
@@ -180,7 +185,7 @@ impl Inspector {
 
 fn non_mask_variables(env: &Env) -> Env {
     let mut env = env.clone();
-    env.retain(|name| variables::is_gpu_variable(name) && variables::mask(name).is_none());
+    env.retain(|name| variables::is_gpu_variable(name) && variables::find_mask(name).is_none());
     env
 }
 
@@ -235,7 +240,7 @@ impl Evidence<'_> {
     /// Applies the masks to the GPUs that `process` is allowed. Also returns the node, with the other GPUs taken away.
     fn predict(&self, process: &Process) -> (Node, Prediction) {
         let mut node = self.unmasked.node.clone();
-        process.restrict(&mut node);
+        process.restrict_access(&mut node);
         let prediction = backend::predict(&node, self.unmasked.runtime, self.env);
         (node, prediction)
     }
@@ -246,7 +251,7 @@ impl Evidence<'_> {
         let cgroups = self.proc_dir.cgroups();
         let is_in_other_cgroup =
             cgroups.device_group().is_some_and(|group| Some(group) != self.own_cgroups.device_group());
-        let may_be_allowed = |device_node: Option<&str>| match (&process.allowed, device_node) {
+        let may_be_allowed = |device_node: Option<&str>| match (&process.allowed_device_nodes, device_node) {
             (Some(allowed), Some(device_node)) => allowed.iter().any(|path| path == device_node),
             _ => true,
         };
@@ -256,7 +261,7 @@ impl Evidence<'_> {
         }
 
         // The process is in a cgroup whose list of allowed devices could not be read, as always under cgroup v2.
-        let may_be_confined = is_in_other_cgroup && process.allowed.is_none();
+        let may_be_confined = is_in_other_cgroup && process.allowed_device_nodes.is_none();
         let open_gpus = open_gpu_paths(self.unmasked, self.open);
         let (_, prediction) = self.predict(process);
         let predicted_gpus: BTreeSet<&str> =
@@ -283,8 +288,10 @@ impl Evidence<'_> {
 
         // ROCr and the vendors' management libraries open every GPU that the process may use. So assume that the cgroup
         // allows exactly the open GPUs, unless the masks would then select a different number of GPUs.
-        let confined =
-            Process { allowed: Some(open_gpus.iter().map(|&path| path.into()).collect()), ..process.clone() };
+        let confined = Process {
+            allowed_device_nodes: Some(open_gpus.iter().map(|&path| path.into()).collect()),
+            ..process.clone()
+        };
         if prediction.is_masked() {
             let (_, confined_prediction) = self.predict(&confined);
             if confined_prediction.visible.len() != prediction.visible.len() {

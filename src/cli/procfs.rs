@@ -9,9 +9,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::files::process::{cgroup_of, cgroups, parse_environ};
-use crate::files::{Files, number_after, pci};
-use crate::model::Environ;
+use crate::files::process::{find_cgroup, parse_cgroups, parse_environ};
+use crate::files::{FileSource, number_after, pci};
+use crate::model::RawEnvironment;
 use crate::sys;
 use crate::text::{escaped, escaped_keeping_letters, is_digits, parse_decimal};
 
@@ -96,19 +96,19 @@ impl ProcDir {
 
     /// Returns the environment that the process started with. Returns `None` if that memory is empty or has been
     /// overwritten, as setproctitle does.
-    pub fn environ(&self) -> io::Result<Option<Environ>> {
+    pub fn environ(&self) -> io::Result<Option<RawEnvironment>> {
         Ok(parse_environ(&fs::read(self.path.join("environ"))?))
     }
 
     /// Returns the process's own view of the file system if the process is in a container or a chroot. Returns `None`
     /// if the process sees the same files as the caller, or if its root cannot be reached.
-    pub fn separate_files(&self) -> Option<Files> {
+    pub fn separate_files(&self) -> Option<FileSource> {
         let root = self.path.join("root");
         let mount_namespace = self.read_link("ns/mnt");
         let has_own_mounts = mount_namespace.is_some() && mount_namespace != fs::read_link("/proc/self/ns/mnt").ok();
         let has_own_root = !root.read_link().is_ok_and(|target| target == Path::new("/"));
         let is_separate = (has_own_mounts || has_own_root) && root.exists();
-        is_separate.then(|| Files::OfProcess { root, working_folder: self.path.join("cwd") })
+        is_separate.then(|| FileSource::OfProcess { root, working_directory: self.path.join("cwd") })
     }
 
     /// Returns whether the process has run work or holds memory on the GPU behind a descriptor, according to the DRM
@@ -158,10 +158,10 @@ impl ProcDir {
 fn host_device_path(target: &str, read_minor: impl Fn() -> Option<u32>) -> Option<String> {
     let path = target[target.rfind("/dev/")?..].trim_end_matches(" (deleted)");
     if let Some(number) = number_after("/dev/nvidia", path) {
-        return Some(pci::nvidia_node(read_minor().unwrap_or(number)));
+        return Some(pci::nvidia_node_path(read_minor().unwrap_or(number)));
     }
     if let Some(number) = number_after("/dev/dri/renderD", path) {
-        return Some(pci::render_node(read_minor().unwrap_or(number)));
+        return Some(pci::render_node_path(read_minor().unwrap_or(number)));
     }
     RUNTIME_DEVICE_NODES.contains(&path).then(|| path.into())
 }
@@ -172,17 +172,17 @@ pub struct Cgroups(pub String);
 impl Cgroups {
     /// Returns the path of the process's group in the `devices` controller of cgroup v1.
     fn v1_device_group(&self) -> Option<&str> {
-        cgroup_of(&self.0, "devices")
+        find_cgroup(&self.0, "devices")
     }
 
     /// Returns the path of the group that controls the process's access to devices, in cgroup v1 or v2.
     pub fn device_group(&self) -> Option<&str> {
-        self.v1_device_group().or(cgroup_of(&self.0, ""))
+        self.v1_device_group().or(find_cgroup(&self.0, ""))
     }
 
     /// Returns the components of all the groups' paths.
     fn components(&self) -> impl Iterator<Item = &str> {
-        cgroups(&self.0).flat_map(|(_, group)| group.split('/'))
+        parse_cgroups(&self.0).flat_map(|(_, group)| group.split('/'))
     }
 
     /// Returns the Slurm job and step: `4242.0` for a path with `job_4242/step_0`, or `4242` for a batch script. Where
@@ -235,8 +235,8 @@ impl Cgroups {
                 continue;
             }
             match major {
-                NVIDIA_MAJOR => nodes.push(pci::nvidia_node(parse_decimal(minor)?)),
-                DRM_MAJOR => nodes.push(pci::render_node(parse_decimal(minor)?)),
+                NVIDIA_MAJOR => nodes.push(pci::nvidia_node_path(parse_decimal(minor)?)),
+                DRM_MAJOR => nodes.push(pci::render_node_path(parse_decimal(minor)?)),
                 // The file shows this line for a group that allows everything, but also for one that denies a few
                 // devices.
                 "*" => return None,

@@ -30,8 +30,8 @@ use super::warning::Warning;
 use crate::backend;
 use crate::list::List;
 use crate::model::{Device, DeviceInfo, Error, Gpu, Key, Location, Result, Vendor, keys_collide};
-use crate::output::json::FORMAT;
-use crate::output::table::{aligned, cell};
+use crate::output::json::FORMAT_VERSION;
+use crate::output::table::{cell, format_table};
 use crate::probe::Probe;
 use crate::query::Query;
 use crate::text::{count_of, escaped_path, join, parse_decimal, with_part};
@@ -91,7 +91,7 @@ struct Row {
 
 /// Serializes keys in the form that users see, rather than in the form that the ledger stores.
 fn serialize_keys<S: Serializer>(keys: &[Key], serializer: S) -> std::result::Result<S::Ok, S::Error> {
-    serializer.collect_seq(keys.iter().map(Key::public))
+    serializer.collect_seq(keys.iter().map(Key::as_public_str))
 }
 
 fn serialize_optional_keys<S: Serializer>(
@@ -126,11 +126,11 @@ impl ProcessTable {
 
         let node = &lists[0].node;
         let cards = node.cards.iter().filter_map(|card| {
-            let index = node.index(card.vendor, card.pci)?;
+            let index = node.card_index(card.vendor, card.pci)?;
             Some(IndexedCard { pci_address: card.pci.to_string(), vendor: card.vendor, index })
         });
         let hidden = scanner.inspector.proc_hides_processes;
-        Ok(Self { format: FORMAT, unreadable, hidden, processes: merge_forks(rows), cards: cards.collect() })
+        Ok(Self { format: FORMAT_VERSION, unreadable, hidden, processes: merge_forks(rows), cards: cards.collect() })
     }
 }
 
@@ -166,7 +166,7 @@ struct Scanner {
 impl Scanner {
     /// `lists` are the unmasked lists that `query` has given, one for each vendor.
     fn new(query: Query, lists: &[Rc<List>]) -> Self {
-        let root = lists[0].files.root().unwrap_or_default();
+        let root = lists[0].files.canonical_root().unwrap_or_default();
         let inspector = Inspector::new(query, &root);
         for list in lists {
             inspector.add_to_cache(list);
@@ -345,7 +345,7 @@ impl ProcessTable {
     /// Returns a GPU's name in the table: `2` for card 2, `2.1` for its part 1, and `amd:2` on a node of several
     /// vendors.
     fn gpu_label(&self, key: &Key) -> String {
-        let Some(card) = self.cards.iter().find(|card| keys_collide(&card.pci_address, key.public())) else {
+        let Some(card) = self.cards.iter().find(|card| keys_collide(&card.pci_address, key.as_public_str())) else {
             return key.to_string();
         };
         let label = with_part(card.index, key.part());
@@ -400,7 +400,7 @@ impl fmt::Display for ProcessTable {
         match (self.processes.len(), self.unreadable) {
             (0, 0) if !self.hidden => writeln!(f, "No process claims a GPU or has one open.")?,
             (0, _) => writeln!(f, "No process that can be read claims a GPU or has one open.")?,
-            _ => write!(f, "{}\n{LEGEND}", aligned(&table))?,
+            _ => write!(f, "{}\n{LEGEND}", format_table(&table))?,
         }
         if self.hidden {
             writeln!(f, "Other users' processes are hidden, since /proc is mounted with hidepid; root can see them.")?;

@@ -30,7 +30,7 @@ const DRY_RUN_INFO_CODES: [Code; 5] =
 /// Runs the command. Returns only on failure, or under `--dry-run`.
 pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     let options = args.rank.pick_options()?;
-    let nic_filter = args.nic_filter.map(pattern::checked);
+    let nic_filter = args.nic_filter.map(pattern::validate);
     let list = Query { layer: args.layer.layer, nic_filter, ..args.query.query()? }.run()?;
 
     // `visdev run -- mpirun ...` is almost always a mistake, unless the user has said how many GPUs the whole job gets.
@@ -98,7 +98,7 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
 /// Returns the line of `--verbose` and `--dry-run`: the pick, the CPUs and the memory, and the NICs that `change`
 /// names.
 fn binding_summary(pick: &Pick, binding: &Binding, change: &Change) -> String {
-    let nics = change.set().find(|&(name, _)| name == transport::NAMES).map(|(_, value)| value);
+    let nics = change.set().find(|&(name, _)| name == transport::VISDEV_NIC).map(|(_, value)| value);
     let unset = join(binding.openmp_change().unset().map(|name| format!("; {name} unset")), "");
     format!("{}; {binding}; NICs {}{unset}", pick_summary(pick), cell(nics))
 }
@@ -150,9 +150,10 @@ fn launcher_error(launcher: &str) -> Failure {
 /// a prefixed variable that is already set must be updated, or unset, together with the plain one.
 fn container_variables(command: &[OsString], list: &List, change: &Change) -> Change {
     // The variables to forward are the GPU settings that the program will have, and everything that `change` sets.
-    let env = list.env.changed(change);
-    let is_gpu_setting =
-        |name: &str| variables::mask(name).is_some() || variables::modifiers().any(|modifier| modifier == name);
+    let env = list.env.with_change(change);
+    let is_gpu_setting = |name: &str| {
+        variables::find_mask(name).is_some() || variables::other_variables().any(|modifier| modifier == name)
+    };
     let settings = env.iter().filter(|(name, _)| is_gpu_setting(name) && !variables::loads_code(name));
     let settings = settings.filter_map(|(name, value)| Some((name, std::str::from_utf8(value).ok()?)));
     let to_forward: Vec<(&str, &str)> = settings.chain(change.set()).collect();
@@ -166,12 +167,12 @@ fn container_variables(command: &[OsString], list: &List, change: &Change) -> Ch
         for (name, value) in &to_forward {
             let prefixed = format!("{prefix}{name}");
             if is_in_command || is_set(&prefixed) {
-                forwarded = forwarded.with(&prefixed, value);
+                forwarded = forwarded.with_set(&prefixed, value);
             }
         }
         let stale: Vec<String> =
             change.unset().map(|name| format!("{prefix}{name}")).filter(|name| is_set(name)).collect();
-        forwarded = forwarded.without(stale.iter().map(String::as_str));
+        forwarded = forwarded.with_unset(stale.iter().map(String::as_str));
     }
     forwarded
 }

@@ -15,8 +15,8 @@ use super::sys::process::user_name;
 use super::warning::Warning;
 use crate::list::List;
 use crate::model::{Code, Device, Key, Note, named_enum};
-use crate::output::json::FORMAT;
-use crate::output::table::{aligned, cell, name_cell};
+use crate::output::json::FORMAT_VERSION;
+use crate::output::table::{cell, format_table, name_cell};
 use crate::text::{count_of, join, quoted};
 
 named_enum! {
@@ -104,7 +104,7 @@ impl<'a> GpuStatus<'a> {
             let key = Key::from_device(device);
             let is_kept_for_late_rank = record.kept_devices(root_hash).any(|kept| kept.collides(&key));
             let state = if let Some(gpu) = health.unusable.iter().find(|gpu| gpu.key.collides(&key)) {
-                let message = format!("{} cannot be used, since {}", quoted(key.public()), gpu.reason);
+                let message = format!("{} cannot be used, since {}", quoted(key.as_public_str()), gpu.reason);
                 notes.push(Note::warning(Code::GPU_UNUSABLE, message));
                 State::Unusable
             } else if claims.iter().any(|claim| key.collides_with_any(&claim.keys)) {
@@ -126,7 +126,7 @@ impl<'a> GpuStatus<'a> {
                 queue.push(QueueRow { pid: entry.process.pid(), devices: waiter.device_count });
             }
         }
-        Self { format: FORMAT, devices, queue, notes }
+        Self { format: FORMAT_VERSION, devices, queue, notes }
     }
 }
 
@@ -143,7 +143,7 @@ fn processes_on(key: &Key, list: &List, claims: &[&Entry], usage: &GpuUsage) -> 
         add(claim.process.pid(), Some(crate::sys::user()));
     }
     for process in usage.processes.iter().filter(|process| process.key.collides(key)) {
-        let user = process.claiming_user.or_else(|| ProcDir::new(&list.files.root()?, process.pid?).user());
+        let user = process.claiming_user.or_else(|| ProcDir::new(&list.files.canonical_root()?, process.pid?).user());
         add(process.pid, user);
     }
     processes
@@ -175,21 +175,21 @@ impl fmt::Display for GpuStatus<'_> {
             for row in &self.devices {
                 table.push(vec![
                     row.device.ordinal().to_string(),
-                    cell(row.device.info.label()),
+                    cell(row.device.info.index_label()),
                     cell(row.device.pci()),
                     name_cell(row.device),
                     row.state.to_string(),
                     row.processes_cell(),
                 ]);
             }
-            f.write_str(&aligned(&table))?;
+            f.write_str(&format_table(&table))?;
         }
         if !self.queue.is_empty() {
             let mut table = vec![["POSITION", "PID", "WAITS FOR"].map(String::from).to_vec()];
             for (position, row) in (1..).zip(&self.queue) {
                 table.push(vec![position.to_string(), cell(row.pid), count_of(row.devices, "GPU")]);
             }
-            write!(f, "\nYour queue:\n{}", aligned(&table))?;
+            write!(f, "\nYour queue:\n{}", format_table(&table))?;
         }
         Ok(())
     }

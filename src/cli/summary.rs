@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use crate::files::example_names;
 use crate::list::List;
 use crate::model::{Certainty, Device, Error, Node, Note, Result, Startup};
-use crate::output::pick_line::{PickLine, Word};
+use crate::output::json::{JsonStr, PickLine};
 use crate::place::Pick;
 use crate::text::{count_of, join};
 
@@ -42,7 +42,7 @@ pub fn pick_summary(pick: &Pick) -> String {
     let size = pick.local_size().map_or(String::new(), |size| format!(" of {size}"));
     let launcher = pick.launcher().map_or(String::new(), |launcher| format!(" ({launcher})"));
     let describe = |device: &Device| {
-        let index = device.info.label().map(|label| format!("index {label}"));
+        let index = device.info.index_label().map(|label| format!("index {label}"));
         let names = join([index.as_deref(), device.key(), device.uuid()].into_iter().flatten(), ", ");
         format!("ordinal {}: {names}", device.ordinal())
     };
@@ -59,10 +59,10 @@ pub fn pick_summary(pick: &Pick) -> String {
 /// # Errors
 /// [`Argument`](crate::ErrorKind::Argument) if the devices' keys alone are too long.
 pub fn pick_json_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'a Note>)> {
-    let mut line = PickLine { notes: Some(Vec::new()), ..PickLine::of(pick) };
+    let mut line = PickLine { notes: Some(Vec::new()), ..PickLine::from_pick(pick) };
     if !fits(&line) && line.keys.is_some() {
         line.keys =
-            Some(shortened_keys(pick.devices(), &list.node).into_iter().map(|key| key.map(Word::from)).collect());
+            Some(shortened_keys(pick.devices(), &list.node).into_iter().map(|key| key.map(JsonStr::from)).collect());
     }
     // CPU lists go next. Some nodes number their CPUs alternately, so a list has no ranges and is very long.
     if !fits(&line) {
@@ -119,7 +119,7 @@ fn shortened_keys<'a>(devices: &'a [Device], node: &Node) -> Vec<Option<&'a str>
         let is_picked =
             |part: &u32| devices.iter().any(|other| other.pci() == device.pci() && other.part() == Some(*part));
         device.part().is_some()
-            && device.info.card(node).is_some_and(|card| node.cards[card].parts.iter().all(is_picked))
+            && device.info.card_position(node).is_some_and(|card| node.cards[card].parts.iter().all(is_picked))
     };
     let mut keys = Vec::new();
     for key in devices.iter().map(|device| if has_whole_card(device) { device.pci() } else { device.key() }) {

@@ -8,7 +8,7 @@ use super::boundary::{
     string_or_empty, utf8, with_handle,
 };
 use super::notes::note_at;
-use crate::backend::variables::started_reader;
+use crate::backend::variables::started_runtime_using;
 use crate::list::List;
 use crate::model::{Change, Note, Result, Runtime};
 use crate::place::Pick;
@@ -139,7 +139,7 @@ pub unsafe extern "C" fn visdev_started_reader(variable: *const c_char) -> *cons
     catch_errors(|| {
         // SAFETY: the header requires NULL or a C string.
         let name = utf8(unsafe { c_string(variable, "variable") }?)?;
-        Ok(name_or_empty(started_reader(name).map(Runtime::with_nul)))
+        Ok(name_or_empty(started_runtime_using(name).map(Runtime::with_nul)))
     })
 }
 

@@ -59,7 +59,7 @@ impl Options {
             "runtime" => query.runtime = parsed(value, str::parse)?,
             "probe" => query.probe = parsed(value, str::parse)?,
             "probe-timeout" => query.probe_options.timeout = parsed(value, parse_timeout)?,
-            "nic-filter" => query.nic_filter = parsed(value, |text| pattern::checked(text.into()))?.map(Ok),
+            "nic-filter" => query.nic_filter = parsed(value, |text| pattern::validate(text.into()))?.map(Ok),
             "layer" => query.layer = parsed(value, backend::parse_layer)?,
             "policy" => pick.policy = parsed(value, str::parse)?,
             "bind" => pick.bind = parsed(value, str::parse)?,

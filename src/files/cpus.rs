@@ -15,20 +15,17 @@ const NODES: &str = "/sys/devices/system/node";
 const MAX_NUMA_NODES: usize = 1024;
 
 /// Returns the online CPUs, or `None` if the kernel does not list them.
-#[deprecated(note = "rename: read_online_cpus")]
-pub(crate) fn online(reader: &mut Reader) -> Option<CpuSet> {
+pub(crate) fn read_online_cpus(reader: &mut Reader) -> Option<CpuSet> {
     read_set(reader, &format!("{CPUS}/online"))
 }
 
 /// Returns the NUMA nodes that have memory, or `None` if the kernel does not list them.
-#[deprecated(note = "rename: read_nodes_with_memory")]
-pub(crate) fn with_memory(reader: &mut Reader) -> Option<NodeSet> {
+pub(crate) fn read_nodes_with_memory(reader: &mut Reader) -> Option<NodeSet> {
     read_set(reader, &format!("{NODES}/has_memory"))
 }
 
 /// Returns the CPUs that the kernel parameter `isolcpus` isolates.
-#[deprecated(note = "rename: read_isolated_cpus")]
-pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
+pub(crate) fn read_isolated_cpus(reader: &mut Reader) -> CpuSet {
     read_set(reader, &format!("{CPUS}/isolated")).unwrap_or_default()
 }
 
@@ -36,8 +33,12 @@ pub(crate) fn isolated(reader: &mut Reader) -> CpuSet {
 ///
 /// Two kinds of node are left out: a node that represents a device, which ACPI calls a generic initiator, and a node
 /// whose CPUs are only offline.
-#[deprecated(note = "rename: read_memory_only_nodes")]
-pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: &NodeSet, online: &CpuSet) -> NodeSet {
+pub(crate) fn read_memory_only_nodes(
+    reader: &mut Reader,
+    nodes: &[NumaNode],
+    with_memory: &NodeSet,
+    online: &CpuSet,
+) -> NodeSet {
     let without_cpus: NodeSet = nodes.iter().filter(|node| node.cpus.is_empty()).map(|node| node.id).collect();
     let candidates = without_cpus.intersection(with_memory);
     if candidates.is_empty() {
@@ -54,7 +55,7 @@ pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: 
     }
     // An offline CPU is removed from its NUMA node's `cpulist`, but keeps its `cpuN` link in the node's directory.
     let has_no_cpu_link =
-        |id: &u32| reader.numbered(&format!("{NODES}/node{id}"), "cpu").unwrap_or_default().is_empty();
+        |id: &u32| reader.list_numbers(&format!("{NODES}/node{id}"), "cpu").unwrap_or_default().is_empty();
     candidates.iter().filter(has_no_cpu_link).collect()
 }
 
@@ -62,18 +63,17 @@ pub(crate) fn memory_only(reader: &mut Reader, nodes: &[NumaNode], with_memory: 
 /// differs between nodes.
 pub(crate) fn boot_id(reader: &mut Reader) -> Option<String> {
     let parse = |text: &str| (1..=64).contains(&text.len()).then(|| escaped(text));
-    reader.value("/proc/sys/kernel/random/boot_id", parse).ok()
+    reader.read_value("/proc/sys/kernel/random/boot_id", parse).ok()
 }
 
 /// Reads a file that lists CPUs or NUMA nodes. Returns `None` on any error, and for an empty list.
 fn read_set<Kind>(reader: &mut Reader, path: &str) -> Option<IdSet<Kind>> {
-    reader.value(path, IdSet::parse).ok().filter(|set| !set.is_empty())
+    reader.read_value(path, IdSet::parse).ok().filter(|set| !set.is_empty())
 }
 
 /// Returns the online NUMA nodes, in ascending order of id. If the kernel lists none, returns the NUMA nodes that
 /// `cards` are on.
-#[deprecated(note = "rename: read_numa_nodes")]
-pub(crate) fn numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNode> {
+pub(crate) fn read_numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNode> {
     let Some(ids): Option<NodeSet> = read_set(reader, &format!("{NODES}/online")) else { return nodes_of_cards(cards) };
     let mut nodes = Vec::new();
     for id in ids.iter().take(MAX_NUMA_NODES) {
@@ -83,7 +83,7 @@ pub(crate) fn numa_nodes(reader: &mut Reader, cards: &[Location]) -> Vec<NumaNod
             Vec::new()
         } else {
             let parse = |text: &str| text.split_ascii_whitespace().map(parse_decimal).collect();
-            reader.value(&format!("{NODES}/node{id}/distance"), parse).unwrap_or_default()
+            reader.read_value(&format!("{NODES}/node{id}/distance"), parse).unwrap_or_default()
         };
         nodes.push(NumaNode { id, cpus, distances, socket: None });
     }
@@ -123,8 +123,7 @@ fn read_sockets(reader: &mut Reader, nodes: &mut [NumaNode]) {
 
 /// Returns the hyperthreads of each core, ordered by NUMA node and then by CPU number. Returns `None` if the kernel
 /// does not list the thread siblings. `online` is used only if `nodes` is empty.
-#[deprecated(note = "rename: read_cores")]
-pub(crate) fn cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) -> Option<Vec<CpuSet>> {
+pub(crate) fn read_cores(reader: &mut Reader, nodes: &[NumaNode], online: &CpuSet) -> Option<Vec<CpuSet>> {
     let mut groups: Vec<&CpuSet> = nodes.iter().map(|node| &node.cpus).collect();
     if groups.is_empty() {
         groups.push(online);

@@ -7,8 +7,7 @@ use crate::text::escaped;
 
 /// The prefix of a path that the `Reader` takes as it is, instead of looking under its root directory. Node files store
 /// this spelling, so it must not change. See "Pseudo-paths" in `reader.rs`.
-#[deprecated(note = "rename: LOCAL_PREFIX")]
-pub(crate) const LOCAL: &str = "local:";
+pub(crate) const LOCAL_PREFIX: &str = "local:";
 
 /// Why a file could not be read. Every variant except `Unreadable` is a lasting fact about the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,21 +47,22 @@ impl ReadError {
             Self::Unreadable => "cannot be read",
             Self::Garbled => "is empty, cut short or garbled",
         };
-        format!("{} {problem}", escaped(path.strip_prefix(LOCAL).unwrap_or(path)))
+        format!("{} {problem}", escaped(path.strip_prefix(LOCAL_PREFIX).unwrap_or(path)))
     }
 
     /// Returns the doubt for a file that the list of devices depends on. The list's certainty becomes `Unknown`.
-    #[deprecated(note = "rename: to_unknown_doubt")]
-    pub(crate) fn unknown(self, path: &str) -> Doubt {
-        Doubt { path: self.path_if_io_error(path), ..Doubt::unknown(Code::BAD_KERNEL_FILE, self.describe(path)) }
+    pub(crate) fn to_unknown_doubt(self, path: &str) -> Doubt {
+        Doubt {
+            unreadable_path: self.path_if_io_error(path),
+            ..Doubt::unknown(Code::BAD_KERNEL_FILE, self.describe(path))
+        }
     }
 
     /// Returns the doubt for a file that gives only a detail. The list's certainty becomes `Assumed`. `consequence`
     /// completes the message, as in "PATH is missing, so CONSEQUENCE".
-    #[deprecated(note = "rename: to_assumed_doubt")]
-    pub(crate) fn assumed(self, path: &str, consequence: &str) -> Doubt {
+    pub(crate) fn to_assumed_doubt(self, path: &str, consequence: &str) -> Doubt {
         let message = format!("{}, so {consequence}", self.describe(path));
-        Doubt { path: self.path_if_io_error(path), ..Doubt::assumed(Code::BAD_KERNEL_FILE, message) }
+        Doubt { unreadable_path: self.path_if_io_error(path), ..Doubt::assumed(Code::BAD_KERNEL_FILE, message) }
     }
 
     /// Returns the path to store in a doubt, which is needed only for an I/O error.

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 
 use super::pci;
-use super::reader::{Entry, Recording};
+use super::reader::{RecordedEntry, Recording};
 use crate::model::{PciAddress, Uuid, UuidStyle, Vendor};
 
 const CORES_PER_SOCKET: u32 = 32;
@@ -38,10 +38,10 @@ fn add_nvidia_gpu(files: &mut Example, slot: &Slot) {
     files.write(&format!("/proc/driver/nvidia/gpus/{pci}/information"), information);
     files.write("/sys/module/nvidia/version", "570.133.20");
     for (file, id) in [("device", "0x20b2"), ("subsystem_device", "0x1463"), ("revision", "0xa1")] {
-        files.write(&pci::file(pci, file), id);
+        files.write(&pci::file_path(pci, file), id);
     }
     files.add(&format!("/proc/driver/nvidia/capabilities/gpu{number}/mig")).names = Some(Vec::new());
-    for path in [&pci::nvidia_node(number), "/dev/nvidiactl", "/dev/nvidia-uvm"] {
+    for path in [&pci::nvidia_node_path(number), "/dev/nvidiactl", "/dev/nvidia-uvm"] {
         files.add(path);
     }
 }
@@ -58,8 +58,8 @@ fn add_amd_gpu(files: &mut Example, slot: &Slot) {
          drm_render_minor {minor}\nunique_id {id}"
     );
     files.write(&format!("{directory}/properties"), properties);
-    files.write(&pci::file(slot.pci, "product_name"), "AMD Instinct MI250X");
-    files.add(&pci::render_node(minor));
+    files.write(&pci::file_path(slot.pci, "product_name"), "AMD Instinct MI250X");
+    files.add(&pci::render_node_path(minor));
     // Each GPU has four XGMI links to the other GPU in its package, and one link to each neighbouring package.
     let peers = [(slot.number ^ 1, 4), ((slot.number + 2) % 8, 1), ((slot.number + 6) % 8, 1)];
     for (link, (peer, count)) in peers.iter().enumerate() {
@@ -71,12 +71,12 @@ fn add_amd_gpu(files: &mut Example, slot: &Slot) {
 
 /// Adds the files of one Data Center GPU Max.
 fn add_intel_gpu(files: &mut Example, &Slot { number, pci }: &Slot) {
-    files.write(&pci::file(pci, "device"), "0x0bd6");
-    files.write(&pci::file(pci, "revision"), "0x2f");
-    files.add(&format!("{}/pci-{pci}-render", pci::BY_PATH));
-    files.add(&pci::file(pci, &format!("drm/renderD{}", 128 + number)));
+    files.write(&pci::file_path(pci, "device"), "0x0bd6");
+    files.write(&pci::file_path(pci, "revision"), "0x2f");
+    files.add(&format!("{}/pci-{pci}-render", pci::DRI_BY_PATH));
+    files.add(&pci::file_path(pci, &format!("drm/renderD{}", 128 + number)));
     for tile in 0..2 {
-        files.add(&pci::file(pci, &format!("drm/card{number}/gt/gt{tile}")));
+        files.add(&pci::file_path(pci, &format!("drm/card{number}/gt/gt{tile}")));
     }
 }
 
@@ -106,10 +106,10 @@ impl Example {
             let switch = number / 2;
             let socket = number * 2 / count;
             let (sysfs_path, pci) = device_at_port(switch, 1 + number % 2);
-            self.add(&pci::folder(pci)).link = Some(sysfs_path);
+            self.add(&pci::directory_path(pci)).link = Some(sysfs_path);
             self.add(&format!("{}/{driver}/{pci}", pci::DRIVERS));
-            self.write(&pci::file(pci, "numa_node"), socket);
-            self.write(&pci::file(pci, "local_cpulist"), cpus_of(socket));
+            self.write(&pci::file_path(pci, "numa_node"), socket);
+            self.write(&pci::file_path(pci, "local_cpulist"), cpus_of(socket));
             add_gpu_files(&mut self, &Slot { number, pci });
             if number % 2 == 0 {
                 self.add_nic(switch, socket);
@@ -119,7 +119,7 @@ impl Example {
     }
 
     /// Returns the entry for `path`. If the path is new, creates it and its missing parent directories.
-    fn add(&mut self, path: &str) -> &mut Entry {
+    fn add(&mut self, path: &str) -> &mut RecordedEntry {
         if !self.0.contains_key(path) {
             if let Some((directory, name)) = path.rsplit_once('/') {
                 self.add(directory).names.get_or_insert_default().push(name.to_owned());

@@ -14,8 +14,7 @@ use crate::sys;
 
 /// Appends the absolute `path` to `root`. `Path::join` cannot do this, because it discards `root` when `path` starts
 /// with a slash.
-#[deprecated(note = "rename: path_under_root")]
-pub(crate) fn under(root: &Path, path: &str) -> PathBuf {
+pub(crate) fn path_under_root(root: &Path, path: &str) -> PathBuf {
     let mut full = OsString::with_capacity(root.as_os_str().len() + path.len());
     full.push(root);
     full.push(path);
@@ -41,7 +40,7 @@ pub(super) fn read_kernel_file(path: &Path) -> Result<Vec<u8>, ReadError> {
         Err(error) if error.kind() == io::ErrorKind::Interrupted => Vec::new(),
         Err(error) => return Err(error.into()),
     };
-    read_rest(file, start, limits::KERNEL_FILE)
+    read_rest(file, start, limits::KERNEL_FILE_BYTES)
 }
 
 /// Appends the rest of `file` to `data`, and fails if the total is over `limit` bytes.
@@ -65,7 +64,7 @@ pub(super) fn read_at(path: &Path, offset: u64, length: u64) -> Result<Vec<u8>, 
 pub(super) fn list(path: &Path) -> Result<Vec<String>, ReadError> {
     let mut names = Vec::new();
     for entry in path.read_dir()? {
-        if names.len() == limits::FOLDER {
+        if names.len() == limits::DIRECTORY_ENTRIES {
             return Err(ReadError::TooLarge);
         }
         names.push(entry?.file_name().into_string().unwrap_or_default());

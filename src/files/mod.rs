@@ -27,12 +27,9 @@ pub(crate) mod pci;
 pub(crate) mod process;
 mod reader;
 
-pub(crate) use self::nccl as topology_file; // TEMPORARY
-pub(crate) use self::pci as bus; // TEMPORARY
-
-pub(crate) use error::{LOCAL, ReadError};
-pub(crate) use live::under;
+pub(crate) use error::{LOCAL_PREFIX, ReadError};
+pub(crate) use live::path_under_root;
 pub use node_file::NodeFile;
 pub(crate) use node_file::example_names;
 pub(crate) use process::Process;
-pub(crate) use reader::{Entry, Files, Reader, number_after};
+pub(crate) use reader::{FileSource, Reader, RecordedEntry, number_after};

@@ -4,20 +4,18 @@
 //! in an XML file for NCCL, and `topology` uses the same file to find the NIC nearest to each GPU. The file's path is
 //! one of NCCL's settings, so visdev looks up settings in the same places as NCCL does.
 
-use super::error::{LOCAL, ReadError};
+use super::error::{LOCAL_PREFIX, ReadError};
 use super::reader::Reader;
 use crate::model::{CpuSet, Env, Error, ErrorKind, Location, Result, limits};
 use crate::text::escaped;
 
 /// The setting that names the topology file.
-#[deprecated(note = "rename: TOPOLOGY_FILE_VARIABLE")]
-pub(crate) const TOPOLOGY_FILE: &str = "NCCL_TOPO_FILE";
+pub(crate) const TOPOLOGY_FILE_VARIABLE: &str = "NCCL_TOPO_FILE";
 /// The variable that names a configuration file to use instead of `~/.nccl.conf`.
 const USER_FILE_VARIABLE: &str = "NCCL_CONF_FILE";
 pub(crate) const HOME: &str = "HOME";
 /// The environment variables that affect which of NCCL's files are read.
-#[deprecated(note = "rename: PATH_VARIABLES")]
-pub(crate) const PATHS: [&str; 3] = [TOPOLOGY_FILE, USER_FILE_VARIABLE, HOME];
+pub(crate) const PATH_VARIABLES: [&str; 3] = [TOPOLOGY_FILE_VARIABLE, USER_FILE_VARIABLE, HOME];
 
 /// The system-wide configuration file.
 const SITE_FILE: &str = "/etc/nccl.conf";
@@ -36,32 +34,31 @@ impl Setting {
     /// reader's root, like that file itself. Any other path is the user's own, and gets the `local:` prefix.
     pub(super) fn path(&self) -> String {
         let is_under_root = self.file.as_deref() == Some(SITE_FILE) && self.value.starts_with('/');
-        if is_under_root { self.value.clone() } else { [LOCAL, &self.value].concat() }
+        if is_under_root { self.value.clone() } else { [LOCAL_PREFIX, &self.value].concat() }
     }
 }
 
 /// Looks up the setting `name` in the environment, then in the user's file, and then in the system-wide file.
 ///
 /// The first value found counts, even if it is empty. As in NCCL, a file that cannot be read is skipped.
-#[deprecated(note = "rename: read_setting")]
-pub(crate) fn setting(reader: &mut Reader, env: &Env, name: &str) -> Option<Setting> {
+pub(crate) fn read_setting(reader: &mut Reader, env: &Env, name: &str) -> Option<Setting> {
     let getenv = |variable| env.get(variable).map(|value| String::from_utf8_lossy(value).into_owned());
     if let Some(value) = getenv(name) {
         return Some(Setting { value, file: None });
     }
     let (user_file, data) = match getenv(USER_FILE_VARIABLE) {
         Some(path) if !path.is_empty() => {
-            (escaped(&path), reader.read_named(&[LOCAL, &path].concat(), limits::KERNEL_FILE))
+            (escaped(&path), reader.read_configured_file(&[LOCAL_PREFIX, &path].concat(), limits::KERNEL_FILE_BYTES))
         }
         _ => {
             let path = getenv(HOME).map(|home| HOME_FILE.replace('~', &home));
-            (HOME_FILE.into(), reader.read_as(HOME_FILE, path.as_deref(), limits::KERNEL_FILE))
+            (HOME_FILE.into(), reader.read_with_alias(HOME_FILE, path.as_deref(), limits::KERNEL_FILE_BYTES))
         }
     };
     if let Some(value) = data.ok().and_then(|data| find_value(&data, name)) {
         return Some(Setting { value, file: Some(user_file) });
     }
-    let site_data = reader.read_ordinary(SITE_FILE, limits::KERNEL_FILE).ok()?;
+    let site_data = reader.read_with_limit(SITE_FILE, limits::KERNEL_FILE_BYTES).ok()?;
     Some(Setting { value: find_value(&site_data, name)?, file: Some(SITE_FILE.into()) })
 }
 
@@ -92,14 +89,13 @@ pub(crate) struct TopologyFile {
 /// # Errors
 /// `NotFound` if the file cannot be read, in which case NCCL continues without it. `Input` if the file is malformed or
 /// too large.
-#[deprecated(note = "rename: read_topology_file")]
-pub(crate) fn read(reader: &mut Reader, env: &Env) -> Result<Option<TopologyFile>> {
-    let configured_path = match setting(reader, env, TOPOLOGY_FILE) {
+pub(crate) fn read_topology_file(reader: &mut Reader, env: &Env) -> Result<Option<TopologyFile>> {
+    let configured_path = match read_setting(reader, env, TOPOLOGY_FILE_VARIABLE) {
         Some(setting) if setting.value.is_empty() => return Ok(None),
         setting => setting.map(|setting| setting.path()),
     };
     let path = configured_path.as_deref().unwrap_or(DEFAULT_TOPOLOGY_FILE);
-    let data = match reader.read_named(path, limits::TOPOLOGY_FILE) {
+    let data = match reader.read_configured_file(path, limits::TOPOLOGY_FILE_BYTES) {
         Ok(data) => data,
         Err(ReadError::Missing) if configured_path.is_none() => return Ok(None),
         Err(error) => {
@@ -107,7 +103,7 @@ pub(crate) fn read(reader: &mut Reader, env: &Env) -> Result<Option<TopologyFile
             return Err(Error::new(kind, format!("the topology file {}", error.describe(path))));
         }
     };
-    let path = escaped(path.strip_prefix(LOCAL).unwrap_or(path));
+    let path = escaped(path.strip_prefix(LOCAL_PREFIX).unwrap_or(path));
     match parse_xml(&data) {
         Ok(file) => Ok(Some(TopologyFile { path, ..file })),
         Err(reason) => Err(Error::input(format!("the topology file {path} cannot be used: {}", escaped(reason)))),
@@ -184,9 +180,9 @@ fn parse_xml(data: &[u8]) -> std::result::Result<TopologyFile, String> {
                 let address = attribute("busid")?.and_then(|text| PciAddress::parse(&text));
                 let address = address.ok_or_else(|| with_line_number(&"a <pci> element has no valid busid"))?;
                 // The element's offset in the file gives unique names to the port above it and to the element itself.
-                location.hops.push(format!("above {offset}"));
+                location.pci_path.push(format!("above {offset}"));
                 file.devices.push(Location { pci: Some(address), ..location.clone() });
-                location.hops.push(offset.to_string());
+                location.pci_path.push(offset.to_string());
             }
             _ => {}
         }

@@ -22,8 +22,7 @@ const SLINGSHOT_RATE: u32 = 200;
 
 /// Returns the RDMA NICs and then the Slingshot NICs, each sorted by name, which need not be the order of their PCI
 /// addresses. Adds a warning to `notes` for a file that cannot be used.
-#[deprecated(note = "rename: read_nics")]
-pub(crate) fn read(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Nic> {
+pub(crate) fn read_nics(reader: &mut Reader, notes: &mut Vec<Note>) -> Vec<Nic> {
     let mut nics = Vec::new();
     for class in [RDMA, SLINGSHOT] {
         let mut names = match reader.list(class) {
@@ -72,7 +71,7 @@ fn test_access(reader: &mut Reader, nics: &mut [Nic]) {
 /// Returns the name of each RDMA NIC that has a device node, with the path of that device node.
 fn verbs_nodes(reader: &mut Reader) -> Result<Vec<(String, String)>, ReadError> {
     let mut nodes = Vec::new();
-    for number in reader.numbered(VERBS, "uverbs")? {
+    for number in reader.list_numbers(VERBS, "uverbs")? {
         match read_trimmed(reader, &format!("{VERBS}/uverbs{number}/ibdev")) {
             Ok(name) => nodes.push((name, format!("/dev/infiniband/uverbs{number}"))),
             Err(ReadError::Missing) => {}
@@ -95,9 +94,8 @@ fn natural_sort_key(name: &str) -> Vec<u8> {
 }
 
 /// Returns the root bus and the bridges that lead to a PCI function, or an empty list if they are unknown.
-#[deprecated(note = "rename: read_pci_path")]
-pub(crate) fn hops_to(reader: &mut Reader, pci: PciAddress) -> Vec<String> {
-    let (pci_path, _) = parse_sysfs_path(&reader.link(&pci::folder(pci)).unwrap_or_default());
+pub(crate) fn read_pci_path(reader: &mut Reader, pci: PciAddress) -> Vec<String> {
+    let (pci_path, _) = parse_sysfs_path(&reader.read_link(&pci::directory_path(pci)).unwrap_or_default());
     pci_path
 }
 
@@ -120,41 +118,42 @@ fn parse_sysfs_path(path: &str) -> (Vec<String>, Option<PciAddress>) {
 /// Reads the NIC `name` of the sysfs class `class`. The NIC's access and eligibility are set later.
 fn read_nic(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note>) -> Nic {
     let directory = format!("{class}/{name}");
-    let numa = reader.value(&format!("{directory}/device/numa_node"), pci::parse_numa_node).ok().flatten();
-    let (hops, pci) = match parse_sysfs_path(&reader.link(&directory).unwrap_or_default()) {
+    let numa = reader.read_value(&format!("{directory}/device/numa_node"), pci::parse_numa_node).ok().flatten();
+    let (hops, pci) = match parse_sysfs_path(&reader.read_link(&directory).unwrap_or_default()) {
         (hops, Some(pci)) => (hops, Some(pci)),
         // If the class's entry does not link into the PCI tree, find the address through the `device` link.
         _ => {
-            let pci = reader.link_name(&format!("{directory}/device")).and_then(|name| PciAddress::parse(&name));
-            (pci.map(|pci| hops_to(reader, pci)).unwrap_or_default(), pci)
+            let pci = reader.read_link_name(&format!("{directory}/device")).and_then(|name| PciAddress::parse(&name));
+            (pci.map(|pci| read_pci_path(reader, pci)).unwrap_or_default(), pci)
         }
     };
     let mut nic = Nic {
         name: NulString::new(name),
         pci: pci.map(NulString::new),
-        is_fit: false,
-        location: Location { pci, numa, hops, ..Location::default() },
+        is_eligible: false,
+        location: Location { pci, numa, pci_path: hops, ..Location::default() },
         transport: Transport::Slingshot,
         active_port: None,
         access: Access::Granted,
-        parent: None,
+        physical_function: None,
         manages_nvlink: false,
-        grade: NicKind::default(),
+        kind: NicKind::default(),
     };
     if class == SLINGSHOT {
-        nic.grade = NicKind { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..NicKind::default() };
+        nic.kind = NicKind { rate: SLINGSHOT_RATE, driver: "cxi".into(), ..NicKind::default() };
         nic.active_port = is_slingshot_up(reader, &directory).then_some(1);
         return nic;
     }
-    nic.grade.driver = reader.link_name(&format!("{directory}/device/driver")).unwrap_or_default();
-    nic.parent = reader.link_name(&format!("{directory}/device/physfn")).and_then(|name| PciAddress::parse(&name));
-    let is_efa = match nic.grade.driver.as_str() {
+    nic.kind.driver = reader.read_link_name(&format!("{directory}/device/driver")).unwrap_or_default();
+    nic.physical_function =
+        reader.read_link_name(&format!("{directory}/device/physfn")).and_then(|name| PciAddress::parse(&name));
+    let is_efa = match nic.kind.driver.as_str() {
         "efa" => true,
         "mlx5_core" => false,
-        _ => pci::id(reader, &format!("{directory}/device/vendor")) == Ok(AMAZON_VENDOR_ID),
+        _ => pci::read_id(reader, &format!("{directory}/device/vendor")) == Ok(AMAZON_VENDOR_ID),
     };
     nic.transport = if is_efa { Transport::Efa } else { Transport::Verbs };
-    match read_active_port(reader, &directory, &mut nic.grade) {
+    match read_active_port(reader, &directory, &mut nic.kind) {
         Ok(port) => nic.active_port = port,
         Err(reason) => {
             let message = format!("{reason}, so {} is taken to be down", nic.name());
@@ -174,7 +173,7 @@ fn read_trimmed(reader: &mut Reader, path: &str) -> Result<String, ReadError> {
 fn read_active_port(reader: &mut Reader, directory: &str, kind: &mut NicKind) -> Result<Option<u32>, String> {
     const ACTIVE: u8 = 4;
     let ports = format!("{directory}/ports");
-    for port in reader.numbered(&ports, "").map_err(|error| error.describe(&ports))? {
+    for port in reader.list_numbers(&ports, "").map_err(|error| error.describe(&ports))? {
         // The state is written as in "4: ACTIVE".
         let path = format!("{ports}/{port}/state");
         let text = read_trimmed(reader, &path).map_err(|error| error.describe(&path))?;
@@ -207,5 +206,5 @@ fn is_slingshot_up(reader: &mut Reader, directory: &str) -> bool {
 /// can read the VPD, so the result is `false` for other users.
 pub(crate) fn manages_nvlink(reader: &mut Reader, nic: &Nic) -> bool {
     let Some(address) = nic.location.pci else { return false };
-    nic.transport == Transport::Verbs && reader.file_contains(&pci::file(address, "vpd"), b"SMDL=SW_MNG")
+    nic.transport == Transport::Verbs && reader.file_contains(&pci::file_path(address, "vpd"), b"SMDL=SW_MNG")
 }

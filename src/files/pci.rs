@@ -16,27 +16,23 @@ pub(crate) const DEVICES: &str = "/sys/bus/pci/devices";
 pub(crate) const DRIVERS: &str = "/sys/bus/pci/drivers";
 
 /// Returns the path of the file `name` in a PCI function's sysfs directory.
-#[deprecated(note = "rename: file_path")]
-pub(crate) fn file(pci: PciAddress, name: &str) -> String {
+pub(crate) fn file_path(pci: PciAddress, name: &str) -> String {
     format!("{DEVICES}/{pci}/{name}")
 }
 
 /// Returns the path of a PCI function's sysfs directory.
-#[deprecated(note = "rename: directory_path")]
-pub(crate) fn folder(pci: PciAddress) -> String {
+pub(crate) fn directory_path(pci: PciAddress) -> String {
     format!("{DEVICES}/{pci}")
 }
 
 /// Reads a 16-bit id such as `0x0bd6`, from a file such as `vendor` or `device`.
-#[deprecated(note = "rename: read_id")]
-pub(crate) fn id(reader: &mut Reader, path: &str) -> Result<u16, ReadError> {
-    reader.value(path, |text| parse_hex(text.strip_prefix("0x")?)?.try_into().ok())
+pub(crate) fn read_id(reader: &mut Reader, path: &str) -> Result<u16, ReadError> {
+    reader.read_value(path, |text| parse_hex(text.strip_prefix("0x")?)?.try_into().ok())
 }
 
 /// Returns the name of the driver that a PCI function is bound to, or `None` if it has no driver.
-#[deprecated(note = "rename: read_driver")]
-pub(crate) fn driver(reader: &mut Reader, pci: PciAddress) -> Option<String> {
-    reader.link_name(&file(pci, "driver"))
+pub(crate) fn read_driver(reader: &mut Reader, pci: PciAddress) -> Option<String> {
+    reader.read_link_name(&file_path(pci, "driver"))
 }
 
 /// Parses a `numa_node` file. Returns `None` for invalid text, and `Some(None)` for -1, which the kernel writes when it
@@ -46,26 +42,22 @@ pub(super) fn parse_numa_node(text: &str) -> Option<Option<u32>> {
 }
 
 /// Returns whether a product name from a kernel file is safe to show: not too long, and with no control characters.
-#[deprecated(note = "rename: is_valid_product_name")]
-pub(crate) fn is_name(text: &str) -> bool {
+pub(crate) fn is_valid_product_name(text: &str) -> bool {
     text.len() <= 256 && !text.bytes().any(|byte| byte.is_ascii_control())
 }
 
 /// The directory of the render nodes, which are the device nodes of AMD's and Intel's GPUs.
 pub(crate) const DRI: &str = "/dev/dri";
 /// The directory in which udev links to each render node by PCI address.
-#[deprecated(note = "rename: DRI_BY_PATH")]
-pub(crate) const BY_PATH: &str = "/dev/dri/by-path";
+pub(crate) const DRI_BY_PATH: &str = "/dev/dri/by-path";
 
 /// Returns the path of an NVIDIA GPU's device node.
-#[deprecated(note = "rename: nvidia_node_path")]
-pub(crate) fn nvidia_node(minor: u32) -> String {
+pub(crate) fn nvidia_node_path(minor: u32) -> String {
     format!("/dev/nvidia{minor}")
 }
 
 /// Returns the path of a render node.
-#[deprecated(note = "rename: render_node_path")]
-pub(crate) fn render_node(minor: u32) -> String {
+pub(crate) fn render_node_path(minor: u32) -> String {
     format!("/dev/dri/renderD{minor}")
 }
 
@@ -78,20 +70,19 @@ pub(crate) fn render_link_address(name: &str) -> Option<PciAddress> {
 ///
 /// The kernel derives a card's CPUs from its NUMA node. If one of the `known` locations is on the same NUMA node, its
 /// CPUs are copied, which saves reading a file.
-#[deprecated(note = "rename: read_location")]
-pub(crate) fn locate<'a>(
+pub(crate) fn read_location<'a>(
     reader: &mut Reader,
     pci: PciAddress,
     mut known: impl Iterator<Item = &'a Location>,
     doubts: &mut Vec<Doubt>,
 ) -> Location {
-    let numa_file = file(pci, "numa_node");
+    let numa_file = file_path(pci, "numa_node");
     let numa =
         read_optional(reader, &numa_file, parse_numa_node, "that card's NUMA node is left out", doubts).flatten();
     let cpus = match known.find(|other| numa.is_some() && other.numa == numa && !other.cpus.is_empty()) {
         Some(neighbour) => neighbour.cpus.clone(),
         None => {
-            let cpu_file = file(pci, "local_cpulist");
+            let cpu_file = file_path(pci, "local_cpulist");
             read_optional(reader, &cpu_file, CpuSet::parse, "that card's CPUs are left out", doubts).unwrap_or_default()
         }
     };
@@ -100,15 +91,14 @@ pub(crate) fn locate<'a>(
 
 /// Reads a card's product name from `name_file` in its sysfs directory. Returns `None` if the file is missing or empty.
 /// Adds to `doubts` if the file is unreadable or garbled.
-#[deprecated(note = "rename: read_product_name")]
-pub(crate) fn product_name(
+pub(crate) fn read_product_name(
     reader: &mut Reader,
     pci: PciAddress,
     name_file: &str,
     doubts: &mut Vec<Doubt>,
 ) -> Option<Arc<str>> {
-    let parse = |text: &str| is_name(text).then(|| Arc::<str>::from(text));
-    read_optional(reader, &file(pci, name_file), parse, "that card's product name is left out", doubts)
+    let parse = |text: &str| is_valid_product_name(text).then(|| Arc::<str>::from(text));
+    read_optional(reader, &file_path(pci, name_file), parse, "that card's product name is left out", doubts)
         .filter(|name| !name.is_empty())
 }
 
@@ -123,23 +113,22 @@ fn read_optional<T>(
     consequence: &str,
     doubts: &mut Vec<Doubt>,
 ) -> Option<T> {
-    match reader.value(path, parse) {
+    match reader.read_value(path, parse) {
         Ok(value) => return Some(value),
         Err(ReadError::Missing) => {}
-        Err(error) => doubts.push(error.assumed(path, consequence)),
+        Err(error) => doubts.push(error.to_assumed_doubt(path, consequence)),
     }
     None
 }
 
 /// Returns the address of the physical card if `pci` is an SR-IOV virtual function, and otherwise `None`.
-#[deprecated(note = "rename: read_physical_function")]
-pub(crate) fn physical_function(reader: &mut Reader, pci: PciAddress) -> Option<PciAddress> {
+pub(crate) fn read_physical_function(reader: &mut Reader, pci: PciAddress) -> Option<PciAddress> {
     // Nearly all cards are at device 0, function 0, where no GPU has a virtual function. Save the system call for
     // those.
     if (pci.device, pci.function) == (0, 0) {
         return None;
     }
-    PciAddress::parse(&reader.link_name(&file(pci, "physfn"))?)
+    PciAddress::parse(&reader.read_link_name(&file_path(pci, "physfn"))?)
 }
 
 /// A GPU that was found by scanning the PCI bus.
@@ -154,20 +143,18 @@ pub(crate) struct BusGpu {
 }
 
 /// Returns the address of every PCI function on the node, in the kernel's order.
-#[deprecated(note = "rename: list_functions")]
-pub(crate) fn functions(reader: &mut Reader) -> Vec<PciAddress> {
+pub(crate) fn list_functions(reader: &mut Reader) -> Vec<PciAddress> {
     reader.list(DEVICES).unwrap_or_default().iter().filter_map(|name| PciAddress::parse(name)).collect()
 }
 
 /// Returns the vendor of a PCI function, or `None` if that is not one of the GPU vendors.
-#[deprecated(note = "rename: read_gpu_vendor")]
-pub(crate) fn vendor(reader: &mut Reader, pci: PciAddress) -> Option<Vendor> {
-    Vendor::from_pci_id(id(reader, &file(pci, "vendor")).ok()?.into())
+pub(crate) fn read_gpu_vendor(reader: &mut Reader, pci: PciAddress) -> Option<Vendor> {
+    Vendor::from_pci_id(read_id(reader, &file_path(pci, "vendor")).ok()?.into())
 }
 
 /// Returns whether the PCI class of a function is that of a GPU.
 pub(crate) fn is_gpu(reader: &mut Reader, pci: PciAddress, vendor: Vendor) -> bool {
-    let class = reader.text(&file(pci, "class")).unwrap_or_default();
+    let class = reader.read_text(&file_path(pci, "class")).unwrap_or_default();
     let is_display_controller = class.starts_with("0x03");
     // AMD's MI300 has the class "processing accelerator". Intel's devices of that class are not GPUs.
     let is_amd_accelerator = vendor == Vendor::Amd && class.starts_with("0x12");
@@ -177,17 +164,16 @@ pub(crate) fn is_gpu(reader: &mut Reader, pci: PciAddress, vendor: Vendor) -> bo
 /// Returns every GPU on the PCI bus, with or without a driver, in order of address.
 ///
 /// The scan reads hundreds of files, so a plain query does not call this function.
-#[deprecated(note = "rename: scan_for_gpus")]
-pub(crate) fn gpus(reader: &mut Reader) -> Vec<BusGpu> {
+pub(crate) fn scan_for_gpus(reader: &mut Reader) -> Vec<BusGpu> {
     let mut gpus: Vec<BusGpu> = Vec::new();
-    for pci in functions(reader) {
-        let Some(vendor) = vendor(reader, pci) else { continue };
+    for pci in list_functions(reader) {
+        let Some(vendor) = read_gpu_vendor(reader, pci) else { continue };
         if !is_gpu(reader, pci, vendor) {
             continue;
         }
-        let driver = driver(reader, pci);
+        let driver = read_driver(reader, pci);
         // Skip unbound virtual functions. A card can have dozens, which are reserved for virtual machines.
-        if driver.is_none() && reader.exists(&file(pci, "physfn")) {
+        if driver.is_none() && reader.exists(&file_path(pci, "physfn")) {
             continue;
         }
         let gpu = BusGpu { pci, vendor, driver, has_fallen_off: has_fallen_off(reader, pci) };
@@ -201,6 +187,6 @@ pub(crate) fn gpus(reader: &mut Reader) -> Vec<BusGpu> {
 /// A suspended GPU is not tested. Its configuration space can also read as all ones, and the read could wake the GPU.
 pub(crate) fn has_fallen_off(reader: &mut Reader, pci: PciAddress) -> bool {
     let is_suspended =
-        reader.text(&file(pci, "power/runtime_status")).is_ok_and(|status| status.starts_with("suspend"));
-    !is_suspended && reader.read_word(&file(pci, "config"), 0) == Ok([0xff; 8])
+        reader.read_text(&file_path(pci, "power/runtime_status")).is_ok_and(|status| status.starts_with("suspend"));
+    !is_suspended && reader.read_8_bytes(&file_path(pci, "config"), 0) == Ok([0xff; 8])
 }

@@ -5,23 +5,22 @@
 
 use std::fmt;
 
-use super::reader::{Files, Reader};
-use crate::model::{Access, CpuSet, Doubt, Environ, Node, NodeSet, limits};
+use super::reader::{FileSource, Reader};
+use crate::model::{Access, CpuSet, Doubt, Node, NodeSet, RawEnvironment, limits};
 use crate::sys;
 
 /// The properties of a process that affect which GPUs it sees.
 #[derive(Clone, Default)]
 pub(crate) struct Process {
     /// All of the process's environment variables.
-    pub environ: Environ,
+    pub environ: RawEnvironment,
     /// Whether the process is set-uid or has gained privileges in a similar way, and so must not trust its environment.
     pub is_privileged: bool,
     /// The process's view of the file system, or `None` if the view is the same as the caller's.
-    pub files: Option<Files>,
+    pub files: Option<FileSource>,
     /// The paths of the device nodes that the process may use, if it is known to have less access than the caller.
     /// `None` means the same access as the caller.
-    #[deprecated(note = "rename: allowed_device_nodes")]
-    pub allowed: Option<Vec<String>>,
+    pub allowed_device_nodes: Option<Vec<String>>,
     /// What cannot be known about the process from outside. If there is any doubt, a probe is not valid for this
     /// process, because the probe runs as a child of the caller.
     pub doubts: Vec<Doubt>,
@@ -35,15 +34,14 @@ impl Process {
 
     /// Returns the environment that the calling process started with, which `setenv` does not change. Returns `None` if
     /// that environment cannot be read, or has been overwritten.
-    pub(crate) fn initial_environ() -> Option<Environ> {
+    pub(crate) fn initial_environ() -> Option<RawEnvironment> {
         let file = std::fs::read("/proc/self/environ").ok()?;
-        if file.is_empty() { Some(Environ::new()) } else { parse_environ(&file) }
+        if file.is_empty() { Some(RawEnvironment::new()) } else { parse_environ(&file) }
     }
 
     /// Marks as denied the GPUs of `node` that the caller may use but this process may not.
-    #[deprecated(note = "rename: restrict_access")]
-    pub(crate) fn restrict(&self, node: &mut Node) {
-        let Some(allowed) = &self.allowed else { return };
+    pub(crate) fn restrict_access(&self, node: &mut Node) {
+        let Some(allowed) = &self.allowed_device_nodes else { return };
         for gpu in node.gpus.iter_mut().filter(|gpu| gpu.is_granted()) {
             if !allowed.iter().any(|path| gpu.device_node.as_deref() == Some(path)) {
                 gpu.access = Access::Denied;
@@ -61,7 +59,7 @@ impl fmt::Debug for Process {
 
 /// Parses the contents of `/proc/PID/environ`. Returns `None` if an entry has no `=`, which means that the process has
 /// overwritten its environment, as `setproctitle` does.
-pub(crate) fn parse_environ(file: &[u8]) -> Option<Environ> {
+pub(crate) fn parse_environ(file: &[u8]) -> Option<RawEnvironment> {
     let parse_variable = |entry: &[u8]| {
         let equals = entry.iter().position(|&byte| byte == b'=')?;
         Some((sys::os_string(&entry[..equals]), sys::os_string(&entry[equals + 1..])))
@@ -74,7 +72,7 @@ pub(crate) fn parse_environ(file: &[u8]) -> Option<Environ> {
 pub(crate) fn cgroup_cpus(reader: &mut Reader) -> Option<CpuSet> {
     let cgroup_file = read_lossy(reader, "/proc/self/cgroup")?;
     for path in cpuset_paths(&cgroup_file) {
-        match reader.value(&path, CpuSet::parse) {
+        match reader.read_value(&path, CpuSet::parse) {
             Ok(cpus) if !cpus.is_empty() => return Some(cpus),
             _ => {}
         }
@@ -90,21 +88,19 @@ pub(crate) fn cgroup_memory(reader: &mut Reader) -> Option<NodeSet> {
 
 /// Reads a text file that need not be valid UTF-8. Returns `None` on any error.
 fn read_lossy(reader: &mut Reader, path: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&reader.read_ordinary(path, limits::KERNEL_FILE).ok()?).into_owned())
+    Some(String::from_utf8_lossy(&reader.read_with_limit(path, limits::KERNEL_FILE_BYTES).ok()?).into_owned())
 }
 
 /// Parses the contents of `/proc/PID/cgroup`, and returns the controllers and the cgroup's path from each line. For
 /// example, `4:cpu,cpuset:/job` gives `("cpu,cpuset", "/job")`.
-#[deprecated(note = "rename: parse_cgroups")]
-pub(crate) fn cgroups(lines: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(crate) fn parse_cgroups(lines: &str) -> impl Iterator<Item = (&str, &str)> {
     lines.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
 }
 
 /// Returns the path of the cgroup for a cgroup v1 `controller`, from the contents of `/proc/PID/cgroup`. Pass an empty
 /// `controller` for cgroup v2.
-#[deprecated(note = "rename: find_cgroup")]
-pub(crate) fn cgroup_of<'a>(lines: &'a str, controller: &str) -> Option<&'a str> {
-    cgroups(lines)
+pub(crate) fn find_cgroup<'a>(lines: &'a str, controller: &str) -> Option<&'a str> {
+    parse_cgroups(lines)
         .find(|(controllers, _)| controllers.split(',').any(|name| name == controller))
         .map(|(_, group)| group)
 }
@@ -114,7 +110,7 @@ pub(crate) fn cgroup_of<'a>(lines: &'a str, controller: &str) -> Option<&'a str>
 /// The file of the process's own cgroup comes first, followed by that of each ancestor. The ancestors are needed
 /// because a cgroup may have no cpuset of its own, and because a container may have its cgroup mounted as the root.
 fn cpuset_paths(cgroup_file: &str) -> Vec<String> {
-    let (mount, file, cgroup) = match (cgroup_of(cgroup_file, "cpuset"), cgroup_of(cgroup_file, "")) {
+    let (mount, file, cgroup) = match (find_cgroup(cgroup_file, "cpuset"), find_cgroup(cgroup_file, "")) {
         (Some(v1), _) => ("/sys/fs/cgroup/cpuset", "cpuset.effective_cpus", v1),
         (None, Some(v2)) => ("/sys/fs/cgroup", "cpuset.cpus.effective", v2),
         (None, None) => return Vec::new(),

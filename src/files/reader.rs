@@ -1,13 +1,13 @@
 //! The [`Reader`], through which a query reads the node's files.
 //!
 //! Callers always pass the path that a file has on a real node, such as `/sys/bus/pci/drivers/nvidia`. The reader looks
-//! for that path in its source, which is one of the variants of [`Files`].
+//! for that path in its source, which is one of the variants of [`FileSource`].
 //!
 //! # Recording and replay
 //!
 //! `visdev capture` sets [`Reader::recording`], and then runs the same code as a query. The reader stores the result of
 //! each operation under its path, and the [`Recording`] is saved as a node file. A later reader with the source
-//! [`Files::Recorded`] returns the stored results instead of making system calls. A missing file is not stored, so any
+//! [`FileSource::Recorded`] returns the stored results instead of making system calls. A missing file is not stored, so any
 //! path that is not in a recording is missing. Code that reads a new file must therefore still work when that file is
 //! missing, as it is in all older node files. If a plain query does not read the new file, `query/capture.rs` must
 //! read it, or no capture will have it.
@@ -34,20 +34,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::error::{LOCAL, ReadError};
-use super::live::{self, under};
+use super::error::{LOCAL_PREFIX, ReadError};
+use super::live::{self, path_under_root};
 use crate::model::{Access, Doubt, Note, limits};
 use crate::sort::CompactSort;
 use crate::sys;
 use crate::text::parse_decimal;
 
 /// The results of a reader's operations, by path. A path with no entry did not exist.
-pub(crate) type Recording = BTreeMap<String, Entry>;
+pub(crate) type Recording = BTreeMap<String, RecordedEntry>;
 
 /// What was recorded for one path. Each operation fills in its own field. An entry with no field set means that the
 /// path exists and is accessible.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub(crate) struct RecordedEntry {
     /// The file's contents, or the part that was read.
     pub data: Option<Vec<u8>>,
     /// The directory's entries, in the kernel's order.
@@ -62,7 +62,7 @@ pub(crate) struct Entry {
 
 /// The source that a [`Reader`] reads from.
 #[derive(Clone, Debug)]
-pub(crate) enum Files {
+pub(crate) enum FileSource {
     /// The real file system. The value is the directory that stands in for `/`, or is empty for `/` itself.
     Live(PathBuf),
     /// The file system as another process sees it, such as a process in a container. A `local:` path is also resolved
@@ -71,26 +71,25 @@ pub(crate) enum Files {
         /// The process's root directory.
         root: PathBuf,
         /// The directory that relative `local:` paths start from.
-        working_folder: PathBuf,
+        working_directory: PathBuf,
     },
     /// A recording, from a node file or a built-in example.
     Recorded(Arc<Recording>),
 }
 
-/// Reads files from a [`Files`] source, and optionally records the results.
+/// Reads files from a [`FileSource`] source, and optionally records the results.
 pub(crate) struct Reader<'a> {
-    files: &'a Files,
+    files: &'a FileSource,
     /// The results so far. `None` unless a capture has turned recording on.
     pub recording: Option<Recording>,
     /// The paths that gave [`ReadError::Unreadable`], and that have not been reported yet.
     io_errors: Vec<String>,
 }
 
-impl Files {
+impl FileSource {
     /// Returns the canonical path of the root directory, so that two sources can be compared. Returns `None` for a
     /// recording, and for another process's files.
-    #[deprecated(note = "rename: canonical_root")]
-    pub(crate) fn root(&self) -> Option<PathBuf> {
+    pub(crate) fn canonical_root(&self) -> Option<PathBuf> {
         match self {
             Self::Live(root) if root.as_os_str().is_empty() => Some("/".into()),
             Self::Live(root) => Some(root.canonicalize().unwrap_or_else(|_| root.clone())),
@@ -109,7 +108,7 @@ impl Files {
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(files: &'a Files) -> Self {
+    pub(crate) fn new(files: &'a FileSource) -> Self {
         Self { files, recording: None, io_errors: Vec::new() }
     }
 
@@ -117,24 +116,22 @@ impl<'a> Reader<'a> {
     ///
     /// A path that one of `doubts` already reports is skipped, because the code that read the path has decided how much
     /// the error matters.
-    #[deprecated(note = "rename: report_io_errors")]
-    pub(crate) fn doubt_io_errors(&mut self, doubts: &mut Vec<Doubt>) -> bool {
+    pub(crate) fn report_io_errors(&mut self, doubts: &mut Vec<Doubt>) -> bool {
         let paths = std::mem::take(&mut self.io_errors);
-        let is_reported = |path: &String| doubts.iter().any(|doubt| doubt.path.as_ref() == Some(path));
+        let is_reported = |path: &String| doubts.iter().any(|doubt| doubt.unreadable_path.as_ref() == Some(path));
         // Report only the first path. When a process runs out of file descriptors, every read fails for the same
         // reason.
         if let Some(path) = paths.iter().find(|path| !is_reported(path)) {
-            doubts.push(ReadError::Unreadable.unknown(path));
+            doubts.push(ReadError::Unreadable.to_unknown_doubt(path));
         }
         !paths.is_empty()
     }
 
     /// Returns a warning about the first unreported I/O error, if there is one, and forgets all such errors. This is
     /// for files that are read after the list is complete, such as those of the NICs.
-    #[deprecated(note = "rename: take_io_error_note")]
-    pub(crate) fn io_error_note(&mut self) -> Option<Note> {
+    pub(crate) fn take_io_error_note(&mut self) -> Option<Note> {
         let mut doubts = Vec::new();
-        self.doubt_io_errors(&mut doubts);
+        self.report_io_errors(&mut doubts);
         doubts.pop().map(|doubt| doubt.note)
     }
 
@@ -153,17 +150,17 @@ impl<'a> Reader<'a> {
         &mut self,
         path: &str,
         on_live: impl FnOnce(&Path) -> Result<T, ReadError>,
-        replay: impl FnOnce(&Entry) -> Option<T>,
-        record: impl FnOnce(&mut Entry, &T),
+        replay: impl FnOnce(&RecordedEntry) -> Option<T>,
+        record: impl FnOnce(&mut RecordedEntry, &T),
     ) -> Result<T, ReadError> {
-        let result = match (self.files, path.strip_prefix(LOCAL)) {
-            (Files::Live(_), Some(local)) => on_live(Path::new(local)),
-            (Files::Live(root), None) => on_live(&under(root, path)),
-            (Files::OfProcess { working_folder, .. }, Some(local)) if !local.starts_with('/') => {
-                on_live(&working_folder.join(local))
+        let result = match (self.files, path.strip_prefix(LOCAL_PREFIX)) {
+            (FileSource::Live(_), Some(local)) => on_live(Path::new(local)),
+            (FileSource::Live(root), None) => on_live(&path_under_root(root, path)),
+            (FileSource::OfProcess { working_directory, .. }, Some(local)) if !local.starts_with('/') => {
+                on_live(&working_directory.join(local))
             }
-            (Files::OfProcess { root, .. }, local) => on_live(&under(root, local.unwrap_or(path))),
-            (Files::Recorded(recording), _) => {
+            (FileSource::OfProcess { root, .. }, local) => on_live(&path_under_root(root, local.unwrap_or(path))),
+            (FileSource::Recorded(recording), _) => {
                 let entry = recording.get(path).ok_or(ReadError::Missing)?;
                 replay(entry).ok_or(entry.error.unwrap_or(ReadError::Missing))
             }
@@ -186,12 +183,12 @@ impl<'a> Reader<'a> {
         &mut self,
         path: &str,
         on_live: impl FnOnce(&Path) -> Result<(), ReadError>,
-        passes_in_replay: impl FnOnce(&Entry) -> bool,
+        passes_in_replay: impl FnOnce(&RecordedEntry) -> bool,
     ) -> Result<(), ReadError> {
         self.perform(path, on_live, |entry| passes_in_replay(entry).then_some(()), |_, ()| {})
     }
 
-    /// Performs an operation that returns bytes. A recording stores the bytes in [`Entry::data`].
+    /// Performs an operation that returns bytes. A recording stores the bytes in [`RecordedEntry::data`].
     fn perform_read(
         &mut self,
         path: &str,
@@ -206,8 +203,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a whole file of at most `limit` bytes. Unlike [`Self::read`], this always reads until the end of the file.
-    #[deprecated(note = "rename: read_with_limit")]
-    pub(crate) fn read_ordinary(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
+    pub(crate) fn read_with_limit(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
         self.perform_read(path, |path| live::read(path, limit))
     }
 
@@ -215,9 +211,8 @@ impl<'a> Reader<'a> {
     ///
     /// The user may name a file during a replay that was not named during the capture. A `local:` path that is not in
     /// the recording is therefore read from the real file system.
-    #[deprecated(note = "rename: read_configured_file")]
-    pub(crate) fn read_named(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
-        match (self.read_ordinary(path, limit), path.strip_prefix(LOCAL)) {
+    pub(crate) fn read_configured_file(&mut self, path: &str, limit: usize) -> Result<Vec<u8>, ReadError> {
+        match (self.read_with_limit(path, limit), path.strip_prefix(LOCAL_PREFIX)) {
             (Err(ReadError::Missing), Some(local)) if self.is_replay() => live::read(Path::new(local), limit),
             (result, _) => result,
         }
@@ -225,21 +220,23 @@ impl<'a> Reader<'a> {
 
     /// Reads the real file at `path`, without the root directory, but records and replays it under the pseudo-path
     /// `name`. If `path` is `None`, the real file counts as missing.
-    #[deprecated(note = "rename: read_with_alias")]
-    pub(crate) fn read_as(&mut self, name: &str, path: Option<&str>, limit: usize) -> Result<Vec<u8>, ReadError> {
+    pub(crate) fn read_with_alias(
+        &mut self,
+        name: &str,
+        path: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<u8>, ReadError> {
         self.perform_read(name, |_| live::read(Path::new(path.ok_or(ReadError::Missing)?), limit))
     }
 
     /// Reads eight bytes at `offset` in a binary file. A recording has room for only one offset in each file.
-    #[deprecated(note = "rename: read_8_bytes")]
-    pub(crate) fn read_word(&mut self, path: &str, offset: u64) -> Result<[u8; 8], ReadError> {
+    pub(crate) fn read_8_bytes(&mut self, path: &str, offset: u64) -> Result<[u8; 8], ReadError> {
         self.perform_read(path, |path| live::read_at(path, offset, 8))?.try_into().map_err(|_| ReadError::Garbled)
     }
 
     /// Reads a kernel file of ASCII text, and removes the final newline. A file with no final newline was truncated,
     /// and gives `Garbled`.
-    #[deprecated(note = "rename: read_text")]
-    pub(crate) fn text(&mut self, path: &str) -> Result<String, ReadError> {
+    pub(crate) fn read_text(&mut self, path: &str) -> Result<String, ReadError> {
         let mut data = self.read(path)?;
         if data.pop() != Some(b'\n') || !data.is_ascii() {
             return Err(ReadError::Garbled);
@@ -249,9 +246,8 @@ impl<'a> Reader<'a> {
 
     /// Reads a kernel file that holds one value, and parses the trimmed text. Gives `Garbled` if `parse` returns
     /// `None`.
-    #[deprecated(note = "rename: read_value")]
-    pub(crate) fn value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, ReadError> {
-        parse(self.text(path)?.trim_ascii()).ok_or(ReadError::Garbled)
+    pub(crate) fn read_value<T>(&mut self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, ReadError> {
+        parse(self.read_text(path)?.trim_ascii()).ok_or(ReadError::Garbled)
     }
 
     /// Returns the names in a directory, in the kernel's order.
@@ -261,35 +257,31 @@ impl<'a> Reader<'a> {
 
     /// Returns the numbers of the directory's entries that are named `prefix` plus a number, in ascending order. With
     /// the prefix `card`, the entries `card1`, `renderD128` and `card0` give `[0, 1]`.
-    #[deprecated(note = "rename: list_numbers")]
-    pub(crate) fn numbered(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, ReadError> {
+    pub(crate) fn list_numbers(&mut self, path: &str, prefix: &str) -> Result<Vec<u32>, ReadError> {
         let mut numbers: Vec<u32> = self.list(path)?.iter().filter_map(|name| number_after(prefix, name)).collect();
         numbers.compact_sort();
         Ok(numbers)
     }
 
     /// Returns the target of a symbolic link, or `None` on any error.
-    #[deprecated(note = "rename: read_link")]
-    pub(crate) fn link(&mut self, path: &str) -> Option<String> {
+    pub(crate) fn read_link(&mut self, path: &str) -> Option<String> {
         self.perform(path, live::link, |entry| entry.link.clone(), |entry, target| entry.link = Some(target.clone()))
             .ok()
     }
 
     /// Returns the last component of a symbolic link's target, or `None` on any error.
-    #[deprecated(note = "rename: read_link_name")]
-    pub(crate) fn link_name(&mut self, path: &str) -> Option<String> {
-        Some(self.link(path)?.rsplit('/').next()?.to_owned())
+    pub(crate) fn read_link_name(&mut self, path: &str) -> Option<String> {
+        Some(self.read_link(path)?.rsplit('/').next()?.to_owned())
     }
 
     /// Succeeds if this process could open a device node for reading and writing. The device is not opened.
-    #[deprecated(note = "rename: check_access")]
-    pub(crate) fn usable(&mut self, path: &str) -> Result<(), ReadError> {
+    pub(crate) fn check_access(&mut self, path: &str) -> Result<(), ReadError> {
         self.perform_test(path, live::check_access, |entry| entry.error.is_none())
     }
 
     /// Returns this process's access to a device node. Returns an error only if the test itself failed.
     pub(crate) fn access(&mut self, path: &str) -> Result<Access, ReadError> {
-        match self.usable(path) {
+        match self.check_access(path) {
             Ok(()) => Ok(Access::Granted),
             Err(ReadError::Denied) => Ok(Access::Denied),
             Err(ReadError::Forbidden) => Ok(Access::Forbidden),
@@ -305,8 +297,7 @@ impl<'a> Reader<'a> {
 
     /// Returns the minor number of a device node. The number can differ from that in the file's name, because a
     /// container may rename device nodes.
-    #[deprecated(note = "rename: device_minor")]
-    pub(crate) fn minor(&mut self, path: &str) -> Option<u32> {
+    pub(crate) fn device_minor(&mut self, path: &str) -> Option<u32> {
         self.perform(path, live::minor, |entry| entry.minor, |entry, minor| entry.minor = Some(*minor)).ok()
     }
 
@@ -319,7 +310,7 @@ impl<'a> Reader<'a> {
     /// and none of the file's contents.
     pub(crate) fn file_contains(&mut self, path: &str, needle: &[u8]) -> bool {
         let on_live = |path: &Path| {
-            let data = live::read(path, limits::KERNEL_FILE).unwrap_or_default();
+            let data = live::read(path, limits::KERNEL_FILE_BYTES).unwrap_or_default();
             if data.windows(needle.len()).any(|window| window == needle) { Ok(()) } else { Err(ReadError::Missing) }
         };
         self.perform_test(path, on_live, |_| true).is_ok()
@@ -327,8 +318,7 @@ impl<'a> Reader<'a> {
 
     /// Calls `compute`, and records its result under the pseudo-path `name`. A replay returns the recorded result, and
     /// does not call `compute`.
-    #[deprecated(note = "rename: compute_or_replay")]
-    pub(crate) fn answer(&mut self, name: &str, compute: impl FnOnce() -> Option<String>) -> Option<String> {
+    pub(crate) fn compute_or_replay(&mut self, name: &str, compute: impl FnOnce() -> Option<String>) -> Option<String> {
         let data = self.perform_read(name, |_| compute().map(String::into_bytes).ok_or(ReadError::Missing)).ok()?;
         String::from_utf8(data).ok()
     }

@@ -22,8 +22,8 @@ pub use plan::Plan;
 
 use crate::backend::Context;
 use crate::caller::Caller;
-use crate::files::bus::BusGpu;
-use crate::files::{Files, Reader, bus};
+use crate::files::pci::BusGpu;
+use crate::files::{FileSource, Reader, pci};
 use crate::mask::MaskRequest;
 use crate::model::{
     Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Link, Node, Note, Prediction, Result, Runtime,
@@ -90,7 +90,7 @@ pub struct List {
 
     // What the result was worked out from.
     /// Where to read any further files of the kernel.
-    pub(crate) files: Files,
+    pub(crate) files: FileSource,
     pub(crate) node: Node,
     /// The variables that the query was about.
     pub(crate) env: Env,
@@ -159,7 +159,7 @@ impl List {
 
     /// Works like [`List::find`], except that a selector by name returns all the devices that it matches.
     pub(crate) fn find_all(&self, selector: &Selector) -> Result<Vec<&Device>> {
-        lookup::for_map(self.known_devices()?, selector)
+        lookup::all_by_selector(self.known_devices()?, selector)
     }
 
     /// Returns the visible device with this [index](Device::index).
@@ -226,7 +226,7 @@ impl List {
             let message = format!("there is no list to write a mask for{}", self.problems_suffix());
             return Err(Error::new(ErrorKind::Refused, message));
         }
-        lookup::distinct(self, ordinals)
+        lookup::by_distinct_ordinals(self, ordinals)
     }
 
     /// Returns the request for a mask that shows `devices`, and decides whether that mask may safely use numbers.
@@ -289,9 +289,8 @@ impl List {
     }
 
     /// Returns every GPU on the PCI bus, with or without a driver. The first call scans the bus.
-    #[deprecated(note = "rename: bus_gpus")]
-    pub(crate) fn bus(&self) -> &[BusGpu] {
-        self.bus_gpus.get_or_init(|| Box::new(bus::gpus(&mut Reader::new(&self.files))))
+    pub(crate) fn bus_gpus(&self) -> &[BusGpu] {
+        self.bus_gpus.get_or_init(|| Box::new(pci::scan_for_gpus(&mut Reader::new(&self.files))))
     }
 
     /// Returns the NVLinks or XGMI links from one device to the list's other devices.
@@ -330,7 +329,7 @@ impl List {
             Some(probe_links) => probe_links(reader, &|request| self.run_probe(request), devices),
         };
         match result {
-            Ok(by_ordinal) => Links { by_ordinal, note: reader.io_error_note() },
+            Ok(by_ordinal) => Links { by_ordinal, note: reader.take_io_error_note() },
             Err(note) => Links { by_ordinal: vec![None; devices.len()], note: Some(note) },
         }
     }

@@ -1,7 +1,7 @@
 //! The methods of [`List`] that place ranks on devices: `pick`, `offer`, `plan`, `bind` and `bind_nic`.
 //!
 //! The algorithm is in place/, which reads no file and knows no `List`. This file connects the two. It gathers the
-//! list's devices and the process's CPUs and memory into a [`Request`], calls [`place`], and wraps the result.
+//! list's devices and the process's CPUs and memory into a [`Request`], calls [`place()`], and wraps the result.
 //!
 //! The methods differ in what they know about the other ranks of the node:
 //!
@@ -14,13 +14,13 @@ use std::path::PathBuf;
 
 use super::{List, Plan};
 use crate::backend::Context;
-use crate::files::{Files, Reader, cpus, nccl, process};
+use crate::files::{FileSource, Reader, cpus, nccl, process};
 use crate::mask::MaskRequest;
 use crate::model::{Change, Code, CpuSet, Device, DeviceInfo, Env, Error, ErrorKind, Note, Result};
 use crate::place::offer::{self, Offer};
 use crate::place::{
-    self, Bind, DeviceStates, Inputs, LinkWidth, Peers, Pick, PickOptions, Purpose, Request, Resources, Unlisted, bind,
-    place,
+    self, Bind, DeviceStates, LinkWidth, Peers, Pick, PickOptions, ProcessResources, Purpose, Request, RequestInputs,
+    UnlistedDevices, bind, place,
 };
 use crate::text::{count_of, escaped, escaped_keeping_letters};
 use crate::topology::transport;
@@ -175,15 +175,19 @@ impl List {
         &'a self,
         options: &PickOptions,
         env: &'a Env,
-        resources: Resources,
+        resources: ProcessResources,
         purpose: Purpose,
     ) -> Result<Request<'a>> {
-        let inputs = Inputs {
+        let inputs = RequestInputs {
             context: Context::new(&self.node, self.runtime, env, &self.prediction),
             topology: self.topology(),
             listed: self.devices_to_pick_from(),
             // A rank can use an unlisted device only if it gets a new mask, which only `Bind::Only` always writes.
-            unlisted: if options.bind == Some(Bind::Only) { self.unlisted_devices() } else { Unlisted::default() },
+            unlisted: if options.bind == Some(Bind::Only) {
+                self.unlisted_devices()
+            } else {
+                UnlistedDevices::default()
+            },
             // This callback reads only the kernel's files, and never starts a probe.
             read_links: &|cards| {
                 let infos = Vec::from_iter(cards.iter().map(|card| &card.info));
@@ -210,10 +214,10 @@ impl List {
     ///
     /// These are the tiles of Intel cards that the list shows whole, and the spare MIG instances. A tile gets the
     /// ordinal of its card, and the spare instances are numbered on from the end of the list.
-    fn unlisted_devices(&self) -> Unlisted {
+    fn unlisted_devices(&self) -> UnlistedDevices {
         let topology = self.topology();
         let make_device = |ordinal: usize, info: DeviceInfo| {
-            let card = info.card(&self.node);
+            let card = info.card_position(&self.node);
             let cached_location = card.and_then(|card| self.node.cards[card].location.as_ref());
             Device::new(ordinal, info, cached_location.unwrap_or(topology.location(card)))
         };
@@ -223,11 +227,11 @@ impl List {
             tiles.extend(card_tiles.into_iter().map(|tile| make_device(card.ordinal(), tile)));
         }
         let spares = (self.len()..).zip(&self.spares).map(|(ordinal, spare)| make_device(ordinal, spare.clone()));
-        Unlisted { tiles, spare_instances: spares.collect() }
+        UnlistedDevices { tiles, spare_instances: spares.collect() }
     }
 
     /// Returns the CPUs and the memory that this process's cgroup allows, as if the process had no CPU affinity.
-    fn unbound_resources(&self, options: &PickOptions) -> Resources {
+    fn unbound_resources(&self, options: &PickOptions) -> ProcessResources {
         let topology = self.topology();
         let mut reader = Reader::new(&self.files);
         let mut cgroup_cpus = None;
@@ -237,15 +241,15 @@ impl List {
             cgroup_cpus = options.ask_cpuset.and_then(|ask| ask()).or_else(|| process::cgroup_cpus(&mut reader));
             cgroup_memory = process::cgroup_memory(&mut reader);
         }
-        Resources {
-            id: std::process::id(),
+        ProcessResources {
+            pid: std::process::id(),
             host: sys::host_name(),
             boot: cpus::boot_id(&mut reader),
             affinity: CpuSet::default(),
             is_bound: false,
             cpus: cgroup_cpus.unwrap_or_else(|| topology.online.clone()),
             memory: cgroup_memory.unwrap_or_else(|| topology.memory.clone()),
-            notes: Vec::from_iter(reader.io_error_note()),
+            notes: Vec::from_iter(reader.take_io_error_note()),
         }
     }
 
@@ -253,7 +257,7 @@ impl List {
     ///
     /// The process counts as *bound* if its affinity leaves out a CPU that an unbound process would have. For example,
     /// in a cgroup with CPUs 0-63, the affinity 0-7 is bound and the affinity 0-63 is not.
-    fn current_resources(&self, options: &PickOptions) -> Resources {
+    fn current_resources(&self, options: &PickOptions) -> ProcessResources {
         let mut resources = self.unbound_resources(options);
         match sys::affinity() {
             Ok(affinity) => resources.affinity = affinity,
@@ -269,10 +273,10 @@ impl List {
             resources.cpus.difference(&self.topology().isolated)
         } else {
             // The list is about another node, but the affinity is real, so compare it with the real cgroup.
-            let own_files = Files::Live(PathBuf::new());
+            let own_files = FileSource::Live(PathBuf::new());
             let mut reader = Reader::new(&own_files);
-            let allowed = process::cgroup_cpus(&mut reader).or_else(|| cpus::online(&mut reader));
-            resources.notes.extend(reader.io_error_note());
+            let allowed = process::cgroup_cpus(&mut reader).or_else(|| cpus::read_online_cpus(&mut reader));
+            resources.notes.extend(reader.take_io_error_note());
             allowed.unwrap_or_default()
         };
         resources.is_bound =
@@ -295,7 +299,7 @@ impl List {
         if !pick.is_listed && bind != Bind::Only {
             return Err(bind::refusal(bind, "the pick has a device that only a mask of its own can show"));
         }
-        let order = bind::order(pick, bind, self, self.runtime)?;
+        let order = bind::visible_ordinals(pick, bind, self, self.runtime)?;
         // The runtime skips a GPU that does not work, so the numbers in the current masks would name other GPUs.
         let are_masks_stale = self.are_masks_stale || !pick.unusable.is_empty();
         let write_masks = |devices| {
@@ -309,7 +313,7 @@ impl List {
         } else {
             write_masks(self.devices_for_mask(&order)?)?
         };
-        Ok(bind::complete(pick, bind, &order, masks, &self.env))
+        Ok(bind::add_rank_variables(pick, bind, &order, masks, &self.env))
     }
 
     /// Returns the environment variables that make a new process use the NICs of `pick`.
@@ -336,11 +340,11 @@ impl List {
     fn reason_to_leave_nccl_unset(&self) -> Option<Note> {
         let variable = transport::NCCL_IB_HCA;
         let mut reader = Reader::new(&self.files);
-        if let Some(file) = nccl::setting(&mut reader, &self.env, variable).and_then(|setting| setting.file) {
+        if let Some(file) = nccl::read_setting(&mut reader, &self.env, variable).and_then(|setting| setting.file) {
             return Some(transport::kept_variable_note(variable, &format!("in {file}")));
         }
         // A file that could not be read just now may hold the site's choice, which NCCL will find.
-        let io_error = reader.io_error_note()?;
+        let io_error = reader.take_io_error_note()?;
         Some(Note::warning(Code::BAD_KERNEL_FILE, format!("{}, so {variable} is not set", io_error.message())))
     }
 
@@ -349,7 +353,7 @@ impl List {
         if pick.devices().iter().any(Device::is_hidden) {
             return Err(Error::argument("the pick is another rank's, and has a device that this list does not show"));
         }
-        let unlisted = if pick.is_listed { Unlisted::default() } else { self.unlisted_devices() };
+        let unlisted = if pick.is_listed { UnlistedDevices::default() } else { self.unlisted_devices() };
         for device in pick.devices() {
             let is_in_list = self.get(device.ordinal()) == Some(device);
             if !is_in_list && !unlisted.iter().any(|other| other == device) {
@@ -362,7 +366,7 @@ impl List {
 
 /// Parses the offers that the caller has gathered. If any line reports a failure, the error describes the first one.
 fn parse_offers(lines: &[String]) -> Result<Vec<Offer>> {
-    let Some((rank, cause)) = offer::first_failure(lines) else { return offer::read(lines) };
+    let Some((rank, cause)) = offer::first_failure(lines) else { return offer::parse_lines(lines) };
     let mut message = format!("local rank {rank} got no device on {}", escaped(sys::host_name()));
     if let Some(cause) = cause {
         message = format!("{message}: {}", escaped_keeping_letters(cause));

@@ -11,7 +11,7 @@ use super::List;
 use crate::backend::sycl;
 use crate::mask::stream_integers;
 use crate::model::{Device, Error, Result, Runtime};
-use crate::place::enclosing_run::EnclosingRun;
+use crate::place::bind::EnclosingRun;
 use crate::text::{fnv1a, is_printable, join, quoted};
 
 /// The limit on visdev's own string. QUDA appends the string, without a check, to a 256-byte field that has other text.
@@ -80,15 +80,15 @@ impl List {
         if grid.len() != 4 {
             return Err(Error::argument(format!("QUDA's grid has 4 sizes, not {}", grid.len())));
         }
-        let (variable, mask) = self.env.first_of(self.context().backend.quda_masks).unwrap_or_default();
+        let (variable, mask) = self.env.first_set(self.context().backend.quda_masks).unwrap_or_default();
         if stream_integers(mask).any(|number| number < 0) {
             let message = format!("QUDA aborts on the negative number that it reads in {variable}, {}", quoted(mask));
             return Err(Error::input(message));
         }
 
         // QUDA's build for SYCL copies SYCL's selector as it is. Otherwise QUDA joins the mask's numbers.
-        let copied_variables = if self.runtime == Runtime::Sycl { &sycl::QUDA_COPIES[..] } else { &[] };
-        let mut order = match self.env.first_of(copied_variables) {
+        let copied_variables = if self.runtime == Runtime::Sycl { &sycl::QUDA_VARIABLES[..] } else { &[] };
+        let mut order = match self.env.first_set(copied_variables) {
             Some((_, value)) if is_printable(value) => String::from_utf8_lossy(value).into_owned(),
             Some((variable, value)) => {
                 let message = format!("QUDA copies {variable} into its string, and {} is not printable", quoted(value));
@@ -111,7 +111,7 @@ pub(super) fn check_grid(grid: &[u32]) -> Result<()> {
 
 /// Formats devices as `index[.part]`, separated by colons. A device that is not on PCI has no index, and becomes `x`.
 pub(super) fn format_order<'a>(devices: impl IntoIterator<Item = &'a Device>) -> String {
-    join(devices.into_iter().map(|device| device.info.label().unwrap_or("x".into())), ":")
+    join(devices.into_iter().map(|device| device.info.index_label().unwrap_or("x".into())), ":")
 }
 
 /// Fails if another rank's order has a character that `format_order` never writes. Such text could corrupt the file of

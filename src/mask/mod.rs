@@ -12,9 +12,9 @@ mod write;
 
 use std::ops::Range;
 
-pub(crate) use typos::{Spelling, bad_value, letters, nearest_spelling, simplify_text};
+pub(crate) use typos::{Spelling, bad_value_note, nearest_spelling, simplify_text, uppercase_alphanumerics};
 pub(crate) use write::{
-    MaskRequest, NO_DEVICE, first_numbers, is_every_device, is_same_or_part_of, mask_of, own_uuid, uuid_mask,
+    MaskRequest, NO_DEVICE, format_mask, identity_mask, is_every_device, is_same_or_part_of, unique_uuid, uuid_mask,
 };
 
 use crate::model::{DeviceInfo, Effect, Interpretation, MaskTarget, TargetSet, Token};
@@ -22,8 +22,7 @@ use crate::model::{DeviceInfo, Effect, Interpretation, MaskTarget, TargetSet, To
 /// Splits `value[within]` at every `separator`, and returns the byte range of each piece within `value`.
 ///
 /// As in every runtime, a separator at the very end adds no empty piece. So `0,,12,` gives `0..1`, `2..2` and `3..5`.
-#[deprecated(note = "rename: split_spans")]
-pub(crate) fn pieces(value: &[u8], within: Range<usize>, separator: u8) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn split_spans(value: &[u8], within: Range<usize>, separator: u8) -> impl Iterator<Item = Range<usize>> {
     let mut start = within.start;
     value[within].split_inclusive(move |&byte| byte == separator).map(move |piece| {
         let span = start..start + piece.strip_suffix(&[separator]).unwrap_or(piece).len();
@@ -45,7 +44,7 @@ pub(crate) fn scan(
 ) -> Vec<Token> {
     let mut tokens = Vec::new();
     let mut has_ended = false;
-    for span in pieces(value, within, b',') {
+    for span in split_spans(value, within, b',') {
         let (interpretation, effect) =
             if has_ended { (Interpretation::Unread, Effect::Skipped) } else { interpret(&value[span.clone()]) };
         has_ended |= !matches!(effect, Effect::Keeps | Effect::Skipped);
@@ -55,8 +54,7 @@ pub(crate) fn scan(
 }
 
 /// Interprets `number` as a position among `count` devices.
-#[deprecated(note = "rename: interpret_number")]
-pub(crate) fn by_number(number: i64, count: usize) -> Interpretation {
+pub(crate) fn interpret_number(number: i64, count: usize) -> Interpretation {
     match u64::try_from(number) {
         Ok(position) if position < count as u64 => Interpretation::Device(MaskTarget::whole(position as usize)),
         Ok(too_large) => Interpretation::OutOfRange(too_large),
@@ -71,8 +69,7 @@ pub(crate) fn uuid_texts<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) 
 
 /// Interprets an entry that is a UUID, or the start of one. `matches` says whether the entry fits a given UUID, and the
 /// entry names a device only if it fits exactly one of `uuids`.
-#[deprecated(note = "rename: interpret_uuid")]
-pub(crate) fn by_unique_uuid(uuids: &[Option<String>], matches: impl Fn(&[u8]) -> bool) -> Interpretation {
+pub(crate) fn interpret_uuid(uuids: &[Option<String>], matches: impl Fn(&[u8]) -> bool) -> Interpretation {
     let mut positions =
         (0..uuids.len()).filter(|&position| uuids[position].as_ref().is_some_and(|uuid| matches(uuid.as_bytes())));
     match (positions.next(), positions.next()) {
@@ -84,8 +81,7 @@ pub(crate) fn by_unique_uuid(uuids: &[Option<String>], matches: impl Fn(&[u8]) -
 
 /// Adds the device that an entry names to `chosen`, the devices of the earlier entries. Returns
 /// [`Interpretation::Repeat`] if the device was already there, and otherwise returns `interpretation` unchanged.
-#[deprecated(note = "rename: detect_repeat")]
-pub(crate) fn noting_repeats(interpretation: Interpretation, chosen: &mut TargetSet) -> Interpretation {
+pub(crate) fn detect_repeat(interpretation: Interpretation, chosen: &mut TargetSet) -> Interpretation {
     match interpretation {
         Interpretation::Device(target) if !chosen.insert(target) => Interpretation::Repeat(target),
         other => other,
@@ -103,8 +99,7 @@ pub(crate) struct Number {
     /// How many bytes of the text were used, including leading white space.
     pub length: usize,
     /// Whether the number has the prefix `0b`, which only a runtime built against glibc 2.38 or later understands.
-    #[deprecated(note = "rename: is_binary")]
-    pub binary: bool,
+    pub is_binary: bool,
 }
 
 /// The `base` argument of `strtol`.
@@ -122,8 +117,7 @@ pub(crate) fn is_space(byte: &u8) -> bool {
 
 impl Number {
     /// Parses white space, a sign and digits at the start of `text`. Returns `None` if there is no digit.
-    #[deprecated(note = "rename: parse")]
-    pub(crate) fn read(text: &[u8], base: Base) -> Option<Self> {
+    pub(crate) fn parse(text: &[u8], base: Base) -> Option<Self> {
         let mut start = text.iter().take_while(|byte| is_space(byte)).count();
         let is_negative = text.get(start) == Some(&b'-');
         if matches!(text.get(start), Some(b'+' | b'-')) {
@@ -143,7 +137,7 @@ impl Number {
             magnitude = magnitude.and_then(|sum| sum.checked_mul(radix.into())?.checked_add(digit.into()));
             end += 1;
         }
-        (end > start).then_some(Self { is_negative, magnitude, length: end, binary: radix == 2 })
+        (end > start).then_some(Self { is_negative, magnitude, length: end, is_binary: radix == 2 })
     }
 
     /// Returns what `strtol` would return. A number that does not fit becomes the largest or the smallest value.
@@ -164,7 +158,7 @@ impl Number {
 /// until an extraction fails. For example, `0,1 2,x,3` gives 0, 1 and 2.
 pub(crate) fn stream_integers(mut text: &[u8]) -> impl Iterator<Item = i32> {
     std::iter::from_fn(move || {
-        let number = Number::read(text, Base::Decimal)?;
+        let number = Number::parse(text, Base::Decimal)?;
         text = &text[number.length..];
         text = text.strip_prefix(b",").unwrap_or(text);
         i32::try_from(number.signed()).ok()

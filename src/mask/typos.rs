@@ -41,17 +41,15 @@ fn simplify_character(character: char) -> Option<char> {
 }
 
 /// Returns only the ASCII letters and digits of `value`, in upper case. For example, `"pci-bus_id"` gives `PCIBUSID`.
-#[deprecated(note = "rename: uppercase_alphanumerics")]
-pub(crate) fn letters(value: &[u8]) -> String {
+pub(crate) fn uppercase_alphanumerics(value: &[u8]) -> String {
     let kept = value.iter().filter(|byte| byte.is_ascii_alphanumeric());
     kept.map(|byte| char::from(byte.to_ascii_uppercase())).collect()
 }
 
 /// Returns the warning "`name` is `value`, but `rule`". The warning's fix sets the variable to `intended_value`, or
 /// unsets the variable if that is `None`.
-#[deprecated(note = "rename: bad_value_note")]
-pub(crate) fn bad_value(name: &str, value: &[u8], rule: &str, intended_value: Option<&str>) -> Note {
-    let fix = Change::default().with_or_without(name, intended_value);
+pub(crate) fn bad_value_note(name: &str, value: &[u8], rule: &str, intended_value: Option<&str>) -> Note {
+    let fix = Change::default().with_set_or_unset(name, intended_value);
     let message = format!("{name} is {}, but {rule}", quoted(value));
     Note::warning(Code::BAD_VALUE, message)
         .with_variable(name)
@@ -63,23 +61,20 @@ pub(crate) fn bad_value(name: &str, value: &[u8], rule: &str, intended_value: Op
 /// [`nearest_spelling`] also allows for typos in those names, so typos need not be listed.
 pub(crate) struct Spelling {
     /// The variable's real name.
-    #[deprecated(note = "rename: correct_name")]
-    pub meant: &'static str,
+    pub correct_name: &'static str,
     /// The part before the first underscore, such as `CUDA`. The part must be in upper case, and at most 5 bytes long.
-    #[deprecated(note = "rename: first_word")]
-    pub head: &'static str,
+    pub first_word: &'static str,
     /// The alternatives for the part after the first underscore, such as `VISIBLE_GPUS`.
-    #[deprecated(note = "rename: endings")]
-    pub tails: &'static [&'static str],
+    pub endings: &'static [&'static str],
 }
 
 impl Spelling {
     /// Returns the usual mistakes for a variable whose name ends with `_VISIBLE_DEVICES`.
     pub(crate) const fn visible_devices(correct_name: &'static str, first_word: &'static str) -> Self {
         Self {
-            meant: correct_name,
-            head: first_word,
-            tails: &["VISIBLE_DEVICES", "DEVICES_VISIBLE", "VISIBLE_GPUS", "AVAILABLE_DEVICES"],
+            correct_name,
+            first_word,
+            endings: &["VISIBLE_DEVICES", "DEVICES_VISIBLE", "VISIBLE_GPUS", "AVAILABLE_DEVICES"],
         }
     }
 }
@@ -97,9 +92,9 @@ pub(crate) fn nearest_spelling<'a>(
     let (first_word, ending) = (&name[..separator], &name[separator + 1..]);
     spellings.find(|spelling| {
         // Two typos in the first word would match other vendors' real variables, such as MUSA_VISIBLE_DEVICES.
-        shares_first_or_last_letter(first_word, spelling.head.as_bytes())
-            && is_within_edits(first_word, spelling.head.as_bytes(), 1)
-            && spelling.tails.iter().any(|known| is_within_edits(ending, known.as_bytes(), 2))
+        shares_first_or_last_letter(first_word, spelling.first_word.as_bytes())
+            && is_within_edits(first_word, spelling.first_word.as_bytes(), 1)
+            && spelling.endings.iter().any(|known| is_within_edits(ending, known.as_bytes(), 2))
     })
 }
 

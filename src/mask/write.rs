@@ -40,8 +40,7 @@ impl MaskRequest<'_> {
 
     /// Returns the position of `device` in `numbered`, the devices that the mask's numbers count. Returns `None` if the
     /// device is not there, or if numbers cannot be trusted.
-    #[deprecated(note = "rename: trusted_number")]
-    pub(crate) fn number(&self, device: &DeviceInfo, numbered: &[DeviceInfo]) -> Option<usize> {
+    pub(crate) fn trusted_number(&self, device: &DeviceInfo, numbered: &[DeviceInfo]) -> Option<usize> {
         if !self.trusts_numbers {
             return None;
         }
@@ -49,31 +48,27 @@ impl MaskRequest<'_> {
     }
 
     /// Returns the error for a device that neither a number nor a UUID is sure to name.
-    #[deprecated(note = "rename: cannot_name_error")]
-    pub(crate) fn cannot_name(&self, device: &DeviceInfo) -> Error {
-        Error::unsupported(format!("no mask of {} is sure to name {device} on this node", self.runtime.title()))
+    pub(crate) fn cannot_name_error(&self, device: &DeviceInfo) -> Error {
+        Error::unsupported(format!("no mask of {} is sure to name {device} on this node", self.runtime.display_name()))
     }
 
     /// Returns the warning that the mask holds numbers for the given `reason`. Returns `None` if the caller did not ask
     /// for UUIDs, or asked for no device.
-    #[deprecated(note = "rename: uuids_not_used_note")]
-    pub(crate) fn numbers_note(&self, reason: &str) -> Option<Note> {
+    pub(crate) fn uuids_not_used_note(&self, reason: &str) -> Option<Note> {
         let expects_uuids = self.prefers_uuids && !self.devices.is_empty();
         expects_uuids.then(|| Note::warning(Code::UUID_NOT_USED, format!("{reason}, so the mask holds numbers")))
     }
 }
 
 /// Joins `entries` with commas. Returns [`NO_DEVICE`] if there is no entry.
-#[deprecated(note = "rename: format_mask")]
-pub(crate) fn mask_of<T: Display>(entries: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn format_mask<T: Display>(entries: impl IntoIterator<Item = T>) -> String {
     let mask = join(entries, ",");
     if mask.is_empty() { NO_DEVICE.into() } else { mask }
 }
 
 /// Returns the mask that keeps all of `count` devices in their order, such as `0,1,2`.
-#[deprecated(note = "rename: identity_mask")]
-pub(crate) fn first_numbers(count: usize) -> String {
-    mask_of(0..count)
+pub(crate) fn identity_mask(count: usize) -> String {
+    format_mask(0..count)
 }
 
 /// Returns whether `targets` are all of `count` devices, whole and in their order, so that a mask would change nothing.
@@ -87,8 +82,7 @@ pub(crate) fn is_same_or_part_of(device: &DeviceInfo, other: &DeviceInfo) -> boo
 }
 
 /// Returns the UUID of `device`, unless several of `all` share that UUID, as the partitions of one card can.
-#[deprecated(note = "rename: unique_uuid")]
-pub(crate) fn own_uuid(all: &[DeviceInfo], device: &DeviceInfo) -> Option<Uuid> {
+pub(crate) fn unique_uuid(all: &[DeviceInfo], device: &DeviceInfo) -> Option<Uuid> {
     let count = all.iter().filter(|other| other.uuid == device.uuid).count();
     if count <= 1 { device.uuid } else { None }
 }
@@ -101,7 +95,7 @@ pub(crate) fn own_uuid(all: &[DeviceInfo], device: &DeviceInfo) -> Option<Uuid> 
 pub(crate) fn uuid_mask(uuids: &[Uuid], others: &[DeviceInfo], max_length: usize) -> Option<String> {
     const LABEL_LENGTH: usize = "GPU-".len();
     const MIN_LENGTH: usize = LABEL_LENGTH + 8;
-    let whole = mask_of(uuids);
+    let whole = format_mask(uuids);
     if whole.len() <= max_length {
         return Some(whole);
     }
@@ -120,5 +114,5 @@ pub(crate) fn uuid_mask(uuids: &[Uuid], others: &[DeviceInfo], max_length: usize
             return None;
         }
     }
-    Some(mask_of(&shortened[..uuids.len()]))
+    Some(format_mask(&shortened[..uuids.len()]))
 }

@@ -198,8 +198,7 @@ pub(crate) struct DeviceInfo {
     pub uuid: Option<Uuid>,
     pub name: Option<Arc<str>>,
     /// The PCI device id, or 0 if it was not read.
-    #[deprecated(note = "rename: pci_device_id")]
-    pub product: u16,
+    pub pci_device_id: u16,
     pub device_node: Option<Arc<str>>,
     pub nvml_index: Option<u32>,
     pub is_integrated: bool,
@@ -218,7 +217,7 @@ impl DeviceInfo {
         let mut device = Self {
             vendor: Some(vendor),
             pci: gpu.pci,
-            index: gpu.pci.and_then(|pci| node.index(vendor, pci)),
+            index: gpu.pci.and_then(|pci| node.card_index(vendor, pci)),
             part: gpu.part,
             uuid: gpu.uuid,
             name: gpu.name.clone(),
@@ -234,7 +233,7 @@ impl DeviceInfo {
 
     /// Copies from `gpu` the facts that come only from the kernel's files, and that a probe does not report.
     pub(crate) fn copy_kernel_details(&mut self, gpu: &Gpu) {
-        self.product = gpu.product;
+        self.pci_device_id = gpu.pci_device_id;
         self.is_integrated = gpu.is_integrated;
         self.device_node = gpu.device_node.clone();
         self.nvml_index = gpu.nvidia.and_then(|nvidia| nvidia.nvml_index);
@@ -243,8 +242,7 @@ impl DeviceInfo {
     }
 
     /// Returns one device for each of the node's GPUs that this process may use, in the runtime's order.
-    #[deprecated(note = "rename: from_accessible_gpus")]
-    pub(crate) fn accessible(node: &Node, vendor: Vendor) -> Vec<Self> {
+    pub(crate) fn from_accessible_gpus(node: &Node, vendor: Vendor) -> Vec<Self> {
         let mut devices = Vec::with_capacity(node.gpus.len());
         for (host_number, gpu) in node.gpus.iter().enumerate().filter(|(_, gpu)| gpu.is_granted()) {
             devices.push(Self { host_number, ..Self::from_gpu(node, vendor, gpu) });
@@ -265,15 +263,13 @@ impl DeviceInfo {
 
     /// Returns the index and the part as tables and topology strings write them, such as `3` or `3.1`. Returns `None`
     /// if the index is unknown.
-    #[deprecated(note = "rename: index_label")]
-    pub(crate) fn label(&self) -> Option<String> {
+    pub(crate) fn index_label(&self) -> Option<String> {
         self.index.map(|index| with_part(index, self.part))
     }
 
     /// Returns the position in `node.cards` of the device's card.
-    #[deprecated(note = "rename: card_position")]
-    pub(crate) fn card(&self, node: &Node) -> Option<usize> {
-        node.card(self.vendor?, self.pci?)
+    pub(crate) fn card_position(&self, node: &Node) -> Option<usize> {
+        node.card_position(self.vendor?, self.pci?)
     }
 }
 
@@ -288,7 +284,7 @@ impl fmt::Display for Device {
 /// Writes the device as a message names it, such as `index 3.1 (0000:18:00.0)`.
 impl fmt::Display for DeviceInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.label(), self.pci, self.uuid) {
+        match (self.index_label(), self.pci, self.uuid) {
             (Some(label), Some(pci), _) => write!(f, "index {label} ({pci})"),
             (_, _, Some(uuid)) => write!(f, "{uuid}"),
             (_, _, None) => f.write_str(self.name.as_deref().unwrap_or("an unnamed device")),
@@ -339,14 +335,12 @@ impl Key {
     }
 
     /// Returns whether the key is that of a whole card.
-    #[deprecated(note = "rename: is_whole_card")]
-    pub(crate) fn is_card(&self) -> bool {
+    pub(crate) fn is_whole_card(&self) -> bool {
         !self.0.contains('/')
     }
 
     /// Returns the key as users see it, without the physical card's address for a virtual function.
-    #[deprecated(note = "rename: as_public_str")]
-    pub(crate) fn public(&self) -> &str {
+    pub(crate) fn as_public_str(&self) -> &str {
         match self.0.split_once('/') {
             // Only a virtual function has a PCI address, and thus a colon, after the first slash.
             Some((_, rest)) if rest.contains(':') => rest,
@@ -356,12 +350,12 @@ impl Key {
 
     /// Returns the number of the tile, partition or MIG GPU instance, if the key has one.
     pub(crate) fn part(&self) -> Option<u32> {
-        parse_decimal(self.public().split('/').nth(1)?)
+        parse_decimal(self.as_public_str().split('/').nth(1)?)
     }
 
     /// Returns the number of the MIG compute instance, if the key has one.
     pub(crate) fn instance(&self) -> Option<u32> {
-        parse_decimal(self.public().split('/').nth(2)?)
+        parse_decimal(self.as_public_str().split('/').nth(2)?)
     }
 
     /// Returns whether the two keys are the same device, or one is a part of the other.
@@ -396,7 +390,7 @@ impl<'de> serde::Deserialize<'de> for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.public())
+        f.write_str(self.as_public_str())
     }
 }
 
@@ -415,8 +409,7 @@ pub fn keys_collide(one: &str, other: &str) -> bool {
 ///
 /// For cards `A` and `B`, the keys `A`, `A/0`, `A/1`, `B/0`, `B/1` give the groups `[A, A/0, A/1]`, `[B/0]` and
 /// `[B/1]`.
-#[deprecated(note = "rename: group_colliding_keys")]
-pub(crate) fn colliding<T>(sorted: &[T], key: impl Fn(&T) -> &str) -> Vec<&[T]> {
+pub(crate) fn group_colliding_keys<T>(sorted: &[T], key: impl Fn(&T) -> &str) -> Vec<&[T]> {
     let mut groups = Vec::new();
     let mut rest = sorted;
     while let [first, ..] = rest {

@@ -13,8 +13,7 @@ use crate::text::escaped;
 
 /// Every variable of a process, as names and values in their original order. A name may occur twice. As with `getenv`,
 /// the first occurrence counts.
-#[deprecated(note = "rename: RawEnvironment")]
-pub(crate) type Environ = Vec<(OsString, OsString)>;
+pub(crate) type RawEnvironment = Vec<(OsString, OsString)>;
 
 /// The variables that visdev uses, such as the masks and the launcher's variables. Each name occurs once. The values
 /// are bytes, because a mask need not be valid UTF-8.
@@ -23,8 +22,7 @@ pub(crate) struct Env(Vec<(String, Vec<u8>)>);
 
 impl Env {
     /// Copies the variables whose names `is_relevant` accepts. A name that is not UTF-8 is left out.
-    #[deprecated(note = "rename: from_raw")]
-    pub(crate) fn filtered(raw: &Environ, is_relevant: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn from_raw(raw: &RawEnvironment, is_relevant: impl Fn(&str) -> bool) -> Self {
         let mut env = Self::default();
         for (name, value) in raw {
             let Some(name) = name.to_str() else { continue };
@@ -39,12 +37,11 @@ impl Env {
     ///
     /// # Errors
     /// `Input` for a value that is too long or contains a NUL, or for a name that contains a NUL or `=`.
-    #[deprecated(note = "rename: validate")]
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         for (name, value) in self.iter() {
-            if value.len() > limits::VARIABLE {
+            if value.len() > limits::VARIABLE_BYTES {
                 let name = escaped(name);
-                let (size, limit) = (value.len(), limits::VARIABLE);
+                let (size, limit) = (value.len(), limits::VARIABLE_BYTES);
                 return Err(Error::input(format!("{name} is {size} bytes long, and the limit is {limit}")));
             }
             if value.contains(&0) || name.contains(['\0', '=']) {
@@ -63,8 +60,7 @@ impl Env {
     }
 
     /// Returns the name and the value of the first of `names` that is set.
-    #[deprecated(note = "rename: first_set")]
-    pub(crate) fn first_of(&self, names: &[&'static str]) -> Option<(&'static str, &[u8])> {
+    pub(crate) fn first_set(&self, names: &[&'static str]) -> Option<(&'static str, &[u8])> {
         names.iter().find_map(|&name| Some((name, self.get(name)?)))
     }
 
@@ -84,8 +80,7 @@ impl Env {
     }
 
     /// Returns a copy of the environment with `change` applied.
-    #[deprecated(note = "rename: with_change")]
-    pub(crate) fn changed(&self, change: &Change) -> Self {
+    pub(crate) fn with_change(&self, change: &Change) -> Self {
         let mut env = self.clone();
         env.retain(|name| !change.unset().any(|removed| removed == name));
         for (name, value) in change.set() {

@@ -45,8 +45,7 @@ impl PciAddress {
 
     /// Returns the bus and device numbers. A runtime and the kernel agree on these two for a card, even where they
     /// report different domains or functions.
-    #[deprecated(note = "rename: bus_and_device")]
-    pub(crate) fn slot(self) -> (u8, u8) {
+    pub(crate) fn bus_and_device(self) -> (u8, u8) {
         (self.bus, self.device)
     }
 }
@@ -108,8 +107,7 @@ impl Uuid {
     }
 
     /// Builds an AMD UUID from the GPU's 64-bit `unique_id`. Returns `None` for 0, which means that the GPU has none.
-    #[deprecated(note = "rename: from_amd_id")]
-    pub(crate) fn from_number(number: u64) -> Option<Self> {
+    pub(crate) fn from_amd_id(number: u64) -> Option<Self> {
         let bytes = format!("{number:016x}").into_bytes().try_into().ok()?;
         (number != 0).then_some(Self { style: UuidStyle::Amd, bytes })
     }
@@ -125,7 +123,7 @@ impl Uuid {
         let (style, digits) = styles.into_iter().find_map(|style| Some((style, text.strip_prefix(style.prefix())?)))?;
         // AMD uses the same prefix as NVIDIA, so only the length tells their UUIDs apart.
         if style == UuidStyle::Nvidia && digits.len() == 16 {
-            return Self::from_number(parse_hex(digits)?);
+            return Self::from_amd_id(parse_hex(digits)?);
         }
         if !digits.split('-').map(str::len).eq(GROUP_LENGTHS) {
             return None;
@@ -205,6 +203,6 @@ mod tests {
     fn placeholders_are_no_uuid() {
         assert_eq!(Uuid::parse("GPU-????????-????-????-????-????????????"), None);
         assert_eq!(Uuid::parse("GPU-XX"), None);
-        assert_eq!(Uuid::from_number(0), None);
+        assert_eq!(Uuid::from_amd_id(0), None);
     }
 }

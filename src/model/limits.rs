@@ -3,29 +3,21 @@
 //! The limits exist because a failed allocation aborts the program that uses the library.
 
 /// The longest value of a GPU or launcher variable. Linux's `execve` has the same limit.
-#[deprecated(note = "rename: VARIABLE_BYTES")]
-pub(crate) const VARIABLE: usize = 128 << 10;
+pub(crate) const VARIABLE_BYTES: usize = 128 << 10;
 /// The largest file in /sys or /proc, and the largest NCCL configuration file.
-#[deprecated(note = "rename: KERNEL_FILE_BYTES")]
-pub(crate) const KERNEL_FILE: usize = 64 << 10;
+pub(crate) const KERNEL_FILE_BYTES: usize = 64 << 10;
 /// The most entries in a directory.
-#[deprecated(note = "rename: DIRECTORY_ENTRIES")]
-pub(crate) const FOLDER: usize = 1 << 16;
+pub(crate) const DIRECTORY_ENTRIES: usize = 1 << 16;
 /// The largest node file.
-#[deprecated(note = "rename: NODE_FILE_BYTES")]
-pub(crate) const NODE_FILE: usize = 16 << 20;
+pub(crate) const NODE_FILE_BYTES: usize = 16 << 20;
 /// The largest NCCL topology file.
-#[deprecated(note = "rename: TOPOLOGY_FILE_BYTES")]
-pub(crate) const TOPOLOGY_FILE: usize = 4 << 20;
+pub(crate) const TOPOLOGY_FILE_BYTES: usize = 4 << 20;
 /// The most devices that a list of selectors may name, after its ranges are expanded.
-#[deprecated(note = "rename: SELECTED_DEVICES")]
-pub(crate) const SELECTION: usize = 1 << 16;
+pub(crate) const SELECTED_DEVICES: usize = 1 << 16;
 /// The longest regular expression.
-#[deprecated(note = "rename: PATTERN_BYTES")]
-pub(crate) const PATTERN: usize = 4 << 10;
+pub(crate) const PATTERN_BYTES: usize = 4 << 10;
 /// The most tiles or partitions on one card.
-#[deprecated(note = "rename: PARTS_PER_CARD")]
-pub(crate) const PARTS: u32 = 64;
+pub(crate) const PARTS_PER_CARD: u32 = 64;
 /// The most devices in a runtime's reply. This bounds the memory that a broken runtime can make visdev allocate.
 pub(crate) const PROBED_DEVICES: usize = 4096;
 /// The deepest nesting of groups, classes and repetitions in a regular expression. The regex crate compiles by
@@ -34,5 +26,4 @@ pub(crate) const PATTERN_DEPTH: u32 = 40;
 /// The most JSON strings in a node file. A string that takes a few bytes in the file takes far more in memory.
 pub(crate) const NODE_FILE_STRINGS: usize = 1 << 17;
 /// The most ranks on one node. A rank with several devices counts once for each device.
-#[deprecated(note = "rename: RANKS_PER_NODE")]
-pub(crate) const RANKS: usize = 4096;
+pub(crate) const RANKS_PER_NODE: usize = 4096;

@@ -35,11 +35,9 @@ pub(crate) struct Location {
     pub cpus: CpuSet,
     /// The path from the root of the PCI tree to the device: the root bus and then each bridge, without the device
     /// itself. A PCIe switch appears as two bridges, its upstream port and one of its downstream ports.
-    #[deprecated(note = "rename: pci_path")]
-    pub hops: Vec<String>,
+    pub pci_path: Vec<String>,
     /// The path according to NCCL's topology file, or `None` if no such file lists the device.
-    #[deprecated(note = "rename: pci_path_from_file")]
-    pub hops_by_file: Option<Vec<String>>,
+    pub pci_path_from_file: Option<Vec<String>>,
 }
 
 /// One NUMA node.
@@ -58,7 +56,7 @@ pub(crate) struct NumaNode {
 impl Location {
     /// The location of a device about which nothing is known.
     pub(crate) const UNKNOWN: &Self =
-        &Self { pci: None, numa: None, cpus: CpuSet::EMPTY, hops: Vec::new(), hops_by_file: None };
+        &Self { pci: None, numa: None, cpus: CpuSet::EMPTY, pci_path: Vec::new(), pci_path_from_file: None };
 
     /// Returns the distance between two devices, from the length of the common start of their PCI paths.
     ///
@@ -73,9 +71,9 @@ impl Location {
     /// ```
     pub(crate) fn distance(&self, other: &Self) -> Distance {
         // Paths from the topology file cannot be compared with paths from the kernel.
-        let (our_path, their_path) = match (&self.hops_by_file, &other.hops_by_file) {
+        let (our_path, their_path) = match (&self.pci_path_from_file, &other.pci_path_from_file) {
             (Some(ours), Some(theirs)) => (ours, theirs),
-            _ => (&self.hops, &other.hops),
+            _ => (&self.pci_path, &other.pci_path),
         };
         let common_length = our_path.iter().zip(their_path).take_while(|(ours, theirs)| ours == theirs).count();
         match common_length {

@@ -13,8 +13,7 @@ pub(crate) fn by_selector<'a>(devices: &'a [Device], selector: &Selector) -> Res
 
 /// Returns the devices for one entry of `--devices`. A `name:` selector may match several devices, and all of them
 /// are returned. Any other selector must match exactly one device.
-#[deprecated(note = "rename: all_by_selector")]
-pub(crate) fn for_map<'a>(devices: &'a [Device], selector: &Selector) -> Result<Vec<&'a Device>> {
+pub(crate) fn all_by_selector<'a>(devices: &'a [Device], selector: &Selector) -> Result<Vec<&'a Device>> {
     let found = matching_devices(devices, selector);
     if selector.is_pattern() && !found.is_empty() {
         return Ok(found);
@@ -23,7 +22,7 @@ pub(crate) fn for_map<'a>(devices: &'a [Device], selector: &Selector) -> Result<
 }
 
 fn matching_devices<'a>(devices: &'a [Device], selector: &Selector) -> Vec<&'a Device> {
-    let positions = selector.positions(devices.iter().map(|device| &device.info));
+    let positions = selector.matching_positions(devices.iter().map(|device| &device.info));
     positions.into_iter().map(|position| &devices[position]).collect()
 }
 
@@ -43,8 +42,7 @@ pub(crate) fn by_uuid_bytes<'a>(devices: &'a [Device], bytes: &[u8; 16]) -> Resu
 ///
 /// # Errors
 /// `Argument` if an ordinal is out of range or occurs twice.
-#[deprecated(note = "rename: by_distinct_ordinals")]
-pub(crate) fn distinct<'a>(devices: &'a [Device], ordinals: &[usize]) -> Result<Vec<&'a DeviceInfo>> {
+pub(crate) fn by_distinct_ordinals<'a>(devices: &'a [Device], ordinals: &[usize]) -> Result<Vec<&'a DeviceInfo>> {
     let mut seen = TargetSet::new(devices.len());
     let mut found = Vec::new();
     for &ordinal in ordinals {

@@ -75,8 +75,8 @@ mod shell;
 
 pub(crate) use code::Code;
 pub use device::{Device, keys_collide};
-pub(crate) use device::{DeviceInfo, Key, colliding};
-pub(crate) use env::{Env, Environ};
+pub(crate) use device::{DeviceInfo, Key, group_colliding_keys};
+pub(crate) use env::{Env, RawEnvironment};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use id_set::{CpuSet, GpuSet, IdSet, NodeSet};
 pub(crate) use identifiers::{PciAddress, Uuid, UuidStyle};
@@ -84,7 +84,7 @@ pub use location::{Connection, Distance, Link, LinkKind};
 pub(crate) use location::{Location, NumaNode};
 pub(crate) use macros::named_enum;
 pub use node::Nic;
-pub(crate) use node::{Access, AmdGpu, Blocker, Card, Gpu, IntelGpu, NicKind, Node, NvidiaGpu, Serial, Transport};
+pub(crate) use node::{Access, AmdGpu, Blocker, Card, Gpu, IntelGpu, IntelSerial, NicKind, Node, NvidiaGpu, Transport};
 pub(crate) use note::Doubt;
 pub use note::{Certainty, Change, Note, Severity, Source, Startup};
 pub(crate) use prediction::{

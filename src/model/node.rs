@@ -30,15 +30,13 @@ pub(crate) struct Node {
     /// Whether a file could not be read because of an I/O error, such as EMFILE. The node may then be incomplete.
     pub had_io_error: bool,
     /// The major version of NVIDIA's driver, such as 570. Read only if the order of the GPUs depends on the version.
-    #[deprecated(note = "rename: nvidia_driver_major")]
-    pub nvidia_driver: Option<u32>,
+    pub nvidia_driver_major: Option<u32>,
     /// Whether a control daemon of NVIDIA's Multi-Process Service (MPS) appears to be running.
     pub has_mps_daemon: bool,
     /// Whether Level Zero takes its mask from a file, instead of from `ZE_AFFINITY_MASK`.
     pub has_mask_file: bool,
     /// Whether Level Zero finds the GPUs in the order of a directory listing. The kernel does not guarantee that order.
-    #[deprecated(note = "rename: is_in_directory_order")]
-    pub is_in_listed_order: bool,
+    pub is_in_directory_order: bool,
 }
 
 /// A reason why the runtime cannot use any GPU, whatever the masks are, such as a missing `/dev/kfd`.
@@ -61,8 +59,7 @@ pub(crate) struct Card {
     /// The numbers of the card's tiles, partitions or MIG GPU instances, ascending. Empty if the card is not divided.
     pub parts: Vec<u32>,
     /// Whether no process can use the card, for example because the driver is configured to exclude it.
-    #[deprecated(note = "rename: is_excluded")]
-    pub excluded: bool,
+    pub is_excluded: bool,
     /// `None` if not read. To save system calls, a query reads `location` and `name` only for visible cards.
     pub location: Option<Location>,
     /// The product name from the card's sysfs directory. Only AMD's cards have such a file.
@@ -80,8 +77,7 @@ pub(crate) struct Gpu {
     /// The product name.
     pub name: Option<Arc<str>>,
     /// The PCI device id, or 0 if it was not read.
-    #[deprecated(note = "rename: pci_device_id")]
-    pub product: u16,
+    pub pci_device_id: u16,
     /// Whether this process may use the GPU.
     pub access: Access,
     /// The path of the GPU's file in /dev.
@@ -91,8 +87,7 @@ pub(crate) struct Gpu {
     /// If the GPU is an SR-IOV virtual function, the address of the physical card.
     pub physical_function: Option<PciAddress>,
     /// Whether the real runtime was probed with no mask set, and did not list this GPU.
-    #[deprecated(note = "rename: is_missing_from_probe")]
-    pub is_left_out: bool,
+    pub is_missing_from_probe: bool,
     // Vendor-specific facts. At most one of these is set, and none if the driver hides the GPU from this process.
     pub nvidia: Option<NvidiaGpu>,
     pub amd: Option<AmdGpu>,
@@ -125,8 +120,7 @@ pub(crate) struct NvidiaGpu {
     /// GPUs depends on whether they are all the same model.
     pub model: Option<[Option<u16>; 3]>,
     /// Whether the driver's list of MIG instances could be read.
-    #[deprecated(note = "rename: is_mig_list_readable")]
-    pub is_mig_listed: bool,
+    pub is_mig_list_readable: bool,
     /// The number that nvidia-smi gives the GPU.
     pub nvml_index: Option<u32>,
 }
@@ -137,8 +131,7 @@ pub(crate) struct AmdGpu {
     /// The number of the GPU's directory in KFD's `topology/nodes`.
     pub kfd_node: u32,
     /// The PCI address that the runtimes report. For a partition, the function number is the partition number.
-    #[deprecated(note = "rename: reported_address")]
-    pub location: PciAddress,
+    pub reported_address: PciAddress,
     /// KFD's `gfx_target_version`, such as 90010 for gfx90a.
     pub gfx_version: u32,
 }
@@ -151,17 +144,16 @@ pub(crate) struct IntelGpu {
     /// The PCI revision id, which is part of the UUID.
     pub revision: Option<u16>,
     /// If the serial number is readable, Level Zero builds the UUID from it, instead of from the PCI ids and address.
-    pub serial: Option<Serial>,
+    pub serial: Option<IntelSerial>,
 }
 
 /// The serial number of an Intel card.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Serial {
+pub(crate) struct IntelSerial {
     pub bytes: [u8; 8],
     /// How many telemetry nodes the card has, or `usize::MAX` if the serial number came from the firmware. Level Zero
     /// uses the serial number only if this count is greater than the card's number of sub-devices.
-    #[deprecated(note = "rename: telemetry_nodes")]
-    pub sources: usize,
+    pub telemetry_nodes: usize,
 }
 
 impl Gpu {
@@ -172,12 +164,12 @@ impl Gpu {
             part: None,
             uuid: None,
             name: None,
-            product: 0,
+            pci_device_id: 0,
             access,
             device_node: None,
             is_integrated: false,
             physical_function: None,
-            is_left_out: false,
+            is_missing_from_probe: false,
             nvidia: None,
             amd: None,
             intel: None,
@@ -207,25 +199,22 @@ impl Node {
     }
 
     /// Returns the card's position in `cards`, which counts the cards of all vendors.
-    #[deprecated(note = "rename: card_position")]
-    pub(crate) fn card(&self, vendor: Vendor, pci: PciAddress) -> Option<usize> {
+    pub(crate) fn card_position(&self, vendor: Vendor, pci: PciAddress) -> Option<usize> {
         self.binary_search(vendor, pci).ok()
     }
 
     /// Returns the card's index: its position among the cards of its own vendor.
-    #[deprecated(note = "rename: card_index")]
-    pub(crate) fn index(&self, vendor: Vendor, pci: PciAddress) -> Option<u32> {
-        self.card(vendor, pci).map(|position| (position - self.card_range(vendor).start) as u32)
+    pub(crate) fn card_index(&self, vendor: Vendor, pci: PciAddress) -> Option<u32> {
+        self.card_position(vendor, pci).map(|position| (position - self.card_range(vendor).start) as u32)
     }
 
     /// Returns whether the card at `pci` is known to be divided into parts.
     pub(crate) fn has_parts(&self, vendor: Vendor, pci: PciAddress) -> bool {
-        self.card(vendor, pci).is_some_and(|position| !self.cards[position].parts.is_empty())
+        self.card_position(vendor, pci).is_some_and(|position| !self.cards[position].parts.is_empty())
     }
 
     /// Returns the card at `pci`, and first adds the card if the node does not have it yet.
-    #[deprecated(note = "rename: find_or_add_card")]
-    pub(crate) fn card_mut(&mut self, vendor: Vendor, pci: PciAddress) -> &mut Card {
+    pub(crate) fn find_or_add_card(&mut self, vendor: Vendor, pci: PciAddress) -> &mut Card {
         let position = self.binary_search(vendor, pci).unwrap_or_else(|position| {
             self.cards.insert(position, Card::new(vendor, pci, None));
             position
@@ -235,8 +224,7 @@ impl Node {
 
     /// Returns the GPU that holds `part` of the card at `pci`: either that partition, or the whole card. Returns `None`
     /// if there is no such GPU, or if `pci` is `None`.
-    #[deprecated(note = "rename: find_gpu")]
-    pub(crate) fn gpu(&self, pci: Option<PciAddress>, part: Option<u32>) -> Option<&Gpu> {
+    pub(crate) fn find_gpu(&self, pci: Option<PciAddress>, part: Option<u32>) -> Option<&Gpu> {
         let pci = pci?;
         self.gpus.iter().find(|gpu| gpu.pci == Some(pci) && (gpu.part.is_none() || gpu.part == part))
     }
@@ -259,7 +247,7 @@ impl Node {
 
 impl Card {
     pub(crate) fn new(vendor: Vendor, pci: PciAddress, driver: Option<&'static str>) -> Self {
-        Self { vendor, pci, driver, parts: Vec::new(), excluded: false, location: None, name: None }
+        Self { vendor, pci, driver, parts: Vec::new(), is_excluded: false, location: None, name: None }
     }
 
     /// Adds a part, unless the card has it already.
@@ -270,9 +258,8 @@ impl Card {
     }
 
     /// Returns how many devices the card provides, if each part is a device.
-    #[deprecated(note = "rename: device_count")]
-    pub(crate) fn devices(&self) -> usize {
-        if self.excluded { 0 } else { self.parts.len().max(1) }
+    pub(crate) fn device_count(&self) -> usize {
+        if self.is_excluded { 0 } else { self.parts.len().max(1) }
     }
 }
 
@@ -289,16 +276,13 @@ pub struct Nic {
     /// Whether this process may open the NIC's device node.
     pub(crate) access: Access,
     /// If the NIC is an SR-IOV virtual function, the address of its physical function.
-    #[deprecated(note = "rename: physical_function")]
-    pub(crate) parent: Option<PciAddress>,
+    pub(crate) physical_function: Option<PciAddress>,
     /// Whether the NIC is marked as only managing the NVLink switches, so that it carries no traffic.
     pub(crate) manages_nvlink: bool,
     /// The rate, link layer and driver, by which NICs are compared.
-    #[deprecated(note = "rename: kind")]
-    pub(crate) grade: NicKind,
+    pub(crate) kind: NicKind,
     /// Whether visdev may choose this NIC for a rank. `topology` decides this after all NICs are read.
-    #[deprecated(note = "rename: is_eligible")]
-    pub(crate) is_fit: bool,
+    pub(crate) is_eligible: bool,
 }
 
 /// The software interface through which a NIC is used.
@@ -351,7 +335,7 @@ impl Nic {
     /// The NIC must be active and accessible. If a NIC filter is set, the NIC must match the filter. Otherwise it must
     /// be of the kind (rate, link layer and driver) that has the most total bandwidth on the node.
     pub fn is_fit(&self) -> bool {
-        self.is_fit
+        self.is_eligible
     }
 
     /// Returns whether the NIC is both active and accessible.
@@ -360,13 +344,12 @@ impl Nic {
     }
 
     /// Returns a short reason why visdev will not choose this NIC, or `None` if the NIC is eligible.
-    #[deprecated(note = "rename: ineligible_reason")]
-    pub(crate) fn why_unfit(&self) -> Option<&'static str> {
+    pub(crate) fn ineligible_reason(&self) -> Option<&'static str> {
         if !self.is_active() {
             Some("down")
         } else if !self.is_accessible() {
             Some("denied")
-        } else if !self.is_fit {
+        } else if !self.is_eligible {
             Some("not used")
         } else {
             None

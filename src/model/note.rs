@@ -47,8 +47,7 @@ pub struct Note {
     pub(crate) variable: Option<NulString>,
     pub(crate) fix: Option<Box<Change>>,
     /// The part of the variable's value that `explain` underlines.
-    #[deprecated(note = "rename: highlight")]
-    pub(crate) mark: Option<Box<Highlight>>,
+    pub(crate) highlight: Option<Box<Highlight>>,
 }
 
 /// The faulty part of a variable's value.
@@ -88,7 +87,7 @@ impl Note {
     }
 
     pub(crate) fn new(severity: Severity, code: Code, message: impl fmt::Display) -> Self {
-        Self { code, severity, message: NulString::new(message), variable: None, fix: None, mark: None }
+        Self { code, severity, message: NulString::new(message), variable: None, fix: None, highlight: None }
     }
 
     pub(crate) fn info(code: Code, message: impl fmt::Display) -> Self {
@@ -111,7 +110,7 @@ impl Note {
 
     /// Points at the faulty bytes in the variable's value. `explain` underlines them, and prints `label` beside them.
     pub(crate) fn with_span(mut self, span: Range<usize>, label: impl Into<String>) -> Self {
-        self.mark = Some(Box::new(Highlight { span, label: label.into() }));
+        self.highlight = Some(Box::new(Highlight { span, label: label.into() }));
         self
     }
 
@@ -181,15 +180,13 @@ impl Change {
     }
 
     /// Returns the change, extended to set the variable `name` to `value`.
-    #[deprecated(note = "rename: with_set")]
-    pub(crate) fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
+    pub(crate) fn with_set(mut self, name: &str, value: impl fmt::Display) -> Self {
         self.insert(name, Some(NulString::new(value)));
         self
     }
 
     /// Returns the change, extended to unset the variables in `names`.
-    #[deprecated(note = "rename: with_unset")]
-    pub(crate) fn without<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn with_unset<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
         for name in names {
             self.insert(name, None);
         }
@@ -197,15 +194,13 @@ impl Change {
     }
 
     /// Returns the change, extended to set the variable `name`, or to unset the variable if `value` is `None`.
-    #[deprecated(note = "rename: with_set_or_unset")]
-    pub(crate) fn with_or_without(mut self, name: &str, value: Option<impl fmt::Display>) -> Self {
+    pub(crate) fn with_set_or_unset(mut self, name: &str, value: Option<impl fmt::Display>) -> Self {
         self.insert(name, value.map(NulString::new));
         self
     }
 
     /// Returns the change without its entry for `name`, so that the variable keeps its current value.
-    #[deprecated(note = "rename: without_entry")]
-    pub(crate) fn leaving(mut self, name: &str) -> Self {
+    pub(crate) fn without_entry(mut self, name: &str) -> Self {
         self.entries.retain(|(other, _)| other.as_str() != name);
         self
     }
@@ -214,7 +209,7 @@ impl Change {
     /// the list is empty.
     pub(crate) fn with_list<T: fmt::Display>(self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
         let list = join(values, ",");
-        self.with_or_without(name, if list.is_empty() { None } else { Some(list) })
+        self.with_set_or_unset(name, if list.is_empty() { None } else { Some(list) })
     }
 
     /// Returns a change that has the effect of applying this change and then `next`. The result has the notes of both.
@@ -242,15 +237,14 @@ pub(crate) struct Doubt {
     pub note: Note,
     /// The file that could not be read, if the doubt is caused by an I/O error. The `Reader` checks this field so that
     /// it does not report the same error again.
-    #[deprecated(note = "rename: unreadable_path")]
-    pub path: Option<String>,
+    pub unreadable_path: Option<String>,
     /// Whether the doubt remains after a successful probe. Doubts about SYCL do, because only Level Zero is probed.
     pub survives_probe: bool,
 }
 
 impl Doubt {
     pub(crate) fn new(certainty: Certainty, note: Note) -> Self {
-        Self { certainty, note, path: None, survives_probe: false }
+        Self { certainty, note, unreadable_path: None, survives_probe: false }
     }
 
     /// Returns a doubt that lowers the certainty to `Assumed`, with an informational note.
@@ -268,8 +262,7 @@ impl Doubt {
     }
 
     /// Returns the lowest certainty among `doubts`, or `Exact` if there are none.
-    #[deprecated(note = "rename: lowest_certainty")]
-    pub(crate) fn certainty<'a>(doubts: impl IntoIterator<Item = &'a Self>) -> Certainty {
+    pub(crate) fn lowest_certainty<'a>(doubts: impl IntoIterator<Item = &'a Self>) -> Certainty {
         doubts.into_iter().map(|doubt| doubt.certainty).fold(Certainty::Exact, Certainty::weakest)
     }
 }

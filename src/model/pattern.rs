@@ -15,8 +15,8 @@ use crate::text::{escaped, quoted};
 pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
     let invalid =
         |reason: &str| Error::argument(format!("the pattern {} cannot be used: {}", quoted(pattern), escaped(reason)));
-    if pattern.len() > limits::PATTERN {
-        return Err(invalid(&format!("it is longer than {} bytes", limits::PATTERN)));
+    if pattern.len() > limits::PATTERN_BYTES {
+        return Err(invalid(&format!("it is longer than {} bytes", limits::PATTERN_BYTES)));
     }
     let mut builder = RegexBuilder::new(pattern);
     builder.unicode(false).case_insensitive(ignore_case).size_limit(1 << 20).nest_limit(limits::PATTERN_DEPTH);
@@ -28,7 +28,6 @@ pub(crate) fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
 }
 
 /// Returns `pattern` unchanged if it compiles, and otherwise the error from [`compile`].
-#[deprecated(note = "rename: validate")]
-pub(crate) fn checked(pattern: String) -> Result<String> {
+pub(crate) fn validate(pattern: String) -> Result<String> {
     compile(&pattern, false).map(|_| pattern)
 }

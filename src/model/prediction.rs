@@ -47,14 +47,13 @@ pub(crate) struct Prediction {
     /// One stage for each mask that the runtime reads, in the order in which the masks are applied.
     pub stages: Vec<Stage>,
     /// The stage for `ONEAPI_DEVICE_SELECTOR`, which applies after the masks. This stage is kept apart from `stages`
-    /// because Intel's back end, and not `advice`, checks it for mistakes.
+    /// because a selector has its own syntax, which `advice/sycl` checks for mistakes.
     pub sycl_selector: Option<Stage>,
     /// The devices that remain after the last stage. A device's position in this list is its ordinal.
     pub visible: Vec<DeviceInfo>,
     /// Whether the mask's numbers count whole cards instead of tiles. A multi-tile card is then one device, and a mask
     /// names a tile as `card.tile`.
-    #[deprecated(note = "rename: mask_counts_cards")]
-    pub counts_cards: bool,
+    pub mask_counts_cards: bool,
     /// The name of Level Zero's device hierarchy, such as `FLAT`, which decides whether the mask counts cards.
     pub hierarchy: Option<&'static str>,
     /// Whether `CUDA_DEVICE_ORDER` has an invalid value, which prevents CUDA from starting.
@@ -96,14 +95,12 @@ pub(crate) struct Grammar {
     pub runtime: Runtime,
     /// Whether the mask is an unordered set, as Level Zero's is. The order of the entries then has no effect, and a
     /// negative number does not end the list.
-    #[deprecated(note = "rename: is_unordered")]
-    pub is_set: bool,
+    pub is_unordered: bool,
     /// Whether the mask can name tiles, so that a dot in an entry is not a typing error.
     pub has_tiles: bool,
     pub takes_uuids: TakesUuids,
     /// The length in bytes of the longest value that every version of the runtime reads.
-    #[deprecated(note = "rename: max_length")]
-    pub longest: usize,
+    pub max_length: usize,
     /// Describes a value that the runtime ignores, such as "longer than 2624 bytes", for use in a note. `is_blank` is
     /// true if the value names no device.
     pub describe_ignored: fn(is_blank: bool) -> &'static str,
@@ -161,8 +158,7 @@ pub(crate) enum Interpretation {
     /// The entry is a UUID prefix that matches several devices.
     AmbiguousUuid,
     /// The entry is a number in a list of UUIDs, or a UUID in a list of numbers.
-    #[deprecated(note = "rename: MixedKinds")]
-    OtherKind,
+    MixedKinds,
     /// The entry has more dot-separated fields than Level Zero accepts.
     TooManyFields,
     /// The entry has the form `card.tile`, but Level Zero's hierarchy makes the mask count tiles.
@@ -227,25 +223,23 @@ impl Grammar {
     pub(crate) const fn plain(runtime: Runtime) -> Self {
         Self {
             runtime,
-            is_set: false,
+            is_unordered: false,
             has_tiles: false,
             takes_uuids: TakesUuids::Always,
-            longest: limits::VARIABLE,
+            max_length: limits::VARIABLE_BYTES,
             describe_ignored: |_| "empty",
         }
     }
 
     /// Returns the name of the runtime, as a message writes it.
-    #[deprecated(note = "rename: runtime_name")]
-    pub(crate) fn title(&self) -> &'static str {
-        self.runtime.title()
+    pub(crate) fn runtime_name(&self) -> &'static str {
+        self.runtime.display_name()
     }
 }
 
 impl Prediction {
     /// Returns whether the runtime will crash or fail at start-up.
-    #[deprecated(note = "rename: fails_to_start")]
-    pub(crate) fn fails(&self, node: &Node) -> bool {
+    pub(crate) fn fails_to_start(&self, node: &Node) -> bool {
         match &node.blocker {
             Some(blocker) => blocker.startup == Startup::Fails,
             None => self.has_invalid_device_order || self.all_stages().any(Stage::crashes),
@@ -286,7 +280,7 @@ impl Prediction {
 
     /// Returns the lowest certainty among the node's and the prediction's doubts.
     pub(crate) fn certainty(&self, node: &Node) -> Certainty {
-        Doubt::certainty(self.all_doubts(node))
+        Doubt::lowest_certainty(self.all_doubts(node))
     }
 
     /// Returns the stages of the masks, followed by that of SYCL's selector.
@@ -296,8 +290,7 @@ impl Prediction {
 
     /// Returns the stage that renumbered the devices before `stage` received them, such as ROCr's stage for HIP's.
     /// Returns `None` if the runtime obeys no earlier mask.
-    #[deprecated(note = "rename: earlier_stage")]
-    pub(crate) fn stage_below(&self, stage: &Stage) -> Option<&Stage> {
+    pub(crate) fn earlier_stage(&self, stage: &Stage) -> Option<&Stage> {
         self.stages.iter().take_while(|other| other.variable != stage.variable).find(|other| other.tokens.is_some())
     }
 }
@@ -330,14 +323,12 @@ impl Stage {
     }
 
     /// Returns the entry that `token` stands for, as the user wrote it.
-    #[deprecated(note = "rename: token_text")]
-    pub(crate) fn text(&self, token: &Token) -> &[u8] {
+    pub(crate) fn token_text(&self, token: &Token) -> &[u8] {
         &self.value[token.span.clone()]
     }
 
     /// Returns whether the mask would hide every device on any node, as an empty mask or `-1` does.
-    #[deprecated(note = "rename: hides_all_on_any_node")]
-    pub(crate) fn hides_all_anywhere(&self) -> bool {
+    pub(crate) fn hides_all_on_any_node(&self) -> bool {
         let never_selects = |token: &Token| {
             matches!(token.interpretation, Interpretation::Negative | Interpretation::Empty | Interpretation::Invalid)
         };
@@ -347,7 +338,7 @@ impl Stage {
     /// Returns whether any entry selects its device by UUID. Only a UUID starts with a letter.
     fn keeps_by_uuid(&self) -> bool {
         let mut kept = self.tokens().iter().filter(|token| token.effect == Effect::Keeps);
-        kept.any(|token| self.text(token).trim_ascii().first().is_some_and(u8::is_ascii_alphabetic))
+        kept.any(|token| self.token_text(token).trim_ascii().first().is_some_and(u8::is_ascii_alphabetic))
     }
 
     pub(crate) fn crashes(&self) -> bool {

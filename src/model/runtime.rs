@@ -42,8 +42,7 @@ named_enum! {
 
 impl Runtime {
     /// Returns the name as a message writes it, such as "Level Zero".
-    #[deprecated(note = "rename: display_name")]
-    pub(crate) fn title(self) -> &'static str {
+    pub(crate) fn display_name(self) -> &'static str {
         match self {
             Self::Auto => "a program",
             Self::Cuda => "CUDA",
@@ -68,8 +67,7 @@ impl Vendor {
     }
 
     /// Returns the name as a message writes it, such as "NVIDIA".
-    #[deprecated(note = "rename: display_name")]
-    pub(crate) fn title(self) -> &'static str {
+    pub(crate) fn display_name(self) -> &'static str {
         match self {
             Self::Nvidia => "NVIDIA",
             Self::Amd => "AMD",

@@ -78,9 +78,9 @@ impl Selector {
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
         let mut selectors = Vec::new();
         for entry in split_list(text) {
-            let room = limits::SELECTION - selectors.len();
+            let room = limits::SELECTED_DEVICES - selectors.len();
             let too_many = || {
-                let limit = limits::SELECTION;
+                let limit = limits::SELECTED_DEVICES;
                 Error::argument(format!("with {}, the list names more than {limit} devices", quoted(entry)))
             };
             match parse_range(&normalize(entry)) {
@@ -108,8 +108,7 @@ impl Selector {
     }
 
     /// Returns the positions in `devices` of all the devices that the selector matches.
-    #[deprecated(note = "rename: matching_positions")]
-    pub(crate) fn positions<'a>(&self, devices: impl IntoIterator<Item = &'a DeviceInfo>) -> Vec<usize> {
+    pub(crate) fn matching_positions<'a>(&self, devices: impl IntoIterator<Item = &'a DeviceInfo>) -> Vec<usize> {
         let name_pattern = if let Form::Name(text) = &self.0 { Some(NamePattern::new(text)) } else { None };
         self.positions_by(devices, &|device| name_pattern.as_ref().is_some_and(|pattern| pattern.matches(device)))
     }
@@ -161,7 +160,7 @@ const UUID_LENGTH: usize = 36;
 fn matches_uuid(prefix: &str, digits: &str, device: &DeviceInfo) -> bool {
     let Some(uuid) = device.uuid else { return false };
     // rocm-smi writes an AMD UUID as a number with `0x` in front, and drops leading zeros.
-    if prefix == "0x" && parse_hex(digits).and_then(Uuid::from_number) == Some(uuid) {
+    if prefix == "0x" && parse_hex(digits).and_then(Uuid::from_amd_id) == Some(uuid) {
         return true;
     }
     if uuid.digits().starts_with(digits) {
@@ -169,7 +168,7 @@ fn matches_uuid(prefix: &str, digits: &str, device: &DeviceInfo) -> bool {
     }
     // The other spellings need a whole first group. Otherwise they would make short prefixes ambiguous.
     digits.len() >= UUID_FIRST_GROUP
-        && uuid.other_spellings(device.product).iter().any(|other| other.starts_with(digits))
+        && uuid.other_spellings(device.pci_device_id).iter().any(|other| other.starts_with(digits))
 }
 
 /// The compiled regular expression of a `name:` selector. The match ignores case, and is tried with and without spaces,
@@ -310,7 +309,7 @@ impl Address {
                 && function > 0
                 && device.part == Some(function.into())
         };
-        pci.slot() == (self.bus, self.device)
+        pci.bus_and_device() == (self.bus, self.device)
             && self.domain.is_none_or(|domain| domain == pci.domain)
             && self.function.is_none_or(|function| function == pci.function || is_amd_partition(function))
             && (self.part.is_none() || self.part == device.part)

@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn text_stays_inside_its_quotes() {
-        let change = Change::default().with("A", "it's $(x) !1").without(["B;rm", "C"]);
+        let change = Change::default().with_set("A", "it's $(x) !1").with_unset(["B;rm", "C"]);
         assert_eq!(change.script(Shell::Sh), "export A='it'\\''s $(x) !1';\nunset C;\n");
         assert_eq!(change.script(Shell::Csh), "setenv A 'it'\\''s $(x) \\!1';\nunsetenv C;\n");
         assert_eq!(change.script(Shell::Fish), "set -e C;\nset -gx A 'it\\'s $(x) !1';\n");

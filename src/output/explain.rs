@@ -31,13 +31,13 @@ use std::ops::Range;
 
 use super::table;
 use crate::advice;
-use crate::advice::{fate, remarks};
+use crate::advice::{remarks, tokens};
 use crate::backend::variables;
 use crate::list::List;
 use crate::model::{
     Access, Certainty, Code, DeviceInfo, Gpu, Node, Note, PciAddress, Severity, Source, Stage, Startup, Vendor,
 };
-use crate::place::{launcher, peers};
+use crate::place::{self, launcher};
 use crate::sort::CompactSort;
 use crate::text::{abbreviated_list, count_of, count_of_or_no, escaped, quoted};
 
@@ -60,8 +60,7 @@ pub struct Explanation<'a> {
     pub(crate) list: &'a List,
     uses_color: bool,
     /// Further notes to show, which the tool has obtained with probes of its own.
-    #[deprecated(note = "rename: extra_notes")]
-    pub(crate) findings: &'a [Note],
+    pub(crate) extra_notes: &'a [Note],
 }
 
 impl List {
@@ -76,7 +75,7 @@ impl List {
     /// ```
     #[doc(alias = "visdev_explain")]
     pub fn explain(&self) -> Explanation<'_> {
-        Explanation { list: self, uses_color: false, findings: &[] }
+        Explanation { list: self, uses_color: false, extra_notes: &[] }
     }
 }
 
@@ -102,11 +101,11 @@ impl Explanation<'_> {
         let context = list.context();
         // No remark may rely on the devices of a list that is only a guess.
         let known_devices = if list.certainty == Certainty::Unknown { &[][..] } else { list };
-        let bus_notes = remarks::on_the_bus(context, list.bus(), known_devices);
-        let mut notes = [&list.notes, self.findings, &bus_notes].concat();
-        notes.extend(remarks::on_the_masks(context, known_devices, &list.notes));
+        let bus_notes = remarks::bus_notes(context, list.bus_gpus(), known_devices);
+        let mut notes = [&list.notes, self.extra_notes, &bus_notes].concat();
+        notes.extend(remarks::mask_notes(context, known_devices, &list.notes));
         notes.extend(launcher::ordinal_note(context.env, known_devices.len()));
-        notes.extend(peers::of_list(context, list));
+        notes.extend(place::notes::hidden_peers_of_list(context, list));
         notes
     }
 
@@ -136,14 +135,14 @@ impl Explanation<'_> {
         let unmasked = &context.prediction.unmasked;
         write!(f, "\n{label} leaves {}", count_of_or_no(unmasked.len(), "device"))?;
         if !unmasked.is_empty() {
-            let indices = unmasked.iter().map(|device| device.label().unwrap_or_default());
+            let indices = unmasked.iter().map(|device| device.index_label().unwrap_or_default());
             write!(f, ", which a mask numbers from 0: index {}", abbreviated_list(indices))?;
         }
         writeln!(f)?;
         if let Some(hierarchy) = context.prediction.hierarchy {
             writeln!(f, "  the hierarchy is {hierarchy}")?;
         }
-        for name in variables::modifiers() {
+        for name in variables::other_variables() {
             if let Some(value) = context.env.get(name) {
                 writeln!(f, "  {name} is {}", quoted(value))?;
             }
@@ -158,7 +157,7 @@ impl Explanation<'_> {
             self.write_stage(f, "mask:", stage)?;
         }
         if list.prediction.stages.is_empty() {
-            let is_any_mask_set = variables::masks().iter().any(|name| list.env.has(name));
+            let is_any_mask_set = variables::mask_names().iter().any(|name| list.env.has(name));
             let state = if !is_any_mask_set {
                 "none is set"
             } else if list.vendor().is_some() {
@@ -180,21 +179,21 @@ impl Explanation<'_> {
         let tokens = stage.tokens();
         let mut rows = Vec::new();
         for token in tokens.iter().take(MAX_TOKEN_ROWS) {
-            let effect = fate::describe(stage, token, &self.list.prediction.unmasked);
+            let effect = tokens::describe(stage, token, &self.list.prediction.unmasked);
             // The empty first cell indents the row.
-            rows.push(vec![String::new(), quoted(stage.text(token)), effect]);
+            rows.push(vec![String::new(), quoted(stage.token_text(token)), effect]);
         }
-        f.write_str(&table::aligned(&rows))?;
+        f.write_str(&table::format_table(&rows))?;
         if tokens.len() > MAX_TOKEN_ROWS {
             writeln!(f, "  and {} more entries", tokens.len() - MAX_TOKEN_ROWS)?;
         }
-        writeln!(f, "  {} {}", stage.grammar.title(), summarize_stage(stage))
+        writeln!(f, "  {} {}", stage.grammar.runtime_name(), summarize_stage(stage))
     }
 
     /// Writes the section `result:`, which has the list itself.
     fn write_result(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let list = self.list;
-        let runtime = list.runtime.title();
+        let runtime = list.runtime.display_name();
         let count = count_of_or_no(list.len(), "GPU");
         let summary = match (list.startup, list.certainty) {
             (Startup::Fails, _) => format!("{runtime} will not start"),
@@ -245,7 +244,7 @@ impl Explanation<'_> {
                 writeln!(f, "  {}={}   {}", first.variable, shortened(&first.value), summarize_stage(first))?;
             }
         }
-        if let (Some(name), Some(mark)) = (note.variable(), &note.mark) {
+        if let (Some(name), Some(mark)) = (note.variable(), &note.highlight) {
             if let Some(value) = list.env.get(name) {
                 let excerpt = Excerpt::new(value, mark.span.clone());
                 let indent = " ".repeat(name.len() + "=".len() + excerpt.columns.start);
@@ -274,10 +273,10 @@ fn write_gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::R
     let mut rows = vec![["", "INDEX", "PCI", "UUID", "DEVICE NODE", "NVIDIA-SMI", "ACCESS"].map(String::from).to_vec()];
     for (pci, gpu) in &gpus {
         let device = DeviceInfo::from_gpu(node, vendor, gpu);
-        let access = if gpu.is_left_out { "left out by the runtime" } else { describe_access(gpu.access) };
+        let access = if gpu.is_missing_from_probe { "left out by the runtime" } else { describe_access(gpu.access) };
         rows.push(vec![
             String::new(),
-            device.label().unwrap_or_default(),
+            device.index_label().unwrap_or_default(),
             pci.to_string(),
             table::cell(gpu.uuid),
             table::cell(gpu.device_node.as_deref().map(escaped)),
@@ -287,7 +286,7 @@ fn write_gpu_table(f: &mut Formatter<'_>, node: &Node, vendor: Vendor) -> fmt::R
     }
     // Intel's UUIDs depend on the mask, so an Intel node has none to show here.
     table::drop_empty_columns(&mut rows, &["UUID", "NVIDIA-SMI"]);
-    f.write_str(&table::aligned(&rows))?;
+    f.write_str(&table::format_table(&rows))?;
 
     // A device cgroup can hide even a GPU's PCI address. Such GPUs get no row, and are only counted.
     let count_without_address = node.gpus.len() - gpus.len();
@@ -328,7 +327,7 @@ fn summarize_stage(stage: &Stage) -> String {
     match kept.len() {
         0 => format!("keeps none of {total}"),
         // Such a mask is a set, whose order does not decide the ordinals.
-        count if stage.grammar.is_set => format!("keeps {count} of {total}"),
+        count if stage.grammar.is_unordered => format!("keeps {count} of {total}"),
         1 => format!("keeps 1 of {total} and numbers it 0"),
         2 => format!("keeps 2 of {total} and numbers them 0 and 1"),
         count => format!("keeps {count} of {total} and numbers them 0 to {}", count - 1),

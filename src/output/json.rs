@@ -12,8 +12,8 @@ use std::ops::Deref;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::explain::Explanation;
-use super::table::Matrix;
-use crate::advice::fate;
+use super::table::DistanceMatrix;
+use crate::advice::tokens;
 use crate::list::{List, Plan};
 use crate::model::{
     Access, Certainty, Change, Device, Distance, Effect, Gpu, Interpretation, Link, LinkKind, Nic, Note, Runtime,
@@ -24,8 +24,7 @@ use crate::text::escaped;
 use crate::topology::Locality;
 
 /// The value of the field `format`, with which every top-level object starts.
-#[deprecated(note = "rename: FORMAT_VERSION")]
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 /// A JSON object whose keys are data, such as the names of variables. The keys keep their order.
 struct OrderedMap<'a, V>(Vec<(&'a str, V)>);
@@ -144,7 +143,7 @@ impl<'a> ListJson<'a> {
     /// `notes` is a separate argument because an explanation has more notes than its list.
     fn new(list: &'a List, notes: &'a [Note]) -> Self {
         let List { source, certainty, startup, .. } = *list;
-        Self { format: FORMAT, runtime: list.runtime(), source, certainty, startup, devices: list, notes }
+        Self { format: FORMAT_VERSION, runtime: list.runtime(), source, certainty, startup, devices: list, notes }
     }
 }
 
@@ -214,7 +213,7 @@ impl Serialize for Explanation<'_> {
 impl GpuJson {
     fn new(list: &List, gpu: &Gpu) -> Self {
         Self {
-            index: list.vendor().zip(gpu.pci).and_then(|(vendor, pci)| list.node.index(vendor, pci)),
+            index: list.vendor().zip(gpu.pci).and_then(|(vendor, pci)| list.node.card_index(vendor, pci)),
             part: gpu.part,
             pci: gpu.pci.map(|pci| pci.to_string()),
             uuid: gpu.uuid.map(|uuid| uuid.to_string()),
@@ -250,11 +249,11 @@ impl TokenJson {
             }
         };
         Self {
-            text: escaped(stage.text(token)),
+            text: escaped(stage.token_text(token)),
             start: token.span.start,
             end: token.span.end,
             fate: fate_name,
-            message: fate::describe(stage, token, &list.prediction.unmasked),
+            message: tokens::describe(stage, token, &list.prediction.unmasked),
         }
     }
 }
@@ -271,16 +270,16 @@ impl TokenJson {
 #[serde(bound(deserialize = "'de: 'a, D: Deserialize<'de>, N: Deserialize<'de>"))]
 pub(crate) struct PickLine<'a, D, N> {
     pub format: u32,
-    pub host: Word<'a>,
-    pub launcher: Option<Word<'a>>,
-    pub job: Option<Word<'a>>,
+    pub host: JsonStr<'a>,
+    pub launcher: Option<JsonStr<'a>>,
+    pub job: Option<JsonStr<'a>>,
     pub rank: Option<u32>,
     pub size: Option<u32>,
     pub local_rank: u32,
     pub local_size: Option<u32>,
     pub node_devices: u32,
-    pub boot: Option<Word<'a>>,
-    pub affinity: Option<Word<'a>>,
+    pub boot: Option<JsonStr<'a>>,
+    pub affinity: Option<JsonStr<'a>>,
     /// Whether none of the rank's CPUs is near any of its devices.
     pub far: Option<bool>,
     /// The rank's first device, or null for a rank that needs no GPU. `deserialize_with` makes a missing field an
@@ -289,26 +288,25 @@ pub(crate) struct PickLine<'a, D, N> {
     pub device: Option<D>,
     /// The keys of all the rank's devices. The field is left out unless the rank has several devices.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub keys: Option<Vec<Option<Word<'a>>>>,
+    pub keys: Option<Vec<Option<JsonStr<'a>>>>,
     pub notes: Option<Vec<N>>,
 }
 
 impl<'a> PickLine<'a, Device, &'a Note> {
-    #[deprecated(note = "rename: from_pick")]
-    pub(crate) fn of(pick: &'a Pick) -> Self {
-        let keys = pick.devices().iter().map(|device| device.key().map(Word::from));
+    pub(crate) fn from_pick(pick: &'a Pick) -> Self {
+        let keys = pick.devices().iter().map(|device| device.key().map(JsonStr::from));
         Self {
-            format: FORMAT,
+            format: FORMAT_VERSION,
             host: pick.host().into(),
             launcher: pick.launcher().map(|launcher| launcher.as_str().into()),
-            job: pick.job().map(Word::from),
+            job: pick.job().map(JsonStr::from),
             rank: pick.rank(),
             size: pick.size(),
             local_rank: pick.local_rank(),
             local_size: pick.local_size(),
             node_devices: pick.node_devices() as u32,
-            boot: pick.boot().map(Word::from),
-            affinity: pick.affinity().map(Word::from),
+            boot: pick.boot().map(JsonStr::from),
+            affinity: pick.affinity().map(JsonStr::from),
             far: Some(pick.is_far),
             device: pick.devices().first().cloned(),
             keys: (keys.len() > 1).then(|| keys.collect()),
@@ -319,7 +317,7 @@ impl<'a> PickLine<'a, Device, &'a Note> {
 
 impl Serialize for Pick {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        PickLine::of(self).serialize(serializer)
+        PickLine::from_pick(self).serialize(serializer)
     }
 }
 
@@ -328,16 +326,15 @@ impl Serialize for Pick {
 /// The wrapper is needed because serde borrows a `Cow` only if it is a field itself, and not inside an `Option` or a
 /// `Vec`.
 #[derive(Serialize, Deserialize, Hash)]
-#[deprecated(note = "rename: JsonStr")]
-pub(crate) struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(crate) struct JsonStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'a> From<&'a str> for Word<'a> {
+impl<'a> From<&'a str> for JsonStr<'a> {
     fn from(text: &'a str) -> Self {
         Self(text.into())
     }
 }
 
-impl Deref for Word<'_> {
+impl Deref for JsonStr<'_> {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -376,7 +373,7 @@ impl Serialize for Plan {
             nics: self.nics(local_rank).collect(),
             far: pick.is_far,
         });
-        PlanJson { format: FORMAT, ranks: ranks.collect(), notes: self.notes() }.serialize(serializer)
+        PlanJson { format: FORMAT_VERSION, ranks: ranks.collect(), notes: self.notes() }.serialize(serializer)
     }
 }
 
@@ -438,11 +435,11 @@ impl Serialize for Nic {
 /// Gives the JSON of `visdev topo`, except that every device's `links` field is null.
 impl Serialize for Locality {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Matrix::without_links(self).serialize(serializer)
+        DistanceMatrix::without_links(self).serialize(serializer)
     }
 }
 
-impl Serialize for Matrix<'_> {
+impl Serialize for DistanceMatrix<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let locality = self.locality;
         let nics = locality.nics();
@@ -464,6 +461,7 @@ impl Serialize for Matrix<'_> {
             });
         }
         let notes = self.notes().collect();
-        LocalityJson { format: FORMAT, certainty: locality.certainty(), devices, nics, notes }.serialize(serializer)
+        LocalityJson { format: FORMAT_VERSION, certainty: locality.certainty(), devices, nics, notes }
+            .serialize(serializer)
     }
 }

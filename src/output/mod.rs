@@ -13,6 +13,3 @@ pub(crate) mod json;
 pub(crate) mod table;
 
 pub use explain::Explanation;
-
-#[cfg(feature = "serde")]
-pub(crate) use self::json as pick_line; // TEMPORARY

@@ -16,8 +16,7 @@ const EMPTY_CELL: &str = "-";
 /// Formats rows as lines of left-aligned columns, two spaces apart. The rows may have different lengths.
 ///
 /// The cells must be ASCII, since a cell's length in bytes is taken as its width.
-#[deprecated(note = "rename: format_table")]
-pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
+pub(crate) fn format_table(rows: &[Vec<String>]) -> String {
     let column_count = rows.iter().map(Vec::len).max().unwrap_or(0);
     let mut widths = vec![0; column_count];
     for row in rows {
@@ -76,7 +75,7 @@ impl fmt::Display for List {
         for device in self {
             rows.push(vec![
                 device.ordinal().to_string(),
-                cell(device.info.label()),
+                cell(device.info.index_label()),
                 cell(device.pci()),
                 cell(device.uuid()),
                 cell(device.numa()),
@@ -86,7 +85,7 @@ impl fmt::Display for List {
             ]);
         }
         drop_empty_columns(&mut rows, &["TILES"]);
-        f.write_str(&aligned(&rows))
+        f.write_str(&format_table(&rows))
     }
 }
 
@@ -101,21 +100,21 @@ impl fmt::Display for Plan {
             rows.push(vec![
                 rank.to_string(),
                 per_device(|device| cell(device.ordinal)),
-                per_device(|device| cell(device.info.label())),
+                per_device(|device| cell(device.info.index_label())),
                 per_device(|device| cell(device.pci())),
                 cell(pick.cpus()),
                 list_cell(join(pick.memory(), ",")),
                 list_cell(join(self.nics(rank), ",")),
             ]);
         }
-        f.write_str(&aligned(&rows))
+        f.write_str(&format_table(&rows))
     }
 }
 
 /// Formats the matrix that `visdev topo` prints, but with only PCI distances between the GPUs, and no NVLink or XGMI.
 impl fmt::Display for Locality {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Matrix::without_links(self).fmt(f)
+        DistanceMatrix::without_links(self).fmt(f)
     }
 }
 
@@ -129,8 +128,7 @@ impl fmt::Display for Locality {
 /// GPU1    NV12  X     SYS     32-63         1              2      mlx5_0
 /// mlx5_0  PIX   SYS   X
 /// ```
-#[deprecated(note = "rename: DistanceMatrix")]
-pub(crate) struct Matrix<'a> {
+pub(crate) struct DistanceMatrix<'a> {
     pub locality: &'a Locality,
     /// The links of each device, by ordinal. A device's links are unknown if its entry is `None` or is missing.
     pub links: &'a [Option<Vec<Link>>],
@@ -151,7 +149,7 @@ Legend:
   SYS  = the link between NUMA nodes
 ";
 
-impl<'a> Matrix<'a> {
+impl<'a> DistanceMatrix<'a> {
     pub(super) fn without_links(locality: &'a Locality) -> Self {
         Self { locality, links: &[], note: None }
     }
@@ -191,7 +189,7 @@ impl<'a> Matrix<'a> {
         row.extend([
             cell(device.cpus()),
             cell(device.numa()),
-            cell(device.info.label()),
+            cell(device.info.index_label()),
             cell(locality.nic(ordinal).map(|nic| nic.name())),
         ]);
         row
@@ -208,7 +206,7 @@ impl<'a> Matrix<'a> {
         for other in 0..nics.len() {
             row.push(if other == nic { SELF_CELL.into() } else { cell(locality.nic_distance(nic, other)) });
         }
-        row.extend(nics[nic].why_unfit().map(|reason| format!("({reason})")));
+        row.extend(nics[nic].ineligible_reason().map(|reason| format!("({reason})")));
         row
     }
 
@@ -233,7 +231,7 @@ fn gpu_title(ordinal: usize) -> String {
     format!("GPU{ordinal}")
 }
 
-impl fmt::Display for Matrix<'_> {
+impl fmt::Display for DistanceMatrix<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let gpu_count = self.locality.devices.len();
         let nic_count = self.locality.nics().len();
@@ -247,6 +245,6 @@ impl fmt::Display for Matrix<'_> {
         for nic in 0..nic_count {
             rows.push(self.nic_row(nic));
         }
-        write!(f, "{}{}", aligned(&rows), self.legend())
+        write!(f, "{}{}", format_table(&rows), self.legend())
     }
 }

@@ -74,7 +74,7 @@ impl Assignment {
 
 /// Returns the CPUs that are near at least one of the given devices of `offer`.
 fn near_cpus(topology: &Topology, offer: &Offer, devices: &[CandidateIndex]) -> CpuSet {
-    let cards = devices.iter().filter_map(|&device| topology.card_at(offer.candidates[device].pci));
+    let cards = devices.iter().filter_map(|&device| topology.find_card(offer.candidates[device].pci));
     CpuSet::union(&cards.map(|card| topology.near_cpus(&topology.cards[card])).collect::<Vec<_>>())
 }
 
@@ -87,10 +87,10 @@ fn assign_memory(topology: &Topology, offer: &Offer, cpus: &CpuSet) -> Vec<u32> 
         if offer.settings.hbm {
             return high_bandwidth_nodes(topology, node).intersection(&offer.memory);
         }
-        let nearest = offer.memory.iter().min_by_key(|&other| topology.distance(&[node], Some(other)));
+        let nearest = offer.memory.iter().min_by_key(|&other| topology.numa_distance(&[node], Some(other)));
         NodeSet::from_iter(nearest)
     };
-    let by_node: Vec<NodeSet> = topology.nodes_of(cpus).into_iter().map(memory_for).collect();
+    let by_node: Vec<NodeSet> = topology.numa_nodes_of(cpus).into_iter().map(memory_for).collect();
     NodeSet::union(&by_node).iter().collect()
 }
 
@@ -110,7 +110,7 @@ fn check_high_bandwidth_memory(topology: &Topology, offer: &Offer, cpus: &CpuSet
     if !offer.settings.hbm {
         return Ok(());
     }
-    let nodes = topology.nodes_of(cpus);
+    let nodes = topology.numa_nodes_of(cpus);
     let node_without = nodes.iter().find(|node| !high_bandwidth_nodes(topology, node).intersects(&offer.memory));
     let reason = match node_without {
         None if !nodes.is_empty() => return Ok(()),

@@ -36,8 +36,7 @@ pub(super) const RUN_VARIABLES: [&str; 6] = [KEY, LOCAL_RANK, LOCAL_SIZE, LAUNCH
 /// `none`, `[2, 0, 1, 3]` under `first`, and `[3, 2]` under `rank`. A rank with no device sees none under any binding.
 ///
 /// Returns an error if no mask can express the result.
-#[deprecated(note = "rename: visible_ordinals")]
-pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) -> Result<Vec<usize>> {
+pub(crate) fn visible_ordinals(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) -> Result<Vec<usize>> {
     let own: Vec<usize> = pick.devices().iter().map(Device::ordinal).collect();
     if own.is_empty() {
         return Ok(own);
@@ -51,7 +50,7 @@ pub(crate) fn order(pick: &Pick, bind: Bind, list: &[Device], runtime: Runtime) 
         Bind::Rank => ordinals_in_rank_order(pick, list.len())?,
     };
     if !backend::for_runtime(runtime).keeps_order && !ordinals.is_sorted() {
-        let title = runtime.title();
+        let title = runtime.display_name();
         return Err(refusal(bind, &format!("{title} has no way to set an order; bind none, and read VISDEV_ORDINAL")));
     }
     Ok(ordinals)
@@ -86,8 +85,7 @@ pub(crate) fn refusal(bind: Bind, reason: &str) -> Error {
 
 /// Adds the `VISDEV_` variables, which tell the program its rank, devices, CPUs and memory, to `masks`. `masks` is the
 /// change that makes the runtime show the ordinals in `visible`.
-#[deprecated(note = "rename: add_rank_variables")]
-pub(crate) fn complete(pick: &Pick, bind: Bind, visible: &[usize], masks: Change, env: &Env) -> Change {
+pub(crate) fn add_rank_variables(pick: &Pick, bind: Bind, visible: &[usize], masks: Change, env: &Env) -> Change {
     let devices = pick.devices();
     // The pick has applied Kokkos's variables already. Left set, they would select from the new, different list.
     let must_unset = |name: &&str| bind != Bind::None && pick.policy == Policy::Kokkos && env.has(name);
@@ -98,9 +96,9 @@ pub(crate) fn complete(pick: &Pick, bind: Bind, visible: &[usize], masks: Change
         devices.iter().map(property).collect::<Option<Vec<_>>>().unwrap_or_default()
     };
     masks
-        .without(kokkos::VARIABLES.into_iter().filter(must_unset))
+        .with_unset(kokkos::VARIABLES.into_iter().filter(must_unset))
         .with_list("VISDEV_ORDINAL", new_ordinals)
-        .with(LOCAL_RANK, pick.local_rank())
+        .with_set(LOCAL_RANK, pick.local_rank())
         .with_list(LOCAL_SIZE, pick.rank.ranks_on_node())
         .with_list(LAUNCHER, pick.launcher())
         .with_list(KEY, for_all_devices(|device| device.key().map(str::to_owned)))

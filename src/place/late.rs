@@ -88,8 +88,7 @@ impl Request<'_> {
 
     /// Returns whether this rank can take the place that was kept for it. Its offer must be the expected one, it must
     /// be allowed to run on the place's CPUs, and the place must not be far if the rank wants a near device.
-    #[deprecated(note = "rename: can_use_kept_place")]
-    pub(crate) fn is_suited_by(&self, place: &KeptPlace, job: &JobDevices) -> bool {
+    pub(crate) fn can_use_kept_place(&self, place: &KeptPlace, job: &JobDevices) -> bool {
         let offer = &self.own_offer;
         let assignment = &place.assignment;
         // Under `--bind rank`, the early ranks have written this place into their masks, so even a far place must be
@@ -97,19 +96,18 @@ impl Request<'_> {
         let wants_near =
             (offer.settings.prefers_near || offer.settings.policy == Policy::Closest) && self.bind != Some(Bind::Rank);
         place.offer_fingerprint == fingerprint(offer)
-            && self.has_offered(assignment, job)
+            && self.is_valid_assignment(assignment, job)
             && (!offer.settings.binds_cpus || assignment.cpus.difference(&offer.pool).is_empty())
             && !(wants_near && assignment.is_far(self.topology, offer))
     }
 
     /// Returns whether an assignment from another process fits this rank's own offer: it has as many devices as the
     /// rank takes, and its indices name the very devices that `job` has for the rank.
-    #[deprecated(note = "rename: is_valid_assignment")]
-    pub(crate) fn has_offered(&self, assignment: &Assignment, job: &JobDevices) -> bool {
+    pub(crate) fn is_valid_assignment(&self, assignment: &Assignment, job: &JobDevices) -> bool {
         let has_right_count = assignment.devices.len() == self.settings.device_count || self.settings.keeps_own_mask;
         // An index from another process may be out of range, which gives `None`.
         let key_of = |index: &CandidateIndex| Some(&self.own_offer.candidates.get(index.get())?.key);
-        has_right_count && assignment.devices.iter().map(key_of).eq(job.keys_of(self.rank.number()).map(Some))
+        has_right_count && assignment.devices.iter().map(key_of).eq(job.keys_of(self.rank.local_rank()).map(Some))
     }
 
     /// Returns whether the claims leave room for this rank on the devices of its assignment.

@@ -19,7 +19,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::slurm;
-use crate::backend::variables::masks;
+use crate::backend::variables::mask_names;
 use crate::model::{Code, Env, Error, Note, Result, named_enum};
 use crate::text::{count_of, parse_decimal, quoted};
 
@@ -198,8 +198,7 @@ fn unknown_launcher_warning(env: &Env, known: &[Rank]) -> Option<Note> {
 
 /// Returns the outermost launcher that gives the same numbers as `rank`. If a script has copied one launcher's numbers
 /// into another's variables, this is the launcher that really started the process.
-#[deprecated(note = "rename: original_launcher")]
-pub(crate) fn source_of(rank: Rank, env: &Env) -> Option<Launcher> {
+pub(crate) fn original_launcher(rank: Rank, env: &Env) -> Option<Launcher> {
     let mut outermost_first = LAUNCHERS.iter().rev().filter_map(|&(launcher, _)| try_read_rank(env, launcher));
     outermost_first.find(|other| other.is_same_process(&rank) && other.local_size == rank.local_size)?.launcher
 }
@@ -300,8 +299,7 @@ fn valid_number(env: &Env, name: &str) -> Option<u32> {
 
 impl Rank {
     /// Returns the local rank as a `usize`.
-    #[deprecated(note = "rename: local_rank")]
-    pub(crate) fn number(&self) -> usize {
+    pub(crate) fn local_rank(&self) -> usize {
         self.local_rank as usize
     }
 
@@ -316,7 +314,7 @@ impl Rank {
 
     /// Returns the fewest ranks that the node can have.
     pub(crate) fn min_local_size(&self) -> usize {
-        self.ranks_on_node().unwrap_or(self.number() + 1)
+        self.ranks_on_node().unwrap_or(self.local_rank() + 1)
     }
 
     /// Returns whether the node has, or may have, other ranks of the same launch.
@@ -372,7 +370,7 @@ impl Rank {
 
     /// Undoes `torchrun --virtual-local-rank`, which gives every worker the local rank 0 and a mask of one GPU.
     fn with_real_local_rank(self, env: &Env) -> Self {
-        let has_one_gpu = || masks().iter().any(|name| env.get(name).is_some_and(|mask| !mask.contains(&b',')));
+        let has_one_gpu = || mask_names().iter().any(|name| env.get(name).is_some_and(|mask| !mask.contains(&b',')));
         match self.local_rank_from_job_rank(env) {
             Some(local_rank) if self.local_rank == 0 && has_one_gpu() => Self { local_rank, ..self },
             _ => self,

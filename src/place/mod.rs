@@ -68,14 +68,12 @@ pub(crate) mod sharing;
 pub(crate) mod slurm;
 mod states;
 
-pub(crate) use self::bind as enclosing_run; // TEMPORARY
-pub(crate) use self::notes as peers; // TEMPORARY
 pub use launcher::Launcher;
 pub use options::{Bind, PickOptions, Policy};
 pub(crate) use options::{parse_count, parse_cpus};
 pub use pick::Pick;
 pub(crate) use placement::{Peers, place};
-pub(crate) use request::{Inputs, Purpose, Request, Resources, Unlisted};
+pub(crate) use request::{ProcessResources, Purpose, Request, RequestInputs, UnlistedDevices};
 pub(crate) use states::{DeviceStates, LinkWidth};
 #[cfg(feature = "cli")]
 pub(crate) use {

@@ -94,7 +94,7 @@ pub(super) fn spanning_numa_nodes(
         return None;
     }
     let spans_nodes = |(offer, assignment): &(&Offer, &Assignment)| {
-        offer.settings.binds_cpus && topology.nodes_of(&assignment.cpus).len() > 1
+        offer.settings.binds_cpus && topology.numa_nodes_of(&assignment.cpus).len() > 1
     };
     let (offer, assignment) = offers.iter().zip(assignments).find(spans_nodes)?;
     let message = format!(
@@ -164,8 +164,7 @@ pub(super) fn guess_hidden_peers(context: Context, visible: &[Device], rank: Ran
 }
 
 /// Returns the remark on hidden peers for `explain`, which has a list but no pick.
-#[deprecated(note = "rename: hidden_peers_of_list")]
-pub(crate) fn of_list(context: Context, visible: &[Device]) -> Option<Note> {
+pub(crate) fn hidden_peers_of_list(context: Context, visible: &[Device]) -> Option<Note> {
     guess_hidden_peers(context, visible, launcher::detect(context.env, &mut Vec::new()).ok()?)
 }
 
@@ -176,11 +175,11 @@ pub(crate) fn of_list(context: Context, visible: &[Device]) -> Option<Note> {
 pub(super) fn count_node_devices(context: Context, visible: &[Device], by_tiles: bool) -> usize {
     let Context { backend, node, prediction, .. } = context;
     let is_whole_card = |device: &Device| {
-        let tiles = device.info.card(node).map_or(0, |card| node.cards[card].parts.len());
+        let tiles = device.info.card_position(node).map_or(0, |card| node.cards[card].parts.len());
         device.part().is_none() && device.tiles().len() == tiles
     };
-    let counts_cards = prediction.counts_cards && !by_tiles && visible.iter().all(is_whole_card);
-    let devices_on = |card: &Card| if counts_cards { 1 } else { card.devices() };
+    let counts_cards = prediction.mask_counts_cards && !by_tiles && visible.iter().all(is_whole_card);
+    let devices_on = |card: &Card| if counts_cards { 1 } else { card.device_count() };
     let cards = backend.vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
     let all = cards.iter().map(devices_on).sum::<usize>().max(visible.len());
     let integrated = cards.iter().filter(|card| node.is_integrated(card)).count();

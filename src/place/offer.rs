@@ -178,7 +178,7 @@ impl Candidate {
 
     /// Returns the NUMA node and the CPUs of the device's card.
     pub(super) fn location<'a>(&self, topology: &'a Topology) -> &'a Location {
-        topology.location(topology.card_at(self.pci))
+        topology.location(topology.find_card(self.pci))
     }
 }
 
@@ -233,14 +233,12 @@ impl Offer {
     }
 
     /// Returns how many devices the rank takes.
-    #[deprecated(note = "rename: device_count")]
-    pub(crate) fn count(&self) -> usize {
+    pub(crate) fn device_count(&self) -> usize {
         self.settings.device_count
     }
 
     /// Returns whether the rank takes several devices and has a choice, so that links can change which devices it gets.
-    #[deprecated(note = "rename: needs_links")]
-    pub(crate) fn chooses_a_set(&self) -> bool {
+    pub(crate) fn needs_links(&self) -> bool {
         (2..primary_count(&self.candidates)).contains(&self.settings.device_count)
     }
 
@@ -249,8 +247,7 @@ impl Offer {
     }
 
     /// Returns whether any number of programs may be on the rank's devices.
-    #[deprecated(note = "rename: may_share_without_limit")]
-    pub(crate) fn has_no_limit(&self) -> bool {
+    pub(crate) fn may_share_without_limit(&self) -> bool {
         self.settings.share_limit.is_none()
     }
 
@@ -272,11 +269,11 @@ pub(super) fn are_complete(offers: &[Offer]) -> bool {
 
 /// Returns an error if a node would have more ranks than visdev places. A rank counts once for each of its devices.
 pub(super) fn check_rank_limit(ranks: usize, devices_each: usize) -> Result<()> {
-    if ranks.saturating_mul(devices_each.max(1)) <= limits::RANKS {
+    if ranks.saturating_mul(devices_each.max(1)) <= limits::RANKS_PER_NODE {
         return Ok(());
     }
     let each = if devices_each > 1 { format!(" of {devices_each} devices each") } else { String::new() };
-    Err(Error::argument(format!("{ranks} ranks{each} are over the limit of {} for one node", limits::RANKS)))
+    Err(Error::argument(format!("{ranks} ranks{each} are over the limit of {} for one node", limits::RANKS_PER_NODE)))
 }
 
 /// Writes the offer's line. Here `join` also turns an `Option` into its value or an empty field.
@@ -316,8 +313,7 @@ pub(crate) fn first_failure(lines: &[String]) -> Option<(usize, Option<&str>)> {
 /// Parses one line for each local rank. An empty line stands for a rank with no offer, and is skipped.
 ///
 /// Returns an error if a line is not a valid offer of this version, or if there are too many ranks.
-#[deprecated(note = "rename: parse_lines")]
-pub(crate) fn read(lines: &[String]) -> Result<Vec<Offer>> {
+pub(crate) fn parse_lines(lines: &[String]) -> Result<Vec<Offer>> {
     let mut offers: Vec<Offer> = Vec::new();
     // Most ranks offer the same devices, so each different list is parsed only once.
     let mut parsed_lists: Vec<(&str, Rc<[Candidate]>)> = Vec::new();
@@ -352,7 +348,7 @@ fn parse_offer(local_rank: usize, text: &str, candidates: Rc<[Candidate]>) -> Op
     // `matches` yields each character as a string of its own.
     let flags: Vec<bool> = flags.matches(|_| true).map(parse_flag).collect::<Option<_>>()?;
     let [has_device_map, prefers_near, is_pinned, keeps_own_mask, binds_cpus, no_smt, hbm] = flags.try_into().ok()?;
-    let parse_bounded = |text: &str| parse_decimal(text).filter(|&number| number <= limits::RANKS);
+    let parse_bounded = |text: &str| parse_decimal(text).filter(|&number| number <= limits::RANKS_PER_NODE);
     let parse_index =
         |text: &str| parse_decimal::<usize>(text).filter(|&index| index < candidates.len()).map(CandidateIndex::new);
     let offer = Offer {

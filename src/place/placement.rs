@@ -53,7 +53,7 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
     // 1. Collect the offers.
     let (offers, own): (Cow<[Offer]>, OfferIndex) = match peers {
         Peers::Exchanged(offers) => (with_private_masks_kept(offers), find_own_offer(request, offers)?),
-        Peers::Assumed(ranks) => (assumed_offers(request, ranks)?.into(), OfferIndex::new(request.rank.number())),
+        Peers::Assumed(ranks) => (assumed_offers(request, ranks)?.into(), OfferIndex::new(request.rank.local_rank())),
         Peers::Unknown => {
             // A size of 1 would say that the node has no other ranks, but their CPUs must be left alone.
             let local_size = request.rank.ranks_on_node().filter(|&size| size > 1);
@@ -122,7 +122,7 @@ impl Request<'_> {
 /// Finds the requesting rank among the exchanged offers. Returns an error if the caller has gathered them in the wrong
 /// order.
 fn find_own_offer(request: &Request, offers: &[Offer]) -> Result<OfferIndex> {
-    let local_rank = request.rank.number();
+    let local_rank = request.rank.local_rank();
     let is_own = |offer: &Offer| offer.local_rank == local_rank && offer.has_same_candidates(&request.own_offer);
     let own = offers.iter().position(is_own).map(OfferIndex::new);
     own.ok_or_else(|| Error::argument(format!("offer {local_rank} is not this rank's own")))
@@ -164,7 +164,7 @@ fn own_offer_without_exchange(request: &Request, local_size: Option<usize>) -> O
 fn assumed_offers(request: &Request, ranks: usize) -> Result<Vec<Offer>> {
     let local_size = request.rank.ranks_on_node().is_some().then_some(ranks);
     let offer_of = |local_rank: usize| {
-        if local_rank == request.rank.number() {
+        if local_rank == request.rank.local_rank() {
             return Ok(own_offer_without_exchange(request, local_size));
         }
         let mut offer = request.assumed_offer(local_rank, local_size)?;
@@ -279,7 +279,7 @@ impl Placement<'_> {
 impl Request<'_> {
     /// Returns this rank's pick for an assignment, which another rank may have computed.
     pub(crate) fn pick(&self, assignment: &Assignment, job: &JobDevices) -> Pick {
-        let affinity = self.cpu_list(self.rank.number()).unwrap_or(&self.resources.affinity);
+        let affinity = self.cpu_list(self.rank.local_rank()).unwrap_or(&self.resources.affinity);
         Pick {
             notes: self.notes_on(from_ref(&self.own_offer), from_ref(assignment), job),
             affinity: cpu_text(affinity),
@@ -342,7 +342,9 @@ impl<'a> PickBuilder<'a> {
         let is_listed = devices.iter().all(|device| request.is_listed(device));
         let has_unlisted_tiles = !is_listed && !devices.iter().any(Device::is_hidden);
         let mut nics = Vec::new();
-        for nic in candidates().flat_map(|device| topology.nics_of(topology.card_at(device.pci), device.key.part())) {
+        for nic in
+            candidates().flat_map(|device| topology.nics_for_device(topology.find_card(device.pci), device.key.part()))
+        {
             if !nics.contains(&topology.nics[nic].name) {
                 nics.push(topology.nics[nic].name.clone());
             }

@@ -13,18 +13,18 @@ use super::options::Policy;
 use super::request::Request;
 use super::states::DeviceStates;
 use super::{notes, slurm};
-use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result, colliding};
+use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result, group_colliding_keys};
 use crate::sort::CompactSort;
 use crate::text::{count_of, quoted};
 
 /// Refuses a rank that has too few devices left without those that do not work or lie outside an enclosing claim.
 pub(super) fn check_allowed_devices(offer: &Offer, states: &DeviceStates) -> Result<()> {
-    let (allowed, forbidden): (Vec<&Key>, Vec<&Key>) = offer.primary_keys().partition(|key| states.is_open(key));
+    let (allowed, forbidden): (Vec<&Key>, Vec<&Key>) = offer.primary_keys().partition(|key| states.is_allowed(key));
     if allowed.len() >= offer.settings.device_count {
         return Ok(());
     }
     let cause = match forbidden.iter().find(|key| key.collides_with_any(&states.unusable)) {
-        Some(key) => format!("{} does not work; `visdev status` tells why", quoted(key.public())),
+        Some(key) => format!("{} does not work; `visdev status` tells why", quoted(key.as_public_str())),
         None => "the `visdev run` around it has claimed no more; give that one a higher --gpus".into(),
     };
     let needed = count_of(offer.settings.device_count, "device");
@@ -55,16 +55,16 @@ pub(super) fn check_assignments(offers: &[Offer], assignments: &[Assignment], st
         if let Some(claimed) = over_limit.primary_keys().find(|key| states.load(key).programs > 0) {
             return Err(no_free_device_error(over_limit, claimed, states));
         }
-        let allowed = over_limit.primary_keys().filter(|key| states.is_open(key)).count();
+        let allowed = over_limit.primary_keys().filter(|key| states.is_allowed(key)).count();
         let noun = if allowed < over_limit.primary_keys().count() { "usable device" } else { "device" };
         let situation = format!("with {} on {}", count_of(offers.len(), "rank"), count_of(allowed, noun));
         if let Some(limit @ 2..) = over_limit.settings.share_limit {
-            let device = quoted(key.public());
+            let device = quoted(key.as_public_str());
             return Err(refusal(format!(
                 "{situation}, {users} share {device}, but at most {limit} may; run fewer, or raise --share"
             )));
         }
-        let sharing = describe_sharing(offers[ranks[0]].local_rank, offers[ranks[1]].local_rank, key.public());
+        let sharing = describe_sharing(offers[ranks[0]].local_rank, offers[ranks[1]].local_rank, key.as_public_str());
         return Err(too_many_ranks_error(&format!("{situation}, {sharing}")));
     }
     Ok(())
@@ -72,7 +72,7 @@ pub(super) fn check_assignments(offers: &[Offer], assignments: &[Assignment], st
 
 /// Returns the refusal of a rank for which there is no room on the device `key`, nor on any other that it could take.
 fn no_free_device_error(offer: &Offer, key: &Key, states: &DeviceStates) -> Error {
-    let device = quoted(key.public());
+    let device = quoted(key.as_public_str());
     let holder = match states.claims_on(key).next().map(|claim| claim.holder) {
         Some(Some(process)) => format!("process {process} holds {device}"),
         Some(None) => format!("a process in another container holds {device}"),
@@ -192,7 +192,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
         Some((earlier, later))
     });
     let risk = if let Some((earlier, later)) = first_repeat {
-        let key = eligible.candidates[mapped[earlier]].key.public();
+        let key = eligible.candidates[mapped[earlier]].key.as_public_str();
         format!("the map repeats a device, so {}", describe_sharing(earlier / per_rank, later / per_rank, key))
     } else if needed <= eligible.count_by_tiles() || slurm::has_private_gpus(context.env, ranks, visible) {
         return Ok(None);
@@ -230,7 +230,7 @@ pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
     }
     let mut uses: Vec<(&str, usize)> = keys.iter().copied().zip(0..).collect();
     uses.compact_sort();
-    match colliding(&uses, |(key, _)| key).into_iter().find(|group| group.len() > 1) {
+    match group_colliding_keys(&uses, |(key, _)| key).into_iter().find(|group| group.len() > 1) {
         Some(&[(key, one), (_, other), ..]) if !may_share => Err(refusal(describe_sharing(one, other, key))),
         _ => Ok(()),
     }

@@ -43,8 +43,7 @@ pub(crate) struct DeviceStates {
 impl DeviceStates {
     /// Returns whether a rank may take the device at all: the device works, and lies within any enclosing claim. An
     /// allowed device may still be claimed or busy.
-    #[deprecated(note = "rename: is_allowed")]
-    pub(crate) fn is_open(&self, key: &Key) -> bool {
+    pub(crate) fn is_allowed(&self, key: &Key) -> bool {
         let is_in_claim = |claimed: &Vec<Key>| claimed.iter().any(|claimed_key| claimed_key.contains(key));
         !key.collides_with_any(&self.unusable) && self.enclosing_claim.as_ref().is_none_or(is_in_claim)
     }

@@ -28,7 +28,7 @@
 //! Two cases need no child. With [`Probe::InProcess`], the host itself calls the back end's `probe` function. And a
 //! runtime that the host has already started is found with [`Library::find_loaded`], and is asked directly.
 //!
-//! # Files
+//! # FileSource
 //!
 //! | File | Job |
 //! |---|---|
@@ -49,14 +49,14 @@ pub(crate) mod linux;
 mod other;
 mod protocol;
 
-pub(crate) use call::{c_text, call, check_count, handles, status, succeeded};
+pub(crate) use call::{call, check_count, list_handles, status, string_from_buffer, succeeded, symbol_name};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{Library, ask_child, serve};
 #[cfg(not(target_os = "linux"))]
 pub(crate) use other::{Library, ask_child, serve};
 pub(crate) use protocol::{
-    CHILD_MARK, Failure, Launch, Listing, NvmlCard, NvmlQuestion, OnWait, ProbeMode, ProbeRequest, Probed, Prober,
-    Reply,
+    ChildOptions, Failure, Listing, NvmlCard, NvmlQuestion, OnWait, PROBE_CHILD_VARIABLE, ProbeMode, ProbeRequest,
+    ProbeResult, Prober, Reply,
 };
 
 use crate::model::named_enum;

@@ -2,17 +2,17 @@
 //!
 //! The items have the same signatures as those in `linux/`, so that the back ends compile on every system.
 
-use std::ffi::{OsString, c_void};
+use std::ffi::{CStr, OsString, c_void};
 use std::path::PathBuf;
 
-use super::protocol::{Launch, ProbeRequest, Probed, Reply};
+use super::protocol::{ChildOptions, ProbeRequest, ProbeResult, Reply};
 use crate::model::Note;
 
 fn unsupported() -> Reply {
     Reply::Absent("visdev loads runtimes on Linux only".into())
 }
 
-pub(crate) fn ask_child(_: ProbeRequest, _: &Launch) -> Result<Reply, Note> {
+pub(crate) fn ask_child(_: ProbeRequest, _: &ChildOptions) -> Result<Reply, Note> {
     Ok(unsupported())
 }
 
@@ -22,7 +22,7 @@ pub(crate) fn serve(_: &[OsString], _: fn(ProbeRequest) -> Reply) {}
 pub(crate) struct Library;
 
 impl Library {
-    pub(crate) fn open(_: &[&str], _: &[PathBuf]) -> Probed<Self> {
+    pub(crate) fn open(_: &[&str], _: &[PathBuf]) -> ProbeResult<Self> {
         Err(unsupported())
     }
 
@@ -30,7 +30,7 @@ impl Library {
         None
     }
 
-    pub(crate) fn symbol(&self, _: &str) -> Probed<*mut c_void> {
+    pub(crate) fn symbol(&self, _: &CStr) -> ProbeResult<*mut c_void> {
         Err(unsupported())
     }
 }

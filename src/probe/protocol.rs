@@ -28,7 +28,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::time::Instant;
 
-use crate::model::{DeviceInfo, Environ, Note, PciAddress, Runtime, Uuid, limits};
+use crate::model::{DeviceInfo, Note, PciAddress, RawEnvironment, Runtime, Uuid, limits};
 use crate::text::{escaped, join, parse_decimal, with_part};
 
 // The request.
@@ -39,14 +39,13 @@ pub(crate) struct ProbeRequest<'a> {
     pub runtime: Runtime,
     pub mode: ProbeMode,
     /// The directory where the vendor's software is installed, if a variable such as `ROCM_PATH` names one.
-    #[deprecated(note = "rename: install_dir")]
-    pub home: Option<&'a Path>,
+    pub install_dir: Option<&'a Path>,
 }
 
 impl ProbeRequest<'_> {
     /// Returns the name of the library that is asked, such as `CUDA` or `NVML`, for use in a message.
     pub(crate) fn title(&self) -> &'static str {
-        if matches!(self.mode, ProbeMode::Nvml(_)) { "NVML" } else { self.runtime.title() }
+        if matches!(self.mode, ProbeMode::Nvml(_)) { "NVML" } else { self.runtime.display_name() }
     }
 }
 
@@ -99,14 +98,12 @@ pub(crate) type Prober<'a> = &'a dyn Fn(ProbeRequest) -> Option<Result<Reply, No
 
 /// The environment variable that is set in a probe's child process. A preloaded library may call visdev in the child
 /// too, and this variable keeps that call from starting yet another child.
-#[deprecated(note = "rename: PROBE_CHILD_VARIABLE")]
-pub(crate) const CHILD_MARK: &str = "VISDEV_IS_PROBE_CHILD";
+pub(crate) const PROBE_CHILD_VARIABLE: &str = "VISDEV_IS_PROBE_CHILD";
 
 /// How to start the child process, and how long to wait for it.
-#[deprecated(note = "rename: ChildOptions")]
-pub(crate) struct Launch {
+pub(crate) struct ChildOptions {
     /// The child's whole environment.
-    pub environ: Environ,
+    pub environ: RawEnvironment,
     /// The program to start, from `VISDEV_HELPER` or from the query's options. With `None`, a helper is searched for.
     pub helper: Option<OsString>,
     /// The value of `PATH`, for that search.
@@ -125,8 +122,7 @@ pub(crate) type OnWait = fn(runtime: &str, timeout_seconds: &str);
 
 /// The result of a probe, or of one step of a probe. The error is the reply with which the probe ends early, and is
 /// never [`Reply::Listed`].
-#[deprecated(note = "rename: ProbeResult")]
-pub(crate) type Probed<T = Listing> = Result<T, Reply>;
+pub(crate) type ProbeResult<T = Listing> = Result<T, Reply>;
 
 /// What happened when a runtime was asked for its devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -157,8 +153,7 @@ pub(crate) struct Listing {
     /// an AMD partition still has the partition's number in place of the PCI function.
     pub devices: Vec<DeviceInfo>,
     /// How many of the runtime's devices are not GPUs.
-    #[deprecated(note = "rename: non_gpu_count")]
-    pub others: u32,
+    pub non_gpu_count: u32,
     /// Whether the runtime gives all the partitions of a card the same address, as HIP does before ROCm 6.2.
     pub hides_partitions: bool,
     /// The runtime's version, in the runtime's own encoding. CUDA 12.8 is 12080.
@@ -210,8 +205,7 @@ impl NvmlCard {
 
     /// Returns whether `device` is this card or a part of this card. An equal UUID counts too, because in a virtual
     /// machine the driver's PCI domain can differ from the kernel's.
-    #[deprecated(note = "rename: is_card_of")]
-    pub(crate) fn is_that_of(&self, device: &DeviceInfo) -> bool {
+    pub(crate) fn is_card_of(&self, device: &DeviceInfo) -> bool {
         device.pci == Some(self.pci) || (device.uuid.is_some() && device.uuid == self.uuid)
     }
 }
@@ -232,7 +226,7 @@ impl Reply {
                 "device" if listing.devices.len() < limits::PROBED_DEVICES => {
                     listing.devices.push(parse_device(rest, '\t')?)
                 }
-                "others" => listing.others = parse_decimal(rest)?,
+                "others" => listing.non_gpu_count = parse_decimal(rest)?,
                 "hides-partitions" => listing.hides_partitions = true,
                 "listed" => {
                     parse_listed_line(rest, &mut listing);
@@ -267,7 +261,7 @@ impl Display for Reply {
         if listing.hides_partitions {
             f.write_str("hides-partitions\n")?;
         }
-        writeln!(f, "others\t{}", listing.others)?;
+        writeln!(f, "others\t{}", listing.non_gpu_count)?;
 
         f.write_str("listed")?;
         if let Some(version) = listing.version {
@@ -301,7 +295,7 @@ fn parse_listed_line(fields: &str, listing: &mut Listing) {
 /// Returns `None` if a field has no `=`, or a known field has an invalid value.
 fn parse_device(fields: &str, separator: char) -> Option<DeviceInfo> {
     let mut device = DeviceInfo::default();
-    let parse_id = |text| parse_decimal::<u32>(text).filter(|&id| id < 4 * limits::PARTS);
+    let parse_id = |text| parse_decimal::<u32>(text).filter(|&id| id < 4 * limits::PARTS_PER_CARD);
     for field in fields.split_terminator(separator) {
         match field.split_once('=')? {
             ("vendor", text) => device.vendor = Some(text.parse().ok()?),

@@ -16,7 +16,7 @@ use crate::backend;
 use crate::backend::{Context, variables};
 use crate::files::Process;
 use crate::model::{Certainty, Code, Env, Note, Runtime, Severity};
-use crate::probe::{Launch, Probe, ProbeRequest, Reply};
+use crate::probe::{ChildOptions, Probe, ProbeRequest, Reply};
 
 /// The runtime's reply, if there is one, and the circumstances in which the runtime gave it.
 pub(super) struct Answer {
@@ -98,7 +98,7 @@ fn ask_started_runtime(context: Context) -> Option<Answer> {
 /// Returns the names of the GPU variables that have been set, changed or unset since the process began. Returns `None`
 /// if the process's initial environment cannot be read.
 fn changed_variables(current: &Env) -> Option<Vec<String>> {
-    let initial = Env::filtered(&Process::initial_environ()?, variables::is_gpu_variable);
+    let initial = Env::from_raw(&Process::initial_environ()?, variables::is_gpu_variable);
     let names = variables::gpu_variables(current).chain(initial.iter()).map(|(name, _)| name);
     Some(names.filter(|name| current.get(name) != initial.get(name)).map(str::to_owned).collect())
 }
@@ -130,7 +130,7 @@ fn probe_each_vendor(settings: &Settings, context: Context) -> Answer {
 }
 
 /// Probes `context.runtime`. The answer has a note if the probe failed, or if the runtime's library is missing.
-fn probe_one_runtime(settings: &Settings, context: Context, launch: &Launch) -> Answer {
+fn probe_one_runtime(settings: &Settings, context: Context, launch: &ChildOptions) -> Answer {
     let mut answer = Answer::without_reply(context.runtime);
     match get_reply(settings, context, launch) {
         Ok(reply) => answer.reply = reply,
@@ -145,7 +145,7 @@ fn probe_one_runtime(settings: &Settings, context: Context, launch: &Launch) -> 
 /// Gets a reply from a child process, from this process or from a node file, as the probe mode says.
 ///
 /// Returns `Ok(None)` if the node file has no reply for this runtime. The error is a note on why the probe failed.
-fn get_reply(settings: &Settings, context: Context, launch: &Launch) -> Result<Option<Reply>, Note> {
+fn get_reply(settings: &Settings, context: Context, launch: &ChildOptions) -> Result<Option<Reply>, Note> {
     let Context { backend, runtime, env, .. } = context;
     let caller = &settings.caller;
     if caller.probe == Probe::Never {
@@ -154,13 +154,14 @@ fn get_reply(settings: &Settings, context: Context, launch: &Launch) -> Result<O
     }
     if caller.probe == Probe::InProcess {
         if let Some(variable) = (backend.crashing_variable)(env) {
-            let message = format!("{variable} can crash {}, so it is not started in this process", runtime.title());
+            let message =
+                format!("{variable} can crash {}, so it is not started in this process", runtime.display_name());
             return Err(Note::warning(Code::PROBE_UNSAFE, message).with_variable(variable));
         }
     }
     let install_dir = backend.install_dir_variable.and_then(|name| caller.setting(name));
     let install_dir = install_dir.map(Path::new).filter(|dir| dir.is_absolute());
-    let request = ProbeRequest { runtime, mode: (backend.probe_mode)(context), home: install_dir };
+    let request = ProbeRequest { runtime, mode: (backend.probe_mode)(context), install_dir };
     caller.ask(request, launch).map(Some)
 }
 
@@ -172,7 +173,7 @@ fn missing_library_note(settings: &Settings, context: Context, reason: &str) -> 
     let is_harmless = settings.prefers_runtime
         && !backend.is_library_part_of_driver
         && prediction.certainty(node) != Certainty::Unknown;
-    let mut message = format!("{} could not be asked: {reason}", runtime.title());
+    let mut message = format!("{} could not be asked: {reason}", runtime.display_name());
     if context.vendor().is_some_and(|vendor| node.vendors.contains(&vendor)) {
         message = format!("{message}; {}", backend.missing_library_advice);
     }
@@ -181,5 +182,5 @@ fn missing_library_note(settings: &Settings, context: Context, reason: &str) -> 
 
 /// Returns the error note that the runtime was loaded, but failed to start.
 pub(super) fn start_failure_note(runtime: Runtime, reason: &str) -> Note {
-    Note::error(Code::RUNTIME_FAILED, format!("{} was asked, and did not start: {reason}", runtime.title()))
+    Note::error(Code::RUNTIME_FAILED, format!("{} was asked, and did not start: {reason}", runtime.display_name()))
 }

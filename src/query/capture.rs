@@ -13,7 +13,7 @@ use super::discover::{self, Inventory};
 use super::make_list;
 use super::options::{Query, Settings};
 use crate::backend;
-use crate::files::{NodeFile, Process, Reader, bus, cpus, nccl, nic, pci, topology_file};
+use crate::files::{NodeFile, Process, Reader, cpus, nccl, nic, pci};
 use crate::model::{Card, Env, Result, Runtime};
 use crate::sort::CompactSort;
 use crate::topology::transport;
@@ -77,35 +77,36 @@ fn record_cards(reader: &mut Reader, mut cards: Vec<Card>) {
     cards.compact_sort_by_key(|card| (card.vendor, card.pci));
     cards.dedup_by_key(|card| (card.vendor, card.pci));
     for card in &cards {
-        pci::locate(reader, card.pci, [].into_iter(), &mut Vec::new());
+        pci::read_location(reader, card.pci, [].into_iter(), &mut Vec::new());
         if let Some(file) = backend::for_vendor(card.vendor).name_file {
-            pci::product_name(reader, card.pci, file, &mut Vec::new());
+            pci::read_product_name(reader, card.pci, file, &mut Vec::new());
         }
-        nic::hops_to(reader, card.pci);
+        nic::read_pci_path(reader, card.pci);
     }
-    bus::gpus(reader);
+    pci::scan_for_gpus(reader);
 }
 
 fn record_nics(reader: &mut Reader) {
-    for nic in nic::read(reader, &mut Vec::new()) {
+    for nic in nic::read_nics(reader, &mut Vec::new()) {
         nic::manages_nvlink(reader, &nic);
     }
 }
 
 /// Reads the files on CPUs and memory that the topology and placement use.
 fn record_cpus(reader: &mut Reader) {
-    let numa_nodes = cpus::numa_nodes(reader, &[]);
-    let online = cpus::online(reader).unwrap_or_default();
-    cpus::cores(reader, &numa_nodes, &online);
-    let with_memory = cpus::with_memory(reader).unwrap_or_else(|| numa_nodes.iter().map(|node| node.id).collect());
-    cpus::memory_only(reader, &numa_nodes, &with_memory, &online);
-    cpus::isolated(reader);
+    let numa_nodes = cpus::read_numa_nodes(reader, &[]);
+    let online = cpus::read_online_cpus(reader).unwrap_or_default();
+    cpus::read_cores(reader, &numa_nodes, &online);
+    let with_memory =
+        cpus::read_nodes_with_memory(reader).unwrap_or_else(|| numa_nodes.iter().map(|node| node.id).collect());
+    cpus::read_memory_only_nodes(reader, &numa_nodes, &with_memory, &online);
+    cpus::read_isolated_cpus(reader);
     cpus::boot_id(reader);
 }
 
 /// Reads the topology file and the configuration files that NCCL would use under `env`.
 fn record_nccl_files(reader: &mut Reader, env: &Env) {
     // A broken file is recorded as it is, and gives the same error when a replay needs it.
-    let _ = topology_file::read(reader, env);
-    nccl::setting(reader, env, transport::NCCL_IB_HCA);
+    let _ = nccl::read_topology_file(reader, env);
+    nccl::read_setting(reader, env, transport::NCCL_IB_HCA);
 }

@@ -8,7 +8,7 @@
 
 use crate::backend;
 use crate::backend::{Backend, DriverState};
-use crate::files::{ReadError, Reader, bus, pci};
+use crate::files::{ReadError, Reader, pci};
 use crate::model::{Card, Code, Device, DeviceInfo, Doubt, Env, Location, Node, PciAddress, Runtime, Vendor};
 use crate::sort::CompactSort;
 
@@ -53,7 +53,7 @@ impl Inventory {
         } else {
             inventory.look_for_unloaded_modules(reader, runtime);
         }
-        inventory.had_io_error = reader.doubt_io_errors(&mut general_doubts);
+        inventory.had_io_error = reader.report_io_errors(&mut general_doubts);
         inventory.doubts.extend(general_doubts.into_iter().map(|doubt| VendorDoubt { vendor: None, doubt }));
 
         // Put the vendors in the order of preference, each once.
@@ -77,7 +77,7 @@ impl Inventory {
             // The reader remembers this error, and `Inventory::read` turns it into a doubt for every vendor.
             Err(ReadError::Unreadable) => true,
             Err(error) => {
-                self.doubts.push(VendorDoubt { vendor: Some(vendor), doubt: error.unknown(&path) });
+                self.doubts.push(VendorDoubt { vendor: Some(vendor), doubt: error.to_unknown_doubt(&path) });
                 true
             }
         };
@@ -108,7 +108,7 @@ impl Inventory {
             if !is_wanted || self.vendors.contains(&vendor) || !has_module_loader(reader, backend) {
                 continue;
             }
-            for pci in bus::functions(reader) {
+            for pci in pci::list_functions(reader) {
                 if usable_gpu_vendor(reader, pci) == Some(vendor) {
                     self.add_unlisted_gpu(vendor, pci);
                 }
@@ -118,7 +118,7 @@ impl Inventory {
 
     /// Records a GPU that no driver lists. The files say too little about such a GPU, so the prediction is a guess.
     fn add_unlisted_gpu(&mut self, vendor: Vendor, pci: PciAddress) {
-        let message = format!("{pci} is an {} GPU that no driver lists", vendor.title());
+        let message = format!("{pci} is an {} GPU that no driver lists", vendor.display_name());
         self.doubts.push(VendorDoubt { vendor: Some(vendor), doubt: Doubt::unknown(Code::NO_KERNEL_FILES, message) });
         self.vendors.push(vendor);
     }
@@ -157,9 +157,9 @@ fn has_module_loader(reader: &mut Reader, backend: &Backend) -> bool {
 /// directory of drivers at all. Otherwise the addresses are those that have a render node in /dev/dri/by-path.
 fn possible_gpu_addresses(reader: &mut Reader) -> Vec<PciAddress> {
     if backend::ALL.iter().any(|&backend| has_module_loader(reader, backend)) || !reader.exists(pci::DRIVERS) {
-        return bus::functions(reader);
+        return pci::list_functions(reader);
     }
-    let links = reader.list(pci::BY_PATH).unwrap_or_default();
+    let links = reader.list(pci::DRI_BY_PATH).unwrap_or_default();
     links.iter().filter_map(|name| pci::render_link_address(name)).collect()
 }
 
@@ -168,11 +168,11 @@ fn possible_gpu_addresses(reader: &mut Reader) -> Vec<PciAddress> {
 /// Such a GPU either has its vendor's driver, or has no driver and could get one on demand. A GPU that is bound to
 /// another driver, such as vfio, does not count.
 fn usable_gpu_vendor(reader: &mut Reader, pci: PciAddress) -> Option<Vendor> {
-    let vendor = bus::vendor(reader, pci)?;
+    let vendor = pci::read_gpu_vendor(reader, pci)?;
     let backend = backend::for_vendor(vendor);
-    let is_usable_gpu = match pci::driver(reader, pci) {
+    let is_usable_gpu = match pci::read_driver(reader, pci) {
         Some(driver) => backend.drivers.contains(&driver.as_str()),
-        None => backend.module_loader.is_some() && bus::is_gpu(reader, pci, vendor),
+        None => backend.module_loader.is_some() && pci::is_gpu(reader, pci, vendor),
     };
     is_usable_gpu.then_some(vendor)
 }
@@ -207,9 +207,9 @@ fn read_vendor(reader: &mut Reader, inventory: &Inventory, runtime: Runtime, env
         (backend.read)(reader, &mut node, env);
     }
     for gpu in &mut node.gpus {
-        gpu.physical_function = gpu.pci.and_then(|function| pci::physical_function(reader, function));
+        gpu.physical_function = gpu.pci.and_then(|function| pci::read_physical_function(reader, function));
     }
-    node.had_io_error |= reader.doubt_io_errors(&mut node.doubts);
+    node.had_io_error |= reader.report_io_errors(&mut node.doubts);
     node
 }
 
@@ -225,15 +225,15 @@ pub(super) fn locate_devices(
 ) -> Vec<Device> {
     let mut devices = Vec::with_capacity(visible.len());
     for (ordinal, info) in visible.iter().enumerate() {
-        let Some(card_position) = info.card(node) else {
+        let Some(card_position) = info.card_position(node) else {
             devices.push(Device::new(ordinal, info.clone(), Location::UNKNOWN));
             continue;
         };
         if let Card { vendor, pci, location: None, .. } = node.cards[card_position] {
-            let location = pci::locate(reader, pci, node.locations(), doubts);
+            let location = pci::read_location(reader, pci, node.locations(), doubts);
             let name_file = backend::for_vendor(vendor).name_file;
             let card = &mut node.cards[card_position];
-            card.name = name_file.and_then(|file| pci::product_name(reader, pci, file, doubts));
+            card.name = name_file.and_then(|file| pci::read_product_name(reader, pci, file, doubts));
             card.location = Some(location);
         }
         let card = &node.cards[card_position];

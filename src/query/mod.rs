@@ -102,9 +102,8 @@ impl Query {
     }
 
     /// Checks the options, and returns the directory that stands for `/`. Returns `None` for a node file.
-    #[deprecated(note = "rename: root_dir")]
-    pub(crate) fn root_folder(&self) -> Result<Option<PathBuf>> {
-        Ok(Settings::new(self, Process::current())?.files.root())
+    pub(crate) fn root_dir(&self) -> Result<Option<PathBuf>> {
+        Ok(Settings::new(self, Process::current())?.files.canonical_root())
     }
 }
 
@@ -122,7 +121,7 @@ fn make_list(
     // 1. Read the node's GPUs from the kernel's files. This also resolves `Runtime::Auto`, if the files show a vendor.
     let (mut runtime, mut node) = discover::read_node(reader, inventory, runtime, env);
     if let Some(process) = settings.other_process {
-        process.restrict(&mut node);
+        process.restrict_access(&mut node);
     }
 
     // 2. Predict which of those GPUs the masks leave visible.
@@ -150,8 +149,8 @@ fn make_list(
     if let Some(process) = settings.other_process {
         doubts.extend_from_slice(&process.doubts);
     }
-    reader.doubt_io_errors(&mut doubts);
-    let certainty = Doubt::certainty(&doubts);
+    reader.report_io_errors(&mut doubts);
+    let certainty = Doubt::lowest_certainty(&doubts);
     let query_notes = answer.failure_notes.into_iter().chain(settings.node_file_note.clone());
     let notes = notes::all_notes(context, &verdict, doubts, query_notes);
 

@@ -29,7 +29,7 @@ pub(super) fn remaining_doubts(context: Context, verdict: &Verdict) -> Vec<Doubt
         // In the other cases all of the prediction's doubts remain, and a surprising reply adds one more.
         Verdict::Predicted => None,
         Verdict::FoundNoGpu => {
-            let title = runtime.title();
+            let title = runtime.display_name();
             let predicted = count_of(prediction.visible.len(), "GPU");
             let message = format!("{title} was asked and found no GPU, though the kernel's files suggest {predicted}");
             Some(Doubt::unknown(Code::RUNTIME_FAILED, message))
@@ -146,7 +146,7 @@ fn add_reply_notes(notes: &mut Vec<Note>, context: Context, verdict: &Verdict) {
         Verdict::Listed { devices, non_gpu_count, .. } => {
             if *non_gpu_count > 0 {
                 let others = count_of(*non_gpu_count as usize, "device");
-                let message = format!("{} also has {others} of another type, such as a CPU", runtime.title());
+                let message = format!("{} also has {others} of another type, such as a CPU", runtime.display_name());
                 notes.push(Note::info(Code::OTHER_DEVICES, message));
             }
             notes.extend(revision_note);
@@ -172,7 +172,7 @@ fn probed_note(context: Context, devices: &[DeviceInfo]) -> Note {
     let Context { runtime, node, prediction, .. } = context;
     let source = match runtime {
         Runtime::Sycl => "Level Zero itself gave the list that SYCL's selector is applied to".into(),
-        _ => format!("{} itself gave this list", runtime.title()),
+        _ => format!("{} itself gave this list", runtime.display_name()),
     };
     if DeviceInfo::are_same(devices, &prediction.visible) || prediction.certainty(node) == Certainty::Unknown {
         Note::info(Code::PROBED, source)
@@ -185,12 +185,15 @@ fn probed_note(context: Context, devices: &[DeviceInfo]) -> Note {
 fn stale_masks_note(context: Context, devices: &[DeviceInfo]) -> Note {
     let indices = |devices: &[DeviceInfo]| match devices {
         [] => "no GPU".into(),
-        _ => format!("index {}", abbreviated_list(devices.iter().map(|device| device.label().unwrap_or("?".into())))),
+        _ => format!(
+            "index {}",
+            abbreviated_list(devices.iter().map(|device| device.index_label().unwrap_or("?".into())))
+        ),
     };
     let message = format!(
         "{} has already started in this process and shows {}, while the variables as they are now suggest {}; a mask \
          that is changed after the start affects only child processes",
-        context.runtime.title(),
+        context.runtime.display_name(),
         indices(devices),
         indices(&context.prediction.visible)
     );

@@ -17,9 +17,9 @@ use std::time::Duration;
 use crate::advice::{allocation, remarks};
 use crate::backend::variables;
 use crate::caller::{Caller, ProbeOptions};
-use crate::files::{Files, NodeFile, Process, nccl, under};
+use crate::files::{FileSource, NodeFile, Process, nccl, path_under_root};
 use crate::mask::{Spelling, nearest_spelling};
-use crate::model::{Certainty, Code, Doubt, Env, Environ, Error, Note, Result, Runtime, Source, pattern};
+use crate::model::{Certainty, Code, Doubt, Env, Error, Note, RawEnvironment, Result, Runtime, Source, pattern};
 use crate::place::is_launcher_variable;
 use crate::probe::{Probe, Reply};
 use crate::text::escaped_path;
@@ -47,7 +47,7 @@ pub struct Query {
     pub(crate) node: Option<NodeFile>,
     pub(crate) probe: Option<Probe>,
     pub(crate) probe_options: ProbeOptions,
-    pub(crate) env: Option<Environ>,
+    pub(crate) env: Option<RawEnvironment>,
     /// The pattern, or the error that `run` will return for it. The setter checks the pattern, so that a program that
     /// sets no filter is not linked to the regex crate.
     pub(crate) nic_filter: Option<Result<String>>,
@@ -114,7 +114,7 @@ impl Query {
     /// The process's `VISDEV_` settings and its library path still apply, unless you give them here too.
     #[must_use]
     pub fn env<K: AsRef<OsStr>, V: AsRef<OsStr>>(self, variables: impl IntoIterator<Item = (K, V)>) -> Self {
-        let mut env: Environ =
+        let mut env: RawEnvironment =
             variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())).collect();
         // A look-up in an `Environ` takes the first match, as `getenv` does.
         env.reverse();
@@ -127,7 +127,7 @@ impl Query {
     /// bandwidth. An invalid pattern makes [`Query::run`] fail.
     #[must_use]
     pub fn nic_filter(self, pattern: impl Into<String>) -> Self {
-        Self { nic_filter: Some(pattern::checked(pattern.into())), ..self }
+        Self { nic_filter: Some(pattern::validate(pattern.into())), ..self }
     }
 
     /// Chooses which of AMD's two masks [`List::narrow`](crate::List::narrow), [`List::bind`](crate::List::bind) and
@@ -149,7 +149,7 @@ impl Query {
 /// The options of a [`Query`], checked and with the defaults filled in.
 pub(super) struct Settings<'a> {
     /// Where to read the kernel's files: under a directory, which is normally `/`, or from a recording.
-    pub files: Files,
+    pub files: FileSource,
     /// The requested runtime, which may still be `Auto`.
     pub runtime: Runtime,
     /// The calling process, with the probe mode and everything else that is needed to run a probe.
@@ -187,9 +187,9 @@ impl<'a> Settings<'a> {
 
         let node_file_note = query.node.as_ref().map(|file| merge_recorded_variables(file, &mut env));
         if query.ignores_masks {
-            env.retain(|name| variables::mask(name).is_none());
+            env.retain(|name| variables::find_mask(name).is_none());
         }
-        env.check()?;
+        env.validate()?;
 
         let nic_filter = match &query.nic_filter {
             Some(Ok(pattern)) => Some(pattern.as_str()),
@@ -240,10 +240,10 @@ fn select_variables(query: &Query, calling_process: &Process) -> Env {
     let subject = query.process.as_ref().unwrap_or(calling_process);
     let environ = query.env.as_ref().unwrap_or(&subject.environ);
     let known_names = KnownNames::new();
-    let mut env = Env::filtered(environ, |name| known_names.contains(name));
+    let mut env = Env::from_raw(environ, |name| known_names.contains(name));
     if calling_process.is_privileged {
         // Whoever starts a set-uid program must not choose which files it opens.
-        env.retain(|name| !nccl::PATHS.contains(&name));
+        env.retain(|name| !nccl::PATH_VARIABLES.contains(&name));
     }
     place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
     allocation::forget_own_node_name(&mut env, sys::host_name);
@@ -255,16 +255,16 @@ fn select_variables(query: &Query, calling_process: &Process) -> Env {
 }
 
 /// Returns where to read the kernel's files: from the node file, under the root directory, or under `/`.
-fn choose_files(query: &Query, caller: &Caller) -> Result<Files> {
+fn choose_files(query: &Query, caller: &Caller) -> Result<FileSource> {
     if let Some(file) = &query.node {
         if query.root.is_some() {
             return Err(Error::argument("a root and a node file cannot be used together"));
         }
-        return Ok(Files::Recorded(file.files.clone()));
+        return Ok(FileSource::Recorded(file.files.clone()));
     }
     match query.root.as_deref().or(caller.setting("VISDEV_ROOT").map(Path::new)) {
-        Some(root) => Ok(Files::Live(check_root(root)?)),
-        None => Ok(Files::Live(PathBuf::new())),
+        Some(root) => Ok(FileSource::Live(check_root(root)?)),
+        None => Ok(FileSource::Live(PathBuf::new())),
     }
 }
 
@@ -274,7 +274,7 @@ fn check_root(root: &Path) -> Result<PathBuf> {
     let unusable =
         |reason: &dyn Display| Error::input(format!("the root {} cannot be used: {reason}", escaped_path(root)));
     // With "/." appended, the test fails for a regular file.
-    match sys::exists(&under(root, "/.")) {
+    match sys::exists(&path_under_root(root, "/.")) {
         Ok(()) if root.is_absolute() => Ok(root.into()),
         Ok(()) => std::path::absolute(root).map_err(|error| unusable(&error)),
         Err(error) if error.kind() == io::ErrorKind::NotADirectory => Err(unusable(&"it is not a folder")),
@@ -284,7 +284,9 @@ fn check_root(root: &Path) -> Result<PathBuf> {
 
 /// Returns whether `other` is known to see the same files, and to have access to the same GPUs, as the caller.
 fn has_callers_access(other: &Process) -> bool {
-    other.files.is_none() && other.allowed.is_none() && Doubt::certainty(&other.doubts) == Certainty::Exact
+    other.files.is_none()
+        && other.allowed_device_nodes.is_none()
+        && Doubt::lowest_certainty(&other.doubts) == Certainty::Exact
 }
 
 /// Returns the probe mode that the user chose, with an option or with `VISDEV_PROBE`. `None` means the default.
@@ -307,7 +309,7 @@ fn chosen_probe_mode(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
 /// A variable that `env` already has keeps its value. Masks affect each other, so the two sets are never mixed: if
 /// `env` has any mask, even a misspelt one, no recorded GPU variable is added. Launcher variables work in the same way.
 fn merge_recorded_variables(file: &NodeFile, env: &mut Env) -> Note {
-    let is_mask = |name: &str| variables::mask(variables::meant_name(name).unwrap_or(name)).is_some();
+    let is_mask = |name: &str| variables::find_mask(variables::intended_name(name).unwrap_or(name)).is_some();
     let has_masks = env.iter().any(|(name, _)| is_mask(name));
     let has_launcher = env.iter().any(|(name, _)| is_launcher_variable(name));
     for (name, value) in file.env.iter() {
@@ -357,9 +359,9 @@ struct KnownNames {
 
 impl KnownNames {
     fn new() -> Self {
-        let mut names = variables::masks();
-        names.extend(variables::modifiers().chain(place::variables()));
-        names.extend([&transport::VARIABLES[..], &nccl::PATHS, &remarks::GRAPHICS_VARIABLES].concat());
+        let mut names = variables::mask_names();
+        names.extend(variables::other_variables().chain(place::variables()));
+        names.extend([&transport::VARIABLES[..], &nccl::PATH_VARIABLES, &remarks::GRAPHICS_VARIABLES].concat());
         let mut filter = [0; 64];
         for name in &names {
             filter[Self::filter_word(name)] |= Self::filter_bit(name);

@@ -81,7 +81,7 @@ impl Verdict {
     /// Returns whether the runtime will start in the user's program.
     pub(super) fn startup(&self, context: Context) -> Startup {
         match self {
-            Self::Predicted | Self::FoundNoGpu => fails_if(context.prediction.fails(context.node)),
+            Self::Predicted | Self::FoundNoGpu => fails_if(context.prediction.fails_to_start(context.node)),
             Self::Listed { startup, .. } | Self::FailedAsPredicted { startup, .. } => *startup,
             Self::StaleMasks { .. } => Startup::Ok,
             Self::FailedOnVariable { .. } | Self::FailedUnexplained { .. } => Startup::Fails,
@@ -151,7 +151,7 @@ pub(super) fn reconcile(
         identify_devices(node, &prediction.visible, listing);
         // A runtime that had already started may have read a mask that has been unset since.
         let may_be_masked = prediction.is_masked() || answer.was_already_started;
-        if !may_be_masked && node.blocker.is_none() && !prediction.fails(node) {
+        if !may_be_masked && node.blocker.is_none() && !prediction.fails_to_start(node) {
             mark_left_out_gpus(node, &listing.devices);
         }
     }
@@ -190,14 +190,14 @@ fn judge_listing(context: Context, answer: &Answer, reply: &Reply, listing: &Lis
 
     // A runtime may report a failure of the layer below it, as HIP does for ROCr, as a plain "no device". So an empty
     // list does not disprove a predicted failure.
-    let fails_as_predicted = listing.devices.is_empty() && prediction.fails(node);
-    let fails_as_revised = revision.as_ref().is_some_and(|revision| revision.prediction.fails(node));
+    let fails_as_predicted = listing.devices.is_empty() && prediction.fails_to_start(node);
+    let fails_as_revised = revision.as_ref().is_some_and(|revision| revision.prediction.fails_to_start(node));
     Verdict::Listed {
         devices,
         startup: fails_if(fails_as_predicted || fails_as_revised),
         revision,
         spares: (backend.spares)(context, reply),
-        non_gpu_count: listing.others,
+        non_gpu_count: listing.non_gpu_count,
         assumptions,
     }
 }
@@ -220,12 +220,12 @@ fn do_masks_describe(context: Context, answer: &Answer, devices: &[DeviceInfo], 
 fn judge_failure(context: Context, reply: &Reply, reason: String) -> Verdict {
     let Context { backend, node, env, prediction, .. } = context;
     let revision = (backend.revise)(context, reply);
-    if prediction.fails(node) {
+    if prediction.fails_to_start(node) {
         return Verdict::FailedAsPredicted { reason, startup: Startup::Fails, revision };
     }
     if let Some(revision) = revision {
         // The revision decides, because SYCL survives some failures of Level Zero.
-        let startup = fails_if(revision.prediction.fails(node));
+        let startup = fails_if(revision.prediction.fails_to_start(node));
         return Verdict::FailedAsPredicted { reason, startup, revision: Some(revision) };
     }
     match (backend.crashing_variable)(env) {
@@ -259,9 +259,9 @@ fn identify_devices(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Lis
     // The indices come last, because adding a card can shift the indices of other cards.
     for device in &mut listing.devices {
         let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { continue };
-        device.index = node.index(vendor, pci);
+        device.index = node.card_index(vendor, pci);
         add_card_and_parts(node, device);
-        if let Some(gpu) = node.gpu(device.pci, device.part) {
+        if let Some(gpu) = node.find_gpu(device.pci, device.part) {
             device.copy_kernel_details(gpu);
         }
     }
@@ -270,7 +270,7 @@ fn identify_devices(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Lis
 /// Adds the device's card, part and tiles to the node, unless the node has them already.
 fn add_card_and_parts(node: &mut Node, device: &DeviceInfo) {
     let (Some(vendor), Some(pci)) = (device.vendor, device.pci) else { return };
-    let card = node.card_mut(vendor, pci);
+    let card = node.find_or_add_card(vendor, pci);
     for &part in device.part.iter().chain(&device.tiles) {
         card.add_part(part);
     }
@@ -285,7 +285,8 @@ fn complete_domain(node: &Node, vendor: Option<Vendor>, pci: PciAddress) -> Opti
         return Some(pci);
     }
     let cards = vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
-    let mut domains = cards.iter().filter(|card| card.pci.slot() == pci.slot()).map(|card| card.pci.domain);
+    let mut domains =
+        cards.iter().filter(|card| card.pci.bus_and_device() == pci.bus_and_device()).map(|card| card.pci.domain);
     let domain = domains.next().unwrap_or(0);
     domains.all(|other| other == domain).then_some(PciAddress { domain, ..pci })
 }
@@ -303,6 +304,6 @@ fn mark_left_out_gpus(node: &mut Node, listed: &[DeviceInfo]) {
     for gpu in node.gpus.iter_mut().filter(|gpu| gpu.is_granted()) {
         let is_this_gpu =
             |device: &DeviceInfo| device.pci == gpu.pci && (gpu.part.is_none() || device.part == gpu.part);
-        gpu.is_left_out = !listed.iter().any(is_this_gpu);
+        gpu.is_missing_from_probe = !listed.iter().any(is_this_gpu);
     }
 }

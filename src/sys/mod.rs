@@ -15,8 +15,7 @@ pub(crate) use other::*;
 
 /// Returns the fields of `/proc/PROCESS/stat` that follow the program's name, or an empty list if the file cannot be
 /// read. `process` is a process id or `self`. The field that proc(5) numbers N is at position N - 3.
-#[deprecated(note = "rename: process_stat_fields")]
-pub(crate) fn process_status(process: &str) -> Vec<String> {
+pub(crate) fn process_stat_fields(process: &str) -> Vec<String> {
     let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
     // The program's name may contain spaces and brackets, so the fields are counted from the last `)`.
     let fields = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
@@ -26,5 +25,5 @@ pub(crate) fn process_status(process: &str) -> Vec<String> {
 /// Returns whether a process has no controlling terminal. Returns `false` if that cannot be determined.
 pub(crate) fn lacks_terminal(pid: u32) -> bool {
     const TTY_NR: usize = 4;
-    process_status(&pid.to_string()).get(TTY_NR).is_some_and(|terminal| terminal == "0")
+    process_stat_fields(&pid.to_string()).get(TTY_NR).is_some_and(|terminal| terminal == "0")
 }

@@ -23,8 +23,7 @@ pub(crate) use read::read;
 use crate::model::{CpuSet, Distance, Error, Location, Nic, NodeSet, Note, NumaNode, PciAddress};
 
 /// The distance from a NUMA node to itself, in the units of ACPI's distance table, which `numactl -H` prints.
-#[deprecated(note = "rename: LOCAL_NUMA_DISTANCE")]
-pub(crate) const LOCAL: u8 = 10;
+pub(crate) const LOCAL_NUMA_DISTANCE: u8 = 10;
 /// The distance that the kernel assumes between two different NUMA nodes, if the firmware has no table.
 const REMOTE_NUMA_DISTANCE: u8 = 20;
 
@@ -50,11 +49,8 @@ pub(crate) struct Topology {
     // GPUs.
     /// The location of every card of every vendor, in the same order as `Node::cards`.
     pub cards: Vec<Location>,
-    /// The devices that ranks could use, including those that a mask hides, as sorted `(card, part)` pairs.
-    ///
-    /// For example, an undivided card followed by a card with two partitions gives
-    /// `[(0, None), (1, Some(0)), (1, Some(1))]`.
-    pub devices: Vec<(usize, Option<u32>)>,
+    /// The devices that ranks could use, including those that a mask hides, sorted by card and then by part.
+    pub devices: Vec<CardPart>,
 
     // NICs.
     /// Every RDMA and Slingshot NIC, including those that are down, sorted by name.
@@ -73,10 +69,18 @@ pub(crate) struct Topology {
     pub nic_error: Option<Error>,
 }
 
+/// One of the node's devices: a whole card, or one part of a card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CardPart {
+    /// The card's position in [`Topology::cards`].
+    pub card: usize,
+    /// The tile, partition or MIG GPU instance. `None` for a card that is not divided.
+    pub part: Option<u32>,
+}
+
 impl Topology {
     /// Returns the position in `cards` of the card at `pci`.
-    #[deprecated(note = "rename: find_card")]
-    pub(crate) fn card_at(&self, pci: Option<PciAddress>) -> Option<usize> {
+    pub(crate) fn find_card(&self, pci: Option<PciAddress>) -> Option<usize> {
         self.cards.iter().position(|card| card.pci.is_some() && card.pci == pci)
     }
 
@@ -87,12 +91,15 @@ impl Topology {
 
     /// Returns the positions in `devices` of the entries that overlap this `part` of the card at `pci`. A whole card,
     /// for which the part is `None`, overlaps all of its parts.
-    #[deprecated(note = "rename: overlapping_devices")]
-    pub(crate) fn devices_at(&self, pci: Option<PciAddress>, part: Option<u32>) -> impl Iterator<Item = usize> {
-        let card = self.card_at(pci);
+    pub(crate) fn overlapping_devices(
+        &self,
+        pci: Option<PciAddress>,
+        part: Option<u32>,
+    ) -> impl Iterator<Item = usize> {
+        let card = self.find_card(pci);
         (0..self.devices.len()).filter(move |&position| {
-            let (other_card, other_part) = self.devices[position];
-            Some(other_card) == card && (part.is_none() || other_part.is_none() || part == other_part)
+            let other = self.devices[position];
+            Some(other.card) == card && (part.is_none() || other.part.is_none() || part == other.part)
         })
     }
 
@@ -101,7 +108,7 @@ impl Topology {
         if one.is_some() && one == other {
             return Distance::Pix;
         }
-        self.location(self.card_at(one)).distance(self.location(self.card_at(other)))
+        self.location(self.find_card(one)).distance(self.location(self.find_card(other)))
     }
 
     /// Returns the CPUs of all the NUMA nodes, or the online CPUs if the NUMA nodes list none.
@@ -111,20 +118,18 @@ impl Topology {
     }
 
     /// Returns the NUMA nodes that contain at least one of `cpus`.
-    #[deprecated(note = "rename: numa_nodes_of")]
-    pub(crate) fn nodes_of(&self, cpus: &CpuSet) -> Vec<&NumaNode> {
+    pub(crate) fn numa_nodes_of(&self, cpus: &CpuSet) -> Vec<&NumaNode> {
         self.numa_nodes.iter().filter(|node| node.cpus.intersects(cpus)).collect()
     }
 
     /// Returns the shortest distance from any of `nodes` to the NUMA node with the id `target`. A distance that is not
     /// known counts as remote.
-    #[deprecated(note = "rename: numa_distance")]
-    pub(crate) fn distance(&self, nodes: &[&NumaNode], target: Option<u32>) -> u8 {
+    pub(crate) fn numa_distance(&self, nodes: &[&NumaNode], target: Option<u32>) -> u8 {
         // `NumaNode::distances` is indexed by position in `numa_nodes`, and not by id.
         let column = self.numa_nodes.iter().position(|node| Some(node.id) == target);
         let distance_from = |node: &&NumaNode| {
             if Some(node.id) == target {
-                return LOCAL;
+                return LOCAL_NUMA_DISTANCE;
             }
             column.and_then(|column| node.distances.get(column)).copied().unwrap_or(REMOTE_NUMA_DISTANCE)
         };
@@ -160,7 +165,7 @@ impl Topology {
     pub(crate) fn near_cpus(&self, location: &Location) -> CpuSet {
         let socket = self.socket(location);
         let is_on_socket = |node: &NumaNode| socket.is_some() && node.socket == socket;
-        let has_gpu = |node: &NumaNode| self.devices.iter().any(|&(card, _)| self.cards[card].numa == Some(node.id));
+        let has_gpu = |node: &NumaNode| self.devices.iter().any(|device| self.cards[device.card].numa == Some(node.id));
         let nodes_without_gpu = self.numa_nodes.iter().filter(|node| is_on_socket(node) && !has_gpu(node));
         CpuSet::union(nodes_without_gpu.map(|node| &node.cpus).chain([&location.cpus]))
     }

@@ -12,7 +12,7 @@
 
 use std::sync::Arc;
 
-use super::Topology;
+use super::{CardPart, Topology};
 use crate::model::{
     Access, Certainty, Code, Device, DeviceInfo, Distance, Error, ErrorKind, Location, Nic, NicKind, Note, Result,
     pattern,
@@ -30,11 +30,12 @@ pub(super) fn mark_fit_by_kind(nics: &mut [Nic]) {
     // A virtual function is left out if its physical function is usable, or the many virtual functions would win. A
     // virtual machine or a container may have only the virtual functions.
     let has_usable_parent = |nic: &Nic| {
-        nic.parent.is_some() && nics.iter().any(|other| other.is_usable() && other.location.pci == nic.parent)
+        nic.physical_function.is_some()
+            && nics.iter().any(|other| other.is_usable() && other.location.pci == nic.physical_function)
     };
     let is_candidate = |nic: &Nic| nic.is_usable() && !nic.manages_nvlink && !has_usable_parent(nic);
 
-    let kinds: Vec<&NicKind> = nics.iter().filter(|nic| is_candidate(nic)).map(|nic| &nic.grade).collect();
+    let kinds: Vec<&NicKind> = nics.iter().filter(|nic| is_candidate(nic)).map(|nic| &nic.kind).collect();
     let total_bandwidth = |kind: &NicKind| {
         let count = kinds.iter().filter(|&&other| other == kind).count();
         // An unknown rate counts as 1, so that the most common kind wins if no rate is known.
@@ -42,9 +43,9 @@ pub(super) fn mark_fit_by_kind(nics: &mut [Nic]) {
     };
     let fabric = kinds.iter().copied().max_by_key(|&kind| (total_bandwidth(kind), kind));
 
-    let are_fit: Vec<bool> = nics.iter().map(|nic| is_candidate(nic) && Some(&nic.grade) == fabric).collect();
+    let are_fit: Vec<bool> = nics.iter().map(|nic| is_candidate(nic) && Some(&nic.kind) == fabric).collect();
     for (nic, is_fit) in nics.iter_mut().zip(are_fit) {
-        nic.is_fit = is_fit;
+        nic.is_eligible = is_fit;
     }
 }
 
@@ -63,7 +64,7 @@ pub(super) fn mark_fit_by_name(nics: &mut [Nic], filter: &str) -> Result<()> {
         return Err(Error::new(ErrorKind::NotFound, message));
     }
     for nic in nics {
-        nic.is_fit = is_match(nic) && nic.is_usable();
+        nic.is_eligible = is_match(nic) && nic.is_usable();
     }
     Ok(())
 }
@@ -140,23 +141,22 @@ impl Topology {
     ///
     /// If the device is a whole card that has parts, each card takes one turn. For example, with the pool `0, 1` and
     /// two cards of two tiles, the four tiles get 0, 1, 0 and 1, while the two whole cards get 0 and 1.
-    #[deprecated(note = "rename: nics_for_device")]
-    pub(crate) fn nics_of(&self, card: Option<usize>, part: Option<u32>) -> Vec<usize> {
+    pub(crate) fn nics_for_device(&self, card: Option<usize>, part: Option<u32>) -> Vec<usize> {
         let Some(card) = card else { return self.nearest_nics(Location::UNKNOWN) };
         let pool = &self.nic_pools[card];
         if pool.is_empty() {
             return Vec::new();
         }
         let mut sharers = self.devices.clone();
-        sharers.retain(|&(other_card, _)| self.nic_pools[other_card] == *pool);
-        let has_parts = sharers.iter().any(|&(other_card, other_part)| other_card == card && other_part.is_some());
+        sharers.retain(|other| self.nic_pools[other.card] == *pool);
+        let has_parts = sharers.iter().any(|other| other.card == card && other.part.is_some());
         if part.is_none() && has_parts {
-            sharers.dedup_by_key(|&mut (other_card, _)| other_card);
+            sharers.dedup_by_key(|other| other.card);
         }
 
         // The device itself may be missing from `sharers`, as an integrated GPU is beside a discrete one. It then takes
         // the position at which it would be inserted.
-        let position = sharers.partition_point(|&other| other < (card, part));
+        let position = sharers.partition_point(|&other| other < CardPart { card, part });
         let sharer_count = sharers.len().max(position + 1);
         pool[position % pool.len()..].iter().copied().step_by(sharer_count).collect()
     }
@@ -177,10 +177,10 @@ impl Topology {
 
     /// Returns a warning if `device` gets a farther NIC because a nearer one, with the same driver, is down or denied.
     fn unusable_nearer_nic_note(&self, device: &DeviceInfo) -> Option<Note> {
-        let card = self.card_at(device.pci);
-        let chosen = &self.nics[*self.nics_of(card, device.part).first()?];
+        let card = self.find_card(device.pci);
+        let chosen = &self.nics[*self.nics_for_device(card, device.part).first()?];
         let distance_to = |nic: &Nic| self.location(card).distance(&nic.location);
-        let unusable_nics = self.nics.iter().filter(|nic| !nic.is_usable() && nic.grade.driver == chosen.grade.driver);
+        let unusable_nics = self.nics.iter().filter(|nic| !nic.is_usable() && nic.kind.driver == chosen.kind.driver);
         let unusable = unusable_nics.min_by_key(|nic| distance_to(nic))?;
         let distance = distance_to(chosen);
         if distance_to(unusable) >= distance {
@@ -261,8 +261,8 @@ impl Locality {
     /// Creates the locality of a list, from that list's devices, notes and certainty.
     pub(crate) fn new(topology: Arc<Topology>, devices: &[Device], list_notes: &[Note], certainty: Certainty) -> Self {
         let make_row = |device: &Device| {
-            let card = topology.card_at(device.info.pci);
-            let nic = topology.nics_of(card, device.part()).first().copied();
+            let card = topology.find_card(device.info.pci);
+            let nic = topology.nics_for_device(card, device.part()).first().copied();
             Row { card, nearest: topology.nearest_nics(topology.location(card)), nic }
         };
         let nic_notes = topology.nic_notes_for(devices.iter().map(|device| &device.info));

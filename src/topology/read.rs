@@ -4,12 +4,11 @@
 //! tree is called *flat*, and does not tell which NIC is near which GPU. Cloud providers describe the real tree in an
 //! XML file for NCCL, and this module then takes the locations from that file.
 
-use topology_file::TopologyFile;
-
-use super::Topology;
 use super::nics::{mark_fit_by_kind, mark_fit_by_name};
+use super::{CardPart, Topology};
 use crate::backend::Context;
-use crate::files::{Reader, cpus, nccl, nic, pci, topology_file};
+use crate::files::nccl::TopologyFile;
+use crate::files::{Reader, cpus, nccl, nic, pci};
 use crate::model::{Code, CpuSet, Distance, Env, ErrorKind, Location, Nic, Node, Note};
 
 /// Reads the node's topology. `nic_filter` is the user's regular expression for the names of the NICs to use.
@@ -23,7 +22,7 @@ pub(crate) fn read(reader: &mut Reader, context: Context, nic_filter: Option<&st
     };
     read_cpus(reader, &mut topology);
 
-    topology.nics = nic::read(reader, &mut topology.nic_notes);
+    topology.nics = nic::read_nics(reader, &mut topology.nic_notes);
     if let Some(filter) = nic_filter {
         topology.nic_error = mark_fit_by_name(&mut topology.nics, filter).err();
     } else {
@@ -38,7 +37,7 @@ pub(crate) fn read(reader: &mut Reader, context: Context, nic_filter: Option<&st
     }
     topology.nic_pools = topology.find_nic_pools();
 
-    let io_error = reader.io_error_note();
+    let io_error = reader.take_io_error_note();
     topology.had_io_error = io_error.is_some();
     topology.warnings.extend(io_error);
     topology
@@ -47,10 +46,10 @@ pub(crate) fn read(reader: &mut Reader, context: Context, nic_filter: Option<&st
 /// Returns the value of `Topology::devices`: each part of each of the vendor's cards, or the card if it has no parts.
 ///
 /// Cards that the driver excludes are left out. Integrated GPUs are left out too, if there is a discrete GPU.
-fn list_devices(Context { backend, node, .. }: Context) -> Vec<(usize, Option<u32>)> {
+fn list_devices(Context { backend, node, .. }: Context) -> Vec<CardPart> {
     let mut cards: Vec<usize> = Vec::new();
     for (position, card) in node.cards.iter().enumerate() {
-        if backend.vendor.is_none_or(|vendor| card.vendor == vendor) && !card.excluded {
+        if backend.vendor.is_none_or(|vendor| card.vendor == vendor) && !card.is_excluded {
             cards.push(position);
         }
     }
@@ -61,8 +60,8 @@ fn list_devices(Context { backend, node, .. }: Context) -> Vec<(usize, Option<u3
     let mut devices = Vec::new();
     for card in cards {
         match &node.cards[card].parts[..] {
-            [] => devices.push((card, None)),
-            parts => devices.extend(parts.iter().map(|&part| (card, Some(part)))),
+            [] => devices.push(CardPart { card, part: None }),
+            parts => devices.extend(parts.iter().map(|&part| CardPart { card, part: Some(part) })),
         }
     }
     devices
@@ -76,23 +75,24 @@ fn read_card_locations(reader: &mut Reader, node: &Node) -> Vec<Location> {
     for card in &node.cards {
         let location = match &card.location {
             Some(location) => location.clone(),
-            None => pci::locate(reader, card.pci, node.locations().chain(&locations), &mut Vec::new()),
+            None => pci::read_location(reader, card.pci, node.locations().chain(&locations), &mut Vec::new()),
         };
-        locations.push(Location { hops: nic::hops_to(reader, card.pci), ..location });
+        locations.push(Location { pci_path: nic::read_pci_path(reader, card.pci), ..location });
     }
     locations
 }
 
 /// Fills in the topology's CPUs, cores and NUMA nodes. Where a file is missing, the value is inferred from the others.
 fn read_cpus(reader: &mut Reader, topology: &mut Topology) {
-    let nodes = cpus::numa_nodes(reader, &topology.cards);
+    let nodes = cpus::read_numa_nodes(reader, &topology.cards);
     let card_cpus = topology.cards.iter().map(|card| &card.cpus);
     let known_cpus = CpuSet::union(nodes.iter().map(|node| &node.cpus).chain(card_cpus));
-    topology.online = cpus::online(reader).unwrap_or(known_cpus);
-    topology.memory = cpus::with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
-    topology.memory_only = cpus::memory_only(reader, &nodes, &topology.memory, &topology.online);
-    topology.isolated = cpus::isolated(reader);
-    let cores = cpus::cores(reader, &nodes, &topology.online);
+    topology.online = cpus::read_online_cpus(reader).unwrap_or(known_cpus);
+    topology.memory =
+        cpus::read_nodes_with_memory(reader).unwrap_or_else(|| nodes.iter().map(|node| node.id).collect());
+    topology.memory_only = cpus::read_memory_only_nodes(reader, &nodes, &topology.memory, &topology.online);
+    topology.isolated = cpus::read_isolated_cpus(reader);
+    let cores = cpus::read_cores(reader, &nodes, &topology.online);
     topology.are_cores_guessed = cores.is_none();
     topology.cores = cores.unwrap_or_else(|| nodes.iter().flat_map(|node| node.cpus.guess_cores()).collect());
     topology.numa_nodes = nodes;
@@ -104,7 +104,7 @@ fn read_cpus(reader: &mut Reader, topology: &mut Topology) {
 /// make another kind of NIC the fabric, so the loop goes on until every NIC that is fit has been checked.
 fn exclude_nvlink_management_nics(reader: &mut Reader, nics: &mut [Nic]) {
     let mut is_checked = vec![false; nics.len()];
-    while let Some(position) = (0..nics.len()).find(|&position| nics[position].is_fit && !is_checked[position]) {
+    while let Some(position) = (0..nics.len()).find(|&position| nics[position].is_eligible && !is_checked[position]) {
         is_checked[position] = true;
         nics[position].manages_nvlink = nic::manages_nvlink(reader, &nics[position]);
         mark_fit_by_kind(nics);
@@ -113,7 +113,7 @@ fn exclude_nvlink_management_nics(reader: &mut Reader, nics: &mut [Nic]) {
 
 /// Returns the location of each entry of `Topology::devices`.
 fn gpu_locations(topology: &Topology) -> impl Iterator<Item = &Location> {
-    topology.devices.iter().map(|&(card, _)| &topology.cards[card])
+    topology.devices.iter().map(|device| &topology.cards[device.card])
 }
 
 /// Returns whether some GPU and some NIC are under the same PCIe switch. If not, the switches may be hidden.
@@ -123,11 +123,11 @@ fn does_any_gpu_share_switch_with_nic(topology: &Topology) -> bool {
 
 /// Corrects the locations from NCCL's topology file. If there is no file, adds a note if the PCI tree looks flat.
 fn read_topology_file(reader: &mut Reader, env: &Env, topology: &mut Topology) {
-    match topology_file::read(reader, env) {
+    match nccl::read_topology_file(reader, env) {
         Ok(Some(file)) => apply_topology_file(topology, &file),
         Ok(None) => {
             if is_tree_flat(topology) {
-                let variable = nccl::TOPOLOGY_FILE;
+                let variable = nccl::TOPOLOGY_FILE_VARIABLE;
                 let message =
                     format!("the PCI tree is flat, as in a virtual machine; {variable} can supply the real one");
                 topology.nic_notes.push(Note::info(Code::FLAT_TOPOLOGY, message));
@@ -149,7 +149,7 @@ fn apply_topology_file(topology: &mut Topology, file: &TopologyFile) {
     let nic_locations = topology.nics.iter_mut().map(|nic| &mut nic.location);
     for location in topology.cards.iter_mut().chain(nic_locations) {
         let Some(listed) = file.devices.iter().find(|listed| listed.pci == location.pci) else { continue };
-        location.hops_by_file = Some(listed.hops.clone());
+        location.pci_path_from_file = Some(listed.pci_path.clone());
         let Some(numa) = listed.numa else { continue };
         location.numa = Some(numa);
 
@@ -161,7 +161,7 @@ fn apply_topology_file(topology: &mut Topology, file: &TopologyFile) {
         }
     }
     let path = &file.path;
-    let note = if gpu_locations(topology).any(|gpu| gpu.hops_by_file.is_some()) {
+    let note = if gpu_locations(topology).any(|gpu| gpu.pci_path_from_file.is_some()) {
         Note::info(Code::FLAT_TOPOLOGY, format!("the PCI tree is flat, so distances come from {path}"))
     } else {
         Note::warning(Code::FLAT_TOPOLOGY, format!("the PCI tree is flat, and {path} lists none of these GPUs"))
@@ -181,7 +181,7 @@ fn is_tree_flat(topology: &Topology) -> bool {
     let is_flat_for = |gpu: &Location| {
         let distances: Vec<Distance> = topology.nics.iter().map(|nic| gpu.distance(&nic.location)).collect();
         let are_all_equal = distances.windows(2).all(|pair| pair[0] == pair[1]);
-        match gpu.hops.len() {
+        match gpu.pci_path.len() {
             // The GPU's path is unknown, or the GPU is directly on a root bus. The tree still helps if only some of
             // the NICs are on that same root bus, as on AWS's p4d.
             0 | 1 => are_all_equal || !distances.contains(&Distance::Phb),

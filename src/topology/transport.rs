@@ -24,8 +24,7 @@ const FI_CXI_DEVICE_NAME: &str = "FI_CXI_DEVICE_NAME";
 /// The variables of all the transports. A query keeps these, so that [`bind`] can tell which ones the user has set.
 pub(crate) const VARIABLES: [&str; 4] = [UCX_NET_DEVICES, NCCL_IB_HCA, FI_EFA_IFACE, FI_CXI_DEVICE_NAME];
 /// The variable that gives the names of the rank's NICs to the user's scripts.
-#[deprecated(note = "rename: VISDEV_NIC")]
-pub(crate) const NAMES: &str = "VISDEV_NIC";
+pub(crate) const VISDEV_NIC: &str = "VISDEV_NIC";
 
 /// Returns the change that points the transports at NICs. A transport's variable that `env` already has is kept.
 ///
@@ -62,10 +61,10 @@ pub(crate) fn bind(
             if variable == FI_CXI_DEVICE_NAME {
                 change.notes.extend(inexact_name_note(&value, node_nics));
             }
-            change = change.with(variable, value);
+            change = change.with_set(variable, value);
         }
     }
-    change.with_list(NAMES, rank_nics.iter().map(|nic| nic.name()))
+    change.with_list(VISDEV_NIC, rank_nics.iter().map(|nic| nic.name()))
 }
 
 /// Returns the note that visdev leaves a variable as it is. `where_set` is a phrase such as "in /etc/nccl.conf".

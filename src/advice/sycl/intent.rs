@@ -13,7 +13,7 @@ use std::ops::RangeInclusive;
 use crate::advice::intent::truncated_range;
 use crate::backend::sycl::selector::{ANY, BACKENDS, LEVEL_ZERO};
 use crate::backend::sycl::tile_targets;
-use crate::mask::{is_every_device, is_same_or_part_of, letters, simplify_text};
+use crate::mask::{is_every_device, is_same_or_part_of, simplify_text, uppercase_alphanumerics};
 use crate::model::{DeviceInfo, MaskTarget, TargetSet};
 use crate::sort::CompactSort;
 use crate::text::{is_digits, join, parse_decimal};
@@ -142,12 +142,13 @@ fn is_wildcard(word: &str) -> bool {
 
 /// Returns the back end that the user meant by a name such as `level-zero`, `l0` or `ext_oneapi_cuda`.
 fn guess_backend(name: &str) -> Option<&'static str> {
-    let typed = letters(name.as_bytes());
+    let typed = uppercase_alphanumerics(name.as_bytes());
     if typed.contains("ZERO") || ["L0", "LEVEL0", "ZE", "XPU"].contains(&typed.as_str()) {
         return Some(LEVEL_ZERO);
     }
-    let matches =
-        |backend: &str| if backend == ANY { name == ANY } else { typed.ends_with(&letters(backend.as_bytes())) };
+    let matches = |backend: &str| {
+        if backend == ANY { name == ANY } else { typed.ends_with(&uppercase_alphanumerics(backend.as_bytes())) }
+    };
     BACKENDS.into_iter().find(|backend| matches(backend))
 }
 

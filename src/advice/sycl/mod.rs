@@ -59,9 +59,9 @@ pub(super) fn check(context: Context, is_mask_valid: bool) -> Vec<Note> {
 fn old_filter_note(env: &Env) -> Option<Note> {
     let value = env.get(OLD_SYCL_FILTER)?;
     let text = simplify_text(value);
-    let mut fix = Change::default().without([OLD_SYCL_FILTER]);
+    let mut fix = Change::default().with_unset([OLD_SYCL_FILTER]);
     if !env.has(SYCL_SELECTOR) && is_printable(&text) && !text.trim().is_empty() {
-        fix = fix.with(SYCL_SELECTOR, text.trim());
+        fix = fix.with_set(SYCL_SELECTOR, text.trim());
     }
     let message = format!("SYCL no longer reads {OLD_SYCL_FILTER}; {SYCL_SELECTOR} has taken its place");
     let note = Note::warning(Code::IGNORED_VARIABLE, message).with_variable(OLD_SYCL_FILTER);
@@ -107,9 +107,9 @@ fn selector_note(runtime: Runtime, level_zero: &Prediction, env: &Env) -> Option
         }
     };
     let fix = if simplify_text(value).trim().is_empty() {
-        Change::default().without([SYCL_SELECTOR])
+        Change::default().with_unset([SYCL_SELECTOR])
     } else {
-        Change::default().with(SYCL_SELECTOR, intent.corrected_selector(devices.len()))
+        Change::default().with_set(SYCL_SELECTOR, intent.corrected_selector(devices.len()))
     };
     let note = Note::new(severity, mistake.code, format!("{SYCL_SELECTOR}: {}; {consequence}", mistake.cause));
     Some(note.with_variable(SYCL_SELECTOR).with_span(mistake.span, "").with_fix(fix))
@@ -204,7 +204,7 @@ pub(super) fn selector_for_devices(
     targets.compact_sort_by_key(|target| target.position);
     let shown = targets.iter().map(|&target| target_device(devices, target)).collect();
 
-    let change = Change::default().without(env.has(OLD_SYCL_FILTER).then_some(OLD_SYCL_FILTER));
+    let change = Change::default().with_unset(env.has(OLD_SYCL_FILTER).then_some(OLD_SYCL_FILTER));
     if is_every_device(&targets, devices.len()) && !env.has(SYCL_SELECTOR) {
         return Ok((change, shown));
     }
@@ -217,7 +217,7 @@ pub(super) fn selector_for_devices(
             continue;
         }
         if devices.is_empty() || matches_intent(&selection, &SelectorIntent::new(value.as_bytes(), devices, devices)) {
-            return Ok((change.with(SYCL_SELECTOR, value), shown));
+            return Ok((change.with_set(SYCL_SELECTOR, value), shown));
         }
     }
     Err(Error::unsupported("the list has a tile more than once, and no normal form shows one so"))
@@ -251,7 +251,7 @@ pub(super) fn update_selector_for_level_zero(before: &Prediction, after: &Predic
     } else {
         return Change::default();
     };
-    Change::default().with(SYCL_SELECTOR, new_value)
+    Change::default().with_set(SYCL_SELECTOR, new_value)
 }
 
 /// Returns the change to the selector for a normal form that changes the list of `runtime`, which is CUDA, HIP or ROCr.
@@ -278,7 +278,7 @@ pub(super) fn update_selector_for_other_vendor(runtime: Runtime, env: &Env) -> C
     }
     terms.dedup();
     let new_value = if terms.is_empty() { format!("{ANY}:{ANY}") } else { terms.join(";") };
-    Change::default().with(SYCL_SELECTOR, new_value)
+    Change::default().with_set(SYCL_SELECTOR, new_value)
 }
 
 fn has_number_affected_by_mask(value: &[u8], backend: &str) -> bool {

@@ -8,7 +8,7 @@ use std::fmt;
 
 use super::names::GFX_OVERRIDE;
 use crate::backend::Context;
-use crate::mask::bad_value;
+use crate::mask::bad_value_note;
 use crate::model::{Code, DeviceInfo, Env, Gpu, Note};
 use crate::text::parse_decimal;
 
@@ -95,7 +95,7 @@ impl fmt::Display for Architecture {
 /// then finds no GPU.
 pub(super) fn check_empty_override(env: &Env) -> Option<Note> {
     let value = env.get(GFX_OVERRIDE).filter(|value| value.trim_ascii().is_empty())?;
-    Some(bad_value(GFX_OVERRIDE, value, "ROCr needs a version such as 10.3.0, and finds no GPU without one", None))
+    Some(bad_value_note(GFX_OVERRIDE, value, "ROCr needs a version such as 10.3.0, and finds no GPU without one", None))
 }
 
 /// Returns a note if the override seems to be meant for one of the visible GPUs, but also applies to a GPU of another
@@ -104,7 +104,7 @@ pub(super) fn check_empty_override(env: &Env) -> Option<Note> {
 /// For example, a user sets `10.3.0` for a gfx1031 card, and the node's gfx90c integrated graphics is visible too.
 pub(super) fn check_override_of_mixed_gpus(Context { env, node, prediction, .. }: Context) -> Option<Note> {
     let target = Architecture::parse(env.get(GFX_OVERRIDE)?)?;
-    let architecture_of = |device: &DeviceInfo| Architecture::from_gpu(node.gpu(device.pci, device.part)?);
+    let architecture_of = |device: &DeviceInfo| Architecture::from_gpu(node.find_gpu(device.pci, device.part)?);
     let visible = || prediction.visible.iter().filter_map(|device| Some((device, architecture_of(device)?)));
 
     let (device, actual) = visible().find(|(_, actual)| actual.is_reported() && actual.family() != target.family())?;

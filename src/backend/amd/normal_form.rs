@@ -18,7 +18,7 @@
 use super::names::{CUDA_MASK, HIP_MASK, OPENCL_MASK, ROCR_MASK};
 use super::predict::predict;
 use crate::backend::Context;
-use crate::mask::{MaskRequest, first_numbers, mask_of, own_uuid};
+use crate::mask::{MaskRequest, format_mask, identity_mask, unique_uuid};
 use crate::model::{Change, DeviceInfo, Error, Result, Runtime, Stage};
 
 /// The values of the option `layer`, which names the runtime whose mask the normal form writes.
@@ -47,7 +47,7 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
     let Context { runtime, node, env, prediction, .. } = context;
     // The masks above ROCr's are unset, except for one that another vendor's GPUs need.
     let upper_masks = [HIP_MASK, CUDA_MASK, OPENCL_MASK];
-    let cleared = cleared.without(upper_masks.into_iter().filter(|name| context.other_reader(name).is_none()));
+    let cleared = cleared.with_unset(upper_masks.into_iter().filter(|name| context.other_vendor_using(name).is_none()));
 
     if request.layer == Some(Runtime::Hip) {
         if runtime != Runtime::Hip {
@@ -66,7 +66,7 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
 
     let mut change = cleared.clone();
     if must_keep_hip_mask || must_override_cuda_mask(context) {
-        change = change.with(HIP_MASK, first_numbers(request.devices.len()));
+        change = change.with_set(HIP_MASK, identity_mask(request.devices.len()));
     }
     // A prediction with doubts may hold a GPU that ROCr drops for its architecture. ROCr's mask still counts such a
     // GPU, so the numbers of this mask stay right, as long as the node's GPUs are known.
@@ -84,9 +84,9 @@ fn write_hip_mask(context: Context, request: &MaskRequest, change: Change) -> Re
     if request.are_masks_stale {
         // Stale masks normally call for UUIDs. Only some versions of HIP take UUIDs, so this mask still gets numbers.
         let request = MaskRequest { are_masks_stale: false, ..request.clone() };
-        return write_mask(change.without([ROCR_MASK]), HIP_MASK, &request, &context.prediction.unmasked);
+        return write_mask(change.with_unset([ROCR_MASK]), HIP_MASK, &request, &context.prediction.unmasked);
     }
-    let change = change.leaving(ROCR_MASK);
+    let change = change.without_entry(ROCR_MASK);
     let has_hip_mask =
         context.prediction.stages.iter().any(|stage| stage.variable != ROCR_MASK && stage.tokens.is_some());
     match &request.probed {
@@ -104,35 +104,35 @@ fn write_mask(mut change: Change, variable: &str, request: &MaskRequest, input: 
     let mut entries = Vec::new();
     let mut is_uuid_missing = false;
     for device in &request.devices {
-        let uuid = own_uuid(input, device).map(|uuid| uuid.to_string());
-        let number = request.number(device, input).map(|number| number.to_string());
+        let uuid = unique_uuid(input, device).map(|uuid| uuid.to_string());
+        let number = request.trusted_number(device, input).map(|number| number.to_string());
         is_uuid_missing |= uuid.is_none();
         let entry = if request.uses_uuids() { uuid.or(number) } else { number.or(uuid) };
-        entries.push(entry.ok_or_else(|| request.cannot_name(device))?);
+        entries.push(entry.ok_or_else(|| request.cannot_name_error(device))?);
     }
     if is_uuid_missing {
-        change.notes.extend(request.numbers_note("some of these devices have no UUID of their own"));
+        change.notes.extend(request.uuids_not_used_note("some of these devices have no UUID of their own"));
     }
-    Ok(change.with(variable, mask_of(entries)))
+    Ok(change.with_set(variable, format_mask(entries)))
 }
 
 /// Returns the change that gives `stage` the value `mask`. With `None`, the stage must hide no device.
 pub(super) fn set_mask(context: Context, stage: &Stage, mask: Option<&str>) -> Change {
     let change = Change::default();
     if stage.variable == ROCR_MASK {
-        return change.with_or_without(ROCR_MASK, mask);
+        return change.with_set_or_unset(ROCR_MASK, mask);
     }
     match mask {
-        Some(mask) if must_override_cuda_mask(context) => change.with(HIP_MASK, mask),
-        None if must_override_cuda_mask(context) => change.with(HIP_MASK, first_numbers(stage.input.len())),
-        Some(mask) => change.with(stage.variable, mask),
+        Some(mask) if must_override_cuda_mask(context) => change.with_set(HIP_MASK, mask),
+        None if must_override_cuda_mask(context) => change.with_set(HIP_MASK, identity_mask(stage.input.len())),
+        Some(mask) => change.with_set(stage.variable, mask),
         // Unsetting only HIP's mask would make HIP fall back to CUDA's mask.
-        None => change.without([HIP_MASK, CUDA_MASK]),
+        None => change.with_unset([HIP_MASK, CUDA_MASK]),
     }
 }
 
 /// Returns whether CUDA's mask is set and NVIDIA's GPUs need its value. HIP's own mask must then be set, so that HIP
 /// does not read CUDA's.
 fn must_override_cuda_mask(context: Context) -> bool {
-    context.other_reader(CUDA_MASK).is_some() && context.env.has(CUDA_MASK)
+    context.other_vendor_using(CUDA_MASK).is_some() && context.env.has(CUDA_MASK)
 }

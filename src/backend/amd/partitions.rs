@@ -39,7 +39,7 @@ pub(super) fn assign_parts(reader: &mut Reader, node: &mut Node, unreadable_coun
     let amdgpu_cards = node.cards_of(Vendor::Amd).len();
     let readable: Vec<(PciAddress, u32)> = node.gpus.iter().filter_map(card_and_partition).collect();
     for &(pci, part) in &readable {
-        node.card_mut(Vendor::Amd, pci).add_part(part);
+        node.find_or_add_card(Vendor::Amd, pci).add_part(part);
     }
     let cards_without_gpu = node.cards_of(Vendor::Amd).iter().filter(|card| card.parts.is_empty());
     let counts = Counts {
@@ -53,7 +53,7 @@ pub(super) fn assign_parts(reader: &mut Reader, node: &mut Node, unreadable_coun
 
     let card_range = node.card_range(Vendor::Amd);
     let gpus_per_card = (node.gpus.len() + unreadable_count) / card_range.len().max(1);
-    let parts_per_card = gpus_per_card.min(limits::PARTS as usize) as u32;
+    let parts_per_card = gpus_per_card.min(limits::PARTS_PER_CARD as usize) as u32;
     let may_hide_partitions = counts.may_hide_partitions();
     for card in &mut node.cards[card_range] {
         let mut is_whole = card.parts == [0];
@@ -82,7 +82,7 @@ pub(super) fn assign_parts(reader: &mut Reader, node: &mut Node, unreadable_coun
 /// a GPU whose KFD node a device cgroup denies.
 fn card_and_partition(gpu: &Gpu) -> Option<(PciAddress, u32)> {
     let card = gpu.pci?;
-    Some((card, u32::from(gpu.amd?.location.function - card.function)))
+    Some((card, u32::from(gpu.amd?.reported_address.function - card.function)))
 }
 
 /// The numbers of cards and of KFD nodes, from which hidden partitions and inconsistent files are inferred.
@@ -136,11 +136,11 @@ impl Counts {
 ///
 /// The mode `SPX` means a single partition, that is, a whole card. The other modes are named like `DPX` and `CPX`.
 fn is_partitioned(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>) -> bool {
-    let path = pci::file(pci, "current_compute_partition");
-    match reader.value(&path, |mode| (mode.len() == 3 && mode.ends_with("PX")).then(|| mode != "SPX")) {
+    let path = pci::file_path(pci, "current_compute_partition");
+    match reader.read_value(&path, |mode| (mode.len() == 3 && mode.ends_with("PX")).then(|| mode != "SPX")) {
         Ok(is_partitioned) => is_partitioned,
         Err(error) => {
-            doubts.push(error.assumed(&path, "that card is assumed to be whole"));
+            doubts.push(error.to_assumed_doubt(&path, "that card is assumed to be whole"));
             false
         }
     }
@@ -151,7 +151,7 @@ fn is_partitioned(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>)
 /// The function bits of a location are normally a partition number, and are cleared. But amdgpu may be bound to that
 /// very PCI function, as with an SR-IOV virtual function, and the location is then a card of its own.
 pub(super) fn card_address(node: &Node, location: PciAddress) -> PciAddress {
-    if node.card(Vendor::Amd, location).is_some() { location } else { location.first_function() }
+    if node.card_position(Vendor::Amd, location).is_some() { location } else { location.first_function() }
 }
 
 /// Replaces the location that a runtime reported for `device` with the card's address and the part number.
@@ -164,7 +164,7 @@ pub(super) fn identify(node: &Node, device: &mut DeviceInfo, predicted: Option<&
     // There can be several candidates, because the partitions of a card may share one UUID.
     let candidates: Vec<&Gpu> =
         node.gpus.iter().filter(|gpu| gpu.pci == Some(card) && gpu.uuid == device.uuid).collect();
-    let at_location = candidates.iter().find(|gpu| gpu.amd.is_some_and(|details| details.location == location));
+    let at_location = candidates.iter().find(|gpu| gpu.amd.is_some_and(|details| details.reported_address == location));
 
     device.pci = Some(card);
     device.part = match (&candidates[..], predicted, at_location) {

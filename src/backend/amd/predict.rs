@@ -20,7 +20,9 @@ use std::ops::{Range, RangeInclusive};
 
 use super::architecture::{Architecture, Support};
 use super::names::{CUDA_MASK, GFX_OVERRIDE, GFX_OVERRIDE_PREFIX, HIP_MASK, ROCR_MASK, TOPOLOGY_OVERRIDE};
-use crate::mask::{Base, Number, by_number, by_unique_uuid, is_space, noting_repeats, pieces, scan, uuid_texts};
+use crate::mask::{
+    Base, Number, detect_repeat, interpret_number, interpret_uuid, is_space, scan, split_spans, uuid_texts,
+};
 use crate::model::{
     Code, DeviceInfo, Doubt, Effect, Env, Grammar, Interpretation, MaskTarget, Node, Prediction, Runtime, Stage,
     TakesUuids, TargetSet, Token, Vendor,
@@ -31,7 +33,8 @@ use crate::text::{escaped, quoted};
 ///
 /// The prediction never drops a GPU for its architecture. If ROCr may drop one, the prediction has a doubt instead.
 pub(super) fn predict(node: &Node, runtime: Runtime, env: &Env) -> Prediction {
-    let mut prediction = Prediction { unmasked: DeviceInfo::accessible(node, Vendor::Amd), ..Prediction::default() };
+    let mut prediction =
+        Prediction { unmasked: DeviceInfo::from_accessible_gpus(node, Vendor::Amd), ..Prediction::default() };
     // The devices that the masks so far have kept, as positions in `prediction.unmasked`.
     let mut kept: Vec<usize> = (0..prediction.unmasked.len()).collect();
 
@@ -99,14 +102,14 @@ fn apply_rocr_mask(devices: &[DeviceInfo], mask: &[u8]) -> Stage {
         let interpretation = if matches!(entry[0], b'G' | b'g') && ROCR_UUID_LENGTHS.contains(&entry.len()) {
             let starts_with_entry =
                 |uuid: &[u8]| uuid.get(..entry.len()).is_some_and(|start| start.eq_ignore_ascii_case(entry));
-            by_unique_uuid(uuids.get_or_insert_with(|| uuid_texts(devices)), starts_with_entry)
+            interpret_uuid(uuids.get_or_insert_with(|| uuid_texts(devices)), starts_with_entry)
         } else if let Some(number) = parse_rocr_number(entry) {
             // ROCr truncates the number to a C `int`.
-            by_number((number.signed() as i32).into(), devices.len())
+            interpret_number((number.signed() as i32).into(), devices.len())
         } else {
             Interpretation::Invalid
         };
-        match noting_repeats(interpretation, &mut already_named) {
+        match detect_repeat(interpretation, &mut already_named) {
             device @ Interpretation::Device(_) => (device, Effect::Keeps),
             other => (other, Effect::EndsList),
         }
@@ -122,17 +125,17 @@ fn trim_spaces(entry: &[u8]) -> &[u8] {
 
 /// Parses a number as `strtol` does with base 0, so that `010` is 8. Returns `None` if anything follows the number.
 fn parse_rocr_number(entry: &[u8]) -> Option<Number> {
-    Number::read(entry, Base::ByPrefix).filter(|number| number.length == entry.len())
+    Number::parse(entry, Base::ByPrefix).filter(|number| number.length == entry.len())
 }
 
 /// Returns whether ROCr's stage selects a GPU by a number such as `0b1`.
 fn keeps_gpu_by_binary_number(stage: &Stage) -> bool {
     let mut kept = stage.tokens().iter().filter(|token| token.effect == Effect::Keeps);
-    kept.any(|token| parse_rocr_number(trim_spaces(stage.text(token))).is_some_and(|number| number.binary))
+    kept.any(|token| parse_rocr_number(trim_spaces(stage.token_text(token))).is_some_and(|number| number.is_binary))
 }
 
 fn has_empty_entry(mask: &[u8]) -> bool {
-    pieces(mask, 0..mask.len(), b',').any(|span| trim_spaces(&mask[span]).is_empty())
+    split_spans(mask, 0..mask.len(), b',').any(|span| trim_spaces(&mask[span]).is_empty())
 }
 
 // HIP's mask. The rules are those of rocdevice.cpp and flags.cpp in AMD's clr, checked against ROCm 5.7 to 7.2.
@@ -179,7 +182,7 @@ fn apply_hip_mask(unmasked: &[DeviceInfo], input: Vec<usize>, variable: &'static
         } else {
             parse_hip_number(entry, input.len())
         };
-        match noting_repeats(interpretation, &mut already_named) {
+        match detect_repeat(interpretation, &mut already_named) {
             device @ Interpretation::Device(_) => (device, Effect::Keeps),
             // Unlike ROCr, HIP skips a repeat and goes on.
             repeat @ Interpretation::Repeat(_) => (repeat, Effect::Skipped),
@@ -212,8 +215,8 @@ fn parse_hip_uuid(entry: &[u8], uuids: &[Option<String>]) -> Interpretation {
 /// Parses an entry that is not a UUID. HIP accepts a number only if printing the number gives the entry back, which
 /// rules out a plus sign, a space and a leading zero.
 fn parse_hip_number(entry: &[u8], device_count: usize) -> Interpretation {
-    match Number::read(entry, Base::Decimal).map(Number::signed) {
-        Some(number) if number.to_string().as_bytes() == entry => by_number(number, device_count),
+    match Number::parse(entry, Base::Decimal).map(Number::signed) {
+        Some(number) if number.to_string().as_bytes() == entry => interpret_number(number, device_count),
         _ if entry.is_empty() => Interpretation::Empty,
         _ => Interpretation::Invalid,
     }
@@ -223,7 +226,7 @@ fn parse_hip_number(entry: &[u8], device_count: usize) -> Interpretation {
 fn names_gpu_by_uuid(stage: &Stage) -> bool {
     let names_gpu =
         |token: &Token| matches!(token.interpretation, Interpretation::Device(_) | Interpretation::Repeat(_));
-    stage.tokens().iter().any(|token| names_gpu(token) && stage.text(token).starts_with(b"GPU-"))
+    stage.tokens().iter().any(|token| names_gpu(token) && stage.token_text(token).starts_with(b"GPU-"))
 }
 
 // The doubts about which GPUs ROCr drops.

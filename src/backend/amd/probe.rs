@@ -15,7 +15,9 @@ use super::predict::apply_hip_masks;
 use super::read::unpack_location;
 use crate::backend::Context;
 use crate::model::{Code, DeviceInfo, Env, Note, PciAddress, Prediction, Runtime, Uuid, UuidStyle, Vendor};
-use crate::probe::{Library, Listing, ProbeRequest, Probed, c_text, call, check_count, status, succeeded};
+use crate::probe::{
+    Library, Listing, ProbeRequest, ProbeResult, call, check_count, status, string_from_buffer, succeeded,
+};
 
 /// The start of ROCr's file name, by which a copy that is already loaded is found. A Python wheel may add a hash to it.
 const ROCR_LIBRARY_PREFIX: &str = "libhsa-runtime64";
@@ -25,8 +27,8 @@ const HIP_LIBRARY_PREFIX: &str = "libamdhip64";
 /// Loads and starts HIP or ROCr in the current process, and lists its devices.
 ///
 /// The library is looked for on the library path, then under `ROCM_PATH`, and then under /opt/rocm.
-pub(super) fn probe(request: ProbeRequest) -> Probed {
-    let install_dirs = request.home.into_iter().chain([Path::new("/opt/rocm")]);
+pub(super) fn probe(request: ProbeRequest) -> ProbeResult {
+    let install_dirs = request.install_dir.into_iter().chain([Path::new("/opt/rocm")]);
     let library_dirs: Vec<PathBuf> = install_dirs.map(|directory| directory.join("lib")).collect();
     if request.runtime == Runtime::Hip {
         let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
@@ -57,7 +59,7 @@ fn is_rocr_running(rocr: &Library) -> bool {
 /// asked only if it is loaded and one of its masks has changed, since HIP may then have read either value.
 ///
 /// `changed` names the variables that have changed since the process began, and is `None` if that is not known.
-pub(super) fn ask_started(Context { runtime, env, .. }: Context, changed: Option<&[String]>) -> Option<Probed> {
+pub(super) fn ask_started(Context { runtime, env, .. }: Context, changed: Option<&[String]>) -> Option<ProbeResult> {
     if runtime == Runtime::Hip && changed.is_some_and(|names| has_hip_mask_changed(names, env)) {
         let hip_result = Library::find_loaded(HIP_LIBRARY_PREFIX, |hip| Some(list_hip_devices(hip)));
         if hip_result.is_some() {
@@ -112,7 +114,7 @@ const HIP_ERROR_NO_DEVICE: i32 = 100;
 const ROCM_6_2: i32 = 60_200_000;
 
 /// Starts HIP if it has not started yet, and lists its devices.
-fn list_hip_devices(hip: &Library) -> Probed {
+fn list_hip_devices(hip: &Library) -> ProbeResult {
     let mut count = 0;
     let mut status = status!(hip, hipInit(0 => u32))?;
     if status == 0 {
@@ -134,7 +136,7 @@ fn list_hip_devices(hip: &Library) -> Probed {
 
 /// Asks HIP for the UUID, the location and the name of one device. `hipGetDeviceProperties` would give all three, but
 /// the layout of its struct changes between versions.
-fn describe_hip_device(hip: &Library, ordinal: u32) -> Probed<DeviceInfo> {
+fn describe_hip_device(hip: &Library, ordinal: u32) -> ProbeResult<DeviceInfo> {
     let mut uuid = [0u8; 16];
     call!(hip, hipDeviceGetUuid(uuid.as_mut_ptr() => *mut u8, ordinal => u32))?;
     let mut location = [0u8; 32];
@@ -143,9 +145,9 @@ fn describe_hip_device(hip: &Library, ordinal: u32) -> Probed<DeviceInfo> {
     call!(hip, hipDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => i32, ordinal => u32))?;
     Ok(DeviceInfo {
         vendor: Some(Vendor::Amd),
-        pci: c_text(&location).and_then(|text| PciAddress::parse(&text)),
+        pci: string_from_buffer(&location).and_then(|text| PciAddress::parse(&text)),
         uuid: Uuid::new(UuidStyle::Amd, uuid),
-        name: c_text(&name),
+        name: string_from_buffer(&name),
         ..DeviceInfo::default()
     })
 }
@@ -167,7 +169,7 @@ const AGENT_INFO_UUID: i32 = 0xA011;
 const DEVICE_TYPE_GPU: u32 = 1;
 
 /// Lists the GPUs of a ROCr that has started.
-fn list_rocr_devices(rocr: &Library) -> Probed {
+fn list_rocr_devices(rocr: &Library) -> ProbeResult {
     type Callback = extern "C" fn(Agent, &mut Vec<Agent>) -> i32;
     let mut agents: Vec<Agent> = Vec::new();
     call!(rocr, hsa_iterate_agents(push_agent => Callback, &mut agents => &mut Vec<Agent>))?;
@@ -185,7 +187,7 @@ extern "C" fn push_agent(agent: Agent, agents: &mut Vec<Agent>) -> i32 {
 }
 
 /// Asks ROCr for the location, the UUID and the name of one agent. Returns `None` if the agent is not a GPU.
-fn describe_agent(rocr: &Library, agent: Agent) -> Probed<Option<DeviceInfo>> {
+fn describe_agent(rocr: &Library, agent: Agent) -> ProbeResult<Option<DeviceInfo>> {
     let get_info =
         |attribute, output| call!(rocr, hsa_agent_get_info(agent => Agent, attribute => i32, output => *mut c_void));
     let mut device_type = 0u32;
@@ -204,8 +206,8 @@ fn describe_agent(rocr: &Library, agent: Agent) -> Probed<Option<DeviceInfo>> {
     Ok(Some(DeviceInfo {
         vendor: Some(Vendor::Amd),
         pci: Some(unpack_location(domain, location as u16)),
-        uuid: c_text(&uuid).and_then(|text| Uuid::parse(&text)),
-        name: c_text(&name),
+        uuid: string_from_buffer(&uuid).and_then(|text| Uuid::parse(&text)),
+        name: string_from_buffer(&name),
         ..DeviceInfo::default()
     }))
 }

@@ -40,7 +40,7 @@ pub(super) fn detect(reader: &mut Reader, driver_state: DriverState) -> bool {
 
 /// Adds one `Gpu` to `node.gpus` for each whole card and each partition, including those that this process may not use.
 pub(super) fn read(reader: &mut Reader, node: &mut Node) {
-    if let Err(error) = reader.usable(KFD_DEVICE) {
+    if let Err(error) = reader.check_access(KFD_DEVICE) {
         set_blocker(node, KFD_DEVICE, error);
         // A kernel without KFD has neither the device nor the KFD nodes.
         if error == ReadError::Missing && !reader.exists(KFD_NODES) {
@@ -56,16 +56,16 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
 /// error.
 fn read_kfd_nodes(reader: &mut Reader, node: &mut Node) -> usize {
     let mut unreadable_count = 0;
-    for number in 0..limits::FOLDER as u32 {
+    for number in 0..limits::DIRECTORY_ENTRIES as u32 {
         let path = [KFD_NODES, "/", &number.to_string(), "/properties"].concat();
-        match reader.text(&path).and_then(|text| KfdNode::parse(&text).ok_or(ReadError::Garbled)) {
+        match reader.read_text(&path).and_then(|text| KfdNode::parse(&text).ok_or(ReadError::Garbled)) {
             Ok(KfdNode::Cpu) => {}
             Ok(KfdNode::Gpu(properties)) => add_gpu(reader, node, number, &properties),
             // When a device cgroup denies a GPU, the directory of the KFD node remains, but the read is refused.
             Err(ReadError::Denied) if number < MAX_DENIED_KFD_NODES => node.gpus.push(Gpu::new(None, Access::Denied)),
             Err(ReadError::Missing) if is_past_last_kfd_node(reader, number) => break,
             Err(error) => {
-                node.doubts.push(error.unknown(&path));
+                node.doubts.push(error.to_unknown_doubt(&path));
                 unreadable_count += 1;
                 if error == ReadError::Denied || !kfd_node_exists(reader, number + 1) {
                     break;
@@ -104,7 +104,7 @@ fn set_blocker(node: &mut Node, path: &str, error: ReadError) {
 /// Checks this process's access to the GPU of one KFD node, and adds the GPU to `node.gpus`.
 fn add_gpu(reader: &mut Reader, node: &mut Node, kfd_node: u32, properties: &GpuProperties) {
     let &GpuProperties { location, render_minor, unique_id, device_id, architecture } = properties;
-    let device_node = pci::render_node(render_minor.into());
+    let device_node = pci::render_node_path(render_minor.into());
     let access = reader.access(&device_node).unwrap_or(Access::Granted);
     // ROCr skips a GPU whose render node is missing or denied by a device cgroup. But if the file's permissions forbid
     // access, `hsa_init` fails for all the GPUs.
@@ -122,12 +122,12 @@ fn add_gpu(reader: &mut Reader, node: &mut Node, kfd_node: u32, properties: &Gpu
         _ => architecture.is_reported().then(|| format!("AMD {architecture}").into()),
     };
     node.gpus.push(Gpu {
-        uuid: Uuid::from_number(unique_id),
+        uuid: Uuid::from_amd_id(unique_id),
         name,
-        product: device_id,
+        pci_device_id: device_id,
         device_node: Some(device_node.into()),
         is_integrated: architecture.is_integrated(),
-        amd: Some(AmdGpu { kfd_node, location, gfx_version: architecture.0 }),
+        amd: Some(AmdGpu { kfd_node, reported_address: location, gfx_version: architecture.0 }),
         ..Gpu::new(Some(partitions::card_address(node, location)), access)
     });
 }
@@ -219,8 +219,8 @@ pub(super) fn read_links(reader: &mut Reader, devices: &[&DeviceInfo]) -> LinksB
 fn read_links_from(reader: &mut Reader, kfd_node: u32, peers: &[Option<u32>]) -> Option<Vec<Link>> {
     let directory = format!("{KFD_NODES}/{kfd_node}/io_links");
     let mut link_by_peer = vec![None; peers.len()];
-    for number in reader.numbered(&directory, "").ok()? {
-        let text = reader.text(&format!("{directory}/{number}/properties")).ok()?;
+    for number in reader.list_numbers(&directory, "").ok()? {
+        let text = reader.read_text(&format!("{directory}/{number}/properties")).ok()?;
         let property = |name| parse_decimal::<u64>(text.lines().find_map(|line| line.strip_prefix(name))?);
         if property("type ")? != LINK_TYPE_XGMI {
             continue;

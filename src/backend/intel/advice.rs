@@ -6,7 +6,9 @@
 use super::predict::predict;
 use super::variables::{HIERARCHY, Hierarchy, IGNORED_MASK_LENGTH, MASK, ORDER, ORDERS};
 use crate::backend::Context;
-use crate::mask::{MaskRequest, bad_value, is_every_device, is_same_or_part_of, letters, mask_of};
+use crate::mask::{
+    MaskRequest, bad_value_note, format_mask, is_every_device, is_same_or_part_of, uppercase_alphanumerics,
+};
 use crate::model::{
     Change, Code, DeviceInfo, Env, Error, MaskTarget, Node, Note, Prediction, Result, Stage, TargetSet, Vendor,
 };
@@ -19,18 +21,18 @@ pub(super) fn bad_hierarchy_note(Context { node, env, .. }: Context) -> Option<N
     if Hierarchy::from_env(env).is_some() {
         return None;
     }
-    let typed = letters(value);
+    let typed = uppercase_alphanumerics(value);
     let intended = Hierarchy::ALL.into_iter().map(Hierarchy::as_str).find(|word| typed.starts_with(&word[..4]));
     let default = Hierarchy::effective(node, env).as_str();
     let rule = format!("Level Zero knows only FLAT, COMPOSITE and COMBINED, exactly so, and falls back to {default}");
-    Some(bad_value(HIERARCHY, value, &rule, intended))
+    Some(bad_value_note(HIERARCHY, value, &rule, intended))
 }
 
 /// Returns a warning if `ZE_ENABLE_PCI_ID_DEVICE_ORDER` is a word such as `true`, which the driver reads as 0.
 pub(super) fn bad_order_note(env: &Env) -> Option<Note> {
-    let (name, value) = env.first_of(&ORDERS)?;
-    let means_on = ["TRUE", "YES", "ON"].contains(&letters(value).as_str());
-    means_on.then(|| bad_value(name, value, "Level Zero reads it as a number, so that means off", Some("1")))
+    let (name, value) = env.first_set(&ORDERS)?;
+    let means_on = ["TRUE", "YES", "ON"].contains(&uppercase_alphanumerics(value).as_str());
+    means_on.then(|| bad_value_note(name, value, "Level Zero reads it as a number, so that means off", Some("1")))
 }
 
 /// Returns the notes on the order of the list, and on cards that the driver skips. The prediction in `context` is the
@@ -43,7 +45,7 @@ pub(super) fn notes(context: Context, is_mask_valid: bool) -> Vec<Note> {
 
 fn skipped_cards_note(node: &Node) -> Option<Note> {
     let skipped =
-        abbreviated_list(node.cards_of(Vendor::Intel).iter().filter(|card| card.excluded).map(|card| card.pci));
+        abbreviated_list(node.cards_of(Vendor::Intel).iter().filter(|card| card.is_excluded).map(|card| card.pci));
     if skipped.is_empty() {
         return None;
     }
@@ -87,8 +89,10 @@ fn typed_order(stage: &Stage) -> Vec<usize> {
 /// Returns whether the list has exactly the devices at these `positions` of `prediction.unmasked`, in this order.
 fn is_shown_in_order(prediction: &Prediction, positions: &[usize]) -> bool {
     // Where the mask counts cards, a single tile in the list stands for its card.
-    let shown =
-        prediction.visible.iter().map(|device| (device.pci, if prediction.counts_cards { None } else { device.part }));
+    let shown = prediction
+        .visible
+        .iter()
+        .map(|device| (device.pci, if prediction.mask_counts_cards { None } else { device.part }));
     let expected = positions.iter().map(|&position| &prediction.unmasked[position]);
     shown.eq(expected.map(|device| (device.pci, device.part)))
 }
@@ -103,20 +107,20 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
     }
     let overriding_names = ORDERS.into_iter().filter(|&name| name != ORDER && env.has(name));
     let hierarchy = Hierarchy::effective(node, env);
-    let mut change = cleared.without(overriding_names).with(HIERARCHY, hierarchy.as_str()).with(ORDER, 1);
+    let mut change = cleared.with_unset(overriding_names).with_set(HIERARCHY, hierarchy.as_str()).with_set(ORDER, 1);
     // Setting the order can move an integrated GPU, so the devices must be numbered again.
-    let numbered = predict(node, &env.changed(&change)).unmasked;
+    let numbered = predict(node, &env.with_change(&change)).unmasked;
 
     let entries = mask_entries(request, &numbered)?;
     let needs_mask = !is_every_device(&entries, numbered.len());
-    let mask = mask_of(entries);
+    let mask = format_mask(entries);
     if mask.len() < IGNORED_MASK_LENGTH {
-        change = change.with(MASK, mask);
+        change = change.with_set(MASK, mask);
     } else if needs_mask {
         let message = format!("the mask would be {} bytes long, and Level Zero would ignore it", mask.len());
         return Err(Error::unsupported(message));
     }
-    change.notes.extend(request.numbers_note("Level Zero's mask takes no UUIDs"));
+    change.notes.extend(request.uuids_not_used_note("Level Zero's mask takes no UUIDs"));
     Ok(change)
 }
 
@@ -127,7 +131,7 @@ fn mask_entries(request: &MaskRequest, numbered: &[DeviceInfo]) -> Result<Vec<Ma
     for device in &request.devices {
         let position = match numbered.iter().position(|known| is_same_or_part_of(device, known)) {
             Some(position) if request.trusts_numbers => position,
-            _ => return Err(request.cannot_name(device)),
+            _ => return Err(request.cannot_name_error(device)),
         };
         if numbered[position].identity() == device.identity() {
             entries.push(MaskTarget::whole(position));

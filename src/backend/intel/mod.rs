@@ -48,15 +48,19 @@ pub(super) static BACKEND: Backend = Backend {
     ],
     code_loading_variables: &LOADER_OVERRIDES,
     spellings: &[
-        Spelling { meant: MASK, head: "ZE", tails: &["AFFINITY_MASK", "AFFINITY", "VISIBLE_DEVICES"] },
+        Spelling { correct_name: MASK, first_word: "ZE", endings: &["AFFINITY_MASK", "AFFINITY", "VISIBLE_DEVICES"] },
         Spelling {
-            meant: HIERARCHY,
-            head: "ZE",
-            tails: &["FLAT_DEVICE_HIERARCHY", "DEVICE_HIERARCHY", "FLAT_HIERARCHY"],
+            correct_name: HIERARCHY,
+            first_word: "ZE",
+            endings: &["FLAT_DEVICE_HIERARCHY", "DEVICE_HIERARCHY", "FLAT_HIERARCHY"],
         },
         // The prefixes NEO_ and NEO_L0_ work on Level Zero's other variables, but not on the hierarchy.
-        Spelling { meant: HIERARCHY, head: "NEO", tails: &["ZE_FLAT_DEVICE_HIERARCHY", "L0_ZE_FLAT_DEVICE_HIERARCHY"] },
-        Spelling { meant: ORDER, head: "ZE", tails: &["ENABLE_PCI_ID_DEVICE_ORDER"] },
+        Spelling {
+            correct_name: HIERARCHY,
+            first_word: "NEO",
+            endings: &["ZE_FLAT_DEVICE_HIERARCHY", "L0_ZE_FLAT_DEVICE_HIERARCHY"],
+        },
+        Spelling { correct_name: ORDER, first_word: "ZE", endings: &["ENABLE_PCI_ID_DEVICE_ORDER"] },
     ],
 
     read: |reader, node, _| read::read(reader, node),
@@ -74,9 +78,9 @@ pub(super) static BACKEND: Backend = Backend {
     },
     advise: advice::notes,
     set_mask: |_, stage, mask| match mask {
-        Some(mask) => Change::default().with(stage.variable, mask),
+        Some(mask) => Change::default().with_set(stage.variable, mask),
         // Unsetting only the stage's variable would let the next of the three names take effect.
-        None => Change::default().without(MASKS),
+        None => Change::default().with_unset(MASKS),
     },
     normal_form: advice::normal_form,
 

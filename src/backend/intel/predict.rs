@@ -39,7 +39,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
         numbered_devices(&cards, hierarchy).into_iter().unzip();
 
     let stage =
-        env.first_of(&MASKS).map(|(variable, mask)| variables::parse_mask(&unmasked, hierarchy, variable, mask));
+        env.first_set(&MASKS).map(|(variable, mask)| variables::parse_mask(&unmasked, hierarchy, variable, mask));
     let targets = match &stage {
         Some(stage) => stage.kept(),
         None => (0..unmasked.len()).map(MaskTarget::whole).collect(),
@@ -63,7 +63,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
         unmasked,
         stages: stage.into_iter().collect(),
         visible,
-        counts_cards: hierarchy == Hierarchy::Composite,
+        mask_counts_cards: hierarchy == Hierarchy::Composite,
         hierarchy: Some(hierarchy.as_str()),
         doubts,
         ..Prediction::default()
@@ -82,7 +82,7 @@ pub(super) fn tiles_of(node: &Node, card: &DeviceInfo) -> Vec<DeviceInfo> {
 /// Returns the cards sorted by PCI address. An integrated GPU comes last, unless `ZE_ENABLE_PCI_ID_DEVICE_ORDER` is a
 /// number other than 0.
 fn sorted_cards<'a>(node: &'a Node, env: &Env) -> Vec<IntelCard<'a>> {
-    let order = env.first_of(&ORDERS).and_then(|(_, value)| Number::read(value, Base::Decimal));
+    let order = env.first_set(&ORDERS).and_then(|(_, value)| Number::parse(value, Base::Decimal));
     let is_by_address_only = order.is_some_and(|number| number.signed() != 0);
     let mut cards: Vec<_> =
         node.gpus.iter().filter_map(|gpu| Some(IntelCard { node, gpu, intel: gpu.intel? })).collect();
@@ -102,7 +102,7 @@ fn numbered_devices(cards: &[IntelCard], hierarchy: Hierarchy) -> Vec<(usize, De
     let mut host_number = 0;
     for (position, card) in cards.iter().enumerate() {
         for device in card.devices((0..card.intel.tiles).collect(), hierarchy) {
-            if card.gpu.is_granted() && !card.gpu.is_left_out {
+            if card.gpu.is_granted() && !card.gpu.is_missing_from_probe {
                 devices.push((position, DeviceInfo { host_number, ..device }));
             }
             host_number += 1;
@@ -119,10 +119,10 @@ fn doubts(node: &Node, env: &Env, hierarchy: Hierarchy, stage: Option<&Stage>) -
         doubts.extend(variables::override_doubt(env, &are_max));
     }
     let have_different_defaults = are_max.contains(&true) && are_max.contains(&false);
-    if have_different_defaults && Hierarchy::from_env(env).is_none() && node.is_in_listed_order {
+    if have_different_defaults && Hierarchy::from_env(env).is_none() && node.is_in_directory_order {
         let message = format!(
             "the first card in {} makes the hierarchy {}, which can change between boots; set {HIERARCHY}",
-            pci::BY_PATH,
+            pci::DRI_BY_PATH,
             hierarchy.as_str()
         );
         doubts.push(Doubt::assumed(Code::HIERARCHY_ASSUMED, message).with_variable(HIERARCHY));
@@ -162,11 +162,11 @@ impl IntelCard<'_> {
     /// the tile plus one, or 0 for a whole card. Returns `None` if the revision is needed and could not be read.
     fn uuid(&self, tile: Option<u32>, sub_device_count: usize) -> Option<Uuid> {
         let mut bytes = [0; 16];
-        if let Some(serial) = self.intel.serial.as_ref().filter(|serial| serial.sources > sub_device_count) {
+        if let Some(serial) = self.intel.serial.as_ref().filter(|serial| serial.telemetry_nodes > sub_device_count) {
             bytes[..8].copy_from_slice(&serial.bytes);
         } else {
             let pci = self.gpu.pci?;
-            let words = [0x8086, self.gpu.product, self.intel.revision?, pci.domain as u16].map(u16::to_le_bytes);
+            let words = [0x8086, self.gpu.pci_device_id, self.intel.revision?, pci.domain as u16].map(u16::to_le_bytes);
             bytes[..8].copy_from_slice(words.as_flattened());
             bytes[8..11].copy_from_slice(&[pci.bus, pci.device, pci.function]);
         }

@@ -7,7 +7,7 @@
 use std::ffi::c_void;
 
 use crate::model::{DeviceInfo, Node, PciAddress, Uuid, UuidStyle, Vendor};
-use crate::probe::{Library, Listing, Probed, c_text, call, handles, status, succeeded};
+use crate::probe::{Library, Listing, ProbeResult, call, list_handles, status, string_from_buffer, succeeded};
 
 type Handle = *mut c_void;
 
@@ -59,7 +59,7 @@ pub(super) fn has_started() -> bool {
 /// `changed` names the GPU variables that have changed since the process began, if that is known. If only Sysman has
 /// started, listing the devices requires a call to `zeInit`. That call is worthwhile only if a variable may have
 /// changed, because the driver may then have read either the old value or the new one.
-pub(super) fn list_started(changed: Option<&[String]>) -> Option<Probed> {
+pub(super) fn list_started(changed: Option<&[String]>) -> Option<ProbeResult> {
     // Ask the driver directly. The loader would permanently give up on a driver that has not fully started.
     let has_handles = |driver: &Library| drivers(driver).is_ok_and(|handles| !handles.is_empty()).then_some(());
     let is_fully_started = Library::find_loaded(DRIVER_LIBRARY, has_handles).is_some();
@@ -76,11 +76,11 @@ pub(super) fn list_started(changed: Option<&[String]>) -> Option<Probed> {
 }
 
 /// Loads and starts Level Zero in this process, and lists its GPUs.
-pub(super) fn list() -> Probed {
+pub(super) fn list() -> ProbeResult {
     start_and_list(&Library::open(&["libze_loader.so.1"], &[])?)
 }
 
-fn start_and_list(ze: &Library) -> Probed {
+fn start_and_list(ze: &Library) -> ProbeResult {
     match status!(ze, zeInit(ZE_INIT_FLAG_GPU_ONLY => u32))? {
         NO_DEVICE | NO_PERMITTED_DEVICE => return Ok(Listing::default()),
         status => succeeded("zeInit", status)?,
@@ -88,15 +88,16 @@ fn start_and_list(ze: &Library) -> Probed {
     list_devices(ze)
 }
 
-fn drivers(ze: &Library) -> Probed<Vec<Handle>> {
-    handles(|count, into| call!(ze, zeDriverGet(count => *mut u32, into => *mut Handle)))
+fn drivers(ze: &Library) -> ProbeResult<Vec<Handle>> {
+    list_handles(|count, into| call!(ze, zeDriverGet(count => *mut u32, into => *mut Handle)))
 }
 
-fn list_devices(ze: &Library) -> Probed {
+fn list_devices(ze: &Library) -> ProbeResult {
     let mut devices = Vec::new();
     for driver in drivers(ze)? {
-        let device_handles =
-            handles(|count, into| call!(ze, zeDeviceGet(driver => Handle, count => *mut u32, into => *mut Handle)))?;
+        let device_handles = list_handles(
+            |count, into| call!(ze, zeDeviceGet(driver => Handle, count => *mut u32, into => *mut Handle)),
+        )?;
         for device in device_handles {
             devices.extend(describe(ze, device)?);
         }
@@ -104,7 +105,7 @@ fn list_devices(ze: &Library) -> Probed {
     Ok(devices.into())
 }
 
-fn properties(ze: &Library, device: Handle) -> Probed<Properties> {
+fn properties(ze: &Library, device: Handle) -> ProbeResult<Properties> {
     let mut properties = Properties {
         structure_type: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES,
         next: 0,
@@ -126,7 +127,7 @@ fn tile(properties: &Properties) -> Option<u32> {
 }
 
 /// Returns what Level Zero says about `device`, or `None` if the device is not a GPU.
-fn describe(ze: &Library, device: Handle) -> Probed<Option<DeviceInfo>> {
+fn describe(ze: &Library, device: Handle) -> ProbeResult<Option<DeviceInfo>> {
     let device_properties = properties(ze, device)?;
     if device_properties.device_type != ZE_DEVICE_TYPE_GPU {
         return Ok(None);
@@ -135,7 +136,7 @@ fn describe(ze: &Library, device: Handle) -> Probed<Option<DeviceInfo>> {
         PciProperties { structure_type: ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, next: 0, address: [0; 4], speed: [0; 2] };
     let has_address = call!(ze, zeDevicePciGetPropertiesExt(device => Handle, &mut pci => *mut PciProperties)).is_ok();
     let [domain, bus, slot, function] = pci.address;
-    let sub_devices = handles(
+    let sub_devices = list_handles(
         |count, into| call!(ze, zeDeviceGetSubDevices(device => Handle, count => *mut u32, into => *mut Handle)),
     )?;
     let mut tiles = Vec::new();
@@ -148,7 +149,7 @@ fn describe(ze: &Library, device: Handle) -> Probed<Option<DeviceInfo>> {
         part: tile(&device_properties),
         tiles,
         uuid: Uuid::new(UuidStyle::Plain, device_properties.uuid),
-        name: c_text(&device_properties.name),
+        name: string_from_buffer(&device_properties.name),
         ..DeviceInfo::default()
     }))
 }
@@ -157,7 +158,7 @@ fn describe(ze: &Library, device: Handle) -> Probed<Option<DeviceInfo>> {
 /// PCI domain of five hex digits, of which Level Zero reports only the last four.
 pub(super) fn restore_pci_domain(node: &Node, device: &mut DeviceInfo) {
     let Some(reported) = device.pci else { return };
-    if node.card(Vendor::Intel, reported).is_some() {
+    if node.card_position(Vendor::Intel, reported).is_some() {
         return;
     }
     let mut addresses = node.cards_of(Vendor::Intel).iter().map(|card| card.pci);

@@ -20,7 +20,7 @@ pub(super) enum Family {
     Dg2,
     Dg1,
     /// A card whose device id is not listed here, and which is not integrated.
-    Unlisted,
+    UnlistedDevices,
     Integrated,
 }
 
@@ -33,12 +33,12 @@ impl Family {
             0x4f80..=0x4f88 | 0x5690..=0x5697 | 0x56a0..=0x56a6 | 0x56af..=0x56b3 | 0x56ba..=0x56c2 => Self::Dg2,
             0x4905..=0x4909 => Self::Dg1,
             _ if is_integrated_address(pci) => Self::Integrated,
-            _ => Self::Unlisted,
+            _ => Self::UnlistedDevices,
         }
     }
 
     pub(super) fn from_gpu(gpu: &Gpu) -> Self {
-        gpu.pci.map_or(Self::Unlisted, |pci| Self::from_device_id(gpu.product, pci))
+        gpu.pci.map_or(Self::UnlistedDevices, |pci| Self::from_device_id(gpu.pci_device_id, pci))
     }
 }
 
@@ -50,7 +50,7 @@ pub(super) fn which_are_max(node: &Node) -> Vec<bool> {
 
 /// Returns whether `pci` is device 2 on bus 0, where Intel's integrated GPU always is.
 pub(super) fn is_integrated_address(pci: PciAddress) -> bool {
-    pci.domain == 0 && pci.slot() == (0, 2)
+    pci.domain == 0 && pci.bus_and_device() == (0, 2)
 }
 
 /// Returns whether every version of the driver supports the product. The current version skips integrated GPUs from
@@ -60,7 +60,7 @@ pub(super) fn is_supported(product: u16, family: Family) -> bool {
         Family::Integrated => {
             matches!(product >> 8, 0x46 | 0x4c | 0x64 | 0x7d | 0x9a | 0xa7 | 0xb0 | 0xb6 | 0xd7 | 0xfd)
         }
-        family => family != Family::Unlisted,
+        family => family != Family::UnlistedDevices,
     }
 }
 

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use super::products::{self, Family, KERNEL_DRIVERS, XE};
 use super::variables::MASK;
-use crate::files::{LOCAL, ReadError, Reader, number_after, pci};
-use crate::model::{Access, Card, Code, Doubt, Gpu, IntelGpu, Node, PciAddress, Serial, Vendor, limits};
+use crate::files::{LOCAL_PREFIX, ReadError, Reader, number_after, pci};
+use crate::model::{Access, Card, Code, Doubt, Gpu, IntelGpu, IntelSerial, Node, PciAddress, Vendor, limits};
 use crate::sort::CompactSort;
 use crate::text::{escaped, parse_decimal, parse_hex};
 
@@ -21,7 +21,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
     let mut telemetry = Telemetry::default();
     for position in node.card_range(Vendor::Intel) {
         let card = &mut node.cards[position];
-        card.excluded = uses_links && is_behind_vmd(card.pci);
+        card.is_excluded = uses_links && is_behind_vmd(card.pci);
         let mut card_reader = CardReader::new(reader, &mut node.doubts, card);
         let candidate = discovery.candidate_for(&mut card_reader);
         let order = candidate.as_ref().map(|candidate| candidate.order);
@@ -37,13 +37,13 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
 
     // A missing device node is the sign of a container, and only a container renames render nodes.
     if uses_links && node.gpus.iter().any(|gpu| gpu.access == Access::Absent) {
-        let is_granted = |pci| node.gpu(Some(pci), None).is_some_and(Gpu::is_granted);
+        let is_granted = |pci| node.find_gpu(Some(pci), None).is_some_and(Gpu::is_granted);
         let mut links = discovery.links().iter().filter(|&&(pci, _)| is_granted(pci));
         let doubt = links.find_map(|(_, link)| renamed_node_doubt(reader, &link.path));
         node.doubts.extend(doubt);
     }
 
-    node.is_in_listed_order = uses_links;
+    node.is_in_directory_order = uses_links;
     if node.gpus.iter().any(Gpu::is_granted) {
         let config_file = config_file_doubt(reader);
         node.has_mask_file = config_file.is_some();
@@ -54,8 +54,8 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node) {
 /// Returns a doubt if one of Intel's cards has a link in /dev/dri/by-path, but is missing from /sys/bus/pci/drivers.
 fn unlisted_card_doubt(reader: &mut Reader, node: &Node, discovery: &Discovery) -> Option<Doubt> {
     for &(pci, _) in discovery.links() {
-        let is_listed = node.vendors.iter().any(|&vendor| node.card(vendor, pci).is_some());
-        if !is_listed && pci::driver(reader, pci).is_some_and(|driver| KERNEL_DRIVERS.contains(&driver.as_str())) {
+        let is_listed = node.vendors.iter().any(|&vendor| node.card_position(vendor, pci).is_some());
+        if !is_listed && pci::read_driver(reader, pci).is_some_and(|driver| KERNEL_DRIVERS.contains(&driver.as_str())) {
             let message = format!("{pci} has a render node, but its driver does not list it");
             return Some(Doubt::unknown(Code::BAD_KERNEL_FILE, message));
         }
@@ -66,8 +66,8 @@ fn unlisted_card_doubt(reader: &mut Reader, node: &Node, discovery: &Discovery) 
 /// Returns a doubt if `link` points to a render node whose name differs from its minor number. If a container renames a
 /// render node and keeps the host's links, a link leads to another card than the one that the link is named for.
 fn renamed_node_doubt(reader: &mut Reader, link: &str) -> Option<Doubt> {
-    let minor = reader.minor(link)?;
-    let number_in_name = number_after("renderD", &reader.link_name(link)?)?;
+    let minor = reader.device_minor(link)?;
+    let number_in_name = number_after("renderD", &reader.read_link_name(link)?)?;
     if number_in_name == minor {
         return None;
     }
@@ -78,7 +78,8 @@ fn renamed_node_doubt(reader: &mut Reader, link: &str) -> Option<Doubt> {
 /// Returns a doubt if the working directory has a configuration file for the driver. The driver reads such a file in
 /// place of the environment, even if the file is empty.
 fn config_file_doubt(reader: &mut Reader) -> Option<Doubt> {
-    let file = ["neo.config", "igdrcl.config"].into_iter().find(|file| reader.exists(&format!("{LOCAL}{file}")))?;
+    let file =
+        ["neo.config", "igdrcl.config"].into_iter().find(|file| reader.exists(&format!("{LOCAL_PREFIX}{file}")))?;
     let message = format!("Level Zero reads the working directory's {file} in place of {MASK}");
     Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message))
 }
@@ -129,11 +130,11 @@ struct RenderNode {
 
 impl Discovery {
     fn read(reader: &mut Reader, doubts: &mut Vec<Doubt>) -> Self {
-        let names = match reader.list(pci::BY_PATH) {
+        let names = match reader.list(pci::DRI_BY_PATH) {
             Ok(names) => names,
             Err(ReadError::Missing | ReadError::Unreadable) => Vec::new(),
             Err(error) => {
-                doubts.push(error.assumed(pci::BY_PATH, "Level Zero is assumed to do without it"));
+                doubts.push(error.to_assumed_doubt(pci::DRI_BY_PATH, "Level Zero is assumed to do without it"));
                 Vec::new()
             }
         };
@@ -143,7 +144,7 @@ impl Discovery {
         let mut links = Vec::new();
         for (order, name) in names.iter().enumerate() {
             if let Some(pci) = pci::render_link_address(name) {
-                links.push((pci, Candidate { order, path: format!("{}/{name}", pci::BY_PATH) }));
+                links.push((pci, Candidate { order, path: format!("{}/{name}", pci::DRI_BY_PATH) }));
             }
         }
         Self::ByLink(links)
@@ -162,7 +163,7 @@ impl Discovery {
                     None => minor,
                 };
                 let is_tried = RENDER_NUMBERS.contains(&number);
-                is_tried.then(|| Candidate { order: number as usize, path: pci::render_node(number) })
+                is_tried.then(|| Candidate { order: number as usize, path: pci::render_node_path(number) })
             }
         }
     }
@@ -179,14 +180,17 @@ impl Discovery {
 /// Lists the render nodes that the driver tries. A file that is not a device node has no minor number, and is skipped.
 fn list_render_nodes(reader: &mut Reader, doubts: &mut Vec<Doubt>) -> Vec<RenderNode> {
     let mut render_nodes: Vec<RenderNode> = Vec::new();
-    for number in reader.numbered(pci::DRI, "renderD").unwrap_or_default() {
+    for number in reader.list_numbers(pci::DRI, "renderD").unwrap_or_default() {
         if !RENDER_NUMBERS.contains(&number) {
             continue;
         }
-        let Some(minor) = reader.minor(&pci::render_node(number)) else { continue };
+        let Some(minor) = reader.device_minor(&pci::render_node_path(number)) else { continue };
         if let Some(earlier) = render_nodes.iter().find(|render_node| render_node.minor == minor) {
-            let message =
-                format!("{} and {} are one device", pci::render_node(earlier.number_in_name), pci::render_node(number));
+            let message = format!(
+                "{} and {} are one device",
+                pci::render_node_path(earlier.number_in_name),
+                pci::render_node_path(number)
+            );
             doubts.push(Doubt::unknown(Code::BAD_KERNEL_FILE, message));
         }
         render_nodes.push(RenderNode { number_in_name: number, minor });
@@ -210,7 +214,7 @@ struct CardReader<'a, 'b> {
 impl<'a, 'b> CardReader<'a, 'b> {
     fn new(reader: &'a mut Reader<'b>, doubts: &'a mut Vec<Doubt>, card: &Card) -> Self {
         let is_xe = card.driver == Some(XE);
-        Self { reader, doubts, pci: card.pci, is_xe, is_excluded: card.excluded, drm_entries: None }
+        Self { reader, doubts, pci: card.pci, is_xe, is_excluded: card.is_excluded, drm_entries: None }
     }
 
     /// Reads the card's GPU. `path` is what the driver opens for this card, or `None` if the driver will not find it.
@@ -237,28 +241,35 @@ impl<'a, 'b> CardReader<'a, 'b> {
         let name = (product != 0).then(|| products::name(product).into());
         let device_node = path.map(|path| self.resolve_link(path).into());
         let is_integrated = products::is_integrated_address(self.pci);
-        Gpu { name, product, device_node, is_integrated, intel: Some(intel), ..Gpu::new(Some(self.pci), access) }
+        Gpu {
+            name,
+            pci_device_id: product,
+            device_node,
+            is_integrated,
+            intel: Some(intel),
+            ..Gpu::new(Some(self.pci), access)
+        }
     }
 
     /// If `path` is a link in /dev/dri/by-path, returns the render node that the link leads to. Otherwise returns
     /// `path`.
     fn resolve_link(&mut self, path: String) -> String {
-        if !path.starts_with(pci::BY_PATH) {
+        if !path.starts_with(pci::DRI_BY_PATH) {
             return path;
         }
         // The cached directory saves a system call.
         let cached = self.drm_entries.iter().flatten().find_map(|name| number_after("renderD", name));
-        let number = cached.or_else(|| number_after("renderD", &self.reader.link_name(&path)?));
-        number.map_or(path, pci::render_node)
+        let number = cached.or_else(|| number_after("renderD", &self.reader.read_link_name(&path)?));
+        number.map_or(path, pci::render_node_path)
     }
 
     /// Returns the N of the entry `<prefix>N` in the card's `drm` directory.
     fn drm_number(&mut self, prefix: &str) -> Option<u32> {
-        let directory = pci::file(self.pci, "drm");
+        let directory = pci::file_path(self.pci, "drm");
         let names = self.drm_entries.get_or_insert_with(|| self.reader.list(&directory).unwrap_or_default());
         let number = names.iter().find_map(|name| number_after(prefix, name));
         if number.is_none() {
-            self.doubts.push(ReadError::Missing.unknown(&format!("{directory}/{prefix}*")));
+            self.doubts.push(ReadError::Missing.to_unknown_doubt(&format!("{directory}/{prefix}*")));
         }
         number
     }
@@ -266,33 +277,33 @@ impl<'a, 'b> CardReader<'a, 'b> {
     /// Returns the path of the file `drm/cardN/<name>` in the card's directory.
     fn drm_card_file(&mut self, name: &str) -> Option<String> {
         let number = self.drm_number("card")?;
-        Some(pci::file(self.pci, &format!("drm/card{number}/{name}")))
+        Some(pci::file_path(self.pci, &format!("drm/card{number}/{name}")))
     }
 
     /// Returns the PCI device id, or 0 if the id cannot be read. The file `uevent` is the fallback for the file
     /// `device`.
     fn device_id(&mut self) -> u16 {
-        let path = pci::file(self.pci, "device");
+        let path = pci::file_path(self.pci, "device");
         let parse_uevent = |text: &str| {
             let digits = text.lines().find_map(|line| line.strip_prefix("PCI_ID=8086:"))?;
             parse_hex(digits)?.try_into().ok()
         };
-        let result = match pci::id(self.reader, &path) {
-            Err(ReadError::Missing) => self.reader.value(&pci::file(self.pci, "uevent"), parse_uevent),
+        let result = match pci::read_id(self.reader, &path) {
+            Err(ReadError::Missing) => self.reader.read_value(&pci::file_path(self.pci, "uevent"), parse_uevent),
             result => result,
         };
         result.unwrap_or_else(|error| {
-            self.doubts.push(error.unknown(&path));
+            self.doubts.push(error.to_unknown_doubt(&path));
             0
         })
     }
 
     /// Returns the PCI revision, which is a part of the UUID.
     fn revision(&mut self) -> Option<u16> {
-        let path = pci::file(self.pci, "revision");
-        let revision = pci::id(self.reader, &path);
+        let path = pci::file_path(self.pci, "revision");
+        let revision = pci::read_id(self.reader, &path);
         if let Err(error) = revision {
-            self.doubts.push(error.assumed(&path, "that card's UUID is left out"));
+            self.doubts.push(error.to_assumed_doubt(&path, "that card's UUID is left out"));
         }
         revision.ok()
     }
@@ -304,22 +315,22 @@ impl<'a, 'b> CardReader<'a, 'b> {
     /// engines. On a Max each GT is a tile, but on other products the second GT is a media engine.
     fn tile_count(&mut self) -> u32 {
         let (directory, prefix) = if self.is_xe {
-            (pci::folder(self.pci), "tile")
+            (pci::directory_path(self.pci), "tile")
         } else {
             let Some(directory) = self.drm_card_file("gt") else { return 1 };
             (directory, "gt")
         };
-        let error = match self.reader.numbered(&directory, prefix) {
+        let error = match self.reader.list_numbers(&directory, prefix) {
             Ok(numbers) => {
                 let count = numbers.len() as u32;
-                if (1..=limits::PARTS).contains(&count) && numbers.iter().copied().eq(0..count) {
+                if (1..=limits::PARTS_PER_CARD).contains(&count) && numbers.iter().copied().eq(0..count) {
                     return count;
                 }
                 ReadError::Garbled
             }
             Err(error) => error,
         };
-        self.doubts.push(error.unknown(&directory));
+        self.doubts.push(error.to_unknown_doubt(&directory));
         1
     }
 
@@ -347,12 +358,14 @@ impl<'a, 'b> CardReader<'a, 'b> {
             let (first, last) = (fields.next()??, fields.next()??);
             last.checked_sub(first).filter(|&offset| offset > 0)
         };
-        self.reader.value(&pci::file(self.pci, "resource"), parse_last_offset).is_ok_and(|offset| offset < 256 << 20)
+        self.reader
+            .read_value(&pci::file_path(self.pci, "resource"), parse_last_offset)
+            .is_ok_and(|offset| offset < 256 << 20)
     }
 
     /// Returns the serial number that the driver puts in the card's UUID, or `None` if the UUID comes from the card's
     /// PCI ids and address. Only two product families have a serial number.
-    fn serial(&mut self, family: Family, telemetry: &mut Telemetry) -> Option<Serial> {
+    fn serial(&mut self, family: Family, telemetry: &mut Telemetry) -> Option<IntelSerial> {
         let result = match family {
             Family::PonteVecchio => telemetry.serial(self.reader, self.pci),
             Family::Dg2 if !self.is_xe => {
@@ -376,14 +389,16 @@ fn to_serial_result<T>(path: &str, result: Result<T, ReadError>) -> SerialResult
     match result {
         Ok(value) => Ok(Some(value)),
         Err(ReadError::Missing | ReadError::Denied | ReadError::Forbidden) => Ok(None),
-        Err(error) => Err(Box::new(error.assumed(path, "that card's UUID is assumed to come from its PCI address"))),
+        Err(error) => {
+            Err(Box::new(error.to_assumed_doubt(path, "that card's UUID is assumed to come from its PCI address")))
+        }
     }
 }
 
 /// Reads the serial number of an Arc A or Flex card. Only Intel's out-of-tree i915 has the file.
-fn firmware_serial(reader: &mut Reader, path: &str) -> SerialResult<Serial> {
-    let id = to_serial_result(path, reader.value(path, |text| parse_hex(text.trim_start_matches("0x"))))?;
-    Ok(id.map(|id| Serial { bytes: id.to_le_bytes(), sources: usize::MAX }))
+fn firmware_serial(reader: &mut Reader, path: &str) -> SerialResult<IntelSerial> {
+    let id = to_serial_result(path, reader.read_value(path, |text| parse_hex(text.trim_start_matches("0x"))))?;
+    Ok(id.map(|id| IntelSerial { bytes: id.to_le_bytes(), telemetry_nodes: usize::MAX }))
 }
 
 /// The directory of Intel's Platform Monitoring Technology. Each entry `telemN` is one source of telemetry data.
@@ -403,34 +418,34 @@ struct Telemetry {
 impl Telemetry {
     /// Reads the serial number of `card`. Usually only root may read the data, so root and other users get different
     /// UUIDs for the same card.
-    fn serial(&mut self, reader: &mut Reader, card: PciAddress) -> SerialResult<Serial> {
+    fn serial(&mut self, reader: &mut Reader, card: PciAddress) -> SerialResult<IntelSerial> {
         let numbers = self.entry_numbers(reader, card).unwrap_or_default();
         let Some(first) = numbers.first() else { return Ok(None) };
         let [guid_path, offset_path, data_path] =
             ["guid", "offset", "telem"].map(|file| format!("{TELEMETRY}/telem{first}/{file}"));
 
-        let guid = reader.value(&guid_path, |text| parse_hex(text.strip_prefix("0x")?));
+        let guid = reader.read_value(&guid_path, |text| parse_hex(text.strip_prefix("0x")?));
         if to_serial_result(&guid_path, guid)? != Some(SERIAL_GUID) {
             return Ok(None);
         }
-        let offset = reader.value(&offset_path, parse_decimal::<u32>);
+        let offset = reader.read_value(&offset_path, parse_decimal::<u32>);
         let Some(offset) = to_serial_result(&offset_path, offset)? else { return Ok(None) };
-        let bytes = to_serial_result(&data_path, reader.read_word(&data_path, SERIAL_OFFSET + u64::from(offset)))?;
-        Ok(bytes.map(|bytes| Serial { bytes, sources: numbers.len() }))
+        let bytes = to_serial_result(&data_path, reader.read_8_bytes(&data_path, SERIAL_OFFSET + u64::from(offset)))?;
+        Ok(bytes.map(|bytes| IntelSerial { bytes, telemetry_nodes: numbers.len() }))
     }
 
     /// Returns the N of each entry `telemN` that belongs to `card`. A card has a PCI switch of its own, and the card's
     /// entries are below the switch's upstream port, which is the card's grandparent in /sys/devices.
     fn entry_numbers(&mut self, reader: &mut Reader, card: PciAddress) -> Option<Vec<u32>> {
         let entries = self.entries.get_or_insert_with(|| {
-            let numbers = reader.numbered(TELEMETRY, "telem").unwrap_or_default();
-            let with_path = |number| Some((number, reader.link(&format!("{TELEMETRY}/telem{number}"))?));
+            let numbers = reader.list_numbers(TELEMETRY, "telem").unwrap_or_default();
+            let with_path = |number| Some((number, reader.read_link(&format!("{TELEMETRY}/telem{number}"))?));
             numbers.into_iter().filter_map(with_path).collect()
         });
         if entries.is_empty() {
             return None;
         }
-        let card_path = reader.link(&pci::folder(card))?;
+        let card_path = reader.read_link(&pci::directory_path(card))?;
         let grandparent = card_path.trim_start_matches(['.', '/']).rsplitn(3, '/').nth(2)?;
         Some(entries.iter().filter(|(_, path)| path.contains(grandparent)).map(|&(number, _)| number).collect())
     }

@@ -6,7 +6,7 @@
 //! number. `predict.rs` turns the parsed mask into a list of devices.
 
 use super::products::which_are_max;
-use crate::mask::{Base, Number, noting_repeats, pieces, scan};
+use crate::mask::{Base, Number, detect_repeat, scan, split_spans};
 use crate::model::{
     Code, DeviceInfo, Doubt, Effect, Env, Grammar, Interpretation, MaskTarget, Node, Runtime, Stage, TakesUuids,
     TargetSet,
@@ -99,9 +99,9 @@ fn is_valid_engine_setting(value: &[u8], is_max: bool) -> bool {
 /// [`which_are_max`].
 pub(super) fn override_doubt(env: &Env, are_max: &[bool]) -> Option<Doubt> {
     let suits_every_card = |value| are_max.iter().all(|&is_max| is_valid_engine_setting(value, is_max));
-    let (name, value) = match env.first_of(&ENGINES) {
+    let (name, value) = match env.first_set(&ENGINES) {
         Some((name, value)) if !suits_every_card(value) => (name, value),
-        _ => env.first_of(&LOADER_OVERRIDES)?,
+        _ => env.first_set(&LOADER_OVERRIDES)?,
     };
     let message = format!("{name} is {}, and only Level Zero knows which devices that leaves", quoted(value));
     Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name))
@@ -109,10 +109,10 @@ pub(super) fn override_doubt(env: &Env, are_max: &[bool]) -> Option<Doubt> {
 
 /// Returns a variable whose value could crash the driver on a node whose cards are not known.
 pub(super) fn crashing_variable(env: &Env) -> Option<&'static str> {
-    if let Some((name, _)) = env.first_of(&MASKS).filter(|(_, mask)| can_mask_crash(mask)) {
+    if let Some((name, _)) = env.first_set(&MASKS).filter(|(_, mask)| can_mask_crash(mask)) {
         return Some(name);
     }
-    let (name, value) = env.first_of(&ENGINES)?;
+    let (name, value) = env.first_set(&ENGINES)?;
     let suits_some_card = is_valid_engine_setting(value, true) || is_valid_engine_setting(value, false);
     (!suits_some_card).then_some(name)
 }
@@ -121,7 +121,7 @@ pub(super) fn crashing_variable(env: &Env) -> Option<&'static str> {
 pub(super) const IGNORED_MASK_LENGTH: usize = 4096;
 
 static GRAMMAR: Grammar = Grammar {
-    is_set: true,
+    is_unordered: true,
     has_tiles: true,
     takes_uuids: TakesUuids::Never,
     describe_ignored: |is_blank| if is_blank { "empty" } else { "4096 bytes or longer" },
@@ -144,7 +144,7 @@ pub(super) fn parse_mask(devices: &[DeviceInfo], hierarchy: Hierarchy, variable:
             return (Interpretation::Unread, Effect::Skipped);
         }
         match parse_entry(entry, hierarchy, tile_count) {
-            Ok(interpretation) => match noting_repeats(interpretation, &mut chosen) {
+            Ok(interpretation) => match detect_repeat(interpretation, &mut chosen) {
                 device @ Interpretation::Device(_) => (device, Effect::Keeps),
                 other => (other, Effect::Skipped),
             },
@@ -168,7 +168,7 @@ fn parse_entry(
     hierarchy: Hierarchy,
     tile_count: impl Fn(usize) -> Option<u32>,
 ) -> Result<Interpretation, Crash> {
-    let fields: Vec<&[u8]> = pieces(entry, 0..entry.len(), b'.').map(|span| &entry[span]).collect();
+    let fields: Vec<&[u8]> = split_spans(entry, 0..entry.len(), b'.').map(|span| &entry[span]).collect();
     let number = parse_field(fields.first().ok_or(Crash(Interpretation::Empty))?)?;
     if hierarchy != Hierarchy::Composite && fields.len() > 1 {
         return Ok(Interpretation::TileUnderFlat);
@@ -192,7 +192,7 @@ fn parse_entry(
 /// Parses one number of an entry as the driver does: with `std::stoul` in base 0, truncated to 32 bits. The driver does
 /// not catch the exceptions of `std::stoul`.
 fn parse_field(text: &[u8]) -> Result<u32, Crash> {
-    match Number::read(text, Base::ByPrefix).and_then(Number::unsigned) {
+    match Number::parse(text, Base::ByPrefix).and_then(Number::unsigned) {
         Some(number) => Ok(number as u32),
         None => Err(Crash(Interpretation::Invalid)),
     }
@@ -201,11 +201,11 @@ fn parse_field(text: &[u8]) -> Result<u32, Crash> {
 /// Returns whether `mask` crashes the driver on a node that has every card and tile that the mask names.
 fn can_mask_crash(mask: &[u8]) -> bool {
     let crashes = |span| parse_entry(&mask[span], Hierarchy::Composite, |_| Some(u32::MAX)).is_err();
-    !is_mask_ignored(mask) && pieces(mask, 0..mask.len(), b',').any(crashes)
+    !is_mask_ignored(mask) && split_spans(mask, 0..mask.len(), b',').any(crashes)
 }
 
 /// Returns whether the mask has a binary number, such as `0b1`.
 pub(super) fn has_binary_number(stage: &Stage) -> bool {
-    let mut fields = stage.tokens().iter().flat_map(|token| stage.text(token).split(|&byte| byte == b'.'));
-    fields.any(|text| Number::read(text, Base::ByPrefix).is_some_and(|number| number.binary))
+    let mut fields = stage.tokens().iter().flat_map(|token| stage.token_text(token).split(|&byte| byte == b'.'));
+    fields.any(|text| Number::parse(text, Base::ByPrefix).is_some_and(|number| number.is_binary))
 }

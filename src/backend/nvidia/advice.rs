@@ -5,7 +5,7 @@
 use super::names::{CONTAINER_VARIABLE, DEVICE_ORDER, FASTEST_FIRST, PCI_BUS_ID};
 use super::predict::{DeviceOrder, unknown_order_doubt};
 use crate::backend::Context;
-use crate::mask::{bad_value, letters};
+use crate::mask::{bad_value_note, uppercase_alphanumerics};
 use crate::model::{Change, Code, Node, Note, Severity};
 use crate::text::is_digits;
 
@@ -16,7 +16,7 @@ pub(super) fn check_device_order(Context { env, prediction, .. }: Context) -> Op
     if matches!(DeviceOrder::from_env(env), DeviceOrder::PciBusId | DeviceOrder::FastestFirst) {
         return None;
     }
-    let upper_case = letters(value);
+    let upper_case = uppercase_alphanumerics(value);
     let intended = if upper_case.contains("PCI") || upper_case.contains("BUS") {
         Some(PCI_BUS_ID)
     } else if upper_case.contains("FAST") {
@@ -30,7 +30,7 @@ pub(super) fn check_device_order(Context { env, prediction, .. }: Context) -> Op
         (Severity::Warning, "")
     };
     let rule = format!("CUDA knows only {PCI_BUS_ID} and {FASTEST_FIRST}, exactly so{consequence}");
-    Some(Note { severity, ..bad_value(DEVICE_ORDER, value, &rule, intended) })
+    Some(Note { severity, ..bad_value_note(DEVICE_ORDER, value, &rule, intended) })
 }
 
 /// Returns the notes that `NVIDIA_VISIBLE_DEVICES` is not a mask, and that CUDA's order is unknown, where each applies.
@@ -42,7 +42,7 @@ pub(super) fn advise(Context { env, prediction, .. }: Context) -> Vec<Note> {
         notes.push(Note::info(Code::IGNORED_VARIABLE, message).with_variable(CONTAINER_VARIABLE));
     }
     if prediction.is_order_unknown {
-        let fix = Change::default().with(DEVICE_ORDER, PCI_BUS_ID);
+        let fix = Change::default().with_set(DEVICE_ORDER, PCI_BUS_ID);
         notes.push(unknown_order_doubt().note.with_fix(fix));
     }
     notes

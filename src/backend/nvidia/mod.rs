@@ -32,7 +32,7 @@
 //! - **NVLink** is a direct link from a GPU to another GPU, or to an **NVSwitch** that connects all the GPUs of a
 //!   board.
 //!
-//! # Files
+//! # FileSource
 //!
 //! | File | Job |
 //! |---|---|
@@ -79,7 +79,7 @@ pub(super) static BACKEND: Backend = Backend {
     container_variable: Some(CONTAINER_VARIABLE),
     spellings: &[
         Spelling::visible_devices(CUDA_MASK, "CUDA"),
-        Spelling { meant: DEVICE_ORDER, head: "CUDA", tails: &["DEVICE_ORDER"] },
+        Spelling { correct_name: DEVICE_ORDER, first_word: "CUDA", endings: &["DEVICE_ORDER"] },
     ],
 
     detect: read::detect,

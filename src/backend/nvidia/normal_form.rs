@@ -12,7 +12,7 @@
 use super::names::{CUDA_MASK, DEVICE_ORDER, PCI_BUS_ID};
 use super::predict::{MAX_PORTABLE_MASK_LENGTH, missing_gpu_doubt};
 use crate::backend::Context;
-use crate::mask::{MaskRequest, mask_of, uuid_mask};
+use crate::mask::{MaskRequest, format_mask, uuid_mask};
 use crate::model::{Change, Error, Result, Uuid};
 
 /// Adds the order and the mask for `request` to `cleared`, the change that unsets the current masks.
@@ -23,17 +23,17 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
     let numbers = safe_numbers(context, request);
     let uuids: Option<Vec<Uuid>> = request.devices.iter().map(|device| device.uuid).collect();
     if numbers.is_none() && uuids.is_none() {
-        return Err(request.cannot_name(request.devices[0]));
+        return Err(request.cannot_name_error(request.devices[0]));
     }
 
     // From here on, `None` can also mean that the mask would be too long.
-    let mask_of_numbers = numbers.as_ref().map(mask_of).filter(|mask| mask.len() <= MAX_PORTABLE_MASK_LENGTH);
+    let mask_of_numbers = numbers.as_ref().map(format_mask).filter(|mask| mask.len() <= MAX_PORTABLE_MASK_LENGTH);
     let mask_of_uuids = uuids.as_ref().and_then(|uuids| uuid_mask(uuids, unmasked, MAX_PORTABLE_MASK_LENGTH));
-    let mut change = cleared.with(DEVICE_ORDER, PCI_BUS_ID);
+    let mut change = cleared.with_set(DEVICE_ORDER, PCI_BUS_ID);
 
     let prefers_uuids = request.uses_uuids() || mask_of_numbers.is_none();
     match (mask_of_uuids, mask_of_numbers) {
-        (Some(mask), _) if prefers_uuids => Ok(change.with(CUDA_MASK, mask)),
+        (Some(mask), _) if prefers_uuids => Ok(change.with_set(CUDA_MASK, mask)),
         (_, Some(mask)) => {
             // This reason reaches the user only if the request asked for UUIDs.
             let reason = if uuids.is_some() {
@@ -41,12 +41,12 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
             } else {
                 "the driver has not read every UUID yet"
             };
-            change.notes.extend(request.numbers_note(reason));
-            Ok(change.with(CUDA_MASK, mask))
+            change.notes.extend(request.uuids_not_used_note(reason));
+            Ok(change.with_set(CUDA_MASK, mask))
         }
         // No mask is short enough, but a request for all the GPUs in their own order needs no mask.
         _ if numbers.is_some_and(|numbers| numbers.into_iter().eq(0..unmasked.len())) => {
-            Ok(change.without([CUDA_MASK]))
+            Ok(change.with_unset([CUDA_MASK]))
         }
         _ => Err(Error::unsupported(format!(
             "a mask for these devices would be longer than {MAX_PORTABLE_MASK_LENGTH} bytes, and some drivers would \
@@ -60,6 +60,6 @@ fn safe_numbers(Context { node, prediction, .. }: Context, request: &MaskRequest
     // Under MIG, where the GPUs do not count as known, each driver numbers the devices differently. Under MPS, numbers
     // refer to the daemon's list. And a GPU that CUDA lacks shifts the numbers of the later GPUs.
     let are_numbers_safe = node.are_gpus_known() && !node.has_mps_daemon && missing_gpu_doubt(node, false).is_none();
-    let number = |device| if are_numbers_safe { request.number(device, &prediction.unmasked) } else { None };
+    let number = |device| if are_numbers_safe { request.trusted_number(device, &prediction.unmasked) } else { None };
     request.devices.iter().copied().map(number).collect()
 }

@@ -16,8 +16,8 @@ use crate::backend::LinksByDevice;
 use crate::files::Reader;
 use crate::model::{Code, DeviceInfo, Link, LinkKind, Note, PciAddress, Runtime, Severity, Uuid, UuidStyle, Vendor};
 use crate::probe::{
-    Failure, Library, Listing, NvmlCard, NvmlQuestion, ProbeMode, ProbeRequest, Probed, Prober, Reply, c_text, call,
-    check_count,
+    Failure, Library, Listing, NvmlCard, NvmlQuestion, ProbeMode, ProbeRequest, ProbeResult, Prober, Reply, call,
+    check_count, string_from_buffer,
 };
 
 // The caller's side.
@@ -36,8 +36,8 @@ pub(crate) fn ask_nvml(
 ) -> Result<Vec<NvmlCard>, (Severity, String)> {
     let mut failure_note = None;
     // The reply passes through the reader as text, so that the reader can record and replay it like a file.
-    let text = reader.answer(RECORDED_REPLY_NAME, || {
-        let request = ProbeRequest { runtime: Runtime::Cuda, mode: ProbeMode::Nvml(question), home: None };
+    let text = reader.compute_or_replay(RECORDED_REPLY_NAME, || {
+        let request = ProbeRequest { runtime: Runtime::Cuda, mode: ProbeMode::Nvml(question), install_dir: None };
         match prober(request)? {
             Ok(reply) => Some(format!("{}{reply}", Reply::HEADER)),
             Err(note) => {
@@ -76,7 +76,7 @@ pub(super) fn probe_links(reader: &mut Reader, prober: Prober, devices: &[&Devic
 /// towards such a card are still known from the cards that NVML does show.
 pub(crate) fn nvlinks(cards: &[NvmlCard], devices: &[&DeviceInfo]) -> LinksByDevice {
     let card_by_device: Vec<Option<&NvmlCard>> =
-        devices.iter().map(|device| cards.iter().find(|card| card.is_that_of(device))).collect();
+        devices.iter().map(|device| cards.iter().find(|card| card.is_card_of(device))).collect();
     let links_from = |position: usize| {
         let card = card_by_device[position]?;
         let mut links = Vec::new();
@@ -124,7 +124,7 @@ type Handle = *mut c_void;
 const UUID_BUFFER_SIZE: u32 = 96;
 
 /// Loads NVML in the current process, and answers `question` for every card that the process may use.
-pub(super) fn list_cards(question: NvmlQuestion) -> Probed {
+pub(super) fn list_cards(question: NvmlQuestion) -> ProbeResult {
     let cards = map_cards(|nvml, card| describe_card(nvml, card, question))?;
     Ok(Listing { cards: Some(cards), ..Listing::default() })
 }
@@ -137,7 +137,7 @@ pub(super) fn list_mig_instances() -> Vec<DeviceInfo> {
 /// Starts NVML, collects the result of `describe` for each card, and shuts NVML down.
 ///
 /// A card is left out if `describe` fails, or if NVML counts the card but denies it to this process.
-fn map_cards<T>(describe: impl Fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<T>> {
+fn map_cards<T>(describe: impl Fn(&Library, Handle) -> ProbeResult<T>) -> ProbeResult<Vec<T>> {
     let nvml = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARY_DIR.into()])?;
     call!(nvml, nvmlInit_v2())?;
     let mut count = 0;
@@ -154,11 +154,11 @@ fn map_cards<T>(describe: impl Fn(&Library, Handle) -> Probed<T>) -> Probed<Vec<
 }
 
 /// Asks for a card's address, UUID and MIG mode, and for whatever `question` adds to those.
-fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> Probed<NvmlCard> {
+fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> ProbeResult<NvmlCard> {
     let pci = pci_address(nvml, card).ok_or(Reply::Failed(Failure::Other("a GPU has no address".into())))?;
     let mut uuid = [0u8; UUID_BUFFER_SIZE as usize];
     let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, uuid.as_mut_ptr() => *mut u8, UUID_BUFFER_SIZE => u32));
-    let uuid = c_text(&uuid).and_then(|text| Uuid::parse(&text));
+    let uuid = string_from_buffer(&uuid).and_then(|text| Uuid::parse(&text));
     let mut description = NvmlCard::new(pci, uuid, is_in_mig_mode(nvml, card));
     match question {
         NvmlQuestion::Modes => description.is_exclusive = is_in_exclusive_mode(nvml, card),
@@ -219,7 +219,7 @@ struct ProcessInfo {
 }
 
 /// Returns the id of each compute process on a card, with the id of the MIG GPU instance if the process runs on one.
-fn compute_processes(nvml: &Library, card: Handle) -> Probed<Vec<(u32, Option<u32>)>> {
+fn compute_processes(nvml: &Library, card: Handle) -> ProbeResult<Vec<(u32, Option<u32>)>> {
     const MAX_PROCESSES: usize = 1024;
     const NO_INSTANCE: u32 = u32::MAX;
     let mut processes = vec![ProcessInfo::default(); MAX_PROCESSES];
@@ -235,7 +235,7 @@ fn compute_processes(nvml: &Library, card: Handle) -> Probed<Vec<(u32, Option<u3
 }
 
 /// Fills in `description.nvlinks` and `description.switch_links`.
-fn add_links(nvml: &Library, card: Handle, description: &mut NvmlCard) -> Probed<()> {
+fn add_links(nvml: &Library, card: Handle, description: &mut NvmlCard) -> ProbeResult<()> {
     // The most NVLinks that any GPU has. The active links need not have consecutive numbers, so all are tried.
     const MAX_LINKS: u32 = 36;
     const REMOTE_GPU: u32 = 0;
@@ -292,7 +292,7 @@ fn field_value(nvml: &Library, card: Handle, id: u32, scope: u32) -> Option<u32>
     (field.status == 0).then_some(field.value[0])
 }
 
-fn mig_instances_on_card(nvml: &Library, card: Handle) -> Probed<Vec<DeviceInfo>> {
+fn mig_instances_on_card(nvml: &Library, card: Handle) -> ProbeResult<Vec<DeviceInfo>> {
     if !is_in_mig_mode(nvml, card) {
         return Ok(Vec::new());
     }
@@ -305,7 +305,7 @@ fn mig_instances_on_card(nvml: &Library, card: Handle) -> Probed<Vec<DeviceInfo>
 }
 
 /// Asks for the UUID and the two instance ids of the MIG device that has NVML's `index` on `card`.
-fn describe_mig_instance(nvml: &Library, card: Handle, index: u32) -> Probed<DeviceInfo> {
+fn describe_mig_instance(nvml: &Library, card: Handle, index: u32) -> ProbeResult<DeviceInfo> {
     let mut device = null_mut();
     call!(nvml, nvmlDeviceGetMigDeviceHandleByIndex(card => Handle, index => u32, &mut device => *mut Handle))?;
     let mut uuid = [0u8; UUID_BUFFER_SIZE as usize];
@@ -315,7 +315,8 @@ fn describe_mig_instance(nvml: &Library, card: Handle, index: u32) -> Probed<Dev
     let mut compute_instance = 0;
     call!(nvml, nvmlDeviceGetComputeInstanceId(device => Handle, &mut compute_instance => *mut u32))?;
 
-    let uuid = c_text(&uuid).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == UuidStyle::Mig);
+    let uuid =
+        string_from_buffer(&uuid).and_then(|text| Uuid::parse(&text)).filter(|uuid| uuid.style == UuidStyle::Mig);
     if uuid.is_none() {
         return Err(Reply::Failed(Failure::Other("a MIG instance has no UUID".into())));
     }

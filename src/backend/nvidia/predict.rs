@@ -16,7 +16,7 @@
 //! | `1,1` | nothing | a repeated GPU makes `cuInit` fail |
 
 use super::names::{CUDA_MASK, DEVICE_MODALITY, DEVICE_ORDER, FASTEST_FIRST, PCI_BUS_ID};
-use crate::mask::{Base, Number, by_number, by_unique_uuid, noting_repeats, pieces, scan};
+use crate::mask::{Base, Number, detect_repeat, interpret_number, interpret_uuid, scan, split_spans};
 use crate::model::{
     Code, DeviceInfo, Doubt, Effect, Env, Gpu, Grammar, Interpretation, Node, Prediction, Runtime, Stage, TargetSet,
     Token, Uuid, Vendor,
@@ -41,7 +41,7 @@ const FIRST_DRIVER_WITH_PCI_ORDER: u32 = 470;
 
 /// What `crate::advice` needs to know about the syntax of CUDA's mask.
 static GRAMMAR: Grammar = Grammar {
-    longest: MAX_PORTABLE_MASK_LENGTH,
+    max_length: MAX_PORTABLE_MASK_LENGTH,
     describe_ignored: |_| "longer than 2624 bytes",
     ..Grammar::plain(Runtime::Cuda)
 };
@@ -50,7 +50,7 @@ static GRAMMAR: Grammar = Grammar {
 ///
 /// The prediction always numbers the GPUs in PCI order, and has a doubt if CUDA's own order may differ.
 pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
-    let unmasked = DeviceInfo::accessible(node, Vendor::Nvidia);
+    let unmasked = DeviceInfo::from_accessible_gpus(node, Vendor::Nvidia);
     let stage = env.get(CUDA_MASK).map(|mask| apply_mask(&unmasked, mask));
     let visible: Vec<DeviceInfo> = match &stage {
         Some(stage) => stage.output().into_iter().map(|position| unmasked[position].clone()).collect(),
@@ -109,7 +109,7 @@ fn apply_mask(devices: &[DeviceInfo], mask: &[u8]) -> Stage {
     let parser = EntryParser::new(devices, mask);
     let mut already_named = TargetSet::new(devices.len());
     let read_entry = |entry: &[u8]| {
-        let interpretation = noting_repeats(parser.parse(entry), &mut already_named);
+        let interpretation = detect_repeat(parser.parse(entry), &mut already_named);
         let effect = match interpretation {
             Interpretation::Device(_) => Effect::Keeps,
             Interpretation::Repeat(_) => Effect::Crashes,
@@ -150,15 +150,15 @@ impl EntryParser {
         }
         match self {
             Self::Numbers { device_count } => match parse_number(entry) {
-                Some(number) => by_number(number.into(), *device_count),
-                None if Uuid::has_prefix(entry) => Interpretation::OtherKind,
+                Some(number) => interpret_number(number.into(), *device_count),
+                None if Uuid::has_prefix(entry) => Interpretation::MixedKinds,
                 None => Interpretation::Invalid,
             },
             Self::Uuids { uuids } => match parse_number(entry) {
                 Some(..0) => Interpretation::Negative,
-                Some(_) => Interpretation::OtherKind,
+                Some(_) => Interpretation::MixedKinds,
                 None => match parse_uuid_digits(entry) {
-                    Some(digits) => by_unique_uuid(uuids, |uuid| uuid.starts_with(&digits)),
+                    Some(digits) => interpret_uuid(uuids, |uuid| uuid.starts_with(&digits)),
                     None => Interpretation::Invalid,
                 },
             },
@@ -169,7 +169,7 @@ impl EntryParser {
 /// Parses a number as libcuda does: with `strtoul` in base 10, truncated to 32 bits. Whatever follows the digits is
 /// ignored, so `1gpu2` and `1-3` both mean 1.
 pub(super) fn parse_number(entry: &[u8]) -> Option<i32> {
-    Some(Number::read(entry, Base::Decimal)?.unsigned().unwrap_or(u64::MAX) as i32)
+    Some(Number::parse(entry, Base::Decimal)?.unsigned().unwrap_or(u64::MAX) as i32)
 }
 
 /// Returns the hex digits that follow `GPU-` or `MIG-`, in lower case, or `None` if the entry is not the start of a
@@ -205,7 +205,7 @@ fn add_order_doubt(prediction: &mut Prediction, node: &Node, env: &Env) {
         prediction.doubts.push(unknown_order_doubt());
         return;
     };
-    let is_driver_recent = node.nvidia_driver.is_some_and(|version| version >= FIRST_DRIVER_WITH_PCI_ORDER);
+    let is_driver_recent = node.nvidia_driver_major.is_some_and(|version| version >= FIRST_DRIVER_WITH_PCI_ORDER);
     if model_ids.contains(&None) || !is_driver_recent {
         let message =
             format!("identical GPUs are assumed to come in PCI order; {DEVICE_ORDER}={PCI_BUS_ID} makes it certain");
@@ -240,7 +240,7 @@ fn add_mask_doubts(prediction: &mut Prediction, node: &Node, env: &Env) {
     }
 
     // A mask such as `-1` hides every GPU, so it does not matter which GPUs CUDA has.
-    if !stage.is_some_and(Stage::hides_all_anywhere) {
+    if !stage.is_some_and(Stage::hides_all_on_any_node) {
         prediction.has_mixed_coherency = has_mixed_coherency(node);
         prediction.doubts.extend(missing_gpu_doubt(node, has_uuid_mask));
     }
@@ -320,7 +320,7 @@ fn is_coherent(name: &str) -> bool {
 
 /// Returns whether the directory of MIG instances could not be read for some accessible GPU.
 fn is_mig_list_hidden(node: &Node) -> bool {
-    accessible_gpus(node).any(|gpu| gpu.nvidia.is_some_and(|details| !details.is_mig_listed))
+    accessible_gpus(node).any(|gpu| gpu.nvidia.is_some_and(|details| !details.is_mig_list_readable))
 }
 
 fn may_name_hidden_instance(node: &Node, entry: &[u8]) -> bool {
@@ -331,7 +331,7 @@ fn may_name_hidden_instance(node: &Node, entry: &[u8]) -> bool {
 /// that of one of `devices` which the driver has not read yet.
 fn first_unverifiable_entry<'a>(node: &Node, stage: &'a Stage, devices: &[DeviceInfo]) -> Option<&'a [u8]> {
     for token in stage.tokens() {
-        let entry = stage.text(token);
+        let entry = stage.token_text(token);
         let could_match_another_device = match token.interpretation {
             // A shortened UUID that matches one device could turn out to be ambiguous.
             Interpretation::Device(_) | Interpretation::Repeat(_) => {
@@ -353,7 +353,7 @@ fn first_unverifiable_entry<'a>(node: &Node, stage: &'a Stage, devices: &[Device
 
 /// Returns a doubt if drivers 535 and 550 may read `mask` differently from current drivers.
 fn old_driver_doubt(mask: &[u8]) -> Option<Doubt> {
-    let mut uuids = pieces(mask, 0..mask.len(), b',').filter_map(|span| mask[span].strip_prefix(b"GPU-"));
+    let mut uuids = split_spans(mask, 0..mask.len(), b',').filter_map(|span| mask[span].strip_prefix(b"GPU-"));
     let difference = if mask.len() > MAX_PORTABLE_MASK_LENGTH {
         "a mask of 1024 bytes or more"
     } else if mask.windows(3).any(|word| word == b"MIG") {

@@ -10,7 +10,9 @@ use super::nvml;
 use crate::backend::Context;
 use crate::files::Reader;
 use crate::model::{DeviceInfo, Node, PciAddress, Uuid, UuidStyle, Vendor};
-use crate::probe::{Library, Listing, ProbeMode, ProbeRequest, Probed, c_text, call, check_count, status, succeeded};
+use crate::probe::{
+    Library, Listing, ProbeMode, ProbeRequest, ProbeResult, call, check_count, status, string_from_buffer, succeeded,
+};
 use crate::text::escaped;
 
 /// The start of libcuda's file name, by which a copy that is already loaded is found.
@@ -29,7 +31,7 @@ pub(super) fn probe_mode(Context { node, prediction, .. }: Context) -> ProbeMode
 }
 
 /// Loads and starts CUDA in the current process, and lists its devices. A request for NVML alone does not start CUDA.
-pub(super) fn probe(request: ProbeRequest) -> Probed {
+pub(super) fn probe(request: ProbeRequest) -> ProbeResult {
     if let ProbeMode::Nvml(question) = request.mode {
         return nvml::list_cards(question);
     }
@@ -47,7 +49,7 @@ pub(super) fn has_started() -> bool {
 }
 
 /// Lists the devices of the CUDA that this process has already started. Returns `None` if CUDA has not started.
-pub(super) fn ask_started(context: Context) -> Option<Probed> {
+pub(super) fn ask_started(context: Context) -> Option<ProbeResult> {
     let mode = probe_mode(context);
     Library::find_loaded(LIBRARY_PREFIX, |cuda| match device_count_if_started(cuda)? {
         0 => Some(Ok(Listing::default())),
@@ -67,7 +69,7 @@ fn device_count_if_started(cuda: &Library) -> Option<u32> {
 }
 
 /// Lists the devices of a CUDA that has started, together with the driver's version.
-fn list_devices(cuda: &Library, mode: ProbeMode) -> Probed {
+fn list_devices(cuda: &Library, mode: ProbeMode) -> ProbeResult {
     let mut count = 0;
     call!(cuda, cuDeviceGetCount(&mut count => *mut u32))?;
     let mut listing = Listing::default();
@@ -100,7 +102,7 @@ fn merge_mig_instances(listing: &mut Listing, instances: Vec<DeviceInfo>) {
 }
 
 /// Asks CUDA for the UUID, the name and the PCI address of one device.
-fn describe_device(cuda: &Library, ordinal: u32) -> Probed<DeviceInfo> {
+fn describe_device(cuda: &Library, ordinal: u32) -> ProbeResult<DeviceInfo> {
     let mut handle = 0;
     call!(cuda, cuDeviceGet(&mut handle => *mut i32, ordinal => u32))?;
 
@@ -117,9 +119,9 @@ fn describe_device(cuda: &Library, ordinal: u32) -> Probed<DeviceInfo> {
 
     Ok(DeviceInfo {
         vendor: Some(Vendor::Nvidia),
-        pci: c_text(&address).and_then(|text| PciAddress::parse(&text)),
+        pci: string_from_buffer(&address).and_then(|text| PciAddress::parse(&text)),
         uuid: Uuid::new(UuidStyle::Nvidia, uuid),
-        name: c_text(&name),
+        name: string_from_buffer(&name),
         ..DeviceInfo::default()
     })
 }
@@ -128,7 +130,8 @@ fn describe_device(cuda: &Library, ordinal: u32) -> Probed<DeviceInfo> {
 pub(super) fn identify(node: &Node, device: &mut DeviceInfo) {
     if let Some(gpu) = node.gpus.iter().find(|gpu| gpu.uuid.is_some() && gpu.uuid == device.uuid) {
         // In a virtual machine, the driver's PCI domain can differ from the kernel's. The kernel's address is used.
-        if device.pci.is_none() || device.pci.map(PciAddress::slot) == gpu.pci.map(PciAddress::slot) {
+        if device.pci.is_none() || device.pci.map(PciAddress::bus_and_device) == gpu.pci.map(PciAddress::bus_and_device)
+        {
             device.pci = gpu.pci;
         }
     } else if let (Some(pci), Some(uuid)) = (device.pci, &mut device.uuid) {
@@ -201,7 +204,7 @@ pub(super) fn explain_failure(reader: &mut Reader, function: &str, status: i32) 
 
 /// Names the kernel module for a message, with its version if the version can be read.
 fn describe_kernel_module(reader: &mut Reader) -> String {
-    match reader.text(DRIVER_VERSION_FILE) {
+    match reader.read_text(DRIVER_VERSION_FILE) {
         Ok(version) => format!("the kernel module, which is {}", escaped(version)),
         Err(_) => "the kernel module".into(),
     }

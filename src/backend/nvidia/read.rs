@@ -14,7 +14,7 @@ use super::names::{
 };
 use super::predict::{accessible_gpus, depends_on_speed};
 use crate::backend::DriverState;
-use crate::files::{LOCAL, ReadError, Reader, pci};
+use crate::files::{LOCAL_PREFIX, ReadError, Reader, pci};
 use crate::model::{
     Access, Blocker, Code, Doubt, Env, Gpu, Node, Note, NvidiaGpu, PciAddress, Startup, Uuid, UuidStyle, Vendor,
 };
@@ -39,7 +39,7 @@ fn is_module_loaded(reader: &mut Reader) -> bool {
 /// Returns whether this is a Jetson, one of NVIDIA's embedded boards, whose GPU is part of its Tegra processor.
 fn is_jetson(reader: &mut Reader) -> bool {
     reader.exists("/etc/nv_tegra_release")
-        || reader.text("/sys/devices/soc0/family").is_ok_and(|family| family == "Tegra")
+        || reader.read_text("/sys/devices/soc0/family").is_ok_and(|family| family == "Tegra")
 }
 
 /// Adds one `Gpu` to `node.gpus` for each NVIDIA card, in PCI order, including the cards that this process may not use.
@@ -58,13 +58,13 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
             return;
         }
         Err(error) => {
-            node.doubts.push(error.unknown(GPUS_DIR));
+            node.doubts.push(error.to_unknown_doubt(GPUS_DIR));
             return;
         }
     };
     // `node.cards` already has the cards that sysfs lists. `card_mut` adds a card that only /proc lists.
     for &pci in &addresses_in_proc {
-        node.card_mut(Vendor::Nvidia, pci);
+        node.find_or_add_card(Vendor::Nvidia, pci);
     }
     for card_position in node.card_range(Vendor::Nvidia) {
         let pci = node.cards[card_position].pci;
@@ -74,7 +74,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
         } else {
             Gpu::new(Some(pci), Access::Absent)
         };
-        node.cards[card_position].excluded = gpu.access == Access::Excluded;
+        node.cards[card_position].is_excluded = gpu.access == Access::Excluded;
         node.gpus.push(gpu);
     }
 
@@ -87,7 +87,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
     if depends_on_speed(env) && has_several_gpus_with_same_name(node) {
         read_model_ids(reader, node);
         let parse_major = |version: &str| parse_decimal(version.split('.').next()?);
-        node.nvidia_driver = reader.value(DRIVER_VERSION_FILE, parse_major).ok();
+        node.nvidia_driver_major = reader.read_value(DRIVER_VERSION_FILE, parse_major).ok();
     }
 }
 
@@ -135,7 +135,9 @@ impl Information {
                 _ => None,
             },
             uuid: uuid.and_then(Uuid::parse).filter(|uuid| uuid.style == UuidStyle::Nvidia),
-            name: model.filter(|&name| name != "Unknown" && !name.is_empty() && pci::is_name(name)).map(Arc::from),
+            name: model
+                .filter(|&name| name != "Unknown" && !name.is_empty() && pci::is_valid_product_name(name))
+                .map(Arc::from),
         })
     }
 }
@@ -145,30 +147,30 @@ impl Information {
 /// Do not read that file a second time. Up to driver 580, each read takes a driver-wide lock and can wake the GPU.
 fn read_gpu(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>) -> Gpu {
     let path = format!("{GPUS_DIR}/{pci}/information");
-    let information = reader.text(&path).and_then(|text| Information::parse(&text).ok_or(ReadError::Garbled));
+    let information = reader.read_text(&path).and_then(|text| Information::parse(&text).ok_or(ReadError::Garbled));
     let Information { minor, is_excluded, uuid, name } = match information {
         Ok(information) => information,
         Err(error) => {
-            doubts.push(error.unknown(&path));
+            doubts.push(error.to_unknown_doubt(&path));
             return Gpu::new(Some(pci), Access::Granted);
         }
     };
-    let device_node = pci::nvidia_node(minor);
+    let device_node = pci::nvidia_node_path(minor);
     // The driver refuses to `open` an excluded GPU, but the `access` system call would report success.
     let access = if is_excluded == Some(true) { Ok(Access::Excluded) } else { reader.access(&device_node) };
     let access = access.unwrap_or_else(|error| {
-        doubts.push(error.unknown(&device_node));
+        doubts.push(error.to_unknown_doubt(&device_node));
         Access::Granted
     });
     if access == Access::Granted && is_excluded.is_none() {
-        doubts.push(ReadError::Garbled.assumed(&path, "the driver is assumed not to exclude that GPU"));
+        doubts.push(ReadError::Garbled.to_assumed_doubt(&path, "the driver is assumed not to exclude that GPU"));
     }
     if access == Access::Granted && uuid.is_none() {
         let message = format!("the driver gives no UUID for {pci}, as happens until a GPU is first used");
         doubts.push(Doubt::assumed(Code::UUID_UNREAD, message));
     }
     // Later steps of `read` fill in the other three fields.
-    let nvidia = Some(NvidiaGpu { minor, model: None, is_mig_listed: false, nvml_index: None });
+    let nvidia = Some(NvidiaGpu { minor, model: None, is_mig_list_readable: false, nvml_index: None });
     Gpu { uuid, name, device_node: Some(device_node.into()), nvidia, ..Gpu::new(Some(pci), access) }
 }
 
@@ -190,8 +192,10 @@ fn check_gpu_device_nodes(reader: &mut Reader, node: &mut Node) {
 
 /// Returns whether this process may use some /dev/nvidiaN whose N is not in `sorted_minors`.
 fn has_unlisted_device_node(reader: &mut Reader, sorted_minors: &[u32]) -> bool {
-    let mut present = reader.numbered("/dev", "nvidia").unwrap_or_default().into_iter();
-    present.any(|minor| sorted_minors.binary_search(&minor).is_err() && reader.usable(&pci::nvidia_node(minor)).is_ok())
+    let mut present = reader.list_numbers("/dev", "nvidia").unwrap_or_default().into_iter();
+    present.any(|minor| {
+        sorted_minors.binary_search(&minor).is_err() && reader.check_access(&pci::nvidia_node_path(minor)).is_ok()
+    })
 }
 
 /// Checks /dev/nvidiactl and /dev/nvidia-uvm, which CUDA needs whichever GPU it uses, and sets `node.blocker` if one of
@@ -246,7 +250,7 @@ fn unusable_device_note(path: &str, access: Access, consequence: &str) -> Note {
 /// The libraries do so as root, or else through nvidia-modprobe, unless the module parameter `ModifyDeviceFiles` is 0.
 /// NVIDIA's container tools set that parameter to 0.
 fn can_create_device_nodes(reader: &mut Reader) -> bool {
-    let parameters = reader.text(&format!("{PROC_DIR}/params")).unwrap_or_default();
+    let parameters = reader.read_text(&format!("{PROC_DIR}/params")).unwrap_or_default();
     let is_disabled = parameters.lines().any(|line| line.split_whitespace().eq(["ModifyDeviceFiles:", "0"]));
     !is_disabled && (!reader.is_ordinary_user() || reader.exists(MODPROBE))
 }
@@ -283,12 +287,12 @@ fn read_gpu_instances(reader: &mut Reader, node: &mut Node, position: usize) -> 
     let details = gpu.nvidia.as_mut()?;
     // The driver creates this directory whether or not MIG is on. GPU instance 3 is the subdirectory `gi3`.
     let path = format!("{PROC_DIR}/capabilities/gpu{}/mig", details.minor);
-    match reader.numbered(&path, "gi") {
+    match reader.list_numbers(&path, "gi") {
         Ok(instance_ids) => {
-            details.is_mig_listed = true;
-            node.card_mut(Vendor::Nvidia, pci).parts = instance_ids;
+            details.is_mig_list_readable = true;
+            node.find_or_add_card(Vendor::Nvidia, pci).parts = instance_ids;
         }
-        Err(error) if is_accessible && error != ReadError::Missing => node.doubts.push(error.unknown(&path)),
+        Err(error) if is_accessible && error != ReadError::Missing => node.doubts.push(error.to_unknown_doubt(&path)),
         // Some containers hide the directory. `is_mig_listed` stays false, and `predict.rs` adds the doubt.
         Err(_) => {}
     }
@@ -316,7 +320,7 @@ fn assign_nvml_indices(node: &mut Node) {
 fn is_mps_daemon_running(reader: &mut Reader, env: &Env) -> bool {
     let directory = env.get(MPS_PIPE_DIRECTORY).map_or("/tmp/nvidia-mps".into(), String::from_utf8_lossy);
     // `LOCAL` is the reader's prefix for a path that is relative to the working directory.
-    let prefix = if directory.starts_with('/') { "" } else { LOCAL };
+    let prefix = if directory.starts_with('/') { "" } else { LOCAL_PREFIX };
     let path = |name: &str| format!("{prefix}{directory}/{name}");
     ["control", "nvidia-cuda-mps-control.pid"].iter().any(|name| reader.exists(&path(name)))
         && !reader.is_unlocked(&path("control_lock"))
@@ -335,13 +339,13 @@ fn read_model_ids(reader: &mut Reader, node: &mut Node) {
         let (Some(pci), Some(details)) = (gpu.pci, &mut gpu.nvidia) else { continue };
         let mut ids = [None; 3];
         for (id, file) in ids.iter_mut().zip(["device", "subsystem_device", "revision"]) {
-            let path = pci::file(pci, file);
-            match pci::id(reader, &path) {
+            let path = pci::file_path(pci, file);
+            match pci::read_id(reader, &path) {
                 Ok(value) => *id = Some(value),
                 // Where sysfs has no PCI devices, the equal names are the only evidence.
                 Err(ReadError::Missing) if gpu.name.is_some() => {}
                 Err(error) => {
-                    node.doubts.push(error.assumed(&path, "the GPUs are not known to be of one model"));
+                    node.doubts.push(error.to_assumed_doubt(&path, "the GPUs are not known to be of one model"));
                     return;
                 }
             }

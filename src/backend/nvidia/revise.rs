@@ -50,7 +50,7 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     let stage = prediction.stages.first().filter(|stage| stage.tokens.is_some())?;
     let (visible, RevisedMask { stage, note }) = match reply {
         // The prediction would have foreseen an invalid order, so an unforeseen failure comes from a repeat.
-        Reply::Failed(failure) if failure.status() == Some(INVALID_DEVICE) && !prediction.fails(node) => {
+        Reply::Failed(failure) if failure.status() == Some(INVALID_DEVICE) && !prediction.fails_to_start(node) => {
             (Vec::new(), explain_repeat(stage)?)
         }
         Reply::Listed(Listing { devices, version, .. }) => {
@@ -92,7 +92,7 @@ impl Matcher<'_> {
         let mut unknown_device_token = None;
         let mut has_list_ended = false;
         for (position, token) in self.stage.tokens().iter().enumerate() {
-            let entry = self.stage.text(token);
+            let entry = self.stage.token_text(token);
             let span = token.span.clone();
             let interpretation = parser.parse(entry);
             // If a later entry gave a device, this entry cannot have ended the list.
@@ -128,7 +128,7 @@ impl Matcher<'_> {
     /// Returns, for each device that CUDA showed, the position of the entry that selected the device. The positions
     /// ascend, since CUDA keeps the order of the mask. Returns `None` if some device matches no entry.
     fn match_entries(&self) -> Option<Vec<usize>> {
-        let entries: Vec<&[u8]> = self.stage.tokens().iter().map(|token| self.stage.text(token)).collect();
+        let entries: Vec<&[u8]> = self.stage.tokens().iter().map(|token| self.stage.token_text(token)).collect();
         if is_uuid_mask(&self.stage.value) {
             // The search for each device continues after the entry of the previous device.
             let mut remaining = entries.iter().enumerate();
@@ -157,7 +157,7 @@ impl Matcher<'_> {
     fn is_number_of_instance(&self, entry: &[u8]) -> bool {
         let Context { node, prediction, .. } = self.context;
         let has_instances =
-            |device: &DeviceInfo| device.card(node).is_some_and(|card| !node.cards[card].parts.is_empty());
+            |device: &DeviceInfo| device.card_position(node).is_some_and(|card| !node.cards[card].parts.is_empty());
         let Some(Ok(number)) = parse_number(entry).map(usize::try_from) else { return false };
         if self.is_driver_before(R550) {
             prediction.unmasked.get(number).is_some_and(has_instances)
@@ -174,7 +174,7 @@ impl Matcher<'_> {
     /// Returns whether `entry` ends the list even if there are devices that the kernel's files do not show.
     fn is_certainly_invalid(&self, entry: &[u8], interpretation: Interpretation) -> bool {
         match interpretation {
-            Interpretation::Negative | Interpretation::Empty | Interpretation::OtherKind => true,
+            Interpretation::Negative | Interpretation::Empty | Interpretation::MixedKinds => true,
             // `EntryParser` rejects the older way to name a MIG instance, but drivers may accept it.
             Interpretation::Invalid => !entry.starts_with(b"MIG-GPU-"),
             Interpretation::OutOfRange(_) => self.context.node.are_gpus_known(),
@@ -191,7 +191,7 @@ impl Matcher<'_> {
 
     /// Returns the warning about the entries that CUDA skipped. `unused_tokens` must not be empty.
     fn unused_entries_note(&self, unused_tokens: &[&Token]) -> Note {
-        let entries = abbreviated_list(unused_tokens.iter().map(|token| quoted(self.stage.text(token))));
+        let entries = abbreviated_list(unused_tokens.iter().map(|token| quoted(self.stage.token_text(token))));
         let reason = if self.is_driver_before(R570) {
             ": before driver R570, a process that uses a MIG instance gets that one device alone"
         } else {
@@ -207,7 +207,7 @@ impl Matcher<'_> {
         let code = if is_uuid_mask(&self.stage.value) { Code::UNKNOWN_DEVICE } else { Code::OUT_OF_RANGE };
         let has_instances = self.context.node.cards.iter().any(|card| !card.parts.is_empty());
         let hint = if has_instances { "; it gets no card in MIG mode, and one part of each GPU instance" } else { "" };
-        let entry = quoted(self.stage.text(token));
+        let entry = quoted(self.stage.token_text(token));
         let message = format!("{CUDA_MASK}: {entry} names no further device that this process can have{hint}");
         let severity = if self.devices.is_empty() { Severity::Error } else { Severity::Warning };
         Note::new(severity, code, message).with_variable(CUDA_MASK).with_span(token.span.clone(), "the list ends here")
@@ -242,7 +242,7 @@ fn explain_repeat(stage: &Stage) -> Option<RevisedMask> {
     let mut distinct_entries: Vec<&[u8]> = Vec::new();
     let mut first_repeat = None;
     for token in stage.tokens() {
-        let entry = stage.text(token);
+        let entry = stage.token_text(token);
         let span = token.span.clone();
         let is_repeat = distinct_entries.iter().any(|earlier| name_same_device(earlier, entry));
         if !is_repeat {
@@ -262,9 +262,9 @@ fn explain_repeat(stage: &Stage) -> Option<RevisedMask> {
 
     let fixed_mask = distinct_entries.join(&b',');
     let fix =
-        is_printable(&fixed_mask).then(|| Change::default().with(CUDA_MASK, String::from_utf8_lossy(&fixed_mask)));
+        is_printable(&fixed_mask).then(|| Change::default().with_set(CUDA_MASK, String::from_utf8_lossy(&fixed_mask)));
     let message =
-        format!("{CUDA_MASK}: {} names a GPU a second time, so CUDA does not start", quoted(stage.text(repeat)));
+        format!("{CUDA_MASK}: {} names a GPU a second time, so CUDA does not start", quoted(stage.token_text(repeat)));
     let note = Note::error(Code::REPEATED_DEVICE, message)
         .with_variable(CUDA_MASK)
         .with_span(repeat.span.clone(), "a repeat")
@@ -298,7 +298,7 @@ pub(super) fn spares(Context { node, prediction, .. }: Context, reply: &Reply) -
             // Only NVML tells the part of an instance. Without NVML, an entry's UUID is all that is known of an
             // instance.
             let has_nvml_answered = shown.part.is_some();
-            for entry in stage.tokens().iter().map(|token| stage.text(token)) {
+            for entry in stage.tokens().iter().map(|token| stage.token_text(token)) {
                 let instance = if has_nvml_answered {
                     unused_instances.iter().find(|instance| names_instance(node, entry, instance)).cloned()
                 } else {
@@ -314,8 +314,8 @@ pub(super) fn spares(Context { node, prediction, .. }: Context, reply: &Reply) -
         Some(_) => {}
     }
     for spare in &mut spares {
-        spare.index = spare.pci.and_then(|pci| node.index(Vendor::Nvidia, pci));
-        if let Some(gpu) = node.gpu(spare.pci, None) {
+        spare.index = spare.pci.and_then(|pci| node.card_index(Vendor::Nvidia, pci));
+        if let Some(gpu) = node.find_gpu(spare.pci, None) {
             spare.copy_kernel_details(gpu);
         }
     }

@@ -6,9 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::picks::{Job, LoggedPick, StringId, StringTable};
+use super::picks::{LoggedPick, PickLog, StringId, StringTable};
 use super::verdict::{FarRank, MAX_NAMED, NodeGroup, NodeLayout, SameUuid, SharedDevice, TextDetails, Verdict};
-use crate::model::colliding;
+use crate::model::group_colliding_keys;
 use crate::output::json;
 use crate::text::with_part;
 
@@ -22,8 +22,7 @@ pub struct Rules {
 }
 
 /// Decides whether the job passes, and collects the reasons.
-#[deprecated(note = "rename: evaluate")]
-pub fn judge(mut job: Job, Rules { may_share, is_strict }: Rules) -> Verdict {
+pub fn evaluate(mut job: PickLog, Rules { may_share, is_strict }: Rules) -> Verdict {
     let (missing_in_job, first_missing) = missing_from_jobs(&mut job.ranks, &job.sizes);
     let size = job.sizes.values().try_fold(0u32, |sum, &size| Some(sum.saturating_add(size?))).filter(|&size| size > 0);
     // If every rank of the job has a pick, no node can lack one. Local sizes could say otherwise, since ranks that each
@@ -51,7 +50,7 @@ pub fn judge(mut job: Job, Rules { may_share, is_strict }: Rules) -> Verdict {
         far_ranks: far_ranks(&nodes, strings),
     };
     Verdict {
-        format: json::FORMAT,
+        format: json::FORMAT_VERSION,
         ok: !nodes.is_empty() && is_placed_well && missing == 0 && job.damaged == 0 && !(is_strict && far > 0),
         picks: nodes.iter().map(|node| node.len()).sum(),
         size,
@@ -124,7 +123,7 @@ fn find_shared_uuids(nodes: &[&[LoggedPick]], strings: &StringTable) -> (Vec<Sam
     let (mut found, mut loads) = (Vec::new(), Vec::new());
     for of_one_card in uses.chunk_by_mut(|(_, a), (_, b)| a.uuid == b.uuid) {
         of_one_card.sort_unstable_by_key(|&(node, rank)| (card_and_part(rank).1, node, &strings[rank.host]));
-        for users in colliding(of_one_card, |(_, rank)| card_and_part(rank).1) {
+        for users in group_colliding_keys(of_one_card, |(_, rank)| card_and_part(rank).1) {
             let place = |&(node, rank): &(usize, &LoggedPick)| (node, card_and_part(rank).0);
             if let Some(uuid) = users[0].1.uuid.filter(|_| users.iter().any(|user| place(user) != place(&users[0]))) {
                 let hosts = users.iter().map(|(_, rank)| strings[rank.host].to_owned()).collect();
@@ -179,7 +178,7 @@ fn node_layout(node: &[LoggedPick], strings: &StringTable, missing: usize) -> No
         uses.extend(rank.other_keys.iter().map(|&key| DeviceUse { key: &strings[key], local_rank, number: None }));
     }
     uses.sort_unstable_by_key(|usage| (usage.key, usage.local_rank, usage.number));
-    let mut devices = colliding(&uses, |usage| usage.key);
+    let mut devices = group_colliding_keys(&uses, |usage| usage.key);
     let shared = devices.iter().filter(|users| users.len() > 1).map(|users| SharedDevice {
         device: users[0].label(),
         key: users[0].key.to_owned(),

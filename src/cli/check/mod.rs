@@ -18,5 +18,5 @@ mod picks;
 mod scan;
 mod verdict;
 
-pub use evaluate::{Rules, judge};
-pub use picks::Job;
+pub use evaluate::{Rules, evaluate};
+pub use picks::PickLog;

@@ -17,8 +17,7 @@ const BUFFER: usize = 64 << 10;
 
 /// All the picks that have been read so far, from any number of logs.
 #[derive(Default)]
-#[deprecated(note = "rename: PickLog")]
-pub struct Job {
+pub struct PickLog {
     pub(super) ranks: Vec<LoggedPick>,
     pub(super) strings: StringTable,
     /// For each job id in the picks, that job's number of ranks. Usually all the picks are from one job.
@@ -88,7 +87,7 @@ impl Index<StringId> for StringTable {
     }
 }
 
-impl Job {
+impl PickLog {
     /// Adds the picks in one log. `file` is the log's name, or `None` for standard input.
     ///
     /// # Errors

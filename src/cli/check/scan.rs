@@ -18,7 +18,7 @@ use memchr::memmem::{self, Finder};
 use serde::Deserialize;
 
 use crate::model::{Code, CpuSet, keys_collide};
-use crate::output::pick_line::{PickLine, Word};
+use crate::output::json::{JsonStr, PickLine};
 
 /// The most bytes of one line that are held in memory.
 const WINDOW: usize = 256 << 10;
@@ -205,18 +205,18 @@ pub(super) type Line<'a> = PickLine<'a, DeviceFields<'a>, NoteFields<'a>>;
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
 pub(super) struct DeviceFields<'a> {
-    pub key: Option<Word<'a>>,
+    pub key: Option<JsonStr<'a>>,
     pub index: Option<u32>,
     pub part: Option<u32>,
-    pub uuid: Option<Word<'a>>,
-    pub name: Option<Word<'a>>,
-    pub cpus: Option<Word<'a>>,
+    pub uuid: Option<JsonStr<'a>>,
+    pub name: Option<JsonStr<'a>>,
+    pub cpus: Option<JsonStr<'a>>,
 }
 
 #[derive(Deserialize, Hash)]
 pub(super) struct NoteFields<'a> {
     #[serde(borrow)]
-    code: Option<Word<'a>>,
+    code: Option<JsonStr<'a>>,
 }
 
 impl std::hash::Hash for DeviceFields<'_> {

@@ -75,7 +75,7 @@ pub(super) fn find() -> io::Result<Option<PathBuf>> {
 /// The names tried are `visdev-ledger-1000`, `visdev-ledger-1000.1`, `visdev-ledger-1000.2` and so on. Processes that
 /// start together try the same names in the same order, and therefore all end up with the same directory.
 pub(super) fn find_or_create() -> io::Result<PathBuf> {
-    for attempt in 0..limits::FOLDER {
+    for attempt in 0..limits::DIRECTORY_ENTRIES {
         if let Some(directory) = find()? {
             set_mode(&directory, 0o755).map_err(|error| error_with_path(&directory, &error))?;
             return Ok(directory);
@@ -128,7 +128,7 @@ pub fn other_users_claims(root_hash: u64) -> Vec<(Entry, u32)> {
     }
     let mut live_claims = Vec::new();
     let mut bytes_left = MAX_OTHER_RECORDS_SIZE;
-    for (directory, owner) in ledger_directories(limits::FOLDER).filter(|&(_, owner)| owner != user()) {
+    for (directory, owner) in ledger_directories(limits::DIRECTORY_ENTRIES).filter(|&(_, owner)| owner != user()) {
         let path = directory.join(RECORD_FILE);
         let size = fs::symlink_metadata(&path).map_or(0, |metadata| metadata.len());
         if size == 0 || size > bytes_left.min(MAX_FILE_SIZE) {
@@ -141,7 +141,7 @@ pub fn other_users_claims(root_hash: u64) -> Vec<(Entry, u32)> {
         for claim in claims {
             // Each claim costs a read in `/proc`, so stop at more devices than a real record would have.
             device_count += claim.keys.len().max(1);
-            if device_count > 2 * limits::RANKS {
+            if device_count > 2 * limits::RANKS_PER_NODE {
                 break;
             }
             if claim.root_hash == root_hash

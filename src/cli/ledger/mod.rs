@@ -2,7 +2,7 @@
 //!
 //! There is no daemon. Each `visdev run` opens the ledger, reads it, adds its own claim and then calls `exec`. This
 //! module only stores the data: `placement` decides what to claim, and `status` and `ps` display the result.
-//! `docs/claims.md` describes claims for users. Read this page first, and then `record.rs`, which has the data types.
+//! `docs/placement.md` describes claims for users. Read this page first, and then `record.rs`, which has the data types.
 //!
 //! # The files
 //!
@@ -105,7 +105,7 @@ pub fn new_id() -> EntryId {
 /// Returns the value of [`Entry::root_hash`] for the GPUs of `list`. Returns `None` for a node file (`--node`), whose
 /// GPUs are not on this machine and so are never claimed.
 pub fn root_hash(list: &List) -> Option<u64> {
-    Some(fnv1a(list.files.root()?.as_os_str().as_encoded_bytes()))
+    Some(fnv1a(list.files.canonical_root()?.as_os_str().as_encoded_bytes()))
 }
 
 /// An open ledger of the current user.

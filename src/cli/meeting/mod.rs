@@ -67,7 +67,7 @@ impl Meeting {
         let step_id = step_id?;
         let step_id = match (options.mode, rank.local_size) {
             (MeetMode::Never, _) | (MeetMode::Auto, None) => return None,
-            (_, Some(size)) if size as usize > limits::RANKS => return None,
+            (_, Some(size)) if size as usize > limits::RANKS_PER_NODE => return None,
             (MeetMode::Always, None) => Err("no launcher gives the local size; pass --local-size"),
             (_, Some(_)) => Ok(step_id),
         };
@@ -114,7 +114,7 @@ pub fn step_id(mode: MeetMode, list: &List, rank: Rank) -> Option<u64> {
     };
     let mut hasher = DefaultHasher::new();
     // The enclosing claim is included because two launchers inside different claims may give their steps the same name.
-    (identifiers, rank.local_size, list.files.root(), env::var_os(CLAIM_VARIABLE)).hash(&mut hasher);
+    (identifiers, rank.local_size, list.files.canonical_root(), env::var_os(CLAIM_VARIABLE)).hash(&mut hasher);
     Some(hasher.finish())
 }
 
@@ -156,7 +156,7 @@ fn real_launcher(list: &List, rank: Rank) -> Option<Launcher> {
         Some(Launcher::Hydra) => is_unset("PMI_FD") && is_unset("PMI_PORT"),
         Some(_) => false,
     };
-    if may_be_copied { launcher::source_of(rank, &list.env).or(rank.launcher) } else { rank.launcher }
+    if may_be_copied { launcher::original_launcher(rank, &list.env).or(rank.launcher) } else { rank.launcher }
 }
 
 /// Finds the nearest ancestor for which `is_launcher` accepts the strings in `/proc/PID/{file}`, and returns its PID

@@ -240,7 +240,8 @@ fn accept_all(listener: &UnixListener, pending: &mut Vec<PendingClient>) -> io::
 /// Parses a client's line. Returns `None` if the line is of another version of the protocol, or is not valid.
 fn parse_check_in(line: &[u8]) -> Option<CheckIn> {
     let check_in: CheckIn = serde_json::from_slice(line.strip_prefix(GREETING.as_bytes())?).ok()?;
-    let has_valid_offer = offer::read(std::slice::from_ref(&check_in.offer)).is_ok_and(|offers| offers.len() == 1);
+    let has_valid_offer =
+        offer::parse_lines(std::slice::from_ref(&check_in.offer)).is_ok_and(|offers| offers.len() == 1);
     (check_in.local_rank < check_in.local_size && has_valid_offer).then_some(check_in)
 }
 

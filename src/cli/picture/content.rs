@@ -117,17 +117,17 @@ impl<'a> Scene<'a> {
         let (node, devices) = (&self.list.node, self.shown_devices());
         let mut frames = Vec::new();
         let mut add = |location: &'a Location, pci: Option<&str>, frame| {
-            let hops = location.hops_by_file.as_ref().unwrap_or(&location.hops).iter().map(escaped).collect();
+            let hops = location.pci_path_from_file.as_ref().unwrap_or(&location.pci_path).iter().map(escaped).collect();
             let slot = pci.and_then(|pci| pci.rsplit_once('.')).map(|(slot, _)| slot.to_owned());
             frames.push((location, PciDevice { hops, slot, frame }));
         };
         for (position, (card, location)) in node.cards.iter().zip(&self.topology.cards).enumerate() {
-            let is_on_card = |device: &&Device| device.info.card(node) == Some(position);
+            let is_on_card = |device: &&Device| device.info.card_position(node) == Some(position);
             let on_card: Vec<&Device> = devices.iter().copied().filter(is_on_card).collect();
             add(location, Some(&card.pci.to_string()), self.card_frame(card, &on_card));
         }
         // Only the runtime knows a GPU that is not on PCI, as under WSL.
-        for device in devices.iter().filter(|device| device.info.card(node).is_none()) {
+        for device in devices.iter().filter(|device| device.info.card_position(node).is_none()) {
             let frame = Frame::new(Look::Gpu, "GPU").plain(device.name().map(escaped)).plain(device.pci());
             add(Location::UNKNOWN, device.pci(), self.with_use(frame.plain(part_label(device)), device));
         }
@@ -152,7 +152,7 @@ impl<'a> Scene<'a> {
     /// Returns a card's frame. `devices` are the visible devices on the card. A card with several parts gets an inner
     /// frame for each part, visible or not.
     fn card_frame(&self, card: &Card, devices: &[&Device]) -> Frame {
-        let index = self.list.node.index(card.vendor, card.pci).unwrap_or_default();
+        let index = self.list.node.card_index(card.vendor, card.pci).unwrap_or_default();
         let first_part = |device: &Device| device.part().or(device.tiles().first().copied());
         let covers = |device: &Device, part: u32| {
             first_part(device).is_none_or(|first| first == part) || device.tiles().contains(&part)
@@ -188,12 +188,13 @@ impl<'a> Scene<'a> {
     /// Returns the best name that is known for a card. The list has not read the product name of a hidden card.
     fn card_name(&self, card: &Card, devices: &[&Device]) -> String {
         let name_file = backend::for_vendor(card.vendor).name_file.filter(|_| devices.is_empty());
-        let from_sysfs = name_file
-            .and_then(|file| pci::product_name(&mut Reader::new(&self.list.files), card.pci, file, &mut Vec::new()));
+        let from_sysfs = name_file.and_then(|file| {
+            pci::read_product_name(&mut Reader::new(&self.list.files), card.pci, file, &mut Vec::new())
+        });
         let gpu = self.list.node.gpus.iter().find(|gpu| gpu.pci == Some(card.pci));
         let from_list = devices.first().and_then(|device| device.name());
         let from_driver = gpu.and_then(|gpu| gpu.name.as_deref());
-        escaped(from_list.or(from_sysfs.as_deref()).or(from_driver).unwrap_or(card.vendor.title()))
+        escaped(from_list.or(from_sysfs.as_deref()).or(from_driver).unwrap_or(card.vendor.display_name()))
     }
 
     /// Adds a visible device's ordinal, its links and its ranks to the device's frame.
@@ -217,10 +218,10 @@ impl<'a> Scene<'a> {
     fn nic_frame(&self, nic: &Nic) -> Frame {
         let ranks =
             self.ranks_where(|rank, _| self.plan.is_some_and(|plan| plan.nics(rank).any(|name| name == nic.name())));
-        let look = if nic.why_unfit().is_some() { Look::Unused } else { Look::Nic };
+        let look = if nic.ineligible_reason().is_some() { Look::Unused } else { Look::Nic };
         Frame::new(look, format!("NIC {}", escaped(nic.name())))
             .plain(nic.pci())
-            .bold(nic.why_unfit())
+            .bold(nic.ineligible_reason())
             .bold(name_ranks(&ranks))
     }
 
@@ -288,7 +289,8 @@ impl<'a> Scene<'a> {
 }
 
 fn rank_frame(rank: usize, pick: &Pick) -> Frame {
-    let label = |device: &Device| device.info.label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
+    let label =
+        |device: &Device| device.info.index_label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
     let gpus = match pick.devices() {
         [] => "no GPU".into(),
         devices => format!("GPU {}", join(devices.iter().map(label), ",")),
@@ -340,7 +342,7 @@ fn overlap(one: &Device, other: &Device) -> bool {
 /// Says which part of its card a device is, as `3.1` or `tiles 0,1`. `None` for a whole card with no tiles.
 fn part_label(device: &Device) -> Option<String> {
     let tiles = (!device.tiles().is_empty()).then(|| format!("tiles {}", join(device.tiles(), ",")));
-    device.part().and(device.info.label()).or(tiles)
+    device.part().and(device.info.index_label()).or(tiles)
 }
 
 /// Describes a device's links to other cards, with one line for each width and the widest first: `XGMI2 to 2,4`.

@@ -99,12 +99,13 @@ impl ClaimHandle {
     pub(super) fn set_request(&mut self, request: &Request, step_id: Option<u64>) {
         let offer = &request.own_offer;
         let is_offered = |key: &Key| offer.offered_keys().any(|offered| offered.collides(key));
-        let unrelated = self.enclosing_claim.take_if(|claim| offer.count() > 0 && !claim.keys.iter().any(is_offered));
+        let unrelated =
+            self.enclosing_claim.take_if(|claim| offer.device_count() > 0 && !claim.keys.iter().any(is_offered));
         self.ancestor_devices = unrelated.map(|claim| claim.keys).unwrap_or_default();
         if self.enclosing_claim.is_none() {
             self.entry.enclosing_ids.clear();
         }
-        self.entry.step_rank = step_id.map(|step_id| StepRank { step_id, local_rank: request.rank.number() });
+        self.entry.step_rank = step_id.map(|step_id| StepRank { step_id, local_rank: request.rank.local_rank() });
     }
 
     pub(super) fn is_nested(&self) -> bool {
@@ -197,7 +198,7 @@ impl ClaimHandle {
             return Change::default();
         }
         let ids = self.entry.enclosing_ids.iter().chain([&self.entry.id]);
-        Change::default().with(CLAIM_VARIABLE, join(ids, ","))
+        Change::default().with_set(CLAIM_VARIABLE, join(ids, ","))
     }
 
     /// Lets the program inherit the claim's liveness lock, which shows readers in other PID namespaces that the program

@@ -86,7 +86,7 @@ impl<'a> Availability<'a> {
             let (_, reason) = self.busy_reasons.iter().find(|(busy, _)| busy.collides(key))?;
             Some(Warning::Busy(format!(
                 "too few GPUs are free, so {} is taken although {reason}; `visdev run --wait` waits for a free one",
-                quoted(key.public())
+                quoted(key.as_public_str())
             )))
         })
     }
@@ -236,7 +236,9 @@ impl Placer<'_> {
         let (pick, warning) = self.plan_and_claim(&mut gpus, &[&own], |availability| {
             let states = &availability.states;
             let pick = match own.step_rank.and_then(|rank| availability.record.kept_place(rank)) {
-                Some((kept, job)) if request.is_suited_by(kept, job) && request.has_room(&kept.assignment, states) => {
+                Some((kept, job))
+                    if request.can_use_kept_place(kept, job) && request.has_room(&kept.assignment, states) =>
+                {
                     request.pick(&kept.assignment, job)
                 }
                 _ => place(request, request.assumed_peers(), states)?.own_pick(),

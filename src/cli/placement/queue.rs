@@ -90,7 +90,7 @@ impl Placer<'_> {
 
         // Join the queue before reading the GPUs' health, which can take seconds, so that no later process gets ahead.
         let entry = Entry { keys: offer.offered_keys().cloned().collect(), ..own.clone() };
-        let mut waiter = Waiter { entry, device_count: offer.count() };
+        let mut waiter = Waiter { entry, device_count: offer.device_count() };
         self.enqueue(&waiter);
         let mut gpus = self.read_gpus(from_ref(offer), &[&own]);
         let usable = self.usable_devices(&gpus)?;
@@ -161,14 +161,14 @@ impl Placer<'_> {
             // A pinned request gets the same devices whoever is on them, so it can use no others.
             return Ok(pick.devices().iter().map(Key::from_device).collect());
         }
-        Ok(offer.offered_keys().filter(|key| idle.is_open(key)).cloned().collect())
+        Ok(offer.offered_keys().filter(|key| idle.is_allowed(key)).cloned().collect())
     }
 
     /// Returns whether the earlier waiters leave this one enough devices. Most polls end at this cheap check.
     fn has_enough_unreserved(&self, record: &Record, waiter: &Waiter) -> bool {
         let reserved = reserved_for_earlier_waiters(self.claim, record, waiter);
         let unreserved = waiter.entry.keys.iter().filter(|key| !key.collides_with_any(&reserved)).count();
-        unreserved >= waiter.device_count || self.request.own_offer.has_no_limit()
+        unreserved >= waiter.device_count || self.request.own_offer.may_share_without_limit()
     }
 
     /// Claims devices if enough are free. Returns `None` if the process has to go on waiting. `stored` is the record as
@@ -195,7 +195,7 @@ impl Placer<'_> {
         let plan = |record: &Record, gpus: &GpuSnapshot| -> Option<StartPlan> {
             let mut availability = Availability::new(record, &own, gpus, true);
             let states = &mut availability.states;
-            if !request.own_offer.has_no_limit() {
+            if !request.own_offer.may_share_without_limit() {
                 states.awaited.clone_from(&reserved);
             }
             if !accepts_busy {

@@ -37,7 +37,7 @@ impl Placer<'_> {
         };
         let result = meeting.map(|meeting| {
             let check_in = CheckIn {
-                local_rank: request.rank.number(),
+                local_rank: request.rank.local_rank(),
                 local_size: request.rank.min_local_size(),
                 offer: request.offer_line(),
                 has_failed: request_error.is_some(),
@@ -55,7 +55,7 @@ impl Placer<'_> {
             Some(Err(reason)) => self.warnings.push(Warning::no_meeting(&reason)),
             Some(Ok(Response { reply, job })) => match (reply, job) {
                 (Reply::Placed { assignment, ledger, warnings }, Some(job))
-                    if request.has_offered(&assignment, &job) =>
+                    if request.is_valid_assignment(&assignment, &job) =>
                 {
                     self.warnings.extend(warnings);
                     return self.accept_assignment(&assignment, &job, ledger);
@@ -120,7 +120,7 @@ impl Placer<'_> {
         }
         let request = self.request;
         let entries: Vec<&Entry> = check_ins.iter().map(|check_in| &check_in.entry).collect();
-        let result = offer::read(&offer_lines).and_then(|offers| {
+        let result = offer::parse_lines(&offer_lines).and_then(|offers| {
             let mut gpus = self.read_gpus(&offers, &entries);
             self.plan_and_claim(&mut gpus, &entries, |availability| {
                 plan_step(request, check_ins, &offers, availability)

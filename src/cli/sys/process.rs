@@ -24,7 +24,7 @@ impl ProcessStatus {
         // `PF_EXITING` in the field `flags`, and signal 9 in the field of pending signals.
         const EXITING_FLAG: u64 = 0x4;
         const SIGKILL_BIT: u64 = 1 << 8;
-        let fields = crate::sys::process_status(&directory.to_string());
+        let fields = crate::sys::process_stat_fields(&directory.to_string());
         // The field numbers are those of proc(5). `fields` starts after the program's name, with field 3.
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
         let state = fields.first()?.as_str();

@@ -13,7 +13,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::NodeFile;
-use crate::files::{Entry, ReadError};
+use crate::files::{ReadError, RecordedEntry};
 use crate::model::{Env, Error, Result, limits};
 use crate::probe::Reply;
 use crate::text::{escaped, escaped_path, quoted};
@@ -41,7 +41,7 @@ struct Stored {
     files: BTreeMap<String, StoredEntry>,
 }
 
-/// An [`Entry`] as JSON holds it.
+/// An [`RecordedEntry`] as JSON holds it.
 #[derive(Serialize, Deserialize)]
 struct StoredEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +64,7 @@ const ERROR_NAMES: [(ReadError, &str); 4] = [
     (ReadError::Unreadable, "EIO"),
 ];
 
-impl From<StoredEntry> for Entry {
+impl From<StoredEntry> for RecordedEntry {
     fn from(StoredEntry { data, names, link, minor, error }: StoredEntry) -> Self {
         let parse_error = |name: String| {
             ERROR_NAMES.iter().find(|(_, known)| *known == name).map_or(ReadError::Unreadable, |&(error, _)| error)
@@ -73,8 +73,8 @@ impl From<StoredEntry> for Entry {
     }
 }
 
-impl From<&Entry> for StoredEntry {
-    fn from(entry: &Entry) -> Self {
+impl From<&RecordedEntry> for StoredEntry {
+    fn from(entry: &RecordedEntry) -> Self {
         let error = ERROR_NAMES.iter().find(|(error, _)| Some(*error) == entry.error).map(|&(_, name)| name.to_owned());
         Self {
             data: entry.data.clone().map(Bytes),
@@ -91,11 +91,11 @@ impl NodeFile {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let with_path = |reason: &dyn fmt::Display| Error::input(format!("{}: {reason}", escaped_path(path)));
         let file = std::fs::File::open(path).map_err(|error| with_path(&error))?;
-        if file.metadata().is_ok_and(|metadata| metadata.len() > limits::NODE_FILE as u64) {
+        if file.metadata().is_ok_and(|metadata| metadata.len() > limits::NODE_FILE_BYTES as u64) {
             return Err(with_path(&too_large()));
         }
         let mut data = Vec::new();
-        file.take(limits::NODE_FILE as u64 + 1).read_to_end(&mut data).map_err(|error| with_path(&error))?;
+        file.take(limits::NODE_FILE_BYTES as u64 + 1).read_to_end(&mut data).map_err(|error| with_path(&error))?;
         Self::from_json(&data).map_err(|error| with_path(&error))
     }
 
@@ -107,7 +107,7 @@ impl NodeFile {
     /// [`Input`](crate::ErrorKind::Input) if the data is truncated, not a node file, in a newer format or larger than
     /// 16 MiB.
     pub fn from_json(data: &[u8]) -> Result<Self> {
-        if data.len() > limits::NODE_FILE {
+        if data.len() > limits::NODE_FILE_BYTES {
             return Err(too_large());
         }
         // `decode` switches to UTF-16 if the data starts with that byte-order mark.
@@ -168,7 +168,7 @@ impl NodeFile {
         for (name, value) in stored.env {
             env.set(&name, &value.0);
         }
-        env.check()?;
+        env.validate()?;
         let mut replies = Vec::new();
         let runtime = stored.runtime.parse().map_err(|error| damaged(&error))?;
         for (probed_runtime, text) in stored.replies {
@@ -224,7 +224,7 @@ fn not_a_node_file(reason: &str) -> Error {
 }
 
 fn too_large() -> Error {
-    Error::input(format!("the file is over the limit of {} MiB for a node file", limits::NODE_FILE >> 20))
+    Error::input(format!("the file is over the limit of {} MiB for a node file", limits::NODE_FILE_BYTES >> 20))
 }
 
 /// The longest text that is accepted as a launcher's label.

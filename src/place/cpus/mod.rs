@@ -103,11 +103,11 @@ fn all_devices(topology: &Topology) -> impl Iterator<Item = TopologyIndex> {
 /// Returns the topology's devices that a candidate covers: several for a whole card with parts, and none if it is
 /// unknown.
 fn find_in_topology(topology: &Topology, device: &Candidate) -> impl Iterator<Item = TopologyIndex> {
-    topology.devices_at(device.pci, device.key.part()).map(TopologyIndex::new)
+    topology.overlapping_devices(device.pci, device.key.part()).map(TopologyIndex::new)
 }
 
 fn location_of(topology: &Topology, device: TopologyIndex) -> &Location {
-    let (card, _part) = topology.devices[device.get()];
+    let card = topology.devices[device.get()].card;
     &topology.cards[card]
 }
 

@@ -121,14 +121,14 @@ fn group_by_location<'a>(topology: &Topology, locations: &[&'a Location], pool: 
 fn batch_cores(topology: &Topology, groups: &[GpuGroup], pool: &CpuSet, far_cpus: &CpuSet) -> Vec<CoreBatch> {
     let mut batches: Vec<CoreBatch> = Vec::new();
     for core in topology.cores_of(pool) {
-        let nodes = topology.nodes_of(&core);
+        let nodes = topology.numa_nodes_of(&core);
         let closeness_to = |group: &GpuGroup| {
             if core.intersects(&group.local_cpus) {
                 Some(Closeness::Local)
             } else if core.intersects(&group.near_cpus) {
                 Some(Closeness::SameSocket)
             } else if core.intersects(far_cpus) {
-                Some(Closeness::Far(topology.distance(&nodes, group.location.numa)))
+                Some(Closeness::Far(topology.numa_distance(&nodes, group.location.numa)))
             } else {
                 None
             }
@@ -207,9 +207,9 @@ fn split_evenly(units: &[CpuSet], parts: usize) -> Vec<CpuSet> {
 
 /// Returns the CPUs of `pool` on the NUMA nodes that are nearest to `location`, or the whole pool if that is not known.
 pub(super) fn nearest_cpus(topology: &Topology, location: &Location, pool: &CpuSet) -> CpuSet {
-    let nodes = topology.nodes_of(pool);
-    let least = topology.distance(&nodes, location.numa);
-    let nearest = nodes.iter().filter(|node| topology.distance(&[node], location.numa) == least);
+    let nodes = topology.numa_nodes_of(pool);
+    let least = topology.numa_distance(&nodes, location.numa);
+    let nearest = nodes.iter().filter(|node| topology.numa_distance(&[node], location.numa) == least);
     let cpus = CpuSet::union(nearest.map(|node| &node.cpus)).intersection(pool);
     if cpus.is_empty() { pool.clone() } else { cpus }
 }

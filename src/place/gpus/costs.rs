@@ -23,7 +23,7 @@ use crate::place::index::{ByDevice, DeviceId};
 use crate::place::offer::{self, Candidate, Offer};
 use crate::place::options::Policy;
 use crate::place::states::{LinkWidth, Load};
-use crate::topology::{LOCAL, Topology};
+use crate::topology::{LOCAL_NUMA_DISTANCE, Topology};
 
 // Each weight is larger than the most that the next weight can add up to over a whole node. A node has at most 4096
 // (2^12) ranks, counting a rank once for each of its devices. The solver's own weights are larger still.
@@ -159,16 +159,18 @@ impl<'a> CostModel<'a> {
         let cpus_in_share = |device: DeviceId| shares[device].intersection_len(&offer.affinity);
         let most_local = usable.iter().map(|&device| local_cpus(device)).max().unwrap_or(0);
         let most_in_share = usable.iter().map(|&device| cpus_in_share(device)).max().unwrap_or(0);
-        let rank_nodes: Vec<&NumaNode> = self.topology.nodes_of(&offer.affinity);
+        let rank_nodes: Vec<&NumaNode> = self.topology.numa_nodes_of(&offer.affinity);
 
         let cost = |&device: &DeviceId| {
             // A device is local if it has at least half as many of the rank's CPUs as the best device has. So one stray
             // CPU does not make a device local, and a cpuset that trims one NUMA node changes nothing.
             let local = local_cpus(device);
             let distance = if local > 0 && 2 * local >= most_local {
-                LOCAL
+                LOCAL_NUMA_DISTANCE
             } else {
-                self.topology.distance(&rank_nodes, self.layout.locations[device].numa).max(LOCAL + 1)
+                self.topology
+                    .numa_distance(&rank_nodes, self.layout.locations[device].numa)
+                    .max(LOCAL_NUMA_DISTANCE + 1)
             };
             // A rank with a wide binding covers several shares. Those shares tie, even if a cpuset has trimmed some.
             let in_share = cpus_in_share(device);

@@ -24,7 +24,7 @@ use super::index::{ByDevice, ByOffer, CandidateIndex, DeviceId, IndexVec, OfferI
 use super::offer::{Candidate, Offer};
 use super::options::Policy;
 use super::states::{DeviceStates, Load};
-use crate::model::{Key, colliding};
+use crate::model::{Key, group_colliding_keys};
 use crate::sort::CompactSort;
 use crate::topology::Topology;
 
@@ -65,7 +65,7 @@ pub(super) fn shared_devices<'a>(
         uses.extend(offers[rank].keys(devices).map(|key| (key, rank)));
     }
     uses.compact_sort();
-    colliding(&uses, |(key, _)| key.as_str())
+    group_colliding_keys(&uses, |(key, _)| key.as_str())
         .into_iter()
         .filter(|group| group.len() > 1)
         .map(|group| SharedDevice { key: group[0].0, ranks: group.iter().map(|&(_, rank)| rank).collect() })
@@ -113,7 +113,7 @@ impl<'a> GpuAssigner<'a> {
         let is_any_pinned = offers.iter().any(|offer| offer.settings.is_pinned);
         let load = |device: &&Candidate| if is_any_pinned { Load::default() } else { states.load(&device.key) };
         let loads: ByDevice<Load> = devices.iter().map(load).collect();
-        let is_allowed = devices.iter().map(|device| states.is_open(&device.key)).collect();
+        let is_allowed = devices.iter().map(|device| states.is_allowed(&device.key)).collect();
         let cost_model = CostModel::new(topology, offers, &devices, &loads, &states.links);
         Self { offers, ids, devices, is_allowed, loads, cost_model }
     }
@@ -160,7 +160,11 @@ impl<'a> GpuAssigner<'a> {
                 return gpus;
             }
             let may_use = |device: &Candidate| {
-                if split_cards.contains(device.key.card()) { !device.key.is_card() } else { !device.is_fallback_tile }
+                if split_cards.contains(device.key.card()) {
+                    !device.key.is_whole_card()
+                } else {
+                    !device.is_fallback_tile
+                }
             };
             if let Some(with_tiles) = self.solve(strategy, may_use) {
                 gpus = with_tiles;
@@ -174,7 +178,7 @@ impl<'a> GpuAssigner<'a> {
     /// of using every mixed card either whole or by tiles, and returns the first result in which no rank shares.
     /// Returns `None` if there is no such result, or no mixed card.
     fn assign_with_mixed_cards(&self, strategy: Strategy) -> Option<GpusByOffer> {
-        let cards = self.devices.iter().map(|device| &device.key).filter(|key| key.is_card());
+        let cards = self.devices.iter().map(|device| &device.key).filter(|key| key.is_whole_card());
         let mixed_cards: Vec<&Key> = cards.filter(|card| self.has_primary_tile(card)).collect();
         if !(1..=MAX_MIXED_CARDS).contains(&mixed_cards.len()) {
             return None;
@@ -182,8 +186,8 @@ impl<'a> GpuAssigner<'a> {
         // Bit n of `split_bits` says that mixed card n is used by tiles.
         for split_bits in 0..1_u32 << mixed_cards.len() {
             let has_right_form = |key: &Key| match mixed_cards.iter().position(|card| card.collides(key)) {
-                Some(bit) if split_bits & (1 << bit) != 0 => !key.is_card(),
-                Some(_) => key.is_card(),
+                Some(bit) if split_bits & (1 << bit) != 0 => !key.is_whole_card(),
+                Some(_) => key.is_whole_card(),
                 None => true,
             };
             let may_use = |device: &Candidate| !device.is_fallback_tile && has_right_form(&device.key);

@@ -16,14 +16,14 @@ use crate::text::count_of;
 
 /// Devices that are not in the list, but that a new mask could show.
 #[derive(Default)]
-pub(crate) struct Unlisted {
+pub(crate) struct UnlistedDevices {
     /// The tiles of Intel cards that the list shows whole. Each tile has its card's ordinal.
     pub tiles: Vec<Device>,
     /// The MIG instances that a driver before R570 leaves unused. Their ordinals follow those of the list.
     pub spare_instances: Vec<Device>,
 }
 
-impl Unlisted {
+impl UnlistedDevices {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Device> {
         self.tiles.iter().chain(&self.spare_instances)
     }
@@ -138,7 +138,7 @@ pub(super) fn select_devices<'a>(
         Some(selectors) => {
             for selector in selectors {
                 devices.extend(matching_devices(selector, by_ordinal, tiles)?);
-                devices.truncate(limits::SELECTION);
+                devices.truncate(limits::SELECTED_DEVICES);
             }
         }
         None => devices.extend(by_ordinal),
@@ -159,9 +159,9 @@ pub(super) fn select_devices<'a>(
 /// Returns the visible devices that a selector matches. If there is none, tries the tiles, which have no ordinals of
 /// their own.
 fn matching_devices<'a>(selector: &Selector, by_ordinal: &'a [Device], tiles: &'a [Device]) -> Result<Vec<&'a Device>> {
-    match lookup::for_map(by_ordinal, selector) {
+    match lookup::all_by_selector(by_ordinal, selector) {
         Err(error) if error.kind() == ErrorKind::NotFound && !selector.is_ordinal() => {
-            lookup::for_map(tiles, selector).or(Err(error))
+            lookup::all_by_selector(tiles, selector).or(Err(error))
         }
         result => result,
     }

@@ -8,8 +8,8 @@ mod eligible;
 mod process;
 
 use self::eligible::EligibleDevices;
-pub(crate) use self::eligible::Unlisted;
-pub(crate) use self::process::{RankIdentity, Resources};
+pub(crate) use self::eligible::UnlistedDevices;
+pub(crate) use self::process::{ProcessResources, RankIdentity};
 use super::bind::EnclosingRun;
 use super::index::Position;
 use super::launcher::Rank;
@@ -24,18 +24,18 @@ use crate::text::count_of;
 use crate::topology::Topology;
 
 /// Everything that a request is resolved against, apart from the options.
-pub(crate) struct Inputs<'a, 'b> {
+pub(crate) struct RequestInputs<'a, 'b> {
     pub context: Context<'a>,
     pub topology: &'a Topology,
     /// The visible devices by ordinal, or the reason why none can be picked: the list is empty, or is only a guess. The
     /// error does not matter to a rank that takes no device.
     pub listed: Result<&'a [Device]>,
-    pub unlisted: Unlisted,
+    pub unlisted: UnlistedDevices,
     /// Reads the links among the given cards from the kernel's files. Called only if the links can change the result.
     pub read_links: &'b dyn Fn(&[&Device]) -> Vec<LinkWidth>,
     /// The notes on the list, which the pick repeats.
     pub list_notes: &'a [Note],
-    pub resources: Resources,
+    pub resources: ProcessResources,
 }
 
 /// What a request is for.
@@ -59,7 +59,7 @@ pub(crate) struct Request<'a> {
     /// The visible devices, by ordinal.
     pub(super) listed: &'a [Device],
     pub(super) eligible: EligibleDevices,
-    pub(super) resources: Resources,
+    pub(super) resources: ProcessResources,
     pub rank: Rank,
     /// The scheduler's name for the job.
     pub(super) job: Option<String>,
@@ -86,8 +86,8 @@ pub(crate) struct Request<'a> {
 impl<'a> Request<'a> {
     /// Resolves the options. Returns an error if they, or the launcher's variables, are invalid, or if the rank has too
     /// few devices to choose from. Sharing is not checked until `place`.
-    pub(crate) fn resolve(inputs: Inputs<'a, '_>, options: &PickOptions, purpose: Purpose) -> Result<Self> {
-        let Inputs { context, topology, ref resources, .. } = inputs;
+    pub(crate) fn resolve(inputs: RequestInputs<'a, '_>, options: &PickOptions, purpose: Purpose) -> Result<Self> {
+        let RequestInputs { context, topology, ref resources, .. } = inputs;
         let env = context.env;
         let listed = inputs.listed.clone().unwrap_or_default();
         let policy = options.policy.unwrap_or_default();
@@ -114,7 +114,7 @@ impl<'a> Request<'a> {
             (None, Some(run)) => run.devices.len(),
             (None, None) => identity.default_device_count(options, listed.len().max(1), env),
         };
-        let allocation = Allocation::read(context)?;
+        let allocation = Allocation::from_env(context)?;
         // Without a local size, the lower ranks will have taken whole cards, so this rank cannot take a tile.
         let may_use_tiles = device_count == 1 && own_run.is_none() && (rank.ranks_on_node().is_some() || is_group);
         let eligible =
@@ -144,13 +144,13 @@ impl<'a> Request<'a> {
         let kokkos_slot = match purpose {
             _ if policy != Policy::Kokkos || device_count == 0 => None,
             Purpose::Preview(_) => kokkos::fixed_slot_in_preview(env, eligible.device_map.len())?,
-            _ => kokkos::fixed_slot(env, eligible.device_map.len(), resources.id)?,
+            _ => kokkos::fixed_slot(env, eligible.device_map.len(), resources.pid)?,
         };
 
         // 4. What does the rank offer?
         let numbers = OfferNumbers {
-            local_rank: rank.number(),
-            policy_rank: outside_group.map_or(rank.number(), |position| position.local_rank),
+            local_rank: rank.local_rank(),
+            policy_rank: outside_group.map_or(rank.local_rank(), |position| position.local_rank),
             local_size: outside_group.map(|position| position.local_size).or(rank.ranks_on_node()),
             is_size_told_by_offers: is_group,
         };
@@ -163,7 +163,7 @@ impl<'a> Request<'a> {
         if let (Policy::Kokkos, Some(allocation)) = (policy, &allocation) {
             check_within_allocation(&own_offer, allocation)?;
         }
-        if own_offer.chooses_a_set() {
+        if own_offer.needs_links() {
             let cards: Vec<&Device> = eligible.devices.iter().filter(|device| device.part().is_none()).collect();
             own_offer.links = (inputs.read_links)(&cards);
         }
@@ -274,7 +274,7 @@ fn has_device_map(options: &PickOptions) -> bool {
 /// Returns the devices that the rank may choose from: those of the enclosing `run`, or else those that the options
 /// select.
 fn eligible_devices(
-    inputs: &Inputs,
+    inputs: &RequestInputs,
     options: &PickOptions,
     allocation: Option<&Allocation>,
     run: Option<&EnclosingRun>,
@@ -285,7 +285,7 @@ fn eligible_devices(
         return Ok(EligibleDevices::none());
     }
     let listed = inputs.listed.clone()?;
-    let Unlisted { tiles, spare_instances } = &inputs.unlisted;
+    let UnlistedDevices { tiles, spare_instances } = &inputs.unlisted;
     // A process sees one spare MIG instance at most, so only a rank with one device can take one.
     let by_ordinal = if device_count == 1 { [listed, spare_instances].concat() } else { listed.to_vec() };
     let mut selected = match run {
@@ -306,8 +306,8 @@ fn check_options(
     cpu_lists: &[CpuSet],
 ) -> Result<()> {
     offer::check_rank_limit(rank.min_local_size().max(cpu_lists.len()), device_count)?;
-    let message = if rank.number() >= cpu_lists.len() && cpu_lists.len() > 1 {
-        format!("CPUs are given for {} ranks, but the local rank is {}", cpu_lists.len(), rank.number())
+    let message = if rank.local_rank() >= cpu_lists.len() && cpu_lists.len() > 1 {
+        format!("CPUs are given for {} ranks, but the local rank is {}", cpu_lists.len(), rank.local_rank())
     } else if options.policy == Some(Policy::Kokkos) && device_count > 1 {
         "Kokkos uses one device for each rank".into()
     } else if options.cores_per_rank == Some(0) {
@@ -357,7 +357,7 @@ fn job_gpus(topology: &Topology, listed: &[Device], allocation: Option<&Allocati
         Some(allocation) => allocation.devices.iter().collect(),
         None => listed.iter().map(|device| &device.info).collect(),
     };
-    let indices = devices.into_iter().flat_map(|device| topology.devices_at(device.pci, device.part));
+    let indices = devices.into_iter().flat_map(|device| topology.overlapping_devices(device.pci, device.part));
     indices.map(|index| index as u32).collect()
 }
 
@@ -377,7 +377,7 @@ struct OfferTemplate<'a> {
     settings: RankSettings,
     kokkos_slot: Option<usize>,
     cpu_lists: &'a [CpuSet],
-    resources: &'a Resources,
+    resources: &'a ProcessResources,
     job_gpus: GpuSet,
 }
 
@@ -451,8 +451,8 @@ fn check_within_allocation(offer: &Offer, allocation: &Allocation) -> Result<()>
 }
 
 /// If the process is bound, puts its affinity into its offer. `kind` says whether the affinity is also the pool.
-fn add_affinity(offer: &mut Offer, settings: RankSettings, resources: &Resources, kind: PoolKind) {
-    let Resources { affinity, is_bound, cpus: cpuset, .. } = resources;
+fn add_affinity(offer: &mut Offer, settings: RankSettings, resources: &ProcessResources, kind: PoolKind) {
+    let ProcessResources { affinity, is_bound, cpus: cpuset, .. } = resources;
     if !is_bound || !affinity.intersects(cpuset) {
         return;
     }
@@ -478,13 +478,13 @@ fn keep_cpus_of_run(offer: &mut Offer, run: &EnclosingRun) {
 
 /// Returns the notes that hold whatever the rank is assigned.
 fn request_notes(
-    inputs: &Inputs,
+    inputs: &RequestInputs,
     options: &PickOptions,
     identity: &RankIdentity,
     settings: RankSettings,
     is_placed_by_run: bool,
 ) -> Vec<Note> {
-    let Inputs { context, topology, unlisted, resources, .. } = inputs;
+    let RequestInputs { context, topology, unlisted, resources, .. } = inputs;
     let env = context.env;
     let ranks = identity.rank.min_local_size();
     let takes_devices = settings.device_count > 0;

@@ -1,5 +1,5 @@
 //! What a request knows about its own process: which rank the process is ([`RankIdentity`]), which CPUs and memory it
-//! may use ([`Resources`]), and the defaults that follow from its launcher.
+//! may use ([`ProcessResources`]), and the defaults that follow from its launcher.
 
 use crate::backend::variables;
 use crate::model::{Code, CpuSet, Env, Error, NodeSet, Note, Result};
@@ -12,10 +12,9 @@ use crate::topology::Topology;
 
 /// What the operating system says about a rank's process. The caller reads this, since placement reads no files.
 #[derive(Default)]
-pub(crate) struct Resources {
+pub(crate) struct ProcessResources {
     /// The process id.
-    #[deprecated(note = "rename: pid")]
-    pub id: u32,
+    pub pid: u32,
     /// The host name.
     pub host: Vec<u8>,
     /// The kernel's boot id.
@@ -32,7 +31,7 @@ pub(crate) struct Resources {
     pub notes: Vec<Note>,
 }
 
-impl Resources {
+impl ProcessResources {
     /// Returns an error if a `--cpus` list names a CPU that the process may not be bound to.
     pub(super) fn check_cpu_list(&self, list: &CpuSet, topology: &Topology) -> Result<()> {
         let forbidden = list.difference(&self.cpus);
@@ -102,7 +101,7 @@ impl RankIdentity {
         let by_launcher = self.by_launcher;
         let may_have_more_ranks = by_launcher.local_size.is_none_or(|size| size > group_size);
         (by_launcher.has_peers() && may_have_more_ranks).then(|| NodePosition {
-            local_rank: by_launcher.number(),
+            local_rank: by_launcher.local_rank(),
             local_size: by_launcher.min_local_size().max(group_size as usize),
         })
     }
@@ -135,7 +134,7 @@ impl RankIdentity {
 
     /// Returns whether the rank is a task of Flux that should keep all the GPUs in its mask, if they are its alone.
     pub(super) fn may_have_own_mask(&self, options: &PickOptions, env: &Env) -> bool {
-        let has_mask = variables::masks().iter().any(|name| env.has(name));
+        let has_mask = variables::mask_names().iter().any(|name| env.has(name));
         self.rank.launcher == Some(Launcher::Flux)
             && has_mask
             && options.devices_per_rank.is_none()
@@ -168,7 +167,7 @@ impl RankIdentity {
         const MAX_CHARS: usize = 64;
         let name = match slurm::job_and_step(env) {
             Some(step) if self.is_slurm_task => step,
-            _ => String::from_utf8_lossy(env.first_of(&launcher::JOB_IDS)?.1).into_owned(),
+            _ => String::from_utf8_lossy(env.first_set(&launcher::JOB_IDS)?.1).into_owned(),
         };
         Some(escaped(name).chars().take(MAX_CHARS).collect())
     }

@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use super::spawn::REPLY_FD;
-use crate::probe::protocol::{CHILD_MARK, ProbeMode, ProbeRequest, Reply};
+use crate::probe::protocol::{PROBE_CHILD_VARIABLE, ProbeMode, ProbeRequest, Reply};
 use crate::sys;
 use crate::text::parse_hex;
 
@@ -47,7 +47,7 @@ fn answer_parent(arguments: &[OsString], probe: ProbeFunction) {
     let Some(Ok(runtime)) = argument(2).map(str::parse) else { return };
     let Some(Ok(timeout_seconds)) = argument(3).map(str::parse::<u32>) else { return };
     let mode = ProbeMode::from_argument(argument(4).unwrap_or_default());
-    let request = ProbeRequest { runtime, mode, home: arguments.get(5).map(Path::new) };
+    let request = ProbeRequest { runtime, mode, install_dir: arguments.get(5).map(Path::new) };
 
     // SAFETY: these calls only change this process's own state. `fcntl` succeeds only if the descriptor is open, and
     // nothing else in this process owns the descriptor.
@@ -139,7 +139,7 @@ pub(crate) unsafe fn on_program_start(
         })
     };
     let is_probe_child = strings_in(argv).nth(1) == Some(OWN_EXECUTABLE_FLAG.as_bytes())
-        && strings_in(envp).any(|variable| variable.starts_with(CHILD_MARK.as_bytes()));
+        && strings_in(envp).any(|variable| variable.starts_with(PROBE_CHILD_VARIABLE.as_bytes()));
     if !is_probe_child {
         return;
     }

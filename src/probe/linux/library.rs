@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::probe::protocol::{Probed, Reply};
+use crate::probe::protocol::{ProbeResult, Reply};
 use crate::text::{escaped, escaped_path, join_with_or};
 
 /// A handle from `dlopen`. A library that visdev loads is never unloaded, because runtimes leave threads behind.
@@ -19,7 +19,7 @@ impl Library {
     /// search path, and then in each of `directories`.
     ///
     /// The error is `Reply::Absent`, which describes the first file that exists but does not load, if there is one.
-    pub(crate) fn open(names: &[&str], directories: &[PathBuf]) -> Probed<Self> {
+    pub(crate) fn open(names: &[&str], directories: &[PathBuf]) -> ProbeResult<Self> {
         let mut first_load_error = None;
         // Joining a name to the empty path leaves the bare name, which makes `dlopen` search its own path.
         for directory in [&PathBuf::new()].into_iter().chain(directories) {
@@ -68,12 +68,12 @@ impl Library {
         })
     }
 
-    /// Returns the address of a function. `name` must end with a NUL byte.
-    pub(crate) fn symbol(&self, name: &str) -> Probed<*mut c_void> {
+    /// Returns the address of a function.
+    pub(crate) fn symbol(&self, name: &CStr) -> ProbeResult<*mut c_void> {
         // SAFETY: the handle came from `dlopen`, and `name` is a C string.
-        let address = unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr().cast()) };
+        let address = unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) };
         if address.is_null() {
-            Err(Reply::Absent(format!("its library has no {}", name.trim_end_matches('\0'))))
+            Err(Reply::Absent(format!("its library has no {}", name.to_string_lossy())))
         } else {
             Ok(address)
         }

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::protocol::{Failure, Launch, ProbeRequest, Reply};
+use super::protocol::{ChildOptions, Failure, ProbeRequest, Reply};
 use crate::model::{Code, Note};
 use crate::sys;
 use crate::text::escaped_path;
@@ -23,7 +23,7 @@ use spawn::Termination;
 ///
 /// A runtime that fails, crashes or is not installed still gives a reply. The error is a warning that says why there is
 /// no reply, for example because no helper was found or the deadline passed.
-pub(crate) fn ask_child(request: ProbeRequest, options: &Launch) -> Result<Reply, Note> {
+pub(crate) fn ask_child(request: ProbeRequest, options: &ChildOptions) -> Result<Reply, Note> {
     let helper = find_helper(options)?;
     let warning = |reason: &str| {
         let message = format!("{} could not be asked: {} {reason}", request.title(), escaped_path(&helper.name));
@@ -72,7 +72,7 @@ fn command_line(helper: &Helper, request: ProbeRequest, seconds: &str) -> Vec<CS
         OsStr::new(seconds),
         OsStr::new(request.mode.as_argument()),
     ];
-    let arguments = arguments.into_iter().chain(request.home.map(Path::as_os_str));
+    let arguments = arguments.into_iter().chain(request.install_dir.map(Path::as_os_str));
     arguments.filter_map(|argument| CString::new(argument.as_bytes()).ok()).collect()
 }
 
@@ -95,7 +95,7 @@ impl Helper {
 
 /// Chooses the helper: the one that the user named, or else an installed `visdev` tool, or else the host's own
 /// executable. The error is a warning that says what the user can do.
-fn find_helper(options: &Launch) -> Result<Helper, Note> {
+fn find_helper(options: &ChildOptions) -> Result<Helper, Note> {
     if let Some(path) = options.helper.as_deref().map(Path::new) {
         if sys::is_program(path) {
             return Ok(Helper::tool(path.into()));
@@ -119,7 +119,7 @@ fn find_helper(options: &Launch) -> Result<Helper, Note> {
 
 /// Returns the paths where the `visdev` tool may be, with the most likely first: the current program if that is the
 /// tool, then next to libvisdev.so, then next to the current program, and then on `PATH`.
-fn possible_tool_paths(options: &Launch) -> Vec<PathBuf> {
+fn possible_tool_paths(options: &ChildOptions) -> Vec<PathBuf> {
     let program = std::env::current_exe().ok();
     let mut paths = Vec::new();
     if child::is_current_program_the_tool() {

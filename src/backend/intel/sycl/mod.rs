@@ -26,8 +26,7 @@ use crate::text::{count_of, count_of_or_no, join, quoted};
 
 /// QUDA's build for SYCL reads no mask. Instead it copies the first of these variables that is set into its topology
 /// string.
-#[deprecated(note = "rename: QUDA_VARIABLES")]
-pub(crate) const QUDA_COPIES: [&str; 2] = [OLD_SYCL_FILTER, SYCL_SELECTOR];
+pub(crate) const QUDA_VARIABLES: [&str; 2] = [OLD_SYCL_FILTER, SYCL_SELECTOR];
 
 static GRAMMAR: Grammar = Grammar::plain(Runtime::Sycl);
 
@@ -75,7 +74,7 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
         Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name)
     };
     if !level_zero.visible.is_empty() {
-        doubts.extend(env.first_of(&SYCL_OVERRIDES).map(override_doubt));
+        doubts.extend(env.first_set(&SYCL_OVERRIDES).map(override_doubt));
     }
     let Some(value) = env.get(SYCL_SELECTOR) else { return doubts };
     let version_doubt = |message| Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(SYCL_SELECTOR);
@@ -87,7 +86,7 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
         Ok(selection) => {
             // A device that is split into compute engines has parts that the kernel's files do not show.
             if selection.items.iter().any(|item| !item.parts.is_empty()) {
-                doubts.extend(env.first_of(&ENGINES).map(override_doubt));
+                doubts.extend(env.first_set(&ENGINES).map(override_doubt));
             }
             if !matches!(selection.loader, LoaderDecision::Loads) && level_zero.stages.iter().any(Stage::crashes) {
                 let message = "the selector leaves Level Zero out, so only an OpenCL driver may crash on the mask";
@@ -105,7 +104,7 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
 pub(crate) fn selectable_devices(level_zero: &[DeviceInfo], env: &Env) -> Vec<DeviceInfo> {
     let mut devices = level_zero.to_vec();
     if Hierarchy::from_env(env) == Some(Hierarchy::Combined) {
-        let family = |device: &DeviceInfo| Some(Family::from_device_id(device.product, device.pci?));
+        let family = |device: &DeviceInfo| Some(Family::from_device_id(device.pci_device_id, device.pci?));
         let mut families_with_tiles: Vec<_> =
             devices.iter().filter(|device| device.part.is_some()).map(family).collect();
         families_with_tiles.dedup();
@@ -149,7 +148,7 @@ pub(crate) fn select(devices: &[DeviceInfo], value: &[u8], env: &Env) -> Result<
         for target in matching_items().flat_map(|item| targets_on_device(item, position, device)) {
             let is_whole_device = target.tile.is_none();
             let is_repeat = is_whole_device && has_whole_device;
-            if !is_repeat && targets.len() < limits::SELECTION {
+            if !is_repeat && targets.len() < limits::SELECTED_DEVICES {
                 targets.push(target);
             }
             has_whole_device |= is_whole_device;

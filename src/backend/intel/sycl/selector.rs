@@ -14,7 +14,7 @@
 use std::ops::Range;
 
 use crate::backend::intel::variables::PRELOAD_FILTER;
-use crate::mask::{Base, Number, pieces};
+use crate::mask::{Base, Number, split_spans};
 use crate::model::Env;
 use crate::text::quoted;
 
@@ -95,9 +95,9 @@ pub(crate) fn parse(value: &[u8]) -> Result<Vec<Item>, ParseError> {
         return Err(ParseError { span: 0..0, message: "the value is empty".into() });
     }
     let mut items: Vec<Item> = Vec::new();
-    for term_span in pieces(value, 0..value.len(), b';').filter(|span| !span.is_empty()) {
+    for term_span in split_spans(value, 0..value.len(), b';').filter(|span| !span.is_empty()) {
         let Term { backend, is_negative, items_span } = parse_term(value, term_span.clone())?;
-        for span in pieces(value, items_span, b',').filter(|span| !span.is_empty()) {
+        for span in split_spans(value, items_span, b',').filter(|span| !span.is_empty()) {
             if !is_negative && items.last().is_some_and(|last| last.is_negative) {
                 return Err(ParseError::new(value, term_span, "comes after a term with `!`, which must be last"));
             }
@@ -166,7 +166,7 @@ fn parse_item(item: &[u8]) -> Result<(DevicePattern, Vec<PartPattern>), &'static
 
 /// Parses a number as `std::stoi` does, which ignores whatever follows the digits.
 fn parse_number(text: &[u8]) -> Option<i32> {
-    Number::read(text, Base::Decimal)?.signed().try_into().ok()
+    Number::parse(text, Base::Decimal)?.signed().try_into().ok()
 }
 
 /// Whether Unified Runtime's loader loads SYCL's back end for Level Zero. If not, SYCL shows no device of Level Zero.
@@ -204,11 +204,11 @@ pub(super) fn loader_decision(value: &[u8], items: &[Item], env: &Env) -> Loader
 /// Returns false if the selector has an empty term, an empty item, or a capital letter in the name of a back end. The
 /// loader then gives up, and loads every back end.
 fn can_loader_parse(value: &[u8]) -> bool {
-    pieces(value, 0..value.len(), b';').all(|term| {
+    split_spans(value, 0..value.len(), b';').all(|term| {
         let Some(name_length) = value[term.clone()].iter().position(|&byte| byte == b':') else { return false };
         let colon = term.start + name_length;
         let has_capitals = value[term.start..colon].iter().any(u8::is_ascii_uppercase);
-        !has_capitals && pieces(value, colon + 1..term.end, b',').all(|item| !item.is_empty())
+        !has_capitals && split_spans(value, colon + 1..term.end, b',').all(|item| !item.is_empty())
     })
 }
 
