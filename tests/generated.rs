@@ -29,7 +29,7 @@ fn the_headers() {
 #[test]
 fn the_pictures() {
     let pictures = [
-        ("topo", "topo --node example:nvidia", Some("0,1,3")),
+        ("topo", "topo --node example:amd", Some("0,1,3,4,5,6,7")),
         ("plan", "plan --node example:nvidia --ranks 5 --share --cpus 0-7;8-15;16-23;32-39;24-31", None),
     ];
     for (name, arguments, mask) in pictures {
@@ -38,7 +38,7 @@ fn the_pictures() {
             .args(arguments.split(' '))
             .arg("--svg")
             .env_clear()
-            .envs(mask.map(|mask| ("CUDA_VISIBLE_DEVICES", mask)));
+            .envs(mask.map(|mask| ("ROCR_VISIBLE_DEVICES", mask)));
         let output = visdev.output().unwrap();
         assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
         compare(&format!("docs/{name}.svg"), &output.stdout);

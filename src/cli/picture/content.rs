@@ -6,27 +6,25 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::layout::{Frame, Look};
+use super::links;
+use super::names::{gpu_name, gpu_ranges, name_ranks, number_ranges};
 use crate::files::{Reader, pci};
 use crate::list::{List, Plan};
 use crate::model::{Access, Card, Certainty, CpuSet, Device, Link, Location, Nic, NumaNode, Result, keys_collide};
 use crate::place::Pick;
-use crate::text::{count_of, escaped, join, with_part};
+use crate::text::{count_of, escaped, join};
 use crate::topology::Topology;
 use crate::{backend, sys};
 
-/// Returns the outermost frame, which holds the whole picture.
+/// Returns the outermost frame, which holds the whole picture. `heading` says what the runtime sees.
 ///
 /// # Errors
 /// The same as [`List::locality`].
 pub fn page(list: &List, plan: Option<&Plan>, heading: &str) -> Result<Frame> {
-    let scene = Scene { list, topology: list.topology_with_nics()?, plan, picks: plan.map_or(&[], Plan::picks) };
-    let title =
-        if list.files.is_own_node() { format!("{} - {heading}", escaped(sys::host_name())) } else { heading.into() };
-    let legend = if plan.is_some() {
-        "GPUs go by index. Ranks are drawn where their CPUs are, and named on their GPUs and NICs."
-    } else {
-        "GPUs go by index, and the runtime by ordinal. The boxes are PCI; links are named on their GPUs."
-    };
+    let (topology, picks) = (list.topology_with_nics()?, plan.map_or(&[][..], Plan::picks));
+    // The picture of a plan is about the ranks, so it leaves out the links.
+    let links_panel = if plan.is_none() { links::panel(list) } else { None };
+    let scene = Scene { list, topology, plan, picks, has_links_as_text: plan.is_none() && links_panel.is_none() };
 
     // The memory of GPUs can add dozens of NUMA nodes that hold nothing else. Those are drawn last, and small.
     let (memory_only, mut boxes): (Vec<_>, Vec<_>) = scene.numa_boxes().into_iter().partition(NumaBox::has_only_memory);
@@ -44,8 +42,27 @@ pub fn page(list: &List, plan: Option<&Plan>, heading: &str) -> Result<Frame> {
             None => groups_without_socket.extend(groups),
         }
     }
-    let page = Frame::new(Look::Page, title).plain([legend]).group(sockets);
-    Ok(groups_without_socket.into_iter().fold(page, Frame::group).group(scene.memory_frames(&memory_only)))
+    let page = Frame::new(Look::Page, title(list, plan)).plain([heading]).plain(legend(plan)).group(sockets);
+    let page = groups_without_socket.into_iter().fold(page, Frame::group);
+    Ok(page.group(scene.memory_frames(&memory_only)).group(links_panel.into_iter().collect()))
+}
+
+/// Returns the picture's title, with the host's name if the list is about this machine.
+fn title(list: &List, plan: Option<&Plan>) -> String {
+    let node = if list.files.is_own_node() { escaped(sys::host_name()) } else { "the node".into() };
+    match plan {
+        Some(plan) => format!("Placement of {} on {node}", count_of(plan.picks().len(), "rank")),
+        None => format!("Topology of {node}"),
+    }
+}
+
+/// Returns the sentences that say how to read the picture.
+fn legend(plan: Option<&Plan>) -> [&'static str; 2] {
+    let boxes = match plan {
+        Some(_) => "Each rank is drawn in the NUMA node that has most of its CPUs. Each GPU and NIC lists its ranks.",
+        None => "Each GPU and NIC is drawn inside the NUMA node and the PCI switch that it is attached to.",
+    };
+    ["GPUs are named by their index, which no mask changes. The ordinal is the number that a program uses.", boxes]
 }
 
 /// Everything that the picture shows.
@@ -55,6 +72,8 @@ struct Scene<'a> {
     plan: Option<&'a Plan>,
     /// The plan's picks by local rank. Empty if there is no plan.
     picks: &'a [Pick],
+    /// Whether each GPU's box lists the GPU's links, which is the fallback for the panel of links.
+    has_links_as_text: bool,
 }
 
 /// The ranks and devices that go into the box of one NUMA node.
@@ -166,14 +185,14 @@ impl<'a> Scene<'a> {
 
         let label = |(part, device): (Option<u32>, Option<&Device>)| match device {
             Some(device) => part_label(device),
-            None => part.map(|_| with_part(index, part)),
+            None => part.map(|_| gpu_name(index, part)),
         };
         let with_state = |frame: Frame, (part, device): (Option<u32>, Option<&Device>)| match device {
             Some(device) => self.with_use(frame, device),
             None => Frame { look: Look::Unused, ..frame.bold([why_unseen(self.list, card, part)]) },
         };
         let frame =
-            Frame::new(Look::Gpu, format!("GPU {index}")).plain([self.card_name(card, devices), card.pci.to_string()]);
+            Frame::new(Look::Gpu, gpu_name(index, None)).plain([self.card_name(card, devices), card.pci.to_string()]);
         match parts[..] {
             [] => with_state(frame, (None, None)),
             [only] => with_state(frame.plain(label(only)), only),
@@ -204,9 +223,8 @@ impl<'a> Scene<'a> {
         let is_shared = ranks.len() > 1;
         let far =
             name_ranks(&far_ranks).map(|names| format!("FAR from {}", if is_shared { &names } else { "its rank" }));
-        let look = if is_shared || far.is_some() { Look::Trouble } else { frame.look };
-        // The picture of a plan is about the ranks, so it leaves out the links.
-        let links = if self.picks.is_empty() { link_lines(self.list, device) } else { Vec::new() };
+        let look = if is_shared || far.is_some() { Look::Warning } else { frame.look };
+        let links = if self.has_links_as_text { link_lines(self.list, device) } else { Vec::new() };
         Frame { look, ..frame }
             .plain([format!("ordinal {}", device.ordinal())])
             .plain(links)
@@ -241,7 +259,7 @@ impl<'a> Scene<'a> {
         self.marked_if_idle(frame, numa).group(ranks).group(pci_tree(numa.devices.iter().collect(), 0))
     }
 
-    /// Draws the NUMA nodes that have only memory: one box for each node that some rank uses, and one for all the others.
+    /// Draws the NUMA nodes that have only memory: one box for each node that a rank uses, and one for all the rest.
     fn memory_frames(&self, boxes: &[NumaBox]) -> Vec<Frame> {
         let frame = |ids: String| Frame::new(Look::Numa, format!("NUMA {ids}")).plain(["no CPUs"]);
         let (mut frames, mut unused) = (Vec::new(), Vec::new());
@@ -279,7 +297,7 @@ impl<'a> Scene<'a> {
         (0..self.picks.len()).filter(|&rank| test(rank, &self.picks[rank])).collect()
     }
 
-    /// Returns the NUMA node that has most of a rank's CPUs or, if the CPUs are not known, the node of its first device.
+    /// Returns the NUMA node that has most of a rank's CPUs or, if the CPUs are unknown, the node of its first GPU.
     fn numa_node_of_rank(&self, pick: &Pick) -> Option<u32> {
         // `max_by_key` returns the last of equal items, so the reversal makes the lowest node win a tie.
         let nodes = self.topology.numa_nodes.iter().rev().filter(|node| node.cpus.intersects(&pick.cpus));
@@ -289,22 +307,21 @@ impl<'a> Scene<'a> {
 }
 
 fn rank_frame(rank: usize, pick: &Pick) -> Frame {
-    let label =
-        |device: &Device| device.info.index_label().unwrap_or_else(|| format!("at ordinal {}", device.ordinal()));
+    let name = |device: &Device| device_name(device).unwrap_or_else(|| format!("GPU at ordinal {}", device.ordinal()));
     let gpus = match pick.devices() {
         [] => "no GPU".into(),
-        devices => format!("GPU {}", join(devices.iter().map(label), ",")),
+        devices => join(devices.iter().map(name), ","),
     };
-    Frame::new(if pick.is_far { Look::Trouble } else { Look::Rank }, format!("rank {rank} -> {gpus}"))
+    Frame::new(if pick.is_far { Look::Warning } else { Look::Rank }, format!("rank {rank} -> {gpus}"))
         .plain(pick.cpus().map(|cpus| format!("CPUs {cpus}")))
-        .plain((!pick.memory().is_empty()).then(|| format!("memory {}", join(pick.memory(), ","))))
+        .plain((!pick.memory().is_empty()).then(|| format!("memory on NUMA {}", join(pick.memory(), ","))))
         .bold(pick.is_far.then_some("FAR from its GPU"))
 }
 
 /// Nests the frames of `devices` in frames for their PCI bridges. All the devices have the same first `depth` hops.
 ///
-/// Only a bridge at which the devices' paths diverge is drawn. For example, a GPU with the hops A, B, C and a NIC with the
-/// hops A, B, D are drawn side by side in one box for B. A device that shares no bridge is drawn with no box around it.
+/// Only a bridge at which the devices' paths diverge is drawn. For example, a GPU with the hops A, B, C and a NIC with
+/// the hops A, B, D are drawn side by side in one box for B. A device that shares no bridge has no box around it.
 fn pci_tree(mut devices: Vec<&PciDevice>, depth: usize) -> Vec<Frame> {
     let mut frames = Vec::new();
     while let Some(&first) = devices.first() {
@@ -320,7 +337,7 @@ fn pci_tree(mut devices: Vec<&PciDevice>, depth: usize) -> Vec<Frame> {
         let title = match &first.hops[common_hops - 1] {
             root if root.starts_with("pci") => format!("host bridge {root}"),
             address if address.contains(':') => format!("PCI switch {address}"),
-            _ => "PCI switch, by the topology file".into(),
+            _ => "PCI switch (from the topology file)".into(),
         };
         // The functions of one card share a slot without a switch.
         let is_one_card = behind_hop.iter().all(|other| other.slot == first.slot);
@@ -339,21 +356,26 @@ fn overlap(one: &Device, other: &Device) -> bool {
     one.key().zip(other.key()).map_or(one == other, |(one, other)| keys_collide(one, other))
 }
 
-/// Says which part of its card a device is, as `3.1` or `tiles 0,1`. `None` for a whole card with no tiles.
-fn part_label(device: &Device) -> Option<String> {
-    let tiles = (!device.tiles().is_empty()).then(|| format!("tiles {}", join(device.tiles(), ",")));
-    device.part().and(device.info.index_label()).or(tiles)
+/// Returns a device's name, such as `GPU3` or `GPU3.1`, or `None` if the device has no index.
+fn device_name(device: &Device) -> Option<String> {
+    Some(gpu_name(device.index()?, device.part()))
 }
 
-/// Describes a device's links to other cards, with one line for each width and the widest first: `XGMI2 to 2,4`.
+/// Says which part of its card a device is, as `GPU3.1` or `tiles 0,1`. `None` for a whole card with no tiles.
+fn part_label(device: &Device) -> Option<String> {
+    let tiles = (!device.tiles().is_empty()).then(|| format!("tiles {}", join(device.tiles(), ",")));
+    device.part().and(device_name(device)).or(tiles)
+}
+
+/// Describes a device's links to other cards, as in `XGMI2 to GPU2,GPU4`. There is one line of text for each number of
+/// parallel links, and the highest number comes first.
 fn link_lines(list: &List, device: &Device) -> Vec<String> {
     let mut links = list.links(device.ordinal()).unwrap_or_default().to_vec();
     links.retain(|link| list[link.peer()].pci() != device.pci());
     links.sort_by_key(|link| Reverse(link.count()));
     let describe = |same_width: &[Link]| {
-        let cards: BTreeSet<usize> =
-            same_width.iter().filter_map(|link| Some(list[link.peer()].index()? as usize)).collect();
-        format!("{} to {}", same_width[0], number_ranges(cards.into_iter()))
+        let cards: BTreeSet<u32> = same_width.iter().filter_map(|link| list[link.peer()].index()).collect();
+        format!("{} to {}", same_width[0], gpu_ranges(cards))
     };
     links.chunk_by(|one, other| one.count() == other.count()).map(describe).collect()
 }
@@ -382,23 +404,4 @@ fn why_unseen(list: &List, card: &Card, part: Option<u32>) -> &'static str {
         Some(Access::Excluded) => "excluded",
         Some(Access::Denied | Access::Forbidden | Access::Absent) => "denied",
     }
-}
-
-/// Returns "rank 3" or "ranks 0-2", or `None` for no ranks.
-fn name_ranks(ranks: &[usize]) -> Option<String> {
-    match ranks {
-        [] => None,
-        [rank] => Some(format!("rank {rank}")),
-        _ => Some(format!("ranks {}", number_ranges(ranks.iter().copied()))),
-    }
-}
-
-/// Writes ascending numbers with ranges, as in `0-3,8`.
-fn number_ranges(numbers: impl Iterator<Item = usize>) -> String {
-    let numbers: Vec<usize> = numbers.collect();
-    let span = |run: &[usize]| match run {
-        [first, _, .., last] => format!("{first}-{last}"),
-        _ => join(run, ","),
-    };
-    join(numbers.chunk_by(|a, b| a + 1 == *b).map(span), ",")
 }

@@ -1,12 +1,31 @@
 //! The frames that a picture is made of, and their layout: each frame gets a size and a position, in pixels, so that
 //! nothing overlaps and no text is cut.
 
-/// A box with some lines of text, and below them groups of other boxes.
+/// A box with some lines of text, and below them groups of other boxes, or a drawing.
 #[derive(Clone)]
 pub struct Frame {
     pub look: Look,
     pub lines: Vec<TextLine>,
     pub groups: Vec<Vec<Frame>>,
+    pub drawing: Drawing,
+}
+
+/// Boxes and lines at positions that the caller has chosen, relative to the drawing's top left corner.
+#[derive(Clone, Default)]
+pub struct Drawing {
+    pub boxes: Vec<Placed>,
+    /// The lines are painted before the boxes, so a box covers the part of a line that ends inside the box.
+    pub lines: Vec<Line>,
+}
+
+/// A position in pixels: the distance from the left, and the distance from the top.
+pub type Point = (usize, usize);
+
+/// A straight line, with its width in pixels.
+#[derive(Clone)]
+pub struct Line {
+    pub ends: [Point; 2],
+    pub width: usize,
 }
 
 /// The colours and the border of a frame. A frame's text always says the same, so no information is in colour alone.
@@ -20,10 +39,16 @@ pub enum Look {
     Part,
     Nic,
     Rank,
+    /// The panel of links.
+    Panel,
+    /// The box that stands for all the NVSwitches.
+    Switches,
+    /// A frame with no border and no background.
+    Borderless,
     /// Something that this process will not use.
     Unused,
     /// Something that is likely to slow a job down.
-    Trouble,
+    Warning,
 }
 
 /// A line of text. The text is printable ASCII, so its length in bytes gives its width.
@@ -36,7 +61,16 @@ pub struct TextLine {
 impl Frame {
     /// Creates a frame whose first line is a bold title.
     pub fn new(look: Look, title: impl Into<String>) -> Self {
-        Self { look, lines: vec![TextLine { text: title.into(), is_bold: true }], groups: Vec::new() }
+        Self::without_title(look).bold([title])
+    }
+
+    pub fn without_title(look: Look) -> Self {
+        Self { look, lines: Vec::new(), groups: Vec::new(), drawing: Drawing::default() }
+    }
+
+    /// Creates a borderless frame that holds a drawing.
+    pub fn around(drawing: Drawing) -> Self {
+        Self { drawing, ..Self::without_title(Look::Borderless) }
     }
 
     /// Adds a line of ordinary text for each item. An `Option` therefore adds an optional line.
@@ -73,6 +107,7 @@ const MIN_WRAP_LENGTH: usize = 24;
 const MIN_PAGE_WRAP_LENGTH: usize = 64;
 
 /// A frame with its size and position in pixels. The position is relative to the top left corner of the parent frame.
+#[derive(Clone)]
 pub struct Placed {
     pub look: Look,
     pub x: usize,
@@ -81,19 +116,25 @@ pub struct Placed {
     pub height: usize,
     pub lines: Vec<TextLine>,
     pub children: Vec<Placed>,
+    /// The lines of the frame's drawing, relative to the frame's own top left corner.
+    pub drawn_lines: Vec<Line>,
 }
 
-/// Lays out the whole picture.
-pub fn arrange(page: &Frame) -> Placed {
-    fit(page, PAGE_WIDTH)
+impl Placed {
+    /// Lays out a frame and everything inside the frame, at the position (0, 0).
+    pub fn from_frame(frame: &Frame) -> Self {
+        fit(frame, PAGE_WIDTH)
+    }
 }
 
 /// Lays out a frame at the smallest size that holds its contents. The width is at most `room` if that is possible.
 fn fit(frame: &Frame, room: usize) -> Placed {
     let room = room.saturating_sub(2 * PADDING);
     let grids: Vec<Grid> = frame.groups.iter().map(|group| Grid::new(group, room)).collect();
-    let inner_width = grids.iter().map(Grid::width).max().unwrap_or(0);
-    let shortest = if frame.look == Look::Page { MIN_PAGE_WRAP_LENGTH } else { MIN_WRAP_LENGTH };
+    let Drawing { boxes, lines: drawn_lines } = frame.drawing.clone();
+    let right_edges = boxes.iter().map(|inner| inner.x + inner.width);
+    let inner_width = grids.iter().map(Grid::width).chain(right_edges).max().unwrap_or(0);
+    let shortest = if matches!(frame.look, Look::Page | Look::Panel) { MIN_PAGE_WRAP_LENGTH } else { MIN_WRAP_LENGTH };
     let lines: Vec<TextLine> =
         frame.lines.iter().flat_map(|line| wrap(line, shortest.max(inner_width / CHARACTER_WIDTH))).collect();
     let text_width = lines.iter().map(|line| line.text.len() * CHARACTER_WIDTH).max().unwrap_or(0);
@@ -102,8 +143,15 @@ fn fit(frame: &Frame, room: usize) -> Placed {
     for grid in grids {
         bottom = grid.place(bottom, &mut children);
     }
+    let top = if boxes.is_empty() || lines.is_empty() { bottom } else { bottom + GAP };
+    for inner in boxes {
+        bottom = bottom.max(top + inner.y + inner.height);
+        children.push(Placed { x: PADDING + inner.x, y: top + inner.y, ..inner });
+    }
+    let moved = |line: Line| Line { ends: line.ends.map(|(x, y)| (PADDING + x, top + y)), ..line };
+    let drawn_lines = drawn_lines.into_iter().map(moved).collect();
     let (width, height) = (inner_width.max(text_width) + 2 * PADDING, bottom + PADDING);
-    Placed { look: frame.look, x: 0, y: 0, width, height, lines, children }
+    Placed { look: frame.look, x: 0, y: 0, width, height, lines, children, drawn_lines }
 }
 
 /// Wraps a line into lines of at most `max_length` characters, after a space or a comma if possible.
@@ -113,7 +161,7 @@ fn wrap(line: &TextLine, max_length: usize) -> Vec<TextLine> {
         let length = if rest.len() <= max_length {
             rest.len()
         } else {
-            rest[..max_length].rfind([' ', ',']).map_or(max_length, |at| at + 1)
+            rest[..max_length].rfind([' ', ',']).map_or(max_length, |position| position + 1)
         };
         lines.push(TextLine { text: rest[..length].trim_end().into(), is_bold: line.is_bold });
         rest = &rest[length..];
@@ -163,7 +211,8 @@ impl Grid {
                     .max()
                     .unwrap_or(0)
             };
-            // Boxes of text alone line up with each other, but are not stretched to the height of boxes that hold other boxes.
+            // Boxes of text alone line up with each other, but are not stretched to the height of boxes that hold
+            // other boxes.
             let (of_text, of_boxes) = (highest(row, true), highest(row, false));
             let mut x = PADDING;
             for (cell, &width) in row.iter_mut().zip(&self.columns) {

@@ -5,12 +5,14 @@ use quick_xml::escape::escape;
 use super::layout::{FONT_SIZE, LINE_HEIGHT, Look, PADDING, Placed};
 
 const FONTS: &str = "DejaVu Sans Mono, Menlo, Consolas, monospace";
+const LINE_COLOUR: &str = "#3d4650";
 
 pub fn document(title: &str, page: &Placed) -> String {
     let (width, height) = (page.width, page.height);
     let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-         font-family=\"{FONTS}\" font-size=\"{FONT_SIZE}\" fill=\"#1b1f24\">\n<title>{}</title>\n",
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
+         viewBox=\"0 0 {width} {height}\" font-family=\"{FONTS}\" font-size=\"{FONT_SIZE}\" fill=\"#1b1f24\">\n\
+         <title>{}</title>\n",
         escape(title)
     );
     write(&mut svg, page, 0, 0);
@@ -26,6 +28,11 @@ fn write(svg: &mut String, frame: &Placed, left: usize, top: usize) {
         let (x, baseline) = (x + PADDING, y + PADDING + number * LINE_HEIGHT + FONT_SIZE);
         let weight = if line.is_bold { " font-weight=\"bold\"" } else { "" };
         *svg += &format!("<text x=\"{x}\" y=\"{baseline}\"{weight}>{}</text>\n", escape(&line.text));
+    }
+    for line in &frame.drawn_lines {
+        let [(x1, y1), (x2, y2)] = line.ends.map(|end| (x + end.0, y + end.1));
+        let paint = format!("stroke=\"{LINE_COLOUR}\" stroke-width=\"{}\"", line.width);
+        *svg += &format!("<line x1=\"{x1}\" y1=\"{y1}\" x2=\"{x2}\" y2=\"{y2}\" {paint}/>\n");
     }
     for child in &frame.children {
         write(svg, child, x, y);
@@ -43,7 +50,10 @@ fn paint(look: Look) -> &'static str {
         Look::Part => r##"fill="#f0faf2" stroke="#1a7f37""##,
         Look::Nic => r##"fill="#d3e7fd" stroke="#0a5bc4""##,
         Look::Rank => r##"fill="#fff6cc" stroke="#8a6d00" rx="10""##,
+        Look::Panel => r##"fill="#ffffff" stroke="#57606a" rx="4""##,
+        Look::Switches => r##"fill="#eef1f5" stroke="#57606a""##,
+        Look::Borderless => r#"fill="none""#,
         Look::Unused => r##"fill="#e4e4e4" stroke="#57606a" stroke-dasharray="5 3""##,
-        Look::Trouble => r##"fill="#ffd9d4" stroke="#b3161f" stroke-width="4""##,
+        Look::Warning => r##"fill="#ffd9d4" stroke="#b3161f" stroke-width="4""##,
     }
 }

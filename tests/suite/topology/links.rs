@@ -12,10 +12,10 @@ fn matrix(list: &List) -> Vec<Vec<u32>> {
 }
 
 /// The variables that make NVML give these cards, each as `pci=... nvlinks=... switch-links=...`.
-fn nvml(node: &Node, cards: &[String]) -> String {
+pub(super) fn nvml(node: &Node, cards: &[String]) -> String {
     let fields: String = cards.iter().map(|card| format!("\\tcard=mig=0 {card}")).collect();
-    let script =
-        format!("echo >>{}\nprintf 'visdev-probe 1\\nlisted\\tcards=3{fields}\\n' >&3", node.path("asked").display());
+    let reply = format!("visdev-probe 1\\nlisted\\tcards={}{fields}\\n", cards.len());
+    let script = format!("echo >>{}\nprintf '{reply}' >&3", node.path("asked").display());
     format!("VISDEV_PROBE=auto|VISDEV_HELPER={}", fake_probe_child(node, &script).display())
 }
 
@@ -62,7 +62,7 @@ fn gpus_on_switches_reach_each_other_by_all_their_links() {
     let env = nvml(&node, &[0, 1].map(|card| format!("pci={} nvlinks= switch-links=12", Node::pci(card))));
     let links = &node.visdev("topo --json", &env).finish().json()["devices"][0]["links"];
     assert_eq!(*links, json!([{"key": Node::pci(1), "kind": "nvlink", "count": 12, "switched": true}]));
-    assert_contains!(node.visdev("topo --svg", &env).finish().ok(), "NV12 to 1");
+    assert_contains!(node.visdev("topo --svg", &env).finish().ok(), "12 NVLinks");
 }
 
 #[test]
