@@ -77,7 +77,7 @@ pub(crate) enum FileSource {
     Recorded(Arc<Recording>),
 }
 
-/// Reads files from a [`FileSource`] source, and optionally records the results.
+/// Reads files from a [`FileSource`], and optionally records the results.
 pub(crate) struct Reader<'a> {
     files: &'a FileSource,
     /// The results so far. `None` unless a capture has turned recording on.

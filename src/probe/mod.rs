@@ -28,7 +28,7 @@
 //! Two cases need no child. With [`Probe::InProcess`], the host itself calls the back end's `probe` function. And a
 //! runtime that the host has already started is found with [`Library::find_loaded`], and is asked directly.
 //!
-//! # FileSource
+//! # Files
 //!
 //! | File | Job |
 //! |---|---|

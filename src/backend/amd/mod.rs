@@ -32,7 +32,7 @@
 //! - A **partition** is a share of a card that the runtimes show as a GPU of its own. An MI300X can have up to eight.
 //! - **XGMI**, also called Infinity Fabric, is AMD's direct link between GPUs.
 //!
-//! # FileSource
+//! # Files
 //!
 //! | File | Job |
 //! |---|---|

@@ -32,7 +32,7 @@
 //! - **NVLink** is a direct link from a GPU to another GPU, or to an **NVSwitch** that connects all the GPUs of a
 //!   board.
 //!
-//! # FileSource
+//! # Files
 //!
 //! | File | Job |
 //! |---|---|
