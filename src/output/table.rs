@@ -123,9 +123,9 @@ impl fmt::Display for Locality {
 /// The text has the layout of `nvidia-smi topo -m`:
 ///
 /// ```text
-///         GPU0  GPU1  mlx5_0  CPU Affinity  NUMA Affinity  Index  NIC
-/// GPU0    X     NV12  PIX     0-31          0              0      mlx5_0
-/// GPU1    NV12  X     SYS     32-63         1              2      mlx5_0
+///         GPU0  GPU2  mlx5_0  CPU Affinity  NUMA Affinity  Ordinal  NIC
+/// GPU0    X     NV12  PIX     0-31          0              0        mlx5_0
+/// GPU2    NV12  X     SYS     32-63         1              1        mlx5_0
 /// mlx5_0  PIX   SYS   X
 /// ```
 pub(crate) struct DistanceMatrix<'a> {
@@ -166,15 +166,15 @@ impl<'a> DistanceMatrix<'a> {
 
     fn title_row(&self) -> Vec<String> {
         let mut row = vec![String::new()];
-        row.extend((0..self.locality.devices.len()).map(gpu_title));
+        row.extend(self.locality.devices.iter().map(gpu_title));
         row.extend(self.locality.nics().iter().map(|nic| nic.name().to_owned()));
-        row.extend(["CPU Affinity", "NUMA Affinity", "Index", "NIC"].map(String::from));
+        row.extend(["CPU Affinity", "NUMA Affinity", "Ordinal", "NIC"].map(String::from));
         row
     }
 
     fn gpu_row(&self, ordinal: usize) -> Vec<String> {
         let locality = self.locality;
-        let mut row = vec![gpu_title(ordinal)];
+        let mut row = vec![gpu_title(&locality.devices[ordinal])];
         for other in 0..locality.devices.len() {
             row.push(if other == ordinal { SELF_CELL.into() } else { cell(locality.device_distance(ordinal, other)) });
         }
@@ -189,7 +189,7 @@ impl<'a> DistanceMatrix<'a> {
         row.extend([
             cell(device.cpus()),
             cell(device.numa()),
-            cell(device.info.index_label()),
+            ordinal.to_string(),
             cell(locality.nic(ordinal).map(|nic| nic.name())),
         ]);
         row
@@ -220,15 +220,16 @@ impl<'a> DistanceMatrix<'a> {
         if has_link(LinkKind::Xgmi) {
             legend += "  XGMI# = so many XGMI links; pairs that are routed over other GPUs show their PCI distance\n";
         }
-        legend += "GPUs go by their ordinals.";
+        legend += "GPUs are named by index. The column Ordinal has the number that a program uses.";
         let are_links_known = (0..self.locality.devices.len()).all(|ordinal| self.links_of(ordinal).is_some());
-        legend += if are_links_known { "\n" } else { " Links between them are not known.\n" };
+        legend += if are_links_known { "\n" } else { "\nThe links between the GPUs are not known.\n" };
         legend
     }
 }
 
-fn gpu_title(ordinal: usize) -> String {
-    format!("GPU{ordinal}")
+/// Names a device by its index, as the pictures do: `GPU3`, or `GPU3.1` for a part. A GPU that is not on PCI has no index.
+fn gpu_title(device: &Device) -> String {
+    format!("GPU{}", device.info.index_label().unwrap_or("?".into()))
 }
 
 impl fmt::Display for DistanceMatrix<'_> {
