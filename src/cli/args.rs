@@ -297,6 +297,9 @@ pub struct CheckArgs {
     /// Also fail if a rank has no CPU near its device
     #[arg(long)]
     pub strict: bool,
+    /// Check each job or step by itself, as for the logs of a job array
+    #[arg(long)]
+    pub each_job: bool,
     /// The job's logs, or - [default: the standard input]
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,

@@ -15,7 +15,7 @@ use super::args::{
     CaptureArgs, CheckArgs, ClaimArgs, EnvArgs, ExplainArgs, ListArgs, PickArgs, PlanArgs, PsArgs, RuntimeChoice,
     StatusArgs, StringArgs, TopoArgs, VerifyArgs,
 };
-use super::check::{PickLog, Rules, evaluate};
+use super::check::{PickLog, Rules, evaluate, evaluate_each_job};
 use super::diagnosis::{Verification, exclusive_mode_note, missing_gpu_notes};
 use super::gpu_health::GpuHealth;
 use super::options::parse_grid;
@@ -57,8 +57,9 @@ pub fn list(args: ListArgs) -> Result<ExitStatus, Failure> {
             print_json(list)?;
         } else {
             let separator = if position == 0 { "" } else { "\n" };
-            // A list from a node file says so below the table.
-            let replay_note = list.notes().iter().find(|note| note.code == Code::REPLAY);
+            // A list from `--node` says so below the table. For `VISDEV_NODE`, `warn` prints that note.
+            let replay_note =
+                list.notes().iter().find(|note| note.code == Code::REPLAY && list.node_variable.is_none());
             let footer = replay_note.map_or(String::new(), |note| format!("({})\n", note.message()));
             print(format_args!("{separator}{}\n{list}{footer}", heading(list)))?;
             warn(list.notes(), info_codes);
@@ -73,7 +74,7 @@ fn list_all_vendors(query: Query, pid: Option<u32>) -> crate::Result<Vec<List>> 
         return query.run_all();
     }
     // The caller's own lists only tell which runtimes to ask about.
-    let own_lists = query.clone().probe(Probe::Never).run_all()?;
+    let own_lists = Query { ignores_node_variable: true, ..query.clone() }.probe(Probe::Never).run_all()?;
     own_lists.iter().map(|list| query_for_pid(query.clone().runtime(list.runtime), pid)?.run()).collect()
 }
 
@@ -213,6 +214,15 @@ pub fn string(args: StringArgs) -> Result<ExitStatus, Failure> {
 pub fn plan(args: PlanArgs) -> Result<ExitStatus, Failure> {
     let options = PickOptions { cpus: args.cpus.as_deref().map(parse_cpus), ..args.placement.pick_options()? };
     let list = Query { nic_filter: args.nics.nic_filter.map(pattern::validate), ..args.query.query()? }.run()?;
+    if list.is_empty()
+        && list.node.vendors.is_empty()
+        && list.node.are_gpus_known()
+        && options.devices_per_rank != Some(0)
+    {
+        let message = "cannot make a plan, because this node has no GPU, as is usual for a login node\n\
+                       run `visdev capture > node.json` on a compute node and pass --node node.json, or try --node example:nvidia";
+        return Err(Failure { status: ExitStatus::Finding, message: message.into() });
+    }
     // A plan assumes an idle node, so it ignores claims and running programs. It still avoids GPUs that do not work.
     let mut health_notes = Vec::new();
     let result = list.preview(args.ranks, &options, |offers| {
@@ -247,29 +257,34 @@ pub fn pick(args: PickArgs) -> Result<ExitStatus, Failure> {
 }
 
 pub fn check(args: CheckArgs) -> Result<ExitStatus, Failure> {
-    let mut job = PickLog::default();
+    let mut log = PickLog::default();
     if args.files.is_empty() {
         if stdin().is_terminal() {
             let advice = "check reads files or its standard input, as in: srun visdev pick --json | visdev check";
             return Err(Failure::bad_input(advice));
         }
-        job.read(None, stdin())?;
+        log.read(None, stdin())?;
     }
     for path in &args.files {
         if path == Path::new("-") {
-            job.read(None, stdin())?;
+            log.read(None, stdin())?;
         } else {
             let name = path.to_string_lossy();
-            job.read(Some(&name), File::open(path).map_err(|error| Failure::bad_input(format!("{name}: {error}")))?)?;
+            log.read(Some(&name), File::open(path).map_err(|error| Failure::bad_input(format!("{name}: {error}")))?)?;
         }
     }
-    let verdict = evaluate(job, Rules { may_share: args.share, is_strict: args.strict });
-    if args.json {
-        print_json(&verdict)?;
-    } else {
-        print(&verdict)?;
+    let rules = Rules { may_share: args.share, is_strict: args.strict };
+    let verdicts = if args.each_job { evaluate_each_job(log, rules) } else { vec![evaluate(log, rules)] };
+    for (position, verdict) in verdicts.iter().enumerate() {
+        if args.json {
+            print_json(verdict)?;
+        } else if args.each_job {
+            print(format_args!("{}{}\n{verdict}", if position == 0 { "" } else { "\n" }, verdict.job_heading()))?;
+        } else {
+            print(verdict)?;
+        }
     }
-    Ok(ExitStatus::finding_if(!verdict.ok))
+    Ok(ExitStatus::finding_if(verdicts.iter().any(|verdict| !verdict.ok)))
 }
 
 /// `visdev claim`, the hidden command behind Python's `visdev.claim()`. It claims devices for its parent process.

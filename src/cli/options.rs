@@ -55,7 +55,7 @@ pub struct RuntimeArg {
 // Where the node's files come from. `list` and `verify` use these without the rest of `QueryArgs`.
 #[derive(Args)]
 pub struct NodeArgs {
-    #[arg(help = format!("A file from `visdev capture`, or {}", join_with_or(&example_names())))]
+    #[arg(help = format!("A file from `visdev capture`, or {} [default: $VISDEV_NODE]", join_with_or(&example_names())))]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Node options", display_order = 92)]
     node: Option<PathBuf>,

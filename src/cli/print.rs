@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use super::sys::process::with_sigpipe_ignored;
+use crate::files::NODE_VARIABLE;
 use crate::model::{Code, ErrorKind, Note};
 use crate::text::escaped_keeping_letters;
 
@@ -81,10 +82,13 @@ pub fn to_stderr(text: &str) {
 }
 
 /// Prints the warnings and errors among `notes` to standard error, each with its fix. A note that is only informational
-/// is printed if its code is one of `info_codes`.
+/// is printed if its code is one of `info_codes`. The note that `VISDEV_NODE` is set is always printed, so that nobody
+/// mistakes that node for the real machine.
 pub fn warn<'a>(notes: impl IntoIterator<Item = &'a Note>, info_codes: &[Code]) {
     let mut text = String::new();
-    for note in notes.into_iter().filter(|note| note.is_problem() || info_codes.contains(&note.code)) {
+    let is_shown =
+        |note: &&Note| note.is_problem() || info_codes.contains(&note.code) || note.variable() == Some(NODE_VARIABLE);
+    for note in notes.into_iter().filter(is_shown) {
         text += &format!("{note}\n");
         if let Some(fix) = note.fix() {
             text += &format!("  fix: {fix}\n");

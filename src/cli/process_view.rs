@@ -35,6 +35,7 @@ use crate::text::{abbreviated_list, quoted};
 /// Applies `--pid`: returns `query` changed to answer for the process `pid`, or unchanged if `pid` is `None`.
 pub fn query_for_pid(query: Query, pid: Option<u32>) -> Result<Query> {
     let Some(pid) = pid else { return Ok(query) };
+    let query = Query { ignores_node_variable: true, ..query };
     let base_query = Query { probe: Some(Probe::Never), ignores_masks: true, ..query.clone() };
     let root = base_query.root_dir()?.ok_or(Error::argument("a node file holds no processes"))?;
     let proc_dir = ProcDir::new(&root, pid);

@@ -107,7 +107,8 @@ fn serialize_optional_keys<S: Serializer>(
 impl ProcessTable {
     /// Reads all the processes. `root` is the value of `--root`.
     pub fn read(root: Option<PathBuf>) -> Result<Self> {
-        let query = Query { root, probe: Some(Probe::Never), ignores_masks: true, ..Query::new() };
+        let query =
+            Query { root, probe: Some(Probe::Never), ignores_masks: true, ignores_node_variable: true, ..Query::new() };
         let lists: Vec<Rc<List>> = query.run_all()?.into_iter().map(Rc::new).collect();
         let scanner = Scanner::new(query, &lists);
 

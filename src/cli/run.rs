@@ -4,6 +4,7 @@
 //! binds CPUs and memory. The rest of this file handles three kinds of program that need special care: launchers,
 //! container runtimes, and workers of torchrun.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -16,11 +17,11 @@ use super::sys;
 use super::sys::binding::MemoryPolicy;
 use crate::backend::variables;
 use crate::list::List;
-use crate::model::{Change, Code, Note, Shell, pattern};
+use crate::model::{Change, Code, Device, Note, Shell, pattern};
 use crate::output::table::cell;
-use crate::place::{Launcher, Pick, launcher, slurm};
+use crate::place::{Bind, Launcher, Pick, PickOptions, launcher, slurm};
 use crate::query::Query;
-use crate::text::join;
+use crate::text::{is_digits, join};
 use crate::topology::transport;
 
 /// The informational notes that `--dry-run` prints, and a real run does not.
@@ -30,6 +31,7 @@ const DRY_RUN_INFO_CODES: [Code; 5] =
 /// Runs the command. Returns only on failure, or under `--dry-run`.
 pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     let options = args.rank.pick_options()?;
+    check_for_detached_value(&args, &options)?;
     let nic_filter = args.nic_filter.map(pattern::validate);
     let list = Query { layer: args.layer.layer, nic_filter, ..args.query.query()? }.run()?;
 
@@ -62,7 +64,11 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     if !args.rank.has_bind_option() {
         change.notes.extend(torchrun_warning(&list, &pick));
     }
-    if !args.dry_run {
+    if !has_device_count && args.wait.wait_options(&sleep).is_none() {
+        change.notes.extend(one_of_several_warning(&list, &options, &pick));
+    }
+    // The CPUs and the NUMA nodes of the node that `VISDEV_NODE` names do not exist on this machine.
+    if !args.dry_run && list.node_variable.is_none() {
         binding.apply().inspect_err(|_| print::warn(pick.notes(), &[]))?;
         if list.files.is_own_node() {
             change = change.then(binding.read_back());
@@ -101,6 +107,39 @@ fn binding_summary(pick: &Pick, binding: &Binding, change: &Change) -> String {
     let nics = change.set().find(|&(name, _)| name == transport::VISDEV_NIC).map(|(_, value)| value);
     let unset = join(binding.openmp_change().unset().map(|name| format!("; {name} unset")), "");
     format!("{}; {binding}; NICs {}{unset}", pick_summary(pick), cell(nics))
+}
+
+/// Catches `--bind-memory interleave` and `--share 2`. The value of these two options is optional, so it must follow
+/// an `=`. Written with a space, the value becomes the program to run.
+fn check_for_detached_value(args: &RunArgs, options: &PickOptions) -> Result<(), Failure> {
+    let (Some(word), true) = (args.command[0].to_str(), args.command.len() > 1) else { return Ok(()) };
+    let option = if args.bind_memory.is_some() && word.parse::<MemoryPolicy>().is_ok() {
+        "--bind-memory"
+    } else if options.share && options.share_limit.is_none() && is_digits(word) {
+        "--share"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::bad_input(format!(
+        "`{word}` would be run as the program, because the value of {option} must follow an `=`; write {option}={word}"
+    )))
+}
+
+/// Returns a warning if a single program names several GPUs with `--devices`, and gets only one of them. For
+/// `visdev env` the same option selects all the GPUs that it names, so users expect that here too.
+fn one_of_several_warning(list: &List, options: &PickOptions, pick: &Pick) -> Option<Note> {
+    let is_single_program =
+        pick.local_size().unwrap_or(1) == 1 && pick.local_rank() == 0 && pick.size().unwrap_or(1) == 1;
+    if !is_single_program || options.bind != Some(Bind::Only) {
+        return None;
+    }
+    let named = options.devices.as_ref()?.iter().flat_map(|selector| list.find_all(selector).unwrap_or_default());
+    let count = BTreeSet::from_iter(named.map(Device::ordinal)).len();
+    let message = format!(
+        "the program gets only one of the {count} GPUs that --devices names; pass --gpus {count} to give it all of them, \
+         or --gpus 1 to hide this warning"
+    );
+    (count > 1).then(|| Note::warning(Code::ONE_OF_SEVERAL, message))
 }
 
 /// Returns the name of the launcher that `command` runs, if it runs a known one. Behind a wrapper, as in

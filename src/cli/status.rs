@@ -75,7 +75,7 @@ impl<'a> GpuStatus<'a> {
     pub fn read(list: &'a List) -> Self {
         let mut warnings = Vec::new();
         let root_hash = ledger::root_hash(list);
-        // A node file has no root, and no claims.
+        // Under `--node` there are no claims.
         let opened = if root_hash.is_some() { Ledger::open() } else { Ok(None) };
         let ledger = opened.unwrap_or_else(|error| {
             warnings.push(Warning::claims_unreadable(error));

@@ -109,6 +109,7 @@ pub extern "C" fn visdev_options_copy(options: Option<&Options>) -> *mut Options
 ///                     Default: the program beside the library or on PATH, or else the calling program itself if
 ///                     visdev is linked into it.
 ///   node              An invented node to use instead of this one: "example:nvidia", "example:amd" or "example:intel".
+///                     Default: VISDEV_NODE, unless "root" is set.
 ///   root              A directory to read /sys, /proc and /dev under. Default: VISDEV_ROOT, or else /.
 ///   nic-filter        A regular expression for the names of the NICs to use.
 ///                     Default: the kind of NIC with the most total bandwidth.

@@ -30,6 +30,6 @@ mod reader;
 pub(crate) use error::{LOCAL_PREFIX, ReadError};
 pub(crate) use live::path_under_root;
 pub use node_file::NodeFile;
-pub(crate) use node_file::example_names;
+pub(crate) use node_file::{NODE_VARIABLE, example_names};
 pub(crate) use process::Process;
 pub(crate) use reader::{FileSource, Reader, RecordedEntry, number_after};

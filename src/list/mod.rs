@@ -15,6 +15,7 @@ mod plan;
 mod topology_string;
 
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
@@ -27,10 +28,10 @@ use crate::files::{FileSource, Reader, pci};
 use crate::mask::MaskRequest;
 use crate::model::{
     Certainty, Change, Device, DeviceInfo, Env, Error, ErrorKind, Link, Node, Note, Prediction, Result, Runtime,
-    Selector, Severity, Source, Startup, Vendor, lookup,
+    Selector, Severity, Source, Stage, Startup, Vendor, lookup,
 };
 use crate::probe::{NvmlCard, NvmlQuestion, Probe, ProbeRequest, Reply};
-use crate::text::join;
+use crate::text::{count_of, join, quoted};
 use crate::topology::{Locality, Topology};
 use crate::{advice, backend, topology};
 
@@ -91,6 +92,9 @@ pub struct List {
     // What the result was worked out from.
     /// Where to read any further files of the kernel.
     pub(crate) files: FileSource,
+    /// The value of `VISDEV_NODE`, if the list is of the node that this variable names. That node stands in for the
+    /// machine, so the tool lets processes meet and claim GPUs on it, which it does not do for the option `--node`.
+    pub(crate) node_variable: Option<PathBuf>,
     pub(crate) node: Node,
     /// The variables that the query was about.
     pub(crate) env: Env,
@@ -154,12 +158,12 @@ impl List {
     /// - [`UnknownList`](ErrorKind::UnknownList) if the list's certainty is [`Certainty::Unknown`].
     #[doc(alias = "visdev_find")]
     pub fn find(&self, selector: &Selector) -> Result<&Device> {
-        lookup::by_selector(self.known_devices()?, selector)
+        self.look_up(|devices| lookup::by_selector(devices, selector))
     }
 
     /// Works like [`List::find`], except that a selector by name returns all the devices that it matches.
     pub(crate) fn find_all(&self, selector: &Selector) -> Result<Vec<&Device>> {
-        lookup::all_by_selector(self.known_devices()?, selector)
+        self.look_up(|devices| lookup::all_by_selector(devices, selector))
     }
 
     /// Returns the visible device with this [index](Device::index).
@@ -170,7 +174,7 @@ impl List {
     /// Fails as [`List::find`] does.
     #[doc(alias = "visdev_find_index")]
     pub fn find_index(&self, index: u32, part: Option<u32>) -> Result<&Device> {
-        lookup::by_index(self.known_devices()?, index, part)
+        self.look_up(|devices| lookup::by_index(devices, index, part))
     }
 
     /// Returns the visible device with this UUID, given as the 16 raw bytes that the runtime's API returns.
@@ -179,7 +183,7 @@ impl List {
     /// Fails as [`List::find`] does. The partitions of a card can share one UUID, which is then ambiguous.
     #[doc(alias = "visdev_find_uuid_bytes")]
     pub fn find_uuid_bytes(&self, bytes: &[u8; 16]) -> Result<&Device> {
-        lookup::by_uuid_bytes(self.known_devices()?, bytes)
+        self.look_up(|devices| lookup::by_uuid_bytes(devices, bytes))
     }
 
     /// Returns the simplest setting of the environment variables that gives this same list.
@@ -368,6 +372,36 @@ impl List {
     /// Returns the runtime's vendor. Returns `None` for OpenCL, and if the node shows no sign of a GPU.
     pub(crate) fn vendor(&self) -> Option<Vendor> {
         self.context().vendor()
+    }
+
+    /// Runs a look-up in the devices. If the list is empty, the error also says why.
+    fn look_up<'a, T>(&'a self, find: impl FnOnce(&'a [Device]) -> Result<T>) -> Result<T> {
+        find(self.known_devices()?).map_err(|error| match self.is_empty() {
+            true => Error::new(error.kind(), format!("{error}{}", self.why_empty_suffix())),
+            false => error,
+        })
+    }
+
+    /// Returns the reason why the list is empty, as the end of a sentence: `: this node has no GPU`.
+    fn why_empty_suffix(&self) -> String {
+        let problems = self.problems_suffix();
+        if !problems.is_empty() {
+            return problems;
+        }
+        let hides_all = |stage: &&Stage| stage.kept().is_empty();
+        if self.node.gpus.is_empty() {
+            format!(": this node has no {}", advice::gpu_noun(self.vendor()))
+        } else if self.prediction.unmasked.is_empty() {
+            let gpus = count_of(self.node.gpus.len(), "GPU");
+            format!(
+                ": the node has {gpus}, but a cgroup or a container allows this process none; ask the scheduler for a GPU"
+            )
+        } else if let Some(Stage { variable, value, .. }) = self.prediction.all_stages().find(hides_all) {
+            let value = if value.is_empty() { "set but empty".into() } else { quoted(value) };
+            format!(": {variable} is {value}, which hides every GPU; unset it, or name a GPU in it")
+        } else {
+            "; run `visdev explain` to see why".into()
+        }
     }
 
     /// Returns the devices for a look-up, or an error if the list is only a guess.

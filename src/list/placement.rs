@@ -204,7 +204,7 @@ impl List {
     fn devices_to_pick_from(&self) -> Result<&[Device]> {
         self.require_known("no device can be picked")?;
         if self.is_empty() {
-            let message = format!("no GPU is visible to pick from{}", self.problems_suffix());
+            let message = format!("no GPU is visible to pick from{}", self.why_empty_suffix());
             return Err(Error::new(ErrorKind::Refused, message));
         }
         Ok(self)

@@ -97,6 +97,7 @@ impl Code {
     pub(crate) const NO_NEAR_GPU: Self = Self(c"no-near-gpu");
     pub(crate) const PEERS_HIDDEN: Self = Self(c"peers-hidden");
     pub(crate) const DEVICES_DROPPED: Self = Self(c"devices-dropped");
+    pub(crate) const ONE_OF_SEVERAL: Self = Self(c"one-of-several");
     pub(crate) const UNLIKE_MODELS: Self = Self(c"unlike-models");
     pub(crate) const CORES_UNKNOWN: Self = Self(c"cores-unknown");
     pub(crate) const FEW_CPUS: Self = Self(c"few-cpus");

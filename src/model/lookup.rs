@@ -62,9 +62,14 @@ pub(crate) fn by_distinct_ordinals<'a>(devices: &'a [Device], ordinals: &[usize]
 fn exactly_one<'a>(devices: &[Device], found: Vec<&'a Device>, name: impl Fn() -> String) -> Result<&'a Device> {
     match found[..] {
         [device] => Ok(device),
+        [] if devices.is_empty() => {
+            Err(Error::new(ErrorKind::NotFound, format!("{} matches nothing, because no GPU is visible", name())))
+        }
         [] => {
-            let message = format!("{} matches none of the {} visible", name(), count_of_or_no(devices.len(), "device"));
-            Err(Error::new(ErrorKind::NotFound, message))
+            let visible =
+                abbreviated_list(devices.iter().map(|device| format!("{} = {}", device.ordinal(), device.info)));
+            let ordinals = if devices.len() == 1 { "the only visible ordinal is" } else { "the visible ordinals are" };
+            Err(Error::new(ErrorKind::NotFound, format!("{} matches no visible GPU; {ordinals} {visible}", name())))
         }
         _ => {
             let message =

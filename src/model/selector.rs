@@ -70,7 +70,8 @@ struct Address {
 impl Selector {
     /// Parses a list of selectors that are separated by commas or spaces, such as `0-2,GPU-8932`.
     ///
-    /// A range of ordinals is expanded, and may count down: `2-0` gives 2, 1 and 0.
+    /// A range of ordinals, such as `0-3`, or of indices, such as `index:0-3`, is expanded. A range may count down:
+    /// `2-0` gives 2, 1 and 0.
     ///
     /// # Errors
     /// [`Argument`](crate::ErrorKind::Argument) if an entry is not a selector, or the list has more than 65,536
@@ -83,10 +84,15 @@ impl Selector {
                 let limit = limits::SELECTED_DEVICES;
                 Error::argument(format!("with {}, the list names more than {limit} devices", quoted(entry)))
             };
-            match parse_range(&normalize(entry)) {
+            let normalized = normalize(entry);
+            let (range, selector_for): (_, fn(usize) -> Self) = match normalized.strip_prefix("index:") {
+                Some(range) => (range, |index| Self(Form::Index(index as u32, None))),
+                None => (normalized.as_str(), Self::from),
+            };
+            match parse_range(range) {
                 Some((first, last)) if first.abs_diff(last) >= room => return Err(too_many()),
-                Some((first, last)) if first > last => selectors.extend((last..=first).rev().map(Self::from)),
-                Some((first, last)) => selectors.extend((first..=last).map(Self::from)),
+                Some((first, last)) if first > last => selectors.extend((last..=first).rev().map(selector_for)),
+                Some((first, last)) => selectors.extend((first..=last).map(selector_for)),
                 None if room == 0 => return Err(too_many()),
                 None => selectors.push(entry.parse()?),
             }

@@ -168,6 +168,7 @@ fn make_list(
         devices,
         notes,
         files: settings.files.clone(),
+        node_variable: settings.node_variable.clone(),
         node,
         env: env.clone(),
         spares: verdict.take_spares(),

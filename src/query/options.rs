@@ -7,6 +7,7 @@
 //! configures visdev itself (see caller.rs). [`Settings::env`] is the environment that the question is about. That is
 //! the caller's own, unless the query has [`Query::env`], a node file, or another process (`--pid`).
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io;
@@ -17,7 +18,7 @@ use std::time::Duration;
 use crate::advice::{allocation, remarks};
 use crate::backend::variables;
 use crate::caller::{Caller, ProbeOptions};
-use crate::files::{FileSource, NodeFile, Process, nccl, path_under_root};
+use crate::files::{FileSource, NODE_VARIABLE, NodeFile, Process, nccl, path_under_root};
 use crate::mask::{Spelling, nearest_spelling};
 use crate::model::{Certainty, Code, Doubt, Env, Error, Note, RawEnvironment, Result, Runtime, Source, pattern};
 use crate::place::is_launcher_variable;
@@ -61,6 +62,8 @@ pub struct Query {
     pub(crate) prefers_runtime: bool,
     /// Whether to answer as if no mask were set.
     pub(crate) ignores_masks: bool,
+    /// Whether to ignore `VISDEV_NODE`, as `ps` and `--pid` must because they inspect real processes.
+    pub(crate) ignores_node_variable: bool,
 }
 
 impl Query {
@@ -83,7 +86,8 @@ impl Query {
         Self { root: Some(root.into()), ..self }
     }
 
-    /// Answers for a recorded node in place of this one.
+    /// Answers for a recorded node in place of this one. The default is the file or the example that `VISDEV_NODE`
+    /// names, unless the query has a [root](Query::root).
     ///
     /// The variables that were recorded with the node apply too. But if the query's environment sets any mask, all
     /// the recorded GPU variables are ignored.
@@ -116,7 +120,7 @@ impl Query {
     pub fn env<K: AsRef<OsStr>, V: AsRef<OsStr>>(self, variables: impl IntoIterator<Item = (K, V)>) -> Self {
         let mut env: RawEnvironment =
             variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())).collect();
-        // A look-up in an `Environ` takes the first match, as `getenv` does.
+        // A look-up in a `RawEnvironment` takes the first match, as `getenv` does.
         env.reverse();
         Self { env: Some(env), ..self }
     }
@@ -138,12 +142,13 @@ impl Query {
     pub fn layer(self, layer: Runtime) -> Self {
         Self { layer: Some(layer), ..self }
     }
+}
 
-    /// Returns whether the query is about this process as it is, and not about other variables, another process or a
-    /// node file.
-    fn is_about_this_process(&self) -> bool {
-        self.env.is_none() && self.node.is_none() && self.process.is_none() && !self.ignores_masks
-    }
+/// The node file that a query is about.
+struct ChosenNode<'a> {
+    file: Cow<'a, NodeFile>,
+    /// The value of `VISDEV_NODE`, if the file comes from that variable and not from an option.
+    variable: Option<PathBuf>,
 }
 
 /// The options of a [`Query`], checked and with the defaults filled in.
@@ -167,7 +172,9 @@ pub(super) struct Settings<'a> {
     pub node_file_note: Option<Note>,
     /// The runtimes' replies from the node file. Empty if the user has chosen a probe mode, or if the GPU variables
     /// differ from the recorded ones.
-    pub recorded_replies: &'a [(Runtime, Reply)],
+    pub recorded_replies: Vec<(Runtime, Reply)>,
+    /// The value of `VISDEV_NODE`, if the query is about the node that this variable names.
+    pub node_variable: Option<PathBuf>,
     /// The process that the query is about, if that is not the calling process.
     pub other_process: Option<&'a Process>,
 }
@@ -178,14 +185,20 @@ impl<'a> Settings<'a> {
         let other_process = query.process.as_ref();
         let mut env = select_variables(query, &process);
         let mut caller = Caller::new(process, query.env.as_ref(), other_process.is_some(), &query.probe_options)?;
-        let files = choose_files(query, &caller)?;
+        let chosen_node = choose_node(query, &caller)?;
+        let node = chosen_node.as_ref().map(|chosen| &*chosen.file);
+        let files = choose_files(query, node, &caller)?;
+        if node.is_some() && query.env.is_none() {
+            // Slurm's lists of allocated GPUs are about the node that the caller runs on, and not the recorded node.
+            env.retain(|name| !allocation::SLURM_LISTS.contains(&name));
+        }
 
         // By default, probe only if a child of this process would see the GPUs that the query is about.
         let is_probe_meaningful = files.is_own_node() && other_process.is_none_or(has_callers_access);
-        let chosen_probe = chosen_probe_mode(query, &caller)?;
+        let chosen_probe = chosen_probe_mode(query, node, &caller)?;
         caller.probe = chosen_probe.unwrap_or(if is_probe_meaningful { Probe::Auto } else { Probe::Never });
 
-        let node_file_note = query.node.as_ref().map(|file| merge_recorded_variables(file, &mut env));
+        let node_file_note = chosen_node.as_ref().map(|chosen| merge_recorded_variables(chosen, &mut env));
         if query.ignores_masks {
             env.retain(|name| variables::find_mask(name).is_none());
         }
@@ -200,19 +213,20 @@ impl<'a> Settings<'a> {
             backend::check_layer(layer)?;
         }
         let chosen_runtime = caller.option(query.runtime, "VISDEV_RUNTIME", str::parse)?;
-        let recorded_runtime = query.node.as_ref().map(|file| file.runtime);
-        let recorded_replies: &[_] = match &query.node {
-            Some(file) if chosen_probe.is_none() && has_recorded_variables(file, &env) => &file.replies,
-            _ => &[],
+        let recorded_runtime = node.map(|file| file.runtime);
+        let recorded_replies = match node {
+            Some(file) if chosen_probe.is_none() && has_recorded_variables(file, &env) => file.replies.clone(),
+            _ => Vec::new(),
         };
         Ok(Self {
             // Another process may see other files, as it does in a container.
             files: other_process.and_then(|other| other.files.clone()).unwrap_or(files),
             runtime: chosen_runtime.or(recorded_runtime).unwrap_or_default(),
-            asks_started_runtime: caller.probe != Probe::Never && query.is_about_this_process(),
+            asks_started_runtime: caller.probe != Probe::Never && is_about_this_process(query, node),
             caller: Arc::new(caller),
             prefers_runtime: query.prefers_runtime && chosen_probe.is_none(),
             recorded_replies,
+            node_variable: chosen_node.and_then(|chosen| chosen.variable),
             env,
             nic_filter,
             layer: query.layer,
@@ -247,16 +261,41 @@ fn select_variables(query: &Query, calling_process: &Process) -> Env {
     }
     place::slurm::forget_inherited_pty(&mut env, sys::lacks_terminal);
     allocation::forget_own_node_name(&mut env, sys::host_name);
-    if query.node.is_some() && query.env.is_none() {
-        // Slurm's lists of allocated GPUs are about the node that the caller runs on, and not the recorded node.
-        env.retain(|name| !allocation::SLURM_LISTS.contains(&name));
-    }
     env
 }
 
-/// Returns where to read the kernel's files: from the node file, under the root directory, or under `/`.
-fn choose_files(query: &Query, caller: &Caller) -> Result<FileSource> {
+/// Returns whether the query is about this process as it is, and not about other variables, another process or a node
+/// file.
+fn is_about_this_process(query: &Query, node: Option<&NodeFile>) -> bool {
+    query.env.is_none() && node.is_none() && query.process.is_none() && !query.ignores_masks
+}
+
+/// Returns the node file from the query's option, or else opens the one that `VISDEV_NODE` names. `None` if the query is
+/// about a real directory tree.
+fn choose_node<'a>(query: &'a Query, caller: &Caller) -> Result<Option<ChosenNode<'a>>> {
     if let Some(file) = &query.node {
+        return Ok(Some(ChosenNode { file: Cow::Borrowed(file), variable: None }));
+    }
+    if query.root.is_some() || query.ignores_node_variable {
+        return Ok(None);
+    }
+    let Some(value) = caller.setting(NODE_VARIABLE) else { return Ok(None) };
+    if caller.setting("VISDEV_ROOT").is_some() {
+        return Err(Error::argument(
+            "VISDEV_NODE and VISDEV_ROOT are both set, and each names a node; unset one of them",
+        ));
+    }
+    // A script with Windows line ends leaves a carriage return at the end of the value.
+    let path = PathBuf::from(value.to_str().map_or(value, |text| text.trim().as_ref()));
+    match NodeFile::open(&path) {
+        Ok(file) => Ok(Some(ChosenNode { file: Cow::Owned(file), variable: Some(path) })),
+        Err(error) => Err(Error::new(error.kind(), format!("{NODE_VARIABLE}: {error}"))),
+    }
+}
+
+/// Returns where to read the kernel's files: from the node file, under the root directory, or under `/`.
+fn choose_files(query: &Query, node: Option<&NodeFile>, caller: &Caller) -> Result<FileSource> {
+    if let Some(file) = node {
         if query.root.is_some() {
             return Err(Error::argument("a root and a node file cannot be used together"));
         }
@@ -290,9 +329,9 @@ fn has_callers_access(other: &Process) -> bool {
 }
 
 /// Returns the probe mode that the user chose, with an option or with `VISDEV_PROBE`. `None` means the default.
-fn chosen_probe_mode(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
+fn chosen_probe_mode(query: &Query, node: Option<&NodeFile>, caller: &Caller) -> Result<Option<Probe>> {
     let chosen = caller.option(query.probe, "VISDEV_PROBE", str::parse)?;
-    if chosen != Some(Probe::InProcess) || query.is_about_this_process() {
+    if chosen != Some(Probe::InProcess) || is_about_this_process(query, node) {
         return Ok(chosen);
     }
     // A runtime in this process reads this process's environment, so it cannot answer this query.
@@ -301,14 +340,14 @@ fn chosen_probe_mode(query: &Query, caller: &Caller) -> Result<Option<Probe>> {
         return Err(Error::argument(message));
     }
     // The mode came from `VISDEV_PROBE`, which a site may set for all its users. Fall back, and do not fail.
-    Ok(if query.node.is_some() { None } else { Some(Probe::Auto) })
+    Ok(if node.is_some() { None } else { Some(Probe::Auto) })
 }
 
 /// Adds a node file's variables to `env`, and returns the note that tells the user whose masks apply.
 ///
 /// A variable that `env` already has keeps its value. Masks affect each other, so the two sets are never mixed: if
 /// `env` has any mask, even a misspelt one, no recorded GPU variable is added. Launcher variables work in the same way.
-fn merge_recorded_variables(file: &NodeFile, env: &mut Env) -> Note {
+fn merge_recorded_variables(ChosenNode { file, variable }: &ChosenNode, env: &mut Env) -> Note {
     let is_mask = |name: &str| variables::find_mask(variables::intended_name(name).unwrap_or(name)).is_some();
     let has_masks = env.iter().any(|(name, _)| is_mask(name));
     let has_launcher = env.iter().any(|(name, _)| is_launcher_variable(name));
@@ -329,7 +368,12 @@ fn merge_recorded_variables(file: &NodeFile, env: &mut Env) -> Note {
     } else {
         "this is a captured node, under the captured masks and the caller's other GPU variables"
     };
-    Note::info(Code::REPLAY, message)
+    match variable {
+        Some(_) => {
+            Note::info(Code::REPLAY, format!("{NODE_VARIABLE} is set, so {message}")).with_variable(NODE_VARIABLE)
+        }
+        None => Note::info(Code::REPLAY, message),
+    }
 }
 
 /// Returns whether `env` has exactly the GPU variables of the node file, so that the recorded replies are still valid.

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::picks::{LoggedPick, PickLog, StringId, StringTable};
+use super::picks::{LoggedPick, PickLog, Picks, StringId, StringTable};
 use super::verdict::{FarRank, MAX_NAMED, NodeGroup, NodeLayout, SameUuid, SharedDevice, TextDetails, Verdict};
 use crate::model::group_colliding_keys;
 use crate::output::json;
@@ -21,14 +21,24 @@ pub struct Rules {
     pub is_strict: bool,
 }
 
-/// Decides whether the job passes, and collects the reasons.
-pub fn evaluate(mut job: PickLog, Rules { may_share, is_strict }: Rules) -> Verdict {
+/// Checks all the picks together, as if all their jobs had run at the same time.
+pub fn evaluate(log: PickLog, rules: Rules) -> Verdict {
+    evaluate_picks(log.picks, &log.strings, rules)
+}
+
+/// Checks each job or step by itself, for `--each-job`. There is always at least one verdict.
+pub fn evaluate_each_job(log: PickLog, rules: Rules) -> Vec<Verdict> {
+    log.picks.split_by_job().into_iter().map(|picks| evaluate_picks(picks, &log.strings, rules)).collect()
+}
+
+/// Decides whether the picks pass, and collects the reasons.
+fn evaluate_picks(mut job: Picks, strings: &StringTable, Rules { may_share, is_strict }: Rules) -> Verdict {
     let (missing_in_job, first_missing) = missing_from_jobs(&mut job.ranks, &job.sizes);
     let size = job.sizes.values().try_fold(0u32, |sum, &size| Some(sum.saturating_add(size?))).filter(|&size| size > 0);
     // If every rank of the job has a pick, no node can lack one. Local sizes could say otherwise, since ranks that each
     // run in a sandbox have different boot ids and so look like different nodes.
     let is_complete = missing_in_job == 0 && size.is_some_and(|size| size as usize == job.ranks.len());
-    let (nodes, strings) = (split_by_node(&mut job.ranks, &job.strings), &job.strings);
+    let nodes = split_by_node(&mut job.ranks, strings);
     let groups = group_nodes(&nodes, strings, is_complete);
     let (same_uuid, are_uuids_even) = find_shared_uuids(&nodes, strings);
 
@@ -127,7 +137,8 @@ fn find_shared_uuids(nodes: &[&[LoggedPick]], strings: &StringTable) -> (Vec<Sam
             let place = |&(node, rank): &(usize, &LoggedPick)| (node, card_and_part(rank).0);
             if let Some(uuid) = users[0].1.uuid.filter(|_| users.iter().any(|user| place(user) != place(&users[0]))) {
                 let hosts = users.iter().map(|(_, rank)| strings[rank.host].to_owned()).collect();
-                found.push(SameUuid { uuid: uuid.to_string(), hosts });
+                let jobs = users.iter().map(|(_, rank)| rank.job.map(|job| strings[job].to_owned())).collect();
+                found.push(SameUuid { uuid: uuid.to_string(), hosts, jobs });
             }
             loads.push(users.len());
         }
@@ -158,6 +169,7 @@ fn far_ranks(nodes: &[&[LoggedPick]], strings: &StringTable) -> Vec<FarRank> {
 struct DeviceUse<'a> {
     key: &'a str,
     local_rank: u32,
+    job: Option<&'a str>,
     /// The device's index and part, which are known only for a rank's first device.
     number: Option<(u32, Option<u32>)>,
 }
@@ -173,16 +185,18 @@ fn node_layout(node: &[LoggedPick], strings: &StringTable, missing: usize) -> No
     let mut uses = Vec::new();
     for rank in node {
         let local_rank = rank.local_rank;
+        let job = rank.job.map(|job| &strings[job]);
         let number = rank.index.map(|index| (index, rank.part));
-        uses.extend(rank.key.map(|key| DeviceUse { key: &strings[key], local_rank, number }));
-        uses.extend(rank.other_keys.iter().map(|&key| DeviceUse { key: &strings[key], local_rank, number: None }));
+        uses.extend(rank.key.map(|key| DeviceUse { key: &strings[key], local_rank, job, number }));
+        uses.extend(rank.other_keys.iter().map(|&key| DeviceUse { key: &strings[key], local_rank, job, number: None }));
     }
-    uses.sort_unstable_by_key(|usage| (usage.key, usage.local_rank, usage.number));
+    uses.sort_unstable_by_key(|usage| (usage.key, usage.local_rank, usage.job, usage.number));
     let mut devices = group_colliding_keys(&uses, |usage| usage.key);
     let shared = devices.iter().filter(|users| users.len() > 1).map(|users| SharedDevice {
         device: users[0].label(),
         key: users[0].key.to_owned(),
         local_ranks: users.iter().map(|usage| usage.local_rank).collect(),
+        jobs: users.iter().map(|usage| usage.job.map(str::to_owned)).collect(),
     });
     let shared = shared.collect();
     devices.sort_by_key(|users| (users[0].number.is_none(), users[0].number));

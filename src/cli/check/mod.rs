@@ -18,5 +18,5 @@ mod picks;
 mod scan;
 mod verdict;
 
-pub use evaluate::{Rules, evaluate};
+pub use evaluate::{Rules, evaluate, evaluate_each_job};
 pub use picks::PickLog;

@@ -18,16 +18,43 @@ const BUFFER: usize = 64 << 10;
 /// All the picks that have been read so far, from any number of logs.
 #[derive(Default)]
 pub struct PickLog {
-    pub(super) ranks: Vec<LoggedPick>,
+    pub(super) picks: Picks,
     pub(super) strings: StringTable,
+    /// The hash of every pick, so that a pick that is in the logs twice counts once.
+    seen: HashSet<u64>,
+}
+
+/// The picks that are checked together, and the lines that should have held more.
+#[derive(Default)]
+pub(super) struct Picks {
+    pub(super) ranks: Vec<LoggedPick>,
     /// For each job id in the picks, that job's number of ranks. Usually all the picks are from one job.
     pub(super) sizes: BTreeMap<Option<StringId>, Option<u32>>,
     /// How many lines hold a damaged pick.
     pub(super) damaged: usize,
     /// The file name and the line number of the first few of those lines. Standard input has no file name.
     pub(super) first_damaged: Vec<(Option<String>, u64)>,
-    /// The hash of every pick, so that a pick that is in the logs twice counts once.
-    seen: HashSet<u64>,
+}
+
+impl Picks {
+    /// Splits the picks by their job ids, in the order in which the logs first name those.
+    ///
+    /// A damaged line does not say which job it is from, so the damaged lines form a last group, which has no picks. If
+    /// there are no picks at all, that is the only group.
+    pub(super) fn split_by_job(mut self) -> Vec<Self> {
+        let mut by_job = BTreeMap::<Option<StringId>, Self>::new();
+        for rank in std::mem::take(&mut self.ranks) {
+            by_job.entry(rank.job).or_default().ranks.push(rank);
+        }
+        for (job, size) in std::mem::take(&mut self.sizes) {
+            by_job.entry(job).or_default().sizes.insert(job, size);
+        }
+        let mut groups: Vec<Self> = by_job.into_values().collect();
+        if self.damaged > 0 || groups.is_empty() {
+            groups.push(self);
+        }
+        groups
+    }
 }
 
 /// The fields of one rank's pick that the check needs.
@@ -97,9 +124,9 @@ impl PickLog {
         let result = scan(BufReader::with_capacity(BUFFER, text), |number, found| match found {
             Found::Pick(line, before) => self.add(line, before),
             Found::Damage => {
-                self.damaged += 1;
-                if self.damaged <= MAX_NAMED {
-                    self.first_damaged.push((file.map(escaped_keeping_letters), number));
+                self.picks.damaged += 1;
+                if self.picks.damaged <= MAX_NAMED {
+                    self.picks.first_damaged.push((file.map(escaped_keeping_letters), number));
                 }
                 Ok(())
             }
@@ -127,9 +154,9 @@ impl PickLog {
             .map(|first_key| keys.iter().copied().find(|key| keys_collide(key, first_key)).unwrap_or(first_key));
         let uuid = device.and_then(|device| Uuid::parse(device.uuid.as_deref()?));
         let job = line.job.as_deref().map(|job| strings.id(job));
-        let size = self.sizes.entry(job).or_default();
+        let size = self.picks.sizes.entry(job).or_default();
         *size = line.size.max(*size);
-        self.ranks.push(LoggedPick {
+        self.picks.ranks.push(LoggedPick {
             host: strings.id(&line.host),
             boot: line.boot.as_deref().map(|boot| strings.id(boot)),
             job,

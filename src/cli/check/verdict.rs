@@ -67,6 +67,8 @@ pub(super) struct SharedDevice {
     pub device: String,
     pub key: String,
     pub local_ranks: Vec<u32>,
+    /// The job id of each of `local_ranks`.
+    pub jobs: Vec<Option<String>>,
 }
 
 /// A GPU that ranks reach on what seem to be different nodes, or at different addresses.
@@ -75,6 +77,8 @@ pub(super) struct SameUuid {
     pub uuid: String,
     /// The host name of each rank that uses the GPU.
     pub hosts: Vec<String>,
+    /// The job id of each of those ranks.
+    pub jobs: Vec<Option<String>>,
 }
 
 /// The part of a verdict that the text shows and the JSON leaves out.
@@ -125,7 +129,19 @@ impl Display for Verdict {
 }
 
 impl Verdict {
+    /// Returns the line that `--each-job` prints above the verdict of one job.
+    pub fn job_heading(&self) -> String {
+        match self.jobs.first() {
+            Some(job) => format!("job {job}:"),
+            None if self.picks > 0 => "picks with no job id:".into(),
+            None => "lines of no known job:".into(),
+        }
+    }
+
     fn write_nodes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.picks == 0 && self.damaged > 0 {
+            return writeln!(f, "error: no picks could be read from the damaged lines");
+        }
         if self.picks == 0 {
             return writeln!(f, "error: no picks were found in the input; run: srun visdev pick --json | visdev check");
         }
@@ -140,7 +156,10 @@ impl Verdict {
         }
         if self.jobs.len() > 1 {
             let jobs = listed(&self.jobs, self.jobs.len(), ", ");
-            writeln!(f, "note: the picks are of the jobs or steps {jobs}, which are taken to run at the same time")?;
+            writeln!(
+                f,
+                "note: the jobs or steps {jobs} are assumed to have run at the same time; if they did not, pass --each-job"
+            )?;
         }
         if !self.details.containers.is_empty() {
             writeln!(f, "note: {} have one boot id, and so are one node", host_list(&self.details.containers))?;
@@ -154,15 +173,21 @@ impl Verdict {
         let groups = self.groups.iter().filter(|group| !(may_share && group.layout.is_even));
         let on_one_node = groups.flat_map(|NodeGroup { hosts, layout }| {
             layout.shared.iter().map(move |shared| {
-                let ranks = listed(&shared.local_ranks, shared.local_ranks.len(), ", ");
                 let (device, key) = (&shared.device, &shared.key);
                 let device = if device == key { key.clone() } else { format!("index {device} ({key})") };
-                format!("on {}, local ranks {ranks} share {device}{unevenly}", host_list(hosts))
+                let ranks =
+                    match with_jobs(shared.local_ranks.iter().map(|rank| format!("local rank {rank}")), &shared.jobs) {
+                        Some(ranks) => ranks,
+                        None => format!("local ranks {}", listed(&shared.local_ranks, shared.local_ranks.len(), ", ")),
+                    };
+                format!("on {}, {ranks} share {device}{unevenly}", host_list(hosts))
             })
         });
         let by_uuid = self.same_uuid.iter().filter(|_| !(may_share && self.details.are_uuids_even));
-        let by_uuid = by_uuid.map(|SameUuid { uuid, hosts }| {
-            format!("ranks on {} share {uuid}{unevenly}", listed(hosts, hosts.len(), ", "))
+        let by_uuid = by_uuid.map(|SameUuid { uuid, hosts, jobs }| {
+            let ranks = with_jobs(hosts.iter().map(|host| format!("a rank on {host}")), jobs);
+            let ranks = ranks.unwrap_or_else(|| format!("ranks on {}", listed(hosts, hosts.len(), ", ")));
+            format!("{ranks} share {uuid}{unevenly}")
         });
         write_errors(f, on_one_node.chain(by_uuid), "more shared device")
     }
@@ -245,6 +270,19 @@ fn write_errors(f: &mut fmt::Formatter<'_>, mut findings: impl Iterator<Item = S
         0 => Ok(()),
         more => writeln!(f, "error: and so on, for {}", count_of(more, other)),
     }
+}
+
+/// Lists the `ranks` that share a device together with their `jobs`, as in `local rank 0 of job 11.0, local rank 0 of job
+/// 12.0`. Returns `None` if all the ranks are of one job, which then need not be named.
+fn with_jobs(ranks: impl Iterator<Item = String>, jobs: &[Option<String>]) -> Option<String> {
+    if jobs.iter().all(|job| *job == jobs[0]) {
+        return None;
+    }
+    let with_job = |(rank, job): (String, &Option<String>)| match job {
+        Some(job) => format!("{rank} of job {job}"),
+        None => format!("{rank} with no job id"),
+    };
+    Some(listed(&Vec::from_iter(ranks.zip(jobs).map(with_job)), jobs.len(), ", "))
 }
 
 /// Joins the first few `items`, and adds "and N more" if that is fewer than `total`.

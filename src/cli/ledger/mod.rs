@@ -102,10 +102,17 @@ pub fn new_id() -> EntryId {
     (RandomState::new().hash_one(std::process::id()) >> 2) | 2
 }
 
-/// Returns the value of [`Entry::root_hash`] for the GPUs of `list`. Returns `None` for a node file (`--node`), whose
-/// GPUs are not on this machine and so are never claimed.
+/// Returns the value of [`Entry::root_hash`] for the GPUs of `list`.
+///
+/// The node that `VISDEV_NODE` names gets a hash of its own, so that its claims never affect the real GPUs. Returns
+/// `None` for the option `--node`, which only asks what would happen on another node, and claims nothing.
 pub fn root_hash(list: &List) -> Option<u64> {
-    Some(fnv1a(list.files.canonical_root()?.as_os_str().as_encoded_bytes()))
+    let path = match &list.node_variable {
+        // The name of an example is not a file.
+        Some(node) => node.canonicalize().unwrap_or_else(|_| node.clone()),
+        None => list.files.canonical_root()?,
+    };
+    Some(fnv1a(path.as_os_str().as_encoded_bytes()))
 }
 
 /// An open ledger of the current user.

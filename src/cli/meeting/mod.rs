@@ -25,7 +25,7 @@ use std::time::Duration;
 
 pub use messages::{CheckIn, Decision, MeetingResult, Reply, Response};
 
-use super::ledger::CLAIM_VARIABLE;
+use super::ledger::{self, CLAIM_VARIABLE};
 use super::sys::process::ancestors_of;
 use crate::list::List;
 use crate::model::{limits, named_enum};
@@ -99,8 +99,9 @@ fn exchange(_: &str, _: CheckIn, _: Duration, _: impl FnOnce(&[CheckIn]) -> Deci
 /// `--meet always`, ranks whose step cannot be identified still get a hash, and meet any others of the same local size.
 pub fn step_id(mode: MeetMode, list: &List, rank: Rank) -> Option<u64> {
     let is_forced = mode == MeetMode::Always;
-    // The ranks of a node file are not running on this machine.
-    let is_launched = rank.launcher.is_some() && !list.files.is_recorded();
+    // Under `--node`, the launcher's variables may be recorded ones, whose ranks are not running on this machine.
+    let root_hash = ledger::root_hash(list);
+    let is_launched = rank.launcher.is_some() && root_hash.is_some();
     if rank.ranks_on_node() == Some(1) || !(is_forced || is_launched) {
         return None;
     }
@@ -114,7 +115,7 @@ pub fn step_id(mode: MeetMode, list: &List, rank: Rank) -> Option<u64> {
     };
     let mut hasher = DefaultHasher::new();
     // The enclosing claim is included because two launchers inside different claims may give their steps the same name.
-    (identifiers, rank.local_size, list.files.canonical_root(), env::var_os(CLAIM_VARIABLE)).hash(&mut hasher);
+    (identifiers, rank.local_size, root_hash, env::var_os(CLAIM_VARIABLE)).hash(&mut hasher);
     Some(hasher.finish())
 }
 

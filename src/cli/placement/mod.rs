@@ -24,6 +24,7 @@ pub use claim::ClaimHandle;
 use placer::Placer;
 pub use queue::WaitOptions;
 
+use super::ledger;
 use super::meeting::{self, MeetingOptions};
 use super::print;
 use super::warning::Warning;
@@ -81,7 +82,7 @@ pub fn pick(
         request: &request,
         claim: &mut claim,
         accepts_busy: options.share_limit.is_some() || request.own_offer.may_share(),
-        pretends_to_claim: matches!(action, Action::DryRun) && !list.files.is_recorded(),
+        pretends_to_claim: matches!(action, Action::DryRun) && ledger::root_hash(list).is_some(),
         warnings: Vec::new(),
     };
     let result = match (wait, request_error) {
@@ -97,7 +98,8 @@ pub fn pick(
     let mut pick = result.inspect_err(|_| print::warn(&notes, &[]))?;
     // Claims keep the ranks of an unknown launcher apart, so the library's warning that they may collide does not
     // apply.
-    let uses_claims = !matches!(action, Action::Pick) && !list.files.is_recorded() && claim.ledger_error().is_none();
+    let uses_claims =
+        !matches!(action, Action::Pick) && ledger::root_hash(list).is_some() && claim.ledger_error().is_none();
     if uses_claims {
         pick.notes.retain(|note| !(note.code == Code::NO_LAUNCHER && note.is_problem()));
     }

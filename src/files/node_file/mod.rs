@@ -13,7 +13,7 @@ use super::example;
 use super::reader::Recording;
 use crate::model::{Env, Error, Result, Runtime, Vendor};
 use crate::probe::Reply;
-use crate::text::{join_with_or, quoted};
+use crate::text::{escaped_path, join_with_or, quoted};
 
 /// A recording of a node as one process saw it. Pass it to [`Query::node`](crate::Query::node) to query that node
 /// instead of the local one.
@@ -34,6 +34,9 @@ pub struct NodeFile {
     pub(crate) is_example: bool,
 }
 
+/// The environment variable that names the node file, or the example, to use in place of this machine.
+pub(crate) const NODE_VARIABLE: &str = "VISDEV_NODE";
+
 const EXAMPLE_PREFIX: &str = "example:";
 
 /// Returns the names of the built-in examples, such as `example:amd`.
@@ -51,6 +54,12 @@ impl NodeFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let Some(name) = path.to_str().and_then(|path| path.strip_prefix(EXAMPLE_PREFIX)) else {
+            if let Some(vendor) = vendor_meant_by(path) {
+                let path = escaped_path(path);
+                let message =
+                    format!("there is no node file {path}; for the built-in example, write {EXAMPLE_PREFIX}{vendor}");
+                return Err(Error::input(message));
+            }
             return Self::read(path);
         };
         let Ok(vendor) = name.parse() else {
@@ -70,4 +79,13 @@ impl NodeFile {
             "this build of visdev, without the `serde` feature, opens only the examples and no node file",
         ))
     }
+}
+
+/// Recognises a failed attempt to name an example, such as `nvidia`, `example-amd` or `Examples:Intel`.
+fn vendor_meant_by(path: &Path) -> Option<Vendor> {
+    let text = path.to_str()?.to_ascii_lowercase();
+    let name = text.trim_start_matches("examples").trim_start_matches("example");
+    let vendor = name.trim_start_matches([':', '-', '_', '=', '/', ' ']).parse().ok()?;
+    // A real file with such a name is still opened.
+    (!path.exists()).then_some(vendor)
 }
