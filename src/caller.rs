@@ -37,7 +37,7 @@ pub(crate) struct Caller {
     /// The calling process. Its environment starts with the variables from `Query::env`, which override the later ones.
     process: Process,
     /// Whether the query's GPU variables come from someone else: from another process, or from the user who started a
-    /// set-uid program. A variable that makes the runtime load code is then kept from the child process.
+    /// set-uid program. A variable that makes the runtime load code is then not passed to the child process.
     distrusts_variables: bool,
     /// Whether this process is itself the child process of a probe, and so must not start another.
     is_probe_child: bool,
@@ -127,7 +127,7 @@ impl Caller {
         // A preloaded library that uses visdev also runs in the child, and would otherwise start children without end.
         if self.is_probe_child {
             let message =
-                format!("{} is not asked, since this process is itself the child of a probe", request.title());
+                format!("cannot probe {}: this process is itself the child process of a probe", request.title());
             return Err(Note::warning(Code::PROBE_FAILED, message));
         }
         if self.probe == Probe::InProcess { Ok(backend::probe(request)) } else { probe::ask_child(request, launch) }
@@ -143,6 +143,6 @@ pub(crate) fn parse_timeout(text: &str) -> Result<Duration> {
         Ok(seconds) if seconds.is_finite() && seconds > 0.0 => {
             Ok(Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())))
         }
-        _ => Err(Error::argument(format!("{} is not a number of seconds above 0", quoted(text)))),
+        _ => Err(Error::argument(format!("{} is not a number of seconds greater than 0", quoted(text)))),
     }
 }

@@ -112,7 +112,7 @@ impl Allocation {
             let names_known_gpus = fixed.certainty(node) != Certainty::Unknown && fixed.visible.len() == entries.len();
             let allocation = Self { variable, devices: fixed.visible, fix: Some(fix) };
             // Either variable may be inherited from another job, or may name one task's GPUs for a whole launcher. So
-            // one variable that does not fit the node, or that agrees with the mask, is enough to report nothing.
+            // one variable that does not match the node, or that agrees with the mask, is enough to report nothing.
             if !names_known_gpus || prediction.visible.iter().all(|device| allocation.contains(device)) {
                 return Ok(None);
             }
@@ -167,10 +167,10 @@ pub(super) fn check(context: Context) -> Option<Note> {
     let other_count = context.prediction.visible.iter().filter(|device| !allocation.contains(device)).count();
     let Allocation { variable, devices, fix } = allocation;
     let message = format!(
-        "{variable} allots {} to this job, but {} does not read it and shows {} besides, which may be other jobs'",
+        "{variable} gives this job {}, but {} does not read that variable and shows {}, which may belong to other jobs",
         count_of(devices.len(), "GPU"),
         context.runtime.display_name(),
-        count_of(other_count, "GPU"),
+        count_of(other_count, "more GPU"),
     );
     (other_count > 0).then(|| Note::warning(Code::NOT_ALLOTTED, message).with_variable(variable).with_fix(fix))
 }

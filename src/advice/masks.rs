@@ -15,14 +15,15 @@ use crate::model::{
     Uuid,
 };
 use crate::sort::CompactSort;
-use crate::text::{abbreviated_list, count_of, count_of_or_no, join, quoted};
+use crate::text::{abbreviated_list, count_of, join, quoted};
 
-/// Returns the note on the lowest mask that has a mistake, with one step as its fix.
+/// Checks the masks in the order in which they are applied, such as ROCr's before HIP's. Returns the note on the first
+/// mask that has a mistake, with one step as its fix.
 ///
-/// The masks above that mask are not checked, because they were given the wrong devices to choose from.
+/// The later masks are not checked, because they were given the wrong devices to choose from.
 pub(super) fn check(context: Context) -> Option<Note> {
     let Context { node, prediction, .. } = context;
-    // If the runtime can reach no GPU anyway, no mask is at fault.
+    // If the runtime can use no GPU anyway, as with a blocker such as a missing /dev/kfd, no mask is at fault.
     let has_no_gpu = prediction.unmasked.is_empty() && node.are_gpus_known();
     if node.blocker.is_some() || has_no_gpu {
         return None;
@@ -89,8 +90,7 @@ impl<'a> MaskCheck<'a> {
             }
         };
         let description = (self.stage.grammar.describe_ignored)(*intent == Intent::Nothing);
-        let cause =
-            format!("{} takes a mask that is {description} for no mask at all", self.stage.grammar.runtime_name());
+        let cause = format!("{} ignores a mask that is {description}", self.stage.grammar.runtime_name());
         Some(self.note(Code::MASK_IGNORED, &cause).with_span(self.whole_span(), "this hides nothing").with_fix(fix))
     }
 
@@ -207,18 +207,20 @@ impl<'a> MaskCheck<'a> {
         let note = self.note(Code::DOUBLE_FILTER, &cause);
         match self.stage.tokens().iter().find(|token| token.effect != Effect::Keeps) {
             Some(token) => note.with_span(token.span.clone(), describe_valid_numbers(self.stage.input.len())),
-            None => note.with_span(self.whole_span(), "this reorders them a second time"),
+            None => note.with_span(self.whole_span(), "this reorders the GPUs a second time"),
         }
     }
 
     /// Returns the note on a mask that uses the numbers of the whole node, although the process may use only some GPUs.
     fn host_numbers_note(self, numbering: Numbering) -> Note {
-        let whose = if numbering == Numbering::SmiIndex { "the smi tool's" } else { "the host's" };
+        let numbers = match numbering {
+            Numbering::SmiIndex => "the GPU numbers of the vendor's smi tool",
+            _ => "the GPU numbers of the whole node",
+        };
         let cause = format!(
-            "{} holds {whose} numbers, but {} counts from 0 among the {} that this process may use",
+            "{} uses {numbers}, but {} counts from 0 among the GPUs that this process may use",
             self.stage.variable,
             self.stage.grammar.runtime_name(),
-            count_of_or_no(self.stage.input.len(), "GPU"),
         );
         let span = self.first_bad_token().map_or(self.whole_span(), |token| token.span.clone());
         self.note(Code::HOST_NUMBERS, &cause).with_span(span, describe_valid_numbers(self.stage.input.len()))
@@ -228,7 +230,7 @@ impl<'a> MaskCheck<'a> {
     /// `None` if the mask was not resolved to devices.
     fn bad_entry_note(self, intended: Option<&IntendedDevices>) -> Note {
         let Some(token) = self.first_bad_token() else {
-            let cause = format!("{} is not a plain list of GPUs", self.stage.variable);
+            let cause = format!("{} is not a comma-separated list of GPUs", self.stage.variable);
             return self.note(Code::MASK_SYNTAX, &cause).with_span(self.whole_span(), "");
         };
         let crashes = token.effect == Effect::Crashes;
@@ -263,8 +265,13 @@ impl<'a> MaskCheck<'a> {
         crashing.or_else(|| tokens.iter().find(is_bad))
     }
 
-    /// Returns whether `entry` is a decimal number without a leading zero, or is the UUID of exactly one device. Where
-    /// the mask can name tiles, the number may have dots.
+    /// Returns whether `entry` is written in the usual way, so that its spelling cannot be the mistake. Leading white
+    /// space is ignored. The usual ways are:
+    ///
+    /// - `GPU-` and a UUID, or the start of one, that matches exactly one device.
+    /// - Up to 9 digits, which may include dots if the mask can name tiles. `0` and `1.0` pass, but `01` does not.
+    ///
+    /// An empty entry passes too. This function does not check whether a number names a device.
     fn is_plain_entry(self, entry: &[u8]) -> bool {
         match entry.trim_ascii_start() {
             [b'G', b'P', b'U', b'-', ..] => match Intent::parse(entry).only_item() {
@@ -286,7 +293,8 @@ impl<'a> MaskCheck<'a> {
     }
 
     /// Returns the note code and the sentence for one bad entry. The choice depends on how the runtime read the entry,
-    /// and on how a person would read it. The first case that fits is used, so the order of the cases matters.
+    /// and on how a person would read it. The first case that matches is used, so the order matters. The example
+    /// above each case is for a node with four GPUs.
     fn diagnose_entry(self, token: &Token, intended: Option<&IntendedDevices>) -> (Code, String) {
         let text = self.stage.token_text(token);
         let entry = quoted(text);
@@ -294,51 +302,67 @@ impl<'a> MaskCheck<'a> {
         let intent = Intent::parse(text);
         let stray = StrayCharacter::find(text).map(|stray| stray.description);
         match (token.interpretation, intent.only_item()) {
-            (Interpretation::Empty, _) => (Code::MASK_SYNTAX, format!("{runtime} does not take an empty entry")),
+            // The second entry of `0,,1`.
+            (Interpretation::Empty, _) => (Code::MASK_SYNTAX, format!("{runtime} does not accept an empty entry")),
+            // The second entry of `0,GPU-3c6ef372`, for CUDA.
             (Interpretation::MixedKinds, _) => {
-                (Code::MIXED_KINDS, format!("{runtime} takes indices or UUIDs, but not both in one list"))
+                (Code::MIXED_KINDS, format!("{runtime} accepts numbers or UUIDs, but not both in one list"))
             }
+            // `0,0` for CUDA, which then fails to start.
             (Interpretation::Repeat(_), _) if token.effect == Effect::Crashes => {
                 (Code::REPEATED_DEVICE, format!("{runtime} reads {entry} as a GPU that was named before"))
             }
+            // `0-2`.
             (_, Some(Item::Range(..))) => (Code::MASK_RANGE, format!("{runtime} has no ranges such as {entry}")),
+            // A PCI address such as `0000:18:00.0`, or a UUID without quotes or other stray characters.
             (_, Some(Item::Identifier(selector))) if stray.is_none() || !selector.is_uuid() => {
                 self.diagnose_identifier(token, selector, &entry)
             }
+            // `0;1`, `[0]`, or a UUID in quotes.
             _ if stray.is_some() => {
                 (Code::MASK_SYNTAX, format!("{runtime} does not understand {}", stray.unwrap_or_default()))
             }
+            // `0,0` for ROCr or HIP, which start anyway.
             (Interpretation::Repeat(_), Some(Item::Number(_))) => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
             }
+            // The second entry of `0,-1,2`.
             (Interpretation::Negative, _) if intended.is_some_and(|intended| intended.has_items_after_negative) => {
                 (Code::ENTRIES_DROPPED, format!("{runtime} drops every entry after {entry}"))
             }
+            // `0.1` for Level Zero, when each tile is a device of its own.
             (Interpretation::TileUnderFlat, _) => (
                 Code::TILE_UNDER_FLAT,
-                format!("{entry} is card.tile, which Level Zero skips unless ZE_FLAT_DEVICE_HIERARCHY is COMPOSITE"),
+                format!("{entry} names a tile, which Level Zero skips unless ZE_FLAT_DEVICE_HIERARCHY is COMPOSITE"),
             ),
+            // `0.5` for Level Zero under the COMPOSITE hierarchy, on a card with two tiles.
             (Interpretation::NoSuchTile, _) => (Code::OUT_OF_RANGE, format!("there is no tile {entry}")),
+            // `0.1,0.1` for Level Zero under the COMPOSITE hierarchy.
             (Interpretation::Repeat(_), Some(Item::Dotted(..))) if self.stage.grammar.has_tiles => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a tile a second time"))
             }
+            // `9`.
             (
                 Interpretation::OutOfRange(_) | Interpretation::Unread,
                 Some(&(Item::Number(number) | Item::Dotted(number, _))),
             ) if number >= self.stage.input.len() as u64 => {
                 (Code::OUT_OF_RANGE, format!("{entry} is beyond the last GPU"))
             }
-            // ROCr reads no more entries than there are GPUs. The earlier entries have therefore named every GPU.
+            // The last entry of `0,1,2,3,0` for ROCr, which reads no more entries than there are GPUs. The earlier
+            // entries have therefore named every GPU.
             (Interpretation::Unread, Some(Item::Number(_))) => {
                 (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
             }
+            // `0x1` for CUDA, which reads only the `0`.
             (_, Some(Item::Number(number))) => {
                 (Code::MASK_SYNTAX, format!("{runtime} does not read {entry} as {number}"))
             }
+            // `all`.
             _ if !matches!(intent, Intent::Items(_)) => {
                 (Code::MASK_SYNTAX, format!("{runtime} does not know the word {entry}"))
             }
-            _ => (Code::MASK_SYNTAX, format!("{entry} is no index or identifier that {runtime} knows")),
+            // `foo`.
+            _ => (Code::MASK_SYNTAX, format!("{entry} is not a GPU number or a UUID that {runtime} can read")),
         }
     }
 
@@ -354,11 +378,12 @@ impl<'a> MaskCheck<'a> {
                 (Code::AMBIGUOUS_UUID, format!("{entry} could be any of {}", abbreviated_list(&devices[..])))
             }
             [device, ..] if is_repeat => (Code::REPEATED_DEVICE, format!("{entry} names {device} a second time")),
-            [first, _, ..] if devices.iter().all(|device| device.pci == first.pci) => {
-                (Code::FOREIGN_IDENTIFIER, format!("{entry} is a card's address, which {runtime} does not take"))
-            }
+            [first, _, ..] if devices.iter().all(|device| device.pci == first.pci) => (
+                Code::FOREIGN_IDENTIFIER,
+                format!("{entry} is the PCI address of a card, which {runtime} does not accept"),
+            ),
             [device, ..] => {
-                (Code::FOREIGN_IDENTIFIER, format!("{entry} is {device} in a spelling that {runtime} does not take"))
+                (Code::FOREIGN_IDENTIFIER, format!("{entry} means {device}, but {runtime} does not accept this format"))
             }
         }
     }
@@ -395,10 +420,10 @@ impl StrayCharacter {
         let is_stray = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-+.:/_*".contains(byte);
         let start = entry.iter().position(is_stray)?;
         let description = match entry[start..] {
-            [b'\r', ..] => "a carriage return, as left by a script with Windows line ends",
+            [b'\r', ..] => "a carriage return, which usually comes from a script with Windows line endings",
             [b' ' | b'\t', ..] => "a space in this place",
             [b'\n', ..] => "a line break between entries",
-            [b';' | b'|', ..] => "any separator but the comma",
+            [b';' | b'|', ..] => "separators other than the comma",
             [b'"' | b'\'' | b'`', ..] => "quotes that are part of the value",
             [0xe2, 0x80, 0x98..=0x9f, ..] => "curly quotes",
             [b'[' | b']' | b'(' | b')' | b'{' | b'}', ..] => "brackets",

@@ -1,8 +1,12 @@
 //! Finds mistakes in the GPU variables, and works out how to fix them.
 //!
 //! A back end predicts what a runtime does with a mask, even if the result is nonsense. This module asks whether the
-//! user wanted that result. There are two entry points: [`notes`], which every query calls, and [`normal_form()`]. No
-//! function here reads a file or asks a runtime.
+//! user wanted that result. No function here reads a file or asks a runtime. Other modules call:
+//!
+//! - [`notes`], which checks the variables for every query. Start reading there.
+//! - [`normal_form()`], which writes the masks for `visdev env` and for binding.
+//! - [`remarks`] and [`tokens`], for the further text of `visdev explain` and `visdev verify`.
+//! - [`allocation`], which tells placement which GPUs belong to the job.
 //!
 //! # Finding a mistake
 //!
@@ -17,6 +21,9 @@
 //!    writes the warning "CUDA has no ranges such as `0-2`". It also writes the intended GPUs in CUDA's own syntax,
 //!    `CUDA_VISIBLE_DEVICES=0,1,2`. That change is one *step* towards a fix.
 //!
+//! Masks can be stacked. ROCr applies `ROCR_VISIBLE_DEVICES` first, and HIP then applies `HIP_VISIBLE_DEVICES` to the
+//! GPUs that are left. The mask that is applied first is called the *lower* mask, and the other the *upper* mask.
+//!
 //! # Building a fix
 //!
 //! One mistake can hide another, so one step may not be enough. [`complete_fix`] applies the step to a copy of the
@@ -30,8 +37,11 @@
 //! | `CUDA_VISIBLE_DEVICES=0,1,2` | none                |                                          |
 //!
 //! The fix is the difference between the first environment and the last one, which is
-//! `export CUDA_VISIBLE_DEVICES=0,1,2; unset CUDA_VISIBLE_DEVICE`. So every fix that the user sees has passed the
-//! checks that found the mistake. If some warning has no step, the user gets no fix at all.
+//! `export CUDA_VISIBLE_DEVICES=0,1,2; unset CUDA_VISIBLE_DEVICE`. So every fix from [`notes`] has passed the checks
+//! that found the mistake. If some warning has no step, [`notes`] gives no fix at all.
+//!
+//! A fix that a back end writes after a probe does not come through here, and is not checked. For example,
+//! `backend/nvidia/revise.rs` removes the repeated entries from a mask that CUDA has rejected.
 //!
 //! To add a check, return a note from one of the functions that [`check_variables`] calls, and attach a step that
 //! corrects only that one mistake.

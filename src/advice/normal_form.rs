@@ -44,7 +44,7 @@ fn complete_for_level_zero(context: Context, request: &MaskRequest, mut change: 
         with_new_mask.visible
     };
     if !DeviceInfo::are_same(request.devices.iter().copied(), &shown) {
-        let message = format!("Level Zero has no way to set an order: it will show {}", abbreviated_list(&shown));
+        let message = format!("Level Zero has no way to set an order, so it will show {}", abbreviated_list(&shown));
         let note = Note::warning(Code::ORDER_IGNORED, message).with_variable(backend.main_mask.unwrap_or_default());
         change.notes.insert(0, note);
     }

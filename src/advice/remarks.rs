@@ -1,25 +1,28 @@
 //! Notes that describe a situation, and that never have a fix. There are three groups:
 //!
-//! - [`node_notes`] says what this process may use of the node. Every list has these notes.
-//! - `bus_notes` reports cards that are on the PCI bus but that no runtime can use, for `explain` and `verify`.
-//! - `mask_notes` reports settings that are valid but may surprise the user, for `explain` only.
+//! - [`node_notes`] reports GPUs that this process cannot use, other vendors' GPUs, and a node without a GPU. Every
+//!   query calls it, but on a node with one vendor's GPUs, all of them accessible, it returns no note.
+//! - [`bus_notes`] reports cards that are on the PCI bus but that no runtime can use, for `explain` and `verify`.
+//! - [`mask_notes`] reports settings that are valid but may surprise the user, for `explain` only.
 
 use crate::backend::{self, Context};
 use crate::files::pci::BusGpu;
 use crate::model::{Access, Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity, Vendor};
-use crate::text::{abbreviated_list, count_of, escaped, quoted};
+use crate::text::{abbreviated_list, escaped, quoted};
 
 /// Returns the notes on GPUs that this process cannot use, on other vendors' GPUs, and on a node without a GPU.
 pub(super) fn node_notes(context: Context) -> Vec<Note> {
     let Context { backend, node, .. } = context;
     let mut notes = Vec::new();
+    // A blocker is a reason why the runtime can use no GPU at all, such as a missing /dev/kfd.
     match &node.blocker {
         Some(blocker) => notes.push(blocker.note.clone()),
         None => notes.extend(access_note(context)),
     }
     for &other in node.vendors.iter().filter(|&&other| backend.vendor.is_some_and(|own| own != other)) {
         let runtime = backend::main_runtime(other);
-        let message = format!("this node also has {} GPUs, which the runtime {runtime} lists", other.display_name());
+        let message =
+            format!("this node also has {} GPUs; to list them, choose the runtime {runtime}", other.display_name());
         notes.push(Note::info(Code::OTHER_VENDOR, message));
     }
     if node.gpus.is_empty() && node.are_gpus_known() && node.blocker.is_none() {
@@ -48,14 +51,18 @@ fn access_note(Context { node, runtime, .. }: Context) -> Option<Note> {
         // A site may withhold some cards on purpose, but is unlikely to withhold all of them.
         let severity = if granted == 0 { Severity::Error } else { Severity::Info };
         let message = format!(
-            "this user may not use {forbidden} (is it in the owning group?), so {} does without",
-            runtime.display_name()
+            "this user may not use {forbidden}, so {} cannot use {}; check the file permissions and the user's groups",
+            runtime.display_name(),
+            if granted == 0 { "any GPU" } else { "some of the GPUs" }
         );
         return Some(Note::new(severity, Code::PERMISSION_DENIED, message));
     }
-    let numbering = if granted == 0 { "" } else { ", and masks count from 0 among those" };
-    let message =
-        format!("this process may use {granted} of the node's {}{numbering}", count_of(node.gpus.len(), "GPU"));
+    let message = match (granted, node.gpus.len()) {
+        (0, 1) => "this process may not use the node's GPU".into(),
+        (0, total) => format!("this process may use 0 of the node's {total} GPUs"),
+        (1, total) => format!("this process may use 1 of the node's {total} GPUs, and a mask calls that GPU 0"),
+        (_, total) => format!("this process may use {granted} of the node's {total} GPUs, which a mask numbers from 0"),
+    };
     Some(Note::info(Code::LIMITED_ACCESS, message))
 }
 
@@ -85,15 +92,15 @@ pub(crate) fn bus_notes(context: Context, bus: &[BusGpu], shown: &[Device]) -> V
         notes.push(match gpu.driver.as_deref() {
             _ if gpu.has_fallen_off => {
                 let message = format!(
-                    "{runtime} cannot use {cards}: fallen off the PCI bus; look in dmesg, and have the node \
-                     power-cycled"
+                    "{runtime} cannot use {cards}: fallen off the PCI bus; check dmesg, and ask an administrator to \
+                     power-cycle the node"
                 );
                 Note::new(severity, Code::OFF_THE_BUS, message)
             }
             None => {
                 let message = format!(
-                    "{runtime} lacks {cards}: on the PCI bus, but with no driver; dmesg says why {} refused, or else \
-                     that module is not installed",
+                    "{runtime} cannot use {cards}: on the PCI bus, but with no driver; check that the kernel module {} \
+                     is installed, and look for its errors in dmesg",
                     drivers.join(" or ")
                 );
                 Note::new(severity, Code::NO_DRIVER, message)
@@ -101,14 +108,15 @@ pub(crate) fn bus_notes(context: Context, bus: &[BusGpu], shown: &[Device]) -> V
             Some(driver) if drivers.contains(&driver) => continue,
             Some(driver) if driver.contains("vfio") || driver == "pci-stub" => {
                 let message = format!(
-                    "{runtime} lacks {cards}: set aside for a virtual machine, by the driver {}",
+                    "{runtime} cannot use {cards}: reserved for a virtual machine by the driver {}",
                     quoted(driver)
                 );
                 Note::info(Code::OTHER_DRIVER, message)
             }
             Some(driver) => {
                 let message = format!(
-                    "{runtime} lacks {cards}: bound to the driver {}; have root blacklist that, and load {}",
+                    "{runtime} cannot use {cards}: bound to the driver {}; ask an administrator to blacklist that \
+                     driver and load {}",
                     quoted(driver),
                     drivers.join(" or ")
                 );
@@ -135,9 +143,10 @@ pub(crate) fn mask_notes(context: Context, devices: &[Device], notes: &[Note]) -
 
 fn empty_mask_note(Context { prediction, .. }: Context) -> Option<Note> {
     let stage = prediction.stages.iter().find(|stage| stage.value.is_empty() && stage.tokens.is_some())?;
-    let exception = if stage.grammar.runtime == Runtime::Hip { ", though ROCm 5.2 takes that for no mask" } else { "" };
+    let exception = if stage.grammar.runtime == Runtime::Hip { " (except in ROCm 5.2, which ignores it)" } else { "" };
     let message = format!(
-        "{} is set but empty, which hides every GPU{exception}; unset it to show them, or write -1 to hide them",
+        "{} is set but empty, which hides every GPU{exception}; unset it to show the GPUs, or set it to -1 to hide \
+         them",
         stage.variable
     );
     Some(Note::info(Code::EMPTY_MASK, message).with_variable(stage.variable))
@@ -146,8 +155,8 @@ fn empty_mask_note(Context { prediction, .. }: Context) -> Option<Note> {
 fn no_dev_files_note(Context { prediction, .. }: Context) -> Option<Note> {
     let variable = prediction.stages.iter().find(|stage| stage.value == b"NoDevFiles")?.variable;
     let message = format!(
-        "{variable} is NoDevFiles, which older versions of Slurm write for a job that has no GPU; ask for one with \
-         --gpus or --gres=gpu:N, and if the job did, have the site add File= to gres.conf"
+        "{variable} is NoDevFiles, which older versions of Slurm write for a job that has no GPU; request a GPU \
+         with --gpus or --gres=gpu:N; if the job did request one, ask an administrator to add File= to gres.conf"
     );
     Some(Note::info(Code::NO_DEV_FILES, message).with_variable(variable))
 }
@@ -163,8 +172,8 @@ fn shared_mask_note(Context { node, env, .. }: Context) -> Option<Note> {
         let runtime = backend::main_runtime(reader).display_name();
         let own_mask = reader_backend.masks[0].name;
         let message = format!(
-            "{runtime} reads {name} too, so it hides this node's {} GPUs as it does the {} ones; set {own_mask} as \
-             well, which {runtime} then reads in its place",
+            "{runtime} reads {name} too, so that mask hides this node's {} GPUs as well as its {} GPUs; if you also \
+             set {own_mask}, {runtime} reads that variable instead",
             reader.display_name(),
             owner.display_name()
         );
@@ -187,8 +196,8 @@ fn integrated_only_note(Context { prediction, .. }: Context, devices: &[Device])
 fn integrated_skipped_note(devices: &[Device]) -> Option<Note> {
     let integrated = devices.iter().find(|device| device.is_integrated())?;
     let message = format!(
-        "ordinal {} is the processor's integrated GPU, which `visdev run` gives no rank unless --devices names it; a \
-         program that uses every GPU will use that one too",
+        "ordinal {} is the processor's integrated GPU, which `visdev run` skips unless --devices names it; a program \
+         that uses every GPU will also use the integrated GPU",
         integrated.ordinal()
     );
     devices.iter().any(|device| !device.is_integrated()).then(|| Note::info(Code::INTEGRATED_SKIPPED, message))
@@ -207,8 +216,8 @@ fn graphics_numbering_note(env: &Env) -> Option<Note> {
     let is_egl = |name: &&&str| env.get(name).is_some_and(|value| value.eq_ignore_ascii_case(b"egl"));
     let name = gpu_variables.iter().find(|name| env.has(name)).or_else(|| renderer_variables.iter().find(is_egl))?;
     let message = format!(
-        "{name} is set, and EGL and Vulkan number GPUs in their own way, so their device N need not be ordinal N of \
-         this list; match a GPU by its UUID or its PCI address"
+        "{name} is set, and EGL and Vulkan number GPUs in their own way, so their device N may not be ordinal N of \
+         this list; identify a GPU by its UUID or its PCI address"
     );
     Some(Note::info(Code::GRAPHICS_NUMBERING, message).with_variable(name))
 }
@@ -223,7 +232,7 @@ fn fix_moves_note(Context { runtime, node, env, .. }: Context, devices: &[Device
         return None;
     }
     let message = format!(
-        "the fix moves ordinal 0 from {old} to {new}; to stay on the present GPUs, run eval \"$(visdev env)\" instead"
+        "the fix moves ordinal 0 from {old} to {new}; to keep the current GPUs, run eval \"$(visdev env)\" instead"
     );
     Some(Note::info(Code::FIX_MOVES, message))
 }

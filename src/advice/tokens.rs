@@ -7,7 +7,7 @@ use crate::model::{DeviceInfo, Effect, Interpretation, MaskTarget, Stage, Token}
 /// Describes how the runtime reads `token`, and what the token does to the list. `unmasked` is the field of that name
 /// in the prediction that `stage` belongs to.
 ///
-/// Two examples are "read as 0: keeps index 0 (0000:14:00.0)" and "only 0 to 3 are left: the list ends here".
+/// Two examples are "read as 0: keeps index 0 (0000:14:00.0)" and "only 0 to 3 are valid: the list ends here".
 pub(crate) fn describe(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]) -> String {
     let reading = describe_interpretation(stage, token, unmasked);
     match (token.effect, token.interpretation) {
@@ -18,7 +18,7 @@ pub(crate) fn describe(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]) ->
         (Effect::Skipped, _) => format!("{reading}: skipped"),
         (Effect::EndsList, _) => format!("{reading}: the list ends here"),
         (Effect::HidesAll, _) => format!("{reading}: every GPU is hidden"),
-        (Effect::Crashes, _) => format!("{reading}: {} breaks here", stage.grammar.runtime_name()),
+        (Effect::Crashes, _) => format!("{reading}: {} fails here", stage.grammar.runtime_name()),
     }
 }
 
@@ -42,14 +42,14 @@ fn describe_interpretation(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]
         Interpretation::OutOfRange(number) => {
             format!("read as {number}, but {}", describe_valid_numbers(stage.input.len()))
         }
-        Interpretation::Negative if entry.trim_ascii().starts_with(b"-") => "negative".into(),
+        Interpretation::Negative if entry.trim_ascii().starts_with(b"-") => "a negative number".into(),
         Interpretation::Negative => "read as a number, which overflows".into(),
         Interpretation::NoSuchTile => "the card has no such tile".into(),
         Interpretation::Empty => "an empty entry".into(),
         Interpretation::Invalid => format!("not an entry that {} can read", stage.grammar.runtime_name()),
         Interpretation::UnknownUuid => "matches no GPU's UUID".into(),
         Interpretation::AmbiguousUuid => "matches several UUIDs".into(),
-        Interpretation::MixedKinds => "not of the first entry's kind".into(),
+        Interpretation::MixedKinds => "numbers and UUIDs cannot be mixed".into(),
         Interpretation::TileUnderFlat => "card.tile needs the COMPOSITE hierarchy".into(),
         Interpretation::TooManyFields => "more fields than card.tile".into(),
         Interpretation::Unread => "never read".into(),
@@ -60,9 +60,9 @@ fn describe_interpretation(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]
 /// Says which numbers are valid in a mask that chooses from `count` devices.
 pub(super) fn describe_valid_numbers(count: usize) -> String {
     match count {
-        0 => "no GPU is left".into(),
-        1 => "only 0 is left".into(),
-        2 => "only 0 and 1 are left".into(),
-        _ => format!("only 0 to {} are left", count - 1),
+        0 => "there is no GPU to choose from".into(),
+        1 => "only 0 is valid".into(),
+        2 => "only 0 and 1 are valid".into(),
+        _ => format!("only 0 to {} are valid", count - 1),
     }
 }

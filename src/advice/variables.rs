@@ -63,8 +63,10 @@ fn unread_mask_note(context: Context, name: &'static str, value: &[u8]) -> Note 
     let Context { backend, runtime, prediction, .. } = context;
     let title = runtime.display_name();
     if let Some(upper) = backend.mask(name).and_then(|mask| upper_reader(mask, runtime)) {
-        let message =
-            format!("{title} does not read {name}, but {} applies it on top of this list", upper.display_name());
+        let message = format!(
+            "{title} does not read {name}, but {} does, and applies that mask to this list",
+            upper.display_name()
+        );
         return Note::info(Code::IGNORED_VARIABLE, message);
     }
     if let Some(vendor) = context.other_vendor_using(name) {
@@ -73,7 +75,10 @@ fn unread_mask_note(context: Context, name: &'static str, value: &[u8]) -> Note 
     }
     let (code, reason) = unread_reason(context, name);
     if duplicates_another_mask(context, value) {
-        return Note::info(code, format!("{reason}; it only repeats the mask"));
+        return Note::info(
+            code,
+            format!("{reason}; this is harmless, because the mask that is read has the same value"),
+        );
     }
     if prediction.visible.is_empty() && Intent::parse(value) == Intent::Nothing {
         return Note::info(code, reason);

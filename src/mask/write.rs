@@ -16,8 +16,8 @@ pub(crate) struct MaskRequest<'a> {
     pub devices: Vec<&'a DeviceInfo>,
     /// Whether the caller asked for UUIDs. If not, the mask has numbers wherever numbers are safe.
     pub prefers_uuids: bool,
-    /// The runtime whose mask to write, if the caller has chosen between ROCr and HIP. A back end that has no such
-    /// layer ignores this field.
+    /// The runtime whose mask to write, if the caller has chosen one of AMD's two: ROCr, or HIP, which runs on top
+    /// of ROCr. The other vendors' back ends ignore this field.
     pub layer: Option<Runtime>,
     /// Whether the mask binds a program that is about to start. Such a program may need the variable that its user has
     /// set, as Ray needs `HIP_VISIBLE_DEVICES`.
@@ -49,14 +49,18 @@ impl MaskRequest<'_> {
 
     /// Returns the error for a device that neither a number nor a UUID is sure to name.
     pub(crate) fn cannot_name_error(&self, device: &DeviceInfo) -> Error {
-        Error::unsupported(format!("no mask of {} is sure to name {device} on this node", self.runtime.display_name()))
+        Error::unsupported(format!(
+            "cannot write a mask for {} that reliably selects {device} on this node",
+            self.runtime.display_name()
+        ))
     }
 
     /// Returns the warning that the mask holds numbers for the given `reason`. Returns `None` if the caller did not ask
     /// for UUIDs, or asked for no device.
     pub(crate) fn uuids_not_used_note(&self, reason: &str) -> Option<Note> {
         let expects_uuids = self.prefers_uuids && !self.devices.is_empty();
-        expects_uuids.then(|| Note::warning(Code::UUID_NOT_USED, format!("{reason}, so the mask holds numbers")))
+        expects_uuids
+            .then(|| Note::warning(Code::UUID_NOT_USED, format!("{reason}, so the mask uses numbers instead of UUIDs")))
     }
 }
 

@@ -1,25 +1,25 @@
 //! The report of `visdev explain`, which shows step by step how a list came about.
 //!
-//! The report has five sections, and each has a `write_` method in [`Explanation`]. This shortened example is for
+//! The report has five sections, each written by a method of [`Explanation`]. This shortened example is for
 //! `CUDA_VISIBLE_DEVICES=3,9` on a node with four GPUs:
 //!
 //! ```text
 //! node: 4 NVIDIA GPUs
 //!   (a table of all the GPUs)
 //!
-//! access: leaves 4 devices, which a mask numbers from 0: index 0, 1, 2, 3
+//! access: this process may use 4 devices (index 0, 1, 2, 3), which a mask calls 0 to 3
 //!
 //! mask: CUDA_VISIBLE_DEVICES=3,9
 //!   `3`  keeps index 3 (0000:48:00.0)
-//!   `9`  only 0 to 3 are left: the list ends here
-//!   CUDA keeps 1 of 4 devices and numbers it 0
+//!   `9`  only 0 to 3 are valid: the list ends here
+//!   CUDA keeps 1 of 4 devices, as ordinal 0
 //!
 //! result: CUDA will see 1 GPU (exact, from the kernel's files)
 //!   (a table of the visible GPUs)
 //!
 //! warning[out-of-range]: CUDA_VISIBLE_DEVICES: `9` is beyond the last GPU; ...
 //!   CUDA_VISIBLE_DEVICES=3,9
-//!                          ^ only 0 to 3 are left: the list ends here
+//!                          ^ only 0 to 3 are valid: the list ends here
 //!   fix: export CUDA_VISIBLE_DEVICES=3
 //! ```
 //!
@@ -121,7 +121,7 @@ impl Explanation<'_> {
                 self.write_access(f)
             }
             _ if node.are_gpus_known() => writeln!(f, "{label} the kernel's files show no {noun}"),
-            _ => writeln!(f, "{label} the kernel's files do not tell which GPUs there are"),
+            _ => writeln!(f, "{label} the kernel's files do not show which GPUs this node has"),
         }
     }
 
@@ -129,18 +129,21 @@ impl Explanation<'_> {
     fn write_access(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let context = self.list.context();
         let label = self.styled(BOLD, "access:");
+        // A blocker is a reason why the runtime can use no GPU at all, such as a missing /dev/kfd.
         if let Some(blocker) = &context.node.blocker {
             return writeln!(f, "\n{label} {}", blocker.note.message());
         }
         let unmasked = &context.prediction.unmasked;
-        write!(f, "\n{label} leaves {}", count_of_or_no(unmasked.len(), "device"))?;
-        if !unmasked.is_empty() {
-            let indices = unmasked.iter().map(|device| device.index_label().unwrap_or_default());
-            write!(f, ", which a mask numbers from 0: index {}", abbreviated_list(indices))?;
-        }
-        writeln!(f)?;
+        let indices = abbreviated_list(unmasked.iter().map(|device| device.index_label().unwrap_or_default()));
+        let devices = match unmasked.len() {
+            0 => "no device".into(),
+            1 => format!("1 device (index {indices}), which a mask calls 0"),
+            2 => format!("2 devices (index {indices}), which a mask calls 0 and 1"),
+            count => format!("{count} devices (index {indices}), which a mask calls 0 to {}", count - 1),
+        };
+        writeln!(f, "\n{label} this process may use {devices}")?;
         if let Some(hierarchy) = context.prediction.hierarchy {
-            writeln!(f, "  the hierarchy is {hierarchy}")?;
+            writeln!(f, "  Level Zero's device hierarchy is {hierarchy}")?;
         }
         for name in variables::other_variables() {
             if let Some(value) = context.env.get(name) {
@@ -161,9 +164,9 @@ impl Explanation<'_> {
             let state = if !is_any_mask_set {
                 "none is set"
             } else if list.vendor().is_some() {
-                "none that applies is set"
+                "none is set that this runtime reads"
             } else {
-                "not predicted"
+                "a mask is set, but visdev does not predict its effect here"
             };
             writeln!(f, "\n{} {state}", self.styled(BOLD, "mask:"))?;
         }
@@ -185,7 +188,8 @@ impl Explanation<'_> {
         }
         f.write_str(&table::format_table(&rows))?;
         if tokens.len() > MAX_TOKEN_ROWS {
-            writeln!(f, "  and {} more entries", tokens.len() - MAX_TOKEN_ROWS)?;
+            let omitted = tokens.len() - MAX_TOKEN_ROWS;
+            writeln!(f, "  and {omitted} more {}", if omitted == 1 { "entry" } else { "entries" })?;
         }
         writeln!(f, "  {} {}", stage.grammar.runtime_name(), summarize_stage(stage))
     }
@@ -197,7 +201,7 @@ impl Explanation<'_> {
         let count = count_of_or_no(list.len(), "GPU");
         let summary = match (list.startup, list.certainty) {
             (Startup::Fails, _) => format!("{runtime} will not start"),
-            (_, Certainty::Unknown) if list.is_empty() => format!("what {runtime} will see is not known"),
+            (_, Certainty::Unknown) if list.is_empty() => format!("visdev cannot tell which GPUs {runtime} will see"),
             (_, Certainty::Unknown) => format!("{runtime} may see {count}"),
             _ => format!("{runtime} will see {count}"),
         };
@@ -301,18 +305,18 @@ fn describe_access(access: Access) -> &'static str {
         Access::Granted => "yes",
         Access::Denied => "denied by a device cgroup",
         Access::Forbidden => "denied by file permissions",
-        Access::Absent => "no device node here",
+        Access::Absent => "no device node in /dev",
         Access::Excluded => "excluded by the driver",
     }
 }
 
-/// Returns what a mask does as a whole, as a phrase that follows the runtime's name: "keeps 2 of 4 devices and ...".
+/// Returns what a mask does as a whole, as a phrase that follows the runtime's name: "keeps 2 of 4 devices, ...".
 fn summarize_stage(stage: &Stage) -> String {
     if let Some(summary) = &stage.summary {
         return summary.clone();
     }
     if stage.tokens.is_none() {
-        return "takes this for no mask".into();
+        return "ignores this mask".into();
     }
     if stage.crashes() {
         return "fails or crashes at start-up".into();
@@ -325,12 +329,12 @@ fn summarize_stage(stage: &Stage) -> String {
     kept.dedup();
     let total = count_of_or_no(stage.input.len(), "device");
     match kept.len() {
-        0 => format!("keeps none of {total}"),
+        0 => format!("keeps 0 of {total}"),
         // Such a mask is a set, whose order does not decide the ordinals.
         count if stage.grammar.is_unordered => format!("keeps {count} of {total}"),
-        1 => format!("keeps 1 of {total} and numbers it 0"),
-        2 => format!("keeps 2 of {total} and numbers them 0 and 1"),
-        count => format!("keeps {count} of {total} and numbers them 0 to {}", count - 1),
+        1 => format!("keeps 1 of {total}, as ordinal 0"),
+        2 => format!("keeps 2 of {total}, as ordinals 0 and 1"),
+        count => format!("keeps {count} of {total}, as ordinals 0 to {}", count - 1),
     }
 }
 

@@ -141,12 +141,12 @@ const SELF_CELL: &str = "X";
 
 const LEGEND: &str = "
 Legend:
-  X    = itself
-  PIX  = at most one PCIe switch between them
-  PXB  = several PCIe switches, but no host bridge
-  PHB  = a PCIe host bridge, typically the CPU
-  NODE = the link between host bridges of one NUMA node
-  SYS  = the link between NUMA nodes
+  X     = the same device
+  PIX   = connected through at most one PCIe switch
+  PXB   = connected through several PCIe switches, but no PCIe host bridge
+  PHB   = connected through a PCIe host bridge, typically the CPU
+  NODE  = connected through two PCIe host bridges in the same NUMA node
+  SYS   = connected through the link between NUMA nodes, or the NUMA nodes are not known
 ";
 
 impl<'a> DistanceMatrix<'a> {
@@ -215,19 +215,23 @@ impl<'a> DistanceMatrix<'a> {
         let has_link = |kind| self.links.iter().flatten().flatten().any(|link| link.kind() == kind);
         let mut legend = LEGEND.to_owned();
         if has_link(LinkKind::NvLink) {
-            legend += "  NV#  = so many NVLinks; through switches, all of the GPU's, which its peers share\n";
+            legend +=
+                "  NV#   = connected by # NVLinks; with NVSwitch, a GPU uses the same # links for all its peers\n";
         }
         if has_link(LinkKind::Xgmi) {
-            legend += "  XGMI# = so many XGMI links; pairs that are routed over other GPUs show their PCI distance\n";
+            legend +=
+                "  XGMI# = connected by # XGMI links; two GPUs without a direct link show their PCIe connection\n";
         }
-        legend += "GPUs are named by index. The column Ordinal has the number that a program uses.";
+        legend += "GPU<n> is the GPU with index n. Ordinal is the number that a program uses for that GPU.";
         let are_links_known = (0..self.locality.devices.len()).all(|ordinal| self.links_of(ordinal).is_some());
-        legend += if are_links_known { "\n" } else { "\nThe links between the GPUs are not known.\n" };
+        legend +=
+            if are_links_known { "\n" } else { "\nNVLink and XGMI links are not known, so they may be missing.\n" };
         legend
     }
 }
 
-/// Names a device by its index, as the pictures do: `GPU3`, or `GPU3.1` for a part. A GPU that is not on PCI has no index.
+/// Names a device by its index, as the pictures do: `GPU3`, or `GPU3.1` for a part. A GPU that is not on PCI has no
+/// index.
 fn gpu_title(device: &Device) -> String {
     format!("GPU{}", device.info.index_label().unwrap_or("?".into()))
 }

@@ -7,6 +7,9 @@
 //! 2. If the prediction is not a guess, ask nothing. Starting a runtime is far slower than reading the kernel's files.
 //! 3. Otherwise start the runtime in a child process, where a crash cannot harm the caller.
 //!
+//! A query with a node file starts nothing by default, and uses the file's recorded reply in place of a probe. The
+//! comment on [`Settings`] has a table of all the cases.
+//!
 //! [`ask_runtime`] is the entry point. This module only collects the reply, and reconcile.rs decides what it means.
 
 use std::path::Path;
@@ -107,12 +110,12 @@ fn changed_variables(current: &Env) -> Option<Vec<String>> {
 ///
 /// This is for a node whose kernel files do not even show the vendor, as under WSL.
 fn probe_each_vendor(settings: &Settings, context: Context) -> Answer {
-    // A `Launch` holds a deadline, so all the probes share one timeout.
-    let launch = settings.caller.prepare_launch(context.env);
+    // `ChildOptions` holds a deadline, so all the probes share one timeout.
+    let child_options = settings.caller.prepare_launch(context.env);
     let mut failure_notes = Vec::new();
     for runtime in backend::vendors().map(backend::main_runtime) {
         let context = Context::new(context.node, runtime, context.env, context.prediction);
-        let answer = probe_one_runtime(settings, context, &launch);
+        let answer = probe_one_runtime(settings, context, &child_options);
         match &answer.reply {
             Some(Reply::Listed(listing)) if !listing.devices.is_empty() => return answer,
             Some(Reply::Failed(failure) | Reply::Crashed(failure)) => {
@@ -130,9 +133,9 @@ fn probe_each_vendor(settings: &Settings, context: Context) -> Answer {
 }
 
 /// Probes `context.runtime`. The answer has a note if the probe failed, or if the runtime's library is missing.
-fn probe_one_runtime(settings: &Settings, context: Context, launch: &ChildOptions) -> Answer {
+fn probe_one_runtime(settings: &Settings, context: Context, child_options: &ChildOptions) -> Answer {
     let mut answer = Answer::without_reply(context.runtime);
-    match get_reply(settings, context, launch) {
+    match get_reply(settings, context, child_options) {
         Ok(reply) => answer.reply = reply,
         Err(note) => answer.failure_notes.push(note),
     }
@@ -145,7 +148,7 @@ fn probe_one_runtime(settings: &Settings, context: Context, launch: &ChildOption
 /// Gets a reply from a child process, from this process or from a node file, as the probe mode says.
 ///
 /// Returns `Ok(None)` if the node file has no reply for this runtime. The error is a note on why the probe failed.
-fn get_reply(settings: &Settings, context: Context, launch: &ChildOptions) -> Result<Option<Reply>, Note> {
+fn get_reply(settings: &Settings, context: Context, child_options: &ChildOptions) -> Result<Option<Reply>, Note> {
     let Context { backend, runtime, env, .. } = context;
     let caller = &settings.caller;
     if caller.probe == Probe::Never {
@@ -154,15 +157,17 @@ fn get_reply(settings: &Settings, context: Context, launch: &ChildOptions) -> Re
     }
     if caller.probe == Probe::InProcess {
         if let Some(variable) = (backend.crashing_variable)(env) {
-            let message =
-                format!("{variable} can crash {}, so it is not started in this process", runtime.display_name());
+            let message = format!(
+                "{variable} can crash {0}, so visdev does not start {0} in this process",
+                runtime.display_name()
+            );
             return Err(Note::warning(Code::PROBE_UNSAFE, message).with_variable(variable));
         }
     }
     let install_dir = backend.install_dir_variable.and_then(|name| caller.setting(name));
     let install_dir = install_dir.map(Path::new).filter(|dir| dir.is_absolute());
     let request = ProbeRequest { runtime, mode: (backend.probe_mode)(context), install_dir };
-    caller.ask(request, launch).map(Some)
+    caller.ask(request, child_options).map(Some)
 }
 
 /// Returns the note that the runtime's library could not be loaded.
@@ -182,5 +187,8 @@ fn missing_library_note(settings: &Settings, context: Context, reason: &str) -> 
 
 /// Returns the error note that the runtime was loaded, but failed to start.
 pub(super) fn start_failure_note(runtime: Runtime, reason: &str) -> Note {
-    Note::error(Code::RUNTIME_FAILED, format!("{} was asked, and did not start: {reason}", runtime.display_name()))
+    Note::error(
+        Code::RUNTIME_FAILED,
+        format!("{} failed to start when visdev probed it: {reason}", runtime.display_name()),
+    )
 }

@@ -21,8 +21,9 @@ use crate::topology::transport;
 impl Query {
     /// Records this node, so that a query on another machine can replay it with [`Query::node`].
     ///
-    /// The recording has the kernel's files as this process sees them, and the GPU and launcher variables. It has no
-    /// other environment variable. If a runtime has to be asked, its reply is recorded too.
+    /// The recording has the kernel's files as this process sees them. Of the environment, it has only the variables
+    /// that visdev reads: those of the GPU runtimes, the launchers and Kokkos, those of communication libraries such as
+    /// NCCL and UCX, and those that choose a GPU for graphics. If a runtime is probed, its reply is recorded too.
     ///
     /// # Errors
     /// Fails as [`Query::run`] does.

@@ -46,7 +46,8 @@ impl Inventory {
 
         let mut general_doubts = Vec::new();
         if inventory.cards.is_empty() && !has_sysfs(reader) {
-            general_doubts.push(Doubt::unknown(Code::NO_KERNEL_FILES, "there is no readable /sys to list GPUs from"));
+            general_doubts
+                .push(Doubt::unknown(Code::NO_KERNEL_FILES, "cannot list the GPUs: /sys is missing or unreadable"));
         }
         if inventory.vendors.is_empty() {
             inventory.look_for_any_gpu(reader);
@@ -118,7 +119,7 @@ impl Inventory {
 
     /// Records a GPU that no driver lists. The files say too little about such a GPU, so the prediction is a guess.
     fn add_unlisted_gpu(&mut self, vendor: Vendor, pci: PciAddress) {
-        let message = format!("{pci} is an {} GPU that no driver lists", vendor.display_name());
+        let message = format!("{pci} is an {} GPU, but no driver lists it in /sys", vendor.display_name());
         self.doubts.push(VendorDoubt { vendor: Some(vendor), doubt: Doubt::unknown(Code::NO_KERNEL_FILES, message) });
         self.vendors.push(vendor);
     }

@@ -17,14 +17,17 @@
 //!    which GPU that is. The back end guesses the T4, and adds a doubt that makes the certainty `Unknown`.
 //! 3. Ask the runtime (ask.rs). Because the prediction is a guess, a child process starts CUDA. The [`Answer`] holds
 //!    CUDA's reply, which lists the A100.
-//! 4. Reconcile (reconcile.rs). The A100's PCI address shows that it is index 1. The reply replaces the prediction, and
-//!    the [`Verdict`] is `Listed`.
+//! 4. Reconcile (reconcile.rs). The A100's PCI address shows that it is index 1. That is not the predicted GPU, so the
+//!    back end writes a [`Revision`](backend::Revision): a second prediction, in which the entry `0` keeps the A100.
+//!    The [`Verdict`] is `Listed`, and the list gets the revised prediction, which `visdev explain` prints.
 //! 5. Locate the devices (discover.rs). The A100's NUMA node and CPUs are read. The T4's are not needed.
-//! 6. Write the notes (notes.rs). The reply has settled the doubt, so the list is `Exact`. The user still gets the
+//! 6. Write the notes (notes.rs). The reply has resolved the doubt, so the list is `Exact`. The user still gets the
 //!    warning `order-unknown`, because `0` did not select the GPU that nvidia-smi calls 0.
 //!
-//! With two A100s, step 2 has no doubt. Step 3 then starts no process, and step 4 keeps the prediction. That is the
-//! usual case.
+//! In the usual case all the GPUs are of one model. The prediction is then not a guess, so step 3 starts no process and
+//! step 4 keeps the prediction. The list is `Exact` if the kernel's files show that the GPUs have the same PCI ids, and
+//! that the driver is recent enough to put equal GPUs in PCI order. If an id is missing or the driver is older, the
+//! list is `Assumed`. Other conditions, such as MIG or an MPS daemon, add doubts of their own.
 
 mod ask;
 #[cfg(feature = "serde")]
@@ -101,7 +104,7 @@ impl Query {
         Ok(runtimes.into_iter().map(|runtime| make_list(&settings, &mut reader, &inventory, runtime).0).collect())
     }
 
-    /// Checks the options, and returns the directory that stands for `/`. Returns `None` for a node file.
+    /// Checks the options, and returns the directory that is read in place of `/`. Returns `None` for a node file.
     pub(crate) fn root_dir(&self) -> Result<Option<PathBuf>> {
         Ok(Settings::new(self, Process::current())?.files.canonical_root())
     }
@@ -155,7 +158,7 @@ fn make_list(
     let notes = notes::all_notes(context, &verdict, doubts, query_notes);
 
     // If the prediction is only a guess, step 4 cannot always tell that the runtime started under an older mask: the
-    // new mask may seem to fit the list as well.
+    // new mask may seem to match the list as well.
     let may_be_stale = answer.changed_since_start && prediction.certainty(&node) == Certainty::Unknown;
     let list = List {
         runtime,

@@ -4,6 +4,26 @@
 //! This module corrects both in the light of the [`Verdict`], and adds the notes on the reply itself.
 //! [`remaining_doubts`] and [`all_notes`] are the entry points. Every rule that depends on a note's code is in
 //! [`apply_code_rules`].
+//!
+//! # What happens to the prediction's doubts
+//!
+//! | Verdict                                           | `Assumed` doubts | `Unknown` doubts  | Doubts added    |
+//! |---------------------------------------------------|------------------|-------------------|-----------------|
+//! | `Predicted`                                       | remain           | remain            | none            |
+//! | `FoundNoGpu`, `FailedUnexplained`                 | remain           | remain            | one `Unknown`   |
+//! | `Listed`, `FailedAsPredicted`, `FailedOnVariable` | are dropped      | become info notes | (1), (2), (3)   |
+//! | `StaleMasks`                                      | are dropped      | are dropped       | (1), (3), (4)   |
+//!
+//! A doubt that becomes an info note no longer lowers the certainty. It only tells the user why a probe was needed.
+//!
+//! 1. What the back end had to assume to get its list of devices, as `Assumed` doubts. A failure has none.
+//! 2. The doubts of the revised prediction, if the back end made one.
+//! 3. An `Assumed` doubt if an I/O error hid one of the kernel's files.
+//! 4. The prediction's doubts about SYCL.
+//!
+//! Doubts about SYCL have the flag `survives_probe`. visdev probes only Level Zero, and always predicts what SYCL's
+//! selector does to Level Zero's list, so no reply can resolve such a doubt. With a revision, these doubts come back
+//! through (2), because the revision applies the selector again. `StaleMasks` has no revision, and so needs (4).
 
 use std::cmp::Reverse;
 
@@ -19,7 +39,7 @@ use crate::text::{abbreviated_list, count_of};
 pub(super) fn remaining_doubts(context: Context, verdict: &Verdict) -> Vec<Doubt> {
     let Context { runtime, node, prediction, .. } = context;
     let new_doubt = match verdict {
-        // For the first four verdicts, the reply settles which devices the process gets.
+        // For the first four verdicts, the reply decides which devices the process gets.
         Verdict::Listed { assumptions, .. } | Verdict::StaleMasks { assumptions, .. } => {
             return doubts_after_reply(context, verdict, assumptions);
         }
@@ -31,7 +51,8 @@ pub(super) fn remaining_doubts(context: Context, verdict: &Verdict) -> Vec<Doubt
         Verdict::FoundNoGpu => {
             let title = runtime.display_name();
             let predicted = count_of(prediction.visible.len(), "GPU");
-            let message = format!("{title} was asked and found no GPU, though the kernel's files suggest {predicted}");
+            let message =
+                format!("{title} found no GPU when visdev probed it, but the kernel's files suggest {predicted}");
             Some(Doubt::unknown(Code::RUNTIME_FAILED, message))
         }
         Verdict::FailedUnexplained { reason } => {
@@ -41,10 +62,8 @@ pub(super) fn remaining_doubts(context: Context, verdict: &Verdict) -> Vec<Doubt
     prediction.all_doubts(node).cloned().chain(new_doubt).collect()
 }
 
-/// Returns the doubts of a list that the runtime's reply has settled.
-///
-/// Only three things still lower the certainty: the `assumptions` in the reply itself, the doubts that no probe can
-/// remove (SYCL cannot be asked, so its selector is always predicted), and an I/O error while reading the node.
+/// Returns the doubts of a list whose devices the runtime's reply has decided. These are the last two rows of the table
+/// in the module's comment. `assumptions` has what the back end assumed to get its list of devices.
 fn doubts_after_reply(context: Context, verdict: &Verdict, assumptions: &[Note]) -> Vec<Doubt> {
     let Context { node, prediction, .. } = context;
     let mut doubts: Vec<Doubt> = assumptions.iter().map(|note| Doubt::new(Certainty::Assumed, note.clone())).collect();
@@ -57,6 +76,7 @@ fn doubts_after_reply(context: Context, verdict: &Verdict, assumptions: &[Note])
         // to be asked, so they stay as info notes that do not lower the certainty.
         let revision = verdict.revision();
         for doubt in prediction.all_doubts(node) {
+            // The revision has its own copy of each doubt about SYCL, which is added below.
             let is_repeated_by_revision = doubt.survives_probe && revision.is_some();
             if doubt.certainty == Certainty::Unknown && !is_repeated_by_revision {
                 let note = Note { severity: Severity::Info, ..doubt.note.clone() };
@@ -69,7 +89,7 @@ fn doubts_after_reply(context: Context, verdict: &Verdict, assumptions: &[Note])
     }
 
     if node.had_io_error {
-        let message = "a system error hid some of the kernel's files, so the indices and parts are assumed";
+        let message = "some of the kernel's files could not be read, so the devices' indices may be wrong";
         doubts.push(Doubt::assumed(Code::BAD_KERNEL_FILE, message));
     }
     doubts
@@ -171,13 +191,16 @@ fn add_reply_notes(notes: &mut Vec<Note>, context: Context, verdict: &Verdict) {
 fn probed_note(context: Context, devices: &[DeviceInfo]) -> Note {
     let Context { runtime, node, prediction, .. } = context;
     let source = match runtime {
-        Runtime::Sycl => "Level Zero itself gave the list that SYCL's selector is applied to".into(),
-        _ => format!("{} itself gave this list", runtime.display_name()),
+        Runtime::Sycl => "visdev got the devices from Level Zero itself, and applied SYCL's selector to them".into(),
+        _ => format!("this list comes from {} itself", runtime.display_name()),
     };
     if DeviceInfo::are_same(devices, &prediction.visible) || prediction.certainty(node) == Certainty::Unknown {
         Note::info(Code::PROBED, source)
     } else {
-        Note::warning(Code::PROBED, format!("{source}, which is not the predicted one that other notes describe"))
+        Note::warning(
+            Code::PROBED,
+            format!("{source}; the list differs from the prediction, which the other notes describe"),
+        )
     }
 }
 
@@ -191,8 +214,8 @@ fn stale_masks_note(context: Context, devices: &[DeviceInfo]) -> Note {
         ),
     };
     let message = format!(
-        "{} has already started in this process and shows {}, while the variables as they are now suggest {}; a mask \
-         that is changed after the start affects only child processes",
+        "{} has already started in this process and shows {}, but the current environment variables would give {}; \
+         changing a mask after the runtime has started affects only child processes",
         context.runtime.display_name(),
         indices(devices),
         indices(&context.prediction.visible)

@@ -6,6 +6,13 @@
 //! A query involves up to two environments. The *caller* is the process that runs visdev, and its environment
 //! configures visdev itself (see caller.rs). [`Settings::env`] is the environment that the question is about. That is
 //! the caller's own, unless the query has [`Query::env`], a node file, or another process (`--pid`).
+//!
+//! The node is the first of these that is given (see [`choose_node`] and [`choose_files`]):
+//!
+//! 1. The option [`Query::node`] or [`Query::root`]. Giving both is an error.
+//! 2. `VISDEV_NODE`, which names a node file or an example, or `VISDEV_ROOT`. Setting both is an error. `ps` and
+//!    `--pid` ignore `VISDEV_NODE`, because they inspect real processes.
+//! 3. This machine.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -52,6 +59,7 @@ pub struct Query {
     /// The pattern, or the error that `run` will return for it. The setter checks the pattern, so that a program that
     /// sets no filter is not linked to the regex crate.
     pub(crate) nic_filter: Option<Result<String>>,
+    /// On AMD, the runtime whose mask to write: ROCr, or HIP, which runs on top of ROCr.
     pub(crate) layer: Option<Runtime>,
 
     // The public Rust API cannot set the remaining options.
@@ -100,6 +108,9 @@ impl Query {
     ///
     /// The default is `VISDEV_PROBE`. If that is not set, the default is [`Probe::Never`] for a query with a root or a
     /// node file, and [`Probe::Auto`] for any other.
+    ///
+    /// A node file may hold the runtime's recorded reply. The query uses that reply only if no mode is chosen, either
+    /// here or with `VISDEV_PROBE`. So an explicit [`Probe::Never`] gives the prediction from the recorded files alone.
     #[must_use]
     pub fn probe(self, probe: Probe) -> Self {
         Self { probe: Some(probe), ..self }
@@ -152,6 +163,20 @@ struct ChosenNode<'a> {
 }
 
 /// The options of a [`Query`], checked and with the defaults filled in.
+///
+/// Four fields decide whether the runtime is asked for its devices: `caller.probe`, `prefers_runtime`,
+/// `recorded_replies` and `asks_started_runtime`. The first three follow from the first row that matches the query:
+///
+/// | Query                                        | `caller.probe` | Also set           | The runtime is asked       |
+/// |----------------------------------------------|----------------|--------------------|----------------------------|
+/// | the user chose a mode                        | that mode      |                    | as that mode says          |
+/// | a node file, with its recorded GPU variables | `Never`        | `recorded_replies` | never: its reply is reused |
+/// | any other node file, or a root               | `Never`        |                    | never                      |
+/// | a process that may have other access to GPUs | `Never`        |                    | never                      |
+/// | `visdev explain`                             | `Auto`         | `prefers_runtime`  | also if the node has a GPU |
+/// | any other                                    | `Auto`         |                    | if the list is a guess     |
+///
+/// With `asks_started_runtime`, a runtime that has already started in this process is asked before any of the above.
 pub(super) struct Settings<'a> {
     /// Where to read the kernel's files: under a directory, which is normally `/`, or from a recording.
     pub files: FileSource,
@@ -161,14 +186,15 @@ pub(super) struct Settings<'a> {
     pub caller: Arc<Caller>,
     /// Whether to probe on any node that has GPUs, even if the prediction is certain.
     pub prefers_runtime: bool,
-    /// Whether to ask a runtime that has already started in this process. That makes sense only if the query is about
-    /// this process.
+    /// Whether to ask a runtime that has already started in this process. True if the query is about this process
+    /// as it is, and the probe mode is not `Never`.
     pub asks_started_runtime: bool,
     /// The variables that the question is about. Only the variables that visdev understands are kept.
     pub env: Env,
     pub nic_filter: Option<&'a str>,
+    /// See [`Query::layer`].
     pub layer: Option<Runtime>,
-    /// For a query with a node file, the note that tells the user whose variables apply. `None` for any other query.
+    /// For a query with a node file, the note `replay`, which says so. `None` for any other query.
     pub node_file_note: Option<Note>,
     /// The runtimes' replies from the node file. Empty if the user has chosen a probe mode, or if the GPU variables
     /// differ from the recorded ones.
@@ -270,8 +296,8 @@ fn is_about_this_process(query: &Query, node: Option<&NodeFile>) -> bool {
     query.env.is_none() && node.is_none() && query.process.is_none() && !query.ignores_masks
 }
 
-/// Returns the node file from the query's option, or else opens the one that `VISDEV_NODE` names. `None` if the query is
-/// about a real directory tree.
+/// Returns the node file from the query's option, or else opens the one that `VISDEV_NODE` names. `None` if the query
+/// is about a real directory tree.
 fn choose_node<'a>(query: &'a Query, caller: &Caller) -> Result<Option<ChosenNode<'a>>> {
     if let Some(file) = &query.node {
         return Ok(Some(ChosenNode { file: Cow::Borrowed(file), variable: None }));
@@ -297,7 +323,7 @@ fn choose_node<'a>(query: &'a Query, caller: &Caller) -> Result<Option<ChosenNod
 fn choose_files(query: &Query, node: Option<&NodeFile>, caller: &Caller) -> Result<FileSource> {
     if let Some(file) = node {
         if query.root.is_some() {
-            return Err(Error::argument("a root and a node file cannot be used together"));
+            return Err(Error::argument("a root directory and a node file cannot be used together"));
         }
         return Ok(FileSource::Recorded(file.files.clone()));
     }
@@ -310,13 +336,14 @@ fn choose_files(query: &Query, node: Option<&NodeFile>, caller: &Caller) -> Resu
 /// Checks that `root` is a directory, and returns its absolute path. The path must be absolute because a list reads
 /// some files later, when the working directory may have changed.
 fn check_root(root: &Path) -> Result<PathBuf> {
-    let unusable =
-        |reason: &dyn Display| Error::input(format!("the root {} cannot be used: {reason}", escaped_path(root)));
+    let unusable = |reason: &dyn Display| {
+        Error::input(format!("the root directory {} cannot be used: {reason}", escaped_path(root)))
+    };
     // With "/." appended, the test fails for a regular file.
     match sys::exists(&path_under_root(root, "/.")) {
         Ok(()) if root.is_absolute() => Ok(root.into()),
         Ok(()) => std::path::absolute(root).map_err(|error| unusable(&error)),
-        Err(error) if error.kind() == io::ErrorKind::NotADirectory => Err(unusable(&"it is not a folder")),
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => Err(unusable(&"it is not a directory")),
         Err(error) => Err(unusable(&error)),
     }
 }
@@ -336,14 +363,15 @@ fn chosen_probe_mode(query: &Query, node: Option<&NodeFile>, caller: &Caller) ->
     }
     // A runtime in this process reads this process's environment, so it cannot answer this query.
     if query.probe.is_some() {
-        let message = "the probe mode in-process sees only this process's own environment; use auto to ask \"what if\"";
+        let message = "the probe mode in-process cannot answer for another environment, process or node, because the \
+                       runtime would read this process's own environment; use the probe mode auto";
         return Err(Error::argument(message));
     }
     // The mode came from `VISDEV_PROBE`, which a site may set for all its users. Fall back, and do not fail.
     Ok(if node.is_some() { None } else { Some(Probe::Auto) })
 }
 
-/// Adds a node file's variables to `env`, and returns the note that tells the user whose masks apply.
+/// Adds a node file's variables to `env`, and returns the note that the query is about a node file.
 ///
 /// A variable that `env` already has keeps its value. Masks affect each other, so the two sets are never mixed: if
 /// `env` has any mask, even a misspelt one, no recorded GPU variable is added. Launcher variables work in the same way.
@@ -359,20 +387,25 @@ fn merge_recorded_variables(ChosenNode { file, variable }: &ChosenNode, env: &mu
             env.set(name, value);
         }
     }
-    let message = if file.is_example {
-        "this is an invented example node, not a real machine"
+    // Only a file that has GPU variables leaves the user unsure about which variables apply.
+    let which_variables = if variables::gpu_variables(&file.env).next().is_none() {
+        ""
     } else if has_masks {
-        "this is a captured node, under the caller's own masks and not the captured ones"
+        "; your own masks apply, and the captured GPU variables are ignored"
     } else if has_recorded_variables(file, env) {
-        "this is a captured node, under the captured variables"
+        "; the captured GPU variables apply"
     } else {
-        "this is a captured node, under the captured masks and the caller's other GPU variables"
+        "; the captured GPU variables apply, except those that you set"
     };
     match variable {
-        Some(_) => {
-            Note::info(Code::REPLAY, format!("{NODE_VARIABLE} is set, so {message}")).with_variable(NODE_VARIABLE)
+        Some(value) => {
+            let node = escaped_path(value);
+            let message =
+                format!("{NODE_VARIABLE} is set, so this describes {node} and not this machine{which_variables}");
+            Note::info(Code::REPLAY, message).with_variable(NODE_VARIABLE)
         }
-        None => Note::info(Code::REPLAY, message),
+        None if file.is_example => Note::info(Code::REPLAY, "this is an invented example node, not a real machine"),
+        None => Note::info(Code::REPLAY, format!("this describes a captured node, not this machine{which_variables}")),
     }
 }
 
@@ -383,17 +416,22 @@ fn has_recorded_variables(file: &NodeFile, env: &Env) -> bool {
     includes(env, &file.env) && includes(&file.env, env)
 }
 
-/// The names of the environment variables that can affect a list, a pick or a binding. A query drops all others, so a
-/// new variable must be added to one of the lists that [`KnownNames::new`] collects.
+/// Decides which environment variables a query keeps in [`Settings::env`]. A query keeps a variable if its name is in
+/// `names`, starts with one of `prefixes`, or is a misspelling of a GPU variable's name.
+///
+/// To make visdev read a new variable from `Settings::env`, add the name to one of the lists that [`KnownNames::new`]
+/// collects. visdev's own settings, such as `VISDEV_PROBE` and `VISDEV_NODE`, need no entry, because
+/// [`Caller::setting`] reads them from the caller's whole environment.
 ///
 /// On a cluster, environment modules and the launcher set hundreds of variables. Comparing each of them with about 150
-/// known names takes as long as reading the GPUs, so a bit set rules out most of them first.
+/// known names takes as long as reading the GPUs, so `filter` rules out most of them first.
 struct KnownNames {
     names: Vec<&'static str>,
-    /// A filter with one word for each length of a name, and one bit in that word for each last letter.
+    /// A bit set that only speeds up the search in `names`. The length of a name chooses one of the 64 integers, and
+    /// the name's last byte chooses a bit in that integer.
     ///
-    /// For example, `CUDA_VISIBLE_DEVICES` has 20 bytes and ends with `S` (83), so it sets bit 83 % 64 = 19 of word 20.
-    /// If a variable's bit is clear, the variable cannot be in `names`.
+    /// For example, `CUDA_VISIBLE_DEVICES` has 20 bytes and ends with `S` (83), so it sets bit 83 % 64 = 19 of
+    /// `filter[20]`. If a variable's bit is clear, the variable cannot be in `names`.
     filter: [u64; 64],
     /// Any name that starts with one of these prefixes is known too.
     prefixes: Vec<&'static str>,
@@ -408,13 +446,13 @@ impl KnownNames {
         names.extend([&transport::VARIABLES[..], &nccl::PATH_VARIABLES, &remarks::GRAPHICS_VARIABLES].concat());
         let mut filter = [0; 64];
         for name in &names {
-            filter[Self::filter_word(name)] |= Self::filter_bit(name);
+            filter[Self::filter_index(name)] |= Self::filter_bit(name);
         }
         Self { names, filter, prefixes: variables::prefixes().collect(), spellings: variables::spellings().collect() }
     }
 
     fn contains(&self, name: &str) -> bool {
-        let passes_filter = self.filter[Self::filter_word(name)] & Self::filter_bit(name) != 0;
+        let passes_filter = self.filter[Self::filter_index(name)] & Self::filter_bit(name) != 0;
         if passes_filter && self.names.contains(&name) {
             return true;
         }
@@ -424,7 +462,7 @@ impl KnownNames {
         nearest_spelling(name, self.spellings.iter().copied()).is_some() && variables::is_gpu_variable(name)
     }
 
-    fn filter_word(name: &str) -> usize {
+    fn filter_index(name: &str) -> usize {
         name.len() % 64
     }
 

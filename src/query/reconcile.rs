@@ -5,15 +5,15 @@
 //! | The runtime...                                  | Verdict             | Devices   | Certainty | Start-up  |
 //! |-------------------------------------------------|---------------------|-----------|-----------|-----------|
 //! | was not asked, timed out, or is not installed   | `Predicted`         | predicted | predicted | predicted |
-//! | listed its devices                              | `Listed`            | its own   | settled   | ok (1)    |
-//! | had already started, under other masks          | `StaleMasks`        | its own   | settled   | ok        |
+//! | listed its devices                              | `Listed`            | its own   | resolved  | ok (1)    |
+//! | had already started, under other masks          | `StaleMasks`        | its own   | resolved  | ok        |
 //! | listed no GPU, although some were predicted (2) | `FoundNoGpu`        | none      | unknown   | predicted |
-//! | failed, and the masks or the files explain why  | `FailedAsPredicted` | none      | settled   | fails (3) |
-//! | failed, and a variable is set that can crash it | `FailedOnVariable`  | none      | settled   | fails     |
+//! | failed, and the masks or the files explain why  | `FailedAsPredicted` | none      | resolved  | fails (3) |
+//! | failed, and a variable is set that can crash it | `FailedOnVariable`  | none      | resolved  | fails     |
 //! | failed for no visible reason                    | `FailedUnexplained` | none      | unknown   | fails     |
 //!
-//! "Settled" means that the reply removes the prediction's doubts, so the list is normally exact. `doubts_after_reply`
-//! in notes.rs has the exceptions.
+//! "Resolved" means that the reply removes the prediction's doubts, so the list is normally exact. The table in
+//! notes.rs has the exceptions.
 //!
 //! 1. Start-up fails if the runtime listed nothing and was predicted to fail, or if the revised prediction fails.
 //! 2. This row is not for a runtime that had already started. Such a runtime's list counts even if it is empty.
@@ -44,11 +44,13 @@ pub(super) enum Verdict {
         devices: Vec<DeviceInfo>,
         startup: Startup,
         revision: Option<Revision>,
-        /// MIG instances that the runtime leaves unused, but would show if a mask named them.
+        /// MIG instances that the runtime leaves unused, but would show if a mask named only one of them. For example,
+        /// before driver R570 a process gets only its first instance. Placement can give the others to other ranks.
         spares: Vec<DeviceInfo>,
         /// The number of the runtime's devices that are not GPUs, such as CPUs under OpenCL.
         non_gpu_count: u32,
-        /// What the back end had to assume, if it could ask only a lower layer and applied the top mask itself.
+        /// What the back end had to assume, if it could ask only the underlying runtime. For example, the back end may
+        /// ask ROCr for its devices, and apply HIP's mask itself.
         assumptions: Vec<Note>,
     },
     /// The runtime had already started in this process, and the current masks do not describe its devices. Usually the
@@ -121,7 +123,7 @@ impl Verdict {
         }
     }
 
-    /// Moves the spare MIG instances out of the verdict.
+    /// Moves the unused MIG instances, the `spares` of [`Verdict::Listed`], out of the verdict.
     pub(super) fn take_spares(&mut self) -> Vec<DeviceInfo> {
         match self {
             Self::Listed { spares, .. } => mem::take(spares),
@@ -151,6 +153,7 @@ pub(super) fn reconcile(
         identify_devices(node, &prediction.visible, listing);
         // A runtime that had already started may have read a mask that has been unset since.
         let may_be_masked = prediction.is_masked() || answer.was_already_started;
+        // A blocker, such as a missing /dev/kfd, keeps the runtime from using any GPU, so no single GPU is at fault.
         if !may_be_masked && node.blocker.is_none() && !prediction.fails_to_start(node) {
             mark_left_out_gpus(node, &listing.devices);
         }
@@ -188,7 +191,7 @@ fn judge_listing(context: Context, answer: &Answer, reply: &Reply, listing: &Lis
         return Verdict::StaleMasks { devices, assumptions };
     }
 
-    // A runtime may report a failure of the layer below it, as HIP does for ROCr, as a plain "no device". So an empty
+    // A runtime may report a failure of the runtime below it as just "no device", as HIP does for ROCr. So an empty
     // list does not disprove a predicted failure.
     let fails_as_predicted = listing.devices.is_empty() && prediction.fails_to_start(node);
     let fails_as_revised = revision.as_ref().is_some_and(|revision| revision.prediction.fails_to_start(node));
@@ -247,6 +250,8 @@ fn identify_devices(node: &mut Node, predicted: &[DeviceInfo], listing: &mut Lis
             _ => None,
         };
         if let Some(vendor) = device.vendor {
+            // HIP before ROCm 6.2 gives all the partitions of a card the same address. Only the predicted device with
+            // the same ordinal can then tell which partition this is.
             let predicted_device = if listing.hides_partitions { predicted.get(ordinal) } else { None };
             (backend::for_vendor(vendor).identify)(node, device, predicted_device);
             add_card_and_parts(node, device);

@@ -63,7 +63,7 @@ fn old_filter_note(env: &Env) -> Option<Note> {
     if !env.has(SYCL_SELECTOR) && is_printable(&text) && !text.trim().is_empty() {
         fix = fix.with_set(SYCL_SELECTOR, text.trim());
     }
-    let message = format!("SYCL no longer reads {OLD_SYCL_FILTER}; {SYCL_SELECTOR} has taken its place");
+    let message = format!("SYCL no longer reads {OLD_SYCL_FILTER}; use {SYCL_SELECTOR} instead");
     let note = Note::warning(Code::IGNORED_VARIABLE, message).with_variable(OLD_SYCL_FILTER);
     Some(note.with_span(0..value.len(), "this has no effect").with_fix(fix))
 }
@@ -130,7 +130,7 @@ fn order_note(value: &[u8], selection: &Selection, intent: &SelectorIntent) -> O
         return None;
     }
     let message =
-        format!("SYCL takes {SYCL_SELECTOR} as a set and ignores its order; choose by position in the program");
+        format!("SYCL ignores the order in {SYCL_SELECTOR}; let the program choose the device by its ordinal");
     let note = Note::warning(Code::ORDER_IGNORED, message).with_variable(SYCL_SELECTOR);
     Some(note.with_span(0..value.len(), "read in ascending order"))
 }
@@ -145,11 +145,11 @@ fn diagnose(value: &[u8], devices: &[DeviceInfo], selection: &Selection, intent:
     let in_whole_selector = |code, cause: &str| Mistake { code, span: 0..value.len(), cause: cause.into() };
 
     if let LoaderDecision::ExcludedByItem(position) = selection.loader {
-        let problem = "in a term with `!` keeps the whole of Level Zero from being loaded";
+        let problem = "is in a term with `!`, which stops SYCL from loading Level Zero at all";
         return in_item(Code::MASK_SYNTAX, &selection.items[position], problem);
     }
     if !intent.terms.has_level_zero_term() {
-        return in_whole_selector(Code::FILTERS_AGAIN, "no term is for Level Zero");
+        return in_whole_selector(Code::FILTERS_AGAIN, "no term selects a device of Level Zero");
     }
     for item in selection.items.iter().filter(|item| item.is_for(LEVEL_ZERO) && item.device != DevicePattern::Cpu) {
         let text = String::from_utf8_lossy(&value[item.span.clone()]);
@@ -157,13 +157,14 @@ fn diagnose(value: &[u8], devices: &[DeviceInfo], selection: &Selection, intent:
             return in_item(code, item, &problem);
         }
         if matches!(selection.loader, LoaderDecision::NotRequested) && !item.is_negative {
-            return in_item(Code::MASK_SYNTAX, item, "is not plain enough for the loader, which leaves Level Zero out");
+            let problem = "is in a format that SYCL's loader does not accept, so Level Zero is not loaded";
+            return in_item(Code::MASK_SYNTAX, item, problem);
         }
     }
     if selection.targets.len() > intent.targets.len() {
         return in_whole_selector(Code::REPEATED_DEVICE, "SYCL shows a tile more than once, alone or within its card");
     }
-    in_whole_selector(Code::MASK_SYNTAX, "SYCL does not read this as it is written")
+    in_whole_selector(Code::MASK_SYNTAX, "SYCL does not select the devices that this value seems to name")
 }
 
 /// Checks one item, which was typed as `text`. If the item is wrong, returns the note code, and the rest of a sentence
@@ -172,7 +173,7 @@ fn diagnose_item(item: &Item, text: &str, devices: &[DeviceInfo], intent: &Selec
     if let DevicePattern::Number(number @ 0..) = item.device {
         let typed = text.trim_start_matches('+').split('.').next().unwrap_or_default();
         if typed.split_once('-').is_some_and(|(first, last)| is_digits(first) && is_digits(last)) {
-            return Some((Code::MASK_RANGE, "is a range, which SYCL does not take".into()));
+            return Some((Code::MASK_RANGE, "is a range, which SYCL does not accept".into()));
         }
         if !is_digits(typed) {
             return Some((Code::MASK_SYNTAX, format!("is read as {number}")));
@@ -181,13 +182,17 @@ fn diagnose_item(item: &Item, text: &str, devices: &[DeviceInfo], intent: &Selec
     let names_part = !item.parts.is_empty();
     if targets_of_item(item, devices).is_empty() {
         if intent.uses_unmasked_numbers {
-            return Some((Code::DOUBLE_FILTER, "counts among devices that the mask has already renumbered".into()));
+            return Some((
+                Code::DOUBLE_FILTER,
+                "uses the numbers from before ZE_AFFINITY_MASK renumbered the devices".into(),
+            ));
         }
         let needs_composite = names_part && devices.iter().all(|device| device.tiles.is_empty());
         let code = if needs_composite { Code::TILE_UNDER_FLAT } else { Code::OUT_OF_RANGE };
         return Some((code, no_match_reason(item, devices)));
     }
-    (item.is_negative && names_part).then(|| (Code::MASK_SYNTAX, "in a term with `!` removes its whole card".into()))
+    (item.is_negative && names_part)
+        .then(|| (Code::MASK_SYNTAX, "is in a term with `!`, so it removes the whole card".into()))
 }
 
 /// Writes the selector for a normal form of SYCL's own list. Returns the change, and the list that SYCL will then show.
@@ -220,7 +225,7 @@ pub(super) fn selector_for_devices(
             return Ok((change.with_set(SYCL_SELECTOR, value), shown));
         }
     }
-    Err(Error::unsupported("the list has a tile more than once, and no normal form shows one so"))
+    Err(Error::unsupported("cannot write a selector for this list, because it has the same tile more than once"))
 }
 
 /// Finds `device` among `devices`, either as a whole device or as a tile of one.
