@@ -119,7 +119,7 @@ impl List {
         }
         let (request, offers) = self.request_and_offers(options, offer_lines)?;
         let placement = place(&request, Peers::Exchanged(&offers), &DeviceStates::default())?;
-        Ok(Plan::new(self, placement.real_picks(), placement.notes()))
+        Ok(Plan::new(self, placement.picks_of_running_ranks(), placement.notes()))
     }
 
     /// Returns the plan for ranks that are not running yet.
@@ -236,7 +236,7 @@ impl List {
         let mut reader = Reader::new(&self.files);
         let mut cgroup_cpus = None;
         let mut cgroup_memory = None;
-        // A root directory or a node file stands for another node, where this process's cgroup means nothing.
+        // A root directory or a node file describes another node, where this process's cgroup means nothing.
         if self.files.is_own_node() {
             cgroup_cpus = options.ask_cpuset.and_then(|ask| ask()).or_else(|| process::cgroup_cpus(&mut reader));
             cgroup_memory = process::cgroup_memory(&mut reader);
@@ -366,8 +366,8 @@ impl List {
 
 /// Parses the offers that the caller has gathered. If any line reports a failure, the error describes the first one.
 fn parse_offers(lines: &[String]) -> Result<Vec<Offer>> {
-    let Some((rank, cause)) = offer::first_failure(lines) else { return offer::parse_lines(lines) };
-    let mut message = format!("local rank {rank} got no device on {}", escaped(sys::host_name()));
+    let Some((local_rank, cause)) = offer::first_failure(lines) else { return offer::parse_lines(lines) };
+    let mut message = format!("local rank {local_rank} got no device on {}", escaped(sys::host_name()));
     if let Some(cause) = cause {
         message = format!("{message}: {}", escaped_keeping_letters(cause));
     }

@@ -115,7 +115,7 @@ pub(crate) struct EnclosingRun<'a> {
     pub devices: Vec<&'a Device>,
     pub(super) cpus: Option<CpuSet>,
     pub(super) memory: Option<NodeSet>,
-    /// The rank that `run` took itself to be, and the launcher that said so.
+    /// The numbers with which `run` placed its program, and the launcher that gave those numbers.
     local_rank: Option<u32>,
     local_size: Option<u32>,
     launcher: Option<Launcher>,

@@ -13,6 +13,13 @@
 //! | ordinal (`usize`) | the devices that the runtime shows to one process | 1 |
 //!
 //! Local ranks and ordinals are public, and so stay plain integers. Variables that hold them say so in their names.
+//!
+//! A rank has three more numbers, which [`Offer`](super::offer::Offer) describes. Take the sixth rank on the second of
+//! two nodes with 8 ranks each, which exchanges offers only with the three other odd ranks of its node. Its
+//! `local_rank` is 2, its `policy_rank` is 5, and its `job_rank` is 13. Its `comm_rank` is whatever the caller chooses.
+//!
+//! A variable that is simply called `rank` is never one of these numbers. It identifies a process: by an [`OfferIndex`]
+//! while ranks are being placed, and elsewhere by a [`Rank`](super::launcher::Rank), which has the launcher's numbers.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, Index, IndexMut};

@@ -6,7 +6,8 @@
 //! So:
 //!
 //! 1. The meeting's first rank makes up offers for the 9 missing ranks ([`Request::expected_offers`]).
-//! 2. That rank places all 12 ranks, which get one tile each, and stores a [`KeptPlace`] for each missing rank.
+//! 2. That rank places all 12 ranks, which get one tile each, and stores a [`KeptPlace`] for each of the 9. If the node
+//!    has no room for all the missing ranks, places are kept for only as many as fit.
 //! 3. A late rank finds its kept place, and checks that its real offer matches the expected one (`can_use_kept_place`)
 //!    and that no other program has claimed the tile ([`Request::has_room`]).
 //! 4. If both checks pass, the late rank takes the place without waiting. Otherwise it is placed by itself.

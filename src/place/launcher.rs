@@ -63,9 +63,9 @@ pub(crate) struct Rank {
     /// The number of ranks on the node.
     pub local_size: Option<u32>,
     /// The rank's number in the whole job.
-    pub rank: Option<u32>,
+    pub job_rank: Option<u32>,
     /// The number of ranks in the whole job.
-    pub size: Option<u32>,
+    pub job_size: Option<u32>,
 }
 
 /// The names of the variables in which one launcher gives the fields of [`Rank`]. A name is "" if there is no such
@@ -73,14 +73,14 @@ pub(crate) struct Rank {
 struct RankVariables {
     local_rank: &'static str,
     local_size: &'static str,
-    rank: &'static str,
-    size: &'static str,
+    job_rank: &'static str,
+    job_size: &'static str,
 }
 
 impl RankVariables {
     fn for_launcher(launcher: Launcher) -> Self {
-        let [local_rank, local_size, rank, size] = variables(launcher);
-        Self { local_rank, local_size, rank, size }
+        let [local_rank, local_size, job_rank, job_size] = variables(launcher);
+        Self { local_rank, local_size, job_rank, job_size }
     }
 }
 
@@ -184,10 +184,10 @@ pub(crate) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
 /// `known` launchers accounts for. An unknown launcher may then have started several ranks here.
 fn unknown_launcher_warning(env: &Env, known: &[Rank]) -> Option<Note> {
     for name in OTHER_RANKS {
-        let Some(rank) = valid_number(env, name) else { continue };
-        if rank > 0 && !known.iter().any(|known| known.rank == Some(rank)) {
+        let Some(number) = valid_number(env, name) else { continue };
+        if number > 0 && !known.iter().any(|known| known.job_rank == Some(number)) {
             let message = format!(
-                "{name} is {rank}, but no known launcher gives a local rank, so it is taken to be 0 and the node's \
+                "{name} is {number}, but no known launcher gives a local rank, so it is taken to be 0 and the node's \
                  ranks may share a device; pass --local-rank and --local-size"
             );
             return Some(Note::warning(Code::NO_LAUNCHER, message).with_variable(name));
@@ -239,14 +239,16 @@ fn parse_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
     let (local_size_name, local_size) = match launcher {
         Launcher::Slurm => slurm::local_size(env, parse_number)?,
         // Flux has no variable for the local size, but in a job with one node that is the job's size.
-        Launcher::Flux if parse_number(env, FLUX_NODES)? == Some(1) => (names.size, parse_number(env, names.size)?),
+        Launcher::Flux if parse_number(env, FLUX_NODES)? == Some(1) => {
+            (names.job_size, parse_number(env, names.job_size)?)
+        }
         _ => (names.local_size, parse_number(env, names.local_size)?),
     };
-    let rank = parse_number(env, names.rank)?;
-    let size = parse_number(env, names.size)?;
+    let job_rank = parse_number(env, names.job_rank)?;
+    let job_size = parse_number(env, names.job_size)?;
     check_rank_below_size(names.local_rank, Some(local_rank), local_size_name, local_size)?;
-    check_rank_below_size(names.rank, rank, names.size, size)?;
-    Ok(Some(Rank { launcher: Some(launcher), is_numbered: true, local_rank, local_size, rank, size }))
+    check_rank_below_size(names.job_rank, job_rank, names.job_size, job_size)?;
+    Ok(Some(Rank { launcher: Some(launcher), is_numbered: true, local_rank, local_size, job_rank, job_size }))
 }
 
 fn check_rank_below_size(rank_name: &str, rank: Option<u32>, size_name: &str, size: Option<u32>) -> Result<()> {
@@ -261,13 +263,13 @@ fn check_rank_below_size(rank_name: &str, rank: Option<u32>, size_name: &str, si
 /// Returns a warning for `explain` if PyTorch's `LOCAL_RANK` is too high to be an ordinal of the `visible` GPUs.
 pub(crate) fn ordinal_note(env: &Env, visible: usize) -> Option<Note> {
     let name = RankVariables::for_launcher(Launcher::Torchrun).local_rank;
-    let rank = valid_number(env, name)?;
-    if visible == 0 || (rank as usize) < visible {
+    let local_rank = valid_number(env, name)?;
+    if visible == 0 || (local_rank as usize) < visible {
         return None;
     }
     let message = format!(
-        "{name} is {rank}, but the process sees only {}, so set_device({name}) fails with \"invalid device ordinal\"; \
-         start one worker for each visible GPU, or widen the mask",
+        "{name} is {local_rank}, but the process sees only {}, so set_device({name}) fails with \
+         \"invalid device ordinal\"; start one worker for each visible GPU, or widen the mask",
         count_of(visible, "GPU")
     );
     Some(Note::warning(Code::INVALID_DEVICE_ORDINAL, message).with_variable(name))
@@ -275,7 +277,7 @@ pub(crate) fn ordinal_note(env: &Env, visible: usize) -> Option<Note> {
 
 /// Returns the fewest and the most tasks that Flux may have put on a node. Ten tasks on four nodes give `2..=3`.
 pub(super) fn flux_tasks_per_node(env: &Env) -> Option<RangeInclusive<usize>> {
-    let tasks = valid_number(env, RankVariables::for_launcher(Launcher::Flux).size)? as usize;
+    let tasks = valid_number(env, RankVariables::for_launcher(Launcher::Flux).job_size)? as usize;
     let nodes = valid_number(env, FLUX_NODES)? as usize;
     Some(tasks.checked_div(nodes)?..=tasks.div_ceil(nodes))
 }
@@ -328,7 +330,7 @@ impl Rank {
         if self.local_rank != 0 {
             return false;
         }
-        match self.local_size.or(self.size) {
+        match self.local_size.or(self.job_size) {
             Some(size) => size == 1,
             // A Slurm batch script has a local rank but no size.
             None => self.launcher == Some(Launcher::Slurm),
@@ -360,7 +362,7 @@ impl Rank {
 
     /// Returns whether the local ranks are equal, and so are the ranks in the job where both are known.
     fn is_same_process(&self, other: &Self) -> bool {
-        self.local_rank == other.local_rank && are_equal_if_known(self.rank, other.rank)
+        self.local_rank == other.local_rank && are_equal_if_known(self.job_rank, other.job_rank)
     }
 
     /// Returns whether the local ranks are equal, and so are the local sizes where both are known.
@@ -382,17 +384,17 @@ impl Rank {
     fn local_rank_from_job_rank(&self, env: &Env) -> Option<u32> {
         let local_size = self.local_size?;
         let nodes = valid_number(env, TORCHRUN_NODES).unwrap_or(0);
-        if local_size.checked_mul(nodes) != self.size {
+        if local_size.checked_mul(nodes) != self.job_size {
             return None;
         }
         let first_on_node = valid_number(env, TORCHRUN_NODE)?.checked_mul(local_size)?;
-        self.rank?.checked_sub(first_on_node).filter(|&local_rank| local_rank < local_size)
+        self.job_rank?.checked_sub(first_on_node).filter(|&local_rank| local_rank < local_size)
     }
 
     /// Makes task 0 of `srun --pty` the only rank, since the step's other tasks end at once.
     fn corrected_for_pty(self, env: &Env) -> Self {
-        if slurm::is_pty(env) && self.local_rank == 0 && self.rank.is_none_or(|rank| rank == 0) {
-            return Self { local_size: Some(1), size: self.size.map(|_| 1), ..self };
+        if slurm::is_pty(env) && self.local_rank == 0 && self.job_rank.is_none_or(|job_rank| job_rank == 0) {
+            return Self { local_size: Some(1), job_size: self.job_size.map(|_| 1), ..self };
         }
         self
     }

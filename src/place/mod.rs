@@ -1,6 +1,6 @@
 //! Placement: decides which GPUs, CPUs, memory and NICs each rank of a node gets.
 //!
-//! The tool's `plan`, `pick` and `run` and the library's picks and plans all take the same three steps:
+//! The commands `visdev plan`, `pick` and `run` and the library's picks and plans all take the same three steps:
 //!
 //! ```text
 //! let request = Request::resolve(inputs, &options, purpose)?;   // reads the launcher's variables, once
@@ -9,7 +9,9 @@
 //! ```
 //!
 //! The callers differ only in what they know about the other ranks ([`Peers`]) and about the devices
-//! ([`DeviceStates`]). Everything here is a pure function: it reads no file and does not know the `List` type.
+//! ([`DeviceStates`]). This module does no I/O of its own, and does not know the `List` type. The caller reads
+//! everything beforehand, except the links between GPUs: those are seldom needed, so `Request::resolve` gets them from
+//! the caller's callback `RequestInputs::read_links`.
 //!
 //! # An example
 //!
@@ -31,6 +33,16 @@
 //!
 //! # Terms
 //!
+//! docs/glossary.md defines the words that users see, such as mask, ordinal, key, claim and meeting. The code also uses
+//! these:
+//!
+//! - **The tool** is the `visdev` command (`cli/`), as opposed to the library.
+//! - The **ledger** is the directory in /dev/shm in which the tool records a user's claims (`cli/ledger/`).
+//! - A device is **listed** if it is in the process's list, so that the runtime shows the device now. A rank may also
+//!   get an unlisted tile or MIG instance, which only a new mask will show.
+//! - Two keys **collide** if they name the same device, or if one names a part of the other. A card collides with each
+//!   of its tiles, but two tiles do not collide.
+//! - A rank's **peers** are the other ranks on its node.
 //! - An **offer** is what one rank tells the others: the devices and CPUs that it may take, and its settings.
 //! - A **candidate** is a device in an offer.
 //! - An **assignment** is what one rank gets, in a compact form that can be sent to another process. A **placement**
@@ -38,8 +50,10 @@
 //! - A **pool** is a set of CPUs that is divided among some ranks. Most jobs have one pool, which is their cpuset.
 //! - A GPU's **share** is its part of a pool. The verb "to share" has its usual meaning: several ranks use one GPU.
 //! - A **pinned** rank gets the GPU that it would get on an idle node, or else is refused. Its program may choose the
-//!   GPU by itself, as under `--bind none`, so visdev must not move the rank to avoid a claim. This has nothing to do
-//!   with CPUs: a rank whose CPU affinity is restricted is called **bound**.
+//!   GPU by itself, as under `--bind none`, so visdev must not move the rank to avoid a claim. Moving another rank
+//!   could displace the pinned rank, so one pinned rank makes all GPUs look idle to all the ranks that are placed with
+//!   it. Claims are still checked afterwards. Pinning has nothing to do with CPUs.
+//! - A **bound** rank is one whose CPU affinity is restricted.
 //! - A **fallback tile** is a tile (or an SR-IOV virtual function) that is offered together with its whole card.
 //!   Fallback tiles are used only if ranks would otherwise share cards.
 //! - A **kept place** is an assignment that is reserved for a rank that has missed its meeting (`late.rs`).
@@ -58,6 +72,7 @@ mod kokkos;
 #[cfg(feature = "cli")]
 mod late;
 pub(crate) mod launcher;
+mod node_devices;
 pub(crate) mod notes;
 pub(crate) mod offer;
 mod options;

@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::assignment::{Assignment, JobDevices};
 use super::launcher::{self, Rank};
+use super::node_devices::count_node_devices;
 use super::offer::Offer;
 use super::options::{Bind, PickOptions, Policy};
 use crate::advice::allocation::{SLURM_LISTS, may_be_outside_slurms_gpus, slurm_gpu_count};
 use crate::backend::Context;
-use crate::model::{Card, Code, Device, Env, Note};
+use crate::model::{Code, Device, Env, Note};
 use crate::text::{abbreviated_list, count_of, quoted};
 use crate::topology::Topology;
 
@@ -156,7 +157,7 @@ pub(super) fn hidden_peers(context: Context) -> Note {
 pub(super) fn guess_hidden_peers(context: Context, visible: &[Device], rank: Rank) -> Option<Note> {
     let mut ranks = rank.min_local_size();
     // With no local size, even local rank 0 of a job with several ranks probably has a peer.
-    if rank.local_size.is_none() && rank.size.is_some_and(|size| size > 1) {
+    if rank.local_size.is_none() && rank.job_size.is_some_and(|size| size > 1) {
         ranks = ranks.max(2);
     }
     let in_use = slurm_gpu_count(context.env).unwrap_or(ranks).min(count_node_devices(context, visible, false));
@@ -166,22 +167,4 @@ pub(super) fn guess_hidden_peers(context: Context, visible: &[Device], rank: Ran
 /// Returns the remark on hidden peers for `explain`, which has a list but no pick.
 pub(crate) fn hidden_peers_of_list(context: Context, visible: &[Device]) -> Option<Note> {
     guess_hidden_peers(context, visible, launcher::detect(context.env, &mut Vec::new()).ok()?)
-}
-
-/// Returns how many devices the whole node has, including hidden ones, counted as the devices in `visible` are.
-///
-/// A card with tiles counts as one device if the runtime shows whole cards and no mask has split one, unless `by_tiles`
-/// is set. An integrated GPU does not count if the node has a discrete GPU.
-pub(super) fn count_node_devices(context: Context, visible: &[Device], by_tiles: bool) -> usize {
-    let Context { backend, node, prediction, .. } = context;
-    let is_whole_card = |device: &Device| {
-        let tiles = device.info.card_position(node).map_or(0, |card| node.cards[card].parts.len());
-        device.part().is_none() && device.tiles().len() == tiles
-    };
-    let counts_cards = prediction.mask_counts_cards && !by_tiles && visible.iter().all(is_whole_card);
-    let devices_on = |card: &Card| if counts_cards { 1 } else { card.device_count() };
-    let cards = backend.vendor.map_or(&[][..], |vendor| node.cards_of(vendor));
-    let all = cards.iter().map(devices_on).sum::<usize>().max(visible.len());
-    let integrated = cards.iter().filter(|card| node.is_integrated(card)).count();
-    if integrated < all { all - integrated } else { all }
 }

@@ -6,14 +6,15 @@
 //! before each tab:
 //!
 //! ```text
-//! offer3;1;4;5;5;closest;1;;;1;0000000;0-19;4;0-79;0-1;0-1;;;7215;2
+//! offer3;1;4;5;5;closest;1;;;1;0000000;0-19;5;0-79;0-1;0-1;;;7215;2
 //! <TAB>0000:06:00.0;0000:06:00.0;0;GPU-8932...;;A100;0
 //! <TAB>0000:07:00.0;0000:07:00.0;1;GPU-41c7...;;A100;0
 //! ```
 //!
-//! This is local rank 1 of 4, which is rank 5 of the job. It takes one of two devices by the policy `closest`, and is
-//! bound to CPUs 0-19 of the cpuset 0-79. `parse_offer` and `parse_candidate` name all the fields in order. To add a
-//! field, change those functions and `Display` together, and raise `VERSION`.
+//! This rank has the `policy_rank` 1 of 4, which is normally its local rank, and is rank 5 of the job. It takes one of
+//! two devices by the policy `closest`, and is bound to CPUs 0-19. Its pool is of kind 5, [`PoolKind::Cpuset`], and has
+//! CPUs 0-79. `parse_offer` and `parse_candidate` name all the fields in order. To add a field, change those functions
+//! and `Display` together, and raise `VERSION`.
 
 use std::fmt;
 use std::ops::Index;
@@ -121,8 +122,18 @@ pub(super) struct RankSettings {
     /// allows any number.
     pub share_limit: Option<usize>,
     /// Whether to switch to the policy `closest` if round robin would leave the rank far from its devices.
+    ///
+    /// This is true only if all three of these conditions hold. Each step can only clear the flag:
+    ///
+    /// 1. The options leave the choice to visdev (`Launch::settings`). `Request::settings` has the flag at this stage.
+    /// 2. The rank is bound, by `--cpus` (`OfferTemplate::offer`) or by an affinity that it will keep (`add_affinity`).
+    ///    `Request::own_offer` has the flag at this stage.
+    /// 3. The rank knows its peers' CPUs, from an exchange or from `--cpus` (`offers_without_exchange`).
+    ///
+    /// `gpus::assign_gpus` acts on the flag.
     pub prefers_near: bool,
     /// Whether the program may choose its device by itself, so that a claim must not move the rank to another device.
+    /// If any offer has this flag, all the ranks are placed as on an idle node.
     pub is_pinned: bool,
     /// Whether the rank takes all its candidates if no other rank sees any of them, as under Flux.
     pub keeps_own_mask: bool,
@@ -310,7 +321,7 @@ pub(crate) fn first_failure(lines: &[String]) -> Option<(usize, Option<&str>)> {
     Some((local_rank, lines[local_rank].strip_prefix(FAILED).map(str::trim)))
 }
 
-/// Parses one line for each local rank. An empty line stands for a rank with no offer, and is skipped.
+/// Parses one line for each local rank. An empty line means that the rank has no offer, and is skipped.
 ///
 /// Returns an error if a line is not a valid offer of this version, or if there are too many ranks.
 pub(crate) fn parse_lines(lines: &[String]) -> Result<Vec<Offer>> {

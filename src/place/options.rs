@@ -25,15 +25,37 @@ named_enum! {
     }
 }
 
+// Each `match` on a policy lists every variant, here and elsewhere, so that the compiler shows what a new policy must
+// decide.
 impl Policy {
     /// Returns which of `slots` slots this policy prefers for a local rank, ignoring locality. A slot is one device, or
-    /// one set of devices if each rank takes several. Every policy but `Block` goes round robin here.
+    /// one set of devices if each rank takes several.
+    ///
+    /// `Closest` and `Spread` depend on locality, so `gpus/costs.rs` does not call this function for them.
     pub(super) fn preferred_slot(self, local_rank: usize, local_size: Option<usize>, slots: usize) -> usize {
-        if self == Self::Block {
-            let ranks = local_size.unwrap_or(local_rank + 1);
-            local_rank * slots / ranks.max(slots)
-        } else {
-            local_rank % slots
+        match self {
+            Self::Block => {
+                let ranks = local_size.unwrap_or(local_rank + 1);
+                local_rank * slots / ranks.max(slots)
+            }
+            Self::RoundRobin | Self::Kokkos | Self::Closest | Self::Spread => local_rank % slots,
+        }
+    }
+
+    /// Returns whether a repeat in a device map counts as a slot of its own. With `--devices 0,0,1,1`, round robin
+    /// gives GPU 0 to local ranks 0 and 1. A policy that chooses by locality treats that map as `0,1`.
+    pub(super) fn keeps_repeats(self) -> bool {
+        match self {
+            Self::RoundRobin | Self::Block | Self::Kokkos => true,
+            Self::Closest | Self::Spread => false,
+        }
+    }
+
+    /// Returns whether the device that a rank prefers depends on how many ranks the node has.
+    pub(super) fn needs_local_size(self) -> bool {
+        match self {
+            Self::Block | Self::Spread => true,
+            Self::RoundRobin | Self::Closest | Self::Kokkos => false,
         }
     }
 }
@@ -46,7 +68,8 @@ named_enum! {
         /// Shows only the rank's own devices, starting at ordinal 0.
         #[default]
         Only = "only",
-        /// Leaves the masks alone, so the other ranks' devices stay visible.
+        /// Keeps every device visible, in the same order. The masks are normally left alone. They are rewritten only if
+        /// their numbers would name the wrong GPUs, as on a node where a GPU does not work.
         None = "none",
         /// Keeps every device visible, with the rank's own first.
         First = "first",
@@ -87,8 +110,11 @@ pub struct PickOptions {
 }
 
 impl PickOptions {
-    /// Returns the default options, which are those of `visdev run`. Ranks take the visible devices round robin by the
-    /// launcher's local rank, ranks that are bound to CPUs get near GPUs, and no device is shared.
+    /// Returns the default options. Ranks take the visible devices round robin by the launcher's local rank, ranks that
+    /// are bound to CPUs get near GPUs, and no device is shared.
+    ///
+    /// `visdev run` has the same defaults, except for [`bind`](Self::bind): `run` uses [`Bind::Only`], but here no
+    /// binding is set, so a pick has only devices that are visible already.
     ///
     /// Inside `visdev run`, a pick with no [`policy`](Self::policy) and no [`devices`](Self::devices) keeps the devices
     /// that `run` has chosen.
@@ -103,7 +129,7 @@ impl PickOptions {
     }
 
     /// Restricts the choice to these visible devices, in this order. Use this for a fixed map from local rank to
-    /// device, or to name a single device. A selector by name stands for every device that it matches.
+    /// device, or to name a single device. A selector by name selects every device that it matches.
     #[must_use]
     pub fn devices(self, selectors: impl IntoIterator<Item = Selector>) -> Self {
         Self { devices: Some(selectors.into_iter().collect()), ..self }

@@ -144,12 +144,12 @@ impl Pick {
 
     /// Returns the rank's number in the whole job, or `None` if the launcher does not give it.
     pub fn rank(&self) -> Option<u32> {
-        self.rank.rank
+        self.rank.job_rank
     }
 
     /// Returns the number of ranks in the whole job, or `None` if the launcher does not give it.
     pub fn size(&self) -> Option<u32> {
-        self.rank.size
+        self.rank.job_size
     }
 
     /// Returns how many devices the whole node has, including those that this rank cannot see. Cards or tiles are

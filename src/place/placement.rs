@@ -1,8 +1,21 @@
 //! The one entry point of placement, [`place`], and the picks that are made from its result.
 //!
 //! `place` collects one offer for each known rank, has `assignment.rs` compute what each rank gets, and has
-//! `sharing.rs` check the result. A rank that has exchanged no offers makes up the other ranks' offers from its own.
-//! Every such rank then computes the same assignments, and takes its own.
+//! `sharing.rs` check the result.
+//!
+//! # Without an exchange
+//!
+//! A rank that has exchanged no offers must still keep off its peers' GPUs. [`Request::assumed_peers`] chooses one of
+//! two ways. Take local rank 2 of 4, on a node with four GPUs:
+//!
+//! - The rank sees all four GPUs, so its peers probably do too ([`Peers::Assumed`]). The rank makes up three more
+//!   offers from its own, places all four, and keeps its own result, which is GPU 2. Each peer does the same. They all
+//!   compute the same assignments, so no two ranks take the same GPU.
+//! - The rank's mask shows only GPU 3, so its peers probably have other masks ([`Peers::Unknown`]). The rank places
+//!   only its own offer, and gets GPU 3.
+//!
+//! Either guess may be wrong, so `sharing::check_without_exchange` also compares the numbers of ranks and devices. It
+//! would refuse this rank if the mask showed two GPUs, since the rank could not tell which of them is its own.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +25,7 @@ use std::sync::Arc;
 use super::assignment::{Assignment, JobDevices, assign};
 use super::index::{ByOffer, CandidateIndex, OfferIndex, Position};
 use super::launcher::Rank;
+use super::node_devices::count_node_devices;
 use super::offer::{self, Candidate, Offer, RankSettings};
 use super::options::{Bind, Policy};
 use super::pick::Pick;
@@ -25,6 +39,9 @@ use crate::text::{NulString, escaped};
 #[derive(Clone, Copy)]
 pub(crate) enum Peers<'a> {
     /// The offers of all the ranks, this one included, from a meeting or from MPI.
+    ///
+    /// The caller may also make offers up, for a preview or for ranks that have missed a meeting. `place` trusts and
+    /// checks those like any others.
     Exchanged(&'a [Offer]),
     /// Only how many ranks there are, this one included. They are assumed to see the same GPUs as this rank.
     Assumed(usize),
@@ -47,18 +64,16 @@ pub(crate) struct Placement<'a> {
 
 /// Places the requesting rank and its peers, or refuses.
 ///
-/// Where the ranks have exchanged offers, either all of them are refused or none is. A rank that has not exchanged
-/// offers is refused only for its own devices.
+/// With [`Peers::Exchanged`], every rank's assignment is checked, so a rank that would share makes all the ranks fail.
+/// Otherwise only the requesting rank's assignment is checked, and its peers may succeed while it fails.
 pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &DeviceStates) -> Result<Placement<'a>> {
     // 1. Collect the offers.
     let (offers, own): (Cow<[Offer]>, OfferIndex) = match peers {
         Peers::Exchanged(offers) => (with_private_masks_kept(offers), find_own_offer(request, offers)?),
-        Peers::Assumed(ranks) => (assumed_offers(request, ranks)?.into(), OfferIndex::new(request.rank.local_rank())),
-        Peers::Unknown => {
-            // A size of 1 would say that the node has no other ranks, but their CPUs must be left alone.
-            let local_size = request.rank.ranks_on_node().filter(|&size| size > 1);
-            (vec![own_offer_without_exchange(request, local_size)].into(), OfferIndex::new(0))
+        Peers::Assumed(ranks) => {
+            (offers_without_exchange(request, Some(ranks))?.into(), OfferIndex::new(request.rank.local_rank()))
         }
+        Peers::Unknown => (offers_without_exchange(request, None)?.into(), OfferIndex::new(0)),
     };
     let is_exchanged = matches!(peers, Peers::Exchanged(_));
 
@@ -80,11 +95,11 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
         if is_exchanged { Cow::Borrowed(states) } else { without_claims_of_peers(request, &offers, own, states) };
     let assignments = assign(request.topology, &offers, &states_to_avoid);
 
-    // 4. Check the result. An assumed offer may be wrong, so only real offers are checked.
-    let real = if is_exchanged { 0..offers.len() } else { own.get()..own.get() + 1 };
-    sharing::check_assignments(&offers[real.clone()], &assignments.as_slice()[real.clone()], states)
+    // 4. Check the result. Without an exchange the peers' offers are only guesses, so they are not checked.
+    let checked = if is_exchanged { 0..offers.len() } else { own.get()..own.get() + 1 };
+    sharing::check_assignments(&offers[checked.clone()], &assignments.as_slice()[checked.clone()], states)
         .map_err(|refusal| sharing::mention_integrated_gpu(refusal, request))?;
-    for rank in real.map(OfferIndex::new) {
+    for rank in checked.map(OfferIndex::new) {
         assignments[rank].check_cores_and_memory(request.topology, &offers, rank)?;
     }
     if is_exchanged && request.is_partial_group {
@@ -106,8 +121,12 @@ impl Request<'_> {
         let eligible = self.eligible.primary_count();
         let fits_all_ranks = self.settings.may_share() || ranks * device_count <= self.eligible.count_by_tiles();
         let sees_enough = eligible > device_count && fits_all_ranks;
-        let sees_whole_node = eligible >= notes::count_node_devices(self.context, self.listed, false);
-        let is_predictable = (policy != Policy::Closest || self.knows_all_affinities()) && self.kokkos_slot.is_none();
+        let sees_whole_node = eligible >= count_node_devices(self.context, self.listed, false);
+        let is_predictable = match policy {
+            Policy::RoundRobin | Policy::Block | Policy::Spread => true,
+            Policy::Closest => self.knows_all_affinities(),
+            Policy::Kokkos => self.kokkos_slot.is_none(),
+        };
         let can_assume = (sees_enough || sees_whole_node) && is_predictable && !self.is_placed_by_run;
         if ranks == 1 || can_assume { Peers::Assumed(ranks) } else { Peers::Unknown }
     }
@@ -151,37 +170,42 @@ fn with_private_masks_kept(offers: &[Offer]) -> Cow<'_, [Offer]> {
     Cow::Owned(offers)
 }
 
-/// Returns the rank's own offer, adjusted so that the rank does nothing that its peers could not predict.
-fn own_offer_without_exchange(request: &Request, local_size: Option<usize>) -> Offer {
-    let mut offer = Offer { local_size, ..request.own_offer.clone() };
-    offer.settings.prefers_near &= request.knows_all_affinities();
-    // Under `--bind rank` all ranks must write the same mask, which they would not if claims moved them one by one.
-    offer.settings.is_pinned |= request.bind == Some(Bind::Rank) && request.rank.ranks_on_node() != Some(1);
-    offer
-}
-
-/// Returns one offer for each of `ranks` local ranks: the rank's own, and an assumed one for each peer.
-fn assumed_offers(request: &Request, ranks: usize) -> Result<Vec<Offer>> {
-    let local_size = request.rank.ranks_on_node().is_some().then_some(ranks);
+/// Returns the offers that a rank places if it has exchanged none. With `assumed_ranks`, there is one offer for each of
+/// that many local ranks. Without, there is only the rank's own offer.
+///
+/// The offers are adjusted so that no rank does anything that its peers could not predict.
+fn offers_without_exchange(request: &Request, assumed_ranks: Option<usize>) -> Result<Vec<Offer>> {
+    let known_size = request.rank.ranks_on_node();
+    let own_rank = request.rank.local_rank();
+    let (local_ranks, local_size) = match assumed_ranks {
+        Some(ranks) => (0..ranks, known_size.is_some().then_some(ranks)),
+        // A size of 1 would say that the node has no other ranks, but their CPUs must be left alone.
+        None => (own_rank..own_rank + 1, known_size.filter(|&size| size > 1)),
+    };
     let offer_of = |local_rank: usize| {
-        if local_rank == request.rank.local_rank() {
-            return Ok(own_offer_without_exchange(request, local_size));
+        let mut offer;
+        if local_rank == own_rank {
+            offer = Offer { local_size, ..request.own_offer.clone() };
+            // Under `--bind rank` all ranks must write the same mask. They would not if claims moved them one by one.
+            offer.settings.is_pinned |= request.bind == Some(Bind::Rank) && known_size != Some(1);
+        } else {
+            offer = request.assumed_offer(local_rank, local_size)?;
+            // A single `--cpus` list may be this rank's alone, so the peers' CPUs are not known.
+            if request.cpu_lists.len() == 1 {
+                offer.pool = CpuSet::default();
+            }
         }
-        let mut offer = request.assumed_offer(local_rank, local_size)?;
+        // A rank that moved to a near GPU could land on the GPU of a peer whose CPUs it does not know.
         offer.settings.prefers_near &= request.knows_all_affinities();
-        // A single `--cpus` list may be this rank's alone, so the peers' CPUs are not known.
-        if request.cpu_lists.len() == 1 {
-            offer.pool = CpuSet::default();
-        }
         Ok(offer)
     };
-    (0..ranks).map(offer_of).collect()
+    local_ranks.map(offer_of).collect()
 }
 
 /// Returns the states that a rank with assumed peers must be placed around.
 ///
 /// Suppose that ranks 0 and 1 have not met, and rank 0 has started and claimed GPU 0. Rank 1 must not treat that claim
-/// as a stranger's: it would move its assumed rank 0 to another GPU, which could change rank 1's own result. So the
+/// as another job's: it would move its assumed rank 0 to another GPU, which could change rank 1's own result. So the
 /// claims on the devices that the job would get with no claims are left out, unless there is no room on this rank's own
 /// devices.
 fn without_claims_of_peers<'a>(
@@ -226,10 +250,10 @@ impl Placement<'_> {
         self.offers.iter().zip(self.assignments.iter())
     }
 
-    /// Returns the picks of ranks that are running, in the order of their offers.
+    /// Returns the picks of ranks that are running, as opposed to those of a preview, in the order of their offers.
     ///
     /// A peer's device has its ordinal in the requesting rank's list, or is hidden if that list lacks the device.
-    pub(crate) fn real_picks(&self) -> Vec<Pick> {
+    pub(crate) fn picks_of_running_ranks(&self) -> Vec<Pick> {
         let request = self.request;
         let listed: BTreeMap<Key, &Device> =
             request.listed.iter().map(|device| (Key::from_device(device), device)).collect();
@@ -267,7 +291,7 @@ impl Placement<'_> {
         let request = self.request;
         let mut builder = PickBuilder::new(request, &self.job);
         let to_pick = |(offer, assignment): (&Offer, &Assignment)| Pick {
-            rank: Rank { local_rank: offer.local_rank as u32, rank: offer.job_rank, ..request.rank },
+            rank: Rank { local_rank: offer.local_rank as u32, job_rank: offer.job_rank, ..request.rank },
             notes: notes::on_ranks(request.topology, from_ref(offer), from_ref(assignment)),
             affinity: affinity_of(offer),
             ..builder.build(offer, assignment, &to_device)
@@ -290,7 +314,7 @@ impl Request<'_> {
 
     /// Returns the full device for a candidate in an offer that this request has made.
     fn eligible_device(&self, candidate: &Candidate) -> Device {
-        self.eligible.find(&candidate.key).expect("a request offers only its choices").clone()
+        self.eligible.find(&candidate.key).expect("a request offers only its eligible devices").clone()
     }
 
     /// Returns the request's own notes, then the notes on the given ranks, and then the notes on the job.
@@ -369,7 +393,7 @@ impl<'a> PickBuilder<'a> {
             boot: request.resources.boot.as_ref().map(NulString::new),
             job: request.job.as_ref().map(NulString::new),
             rank: request.rank,
-            node_devices: notes::count_node_devices(request.context, request.listed, has_unlisted_tiles),
+            node_devices: count_node_devices(request.context, request.listed, has_unlisted_tiles),
             policy: offer.settings.policy,
             may_share: offer.settings.may_share(),
             sharers,

@@ -8,11 +8,12 @@
 use super::assignment::Assignment;
 use super::gpus::{self, SharedDevice};
 use super::index::OfferIndex;
+use super::node_devices::count_node_devices;
 use super::offer::{self, Offer};
 use super::options::Policy;
 use super::request::Request;
+use super::slurm;
 use super::states::DeviceStates;
-use super::{notes, slurm};
 use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result, group_colliding_keys};
 use crate::sort::CompactSort;
 use crate::text::{count_of, quoted};
@@ -176,7 +177,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     let all_ranks = format!("{at_least}{}", describe_ranks(ranks, per_rank));
 
     let has_tiles = eligible.devices.iter().any(|device| !request.is_listed(device));
-    let on_node = notes::count_node_devices(*context, request.listed, has_tiles).max(eligible.count_by_tiles());
+    let on_node = count_node_devices(*context, request.listed, has_tiles).max(eligible.count_by_tiles());
     if needed > on_node {
         return Err(too_many_ranks_error(&format!(
             "{all_ranks} would share this node's {}",
@@ -216,14 +217,14 @@ fn unpredictable_choice_note(offer: &Offer) -> Option<Note> {
     let basis = match offer.settings.policy {
         Policy::Closest if offer.candidates.len() > offer.settings.device_count => "its own CPUs",
         Policy::Kokkos => "Kokkos's variables",
-        _ => return None,
+        Policy::Closest | Policy::RoundRobin | Policy::Block | Policy::Spread => return None,
     };
     let message = format!("this rank chose by {basis} alone, so another may choose the same; a meeting prevents that");
     Some(Note::info(Code::MAY_SHARE, message))
 }
 
-/// Checks the keys that one node's ranks have picked, by local rank. Refuses if a rank has no device, which an empty
-/// key stands for, or if two ranks share a device and may not.
+/// Checks the keys that one node's ranks have picked, by local rank. Refuses if a key is empty, which means that the
+/// rank has no device, or if two ranks share a device and may not.
 pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
     if let Some(local_rank) = keys.iter().position(|key| key.is_empty()) {
         return Err(refusal(format!("local rank {local_rank} got no device")));

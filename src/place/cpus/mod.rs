@@ -4,11 +4,26 @@
 //! which Slurm reserves every eighth core. GPUs 0 and 1 both sit on NUMA node 3, which has cores 48-63.
 //!
 //! 1. **The pool is the CPUs that the job may use.** Here the pool is the cpuset, with 56 cores.
-//! 2. **The pool is divided among GPUs** (`shares.rs`). GPU 0's share is 49-55, and GPU 1's is 57-63. A share does not
-//!    grow when the neighbouring GPU is idle, because another program may start there later.
+//! 2. **The pool is divided among GPUs** (`shares.rs`). GPU 0's share is 49-55, and GPU 1's is 57-63. An idle GPU
+//!    normally gets a share too, because another program may start there later. The table below has the exceptions.
 //! 3. **A rank gets its GPUs' shares.** One rank on GPU 0 gets 49-55. Two ranks on GPU 0 get 49-52 and 53-55.
 //! 4. **A request overrides the share.** A rank on GPU 0 that asks for 4 cores gets 49-52. One that asks for 10 cores
 //!    gets 49-55, and also 57-59 if no other rank of its job has those.
+//!
+//! # Which GPUs get a share
+//!
+//! A GPU that one of the pool's ranks uses always gets a share. The rest depends on the pool:
+//!
+//! | The pool | Idle GPUs that get a share | CPUs near no GPU with a share |
+//! |---|---|---|
+//! | is the only one, and has at least 75% of the node's cores | all | are left over |
+//! | is the only one, is smaller, and is the job's cpuset or affinity | the job's GPUs | go to the nearest GPU |
+//! | is the only one, is smaller, and comes from `--cpus` or `taskset` | none | go to the nearest GPU |
+//! | is one of several | none | go to the nearest GPU |
+//!
+//! The first row is called a *whole node*. Isolated CPUs do not count towards the 75%. The example is a whole node,
+//! with 56 of 64 cores, so one rank on GPU 0 gets 49-55 even while GPU 1 is idle. Under `--cpus 49-55,57-63` the third
+//! row applies, and that rank gets all 14 cores. A pool that an enclosing `visdev run` has given is not divided at all.
 
 mod shares;
 
@@ -184,6 +199,17 @@ impl CpuRequest {
     }
 }
 
+/// Whom a pool's CPUs are meant for, which decides whether idle GPUs get a share. See the table at the top of the file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PoolScope {
+    /// The pool is for every program on the node, so every GPU gets a share.
+    WholeNode,
+    /// The pool is for one job, so each of the job's GPUs gets a share.
+    Job,
+    /// The pool is only for its own ranks, so only the GPUs of those ranks get a share.
+    OwnRanks,
+}
+
 /// Divides one pool among its ranks.
 struct PoolDivider<'a> {
     topology: &'a Topology,
@@ -207,21 +233,53 @@ impl<'a> PoolDivider<'a> {
         self.trim_to_requests();
     }
 
-    /// Applies rules 2 to 4.
+    /// Applies rules 2 to 4, first to the ranks with GPUs and then to the ranks without.
     fn divide(&mut self, has_several_pools: bool) {
-        let (topology, pool) = (self.topology, self.pool);
-        // A job's only pool counts as the whole node if it has at least three quarters of the node's cores.
+        let pool = self.pool;
+        let scope = self.scope(has_several_pools);
+        let (with_gpus, without_gpus): (Vec<OfferIndex>, Vec<OfferIndex>) =
+            self.ranks.iter().partition(|&&rank| !self.gpus[rank].is_empty());
+
+        let idle_shares = self.assign_shares(scope);
+        // A rank whose share is empty still needs a CPU. On a whole node it takes one from the job's other ranks, since
+        // the rest of the pool may belong to other programs.
+        let in_use = self.cpus_in_use();
+        let job_cpus = if scope == PoolScope::WholeNode && !in_use.is_empty() { &in_use } else { pool };
+        self.ensure_one_cpu_each(&with_gpus, job_cpus);
+        self.apply_requests(&with_gpus);
+
+        // The ranks with no GPU split the CPUs that neither a rank nor an idle GPU has.
+        let left_over = pool.difference(&idle_shares).difference(&self.cpus_in_use());
+        self.split_among(if with_gpus.is_empty() && left_over.is_empty() { pool } else { &left_over }, &without_gpus);
+        self.ensure_one_cpu_each(&without_gpus, job_cpus);
+        self.apply_requests(self.ranks);
+    }
+
+    fn scope(&self, has_several_pools: bool) -> PoolScope {
+        let topology = self.topology;
         let node_cores = topology.cores_of(&topology.all_cpus().difference(&topology.isolated)).len();
-        let is_whole_node = !has_several_pools && 4 * topology.cores_of(pool).len() >= 3 * node_cores;
+        if has_several_pools {
+            PoolScope::OwnRanks
+        } else if 4 * topology.cores_of(self.pool).len() >= 3 * node_cores {
+            PoolScope::WholeNode
+        } else if matches!(self.kind, PoolKind::UserList | PoolKind::OwnAffinity) {
+            PoolScope::OwnRanks
+        } else {
+            PoolScope::Job
+        }
+    }
 
-        // Rule 2: the pool is divided among GPUs. The GPUs in use always get a share. Idle GPUs get one too if they are
-        // on a whole node, or if they are the job's and the pool is the job's too.
-        let is_pool_of_job = !has_several_pools && !matches!(self.kind, PoolKind::UserList | PoolKind::OwnAffinity);
-        let gpus = self.gpus_with_shares(|idle| is_whole_node || (is_pool_of_job && self.is_job_gpu(idle)));
-        let shares = self.shares(&gpus, is_whole_node);
+    /// Rules 2 and 3: divides the pool among GPUs, and gives each rank its GPUs' shares. Returns the CPUs in the shares
+    /// of the idle GPUs.
+    fn assign_shares(&mut self, scope: PoolScope) -> CpuSet {
+        let gpus = self.gpus_with_shares(|idle| match scope {
+            PoolScope::WholeNode => true,
+            PoolScope::Job => self.is_job_gpu(idle),
+            PoolScope::OwnRanks => false,
+        });
+        let shares = self.shares(&gpus, scope == PoolScope::WholeNode);
 
-        // Rule 3: a rank gets its GPUs' shares. If the same ranks are together on several GPUs or tiles, those shares
-        // are joined before they are split.
+        // If the same ranks are together on several GPUs or tiles, those shares are joined before they are split.
         let mut shares_by_users = BTreeMap::<&[OfferIndex], Vec<&CpuSet>>::new();
         for (gpu, share) in gpus.iter().zip(&shares) {
             shares_by_users.entry(&gpu.ranks).or_default().push(share);
@@ -230,23 +288,13 @@ impl<'a> PoolDivider<'a> {
         for (ranks, shares) in shares_by_users {
             self.split_among(&CpuSet::union(shares), ranks);
         }
-        let (with_gpus, without_gpus): (Vec<OfferIndex>, Vec<OfferIndex>) =
-            self.ranks.iter().partition(|&&rank| !self.gpus[rank].is_empty());
-        // On a whole node, the CPUs that the job's ranks do not have by now may belong to other programs.
-        let in_use = self.cpus_in_use();
-        let job_cpus = if is_whole_node && !in_use.is_empty() { &in_use } else { pool };
-        self.ensure_one_cpu_each(&with_gpus, job_cpus);
+        idle_shares
+    }
 
-        // Rule 4: a request overrides the share.
+    /// Rule 4: takes away what any rank has beyond its request, and then gives each of `ranks` what it still lacks.
+    fn apply_requests(&mut self, ranks: &[OfferIndex]) {
         self.trim_to_requests();
-        self.grow_to_requests(&with_gpus);
-
-        // Rules 3 and 4 for the ranks with no GPU, which get what is left.
-        let left_over = pool.difference(&idle_shares).difference(&self.cpus_in_use());
-        self.split_among(if with_gpus.is_empty() && left_over.is_empty() { pool } else { &left_over }, &without_gpus);
-        self.ensure_one_cpu_each(&without_gpus, job_cpus);
-        self.trim_to_requests();
-        self.grow_to_requests(self.ranks);
+        self.grow_to_requests(ranks);
     }
 
     /// Returns whether the device is one of the job's GPUs.

@@ -7,8 +7,8 @@
 //! 1. GPUs with the same location form a group. Here the groups are {2, 3} and {0, 1}.
 //! 2. Each core goes to a group that it is closest to. Cores 16-31 (node 1) are local to {2, 3}, and cores 48-63 (node
 //!    3) are local to {0, 1}.
-//! 3. Cores that are equally close to several groups even out the number of cores per GPU. Both groups have 8 for each
-//!    GPU so far, so they get 16 more each: 0-15 go to {2, 3}, and 32-47 go to {0, 1}.
+//! 3. Cores that are equally close to several groups are used to even out the number of cores per GPU. Each group has
+//!    16 cores for 2 GPUs so far, so the other 32 cores are split evenly: 0-15 go to {2, 3}, and 32-47 go to {0, 1}.
 //! 4. Each group splits its cores among its GPUs. GPU 2 gets 0-15, GPU 3 gets 16-31, GPU 0 gets 32-47, and GPU 1 gets
 //!    48-63.
 //!

@@ -98,9 +98,24 @@ impl<'a> CostModel<'a> {
         if count == 0 {
             return vec![0; usable.len()];
         }
-        if policy == Policy::Closest {
-            return self.costs_by_distance(offer, usable);
+        let slot_by_rank =
+            |ordered: &[DeviceId]| policy.preferred_slot(offer.policy_rank, offer.local_size, ordered.len() / count);
+        match policy {
+            Policy::RoundRobin | Policy::Block | Policy::Kokkos => self.costs_by_slot(offer, usable, &slot_by_rank),
+            Policy::Spread => self.costs_by_slot(offer, usable, &|ordered| self.spread_slot(offer, ordered)),
+            Policy::Closest => self.costs_by_distance(offer, usable),
         }
+    }
+
+    /// Returns the costs under a policy that prefers one slot. `choose_slot` gets the devices in the order of their
+    /// slots, and returns the number of the preferred slot.
+    fn costs_by_slot(
+        &self,
+        offer: &Offer,
+        usable: &[DeviceId],
+        choose_slot: &dyn Fn(&[DeviceId]) -> usize,
+    ) -> Vec<i64> {
+        let count = offer.settings.device_count;
         let cost = |is_preferred: bool| if is_preferred { 0 } else { NOT_PREFERRED_WEIGHT };
 
         // A device map with repeats has named the rank's devices already.
@@ -114,11 +129,7 @@ impl<'a> CostModel<'a> {
         // Cut the devices into slots of `count` devices each, and let the policy choose a slot.
         let keeps_order = offer.settings.has_device_map || count == 1;
         let ordered: Rc<[DeviceId]> = if keeps_order { usable.into() } else { self.ordered_in_sets(offer, usable) };
-        let slot = match policy {
-            Policy::Spread => self.spread_slot(offer, &ordered),
-            _ => policy.preferred_slot(offer.policy_rank, offer.local_size, ordered.len() / count),
-        };
-        let preferred = &ordered[slot * count..][..count];
+        let preferred = &ordered[choose_slot(&ordered) * count..][..count];
         usable.iter().map(|device| cost(preferred.contains(device))).collect()
     }
 

@@ -108,8 +108,8 @@ impl<'a> GpuAssigner<'a> {
             };
             ids.push(own_ids);
         }
-        // A pinned rank gets the device that it would get on an idle node, so one such rank makes all devices look
-        // idle.
+        // A pinned rank must get the device that it would get on an idle node. Another rank that moves to avoid a claim
+        // could take that device, so one pinned rank makes all devices look idle to all the ranks.
         let is_any_pinned = offers.iter().any(|offer| offer.settings.is_pinned);
         let load = |device: &&Candidate| if is_any_pinned { Load::default() } else { states.load(&device.key) };
         let loads: ByDevice<Load> = devices.iter().map(load).collect();
@@ -174,7 +174,7 @@ impl<'a> GpuAssigner<'a> {
 
     /// Handles "mixed" cards, which one rank sees whole while another rank's mask shows a tile of the same card.
     ///
-    /// The solver takes a card and its tile for unrelated devices, and may assign both. So this function tries each way
+    /// The solver treats a card and its tile as unrelated devices, and may assign both. So this function tries each way
     /// of using every mixed card either whole or by tiles, and returns the first result in which no rank shares.
     /// Returns `None` if there is no such result, or no mixed card.
     fn assign_with_mixed_cards(&self, strategy: Strategy) -> Option<GpusByOffer> {

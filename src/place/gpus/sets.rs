@@ -1,8 +1,12 @@
 //! Chooses sets of GPUs by where they sit and how they are linked. `costs.rs` makes a rank prefer the chosen devices.
 //!
-//! [`DeviceLayout::split_into_sets`] finds GPUs that belong together, for ranks that take several. On a Frontier node,
-//! GPUs 0 and 1 have four XGMI links between them, as do 2 and 3, while 1 and 2 have none. If GPU 0 is claimed, a rank
-//! that asks for two GPUs therefore gets 2 and 3, and not 1 and 2.
+//! [`DeviceLayout::split_into_sets`] finds GPUs that belong together, for ranks that take several. It first groups the
+//! devices by location: parts of one card, then GPUs on one NUMA node, and then whatever is left. It regroups them by
+//! their links only if that gives the worst-linked rank more links.
+//!
+//! On a Frontier node, GPUs 0 and 1 sit on one NUMA node, and GPUs 2 and 3 on another. If GPU 0 is claimed, a rank that
+//! asks for two GPUs therefore gets 2 and 3, and not 1 and 2. GPUs 2 and 3 also have four XGMI links between them,
+//! which no other pair exceeds, so the links change nothing.
 //!
 //! [`DeviceLayout::spread`] finds GPUs that are far apart, for the policy `spread`. Frontier has two GPUs on each of
 //! its four NUMA nodes, so four ranks get GPUs 0, 2, 4 and 6.

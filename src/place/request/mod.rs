@@ -3,12 +3,17 @@
 //! [`PickOptions`] holds what the user typed, most of it optional. A [`Request`] holds what that means for this
 //! process, with every default filled in, and never changes. A request makes the rank's own [`Offer`], and also the
 //! offers that the other ranks are assumed to make when none are exchanged. Start at [`Request::resolve`].
+//!
+//! `launch.rs` fills in the settings, `eligible.rs` finds the devices to choose from, and this file makes the offers.
 
 mod eligible;
+mod launch;
 mod process;
 
 use self::eligible::EligibleDevices;
 pub(crate) use self::eligible::UnlistedDevices;
+pub(crate) use self::launch::Purpose;
+use self::launch::{Launch, has_device_map};
 pub(crate) use self::process::{ProcessResources, RankIdentity};
 use super::bind::EnclosingRun;
 use super::index::Position;
@@ -19,7 +24,7 @@ use super::states::LinkWidth;
 use super::{kokkos, notes, slurm};
 use crate::advice::allocation::Allocation;
 use crate::backend::{Context, sycl};
-use crate::model::{Code, CpuSet, Device, DeviceInfo, Env, Error, GpuSet, Note, Result, Severity};
+use crate::model::{Code, CpuSet, Device, DeviceInfo, Error, GpuSet, Note, Result, Severity};
 use crate::text::count_of;
 use crate::topology::Topology;
 
@@ -36,20 +41,6 @@ pub(crate) struct RequestInputs<'a, 'b> {
     /// The notes on the list, which the pick repeats.
     pub list_notes: &'a [Note],
     pub resources: ProcessResources,
-}
-
-/// What a request is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// A pick for this process. The local rank and size count all the ranks of the node.
-    Pick,
-    /// A pick for a member of a group whose offers the caller exchanges, such as an MPI communicator. The local rank
-    /// and size count the group's ranks on the node, and the size may be left to the number of offers.
-    GroupPick,
-    /// A new program, which `visdev run` is about to start.
-    Run,
-    /// A preview for this many ranks that are not running, as `visdev plan` shows.
-    Preview(u32),
 }
 
 /// One rank's resolved request.
@@ -90,110 +81,48 @@ impl<'a> Request<'a> {
         let RequestInputs { context, topology, ref resources, .. } = inputs;
         let env = context.env;
         let listed = inputs.listed.clone().unwrap_or_default();
-        let policy = options.policy.unwrap_or_default();
-        let is_group = purpose == Purpose::GroupPick;
 
         // 1. Which rank is this, and has a `visdev run` around it chosen its devices already?
-        let identity = match purpose {
-            Purpose::Preview(ranks) => RankIdentity::for_preview(ranks),
-            _ => RankIdentity::read(options, env)?,
-        };
-        let rank = identity.rank;
-        let outside_group = match options.local_size {
-            Some(group_size) if is_group => identity.position_outside_group(group_size),
-            _ => None,
-        };
-        // `run` is an enclosing run whose devices the rank keeps to. `own_run` is the same, if it placed this very
-        // rank.
-        let run = EnclosingRun::read(env, listed).filter(|run| keeps_to_run(run, options, &identity));
-        let own_run = run.as_ref().filter(|run| is_own_run(run, &identity, purpose));
+        let launch = Launch::read(options, purpose, env, listed)?;
+        let rank = launch.identity.rank;
 
         // 2. How many devices does the rank take, and which may it choose from?
-        let device_count = match (options.devices_per_rank, own_run) {
-            (Some(count), _) => count as usize,
-            (None, Some(run)) => run.devices.len(),
-            (None, None) => identity.default_device_count(options, listed.len().max(1), env),
-        };
+        let device_count = launch.device_count(options, listed.len(), env);
         let allocation = Allocation::from_env(context)?;
-        // Without a local size, the lower ranks will have taken whole cards, so this rank cannot take a tile.
-        let may_use_tiles = device_count == 1 && own_run.is_none() && (rank.ranks_on_node().is_some() || is_group);
-        let eligible =
-            eligible_devices(&inputs, options, allocation.as_ref(), run.as_ref(), device_count, may_use_tiles)?;
+        let eligible = eligible_devices(&inputs, options, allocation.as_ref(), &launch, device_count)?;
         let cpu_lists = options.cpus.clone().transpose()?.unwrap_or_default();
         check_options(options, rank, device_count, &eligible, &cpu_lists)?;
 
-        // 3. With which settings? A rank that `run` has placed has passed run's check for sharing already.
-        let share_limit = if own_run.is_some() { None } else { share_limit(options, env, rank, purpose) };
-        // Slurm's variables do not cut down CPUs that the user or an enclosing `run` has named.
-        let follows_slurm = cpu_lists.is_empty() && own_run.is_none();
-        let settings = RankSettings {
-            policy,
-            device_count,
-            cores: options.cores_per_rank.map(|cores| cores as usize),
-            slurm_cpus: if follows_slurm && identity.is_slurm_task { slurm::cpus_per_task(env) } else { None },
-            has_device_map: has_device_map(options),
-            share_limit,
-            // Groups that pick separately stay apart only as long as each rank takes its round-robin device.
-            prefers_near: outside_group.is_none() && may_leave_round_robin(options, share_limit != Some(1), context),
-            is_pinned: options.bind == Some(Bind::None) || policy == Policy::Kokkos,
-            keeps_own_mask: own_run.is_none() && identity.may_have_own_mask(options, env),
-            binds_cpus: options.binds_cpus,
-            no_smt: options.no_smt || (follows_slurm && slurm::wants_no_smt(env)),
-            hbm: options.hbm,
-        };
+        // 3. With which settings?
+        let settings = launch.settings(options, device_count, context);
         let kokkos_slot = match purpose {
-            _ if policy != Policy::Kokkos || device_count == 0 => None,
+            _ if settings.policy != Policy::Kokkos || device_count == 0 => None,
             Purpose::Preview(_) => kokkos::fixed_slot_in_preview(env, eligible.device_map.len())?,
             _ => kokkos::fixed_slot(env, eligible.device_map.len(), resources.pid)?,
         };
 
         // 4. What does the rank offer?
-        let numbers = OfferNumbers {
-            local_rank: rank.local_rank(),
-            policy_rank: outside_group.map_or(rank.local_rank(), |position| position.local_rank),
-            local_size: outside_group.map(|position| position.local_size).or(rank.ranks_on_node()),
-            is_size_told_by_offers: is_group,
-        };
         let job_gpus = job_gpus(topology, listed, allocation.as_ref());
         let template =
             OfferTemplate { eligible: &eligible, settings, kokkos_slot, cpu_lists: &cpu_lists, resources, job_gpus };
-        let mut own_offer = template.offer(numbers)?;
-        own_offer.job_rank = rank.rank;
-        own_offer.comm_rank = options.comm_rank.or(rank.rank).unwrap_or(rank.local_rank);
-        if let (Policy::Kokkos, Some(allocation)) = (policy, &allocation) {
-            check_within_allocation(&own_offer, allocation)?;
-        }
-        if own_offer.needs_links() {
-            let cards: Vec<&Device> = eligible.devices.iter().filter(|device| device.part().is_none()).collect();
-            own_offer.links = (inputs.read_links)(&cards);
-        }
-        if own_offer.pool_kind.is_explicit() {
-            resources.check_cpu_list(&own_offer.pool, topology)?;
-        } else {
-            add_affinity(&mut own_offer, settings, resources, identity.pool_kind(env, topology, &resources.cpus));
-            if let Some(run) = own_run {
-                keep_cpus_of_run(&mut own_offer, run);
-            }
-        }
+        let own_offer = template.own_offer(&inputs, options, &launch, allocation.as_ref())?;
 
-        let is_placed_by_run = own_run.is_some();
-        let is_launcher_placed_by_run =
-            identity.by_launcher.has_peers() && run.is_some_and(|run| !run.has_placed(identity.by_launcher));
+        let is_placed_by_run = launch.run_that_placed_rank().is_some();
         Ok(Self {
             context,
             topology,
             listed,
             eligible,
             rank,
-            job: identity.job(env),
+            job: launch.identity.job(env),
             settings,
             bind: options.bind,
             cpu_lists,
             kokkos_slot,
             is_placed_by_run,
-            is_launcher_placed_by_run,
-            is_partial_group: outside_group.is_some(),
-            notes: request_notes(&inputs, options, &identity, settings, is_placed_by_run),
+            is_launcher_placed_by_run: launch.is_launcher_placed_by_run(),
+            is_partial_group: launch.node_position.is_some(),
+            notes: request_notes(&inputs, options, &launch.identity, settings, is_placed_by_run),
             own_offer,
             resources: inputs.resources,
         })
@@ -214,7 +143,7 @@ impl<'a> Request<'a> {
             resources: &self.resources,
             job_gpus: self.own_offer.job_gpus.clone(),
         };
-        let numbers = OfferNumbers { local_rank, policy_rank: local_rank, local_size, is_size_told_by_offers: false };
+        let numbers = OfferNumbers { local_rank, policy_rank: local_rank, local_size, is_size_from_offers: false };
         let mut offer = template.offer(numbers)?;
         offer.links = self.own_offer.links.clone();
         if self.cpu_lists.is_empty() {
@@ -248,38 +177,14 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Returns whether the rank chooses only among the devices of an enclosing `visdev run`.
-fn keeps_to_run(run: &EnclosingRun, options: &PickOptions, identity: &RankIdentity) -> bool {
-    // A program that numbers its own workers, and was given one device, cannot mean the workers to divide that one
-    // device.
-    let is_worker_of_program =
-        !identity.by_launcher.has_peers() && run.devices.len() == 1 && !run.has_placed(identity.rank);
-    options.devices.is_none() && options.policy.is_none() && !is_worker_of_program
-}
-
-/// Returns whether the request is a pick by the very rank that `run` has placed. Such a pick repeats run's result.
-fn is_own_run(run: &EnclosingRun, identity: &RankIdentity, purpose: Purpose) -> bool {
-    match purpose {
-        // A group numbers its own ranks, so only the launcher's numbers can be compared with run's.
-        Purpose::GroupPick if identity.by_launcher.has_peers() => run.has_placed(identity.by_launcher),
-        Purpose::GroupPick | Purpose::Pick => run.has_placed(identity.rank),
-        Purpose::Run | Purpose::Preview(_) => false,
-    }
-}
-
-fn has_device_map(options: &PickOptions) -> bool {
-    options.devices.is_some() || options.policy == Some(Policy::Kokkos)
-}
-
 /// Returns the devices that the rank may choose from: those of the enclosing `run`, or else those that the options
 /// select.
 fn eligible_devices(
     inputs: &RequestInputs,
     options: &PickOptions,
     allocation: Option<&Allocation>,
-    run: Option<&EnclosingRun>,
+    launch: &Launch,
     device_count: usize,
-    may_use_tiles: bool,
 ) -> Result<EligibleDevices> {
     if device_count == 0 {
         return Ok(EligibleDevices::none());
@@ -288,12 +193,13 @@ fn eligible_devices(
     let UnlistedDevices { tiles, spare_instances } = &inputs.unlisted;
     // A process sees one spare MIG instance at most, so only a rank with one device can take one.
     let by_ordinal = if device_count == 1 { [listed, spare_instances].concat() } else { listed.to_vec() };
-    let mut selected = match run {
+    let mut selected = match &launch.run {
         Some(run) => run.devices.clone(),
         None => eligible::select_devices(inputs.context.env, options, allocation, &by_ordinal, tiles)?,
     };
     let functions = if has_device_map(options) { Vec::new() } else { eligible::take_virtual_functions(&mut selected) };
-    let fallback_tiles = if may_use_tiles { [&tiles[..], &functions].concat() } else { Vec::new() };
+    let fallback_tiles =
+        if launch.may_use_tiles(device_count) { [&tiles[..], &functions].concat() } else { Vec::new() };
     Ok(EligibleDevices::new(&selected, &fallback_tiles))
 }
 
@@ -321,36 +227,6 @@ fn check_options(
     Err(Error::argument(message))
 }
 
-/// Returns how many of the user's ranks and programs may be on one device. `None` allows any number.
-fn share_limit(options: &PickOptions, env: &Env, rank: Rank, purpose: Purpose) -> Option<usize> {
-    if let Some(limit) = options.share_limit {
-        Some(limit as usize)
-    } else if options.share {
-        None
-    } else if !slurm::was_asked_to_share(env, rank.min_local_size()) {
-        Some(1)
-    } else if purpose == Purpose::Run {
-        // Only `run` knows how many programs are on a device, so only `run` can enforce Slurm's number.
-        slurm::tasks_per_gpu(env).map(|tasks| tasks as usize)
-    } else {
-        None
-    }
-}
-
-/// Returns whether a rank may get a near GPU in place of its round-robin GPU. The user must not have chosen a policy or
-/// a device map, and the binding must be able to lead the program to the other GPU.
-fn may_leave_round_robin(options: &PickOptions, may_share: bool, context: Context) -> bool {
-    let can_bind_any_gpu = match options.bind {
-        // With no binding, the program takes the ordinal from its pick.
-        None | Some(Bind::Only) => true,
-        Some(Bind::First) => context.backend.keeps_order,
-        // A mask cannot repeat a device, so ranks that share under `rank` must go round robin.
-        Some(Bind::Rank) => context.backend.keeps_order && !may_share,
-        Some(Bind::None) => false,
-    };
-    can_bind_any_gpu && options.policy.is_none() && options.devices.is_none()
-}
-
 /// Returns the job's GPUs for `Offer::job_gpus`: the job's allocation, or else all the devices that the rank sees.
 fn job_gpus(topology: &Topology, listed: &[Device], allocation: Option<&Allocation>) -> GpuSet {
     let devices: Vec<&DeviceInfo> = match allocation {
@@ -368,7 +244,7 @@ struct OfferNumbers {
     policy_rank: usize,
     local_size: Option<usize>,
     /// Whether an unknown local size will be filled in later, from the number of exchanged offers.
-    is_size_told_by_offers: bool,
+    is_size_from_offers: bool,
 }
 
 /// What all the ranks' offers have in common, if the ranks see the same devices and have the same options.
@@ -382,17 +258,53 @@ struct OfferTemplate<'a> {
 }
 
 impl OfferTemplate<'_> {
+    /// Returns the requesting rank's offer. Unlike an assumed offer, it has the process's real numbers and affinity.
+    fn own_offer(
+        &self,
+        inputs: &RequestInputs,
+        options: &PickOptions,
+        launch: &Launch,
+        allocation: Option<&Allocation>,
+    ) -> Result<Offer> {
+        let RequestInputs { context, topology, resources, .. } = inputs;
+        let rank = launch.identity.rank;
+        let mut offer = self.offer(OfferNumbers {
+            local_rank: rank.local_rank(),
+            policy_rank: launch.node_position.map_or(rank.local_rank(), |position| position.local_rank),
+            local_size: launch.node_position.map(|position| position.local_size).or(rank.ranks_on_node()),
+            is_size_from_offers: launch.purpose == Purpose::GroupPick,
+        })?;
+        offer.job_rank = rank.job_rank;
+        offer.comm_rank = options.comm_rank.or(rank.job_rank).unwrap_or(rank.local_rank);
+        if let (Policy::Kokkos, Some(allocation)) = (self.settings.policy, allocation) {
+            check_within_allocation(&offer, allocation)?;
+        }
+        if offer.needs_links() {
+            let cards: Vec<&Device> = self.eligible.devices.iter().filter(|device| device.part().is_none()).collect();
+            offer.links = (inputs.read_links)(&cards);
+        }
+        if offer.pool_kind.is_explicit() {
+            resources.check_cpu_list(&offer.pool, topology)?;
+        } else {
+            let pool_kind = launch.identity.pool_kind(context.env, topology, &resources.cpus);
+            add_affinity(&mut offer, self.settings, resources, pool_kind);
+            if let Some(run) = launch.run_that_placed_rank() {
+                keep_cpus_of_run(&mut offer, run);
+            }
+        }
+        Ok(offer)
+    }
+
     /// Returns the offer of a rank that is bound to its `--cpus` list, or that is not bound if it has no such list.
     fn offer(&self, numbers: OfferNumbers) -> Result<Offer> {
-        let OfferNumbers { local_rank, policy_rank, local_size, is_size_told_by_offers } = numbers;
+        let OfferNumbers { local_rank, policy_rank, local_size, is_size_from_offers } = numbers;
         let RankSettings { policy, device_count, .. } = self.settings;
         let device_map = &self.eligible.device_map;
 
         // An offer lists each device once, so a map with repeats, such as `--devices 0,0,1,1`, must be applied here.
-        let has_repeats =
-            device_map.len() > self.eligible.primary_count() && matches!(policy, Policy::RoundRobin | Policy::Block);
-        let lacks_size = local_size.is_none() && (has_repeats || !is_size_told_by_offers);
-        if lacks_size && policy_rank > 0 && matches!(policy, Policy::Block | Policy::Spread) {
+        let has_repeats = device_map.len() > self.eligible.primary_count() && policy.keeps_repeats();
+        let lacks_size = local_size.is_none() && (has_repeats || !is_size_from_offers);
+        if lacks_size && policy_rank > 0 && policy.needs_local_size() {
             return Err(Error::argument(format!("the {policy} policy needs the local size, which no launcher gave")));
         }
         let mut candidates = self.eligible.candidates.clone();
@@ -405,8 +317,8 @@ impl OfferTemplate<'_> {
                 let device = &self.eligible.devices[mapped[repeat].get()].info;
                 return Err(Error::argument(format!("the map gives local rank {policy_rank} {device} twice")));
             }
-            // The solver must not change Kokkos's choice, or sharing that the user has laid out. So such a rank offers
-            // nothing else.
+            // The solver must not change Kokkos's choice, or sharing that the user has specified. Such a rank
+            // therefore offers nothing else.
             if self.settings.may_share() || policy == Policy::Kokkos {
                 candidates = self.eligible.subset(mapped);
             } else {

@@ -97,7 +97,7 @@ impl RankIdentity {
     ///
     /// For example, eight ranks split `MPI_COMM_WORLD` into two halves, and each half picks by itself. Both halves
     /// number their ranks 0 to 3, so only the launcher's numbers, 0 to 7, keep the halves on different GPUs.
-    pub(super) fn position_outside_group(&self, group_size: u32) -> Option<NodePosition> {
+    pub(super) fn node_position_if_partial_group(&self, group_size: u32) -> Option<NodePosition> {
         let by_launcher = self.by_launcher;
         let may_have_more_ranks = by_launcher.local_size.is_none_or(|size| size > group_size);
         (by_launcher.has_peers() && may_have_more_ranks).then(|| NodePosition {

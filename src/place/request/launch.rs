@@ -1,0 +1,169 @@
+//! How a rank was started, and the settings that follow from that and from its options.
+//!
+//! `Request::resolve` reads a [`Launch`] first. The launch combines the launcher's numbers (`process.rs`) with what an
+//! enclosing `visdev run` has chosen (`bind.rs`). For a pick with default options, there are three cases:
+//!
+//! | Command | `Launch::run` | `run_that_placed_rank` | A rank of `./app` |
+//! |---|---|---|---|
+//! | `mpirun -n 4 ./app` | `None` | `None` | chooses among the visible GPUs |
+//! | `visdev run --gpus 4 -- mpirun -n 4 ./app` | `Some` | `None` | chooses among run's four GPUs |
+//! | `mpirun -n 4 visdev run -- ./app` | `Some` | `Some` | gets exactly the GPU and CPUs that `run` gave it |
+
+use super::process::{NodePosition, RankIdentity};
+use crate::backend::Context;
+use crate::model::{Device, Env, Result};
+use crate::place::bind::EnclosingRun;
+use crate::place::launcher::Rank;
+use crate::place::offer::RankSettings;
+use crate::place::options::{Bind, PickOptions, Policy};
+use crate::place::slurm;
+
+/// What a request is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A pick for this process. The local rank and size count all the ranks of the node.
+    Pick,
+    /// A pick for a member of a group whose offers the caller exchanges, such as an MPI communicator. The local rank
+    /// and size count the group's ranks on the node, and the size may be left to the number of offers.
+    GroupPick,
+    /// A new program, which `visdev run` is about to start.
+    Run,
+    /// A preview for this many ranks that are not running, as `visdev plan` shows.
+    Preview(u32),
+}
+
+/// Which rank a process is, and what has been decided for it already.
+pub(super) struct Launch<'a> {
+    pub purpose: Purpose,
+    pub identity: RankIdentity,
+    /// The rank's position among all the node's ranks. `Some` only if the rank exchanges offers with a group that may
+    /// be only some of those ranks.
+    pub node_position: Option<NodePosition>,
+    /// The enclosing `visdev run`, if the rank chooses only among that run's devices.
+    pub run: Option<EnclosingRun<'a>>,
+    /// Whether `run` has placed this very rank, and not its launcher.
+    is_placed_by_run: bool,
+}
+
+impl<'a> Launch<'a> {
+    /// Reads the variables of the launcher and of `visdev run`. Returns an error if the launcher's are invalid.
+    pub(super) fn read(options: &PickOptions, purpose: Purpose, env: &Env, listed: &'a [Device]) -> Result<Self> {
+        let identity = match purpose {
+            Purpose::Preview(ranks) => RankIdentity::for_preview(ranks),
+            Purpose::Pick | Purpose::GroupPick | Purpose::Run => RankIdentity::read(options, env)?,
+        };
+        let node_position = match options.local_size {
+            Some(group_size) if purpose == Purpose::GroupPick => identity.node_position_if_partial_group(group_size),
+            _ => None,
+        };
+        let run = EnclosingRun::read(env, listed).filter(|run| is_limited_to_devices_of(run, options, &identity));
+        let is_placed_by_run = run.as_ref().is_some_and(|run| repeats_result_of(run, &identity, purpose));
+        Ok(Self { purpose, identity, node_position, run, is_placed_by_run })
+    }
+
+    /// Returns the enclosing `visdev run` if it has placed this very rank. The rank's pick then repeats run's result.
+    pub(super) fn run_that_placed_rank(&self) -> Option<&EnclosingRun<'a>> {
+        self.run.as_ref().filter(|_| self.is_placed_by_run)
+    }
+
+    /// Returns whether the enclosing `visdev run` has placed this rank's launcher.
+    pub(super) fn is_launcher_placed_by_run(&self) -> bool {
+        let by_launcher = self.identity.by_launcher;
+        by_launcher.has_peers() && self.run.as_ref().is_some_and(|run| !run.has_placed(by_launcher))
+    }
+
+    /// Returns how many devices the rank takes, if it sees `visible` devices.
+    pub(super) fn device_count(&self, options: &PickOptions, visible: usize, env: &Env) -> usize {
+        match (options.devices_per_rank, self.run_that_placed_rank()) {
+            (Some(count), _) => count as usize,
+            (None, Some(run)) => run.devices.len(),
+            (None, None) => self.identity.default_device_count(options, visible.max(1), env),
+        }
+    }
+
+    /// Returns whether the rank may offer fallback tiles.
+    pub(super) fn may_use_tiles(&self, device_count: usize) -> bool {
+        // Without a local size, the lower ranks will have taken whole cards, so this rank cannot take a tile.
+        let will_know_size = self.identity.rank.ranks_on_node().is_some() || self.purpose == Purpose::GroupPick;
+        device_count == 1 && !self.is_placed_by_run && will_know_size
+    }
+
+    /// Returns the options with all their defaults filled in.
+    pub(super) fn settings(&self, options: &PickOptions, device_count: usize, context: Context) -> RankSettings {
+        let Self { purpose, ref identity, is_placed_by_run, .. } = *self;
+        let env = context.env;
+        let policy = options.policy.unwrap_or_default();
+        // A rank that `run` has placed has passed run's check for sharing already.
+        let share_limit = if is_placed_by_run { None } else { share_limit(options, env, identity.rank, purpose) };
+        // Slurm's variables do not reduce the CPUs that the user or an enclosing `run` has named.
+        let follows_slurm = options.cpus.is_none() && !is_placed_by_run;
+        // Groups that pick separately stay apart only as long as each rank takes its round-robin device.
+        let is_partial_group = self.node_position.is_some();
+        RankSettings {
+            policy,
+            device_count,
+            cores: options.cores_per_rank.map(|cores| cores as usize),
+            slurm_cpus: if follows_slurm && identity.is_slurm_task { slurm::cpus_per_task(env) } else { None },
+            has_device_map: has_device_map(options),
+            share_limit,
+            prefers_near: !is_partial_group && may_leave_round_robin(options, share_limit != Some(1), context),
+            is_pinned: options.bind == Some(Bind::None) || policy == Policy::Kokkos,
+            keeps_own_mask: !is_placed_by_run && identity.may_have_own_mask(options, env),
+            binds_cpus: options.binds_cpus,
+            no_smt: options.no_smt || (follows_slurm && slurm::wants_no_smt(env)),
+            hbm: options.hbm,
+        }
+    }
+}
+
+/// Returns whether the rank chooses only among the devices of an enclosing `visdev run`.
+fn is_limited_to_devices_of(run: &EnclosingRun, options: &PickOptions, identity: &RankIdentity) -> bool {
+    // A program that numbers its own workers, and was given one device, cannot mean the workers to divide that device.
+    let is_worker_of_program =
+        !identity.by_launcher.has_peers() && run.devices.len() == 1 && !run.has_placed(identity.rank);
+    options.devices.is_none() && options.policy.is_none() && !is_worker_of_program
+}
+
+/// Returns whether the request is a pick by the very rank that `run` has placed.
+fn repeats_result_of(run: &EnclosingRun, identity: &RankIdentity, purpose: Purpose) -> bool {
+    match purpose {
+        // A group numbers its own ranks, so only the launcher's numbers can be compared with run's.
+        Purpose::GroupPick if identity.by_launcher.has_peers() => run.has_placed(identity.by_launcher),
+        Purpose::GroupPick | Purpose::Pick => run.has_placed(identity.rank),
+        Purpose::Run | Purpose::Preview(_) => false,
+    }
+}
+
+pub(super) fn has_device_map(options: &PickOptions) -> bool {
+    options.devices.is_some() || options.policy == Some(Policy::Kokkos)
+}
+
+/// Returns how many of the user's ranks and programs may be on one device. `None` allows any number.
+fn share_limit(options: &PickOptions, env: &Env, rank: Rank, purpose: Purpose) -> Option<usize> {
+    if let Some(limit) = options.share_limit {
+        Some(limit as usize)
+    } else if options.share {
+        None
+    } else if !slurm::was_asked_to_share(env, rank.min_local_size()) {
+        Some(1)
+    } else if purpose == Purpose::Run {
+        // Only `run` knows how many programs are on a device, so only `run` can enforce Slurm's number.
+        slurm::tasks_per_gpu(env).map(|tasks| tasks as usize)
+    } else {
+        None
+    }
+}
+
+/// Returns whether a rank may get a near GPU in place of its round-robin GPU. The user must not have chosen a policy or
+/// a device map, and the binding must be able to lead the program to the other GPU.
+fn may_leave_round_robin(options: &PickOptions, may_share: bool, context: Context) -> bool {
+    let can_bind_any_gpu = match options.bind {
+        // With no binding, the program takes the ordinal from its pick.
+        None | Some(Bind::Only) => true,
+        Some(Bind::First) => context.backend.keeps_order,
+        // A mask cannot repeat a device, so ranks that share under `rank` must go round robin.
+        Some(Bind::Rank) => context.backend.keeps_order && !may_share,
+        Some(Bind::None) => false,
+    };
+    can_bind_any_gpu && options.policy.is_none() && options.devices.is_none()
+}
