@@ -264,7 +264,7 @@ impl List {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
             Err(error) => {
                 let message =
-                    format!("the kernel does not tell this process its CPUs, so it counts as unbound: {error}");
+                    format!("cannot read this process's CPU affinity, so the process counts as unbound: {error}");
                 resources.notes.push(Note::warning(Code::NO_AFFINITY, message));
             }
         }
@@ -297,7 +297,10 @@ impl List {
     pub fn bind(&self, pick: &Pick, bind: Bind) -> Result<Change> {
         self.check_pick_is_from_list(pick)?;
         if !pick.is_listed && bind != Bind::Only {
-            return Err(bind::refusal(bind, "the pick has a device that only a mask of its own can show"));
+            return Err(bind::refusal(
+                bind,
+                "the pick has a tile or a MIG instance that needs a mask of its own; use the binding `only`",
+            ));
         }
         let order = bind::visible_ordinals(pick, bind, self, self.runtime)?;
         // The runtime skips a GPU that does not work, so the numbers in the current masks would name other GPUs.
@@ -351,7 +354,9 @@ impl List {
     /// Fails unless every device of `pick` is in this list, or is one of this list's unlisted devices.
     fn check_pick_is_from_list(&self, pick: &Pick) -> Result<()> {
         if pick.devices().iter().any(Device::is_hidden) {
-            return Err(Error::argument("the pick is another rank's, and has a device that this list does not show"));
+            return Err(Error::argument(
+                "the pick belongs to another rank, and has a device that this list does not show",
+            ));
         }
         let unlisted = if pick.is_listed { UnlistedDevices::default() } else { self.unlisted_devices() };
         for device in pick.devices() {

@@ -114,17 +114,17 @@ fn check_high_bandwidth_memory(topology: &Topology, offer: &Offer, cpus: &CpuSet
     let node_without = nodes.iter().find(|node| !high_bandwidth_nodes(topology, node).intersects(&offer.memory));
     let reason = match node_without {
         None if !nodes.is_empty() => return Ok(()),
-        None => "the kernel's files do not tell this node's NUMA nodes".into(),
+        None => "the kernel's files do not show this node's NUMA nodes".into(),
         Some(_) if topology.numa_nodes.iter().all(|node| !node.cpus.is_empty()) => {
             "every NUMA node here has CPUs".into()
         }
-        Some(node) if node.distances.is_empty() => "the kernel's files do not tell the NUMA distances".into(),
+        Some(node) if node.distances.is_empty() => "the kernel's files do not show the NUMA distances".into(),
         Some(node) => {
             let nearest = high_bandwidth_nodes(topology, node);
             if nearest.is_empty() {
-                "the NUMA nodes with no CPUs are empty, have offline CPUs, or are GPUs' own".into()
+                "the NUMA nodes with no CPUs are empty, have offline CPUs, or hold a GPU's own memory".into()
             } else {
-                format!("its cgroup does not allow NUMA node {nearest}")
+                format!("the rank's cgroup does not allow NUMA node {nearest}")
             }
         }
     };

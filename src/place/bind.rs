@@ -51,7 +51,10 @@ pub(crate) fn visible_ordinals(pick: &Pick, bind: Bind, list: &[Device], runtime
     };
     if !backend::for_runtime(runtime).keeps_order && !ordinals.is_sorted() {
         let title = runtime.display_name();
-        return Err(refusal(bind, &format!("{title} has no way to set an order; bind none, and read VISDEV_ORDINAL")));
+        return Err(refusal(
+            bind,
+            &format!("{title} has no way to set an order of devices; use the binding `none`, and read VISDEV_ORDINAL"),
+        ));
     }
     Ok(ordinals)
 }
@@ -62,7 +65,7 @@ pub(crate) fn visible_ordinals(pick: &Pick, bind: Bind, list: &[Device], runtime
 /// refused.
 fn ordinals_in_rank_order(pick: &Pick, list_len: usize) -> Result<Vec<usize>> {
     let too_few_error =
-        || refusal(Bind::Rank, "this rank does not see a device for each rank; give all ranks one mask");
+        || refusal(Bind::Rank, "this rank does not see a device for each rank; give all ranks the same mask");
     let by_rank: Option<Vec<usize>> =
         pick.ordinals_by_rank.iter().map(|ordinal| ordinal.filter(|&ordinal| ordinal < list_len)).collect();
     let by_rank = by_rank.ok_or_else(too_few_error)?;
@@ -73,7 +76,10 @@ fn ordinals_in_rank_order(pick: &Pick, list_len: usize) -> Result<Vec<usize>> {
         return Err(too_few_error());
     }
     if !until_repeat.iter().cycle().take(by_rank.len()).eq(&by_rank) {
-        return Err(refusal(Bind::Rank, "a mask cannot repeat a device, so ranks that share must go round robin"));
+        return Err(refusal(
+            Bind::Rank,
+            "a mask cannot repeat a device, so ranks that share devices must use the round-robin policy",
+        ));
     }
     Ok(until_repeat)
 }

@@ -9,7 +9,7 @@
 use super::launcher::{self, Launcher, Rank};
 use crate::mask::stream_integers;
 use crate::model::{Code, Env, Error, Note, Result};
-use crate::text::quoted;
+use crate::text::{count_of, quoted};
 
 pub(super) const VISIBLE: &str = "KOKKOS_VISIBLE_DEVICES";
 const DEVICE_ID: &str = "KOKKOS_DEVICE_ID";
@@ -34,7 +34,10 @@ pub(super) fn visible_ordinals(env: &Env, count: usize) -> Result<Vec<usize>> {
     let Some(value) = env.get(VISIBLE) else { return Ok((0..count).collect()) };
     let to_ordinal = |number: i32| match usize::try_from(number) {
         Ok(ordinal) if ordinal < count => Ok(ordinal),
-        _ => Err(Error::input(format!("{VISIBLE} names device {number}, but the masks leave 0 to {}", count - 1))),
+        _ => Err(Error::input(format!(
+            "{VISIBLE} names device {number}, but the highest visible ordinal is {}",
+            count - 1
+        ))),
     };
     let ordinals = stream_integers(value).map(to_ordinal).collect::<Result<Vec<_>>>()?;
     if ordinals.is_empty() {
@@ -60,7 +63,7 @@ pub(super) fn fixed_slot(env: &Env, count: usize, pid: u32) -> Result<Option<usi
 /// Like [`fixed_slot`], for ranks that are not running. A random choice is an error, since its seed is the process id.
 pub(super) fn fixed_slot_in_preview(env: &Env, count: usize) -> Result<Option<usize>> {
     match device_id(env, count)? {
-        None if is_random(env)? => Err(Error::argument(format!("{MAP_BY} is `random`, which no plan can foresee"))),
+        None if is_random(env)? => Err(Error::argument(format!("{MAP_BY} is `random`, which a plan cannot predict"))),
         id => Ok(id),
     }
 }
@@ -78,9 +81,10 @@ fn is_random(env: &Env) -> Result<bool> {
 /// Parses `KOKKOS_DEVICE_ID`, which must be a slot below `count`.
 fn device_id(env: &Env, count: usize) -> Result<Option<usize>> {
     match launcher::parse_number(env, DEVICE_ID)?.map(|id| id as usize) {
-        Some(id) if id >= count => {
-            Err(Error::input(format!("{DEVICE_ID} is {id}, but Kokkos has only {count} devices to choose from")))
-        }
+        Some(id) if id >= count => Err(Error::input(format!(
+            "{DEVICE_ID} is {id}, but Kokkos has only {} to choose from",
+            count_of(count, "device")
+        ))),
         id => Ok(id),
     }
 }

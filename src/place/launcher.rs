@@ -166,7 +166,9 @@ pub(crate) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
         let disagrees =
             |outer: &Rank| !outer.is_alone_on_node() && !outer.is_incomplete_copy(env) && !outer.agrees_on_node(&rank);
         if let Some(outer) = outer_ranks.find(disagrees) {
-            let message = format!("{rank}, but {outer}; the first is taken for the inner launcher");
+            let message = format!(
+                "{rank}, but {outer}; visdev assumes that the first is the inner launcher, and uses its numbers"
+            );
             notes.push(Note::warning(Code::LAUNCHERS_DISAGREE, message));
         }
         return Ok(rank);
@@ -174,7 +176,7 @@ pub(crate) fn detect(env: &Env, notes: &mut Vec<Note>) -> Result<Rank> {
     if let Some(warning) = unknown_launcher_warning(env, &single_ranks) {
         notes.push(warning);
     } else if single_ranks.is_empty() {
-        let message = "no launcher's variables are set, so the local rank is taken to be 0";
+        let message = "no launcher's variables are set, so the local rank is assumed to be 0";
         notes.push(Note::info(Code::NO_LAUNCHER, message));
     }
     Ok(single_ranks.first().copied().unwrap_or_default())
@@ -187,8 +189,8 @@ fn unknown_launcher_warning(env: &Env, known: &[Rank]) -> Option<Note> {
         let Some(number) = valid_number(env, name) else { continue };
         if number > 0 && !known.iter().any(|known| known.job_rank == Some(number)) {
             let message = format!(
-                "{name} is {number}, but no known launcher gives a local rank, so it is taken to be 0 and the node's \
-                 ranks may share a device; pass --local-rank and --local-size"
+                "{name} is {number}, but no known launcher gives a local rank, so local rank 0 is assumed and the \
+                 node's ranks may share a device; pass --local-rank and --local-size"
             );
             return Some(Note::warning(Code::NO_LAUNCHER, message).with_variable(name));
         }
@@ -254,7 +256,8 @@ fn parse_variables(env: &Env, launcher: Launcher) -> Result<Option<Rank>> {
 fn check_rank_below_size(rank_name: &str, rank: Option<u32>, size_name: &str, size: Option<u32>) -> Result<()> {
     match (rank, size) {
         (Some(rank), Some(size)) if rank >= size => {
-            Err(Error::input(format!("{rank_name} is {rank}, but {size_name} allows only {size} ranks")))
+            let ranks = count_of(size as usize, "rank");
+            Err(Error::input(format!("{rank_name} is {rank}, but {size_name} allows only {ranks}")))
         }
         _ => Ok(()),
     }
@@ -269,7 +272,7 @@ pub(crate) fn ordinal_note(env: &Env, visible: usize) -> Option<Note> {
     }
     let message = format!(
         "{name} is {local_rank}, but the process sees only {}, so set_device({name}) fails with \
-         \"invalid device ordinal\"; start one worker for each visible GPU, or widen the mask",
+         \"invalid device ordinal\"; start one worker for each visible GPU, or add GPUs to the mask",
         count_of(visible, "GPU")
     );
     Some(Note::warning(Code::INVALID_DEVICE_ORDINAL, message).with_variable(name))

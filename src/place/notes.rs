@@ -34,14 +34,16 @@ pub(super) fn on_ranks(topology: &Topology, offers: &[Offer], assignments: &[Ass
     });
     if let Some(first) = with_far_gpu.first() {
         let ranks = name_ranks(&with_far_gpu);
-        let message =
-            format!("no free GPU is near CPUs {}, so a far one goes to {ranks}", quoted(first.affinity.to_string()));
+        let message = format!(
+            "no free GPU is near CPUs {}, so a distant GPU is used for {ranks}",
+            quoted(first.affinity.to_string())
+        );
         notes.push(Note::warning(Code::NO_NEAR_GPU, message));
     }
     let with_far_cpus = ranks_where(&|_, assignment| assignment.has_far_cpus);
     if !with_far_cpus.is_empty() {
         let ranks = name_ranks(&with_far_cpus);
-        let message = format!("the job has no CPU left near the GPU of {ranks}, so the nearest others are taken");
+        let message = format!("the job has no CPU left near the GPU of {ranks}, so more distant CPUs are used");
         notes.push(Note::info(Code::FEW_CPUS, message));
     }
     let with_shared_cores = ranks_where(&|offer, assignment| assignment.shares_cores && !offer.pool_kind.is_explicit());
@@ -77,7 +79,7 @@ fn different_models(job: &JobDevices) -> Option<Note> {
     let mut models = BTreeSet::new();
     models.extend(job.in_use().map(|(_, model)| model).filter(|model| !model.is_empty()));
     let message = format!(
-        "the ranks get unlike GPUs: {}; a mask, or --devices with name:, keeps to one model",
+        "the ranks get different GPU models: {}; to use only one model, set a mask or pass --devices name:MODEL",
         abbreviated_list(models.iter().map(quoted))
     );
     (job.ranks > 1 && models.len() > 1).then(|| Note::warning(Code::UNLIKE_MODELS, message))
@@ -99,8 +101,8 @@ pub(super) fn spanning_numa_nodes(
     };
     let (offer, assignment) = offers.iter().zip(assignments).find(spans_nodes)?;
     let message = format!(
-        "local rank {} gets CPUs {} on several NUMA nodes, so Cray MPICH will abort under {NIC_POLICY}=NUMA; set that \
-         to GPU, or ask for fewer cores with --cores-per-rank",
+        "local rank {} gets CPUs {} on several NUMA nodes, so Cray MPICH will abort under {NIC_POLICY}=NUMA; set the \
+         variable to GPU, or ask for fewer cores with --cores-per-rank",
         offer.local_rank,
         quoted(assignment.cpus.to_string())
     );
@@ -116,8 +118,8 @@ pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<
     }
     let cards = BTreeSet::from_iter(listed.iter().map(|device| device.info.pci)).len();
     let message = format!(
-        "Slurm gave this job {} here, but it sees {cards} and nothing tells which are its own, so it may take another \
-         job's; keep the mask that Slurm sets, and leave out --gpu-bind=none",
+        "Slurm gave this job {} on this node, but the process sees {cards}, so it may take another job's GPU; keep the \
+         mask that Slurm sets, and do not use --gpu-bind=none",
         count_of(allotted, "GPU")
     );
     (cards > allotted).then(|| Note::warning(Code::NOT_ALLOTTED, message))
@@ -125,8 +127,8 @@ pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<
 
 /// Warns if an option counts cores, but the node's files do not say which CPUs are hyperthreads of one core.
 pub(super) fn guessed_cores(topology: &Topology, options: &PickOptions) -> Option<Note> {
-    let message = "this node's files do not tell which CPUs share a core, so two ranges of equal length are taken for \
-                   each other's threads, and any other CPU for a core";
+    let message = "the kernel's files do not show which CPUs share a core; in a list such as 0-15,64-79, the second \
+                   range is assumed to be the hyperthreads of the first, and otherwise each CPU counts as one core";
     let counts_cores = options.no_smt || options.cores_per_rank.is_some();
     (topology.are_cores_guessed && counts_cores).then(|| Note::warning(Code::CORES_UNKNOWN, message))
 }
@@ -136,7 +138,10 @@ pub(super) fn guessed_cores(topology: &Topology, options: &PickOptions) -> Optio
 pub(super) fn dropped_devices(options: &PickOptions, kept: usize, given: usize) -> Option<Note> {
     let is_by_default =
         options.bind == Some(Bind::Only) && options.devices.is_none() && options.devices_per_rank.is_none();
-    let message = format!("Slurm gave this rank {given} devices, and it keeps {kept}; pass --devices-per-rank {given}");
+    let message = format!(
+        "Slurm gave this rank {given} devices, but the rank uses only {kept}; to use all, pass --devices-per-rank \
+         {given}"
+    );
     (is_by_default && kept < given).then(|| Note::warning(Code::DEVICES_DROPPED, message))
 }
 
@@ -148,7 +153,7 @@ pub(super) fn hidden_peers(context: Context) -> Note {
         "`visdev run --bind none` with VISDEV_ORDINAL"
     };
     let cause = if context.node.gpus.iter().all(|gpu| gpu.is_granted()) { "a mask" } else { "a cgroup or a container" };
-    let fix = "ask for GPUs by the node and not by the task";
+    let fix = "request GPUs per node instead of per task";
     let message = format!("{cause} hides other ranks' GPUs, which can break GPU IPC; {fix}, and use {binding}");
     Note::info(Code::PEERS_HIDDEN, message)
 }

@@ -26,7 +26,7 @@ use super::states::LinkWidth;
 use crate::model::{
     CpuSet, Device, DeviceInfo, Error, GpuSet, Key, Location, NodeSet, PciAddress, Result, Uuid, limits,
 };
-use crate::text::{escaped, is_printable, join, parse_decimal};
+use crate::text::{count_of, escaped, is_printable, join, parse_decimal};
 use crate::topology::Topology;
 
 /// The first field of every offer. An offer with another version is rejected.
@@ -283,8 +283,13 @@ pub(super) fn check_rank_limit(ranks: usize, devices_each: usize) -> Result<()> 
     if ranks.saturating_mul(devices_each.max(1)) <= limits::RANKS_PER_NODE {
         return Ok(());
     }
-    let each = if devices_each > 1 { format!(" of {devices_each} devices each") } else { String::new() };
-    Err(Error::argument(format!("{ranks} ranks{each} are over the limit of {} for one node", limits::RANKS_PER_NODE)))
+    let each = match (ranks, devices_each) {
+        (_, 0 | 1) => String::new(),
+        (1, _) => format!(" with {devices_each} devices"),
+        _ => format!(" with {devices_each} devices each"),
+    };
+    let ranks = count_of(ranks, "rank");
+    Err(Error::argument(format!("{ranks}{each} would be over the limit of {} for one node", limits::RANKS_PER_NODE)))
 }
 
 /// Writes the offer's line. Here `join` also turns an `Option` into its value or an empty field.
@@ -329,8 +334,9 @@ pub(crate) fn parse_lines(lines: &[String]) -> Result<Vec<Offer>> {
     // Most ranks offer the same devices, so each different list is parsed only once.
     let mut parsed_lists: Vec<(&str, Rc<[Candidate]>)> = Vec::new();
     for (local_rank, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
-        let garbled =
-            || Error::input(format!("the offer of local rank {local_rank} is garbled, or from another version"));
+        let garbled = || {
+            Error::input(format!("the offer of local rank {local_rank} is garbled, or from another version of visdev"))
+        };
         let (rank_text, list_text) = line.split_once('\t').unwrap_or((line, ""));
         let candidates = match parsed_lists.iter().find(|(text, _)| *text == list_text) {
             Some((_, candidates)) => candidates.clone(),

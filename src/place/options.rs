@@ -227,7 +227,7 @@ pub(crate) fn parse_cpus(text: &str) -> Result<Vec<CpuSet>> {
     let parse_list = |list: &str| match CpuSet::parse(list.trim()) {
         Some(cpus) if !cpus.is_empty() => Ok(cpus),
         _ => Err(Error::argument(format!(
-            "{} is no list of CPUs such as 0-7,64-71 (the highest is 65535)",
+            "{} is not a list of CPUs such as 0-7,64-71 (the highest CPU number is 65535)",
             quoted(list)
         ))),
     };

@@ -144,7 +144,11 @@ fn find_own_offer(request: &Request, offers: &[Offer]) -> Result<OfferIndex> {
     let local_rank = request.rank.local_rank();
     let is_own = |offer: &Offer| offer.local_rank == local_rank && offer.has_same_candidates(&request.own_offer);
     let own = offers.iter().position(is_own).map(OfferIndex::new);
-    own.ok_or_else(|| Error::argument(format!("offer {local_rank} is not this rank's own")))
+    own.ok_or_else(|| {
+        Error::argument(format!(
+            "offer {local_rank} is not this rank's own; gather the offers in the order of the local ranks"
+        ))
+    })
 }
 
 /// Makes each rank with `keeps_own_mask` take all its devices, if no other rank sees any of them.

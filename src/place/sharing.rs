@@ -25,12 +25,12 @@ pub(super) fn check_allowed_devices(offer: &Offer, states: &DeviceStates) -> Res
         return Ok(());
     }
     let cause = match forbidden.iter().find(|key| key.collides_with_any(&states.unusable)) {
-        Some(key) => format!("{} does not work; `visdev status` tells why", quoted(key.as_public_str())),
-        None => "the `visdev run` around it has claimed no more; give that one a higher --gpus".into(),
+        Some(key) => format!("{} does not work; `visdev status` shows the reason", quoted(key.as_public_str())),
+        None => "the outer `visdev run` has claimed too few; pass a higher --gpus to the outer command".into(),
     };
     let needed = count_of(offer.settings.device_count, "device");
     Err(refusal(format!(
-        "local rank {} needs {needed} and can take {}, since {cause}",
+        "local rank {} needs {needed} but can use only {}, because {cause}",
         offer.local_rank,
         allowed.len()
     )))
@@ -62,7 +62,8 @@ pub(super) fn check_assignments(offers: &[Offer], assignments: &[Assignment], st
         if let Some(limit @ 2..) = over_limit.settings.share_limit {
             let device = quoted(key.as_public_str());
             return Err(refusal(format!(
-                "{situation}, {users} share {device}, but at most {limit} may; run fewer, or raise --share"
+                "{situation}, {users} would share {device}, but the limit is {limit}; start fewer ranks, or raise \
+                 --share"
             )));
         }
         let sharing = describe_sharing(offers[ranks[0]].local_rank, offers[ranks[1]].local_rank, key.as_public_str());
@@ -77,11 +78,13 @@ fn no_free_device_error(offer: &Offer, key: &Key, states: &DeviceStates) -> Erro
     let holder = match states.claims_on(key).next().map(|claim| claim.holder) {
         Some(Some(process)) => format!("process {process} holds {device}"),
         Some(None) => format!("a process in another container holds {device}"),
-        None => format!("{device} is busy, or is for an earlier waiter"),
+        None => format!("{device} is busy, or is reserved for a program that is earlier in the queue"),
     };
     let is_only_rank = offer.min_local_size() == 1;
     let cause = match offer.settings.device_count {
-        _ if offer.settings.is_pinned => format!("{holder}, and another device would mislead the program"),
+        _ if offer.settings.is_pinned => {
+            format!("{holder}, and the rank cannot be moved because its program may choose the device itself")
+        }
         1 if is_only_rank => format!("no device is free: {holder}"),
         1 => format!("no device is free for local rank {}: {holder}", offer.local_rank),
         _ => format!("too few devices are free: {holder}"),
@@ -101,7 +104,7 @@ pub(super) fn mention_integrated_gpu(error: Error, request: &Request) -> Error {
         return error;
     }
     refusal(format!(
-        "{error}\nordinal {} is an integrated GPU, which gets a rank only if --devices names it",
+        "{error}\nordinal {} is an integrated GPU, which is used only if --devices names it",
         skipped.ordinal()
     ))
 }
@@ -134,7 +137,8 @@ pub(super) fn partial_group_warning(offers: &[Offer], own: OfferIndex) -> Option
         return None;
     }
     let message = format!(
-        "only {} of this node's {size} ranks pick together, and this one sees {}, so another group may pick the same",
+        "this group has only {} of the node's {size} ranks, and this rank sees only {}, so another group may pick the \
+         same device",
         offers.len(),
         count_of(devices, "device")
     );
@@ -186,7 +190,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     }
 
     let visible = eligible.primary_count();
-    let situation = format!("this node has {all_ranks} and this one sees {}", count_of(visible, "device"));
+    let situation = format!("this node has {all_ranks} and this rank sees {}", count_of(visible, "device"));
     let mapped = &eligible.device_map[..needed.min(eligible.device_map.len())];
     let first_repeat = (0..mapped.len()).find_map(|later| {
         let earlier = mapped[..later].iter().position(|&device| device == mapped[later])?;
@@ -194,22 +198,28 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     });
     let risk = if let Some((earlier, later)) = first_repeat {
         let key = eligible.candidates[mapped[earlier]].key.as_public_str();
-        format!("the map repeats a device, so {}", describe_sharing(earlier / per_rank, later / per_rank, key))
+        format!(
+            "the list of devices repeats a device, so {}",
+            describe_sharing(earlier / per_rank, later / per_rank, key)
+        )
     } else if needed <= eligible.count_by_tiles() || slurm::has_private_gpus(context.env, ranks, visible) {
         return Ok(None);
     } else if visible > per_rank {
-        format!("{situation}, so it cannot know which are its own")
+        format!("{situation}, so the rank cannot know which are its own")
     } else if will_claim {
         return Ok(None);
     } else {
-        let message = format!("{situation}, so they share unless each was given its own; `visdev check` tells");
+        let message =
+            format!("{situation}, so the ranks share unless each was given its own; run `visdev check` to find out");
         return Ok(Some(Note::info(Code::MAY_SHARE, message)));
     };
     // A claim keeps the ranks apart, even if they would choose the same device.
     if will_claim {
-        return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{risk}; it takes only what is free"))));
+        return Ok(Some(Note::warning(Code::MAY_SHARE, format!("{risk}; this rank takes only unclaimed devices"))));
     }
-    Err(refusal(format!("{risk}; place the ranks together, by visdev_mpi.h or a meeting, or ask to share")))
+    Err(refusal(format!(
+        "{risk}; place the ranks together with visdev_mpi.h or a meeting (--meet), or allow sharing (--share)"
+    )))
 }
 
 /// Returns a remark if the rank's policy ignores the local rank, so that a peer could make the same choice.
@@ -219,7 +229,10 @@ fn unpredictable_choice_note(offer: &Offer) -> Option<Note> {
         Policy::Kokkos => "Kokkos's variables",
         Policy::Closest | Policy::RoundRobin | Policy::Block | Policy::Spread => return None,
     };
-    let message = format!("this rank chose by {basis} alone, so another may choose the same; a meeting prevents that");
+    let message = format!(
+        "this rank chose its device using only {basis}, so another rank may choose the same device; to prevent that, \
+         place the ranks together with visdev_mpi.h or a meeting (--meet)"
+    );
     Some(Note::info(Code::MAY_SHARE, message))
 }
 
@@ -238,7 +251,8 @@ pub(crate) fn check_keys(keys: &[&str], may_share: bool) -> Result<()> {
 }
 
 fn describe_ranks(ranks: usize, devices_each: usize) -> String {
-    if devices_each == 1 { format!("{ranks} ranks") } else { format!("{ranks} ranks of {devices_each} devices each") }
+    let ranks = count_of(ranks, "rank");
+    if devices_each == 1 { ranks } else { format!("{ranks} of {devices_each} devices each") }
 }
 
 fn describe_sharing(one: usize, other: usize, key: &str) -> String {
@@ -246,7 +260,7 @@ fn describe_sharing(one: usize, other: usize, key: &str) -> String {
 }
 
 fn too_many_ranks_error(situation: &str) -> Error {
-    refusal(format!("{situation}; run fewer, or ask to share"))
+    refusal(format!("{situation}; start fewer ranks, or allow sharing (--share)"))
 }
 
 fn refusal(message: String) -> Error {

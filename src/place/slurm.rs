@@ -173,7 +173,7 @@ pub(super) fn local_size(
     env: &Env,
     parse_number: fn(&Env, &str) -> Result<Option<u32>>,
 ) -> Result<(&'static str, Option<u32>)> {
-    let invalid = |name, value| Error::input(format!("{name} is {}, which Slurm would not write", quoted(value)));
+    let invalid = |name, value| Error::input(format!("{name} is {}, which is not in Slurm's format", quoted(value)));
     if let Some(value) = env.get(TASK_IDS).filter(|value| !value.is_empty()) {
         let ids: Option<Vec<u32>> = String::from_utf8_lossy(value).split(',').map(parse_decimal).collect();
         let ids = ids.ok_or_else(|| invalid(TASK_IDS, value))?;
@@ -193,5 +193,8 @@ pub(super) fn local_size(
         }
         nodes_to_skip -= nodes;
     }
-    Err(Error::input(format!("{NODE_ID} is beyond the nodes in {TASKS_PER_NODE}, {}", quoted(value))))
+    Err(Error::input(format!(
+        "{NODE_ID} is {node_id}, which is beyond the nodes in {TASKS_PER_NODE}, {}",
+        quoted(value)
+    )))
 }

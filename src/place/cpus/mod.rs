@@ -79,7 +79,7 @@ pub(super) fn check_core_count(topology: &Topology, offers: &[Offer], rank: Offe
         ranks if total > available => {
             format!("{ranks} ranks ask for {total} in all, and the job has only {available}")
         }
-        _ => format!("the other ranks leave it only {received} of the job's {available}"),
+        _ => format!("the other ranks leave only {received} of the job's {available}"),
     };
     let local_rank = offers[rank].local_rank;
     Err(Error::argument(format!("local rank {local_rank} asks for {}, but {reason}", count_of(requested, "core"))))

@@ -123,7 +123,10 @@ pub(super) fn select_devices<'a>(
 ) -> Result<Vec<&'a Device>> {
     if options.policy == Some(Policy::Kokkos) {
         if options.devices.is_some() {
-            return Err(Error::argument(format!("the kokkos policy takes its devices from {}", kokkos::VISIBLE)));
+            return Err(Error::argument(format!(
+                "the kokkos policy takes its devices from {}; leave out --devices",
+                kokkos::VISIBLE
+            )));
         }
         // Kokkos counts in the whole list, no matter which job its GPUs belong to. The allocation is checked later.
         let ordinals = kokkos::visible_ordinals(env, by_ordinal.len())?;
@@ -170,8 +173,8 @@ fn matching_devices<'a>(selector: &Selector, by_ordinal: &'a [Device], tiles: &'
 /// Returns the refusal of a rank that could only take GPUs of other jobs.
 pub(super) fn outside_allocation_error(allocation: &Allocation) -> Error {
     let message = format!(
-        "{} allots {} to this job, but the rank could only take others\ncorrect the mask or --devices; \
-         `visdev explain` shows the job's own mask",
+        "{} allocates {} to this job, but this rank can choose only from other GPUs\ncorrect the mask or \
+         --devices; `visdev explain` shows the job's own mask",
         allocation.variable,
         count_of(allocation.devices.len(), "GPU")
     );

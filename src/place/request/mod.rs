@@ -215,12 +215,12 @@ fn check_options(
     let message = if rank.local_rank() >= cpu_lists.len() && cpu_lists.len() > 1 {
         format!("CPUs are given for {} ranks, but the local rank is {}", cpu_lists.len(), rank.local_rank())
     } else if options.policy == Some(Policy::Kokkos) && device_count > 1 {
-        "Kokkos uses one device for each rank".into()
+        "Kokkos uses one device for each rank, so the kokkos policy cannot give a rank several".into()
     } else if options.cores_per_rank == Some(0) {
         "a rank needs at least one core".into()
     } else if device_count > eligible.primary_count() {
         let available = count_of(eligible.primary_count(), "device");
-        format!("a rank cannot have {device_count} devices: it has {available} to choose from")
+        format!("a rank cannot have {device_count} devices: it has only {available} to choose from")
     } else {
         return Ok(());
     };
@@ -305,7 +305,9 @@ impl OfferTemplate<'_> {
         let has_repeats = device_map.len() > self.eligible.primary_count() && policy.keeps_repeats();
         let lacks_size = local_size.is_none() && (has_repeats || !is_size_from_offers);
         if lacks_size && policy_rank > 0 && policy.needs_local_size() {
-            return Err(Error::argument(format!("the {policy} policy needs the local size, which no launcher gave")));
+            return Err(Error::argument(format!(
+                "the {policy} policy needs the local size, which no launcher gave; pass --local-size"
+            )));
         }
         let mut candidates = self.eligible.candidates.clone();
         let mut preferred = Vec::new();
@@ -315,7 +317,9 @@ impl OfferTemplate<'_> {
             let mapped = &device_map[slot * device_count..][..device_count];
             if let Some(repeat) = (1..device_count).find(|&position| mapped[..position].contains(&mapped[position])) {
                 let device = &self.eligible.devices[mapped[repeat].get()].info;
-                return Err(Error::argument(format!("the map gives local rank {policy_rank} {device} twice")));
+                return Err(Error::argument(format!(
+                    "the list of devices gives {device} twice to local rank {policy_rank}"
+                )));
             }
             // The solver must not change Kokkos's choice, or sharing that the user has specified. Such a rank
             // therefore offers nothing else.

@@ -185,7 +185,7 @@ fn rank_for_kokkos(detected: Rank, env: &Env, notes: &mut Vec<Note>) -> Result<R
     if by_kokkos.local_rank == detected.local_rank {
         return Ok(detected);
     }
-    let message = format!("{detected}, but Kokkos goes by local rank {}", by_kokkos.local_rank);
+    let message = format!("{detected}, but Kokkos uses local rank {}", by_kokkos.local_rank);
     notes.push(Note::warning(Code::LAUNCHERS_DISAGREE, message));
     Ok(by_kokkos)
 }
