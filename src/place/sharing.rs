@@ -196,12 +196,15 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
         let earlier = mapped[..later].iter().position(|&device| device == mapped[later])?;
         Some((earlier, later))
     });
-    let risk = if let Some((earlier, later)) = first_repeat {
+    let risk = if let Some((earlier, later)) = first_repeat.filter(|_| request.settings.policy.keeps_repeats()) {
         let key = eligible.candidates[mapped[earlier]].key.as_public_str();
         format!(
             "the list of devices repeats a device, so {}",
             describe_sharing(earlier / per_rank, later / per_rank, key)
         )
+    } else if first_repeat.is_some() && needed > eligible.count_by_tiles() {
+        // The policy ignores the repeats, but they show that all the ranks were given this one list.
+        format!("the list of devices has only {} for {all_ranks}", count_of(visible, "distinct device"))
     } else if needed <= eligible.count_by_tiles() || slurm::has_private_gpus(context.env, ranks, visible) {
         return Ok(None);
     } else if visible > per_rank {
