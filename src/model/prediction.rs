@@ -58,7 +58,8 @@ pub(crate) struct Prediction {
     pub hierarchy: Option<&'static str>,
     /// Whether `CUDA_DEVICE_ORDER` has an invalid value, which prevents CUDA from starting.
     pub has_invalid_device_order: bool,
-    /// Whether CUDA sorts GPUs of different models by speed, which no kernel file gives. `doubts` has a matching entry.
+    /// Whether CUDA sorts the GPUs by speed, and the GPUs are not known to be the same model. No kernel file gives the
+    /// speed. `doubts` has a matching entry.
     pub is_order_unknown: bool,
     /// Whether the driver's list of MIG instances is unreadable, and an instance could change the result.
     pub may_have_hidden_mig_instances: bool,

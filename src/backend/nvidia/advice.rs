@@ -34,7 +34,7 @@ pub(super) fn check_device_order(Context { env, prediction, .. }: Context) -> Op
 }
 
 /// Returns the notes that `NVIDIA_VISIBLE_DEVICES` is not a mask, and that CUDA's order is unknown, where each applies.
-pub(super) fn advise(Context { env, prediction, .. }: Context) -> Vec<Note> {
+pub(super) fn advise(Context { node, env, prediction, .. }: Context) -> Vec<Note> {
     let mut notes = Vec::new();
     if env.has(CONTAINER_VARIABLE) {
         let message =
@@ -43,7 +43,7 @@ pub(super) fn advise(Context { env, prediction, .. }: Context) -> Vec<Note> {
     }
     if prediction.is_order_unknown {
         let fix = Change::default().with_set(DEVICE_ORDER, PCI_BUS_ID);
-        notes.push(unknown_order_doubt().note.with_fix(fix));
+        notes.push(unknown_order_doubt(node).note.with_fix(fix));
     }
     notes
 }

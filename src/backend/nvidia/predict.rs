@@ -202,7 +202,7 @@ fn add_order_doubt(prediction: &mut Prediction, node: &Node, env: &Env) {
     }
     let Some(model_ids) = common_model_ids(node) else {
         prediction.is_order_unknown = true;
-        prediction.doubts.push(unknown_order_doubt());
+        prediction.doubts.push(unknown_order_doubt(node));
         return;
     };
     let is_driver_recent = node.nvidia_driver_major.is_some_and(|version| version >= FIRST_DRIVER_WITH_PCI_ORDER);
@@ -221,11 +221,26 @@ fn common_model_ids(node: &Node) -> Option<[Option<u16>; 3]> {
     models.all(|model| model == Some(first)).then_some(first)
 }
 
-/// Returns the doubt for GPUs of mixed models in CUDA's default order.
-pub(super) fn unknown_order_doubt() -> Doubt {
-    let message = "the GPUs are not all of one model, and CUDA puts the fastest first, so its numbers need not be \
-                   nvidia-smi's";
+/// Returns the doubt for CUDA's default order, on GPUs that are of different models or whose models could not be read.
+pub(super) fn unknown_order_doubt(node: &Node) -> Doubt {
+    let models = if are_models_known_to_differ(node) {
+        "the GPUs are not all of one model"
+    } else {
+        "visdev cannot tell whether the GPUs are the same model"
+    };
+    let message = format!("{models}, and CUDA puts the fastest first, so its numbers need not be nvidia-smi's");
     Doubt::unknown(Code::ORDER_UNKNOWN, message).with_variable(DEVICE_ORDER)
+}
+
+/// Returns whether two accessible GPUs differ in their product names or in one of their PCI ids. A name or an id that
+/// could not be read does not count as a difference.
+fn are_models_known_to_differ(node: &Node) -> bool {
+    fn has_different_values<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
+        values.next().is_some_and(|first| values.any(|value| value != first))
+    }
+    let known_ids = |position: usize| accessible_gpus(node).filter_map(move |gpu| gpu.nvidia?.model?[position]);
+    has_different_values(accessible_gpus(node).filter_map(|gpu| gpu.name.as_deref()))
+        || (0..3).any(|position| has_different_values(known_ids(position)))
 }
 
 /// Adds the doubts that do not concern the order: MPS, GPUs that CUDA may lack, hidden MIG instances, UUIDs that cannot
