@@ -115,15 +115,15 @@ const ROCM_6_2: i32 = 60_200_000;
 
 /// Starts HIP if it has not started yet, and lists its devices.
 fn list_hip_devices(hip: &Library) -> ProbeResult {
+    match status!(hip, hipInit(0 => u32))? {
+        HIP_ERROR_NO_DEVICE => return Ok(Listing::default()),
+        status => succeeded("hipInit", status)?,
+    }
     let mut count = 0;
-    let mut status = status!(hip, hipInit(0 => u32))?;
-    if status == 0 {
-        status = status!(hip, hipGetDeviceCount(&mut count => *mut u32))?;
+    match status!(hip, hipGetDeviceCount(&mut count => *mut u32))? {
+        HIP_ERROR_NO_DEVICE => return Ok(Listing::default()),
+        status => succeeded("hipGetDeviceCount", status)?,
     }
-    if status == HIP_ERROR_NO_DEVICE {
-        return Ok(Listing::default());
-    }
-    succeeded("hipInit", status)?;
 
     let mut listing = Listing::default();
     for ordinal in 0..check_count(count)? {
