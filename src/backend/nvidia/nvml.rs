@@ -135,21 +135,28 @@ pub(super) fn list_mig_instances() -> Vec<DeviceInfo> {
 }
 
 /// Starts NVML, collects the result of `describe` for each card, and shuts NVML down.
-///
-/// A card is left out if `describe` fails, or if NVML counts the card but denies it to this process.
 fn map_cards<T>(describe: impl Fn(&Library, Handle) -> ProbeResult<T>) -> ProbeResult<Vec<T>> {
     let nvml = Library::open(&["libnvidia-ml.so.1"], &[WSL_LIBRARY_DIR.into()])?;
     call!(nvml, nvmlInit_v2())?;
+    // The probe may run in the caller's process, so NVML must be shut down after a failure too.
+    let results = describe_each_card(&nvml, describe);
+    let _ = call!(nvml, nvmlShutdown());
+    results
+}
+
+/// Collects the result of `describe` for each card of an NVML that has started.
+///
+/// A card is left out if `describe` fails, or if NVML counts the card but denies it to this process.
+fn describe_each_card<T>(nvml: &Library, describe: impl Fn(&Library, Handle) -> ProbeResult<T>) -> ProbeResult<Vec<T>> {
     let mut count = 0;
     call!(nvml, nvmlDeviceGetCount_v2(&mut count => *mut u32))?;
     let mut results = Vec::new();
     for index in 0..check_count(count)? {
         let mut card = null_mut();
         if call!(nvml, nvmlDeviceGetHandleByIndex_v2(index => u32, &mut card => *mut Handle)).is_ok() {
-            results.extend(describe(&nvml, card));
+            results.extend(describe(nvml, card));
         }
     }
-    let _ = call!(nvml, nvmlShutdown());
     Ok(results)
 }
 
