@@ -461,7 +461,8 @@ public:
     // Returns the runtime that the list is for, such as "cuda", or std::nullopt if the node has no sign of a GPU.
     std::optional<std::string> runtime() const { return detail::optional_string(visdev_runtime(get())); }
 
-    // Returns "kernel" for a prediction from the kernel's files, or "runtime" if the real runtime was asked.
+    // Returns where the list came from: "kernel" for a prediction from the kernel's files, "runtime" if the real
+    // runtime was asked, or "file" for a node file.
     std::string source() const { return list_ ? visdev_source(get()) : ""; }
     Certainty certainty() const { return list_ ? static_cast<Certainty>(visdev_certainty(get())) : Certainty::unknown; }
     Startup startup() const { return list_ ? static_cast<Startup>(visdev_startup(get())) : Startup::fails; }

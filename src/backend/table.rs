@@ -12,8 +12,9 @@
 //! 1. `detect` and `read` turn the kernel's files into a [`Node`].
 //! 2. `predict` applies the *masks*, which are variables such as `CUDA_VISIBLE_DEVICES`. The [`Prediction`] has a
 //!    [`Stage`] for each mask, and the stage has a token for each of the mask's comma-separated entries.
-//! 3. If the prediction is uncertain, `probe` asks the real runtime. `identify`, `number_parts` and `revise` then
-//!    combine the runtime's reply with the node and the prediction.
+//! 3. The query may ask the real runtime. If the runtime has already started in this process, `ask_started` does that.
+//!    Otherwise `probe` does, if the caller wants the runtime's own answer or the prediction's certainty is `unknown`.
+//!    `identify`, `number_parts` and `revise` then combine the reply with the node and the prediction.
 //! 4. The entries under "Advising" add notes, and write new masks.
 
 use crate::files::Reader;
@@ -68,11 +69,11 @@ pub(crate) struct Backend {
     pub spellings: &'static [Spelling],
 
     // Reading the kernel's files.
-    /// Returns whether other files show a GPU of this vendor, when the driver's directory lists no card. Every query
-    /// calls this function for every back end, so the function must be very cheap.
+    /// Returns whether other files show a GPU of this vendor. A query calls this function only if the vendor's driver
+    /// lists no card. That is the usual case for all vendors but one, so the function must be very cheap.
     pub detect: fn(&mut Reader, DriverState) -> bool,
-    /// Fills in `node.gpus`. Whatever the files leave open must be added to `node.doubts`, and never guessed in
-    /// silence.
+    /// Fills in `node.gpus`. If the files do not give some fact, the function must add a doubt to `node.doubts`
+    /// instead of guessing silently.
     pub read: fn(&mut Reader, &mut Node, &Env),
     /// Returns whether the vendor may have a discrete GPU on the node, which [`Runtime::Auto`] prefers to an integrated
     /// GPU. This function is also called before `read`, when only the cards' addresses are known.

@@ -181,7 +181,9 @@ pub(crate) enum Effect {
     EndsList,
     /// The runtime shows no device, not even those that earlier entries selected.
     HidesAll,
-    /// The runtime crashes at start-up.
+    /// The runtime does not start. Either its start-up function returns an error, as `cuInit` does for a repeated GPU,
+    /// or the runtime crashes the process, as Level Zero does for `all`. JSON output calls both cases `crashes`.
+    #[deprecated(note = "rename: PreventsStartup")]
     Crashes,
 }
 
@@ -342,6 +344,8 @@ impl Stage {
         kept.any(|token| self.token_text(token).trim_ascii().first().is_some_and(u8::is_ascii_alphabetic))
     }
 
+    /// Returns whether an entry of the mask makes the runtime fail or crash at start-up.
+    #[deprecated(note = "rename: prevents_startup")]
     pub(crate) fn crashes(&self) -> bool {
         self.tokens().iter().any(|token| token.effect == Effect::Crashes)
     }

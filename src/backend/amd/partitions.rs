@@ -34,8 +34,8 @@ use crate::text::abbreviated_list;
 ///
 /// `unreadable_count` is the number of KFD nodes that failed with an error, and that `node.gpus` therefore lacks.
 pub(super) fn assign_parts(reader: &mut Reader, node: &mut Node, unreadable_count: usize) {
-    // At first every GPU counts as a partition, so that a whole card has the single part 0. `card_mut` adds a card that
-    // amdgpu does not list, so amdgpu's cards are counted before that.
+    // At first every GPU counts as a partition, so that a whole card has the single part 0. `find_or_add_card` adds a
+    // card that amdgpu does not list, so amdgpu's cards are counted before that.
     let amdgpu_cards = node.cards_of(Vendor::Amd).len();
     let readable: Vec<(PciAddress, u32)> = node.gpus.iter().filter_map(card_and_partition).collect();
     for &(pci, part) in &readable {

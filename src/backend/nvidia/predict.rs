@@ -64,7 +64,8 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
     let mut prediction = Prediction { unmasked, stages, visible, has_invalid_device_order, ..Prediction::default() };
     if !has_invalid_device_order && node.blocker.is_none() && !prediction.unmasked.is_empty() {
         add_order_doubt(&mut prediction, node, env);
-        add_mask_doubts(&mut prediction, node, env);
+        add_available_device_doubts(&mut prediction, node, env);
+        add_mask_entry_doubt(&mut prediction, node);
     }
     prediction
 }
@@ -243,9 +244,9 @@ fn are_models_known_to_differ(node: &Node) -> bool {
         || (0..3).any(|position| has_different_values(known_ids(position)))
 }
 
-/// Adds the doubts that do not concern the order: MPS, GPUs that CUDA may lack, hidden MIG instances, UUIDs that cannot
-/// be checked, and differences between drivers.
-fn add_mask_doubts(prediction: &mut Prediction, node: &Node, env: &Env) {
+/// Adds the doubts about which devices CUDA has before the mask is applied. An MPS daemon may serve fewer GPUs, CUDA
+/// may lack a GPU that the kernel's files show, and there may be MIG instances that the files do not show.
+fn add_available_device_doubts(prediction: &mut Prediction, node: &Node, env: &Env) {
     let has_uuid_mask = env.get(CUDA_MASK).is_some_and(is_uuid_mask);
     // CUDA has only one mask, so there is at most one stage.
     let stage = prediction.stages.first();
@@ -271,8 +272,12 @@ fn add_mask_doubts(prediction: &mut Prediction, node: &Node, env: &Env) {
         prediction.may_have_hidden_mig_instances = true;
         prediction.doubts.push(Doubt::assumed(Code::MIG_ENABLED, message));
     }
+}
 
-    let Some(stage) = stage else { return };
+/// Adds a doubt if an entry of the mask depends on a UUID that visdev does not know, or else if older drivers may read
+/// the mask differently.
+fn add_mask_entry_doubt(prediction: &mut Prediction, node: &Node) {
+    let Some(stage) = prediction.stages.first() else { return };
     match first_unverifiable_entry(node, stage, &prediction.unmasked) {
         Some(entry) if may_name_hidden_instance(node, entry) => {
             let message = format!("only the driver knows whether {} exists", quoted(entry));

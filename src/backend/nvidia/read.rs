@@ -62,7 +62,7 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
             return;
         }
     };
-    // `node.cards` already has the cards that sysfs lists. `card_mut` adds a card that only /proc lists.
+    // `node.cards` already has the cards that sysfs lists. Add the cards that only /proc lists.
     for &pci in &addresses_in_proc {
         node.find_or_add_card(Vendor::Nvidia, pci);
     }
@@ -293,7 +293,7 @@ fn read_gpu_instances(reader: &mut Reader, node: &mut Node, position: usize) -> 
             node.find_or_add_card(Vendor::Nvidia, pci).parts = instance_ids;
         }
         Err(error) if is_accessible && error != ReadError::Missing => node.doubts.push(error.to_unknown_doubt(&path)),
-        // Some containers hide the directory. `is_mig_listed` stays false, and `predict.rs` adds the doubt.
+        // Some containers hide the directory. `is_mig_list_readable` stays false, and `predict.rs` adds the doubt.
         Err(_) => {}
     }
     node.has_parts(Vendor::Nvidia, pci).then_some(pci)
@@ -319,7 +319,7 @@ fn assign_nvml_indices(node: &mut Node) {
 /// nothing. Only a running daemon holds a lock on `control_lock`.
 fn is_mps_daemon_running(reader: &mut Reader, env: &Env) -> bool {
     let directory = env.get(MPS_PIPE_DIRECTORY).map_or("/tmp/nvidia-mps".into(), String::from_utf8_lossy);
-    // `LOCAL` is the reader's prefix for a path that is relative to the working directory.
+    // `LOCAL_PREFIX` is the reader's prefix for a path that is relative to the working directory.
     let prefix = if directory.starts_with('/') { "" } else { LOCAL_PREFIX };
     let path = |name: &str| format!("{prefix}{directory}/{name}");
     ["control", "nvidia-cuda-mps-control.pid"].iter().any(|name| reader.exists(&path(name)))

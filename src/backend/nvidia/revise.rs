@@ -1,9 +1,10 @@
 //! Explains each entry of `CUDA_VISIBLE_DEVICES` again, once CUDA's real list is known.
 //!
 //! Under MIG, with mixed models and under WSL, the kernel's files do not tell which device an entry names. The
-//! prediction's account of the mask, which `visdev explain` prints, may then be wrong. The drivers also differ from
-//! each other in these cases, so [`revise`] does not simulate any driver. It matches the entries with the devices that
-//! CUDA showed, and then works out what happened to the entries that are left over.
+//! prediction's tokens, which say what each entry did and which `visdev explain` prints, may then be wrong. The drivers
+//! also differ from each other in these cases, so [`revise`] does not predict the list again. [`revise`] matches the
+//! entries with the devices that CUDA showed, and then works out what happened to the remaining entries. Both steps use
+//! the driver's version, because drivers before R570 treat MIG instances differently.
 //!
 //! For example, a card has the two MIG instances `MIG-aaaa` and `MIG-bbbb` (the UUIDs are shortened here). With each of
 //! these masks, CUDA shows only `MIG-aaaa`:
@@ -17,7 +18,9 @@
 //!                                           MIG-bbbb  was never read
 //! ```
 //!
-//! In the first case, [`spares`] returns `MIG-bbbb`, because placement can still give that instance to another rank.
+//! This module has a second entry point, [`spares`], which the query calls separately from [`revise`]. A *spare* is a
+//! MIG instance that CUDA does not show to this process, but would show to a process whose mask named only that
+//! instance. In the first case above, `MIG-bbbb` is a spare, so placement can still give `MIG-bbbb` to another rank.
 
 use super::names::CUDA_MASK;
 use super::predict::{EntryParser, UUID_DIGITS, is_uuid_mask, parse_number, parse_uuid_digits};
@@ -28,7 +31,7 @@ use crate::model::{
 use crate::probe::{Listing, Reply};
 use crate::text::{abbreviated_list, count_of_or_no, is_printable, parse_decimal, quoted};
 
-/// What `cuDriverGetVersion` returns for driver 550. The number stands for CUDA 12.4.
+/// What `cuDriverGetVersion` returns for driver 550. The number means CUDA 12.4.
 const R550: u32 = 12040;
 /// What `cuDriverGetVersion` returns for driver 570, the first that can give a process several MIG instances.
 const R570: u32 = 12080;
@@ -36,15 +39,19 @@ const R570: u32 = 12080;
 /// The function and the status with which CUDA rejects an invalid `CUDA_DEVICE_ORDER`, or a mask that repeats a GPU.
 const INVALID_DEVICE: (&str, i32) = ("cuInit", 101);
 
-/// A new account of the mask's entries.
+/// The mask with corrected tokens.
 struct RevisedMask {
     stage: Stage,
     /// The mistake in the mask that CUDA's reply has revealed, if there is one.
     note: Option<Note>,
 }
 
-/// Corrects the prediction with CUDA's reply. Returns `None` if no mask is in force, if the prediction was right, or if
-/// CUDA failed for a reason that the mask does not explain.
+/// Corrects the prediction with CUDA's reply. Returns `None` in these cases:
+///
+/// - The mask is unset, or is so long that CUDA ignores it.
+/// - The kernel's files show all the devices, and CUDA showed the predicted ones. If the files may be incomplete, as
+///   under MIG, the tokens are rewritten even if the predicted list was right.
+/// - CUDA gave no list, unless the cause is a repeated entry that the prediction did not detect.
 pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     let Context { node, prediction, .. } = context;
     let stage = prediction.stages.first().filter(|stage| stage.tokens.is_some())?;
@@ -77,8 +84,23 @@ struct Matcher<'a> {
     driver_version: Option<u32>,
 }
 
+/// What CUDA did with one entry of the mask.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum EntryResult {
+    /// The entry selected the device with this ordinal.
+    Selected(usize),
+    /// The entry gave no device, but did not end the list.
+    Unused,
+    /// The entry ended the list with a mistake that needs no reply to be seen, such as a negative number.
+    Invalid(Interpretation),
+    /// The entry is well formed, but ended the list because CUDA had no device for the entry.
+    NoDevice,
+    /// An earlier entry ended the list.
+    Unread,
+}
+
 impl Matcher<'_> {
-    /// Describes what happened to each entry, and writes a note on the entries that gave no device.
+    /// Writes a new token for each entry, and a note on the entries that gave no device.
     fn revise_mask(&self) -> RevisedMask {
         let Some(entry_by_ordinal) = self.match_entries() else {
             let message =
@@ -86,43 +108,80 @@ impl Matcher<'_> {
             let note = Note::warning(Code::MASK_IGNORED, message).with_variable(CUDA_MASK);
             return RevisedMask { stage: Stage { tokens: None, ..self.stage.clone() }, note: Some(note) };
         };
+        let entries = self.classify_entries(&entry_by_ordinal);
+        let tokens = entries.iter().map(|&(token, result)| self.revised_token(token, result)).collect();
+        let summary = format!("itself shows {}", count_of_or_no(self.devices.len(), "device"));
+        let stage = Stage { tokens: Some(tokens), summary: Some(summary), ..self.stage.clone() };
+        RevisedMask { stage, note: self.note_for_entries(&entries) }
+    }
+
+    /// Pairs each predicted token with what CUDA did with the token's entry. `entry_by_ordinal` is the result of
+    /// [`Self::match_entries`].
+    ///
+    /// For example, a mask has five well-formed UUIDs, and CUDA on driver 575 showed the devices of entries 0 and 2:
+    ///
+    /// ```text
+    /// entry 0   Selected(0)
+    /// entry 1   Unused        entry 2 gave a device, so entry 1 cannot have ended the list
+    /// entry 2   Selected(1)
+    /// entry 3   NoDevice      the first entry after the last match ended the list
+    /// entry 4   Unread
+    /// ```
+    ///
+    /// Before R570, entries after the last match can be `Unused` too: see [`Self::is_limited_to_one_instance`].
+    fn classify_entries(&self, entry_by_ordinal: &[usize]) -> Vec<(&Token, EntryResult)> {
         let parser = EntryParser::new(&self.context.prediction.unmasked, &self.stage.value);
-        let mut new_tokens = Vec::new();
-        let mut unused_tokens = Vec::new();
-        let mut unknown_device_token = None;
+        let mut entries = Vec::new();
         let mut has_list_ended = false;
         for (position, token) in self.stage.tokens().iter().enumerate() {
             let entry = self.stage.token_text(token);
-            let span = token.span.clone();
             let interpretation = parser.parse(entry);
-            // If a later entry gave a device, this entry cannot have ended the list.
-            let is_before_a_match = entry_by_ordinal.last().is_some_and(|&last| position <= last);
-
-            let new_token = if let Ok(ordinal) = entry_by_ordinal.binary_search(&position) {
-                Token::described(span, Effect::Keeps, format!("keeps {}", self.devices[ordinal]))
+            let is_before_last_match = entry_by_ordinal.last().is_some_and(|&last| position < last);
+            let result = if let Ok(ordinal) = entry_by_ordinal.binary_search(&position) {
+                EntryResult::Selected(ordinal)
+            } else if is_before_last_match {
+                EntryResult::Unused
             } else if has_list_ended {
-                Token::new(span, Interpretation::Unread, Effect::Skipped)
-            } else if !is_before_a_match && self.is_certainly_invalid(entry, interpretation) {
-                // `crate::advice` explains this kind of mistake from the token, so no note is needed here.
-                has_list_ended = true;
-                Token::new(span, interpretation, Effect::EndsList)
-            } else if is_before_a_match || self.is_limited_to_one_instance(entry) {
-                unused_tokens.push(token);
-                Token::described(span, Effect::Skipped, "unused")
+                EntryResult::Unread
+            } else if self.is_certainly_invalid(entry, interpretation) {
+                EntryResult::Invalid(interpretation)
+            } else if self.is_limited_to_one_instance(entry) {
+                EntryResult::Unused
             } else {
-                has_list_ended = true;
-                unknown_device_token = Some(token);
-                Token::described(span, Effect::EndsList, "names no further device that this process can have")
+                EntryResult::NoDevice
             };
-            new_tokens.push(new_token);
+            has_list_ended |= matches!(result, EntryResult::Invalid(_) | EntryResult::NoDevice);
+            entries.push((token, result));
         }
-        let note = if unused_tokens.is_empty() {
-            unknown_device_token.map(|token| self.unknown_device_note(token))
+        entries
+    }
+
+    /// Returns the token that replaces the `predicted` token.
+    fn revised_token(&self, predicted: &Token, result: EntryResult) -> Token {
+        let span = predicted.span.clone();
+        match result {
+            EntryResult::Selected(ordinal) => {
+                Token::described(span, Effect::Keeps, format!("keeps {}", self.devices[ordinal]))
+            }
+            EntryResult::Unused => Token::described(span, Effect::Skipped, "unused"),
+            EntryResult::Invalid(interpretation) => Token::new(span, interpretation, Effect::EndsList),
+            EntryResult::NoDevice => {
+                Token::described(span, Effect::EndsList, "names no further device that this process can have")
+            }
+            EntryResult::Unread => Token::new(span, Interpretation::Unread, Effect::Skipped),
+        }
+    }
+
+    /// Returns the note about the `Unused` entries if there are any, and otherwise the note about a `NoDevice` entry.
+    /// An `Invalid` entry needs no note here, because `crate::advice` explains that mistake from the entry's token.
+    fn note_for_entries(&self, entries: &[(&Token, EntryResult)]) -> Option<Note> {
+        let tokens_with = |wanted| entries.iter().filter(move |(_, result)| *result == wanted).map(|&(token, _)| token);
+        let unused_tokens: Vec<&Token> = tokens_with(EntryResult::Unused).collect();
+        if unused_tokens.is_empty() {
+            tokens_with(EntryResult::NoDevice).next().map(|token| self.unknown_device_note(token))
         } else {
             Some(self.unused_entries_note(&unused_tokens))
-        };
-        let summary = format!("itself shows {}", count_of_or_no(self.devices.len(), "device"));
-        RevisedMask { stage: Stage { tokens: Some(new_tokens), summary: Some(summary), ..self.stage.clone() }, note }
+        }
     }
 
     /// Returns, for each device that CUDA showed, the position of the entry that selected the device. The positions
