@@ -111,7 +111,7 @@ inline bool succeeded(int status, Error *error) {
 // Reports a failure if `text` contains a NUL, which C would treat as the end of the string.
 inline bool is_c_string(const std::string &text, Error *error) {
     return text.find('\0') == std::string::npos ||
-           succeeded(visdev_set_error(VISDEV_ERROR_ARGUMENT, "an argument holds a NUL character"), error);
+           succeeded(visdev_set_error(VISDEV_ERROR_ARGUMENT, "an argument contains a NUL character"), error);
 }
 
 // Converts the result of a C getter. NULL and "" become std::nullopt.

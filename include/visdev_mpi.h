@@ -197,7 +197,7 @@ static inline int visdev_mpi_gather_(MPI_Comm node, const char *line, char **lin
         MPI_Allgather(MPI_IN_PLACE, 0, MPI_CHAR, slots, width, MPI_CHAR, node) != MPI_SUCCESS) {
         free(slots);
         return visdev_set_error(VISDEV_ERROR_MPI,
-                                "the node's ranks could not exchange their devices: memory or MPI has failed");
+                                "the node's ranks could not exchange their devices: out of memory, or MPI has failed");
     }
     for (i = 0; i < size; i++) {
         const char *slot = slots + (size_t)i * (size_t)width;
@@ -229,7 +229,7 @@ static inline int visdev_mpi_offer_(const visdev_list *list, const visdev_option
         if (length < 0) return length;
         capacity = length + 1;
     }
-    return visdev_set_error(VISDEV_ERROR_MPI, "there is no memory for this rank's offer");
+    return visdev_set_error(VISDEV_ERROR_MPI, "cannot allocate memory for this rank's offer");
 }
 
 /* Returns whether any line is empty, which is how a rank signals that it has failed. */

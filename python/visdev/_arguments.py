@@ -34,7 +34,7 @@ def string(name: str, value: object) -> bytes:
     except UnicodeEncodeError as error:
         raise WrongValue(f"{name} cannot be encoded: {error}") from None
     if b"\0" in encoded:
-        raise WrongValue(f"{name} holds a zero byte: {value!r}")
+        raise WrongValue(f"{name} contains a NUL byte: {value!r}")
     return encoded
 
 
@@ -44,7 +44,7 @@ def integer(name: str, value: object) -> int:
         raise wrong_type(name, "an integer", value)
     number = int(value.__index__())
     if ctypes.c_int(number).value != number:
-        raise WrongValue(f"{name} is {number}, which is too large a number")
+        raise WrongValue(f"{name} is {number}, which is too large for a C int")
     return number
 
 

@@ -119,7 +119,7 @@ def claim(
 
 def _at_least(minimum: int, name: str, value: object) -> int:
     if (number := convert.integer(name, value)) < minimum:
-        raise WrongValue(f"{name} must be at least {minimum}, and not {number}")
+        raise WrongValue(f"{name} must be at least {minimum}, not {number}")
     return number
 
 
@@ -135,7 +135,7 @@ def _wait_flags(wait: bool, timeout: float | None) -> list[str]:
     if isinstance(timeout, bool) or not hasattr(timeout, "__float__"):
         raise wrong_type("timeout", "a number of seconds", timeout)
     if not (seconds := float(timeout)) >= 0:
-        raise WrongValue(f"timeout must be a number of seconds from 0 up, and not {timeout}")
+        raise WrongValue(f"timeout must be a number of seconds that is 0 or more, not {timeout}")
     # The tool rejects infinity and any timeout that overflows its clock, so more than 10^9 s (31 years) means no limit.
     return ["--wait"] if seconds > 1e9 else [f"--wait-timeout={seconds}"]
 
@@ -214,7 +214,7 @@ class _Claim:
         import warnings
 
         if self.is_in_block or self in _STACK.claims:
-            raise WrongValue("this claim is already open; call visdev.claim() again for another")
+            raise WrongValue("this claim is already open; call visdev.claim() again for a new claim")
         try:
             self.is_in_block = True
             _STACK.push(self)
@@ -295,8 +295,8 @@ class _Claim:
         claimed = set(keys.split(","))
         pick = gpus.pick(**options) if claimed <= {gpu.key for gpu in gpus} else None
         if pick is None or {device.key for device in pick.devices} != claimed:
-            raise Error(f"{keys} was claimed, but {gpus.runtime} does not show that to this process; claim before any "
-                        "GPU library is used", "refused")
+            raise Error(f"{keys} was claimed, but {gpus.runtime} does not show the same GPUs to this process; "
+                        "claim before any GPU library is used", "refused")
         return pick
 
     def _error_from_tool(self, placement: dict[str, Any], started: List | None) -> Error:

@@ -67,4 +67,4 @@ def error_from_status(status: int, message: str) -> Error:
 
 def wrong_type(name: str, expected: str, value: object) -> Error:
     """Returns the exception for an argument `name` whose `value` is not `expected`, such as "a string"."""
-    return WrongType(f"{name} must be {expected}, and not {type(value).__name__}")
+    return WrongType(f"{name} must be {expected}, not {type(value).__name__}")

@@ -101,8 +101,8 @@ def reject_unpickled(*arguments: object) -> None:
     """Raises an error if an argument is a NULL handle, which is what an unpickled list, pick or plan holds."""
     for argument in arguments:
         if isinstance(argument, Handle) and not argument._as_parameter_:
-            raise WrongValue("this list, pick or plan was not made in this process, so it has only its facts; "
-                             "call visdev.visible() here")
+            raise WrongValue("this list, pick or plan was made in another process, so only its attributes can be used; "
+                             "call visdev.visible() in this process")
 
 
 def call(name: str, *arguments: object) -> int:

@@ -52,7 +52,7 @@ class _Value:
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         # The C library would treat any argument other than a Handle as a pointer. Unpickling passes no arguments.
         if kwargs or args and not isinstance(args[0], Handle):
-            raise WrongType(f"only visdev makes a {cls.__name__}; start with visdev.visible()")
+            raise WrongType(f"a {cls.__name__} cannot be created directly; start with visdev.visible()")
         return super().__new__(cls)
 
     def _public_attributes(self) -> dict[str, object]:
@@ -200,7 +200,7 @@ def _warn_if_runtime_started(variables: list[str]) -> None:
             import warnings
 
             message = (f"{runtime} has already started in this process and keeps its GPUs, so the change to {name} "
-                       "reaches only child processes; apply it before any GPU library is used, or give the runtime "
+                       "affects only child processes; apply it before any GPU library is used, or give the runtime "
                        "the pick's ordinal")
             warnings.warn(message, RuntimeWarning, stacklevel=3)
             return

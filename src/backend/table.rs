@@ -144,7 +144,7 @@ impl Backend {
         module_loader: None,
         name_file: None,
         is_library_part_of_driver: false,
-        missing_library_advice: "install it, or add its folder to LD_LIBRARY_PATH",
+        missing_library_advice: "install the library, or add its directory to LD_LIBRARY_PATH",
 
         masks: &[],
         main_mask: None,

@@ -41,7 +41,7 @@ pub(super) fn catch_errors<T: ReturnValue>(body: impl FnOnce() -> Result<T>) -> 
         Ok(Ok(value)) => value,
         Ok(Err(error)) => T::failed(error_status(&error)),
         Err(_) => {
-            set_last_error("visdev has hit a bug of its own; please report it with the output of `visdev capture`");
+            set_last_error("internal error in visdev; please report it with the output of `visdev capture`");
             T::failed(VISDEV_ERROR_INTERNAL)
         }
     }
@@ -94,7 +94,7 @@ pub(super) unsafe fn c_array<'a, T>(items: *const T, count: c_int, name: &str) -
         Ok(_) if items.is_null() => Err(null_argument(name)),
         // SAFETY: the caller guarantees what the `# Safety` section above requires.
         Ok(count) => Ok(unsafe { std::slice::from_raw_parts(items, count) }),
-        Err(_) => Err(Error::argument(format!("the length of `{name}` is {count}"))),
+        Err(_) => Err(Error::argument(format!("the length of `{name}` is {count}, which is negative"))),
     }
 }
 
@@ -114,7 +114,7 @@ pub(super) unsafe fn copy_to_buffer(text: &str, buffer: *mut c_char, size: usize
             buffer.add(length).write(0);
         }
         if length < text.len() {
-            set_last_error(&format!("the buffer has {size} bytes, but the text needs {}", text.len() + 1));
+            set_last_error(&format!("the buffer's size is {size}, but the text needs {} bytes", text.len() + 1));
         }
     }
     Ok(int_or_none(Some(text.len())))

@@ -71,7 +71,8 @@ pub unsafe extern "C" fn visdev_set_error(status: c_int, sentence: *const c_char
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn visdev_affinity(buffer: *mut c_char, size: usize) -> c_int {
     catch_errors(|| {
-        let cpus = affinity().ok_or_else(|| Error::unsupported("this system does not tell a thread's CPUs"))?;
+        let cpus =
+            affinity().ok_or_else(|| Error::unsupported("this system does not report a thread's CPU affinity"))?;
         // SAFETY: the header requires `size` bytes.
         unsafe { copy_to_buffer(&cpus, buffer, size) }
     })

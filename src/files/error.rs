@@ -45,7 +45,7 @@ impl ReadError {
             Self::Denied | Self::Forbidden => "may not be read by this process",
             Self::TooLarge => "is over the size limit",
             Self::Unreadable => "cannot be read",
-            Self::Garbled => "is empty, cut short or garbled",
+            Self::Garbled => "is empty, truncated or malformed",
         };
         format!("{} {problem}", escaped(path.strip_prefix(LOCAL_PREFIX).unwrap_or(path)))
     }

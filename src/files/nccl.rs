@@ -138,7 +138,7 @@ fn parse_xml(data: &[u8]) -> std::result::Result<TopologyFile, String> {
     const MAX_DEPTH: usize = 32;
     const MAX_DEVICES: usize = 4096;
 
-    let text = std::str::from_utf8(data).map_err(|_| "it is not UTF-8 text, as NCCL needs")?;
+    let text = std::str::from_utf8(data).map_err(|_| "it is not UTF-8 text, which NCCL requires")?;
     let mut xml = quick_xml::Reader::from_str(text);
     xml.config_mut().expand_empty_elements = true;
     let mut file = TopologyFile::default();
@@ -157,7 +157,7 @@ fn parse_xml(data: &[u8]) -> std::result::Result<TopologyFile, String> {
                 stack.pop();
                 continue;
             }
-            Event::Eof if !stack.is_empty() => return Err("it ends before its last element does".into()),
+            Event::Eof if !stack.is_empty() => return Err("it ends before its last element is closed".into()),
             Event::Eof if !has_system => return Err("it has no <system> element".into()),
             Event::Eof => return Ok(file),
             _ => continue,

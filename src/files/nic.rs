@@ -156,7 +156,7 @@ fn read_nic(reader: &mut Reader, class: &str, name: String, notes: &mut Vec<Note
     match read_active_port(reader, &directory, &mut nic.kind) {
         Ok(port) => nic.active_port = port,
         Err(reason) => {
-            let message = format!("{reason}, so {} is taken to be down", nic.name());
+            let message = format!("{reason}, so {} is assumed to be down", nic.name());
             notes.push(Note::warning(Code::BAD_KERNEL_FILE, message));
         }
     }

@@ -227,7 +227,8 @@ impl List {
     fn devices_for_mask(&self, ordinals: &[usize]) -> Result<Vec<&DeviceInfo>> {
         self.require_known("no mask can be written")?;
         if self.startup == Startup::Fails {
-            let message = format!("there is no list to write a mask for{}", self.problems_suffix());
+            let message =
+                format!("no mask can be written, because the runtime does not start{}", self.problems_suffix());
             return Err(Error::new(ErrorKind::Refused, message));
         }
         lookup::by_distinct_ordinals(self, ordinals)
@@ -394,7 +395,8 @@ impl List {
         } else if self.prediction.unmasked.is_empty() {
             let gpus = count_of(self.node.gpus.len(), "GPU");
             format!(
-                ": the node has {gpus}, but a cgroup or a container allows this process none; ask the scheduler for a GPU"
+                ": the node has {gpus}, but a cgroup or a container denies this process access; ask the scheduler \
+                 for a GPU"
             )
         } else if let Some(Stage { variable, value, .. }) = self.prediction.all_stages().find(hides_all) {
             let value = if value.is_empty() { "set but empty".into() } else { quoted(value) };

@@ -78,11 +78,11 @@ impl List {
     pub fn quda_topology_string(&self, grid: &[u32]) -> Result<String> {
         check_grid(grid)?;
         if grid.len() != 4 {
-            return Err(Error::argument(format!("QUDA's grid has 4 sizes, not {}", grid.len())));
+            return Err(Error::argument(format!("QUDA's grid must have 4 sizes, not {}", grid.len())));
         }
         let (variable, mask) = self.env.first_set(self.context().backend.quda_masks).unwrap_or_default();
         if stream_integers(mask).any(|number| number < 0) {
-            let message = format!("QUDA aborts on the negative number that it reads in {variable}, {}", quoted(mask));
+            let message = format!("QUDA aborts on a negative number in {variable}, which is {}", quoted(mask));
             return Err(Error::input(message));
         }
 
@@ -120,7 +120,7 @@ fn check_order(order: &str) -> Result<()> {
     if order.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b':' | b'x')) {
         return Ok(());
     }
-    Err(Error::argument(format!("{} is not an order of devices such as 3:1:0.1", quoted(order))))
+    Err(Error::argument(format!("{} is not a device order such as 3:1:0.1", quoted(order))))
 }
 
 /// Formats visdev's own string, from a grid that has passed `check_grid`. If the order does not fit, it is replaced by

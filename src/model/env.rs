@@ -45,7 +45,10 @@ impl Env {
                 return Err(Error::input(format!("{name} is {size} bytes long, and the limit is {limit}")));
             }
             if value.contains(&0) || name.contains(['\0', '=']) {
-                return Err(Error::input(format!("{} holds a byte that no variable can", escaped(name))));
+                return Err(Error::input(format!(
+                    "{} is not a valid environment variable: it contains a NUL byte, or its name contains `=`",
+                    escaped(name)
+                )));
             }
         }
         Ok(())

@@ -174,7 +174,7 @@ impl serde::Serialize for CpuSet {
 impl<'de> serde::Deserialize<'de> for CpuSet {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::parse(&String::deserialize(deserializer)?)
-            .ok_or_else(|| serde::de::Error::custom("a list of CPUs is garbled"))
+            .ok_or_else(|| serde::de::Error::custom("a list of CPUs is malformed"))
     }
 }
 

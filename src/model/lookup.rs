@@ -51,7 +51,9 @@ pub(crate) fn by_distinct_ordinals<'a>(devices: &'a [Device], ordinals: &[usize]
             return Err(Error::argument(format!("there is no ordinal {ordinal}: the list has {count}")));
         };
         if !seen.insert(MaskTarget::whole(ordinal)) {
-            return Err(Error::argument(format!("ordinal {ordinal} is named twice, and a mask can hold it only once")));
+            return Err(Error::argument(format!(
+                "ordinal {ordinal} is named twice, and a mask can contain a device only once"
+            )));
         }
         found.push(&device.info);
     }

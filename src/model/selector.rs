@@ -82,7 +82,7 @@ impl Selector {
             let room = limits::SELECTED_DEVICES - selectors.len();
             let too_many = || {
                 let limit = limits::SELECTED_DEVICES;
-                Error::argument(format!("with {}, the list names more than {limit} devices", quoted(entry)))
+                Error::argument(format!("{} makes the list name more than {limit} devices", quoted(entry)))
             };
             let normalized = normalize(entry);
             let (range, selector_for): (_, fn(usize) -> Self) = match normalized.strip_prefix("index:") {
@@ -338,11 +338,14 @@ impl FromStr for Selector {
             return pattern::compile(pattern.trim(), true).map(|_| Self(Form::Name(pattern.trim().to_owned())));
         }
         if split_at_spaces(text).len() > 1 {
-            return Err(Error::argument(format!("{} is several selectors, where one is wanted", quoted(text))));
+            return Err(Error::argument(format!(
+                "{} contains several selectors, but only one is allowed here",
+                quoted(text)
+            )));
         }
         Self::parse_identifier(text).ok_or_else(|| {
             let forms = "an ordinal, index:N, a PCI address, a key, a UUID, a device node or name:REGEX";
-            Error::argument(format!("{} is no selector: give {forms}", quoted(text)))
+            Error::argument(format!("{} is not a valid selector: give {forms}", quoted(text)))
         })
     }
 }

@@ -59,7 +59,7 @@ pub(super) fn mark_fit_by_name(nics: &mut [Nic], filter: &str) -> Result<()> {
     let is_match = |nic: &Nic| nic.is_active() && regex.is_match(nic.name().as_bytes());
     if !nics.iter().any(is_match) {
         let active = abbreviated_list(nics.iter().filter(|nic| nic.is_active()).map(|nic| nic.name()));
-        let active = if active.is_empty() { "none is" } else { &active };
+        let active = if active.is_empty() { "no NIC is up" } else { &active };
         let message = format!("the NIC filter {} matches no NIC that is up ({active})", quoted(filter));
         return Err(Error::new(ErrorKind::NotFound, message));
     }
@@ -192,7 +192,7 @@ impl Topology {
             (Code::NIC_DOWN, "is down")
         };
         let message = format!(
-            "{}, the nearest NIC to {device}, {problem}, so it gets {} ({distance})",
+            "{}, the nearest NIC to {device}, {problem}, so that GPU gets {} ({distance})",
             unusable.name(),
             chosen.name()
         );
@@ -203,7 +203,7 @@ impl Topology {
 /// Returns the message for a node on which no NIC is fit.
 fn no_fit_nic_reason(nics: &[Nic]) -> String {
     if let Some(nic) = nics.iter().find(|nic| nic.is_active() && !nic.is_accessible()) {
-        format!("this process can open no NIC that is fit for traffic ({} {})", nic.name(), denial_reason(nic))
+        format!("this process cannot open any NIC that can carry traffic ({} {})", nic.name(), denial_reason(nic))
     } else if nics.iter().any(|nic| nic.manages_nvlink) {
         "the NICs that are up only manage the NVLink switches".into()
     } else {

@@ -128,8 +128,10 @@ fn read_topology_file(reader: &mut Reader, env: &Env, topology: &mut Topology) {
         Ok(None) => {
             if is_tree_flat(topology) {
                 let variable = nccl::TOPOLOGY_FILE_VARIABLE;
-                let message =
-                    format!("the PCI tree is flat, as in a virtual machine; {variable} can supply the real one");
+                let message = format!(
+                    "the PCI tree is flat, as in a virtual machine; set {variable} to a file that describes the \
+                         real tree"
+                );
                 topology.nic_notes.push(Note::info(Code::FLAT_TOPOLOGY, message));
             }
         }

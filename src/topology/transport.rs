@@ -40,7 +40,8 @@ pub(crate) fn bind(
     let mut change = Change { notes: nic_notes, ..Change::default() };
     // Having no NIC is normally just information, but here the user has asked for one.
     for note in change.notes.iter_mut().filter(|note| note.code == Code::NO_NIC) {
-        *note = Note::warning(Code::NO_NIC, format!("{}, so no transport is pointed at one", note.message()));
+        *note =
+            Note::warning(Code::NO_NIC, format!("{}, so no NIC is set for any communication library", note.message()));
     }
 
     let fit_nics = node_nics.iter().filter(|nic| nic.is_fit());
@@ -69,7 +70,8 @@ pub(crate) fn bind(
 
 /// Returns the note that visdev leaves a variable as it is. `where_set` is a phrase such as "in /etc/nccl.conf".
 pub(crate) fn kept_variable_note(variable: &str, where_set: &str) -> Note {
-    Note::info(Code::KEPT_VARIABLE, format!("{variable} is set {where_set}, and is kept")).with_variable(variable)
+    Note::info(Code::KEPT_VARIABLE, format!("{variable} is set {where_set}, so visdev does not change it"))
+        .with_variable(variable)
 }
 
 /// Lists the InfiniBand and RoCE NICs among `nics` with their ports, as in `mlx5_0:1,mlx5_1:1`. Returns `None` if there
@@ -106,6 +108,7 @@ fn inexact_name_note(value: &str, node_nics: &[Nic]) -> Option<Note> {
     if others.is_empty() {
         return None;
     }
-    let message = format!("{FI_CXI_DEVICE_NAME}={value} also admits {others}, since libfabric has no exact form");
+    let message =
+        format!("{FI_CXI_DEVICE_NAME}={value} also selects {others}, because libfabric cannot match a name exactly");
     Some(Note::warning(Code::NIC_NAME_INEXACT, message).with_variable(FI_CXI_DEVICE_NAME))
 }

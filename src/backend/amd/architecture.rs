@@ -86,7 +86,7 @@ impl fmt::Display for Architecture {
         if self.is_reported() {
             write!(f, "gfx{}{:x}{:x}", self.0 / 10000, self.0 / 100 % 100, self.0 % 100)
         } else {
-            f.write_str("an unstated architecture")
+            f.write_str("an unreported architecture")
         }
     }
 }
@@ -113,7 +113,7 @@ pub(super) fn check_override_of_mixed_gpus(Context { env, node, prediction, .. }
         return None;
     }
     let message = format!(
-        "{GFX_OVERRIDE} applies to every GPU, so {device}, which is {actual}, gets code for {target} too and may \
+        "{GFX_OVERRIDE} applies to every GPU, so {device}, which is {actual}, also gets code for {target} and may \
          crash; hide that GPU with a mask, or unset the variable"
     );
     Some(Note::info(Code::DRIVER_OVERRIDE, message).with_variable(GFX_OVERRIDE))

@@ -69,7 +69,7 @@ pub(super) static BACKEND: Backend = Backend {
     drivers: &[DRIVER],
     // This file is read for each card, because cards with the same PCI device id can be different products.
     name_file: Some("product_name"),
-    missing_library_advice: "install ROCm, in the container too, or set ROCM_PATH to its folder",
+    missing_library_advice: "install ROCm (inside the container, if you use one), or set ROCM_PATH to ROCm's directory",
 
     masks: &[
         Mask::new(HIP_MASK, &[Runtime::Hip]),

@@ -51,7 +51,9 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
 
     if request.layer == Some(Runtime::Hip) {
         if runtime != Runtime::Hip {
-            return Err(Error::argument(format!("ROCr does not read {HIP_MASK}, so its list cannot be written there")));
+            return Err(Error::argument(format!(
+                "ROCr does not read {HIP_MASK}, so that variable cannot select ROCr's devices"
+            )));
         }
         return write_hip_mask(context, request, cleared);
     }
@@ -111,7 +113,7 @@ fn write_mask(mut change: Change, variable: &str, request: &MaskRequest, input: 
         entries.push(entry.ok_or_else(|| request.cannot_name_error(device))?);
     }
     if is_uuid_missing {
-        change.notes.extend(request.uuids_not_used_note("some of these devices have no UUID of their own"));
+        change.notes.extend(request.uuids_not_used_note("at least one of these devices has no UUID of its own"));
     }
     Ok(change.with_set(variable, format_mask(entries)))
 }

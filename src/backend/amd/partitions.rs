@@ -115,16 +115,19 @@ impl Counts {
         let cards = node.cards_of(Vendor::Amd);
         let distinct_locations: usize = cards.iter().map(|card| card.parts.len()).sum();
         if distinct_locations < self.readable_gpus {
-            Some(Doubt::unknown(Code::BAD_KERNEL_FILE, format!("two nodes in {KFD_NODES} have one PCI address")))
+            Some(Doubt::unknown(Code::BAD_KERNEL_FILE, format!("two nodes in {KFD_NODES} have the same PCI address")))
         } else if self.amdgpu_cards > 0 && cards.len() > self.amdgpu_cards {
-            let message = "KFD has a GPU that amdgpu does not list, so indices may be off";
+            let message = "KFD has a GPU that amdgpu does not list, so the indices may be wrong";
             Some(Doubt::assumed(Code::BAD_KERNEL_FILE, message))
         } else if self.amdgpu_cards == 0 && self.denied_gpus > 0 {
-            let message = "amdgpu lists no cards, so indices count only the GPUs that are not denied";
+            let message = "amdgpu lists no cards, so the indices count only the GPUs that this process may use";
             Some(Doubt::assumed(Code::BAD_KERNEL_FILE, message))
         } else if self.cards_without_gpu.len() > self.hidden_gpus() && node.doubts.is_empty() {
             let addresses = abbreviated_list(&self.cards_without_gpu);
-            let message = format!("KFD has no node for some of {addresses}, so ROCr is assumed not to support them");
+            let message = format!(
+                "KFD has no node for at least one card ({addresses}), so visdev assumes that ROCr does not support \
+                 such a card"
+            );
             Some(Doubt::assumed(Code::UNKNOWN_PRODUCT, message))
         } else {
             None
@@ -140,7 +143,7 @@ fn is_partitioned(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>)
     match reader.read_value(&path, |mode| (mode.len() == 3 && mode.ends_with("PX")).then(|| mode != "SPX")) {
         Ok(is_partitioned) => is_partitioned,
         Err(error) => {
-            doubts.push(error.to_assumed_doubt(&path, "that card is assumed to be whole"));
+            doubts.push(error.to_assumed_doubt(&path, "that card is assumed to have no partitions"));
             false
         }
     }

@@ -155,7 +155,8 @@ pub(super) fn apply_hip_masks(prediction: &mut Prediction, mut kept: Vec<usize>,
         let Some(mask) = env.get(variable) else { continue };
         let stage = apply_hip_mask(&prediction.unmasked, kept, variable, mask);
         if names_gpu_by_uuid(&stage) {
-            let message = format!("HIP takes UUIDs only from ROCm 6.2 on; {ROCR_MASK} takes them in every version");
+            let message =
+                format!("HIP accepts UUIDs only in ROCm 6.2 and later; {ROCR_MASK} accepts UUIDs in every version");
             prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(variable));
         }
         kept = stage.output();
@@ -242,7 +243,8 @@ fn override_doubt(env: &Env) -> Option<Doubt> {
             name == TOPOLOGY_OVERRIDE || name.starts_with(GFX_OVERRIDE_PREFIX)
         }
     })?;
-    let message = format!("{} is {}, and only ROCr knows which GPUs that leaves", escaped(name), quoted(value));
+    let message =
+        format!("{} is {}, and only ROCr knows which GPUs are visible with that value", escaped(name), quoted(value));
     Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name))
 }
 
@@ -251,7 +253,7 @@ fn override_doubt(env: &Env) -> Option<Doubt> {
 fn old_gpu_doubt(node: &Node) -> Option<Doubt> {
     let mut architectures = node.gpus.iter().filter(|gpu| gpu.is_granted()).filter_map(Architecture::from_gpu);
     let old = architectures.find(|&architecture| architecture < Architecture::OLDEST_SAFE)?;
-    let message = format!("a GPU of {old} may keep a recent ROCr from starting at all, whatever the masks are");
+    let message = format!("a GPU with {old} may prevent a recent ROCr from starting, even if a mask hides that GPU");
     Some(Doubt::unknown(Code::UNKNOWN_PRODUCT, message))
 }
 
@@ -265,12 +267,15 @@ fn architecture_doubt(architectures: impl Iterator<Item = Architecture>, env: &E
         match architecture.support() {
             Support::BothVersions => {}
             Support::OneVersion { kept_by, dropped_by } => {
-                let message = format!("ROCm {kept_by} knows {architecture}, but ROCm {dropped_by} drops such a GPU");
+                let message =
+                    format!("ROCm {kept_by} supports {architecture}, but ROCm {dropped_by} does not show such a GPU");
                 doubt = Some(Doubt::assumed(Code::VERSION_DEPENDENT, message));
             }
             Support::Unknown => {
-                let message =
-                    format!("ROCr drops a GPU whose architecture it does not know, and {architecture} may be one");
+                let message = format!(
+                    "ROCr does not show a GPU whose architecture it does not support, and ROCr may not support \
+                         {architecture}"
+                );
                 return Some(Doubt::unknown(Code::UNKNOWN_PRODUCT, message));
             }
         }

@@ -71,8 +71,8 @@ pub(super) fn ask_started(Context { runtime, env, .. }: Context, changed: Option
         Ok(rocr_listing) if runtime == Runtime::Hip => {
             let mut listing = derive_hip_listing(rocr_listing, env);
             if changed.is_none() {
-                let message = "this process has overwritten its first environment, so HIP is assumed to have read the \
-                               present masks";
+                let message = "this process has overwritten its initial environment, so HIP is assumed to have read \
+                               the current masks";
                 listing.assumptions.push(Note::info(Code::RUNTIME_STARTED, message));
             }
             Some(Ok(listing))

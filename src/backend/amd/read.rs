@@ -92,7 +92,7 @@ fn set_blocker(node: &mut Node, path: &str, error: ReadError) {
     let (code, cause) = match error {
         ReadError::Missing => (Code::MISSING_DEVICE_NODE, format!("{path} is missing")),
         ReadError::Forbidden => {
-            (Code::PERMISSION_DENIED, format!("this user may not use {path} (is it in that file's group?)"))
+            (Code::PERMISSION_DENIED, format!("this user may not use {path} (is the user in that file's group?)"))
         }
         ReadError::Denied => (Code::PERMISSION_DENIED, format!("this process may not use {path}")),
         ReadError::Unreadable | ReadError::TooLarge | ReadError::Garbled => return,

@@ -24,7 +24,8 @@ pub(super) fn bad_hierarchy_note(Context { node, env, .. }: Context) -> Option<N
     let typed = uppercase_alphanumerics(value);
     let intended = Hierarchy::ALL.into_iter().map(Hierarchy::as_str).find(|word| typed.starts_with(&word[..4]));
     let default = Hierarchy::effective(node, env).as_str();
-    let rule = format!("Level Zero knows only FLAT, COMPOSITE and COMBINED, exactly so, and falls back to {default}");
+    let rule =
+        format!("Level Zero accepts only the exact values FLAT, COMPOSITE and COMBINED, and falls back to {default}");
     Some(bad_value_note(HIERARCHY, value, &rule, intended))
 }
 
@@ -32,7 +33,9 @@ pub(super) fn bad_hierarchy_note(Context { node, env, .. }: Context) -> Option<N
 pub(super) fn bad_order_note(env: &Env) -> Option<Note> {
     let (name, value) = env.first_set(&ORDERS)?;
     let means_on = ["TRUE", "YES", "ON"].contains(&uppercase_alphanumerics(value).as_str());
-    means_on.then(|| bad_value_note(name, value, "Level Zero reads it as a number, so that means off", Some("1")))
+    means_on.then(|| {
+        bad_value_note(name, value, "Level Zero reads the value as a number, so this value means 0 (off)", Some("1"))
+    })
 }
 
 /// Returns the notes on the order of the list, and on cards that the driver skips. The prediction in `context` is the
@@ -49,7 +52,8 @@ fn skipped_cards_note(node: &Node) -> Option<Note> {
     if skipped.is_empty() {
         return None;
     }
-    let message = format!("Level Zero skips a card whose PCI domain has five digits, as behind VMD: {skipped}");
+    let message =
+        format!("Level Zero skips a card whose PCI domain has five digits, such as a card behind Intel VMD: {skipped}");
     Some(Note::info(Code::UNKNOWN_PRODUCT, message))
 }
 
@@ -65,16 +69,19 @@ fn order_notes(context: Context, is_mask_valid: bool) -> Vec<Note> {
     let mut notes = Vec::new();
     if is_mask_valid && typed != ascending && !is_shown_in_order(prediction, &typed) {
         // No mask gives the requested order, so this warning has no fix.
-        let message =
-            format!("Level Zero takes {variable} as a set and ignores its order; choose by ordinal in the program");
+        let message = format!(
+            "Level Zero ignores the order of the entries in {variable}; choose the device by its ordinal in the \
+                 program"
+        );
         let note = Note::warning(Code::ORDER_IGNORED, message).with_variable(variable);
         notes.push(note.with_span(0..stage.value.len(), "read in ascending order"));
     }
     if typed != ascending && Hierarchy::effective(node, env) == Hierarchy::Combined {
-        let message = "before compute-runtime 25.05, COMBINED kept the mask's order and its repeats";
+        let message = "before compute-runtime 25.05, COMBINED kept the mask's order and its repeated entries";
         notes.push(Note::info(Code::VERSION_DEPENDENT, message).with_variable(variable));
     } else if !is_shown_in_order(prediction, &ascending) {
-        let message = "Level Zero groups devices by product family after masking, so their order is not the mask's";
+        let message = "Level Zero groups devices by product family after applying the mask, so the devices are not \
+                       in the mask's order";
         notes.push(Note::info(Code::GROUPED_BY_FAMILY, message).with_variable(variable));
     }
     notes
@@ -120,7 +127,7 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
         let message = format!("the mask would be {} bytes long, and Level Zero would ignore it", mask.len());
         return Err(Error::unsupported(message));
     }
-    change.notes.extend(request.uuids_not_used_note("Level Zero's mask takes no UUIDs"));
+    change.notes.extend(request.uuids_not_used_note("Level Zero's mask does not accept UUIDs"));
     Ok(change)
 }
 

@@ -121,7 +121,8 @@ fn doubts(node: &Node, env: &Env, hierarchy: Hierarchy, stage: Option<&Stage>) -
     let have_different_defaults = are_max.contains(&true) && are_max.contains(&false);
     if have_different_defaults && Hierarchy::from_env(env).is_none() && node.is_in_directory_order {
         let message = format!(
-            "the first card in {} makes the hierarchy {}, which can change between boots; set {HIERARCHY}",
+            "the first card in {} sets the default hierarchy to {}, and another card may be first after a reboot; \
+             set {HIERARCHY}",
             pci::DRI_BY_PATH,
             hierarchy.as_str()
         );

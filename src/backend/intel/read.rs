@@ -80,7 +80,7 @@ fn renamed_node_doubt(reader: &mut Reader, link: &str) -> Option<Doubt> {
 fn config_file_doubt(reader: &mut Reader) -> Option<Doubt> {
     let file =
         ["neo.config", "igdrcl.config"].into_iter().find(|file| reader.exists(&format!("{LOCAL_PREFIX}{file}")))?;
-    let message = format!("Level Zero reads the working directory's {file} in place of {MASK}");
+    let message = format!("Level Zero reads {file} in the working directory, and ignores {MASK}");
     Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message))
 }
 
@@ -134,7 +134,8 @@ impl Discovery {
             Ok(names) => names,
             Err(ReadError::Missing | ReadError::Unreadable) => Vec::new(),
             Err(error) => {
-                doubts.push(error.to_assumed_doubt(pci::DRI_BY_PATH, "Level Zero is assumed to do without it"));
+                doubts
+                    .push(error.to_assumed_doubt(pci::DRI_BY_PATH, "Level Zero is assumed not to use that directory"));
                 Vec::new()
             }
         };
@@ -187,7 +188,7 @@ fn list_render_nodes(reader: &mut Reader, doubts: &mut Vec<Doubt>) -> Vec<Render
         let Some(minor) = reader.device_minor(&pci::render_node_path(number)) else { continue };
         if let Some(earlier) = render_nodes.iter().find(|render_node| render_node.minor == minor) {
             let message = format!(
-                "{} and {} are one device",
+                "{} and {} are the same device",
                 pci::render_node_path(earlier.number_in_name),
                 pci::render_node_path(number)
             );
@@ -337,15 +338,15 @@ impl<'a, 'b> CardReader<'a, 'b> {
     /// Records a doubt if some version of the driver may skip the card, or may put the card elsewhere in the list.
     fn check_support(&mut self, product: u16, family: Family) {
         let reason = if product != 0 && !products::is_supported(product, family) {
-            format!("its device id, {product:04x}, is not one that every Level Zero driver supports")
+            format!("not every Level Zero driver supports its device id, {product:04x}")
         } else if is_behind_vmd(self.pci) {
-            "its PCI domain has five digits, as behind VMD, and Level Zero takes it for another".into()
+            "its PCI domain has five digits (as behind Intel VMD), so Level Zero misreads its address".into()
         } else if self.is_xe && family != Family::Integrated && self.has_small_bar() {
-            "it has a small BAR, which Level Zero refuses on the xe driver".into()
+            "it has a small BAR (PCI memory window), which Level Zero does not support with the xe driver".into()
         } else {
             return;
         };
-        let message = format!("{} may be left out or misplaced: {reason}", self.pci);
+        let message = format!("{} may be missing from the list or have another ordinal: {reason}", self.pci);
         self.doubts.push(Doubt::unknown(Code::UNKNOWN_PRODUCT, message));
     }
 

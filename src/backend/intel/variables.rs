@@ -103,7 +103,8 @@ pub(super) fn override_doubt(env: &Env, are_max: &[bool]) -> Option<Doubt> {
         Some((name, value)) if !suits_every_card(value) => (name, value),
         _ => env.first_set(&LOADER_OVERRIDES)?,
     };
-    let message = format!("{name} is {}, and only Level Zero knows which devices that leaves", quoted(value));
+    let message =
+        format!("{name} is {}, and only Level Zero knows which devices are visible with that value", quoted(value));
     Some(Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name))
 }
 

@@ -29,7 +29,7 @@ pub(super) fn check_device_order(Context { env, prediction, .. }: Context) -> Op
     } else {
         (Severity::Warning, "")
     };
-    let rule = format!("CUDA knows only {PCI_BUS_ID} and {FASTEST_FIRST}, exactly so{consequence}");
+    let rule = format!("CUDA accepts only the exact values {PCI_BUS_ID} and {FASTEST_FIRST}{consequence}");
     Some(Note { severity, ..bad_value_note(DEVICE_ORDER, value, &rule, intended) })
 }
 
@@ -37,8 +37,10 @@ pub(super) fn check_device_order(Context { env, prediction, .. }: Context) -> Op
 pub(super) fn advise(Context { node, env, prediction, .. }: Context) -> Vec<Note> {
     let mut notes = Vec::new();
     if env.has(CONTAINER_VARIABLE) {
-        let message =
-            format!("{CONTAINER_VARIABLE} tells a container runtime what to grant; CUDA itself does not read it");
+        let message = format!(
+            "{CONTAINER_VARIABLE} tells a container runtime which GPUs to put in the container; CUDA itself does \
+                 not read it"
+        );
         notes.push(Note::info(Code::IGNORED_VARIABLE, message).with_variable(CONTAINER_VARIABLE));
     }
     if prediction.is_order_unknown {
@@ -53,7 +55,9 @@ pub(super) fn advise(Context { node, env, prediction, .. }: Context) -> Vec<Note
 /// The limit is for the whole card: MIG instances divide their card's limit among them.
 pub(super) fn check_mps_limit(model: &str, ranks: usize) -> Option<Note> {
     let limit = if is_before_volta(model) { 16 } else { 48 };
-    let message = format!("{ranks} ranks share one GPU, but MPS is only sure to serve {limit}; use fewer, or no MPS");
+    let message = format!(
+        "{ranks} ranks share one GPU, but MPS may not support more than {limit}; start fewer ranks, or do not use MPS"
+    );
     (ranks > limit).then(|| Note::warning(Code::MPS_LIMIT, message))
 }
 

@@ -69,8 +69,8 @@ pub(super) static BACKEND: Backend = Backend {
     drivers: &[DRIVER],
     module_loader: Some(MODPROBE),
     is_library_part_of_driver: true,
-    missing_library_advice: "it comes with NVIDIA's driver, and a container gets it by Docker's --gpus with the \
-                             `compute` capability, or by Apptainer's --nv",
+    missing_library_advice: "the library comes with NVIDIA's driver; for a container, use Docker's --gpus with the \
+                             `compute` capability, or Apptainer's --nv",
 
     masks: &[Mask::new(CUDA_MASK, &[Runtime::Cuda])],
     main_mask: Some(CUDA_MASK),

@@ -37,7 +37,7 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
         (_, Some(mask)) => {
             // This reason reaches the user only if the request asked for UUIDs.
             let reason = if uuids.is_some() {
-                "some drivers ignore a mask as long as these UUIDs would make"
+                "a mask of these UUIDs would be so long that some drivers would ignore it"
             } else {
                 "the driver has not read every UUID yet"
             };

@@ -55,7 +55,7 @@ pub(crate) fn ask_nvml(
         }
         None => match failure_note {
             Some(note) => Err((Severity::Warning, note.message().into())),
-            None => Err((Severity::Info, "only NVML knows them, and it was not asked".into())),
+            None => Err((Severity::Info, "only NVML can report them, and visdev did not query NVML".into())),
         },
     }
 }
@@ -162,7 +162,7 @@ fn describe_each_card<T>(nvml: &Library, describe: impl Fn(&Library, Handle) -> 
 
 /// Asks for a card's address, UUID and MIG mode, and for whatever `question` adds to those.
 fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> ProbeResult<NvmlCard> {
-    let pci = pci_address(nvml, card).ok_or(Reply::Failed(Failure::Other("a GPU has no address".into())))?;
+    let pci = pci_address(nvml, card).ok_or(Reply::Failed(Failure::Other("a GPU has no PCI address".into())))?;
     let mut uuid = [0u8; UUID_BUFFER_SIZE as usize];
     let _ = call!(nvml, nvmlDeviceGetUUID(card => Handle, uuid.as_mut_ptr() => *mut u8, UUID_BUFFER_SIZE => u32));
     let uuid = string_from_buffer(&uuid).and_then(|text| Uuid::parse(&text));

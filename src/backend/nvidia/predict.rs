@@ -209,7 +209,7 @@ fn add_order_doubt(prediction: &mut Prediction, node: &Node, env: &Env) {
     let is_driver_recent = node.nvidia_driver_major.is_some_and(|version| version >= FIRST_DRIVER_WITH_PCI_ORDER);
     if model_ids.contains(&None) || !is_driver_recent {
         let message =
-            format!("identical GPUs are assumed to come in PCI order; {DEVICE_ORDER}={PCI_BUS_ID} makes it certain");
+            format!("identical GPUs are assumed to be in PCI order; set {DEVICE_ORDER}={PCI_BUS_ID} to be certain");
         prediction.doubts.push(Doubt::assumed(Code::ORDER_ASSUMED, message).with_variable(DEVICE_ORDER));
     }
 }
@@ -225,11 +225,11 @@ fn common_model_ids(node: &Node) -> Option<[Option<u16>; 3]> {
 /// Returns the doubt for CUDA's default order, on GPUs that are of different models or whose models could not be read.
 pub(super) fn unknown_order_doubt(node: &Node) -> Doubt {
     let models = if are_models_known_to_differ(node) {
-        "the GPUs are not all of one model"
+        "the GPUs are not all the same model"
     } else {
         "visdev cannot tell whether the GPUs are the same model"
     };
-    let message = format!("{models}, and CUDA puts the fastest first, so its numbers need not be nvidia-smi's");
+    let message = format!("{models}, and CUDA puts the fastest first, so CUDA's numbers may differ from nvidia-smi's");
     Doubt::unknown(Code::ORDER_UNKNOWN, message).with_variable(DEVICE_ORDER)
 }
 
@@ -296,9 +296,12 @@ fn add_mask_entry_doubt(prediction: &mut Prediction, node: &Node) {
 /// numbers then refer to the daemon's own list, which may be shorter.
 fn mps_doubt(has_uuid_mask: bool) -> Doubt {
     if has_uuid_mask {
-        Doubt::assumed(Code::MPS_DAEMON, "an MPS daemon is running, and is assumed to serve the GPUs named")
+        Doubt::assumed(
+            Code::MPS_DAEMON,
+            "an MPS daemon is running, and is assumed to serve the GPUs that the mask names",
+        )
     } else {
-        let message = "an MPS daemon is running, and its own mask renumbers the GPUs; name them by UUID";
+        let message = "an MPS daemon is running, and its own mask renumbers the GPUs; select the GPUs by UUID";
         Doubt::unknown(Code::MPS_DAEMON, message)
     }
 }
@@ -311,7 +314,8 @@ fn mps_doubt(has_uuid_mask: bool) -> Doubt {
 pub(super) fn missing_gpu_doubt(node: &Node, has_uuid_mask: bool) -> Option<Doubt> {
     if has_mixed_coherency(node) {
         let message = format!(
-            "the node has both coherent GPUs and PCIe cards, and CUDA may show only one kind, by {DEVICE_MODALITY}"
+            "the node has both cache-coherent GPUs (such as GH200) and PCIe cards, and CUDA may show only one kind, \
+             depending on {DEVICE_MODALITY}"
         );
         return Some(Doubt::unknown(Code::MIXED_COHERENCY, message).with_variable(DEVICE_MODALITY));
     }
@@ -322,7 +326,7 @@ pub(super) fn missing_gpu_doubt(node: &Node, has_uuid_mask: bool) -> Option<Doub
     let without_uuid = accessible_gpus(node).filter(|gpu| gpu.uuid.is_none() && gpu.nvidia.is_some());
     let addresses = abbreviated_list(without_uuid.filter_map(|gpu| gpu.pci));
     let message =
-        format!("the driver has the other GPUs' UUIDs but none for {addresses}, which may have failed to start");
+        format!("the driver gives no UUID for {addresses}, which may have failed to start; every other GPU has a UUID");
     (!addresses.is_empty()).then(|| Doubt::unknown(Code::UUID_UNREAD, message))
 }
 
@@ -379,11 +383,11 @@ fn old_driver_doubt(mask: &[u8]) -> Option<Doubt> {
     } else if mask.windows(3).any(|word| word == b"MIG") {
         "an entry with `MIG`"
     } else if !uuids.all(has_usual_shape) {
-        "a UUID that is not in its usual shape"
+        "a UUID in an unusual format"
     } else {
         return None;
     };
-    let message = format!("drivers before 575 may read {difference} otherwise");
+    let message = format!("drivers before 575 may read {difference} differently");
     Some(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(CUDA_MASK))
 }
 

@@ -172,31 +172,37 @@ pub(super) fn explain_failure(reader: &mut Reader, function: &str, status: i32) 
         return None;
     }
     let explanation = match status {
-        2 => "memory ran out; raise the limit on virtual memory, as by `ulimit -v unlimited`",
-        3 => "the driver could not set a GPU up; look for NVRM in dmesg",
-        34 => "this libcuda is the toolkit's stub, which is only for linking; take `stubs` out of LD_LIBRARY_PATH",
+        2 => "out of memory; raise the limit on virtual memory, for example with `ulimit -v unlimited`",
+        3 => "the driver could not initialise a GPU; look for NVRM in dmesg",
+        34 => {
+            "this libcuda is the toolkit's stub, which is only for linking; remove the `stubs` directory from \
+               LD_LIBRARY_PATH"
+        }
         46 => "the GPUs are busy, or their compute mode forbids their use; see `nvidia-smi -q -d COMPUTE`",
         304 => "a system call failed; a sandbox or a seccomp filter may forbid it",
         802 => {
-            "the NVSwitch fabric is not ready; have root start the service nvidia-fabricmanager, of the driver's own \
-             version"
+            "the NVSwitch fabric is not ready; ask an administrator to start the service nvidia-fabricmanager, whose \
+             version must match the driver's"
         }
         803 => {
             return Some(format!(
-                "libcuda does not fit {}; reboot if the driver was updated, or take the other libcuda, as in a \
-                 `compat` folder, off the library path",
+                "libcuda does not match {}; reboot if the driver was updated, or remove any other libcuda, such as \
+                 one in a `compat` directory, from the library path",
                 describe_kernel_module(reader)
             ));
         }
         804 => {
             return Some(format!(
                 "libcuda is newer than {}, and this GPU has no forward compatibility; reboot if the driver was \
-                 updated, or take the `compat` folder off the library path",
+                 updated, or remove the `compat` directory from the library path",
                 describe_kernel_module(reader)
             ));
         }
-        805..=807 => "the MPS server cannot be reached; read the daemon's log, or quit the daemon",
-        999 => "the driver is in a bad state, as after a suspend; have root reload nvidia_uvm, and look in dmesg",
+        805..=807 => "the MPS server cannot be reached; read the daemon's log, or stop the daemon",
+        999 => {
+            "the driver is in a bad state, for example after a suspend; ask an administrator to reload \
+                nvidia_uvm, and look in dmesg"
+        }
         _ => return None,
     };
     Some(explanation.into())
@@ -205,7 +211,7 @@ pub(super) fn explain_failure(reader: &mut Reader, function: &str, status: i32) 
 /// Names the kernel module for a message, with its version if the version can be read.
 fn describe_kernel_module(reader: &mut Reader) -> String {
     match reader.read_text(DRIVER_VERSION_FILE) {
-        Ok(version) => format!("the kernel module, which is {}", escaped(version)),
+        Ok(version) => format!("the kernel module (version {})", escaped(version)),
         Err(_) => "the kernel module".into(),
     }
 }

@@ -52,7 +52,8 @@ pub(super) fn read(reader: &mut Reader, node: &mut Node, env: &Env) {
         Ok(names) => names.iter().filter_map(|name| PciAddress::parse(name)).collect(),
         Err(ReadError::Missing) => {
             let message = format!(
-                "there are signs of an NVIDIA GPU but no {GPUS_DIR}, as under gVisor or before the driver is loaded"
+                "this node seems to have an NVIDIA GPU, but {GPUS_DIR} is missing, as happens under gVisor or before \
+                 the driver is loaded"
             );
             node.doubts.push(Doubt::unknown(Code::NO_KERNEL_FILES, message));
             return;
@@ -226,10 +227,10 @@ fn check_shared_device_nodes(reader: &mut Reader, node: &mut Node) {
         let note = unusable_device_note(UVM_DEVICE, uvm_access, "CUDA cannot start");
         node.blocker = Some(Blocker { note, startup: Startup::Fails });
     } else if may_be_created && !missing.is_empty() {
-        let message = format!("NVIDIA's libraries may yet create the missing {}", abbreviated_list(missing));
+        let message = format!("NVIDIA's libraries may still create the missing {}", abbreviated_list(missing));
         node.doubts.push(Doubt::unknown(Code::MISSING_DEVICE_NODE, message));
     } else if may_be_created && has_accessible_gpu {
-        let message = format!("{UVM_DEVICE} is missing, and is assumed to be made on first use, as it usually is");
+        let message = format!("{UVM_DEVICE} is missing, and is assumed to be created on first use, as it usually is");
         node.doubts.push(Doubt::assumed(Code::MISSING_DEVICE_NODE, message));
     }
 }
@@ -237,11 +238,15 @@ fn check_shared_device_nodes(reader: &mut Reader, node: &mut Node) {
 /// Returns the error for a device node that is missing or refused. `consequence` says what CUDA does as a result.
 fn unusable_device_note(path: &str, access: Access, consequence: &str) -> Note {
     if access == Access::Absent {
-        let fix = "have root run `nvidia-modprobe -u -c 0`, or pass it into the container";
-        let message = format!("{path} is missing and this process cannot make it, so {consequence}; {fix}");
+        let fix = "ask an administrator to run `nvidia-modprobe -u -c 0`, or pass the device node into the container";
+        let message = format!("{path} is missing and this process cannot create it, so {consequence}; {fix}");
         return Note::error(Code::MISSING_DEVICE_NODE, message);
     }
-    let fix = if access == Access::Forbidden { "check its owner and mode" } else { "allow it in the device cgroup" };
+    let fix = if access == Access::Forbidden {
+        "check the file's owner and permissions"
+    } else {
+        "allow it in the device cgroup"
+    };
     Note::error(Code::PERMISSION_DENIED, format!("this process may not use {path}, so {consequence}; {fix}"))
 }
 
@@ -274,7 +279,7 @@ fn read_mig(reader: &mut Reader, node: &mut Node) {
         read_gpu_instances(reader, node, position);
     }
     let addresses = abbreviated_list(split_cards);
-    let message = format!("MIG splits {addresses}, and only the driver knows which instances a process gets");
+    let message = format!("MIG is enabled on {addresses}, and only the driver knows which instances a process gets");
     node.doubts.push(Doubt::unknown(Code::MIG_ENABLED, message));
 }
 
@@ -345,7 +350,7 @@ fn read_model_ids(reader: &mut Reader, node: &mut Node) {
                 // Where sysfs has no PCI devices, the equal names are the only evidence.
                 Err(ReadError::Missing) if gpu.name.is_some() => {}
                 Err(error) => {
-                    node.doubts.push(error.to_assumed_doubt(&path, "the GPUs are not known to be of one model"));
+                    node.doubts.push(error.to_assumed_doubt(&path, "the GPUs' models cannot be compared"));
                     return;
                 }
             }

@@ -103,8 +103,9 @@ impl Matcher<'_> {
     /// Writes a new token for each entry, and a note on the entries that gave no device.
     fn revise_mask(&self) -> RevisedMask {
         let Some(entry_by_ordinal) = self.match_entries() else {
-            let message =
-                format!("CUDA shows devices that {CUDA_MASK} does not name, as old drivers do after a bad MIG entry");
+            let message = format!(
+                "CUDA shows devices that {CUDA_MASK} does not name, as old drivers do after an invalid MIG entry"
+            );
             let note = Note::warning(Code::MASK_IGNORED, message).with_variable(CUDA_MASK);
             return RevisedMask { stage: Stage { tokens: None, ..self.stage.clone() }, note: Some(note) };
         };
@@ -166,7 +167,7 @@ impl Matcher<'_> {
             EntryResult::Unused => Token::described(span, Effect::Skipped, "unused"),
             EntryResult::Invalid(interpretation) => Token::new(span, interpretation, Effect::EndsList),
             EntryResult::NoDevice => {
-                Token::described(span, Effect::EndsList, "names no further device that this process can have")
+                Token::described(span, Effect::EndsList, "names no additional device that this process can use")
             }
             EntryResult::Unread => Token::new(span, Interpretation::Unread, Effect::Skipped),
         }
@@ -252,11 +253,11 @@ impl Matcher<'_> {
     fn unused_entries_note(&self, unused_tokens: &[&Token]) -> Note {
         let entries = abbreviated_list(unused_tokens.iter().map(|token| quoted(self.stage.token_text(token))));
         let reason = if self.is_driver_before(R570) {
-            ": before driver R570, a process that uses a MIG instance gets that one device alone"
+            ": before driver R570, a process that uses a MIG instance gets no other device"
         } else {
             ""
         };
-        let message = format!("CUDA leaves {entries} in {CUDA_MASK} unused{reason}");
+        let message = format!("CUDA ignores {entries} in {CUDA_MASK}{reason}");
         let first_span = unused_tokens[0].span.clone();
         Note::warning(Code::MIG_ENABLED, message).with_variable(CUDA_MASK).with_span(first_span, "unused")
     }
@@ -265,9 +266,13 @@ impl Matcher<'_> {
     fn unknown_device_note(&self, token: &Token) -> Note {
         let code = if is_uuid_mask(&self.stage.value) { Code::UNKNOWN_DEVICE } else { Code::OUT_OF_RANGE };
         let has_instances = self.context.node.cards.iter().any(|card| !card.parts.is_empty());
-        let hint = if has_instances { "; it gets no card in MIG mode, and one part of each GPU instance" } else { "" };
+        let hint = if has_instances {
+            "; a process cannot use a whole card in MIG mode, or more than one compute instance of a GPU instance"
+        } else {
+            ""
+        };
         let entry = quoted(self.stage.token_text(token));
-        let message = format!("{CUDA_MASK}: {entry} names no further device that this process can have{hint}");
+        let message = format!("{CUDA_MASK}: {entry} names no additional device that this process can use{hint}");
         let severity = if self.devices.is_empty() { Severity::Error } else { Severity::Warning };
         Note::new(severity, code, message).with_variable(CUDA_MASK).with_span(token.span.clone(), "the list ends here")
     }

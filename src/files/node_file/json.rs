@@ -121,8 +121,9 @@ impl NodeFile {
         }
         let Some(label) = find_label(&text) else { return Self::from_text(&text) };
         let unlabelled = strip_label(&text, label).map_err(Error::input)?;
-        Self::from_text(&unlabelled)
-            .map_err(|error| Error::input(format!("without its line label {}, {error}", quoted(label))))
+        Self::from_text(&unlabelled).map_err(|error| {
+            Error::input(format!("after removing the label {} from each line: {error}", quoted(label)))
+        })
     }
 
     /// Parses JSON text that has no launcher's labels.
@@ -140,12 +141,12 @@ impl NodeFile {
             return Err(Error::input(format!("the file is over the limit of {limit} strings for a node file")));
         }
         let syntax_error = |error: serde_json::Error| {
-            let problem = if error.is_eof() { "cut short" } else { "damaged, or is not one" };
+            let problem = if error.is_eof() { "truncated" } else { "damaged, or is not a node file" };
             Error::input(format!("the node file is {problem}: {}", escaped(format!("{:.300}", error.to_string()))))
         };
         match serde_json::from_str(text).map_err(syntax_error)? {
             Heading { format: Some(format), .. } if format > FORMAT => Err(Error::input(format!(
-                "the file has format {format}, and this visdev reads up to {FORMAT}; use a newer visdev"
+                "the file has format {format}, and this visdev reads only formats up to {FORMAT}; use a newer visdev"
             ))),
             Heading { kind, .. } if kind.as_deref() != Some(KIND) => {
                 Err(not_a_node_file(&format!("its \"kind\" is not \"{KIND}\"")))
@@ -173,8 +174,12 @@ impl NodeFile {
         let runtime = stored.runtime.parse().map_err(|error| damaged(&error))?;
         for (probed_runtime, text) in stored.replies {
             let probed_runtime = probed_runtime.parse().map_err(|error| damaged(&error))?;
-            let garbled =
-                || damaged(&format!("a reply is garbled, or over the limit of {} devices", limits::PROBED_DEVICES));
+            let garbled = || {
+                damaged(&format!(
+                    "a recorded reply is malformed, or over the limit of {} devices",
+                    limits::PROBED_DEVICES
+                ))
+            };
             replies.push((probed_runtime, Reply::parse(&text).ok_or_else(garbled)?));
         }
         Ok(Self {
@@ -246,7 +251,7 @@ fn strip_label(text: &str, label: &str) -> std::result::Result<String, String> {
     let mut capture_labels = text.lines().filter_map(|line| Some(line.split_once(FILE_START)?.0));
     if let Some(other) = capture_labels.find(|&other| other != label) {
         return Err(format!(
-            "it holds several ranks' captures, with the labels {} and {}; keep one rank's lines",
+            "it contains the captures of several ranks, with the labels {} and {}; keep only one rank's lines",
             quoted(label),
             quoted(other)
         ));

@@ -76,7 +76,7 @@ impl NodeFile {
     #[cfg(not(feature = "serde"))]
     fn read(_: &Path) -> Result<Self> {
         Err(Error::unsupported(
-            "this build of visdev, without the `serde` feature, opens only the examples and no node file",
+            "visdev was built without the `serde` feature, so it can open the built-in examples but not a node file",
         ))
     }
 }

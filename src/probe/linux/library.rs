@@ -27,7 +27,7 @@ impl Library {
                 match Self::load(&path) {
                     Ok(library) => return Ok(library),
                     Err(error) if first_load_error.is_none() && !is_not_found_error(&error, &path) => {
-                        first_load_error = Some(format!("{} does not load: {error}", escaped_path(&path)));
+                        first_load_error = Some(format!("{} cannot be loaded: {error}", escaped_path(&path)));
                     }
                     Err(_) => {}
                 }

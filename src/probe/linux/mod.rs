@@ -45,17 +45,17 @@ pub(crate) fn ask_child(request: ProbeRequest, options: &ChildOptions) -> Result
     // The child writes the header just before it loads the runtime. If nothing follows, the child died in the runtime.
     let died_in_runtime = output == Reply::HEADER;
     match (Reply::parse(&output), termination) {
-        (_, Termination::TooMuchOutput) => Err(warning("wrote without end")),
+        (_, Termination::TooMuchOutput) => Err(warning("wrote too much output")),
         (Some(reply), _) => Ok(reply),
         (None, Termination::TimedOut) => {
-            Err(warning(&format!("gave no answer in {seconds} s; VISDEV_PROBE_TIMEOUT allows longer")))
+            Err(warning(&format!("gave no answer in {seconds} s; set VISDEV_PROBE_TIMEOUT to wait longer")))
         }
         // SIGKILL is not blamed on the runtime, because anyone may have sent that signal.
         (None, Termination::Signalled(signal)) if died_in_runtime && signal != libc::SIGKILL => {
-            Ok(Reply::Crashed(Failure::Other(format!("it died of signal {signal}"))))
+            Ok(Reply::Crashed(Failure::Other(format!("it was killed by signal {signal}"))))
         }
-        (None, Termination::StatusLost) if died_in_runtime => Ok(Reply::Crashed(Failure::Other("it died".into()))),
-        (None, Termination::Signalled(signal)) => Err(warning(&format!("died of signal {signal}"))),
+        (None, Termination::StatusLost) if died_in_runtime => Ok(Reply::Crashed(Failure::Other("it crashed".into()))),
+        (None, Termination::Signalled(signal)) => Err(warning(&format!("was killed by signal {signal}"))),
         (None, Termination::Exited(status @ 1..)) => Err(warning(&format!("exited with status {status}"))),
         (None, Termination::Exited(_) | Termination::StatusLost) => {
             Err(warning("gave no reply that this version of the library can read"))
@@ -101,7 +101,8 @@ fn find_helper(options: &ChildOptions) -> Result<Helper, Note> {
             return Ok(Helper::tool(path.into()));
         }
         let message = format!(
-            "VISDEV_HELPER or the option helper is {}, which is no program, so the runtime cannot be asked",
+            "VISDEV_HELPER or the option helper is {}, which is not an executable file, so visdev cannot probe the \
+             runtime",
             escaped_path(path)
         );
         return Err(Note::warning(Code::NO_HELPER, message).with_variable("VISDEV_HELPER"));
@@ -112,8 +113,8 @@ fn find_helper(options: &ChildOptions) -> Result<Helper, Note> {
     if let Some(name) = child::own_executable_if_usable() {
         return Ok(Helper { path: child::OWN_EXECUTABLE.into(), name, flag: child::OWN_EXECUTABLE_FLAG });
     }
-    let message = "the runtime cannot be asked, since the visdev program was not found and this program cannot be \
-                   started in its place; put visdev on PATH, name it in VISDEV_HELPER, or start the runtime first";
+    let message = "cannot probe the runtime, because the visdev program was not found and this program cannot be \
+                   used instead; put visdev on PATH, set VISDEV_HELPER to its path, or start the runtime first";
     Err(Note::warning(Code::NO_HELPER, message))
 }
 

@@ -37,7 +37,8 @@ pub(super) fn predict(mut prediction: Prediction, env: &Env) -> Prediction {
     for stage in &mut prediction.stages {
         for token in stage.tokens.iter_mut().flatten().filter(|token| token.interpretation == Interpretation::Invalid) {
             token.effect = Effect::HidesAll;
-            let message = "SYCL survives this mask with Level Zero alone, but an OpenCL driver beside it may crash";
+            let message =
+                "SYCL can start with this mask if it uses only Level Zero, but an installed OpenCL driver may crash";
             prediction.doubts.push(Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(stage.variable));
         }
     }
@@ -70,7 +71,8 @@ pub(super) fn revise(node: &Node, env: &Env, reply: &Reply) -> Option<Revision> 
 fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
     let mut doubts = Vec::new();
     let override_doubt = |(name, value): (&str, &[u8])| {
-        let message = format!("{name} is {}, and only SYCL knows which devices that leaves", quoted(value));
+        let message =
+            format!("{name} is {}, and only SYCL knows which devices are visible with that value", quoted(value));
         Doubt::unknown(Code::DRIVER_OVERRIDE, message).with_variable(name)
     };
     if !level_zero.visible.is_empty() {
@@ -80,7 +82,7 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
     let version_doubt = |message| Doubt::assumed(Code::VERSION_DEPENDENT, message).with_variable(SYCL_SELECTOR);
     match select(&level_zero.visible, value, env) {
         Err(error) if value[error.span.clone()].eq_ignore_ascii_case(b"fpga") => {
-            doubts.push(version_doubt("SYCL takes `fpga` for a type of device up to its version 2025.3"));
+            doubts.push(version_doubt("SYCL accepts `fpga` as a device type only up to version 2025.3"));
         }
         Err(_) => {}
         Ok(selection) => {
@@ -89,7 +91,7 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
                 doubts.extend(env.first_set(&ENGINES).map(override_doubt));
             }
             if !matches!(selection.loader, LoaderDecision::Loads) && level_zero.stages.iter().any(Stage::crashes) {
-                let message = "the selector leaves Level Zero out, so only an OpenCL driver may crash on the mask";
+                let message = "the selector excludes Level Zero, so only an OpenCL driver may crash on the mask";
                 doubts.push(version_doubt(message));
             }
         }
@@ -233,11 +235,11 @@ impl Selection {
         let targets = targets_of_item(item, devices);
         match self.loader {
             LoaderDecision::ExcludedByItem(excluding) if excluding == position => {
-                described(Effect::HidesAll, "keeps Level Zero from being loaded")
+                described(Effect::HidesAll, "prevents Level Zero from being loaded")
             }
             LoaderDecision::ExcludedByItem(_) => Token::new(item.span.clone(), Interpretation::Unread, Effect::Skipped),
             LoaderDecision::NotRequested => {
-                described(Effect::HidesAll, "is not understood by the loader, which leaves Level Zero out")
+                described(Effect::HidesAll, "is not understood by the loader, which then does not load Level Zero")
             }
             LoaderDecision::Loads if item.is_negative => described(Effect::Skipped, "removes each card that it names"),
             LoaderDecision::Loads if targets.is_empty() => described(Effect::Skipped, &no_match_reason(item, devices)),
@@ -258,11 +260,11 @@ pub(crate) fn no_match_reason(item: &Item, devices: &[DeviceInfo]) -> String {
     if matches!(item.device, DevicePattern::Number(..0)) {
         "is negative".into()
     } else if !(0..devices.len()).any(|position| item.matches_gpu(position)) {
-        format!("is beyond Level Zero's {}", count_of(devices.len(), "device"))
+        format!("is out of range for Level Zero's {}", count_of(devices.len(), "device"))
     } else if devices.iter().all(|device| device.tiles.is_empty()) {
         "names a part, and only a COMPOSITE card has parts".into()
     } else {
-        "names a part that is not there".into()
+        "names a part that does not exist".into()
     }
 }
 

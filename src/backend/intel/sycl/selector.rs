@@ -145,7 +145,7 @@ fn parse_item(item: &[u8]) -> Result<(DevicePattern, Vec<PartPattern>), &'static
         text => DevicePattern::Number(parse_number(text).ok_or("is neither a number nor one of `gpu`, `cpu` and `*`")?),
     };
     if fields.len() > 1 && matches!(device, DevicePattern::Gpu | DevicePattern::Cpu) {
-        return Err("names a part of a type of device");
+        return Err("names a part of `gpu` or `cpu`, which is not allowed");
     }
     let mut parts = Vec::new();
     let mut is_parent_numbered = matches!(device, DevicePattern::Number(_));
@@ -156,7 +156,7 @@ fn parse_item(item: &[u8]) -> Result<(DevicePattern, Vec<PartPattern>), &'static
             PartPattern::Number(parse_number(field).ok_or("has no number after its dot")?)
         };
         if part != PartPattern::Any && !is_parent_numbered {
-            return Err("numbers a part of a device that has no number itself");
+            return Err("has a part number after `*`, which is not allowed");
         }
         is_parent_numbered = part != PartPattern::Any;
         parts.push(part);
