@@ -33,7 +33,7 @@ impl UnlistedDevices {
 pub(in crate::place) struct EligibleDevices {
     /// Each device once, in the order of `candidates`. A card's fallback tiles follow the card.
     pub devices: Vec<Device>,
-    /// The same devices, in the form that an offer has.
+    /// The entries of `devices`, in the form that an offer has.
     pub candidates: Rc<[Candidate]>,
     /// The devices in the user's order and with the user's repeats. `--devices 2,2,3,3` gives `[0, 0, 1, 1]`. Without a
     /// device map, this has each primary candidate once.
