@@ -26,6 +26,14 @@ use crate::probe::Probe;
 use crate::query::Query;
 use crate::text::{join_with_or, parse_decimal, quoted};
 
+// The headings under which `--help` groups the options.
+pub const GPUS_HEADING: &str = "Which GPUs";
+const SHARING_HEADING: &str = "Waiting and sharing";
+pub const CPUS_HEADING: &str = "CPUs, memory and NICs";
+const RANKS_HEADING: &str = "Ranks and launchers";
+pub const NODE_HEADING: &str = "Another node";
+const ADVANCED_HEADING: &str = "Advanced";
+
 // The options that say which node, and whose view of it, a command is about.
 #[derive(Args)]
 pub struct QueryArgs {
@@ -44,29 +52,53 @@ impl QueryArgs {
     }
 }
 
+/// The help for each value of `--runtime`.
+pub const RUNTIME_MEANINGS: &[(&str, &str)] = &[
+    ("auto", "choose the runtime that matches the node's GPUs"),
+    ("cuda", "NVIDIA's CUDA (or write nvidia)"),
+    ("hip", "AMD's HIP (or write amd or rocm)"),
+    ("rocr", "AMD's ROCr, the layer below HIP"),
+    ("level-zero", "Intel's Level Zero (or write intel)"),
+    ("sycl", "SYCL on Intel GPUs"),
+    ("opencl", "OpenCL, with the GPUs of every platform"),
+    ("all", "print one list for each vendor"),
+];
+
 #[derive(Args)]
 pub struct RuntimeArg {
-    /// Whose view to give; nvidia, amd, rocm and intel work too [default: $VISDEV_RUNTIME, else auto]
-    #[arg(long, value_parser = NameParser::<Runtime>::listing(Runtime::NAMES))]
-    #[arg(help_heading = "Node options", display_order = 91)]
+    /// The GPU runtime that the program uses [default: $VISDEV_RUNTIME, or auto]
+    #[arg(long, value_parser = NameParser::<Runtime>::listing(Runtime::NAMES).with_meanings(RUNTIME_MEANINGS))]
+    #[arg(help_heading = GPUS_HEADING)]
     pub runtime: Option<Runtime>,
 }
 
 // Where the node's files come from. `list` and `verify` use these without the rest of `QueryArgs`.
 #[derive(Args)]
 pub struct NodeArgs {
-    #[arg(help = format!("A file from `visdev capture`, or {} [default: $VISDEV_NODE]", join_with_or(&example_names())))]
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    #[arg(help_heading = "Node options", display_order = 92)]
+    #[arg(help = NODE_HELP, long_help = node_long_help())]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = NODE_HEADING)]
     node: Option<PathBuf>,
-    /// A folder that stands for / [default: $VISDEV_ROOT]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Node options", display_order = 93)]
-    #[arg(conflicts_with = "node")]
+    /// Read /proc, /sys and /dev under this directory instead of / [default: $VISDEV_ROOT]
+    ///
+    /// Use this option for a copy of another node's files.
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with = "node")]
+    #[arg(verbatim_doc_comment, help_heading = NODE_HEADING, hide_short_help = true)]
     root: Option<PathBuf>,
-    /// How long the runtime may take to answer [default: $VISDEV_PROBE_TIMEOUT, else 15]
+    /// How long to wait for the real runtime to answer
+    ///
+    /// [default: $VISDEV_PROBE_TIMEOUT, or 15]
     #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
-    #[arg(help_heading = "Node options", display_order = 95)]
+    #[arg(verbatim_doc_comment, help_heading = ADVANCED_HEADING, hide_short_help = true, display_order = 91)]
     probe_timeout: Option<Duration>,
+}
+
+const NODE_HELP: &str = "Use a recorded or example node instead of this machine [default: $VISDEV_NODE]";
+
+fn node_long_help() -> String {
+    format!(
+        "{NODE_HELP}\n\nFILE is a file from `visdev capture`, or one of the built-in examples:\n{}.",
+        join_with_or(&example_names())
+    )
 }
 
 impl NodeArgs {
@@ -85,46 +117,77 @@ impl NodeArgs {
 /// Tells a user at a terminal why nothing is happening. The library calls this when a probe is slow.
 fn report_slow_probe(library: &str, seconds: &str) {
     if stderr().is_terminal() {
-        to_stderr(&format!("visdev: waiting for {library} to answer, for {seconds} s at most\n"));
+        to_stderr(&format!("visdev: waiting for {library} to answer (timeout: {seconds} s)\n"));
     }
 }
 
 #[derive(Args)]
 pub struct PidArg {
-    /// Answer for this running process, by its environment and its files
-    #[arg(long, conflicts_with = "node", value_parser = parse_count, help_heading = "Node options", display_order = 96)]
+    /// Show the GPUs of this running process, from its environment and its open files
+    #[arg(long, conflicts_with = "node", value_parser = parse_count, help_heading = GPUS_HEADING)]
     pub pid: Option<u32>,
 }
 
 #[derive(Args)]
 pub struct ProbeArg {
-    /// When to ask the real runtime [default: $VISDEV_PROBE, else auto; never with --root or --node]
-    #[arg(long, value_name = "MODE", help_heading = "Node options", display_order = 94)]
-    #[arg(value_parser = NameParser::<Probe>::listing(Probe::NAMES))]
+    /// When to probe, which means asking the real runtime (such as CUDA) for its GPUs
+    ///
+    /// Without a probe, visdev predicts the GPUs from the kernel's files, which is much faster.
+    /// [default: $VISDEV_PROBE, or auto; with --node or --root, never]
+    #[arg(long, value_name = "MODE")]
+    #[arg(verbatim_doc_comment, help_heading = ADVANCED_HEADING, hide_short_help = true, display_order = 90)]
+    #[arg(value_parser = NameParser::<Probe>::listing(Probe::NAMES).with_meanings(&[
+        ("auto", "probe in a child process, if the kernel's files are not enough"),
+        ("always", "always probe, in a child process"),
+        ("never", "use only the kernel's files"),
+        ("in-process", "like auto, but start the runtime in visdev's own process"),
+    ]))]
     pub probe: Option<Probe>,
 }
 
 #[derive(Args)]
 pub struct LayerArg {
-    /// On AMD, whose mask to write; hip leaves ROCr's alone [default: rocr, but for `run` hip if that mask is set]
-    #[arg(long, value_parser = NameParser::<Runtime>::new(&LAYERS, |text| parse_layer(text).ok()))]
+    /// Which environment variable selects the GPUs on an AMD node
+    ///
+    /// [default: rocr; for `run`, hip if HIP_VISIBLE_DEVICES is already set]
+    #[arg(long, verbatim_doc_comment, help_heading = ADVANCED_HEADING, hide_short_help = true)]
+    #[arg(value_parser = NameParser::<Runtime>::new(&LAYERS, |text| parse_layer(text).ok()).with_meanings(&[
+        ("rocr", "set ROCR_VISIBLE_DEVICES, which also applies to OpenCL and OpenMP"),
+        ("hip", "set HIP_VISIBLE_DEVICES, and leave ROCR_VISIBLE_DEVICES unchanged"),
+    ]))]
     pub layer: Option<Runtime>,
 }
 
+pub const NIC_FILTER_HELP: &str = "\
+Use only the network cards (NICs) whose names match this regular expression
+
+By default, visdev uses the kind of NIC that has the most total bandwidth.";
+
 #[derive(Args)]
 pub struct NicFilterArg {
-    /// Use the NICs whose names match, in place of the kind with the most bandwidth
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", help_heading = CPUS_HEADING)]
+    #[arg(help = "Use only the network cards (NICs) whose names match", long_help = NIC_FILTER_HELP)]
     pub nic_filter: Option<String>,
 }
 
-const DEVICES_HELP: &str = "Choose among these visible devices: a map by local rank, or a single one";
+/// The part of the long help of `--devices` that describes the list.
+pub const LIST_SYNTAX_HELP: &str = "\
+Separate the GPUs with commas or spaces. Name each GPU in one of these ways:
+  2 or 0-3        device numbers (ordinals) among the GPUs that are visible now
+  index:3         the card's position on the node; index:3.1 is its tile or part 1
+  0000:18:00.0    the PCI address; 0000:18:00.0/1 is the card's part 1
+  GPU-8932f937    the UUID, or the start of the UUID
+  /dev/nvidia2    the device node
+  name:RTX.*90    all GPUs whose names match a regular expression";
 
-/// Returns the long help of a `--devices` option: `summary`, followed by the syntax of the list.
-pub fn devices_help(summary: &str) -> String {
+const DEVICES_HELP: &str = "Choose only among these GPUs, as in 0,2 [default: all visible GPUs]";
+
+fn devices_long_help() -> String {
     format!(
-        "{summary}.\nLIST is ordinals, ranges of them, index:N[.P], keys, PCI addresses, UUIDs, device nodes or \
-         name:REGEX, separated by commas or spaces"
+        "{DEVICES_HELP}\n\n\
+         By default, local rank 0 gets the first of these GPUs, rank 1 the second, and so on.\n\
+         To give several of the GPUs to one program, also pass --gpus.\n\n\
+         {LIST_SYNTAX_HELP}"
     )
 }
 
@@ -132,33 +195,62 @@ pub fn devices_help(summary: &str) -> String {
 // do.
 #[derive(Args)]
 pub struct PlacementArgs {
-    /// How to choose [default: round-robin, or closest if only that gives bound ranks near GPUs]
-    #[arg(long, value_parser = NameParser::<Policy>::listing(&["round-robin", "block", "closest", "spread", "kokkos"]))]
-    policy: Option<Policy>,
-    #[arg(long, value_name = "LIST", help = DEVICES_HELP, long_help = devices_help(DEVICES_HELP))]
-    devices: Option<String>,
-    /// Give each rank this many devices, as well linked as possible; 0 for a rank that needs none [default: 1, or what
-    /// Slurm gives each task]
+    /// Give each rank or program N GPUs [default: 1]
+    ///
+    /// visdev prefers GPUs with fast links between them. Use 0 for a rank that needs no GPU.
+    /// If the job asked Slurm for a number of GPUs per task, that number is the default.
     #[arg(long, visible_alias = "gpus", value_name = "N", value_parser = parse_count)]
+    #[arg(verbatim_doc_comment, help_heading = GPUS_HEADING)]
     devices_per_rank: Option<u32>,
-    /// Let ranks and programs share a device; with =N, at most N of yours on each
-    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, value_parser = parse_share_limit)]
-    share: Option<Option<u32>>,
-    /// Show only the rank's devices, leave the masks alone, put its own first, or put rank r's at ordinal r [default:
-    /// only]
-    #[arg(long, value_name = "HOW", value_parser = NameParser::<Bind>::listing(Bind::NAMES))]
+    #[arg(long, value_name = "LIST", help = DEVICES_HELP, long_help = devices_long_help(), help_heading = GPUS_HEADING)]
+    devices: Option<String>,
+    /// Which GPUs the program can see [default: only]
+    #[arg(long, value_name = "HOW", help_heading = GPUS_HEADING)]
+    #[arg(value_parser = NameParser::<Bind>::listing(Bind::NAMES).with_meanings(&[
+        ("only", "only its own GPUs, numbered from 0"),
+        ("none", "the same GPUs as before; VISDEV_ORDINAL has the number of its own GPU"),
+        ("first", "all GPUs, with its own GPUs first"),
+        ("rank", "the same GPUs on all ranks, with local rank N's GPU as device N"),
+    ]))]
     bind: Option<Bind>,
-    /// Have `run` bind the program to the rank's share of the CPUs near its devices
-    #[arg(long)]
+    /// Which rank gets which GPU
+    ///
+    /// The default is round-robin, or closest if the launcher has bound the ranks to CPUs and
+    /// closest leaves fewer ranks far from their GPUs.
+    #[arg(long, verbatim_doc_comment, help_heading = GPUS_HEADING)]
+    #[arg(value_parser = NameParser::<Policy>::listing(&["round-robin", "block", "closest", "spread", "kokkos"])
+        .with_meanings(&[
+            ("round-robin", "in turn; 6 ranks that share 4 GPUs get 0,1,2,3,0,1"),
+            ("block", "neighbouring ranks share; 6 ranks on 4 GPUs get 0,0,1,2,2,3"),
+            ("closest", "each rank gets a GPU near the CPUs that the rank is bound to"),
+            ("spread", "with fewer ranks than GPUs, use different sockets and NUMA nodes"),
+            ("kokkos", "each rank gets the GPU that Kokkos would choose"),
+        ]))]
+    policy: Option<Policy>,
+    /// Let several ranks or programs use the same GPU
+    ///
+    /// --share=N allows at most N of your ranks and programs on each GPU. The `=` is required.
+    /// Without this option, visdev refuses to put two of them on one GPU.
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, value_parser = parse_share_limit)]
+    #[arg(verbatim_doc_comment, help_heading = SHARING_HEADING)]
+    share: Option<Option<u32>>,
+    /// Bind each rank to CPUs near its GPUs
+    ///
+    /// The job's CPUs are divided among the GPUs, and the result replaces the launcher's
+    /// binding. Only `run` applies the binding; `plan` and `pick` choose as `run` would.
+    #[arg(long, verbatim_doc_comment, help_heading = CPUS_HEADING, display_order = 0)]
     bind_cpus: bool,
-    /// Give each rank exactly N cores, those of its share first; implies --bind-cpus
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    /// Give each rank exactly N cores; implies --bind-cpus
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = CPUS_HEADING)]
     cores_per_rank: Option<u32>,
-    /// Keep one hardware thread of each core; implies --bind-cpus
-    #[arg(long)]
+    /// Use one hardware thread of each core (no hyperthreading); implies --bind-cpus
+    #[arg(long, help_heading = CPUS_HEADING)]
     no_smt: bool,
-    /// Give each rank the memory of the nearest NUMA node with no CPUs; in `run` it implies --bind-memory
-    #[arg(long)]
+    /// Use the CPUs' high-bandwidth memory (HBM), as on a Xeon Max
+    ///
+    /// Selects the nearest NUMA nodes that have memory but no CPUs. For `run`, this option
+    /// implies --bind-memory.
+    #[arg(long, verbatim_doc_comment, help_heading = CPUS_HEADING, hide_short_help = true)]
     hbm: bool,
 }
 
@@ -166,7 +258,7 @@ pub struct PlacementArgs {
 fn parse_share_limit(text: &str) -> Result<u32> {
     match parse_count(text) {
         Ok(limit) if limit > 0 => Ok(limit),
-        _ => Err(Error::argument(format!("{} is not a whole number from 1 up", quoted(text)))),
+        _ => Err(Error::argument(format!("{} must be a whole number, 1 or more", quoted(text)))),
     }
 }
 
@@ -194,20 +286,33 @@ impl PlacementArgs {
 pub struct RankArgs {
     #[command(flatten)]
     placement: PlacementArgs,
-    /// This rank's number on its node [default: the launcher's]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    /// This rank's number on its node, counted from 0 [default: from the launcher]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = RANKS_HEADING)]
     local_rank: Option<u32>,
-    /// The number of ranks on this node [default: the launcher's]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    /// The number of ranks on this node [default: from the launcher]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = RANKS_HEADING)]
     local_size: Option<u32>,
-    /// This rank's CPUs, as in 0-7,64-71, or all local ranks' separated by ;. Ranks with the same list divide it
-    #[arg(long)]
+    /// The CPUs that this rank may use, as in 0-7,64-71
+    ///
+    /// Ranks that are given the same list divide its CPUs among them. You can also give one
+    /// list for each local rank, as in '0-7;8-15'. To bind the program, also pass --bind-cpus.
+    #[arg(long, verbatim_doc_comment, help_heading = CPUS_HEADING, hide_short_help = true)]
     cpus: Option<String>,
-    /// Whether the node's ranks are placed together; auto does so when a launcher has started several [default: auto]
-    #[arg(long, value_name = "WHEN", value_parser = NameParser::<MeetMode>::listing(MeetMode::NAMES))]
+    /// When the ranks on a node meet to choose their GPUs together [default: auto]
+    ///
+    /// In a meeting, the ranks exchange their visible GPUs and their CPUs over a local socket.
+    #[arg(long, value_name = "WHEN", verbatim_doc_comment, help_heading = RANKS_HEADING, hide_short_help = true)]
+    #[arg(value_parser = NameParser::<MeetMode>::listing(MeetMode::NAMES).with_meanings(&[
+        ("auto", "if a launcher has started several ranks on the node"),
+        ("always", "also without a launcher, if you pass --local-rank and --local-size"),
+        ("never", "each rank chooses alone; use this if ranks start at different times"),
+    ]))]
     meet: Option<MeetMode>,
-    /// How long after the last arrival to wait for other ranks [default: 2]
+    /// How long a meeting waits for missing ranks [default: 2]
+    ///
+    /// The time is counted from the arrival of the latest rank.
     #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
+    #[arg(verbatim_doc_comment, help_heading = RANKS_HEADING, hide_short_help = true)]
     meet_timeout: Option<Duration>,
 }
 
@@ -238,11 +343,16 @@ impl RankArgs {
 // The options of the queue, for `run` and `claim`.
 #[derive(Args)]
 pub struct WaitArgs {
-    /// Queue until enough devices are free, first come, first served; not for a rank with other local ranks
-    #[arg(long)]
+    /// Wait in a queue until enough GPUs are free
+    ///
+    /// Your programs are served in order of arrival, and `visdev status` shows the queue.
+    /// A rank that has other ranks on its node cannot wait. Queue the whole job instead:
+    ///   visdev run --wait --gpus 4 -- mpirun -n 4 visdev run -- ./app
+    #[arg(long, verbatim_doc_comment, help_heading = SHARING_HEADING, display_order = 0)]
     wait: bool,
-    /// As --wait, but exit with 1 if the devices are not free after so long
+    /// Like --wait, but give up and exit with 1 after this time
     #[arg(long, value_name = "SECONDS", value_parser = parse_wait_timeout)]
+    #[arg(help_heading = SHARING_HEADING, display_order = 0)]
     wait_timeout: Option<Duration>,
 }
 
@@ -256,7 +366,7 @@ impl WaitArgs {
 /// Parses the seconds of `--wait-timeout`. Unlike the other timeouts, this one may be 0, and may be days long.
 fn parse_wait_timeout(text: &str) -> Result<Duration> {
     let timeout = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    timeout.ok_or_else(|| Error::argument(format!("{} is not a number of seconds from 0 up", quoted(text))))
+    timeout.ok_or_else(|| Error::argument(format!("{} must be a number of seconds, 0 or more", quoted(text))))
 }
 
 /// A clap parser for an option whose value is one of a few names.
@@ -266,12 +376,18 @@ fn parse_wait_timeout(text: &str) -> Result<Duration> {
 #[derive(Clone)]
 pub struct NameParser<T> {
     listed: Vec<&'static str>,
+    meanings: &'static [(&'static str, &'static str)],
     parse: fn(&str) -> Option<T>,
 }
 
 impl<T> NameParser<T> {
     pub fn new(listed: &[&'static str], parse: fn(&str) -> Option<T>) -> Self {
-        Self { listed: listed.to_vec(), parse }
+        Self { listed: listed.to_vec(), meanings: &[], parse }
+    }
+
+    /// Sets the text that `--help` prints beside each name. `meanings` has pairs of a name and its text.
+    pub fn with_meanings(self, meanings: &'static [(&'static str, &'static str)]) -> Self {
+        Self { meanings, ..self }
     }
 }
 
@@ -289,12 +405,15 @@ impl<T: Clone + Send + Sync + 'static> TypedValueParser for NameParser<T> {
         value.to_str().and_then(self.parse).ok_or_else(|| {
             // Let clap write its usual error, which shows the listed names.
             let result = PossibleValuesParser::new(&self.listed).parse_ref(command, argument, value);
-            result.expect_err("each word that is offered is read")
+            result.expect_err("`parse` accepts every listed name")
         })
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(self.listed.iter().map(PossibleValue::new)))
+        Some(Box::new(self.listed.iter().map(|&name| match self.meanings.iter().find(|(other, _)| *other == name) {
+            Some(&(_, meaning)) => PossibleValue::new(name).help(meaning),
+            None => PossibleValue::new(name),
+        })))
     }
 }
 
@@ -314,6 +433,9 @@ pub fn parse_grid(text: &str) -> Result<Vec<u32>> {
     let sizes: Option<Vec<u32>> =
         sizes.iter().map(|size| parse_decimal(size.trim()).filter(|&size| size > 0)).collect();
     sizes.ok_or_else(|| {
-        Error::argument(format!("--grid is {}, but must be sizes from 1 up, as in 1,1,2,2 or 1x1x2x2", quoted(text)))
+        Error::argument(format!(
+            "--grid is {}, but must be a list of sizes that are 1 or more, as in 1,1,2,2 or 1x1x2x2",
+            quoted(text)
+        ))
     })
 }
