@@ -44,7 +44,7 @@ impl Binding {
     /// the pick has none, because the node's topology is not known.
     pub fn new(pick: &Pick, binds_cpus: bool, memory_policy: Option<MemoryPolicy>) -> Result<Self, Failure> {
         let unknown = |flag: &str, what: &str| {
-            Failure::bad_input(format!("{flag} cannot be done: the kernel's files do not tell this node's {what}"))
+            Failure::bad_input(format!("cannot apply {flag}: the kernel's files do not list this node's {what}"))
         };
         let mut binding = Self { cpus: None, memory: None };
         if binds_cpus {
@@ -108,7 +108,7 @@ impl Binding {
         if real != planned {
             change.notes.push(Note::warning(
                 Code::FEW_CPUS,
-                format!("the kernel has bound the program to {real}, and not to {planned}"),
+                format!("the kernel has bound the program to {real} instead of {planned}"),
             ));
         }
         change
@@ -163,7 +163,9 @@ impl fmt::Display for Binding {
 /// Returns the error for a failed attempt to bind to `target`, with the likely cause.
 fn bind_error(target: &str, error: &io::Error) -> Failure {
     let likely_cause = match error.kind() {
-        io::ErrorKind::InvalidInput => "; it is offline, absent or outside this process's cgroup",
+        io::ErrorKind::InvalidInput => {
+            "; the CPUs or NUMA nodes are offline, do not exist, or are outside this process's cgroup"
+        }
         io::ErrorKind::PermissionDenied => "; a container's seccomp filter may forbid the call",
         _ => "",
     };

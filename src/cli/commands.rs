@@ -220,7 +220,8 @@ pub fn plan(args: PlanArgs) -> Result<ExitStatus, Failure> {
         && options.devices_per_rank != Some(0)
     {
         let message = "cannot make a plan, because this node has no GPU, as is usual for a login node\n\
-                       run `visdev capture > node.json` on a compute node and pass --node node.json, or try --node example:nvidia";
+                       run `visdev capture > node.json` on a compute node and pass --node node.json, \
+                       or try --node example:nvidia";
         return Err(Failure { status: ExitStatus::Finding, message: message.into() });
     }
     // A plan assumes an idle node, so it ignores claims and running programs. It still avoids GPUs that do not work.
@@ -260,7 +261,8 @@ pub fn check(args: CheckArgs) -> Result<ExitStatus, Failure> {
     let mut log = PickLog::default();
     if args.files.is_empty() {
         if stdin().is_terminal() {
-            let advice = "check reads files or its standard input, as in: srun visdev pick --json | visdev check";
+            let advice =
+                "no input to check; pass log files, or use a pipe, as in: srun visdev pick --json | visdev check";
             return Err(Failure::bad_input(advice));
         }
         log.read(None, stdin())?;

@@ -42,7 +42,9 @@ impl<'a> Verification<'a> {
             let failure_notes = probed.notes().iter().filter(|note| NO_ANSWER_CODES.contains(&note.code));
             let reasons = join(failure_notes.map(Note::message), "; ");
             let reason = if reasons.is_empty() { "no runtime shows a GPU" } else { &reasons };
-            return Err(Error::input(format!("nothing was verified, for there is no runtime to ask: {reason}")));
+            return Err(Error::input(format!(
+                "cannot verify the prediction, because there is no runtime to ask: {reason}"
+            )));
         }
         let agree = predicted.startup() == probed.startup()
             && predicted.len() == probed.len()
@@ -91,9 +93,10 @@ impl fmt::Display for Verification<'_> {
         let conclusion = if agree {
             "The prediction agrees with the runtime."
         } else if !self.faults.is_empty() || probed.has_runtime_failed {
-            "The runtime lacks GPUs that the kernel's files show. `visdev explain` gives the cause and the cure."
+            "The runtime does not report some GPUs that the kernel shows. `visdev explain` gives the cause and a fix."
         } else if predicted.certainty() == Certainty::Unknown {
-            "The runtime differs from the prediction, which was only a guess; visdev asks the runtime here."
+            "The runtime differs from the prediction, which was only a guess. By default, visdev asks the runtime in \
+             such a case."
         } else {
             "The runtime differs from the prediction. Please report this, with the output of `visdev capture`."
         };
@@ -112,7 +115,7 @@ pub fn exclusive_mode_note(list: &List) -> Option<Note> {
     let exclusive = abbreviated_list(list.iter().map(|device| &device.info).filter(is_exclusive));
     let message = format!(
         "{exclusive}: in exclusive-process mode, so a second process fails with \"CUDA-capable device(s) is/are \
-         busy or unavailable\"; give each rank a GPU of its own, or share through visdev-mps"
+         busy or unavailable\"; give each rank a GPU of its own, or use visdev-mps to share a GPU"
     );
     (!exclusive.is_empty()).then(|| Note::info(Code::EXCLUSIVE_PROCESS, message))
 }
@@ -168,12 +171,12 @@ fn describe_missing_gpus(list: &List) -> Vec<Note> {
         let cause = match vendor {
             Vendor::Nvidia => nvidia_cause(list, &device, nvml_cards.as_deref()),
             Vendor::Amd => Cause::warning(
-                "ROCr drops a GPU whose architecture it does not know, or that failed to start; check that this \
-                 ROCm supports it, and look for amdgpu in dmesg",
+                "ROCr skips a GPU that has an unknown architecture or failed to start; check that this version of \
+                 ROCm supports the GPU, and look for amdgpu in dmesg",
             ),
             Vendor::Intel => Cause::warning(
-                "Level Zero's driver does not support it, or it failed to start; update Intel's compute runtime, \
-                 and look for i915 or xe in dmesg",
+                "Level Zero's driver does not support the GPU, or the GPU failed to start; update Intel's compute \
+                 runtime, and look for i915 or xe in dmesg",
             ),
         };
         devices_by_cause.entry(cause).or_default().push(device);
@@ -181,8 +184,11 @@ fn describe_missing_gpus(list: &List) -> Vec<Note> {
     let mut notes = Vec::new();
     for (Cause { severity, explanation }, devices) in devices_by_cause {
         let effect = if severity == Severity::Info { "" } else { ", so the later GPUs have lower numbers in a mask" };
-        let message =
-            format!("{} lacks {}{effect}: {explanation}", list.runtime.display_name(), abbreviated_list(devices));
+        let message = format!(
+            "{} does not report {}{effect}: {explanation}",
+            list.runtime.display_name(),
+            abbreviated_list(devices)
+        );
         notes.push(Note::new(severity, Code::GPU_MISSING, message));
     }
     notes
@@ -195,20 +201,23 @@ fn nvidia_cause(list: &List, device: &DeviceInfo, nvml_cards: Option<&[NvmlCard]
     let failed_to_start = nvml_card.is_none() && (nvml_cards.is_some() || device.uuid.is_none());
     if nvml_card.is_some_and(|card| card.is_in_mig_mode) {
         Cause::warning(
-            "in MIG mode, with no instance that this process may use; have root make one with `nvidia-smi mig \
-             -cgi PROFILE -C`, or end that mode with `nvidia-smi -i ADDRESS -mig 0`",
+            "the GPU is in MIG mode, with no instance that this process may use; as root, create an instance with \
+             `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off with `nvidia-smi -i ADDRESS -mig 0`",
         )
     } else if failed_to_start {
-        Cause::warning("failed to start; look for NVRM in dmesg, and have the GPU reset or the node rebooted")
+        Cause::warning("the GPU failed to start; look for NVRM in dmesg, and reset the GPU or reboot the node")
     } else if list.prediction.has_mixed_coherency {
-        Cause::info("a process gets either coherent GPUs or PCIe cards, as CUDA_DEVICE_MODALITY says")
+        Cause::info("a process gets either coherent GPUs or PCIe cards, depending on CUDA_DEVICE_MODALITY")
     } else if list.node.has_mps_daemon {
-        Cause::info("the clients of an MPS daemon get only the GPUs that it was started with")
+        Cause::info("the clients of an MPS daemon get only the GPUs that the daemon was started with")
     } else if list.node.cards.iter().any(|card| !card.parts.is_empty()) {
-        Cause::info("where there are MIG instances, a process does not get every GPU at once")
+        Cause::info("on a node with MIG instances, a process cannot see all GPUs at the same time")
     } else if nvml_card.is_some() {
-        Cause::warning("NVML has it, so this libcuda may not support it; see `nvidia-smi -q`, and NVRM in dmesg")
+        Cause::warning(
+            "NVML reports the GPU, so this version of libcuda may not support it; run `nvidia-smi -q`, and look for \
+             NVRM in dmesg",
+        )
     } else {
-        Cause::warning("in MIG mode with no instance, or failed to start; `nvidia-smi` and dmesg tell which")
+        Cause::warning("the GPU is in MIG mode with no instance, or failed to start; check `nvidia-smi` and dmesg")
     }
 }

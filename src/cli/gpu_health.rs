@@ -39,7 +39,7 @@ pub struct GpuHealth {
 #[derive(Clone)]
 pub struct UnusableGpu {
     pub key: Key,
-    /// Why the GPU does not work, as a clause that can follow "since".
+    /// Why the GPU does not work, as a clause that can follow "because".
     pub reason: &'static str,
 }
 
@@ -97,11 +97,11 @@ impl GpuHealth {
         for UnusableGpu { key, reason } in &self.unusable {
             if offers.iter().flat_map(Offer::offered_keys).any(|offered| offered.collides(key)) {
                 warnings
-                    .push(Warning::Unusable(format!("{} is passed over, since {reason}", quoted(key.as_public_str()))));
+                    .push(Warning::Unusable(format!("{} is skipped, because {reason}", quoted(key.as_public_str()))));
             }
         }
         if let Some(reason) = &self.nvml_error {
-            warnings.push(Warning::ProbeFailed(format!("the GPUs' MIG modes and NVLinks are not known; {reason}")));
+            warnings.push(Warning::ProbeFailed(format!("cannot read the GPUs' MIG modes and NVLinks: {reason}")));
         }
         warnings
     }

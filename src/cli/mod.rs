@@ -79,7 +79,7 @@ fn misplaced_option_error(arguments: &[OsString]) -> Option<String> {
     let option = arguments.next().filter(|argument| argument.starts_with('-'))?;
     let command = arguments.find(|argument| Command::has_subcommand(argument))?;
     Some(format!(
-        "error: options follow the command, so move {} after it: visdev {command} [OPTIONS]\n",
+        "error: options must come after the command, so move {} after it: visdev {command} [OPTIONS]\n",
         quoted(&*option)
     ))
 }

@@ -37,7 +37,9 @@ pub fn query_for_pid(query: Query, pid: Option<u32>) -> Result<Query> {
     let Some(pid) = pid else { return Ok(query) };
     let query = Query { ignores_node_variable: true, ..query };
     let base_query = Query { probe: Some(Probe::Never), ignores_masks: true, ..query.clone() };
-    let root = base_query.root_dir()?.ok_or(Error::argument("a node file holds no processes"))?;
+    let root = base_query
+        .root_dir()?
+        .ok_or(Error::argument("--pid cannot be used with a node file, which records no processes"))?;
     let proc_dir = ProcDir::new(&root, pid);
     let open = proc_dir.open_devices().unwrap_or_default();
     let inspector = Inspector::new(base_query, &root);
@@ -146,15 +148,16 @@ impl Inspector {
         let pid = proc_dir.pid;
         let problem = match proc_dir.environ() {
             _ if !proc_dir.exists() && self.proc_hides_processes && exists(pid) => {
-                "is hidden, since /proc is mounted with hidepid; ask as its user or as root".into()
+                "is hidden, because /proc is mounted with hidepid; run visdev as its user or as root".into()
             }
             _ if !proc_dir.exists() => return Err(Error::input(format!("there is no process {pid}"))),
             _ if proc_dir.status_field("State") == Some("Z") => "has ended".into(),
             Ok(environ) => return Ok(environ),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                "cannot be read: it is another user's, or protected; ask as that user or as root".into()
+                "cannot be read: it is another user's process, or is protected; run visdev as its user or as root"
+                    .into()
             }
-            Err(_) if !proc_dir.has_command_line() => "runs no program: it is a kernel thread, or has ended".into(),
+            Err(_) if !proc_dir.has_command_line() => "has no environment: it is a kernel thread, or has ended".into(),
             Err(error) => format!("cannot be read: {error}"),
         };
         Err(Error::input(format!("process {pid} {problem}")))
@@ -207,21 +210,24 @@ impl Caveat {
         let assumed = |reason: &str| Doubt::assumed(Code::OTHER_PROCESS, format!("process {pid}: {reason}"));
         match self {
             Self::EnvironWiped => {
-                unknown("its environment is empty or has been wiped, as by setproctitle, so its masks are not known")
+                unknown("its environment is empty or overwritten (as by setproctitle), so its masks are not known")
             }
             Self::CallerIsConfined => unknown(
-                "the caller's own cgroup denies GPUs that the process's may allow; ask from inside its job, or from \
-                 outside any job",
+                "visdev's own cgroup denies access to GPUs that the process may be able to use; run visdev inside the \
+                 process's job, or outside any job",
             ),
-            Self::ProcessMayBeConfined => {
-                unknown("its job's cgroup may deny it GPUs, and so shift the numbers; ask from inside the job")
-            }
+            Self::ProcessMayBeConfined => unknown(
+                "its job's cgroup may deny access to some GPUs, which would change the GPU numbers; run visdev inside \
+                 the job",
+            ),
             Self::ContradictedByOpenGpus => unknown(
-                "its open descriptors contradict the masks that it started with, so it has changed them, or is \
-                 confined",
+                "the GPUs that it has open do not match the masks that it started with, so it has changed its masks, \
+                 or a cgroup or container limits its GPUs",
             ),
-            Self::AssumedSameAccess => assumed("it is assumed to have the caller's access to the GPUs"),
-            Self::AssumedConfinedToOpenGpus => assumed("its cgroup is assumed to allow just the GPUs that it has open"),
+            Self::AssumedSameAccess => assumed("visdev assumes that the process may open the same GPUs as visdev"),
+            Self::AssumedConfinedToOpenGpus => {
+                assumed("visdev assumes that its cgroup allows only the GPUs that it has open")
+            }
         }
     }
 }
@@ -316,7 +322,7 @@ fn describe_process(proc_dir: &ProcDir, list: &List, open: &[OpenDevice]) -> Not
     let gpus = list.node.gpus.iter().filter(|gpu| gpu.device_node.as_deref().is_some_and(|path| paths.contains(path)));
     let names = abbreviated_list(gpus.filter_map(|gpu| Some(DeviceInfo::from_gpu(&list.node, list.vendor()?, gpu))));
     let message = format!(
-        "this is the view of process {} ({}), by the environment that it started with; it has {} open",
+        "these are the GPUs of process {} ({}), based on the environment that it started with; it has {} open",
         proc_dir.pid,
         quoted(proc_dir.command()),
         if names.is_empty() { "no GPU" } else { &names }

@@ -37,8 +37,11 @@ use crate::query::Query;
 use crate::text::{count_of, escaped_path, join, parse_decimal, with_part};
 
 const LEGEND: &str = "\
-GPUs go by index; ? is not known. SEES is what the masks leave, by ordinal; OPEN is its device nodes; USES is where it
-has work or memory, which NVIDIA's driver does not say; CLAIMS is what `visdev run` holds for it.
+GPUs are shown by index, which is their position on the node. \"-\" means none, and \"?\" means not known.
+SEES    the GPUs that are visible to the process, in the order of its device numbers
+OPEN    the GPUs whose device files the process has open
+USES    the GPUs on which the process has work or memory (not available for NVIDIA GPUs)
+CLAIMS  the GPUs that `visdev run` has reserved for the process
 ";
 
 /// The output of `visdev ps`. `Display` gives the text, and `Serialize` gives the JSON.
@@ -399,17 +402,20 @@ impl fmt::Display for ProcessTable {
             ]);
         }
         match (self.processes.len(), self.unreadable) {
-            (0, 0) if !self.hidden => writeln!(f, "No process claims a GPU or has one open.")?,
-            (0, _) => writeln!(f, "No process that can be read claims a GPU or has one open.")?,
+            (0, 0) if !self.hidden => writeln!(f, "No process has claimed or opened a GPU.")?,
+            (0, _) => writeln!(f, "Among the processes that can be read, none has claimed or opened a GPU.")?,
             _ => write!(f, "{}\n{LEGEND}", format_table(&table))?,
         }
         if self.hidden {
-            writeln!(f, "Other users' processes are hidden, since /proc is mounted with hidepid; root can see them.")?;
+            writeln!(
+                f,
+                "Other users' processes are hidden, because /proc is mounted with hidepid; root can see them."
+            )?;
         }
         match self.unreadable {
             0 => Ok(()),
-            1 => writeln!(f, "1 process could not be read; root can read other users'."),
-            count => writeln!(f, "{count} processes could not be read; root can read other users'."),
+            1 => writeln!(f, "1 process could not be read; only root can read other users' processes."),
+            count => writeln!(f, "{count} processes could not be read; only root can read other users' processes."),
         }
     }
 }

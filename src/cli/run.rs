@@ -136,8 +136,8 @@ fn one_of_several_warning(list: &List, options: &PickOptions, pick: &Pick) -> Op
     let named = options.devices.as_ref()?.iter().flat_map(|selector| list.find_all(selector).unwrap_or_default());
     let count = BTreeSet::from_iter(named.map(Device::ordinal)).len();
     let message = format!(
-        "the program gets only one of the {count} GPUs that --devices names; pass --gpus {count} to give it all of them, \
-         or --gpus 1 to hide this warning"
+        "the program gets only one of the {count} GPUs that --devices names; pass --gpus {count} to give it all of \
+         them, or --gpus 1 to hide this warning"
     );
     (count > 1).then(|| Note::warning(Code::ONE_OF_SEVERAL, message))
 }
@@ -173,11 +173,12 @@ fn launcher_at_start(command: &[OsString]) -> Option<String> {
     }
 }
 
-/// Returns the error for a `visdev run` that stands in front of the launcher, instead of behind it.
+/// Returns the error for a `visdev run` that comes before the launcher, instead of after it.
 fn launcher_error(launcher: &str) -> Failure {
     let message = format!(
-        "this would put all the ranks of {launcher} on one GPU; place each rank: {launcher} ... visdev run -- PROGRAM\n\
-         or also hold N GPUs for the whole job: visdev run --gpus N -- {launcher} ... visdev run -- PROGRAM"
+        "not started, because all ranks of {launcher} would get the same GPU; put visdev after the launcher: \
+         {launcher} ... visdev run -- PROGRAM\n\
+         to also reserve N GPUs for the whole job, use: visdev run --gpus N -- {launcher} ... visdev run -- PROGRAM"
     );
     Failure { status: ExitStatus::Finding, message }
 }
@@ -220,8 +221,8 @@ fn container_variables(command: &[OsString], list: &List, change: &Change) -> Ch
 /// `torch.cuda.set_device(LOCAL_RANK)`, which fails when the worker's only GPU is number 0.
 fn torchrun_warning(list: &List, pick: &Pick) -> Option<Note> {
     let is_worker = pick.launcher() == Some(Launcher::Torchrun) && list.env.has(launcher::TORCHRUN_ID);
-    let message = "this worker of torchrun will see only its own GPU, as number 0; a script that calls \
-                   set_device(LOCAL_RANK) needs --bind rank, and --bind only silences this warning";
+    let message = "this torchrun worker will see only its own GPU, as device 0; if the script calls \
+                   set_device(LOCAL_RANK), pass `--bind rank`; otherwise pass `--bind only` to hide this warning";
     let hides_gpus = (1..list.len()).contains(&pick.devices().len());
     (is_worker && pick.local_size() > Some(1) && hides_gpus).then(|| Note::warning(Code::TORCHRUN_BINDING, message))
 }

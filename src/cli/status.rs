@@ -1,7 +1,7 @@
 //! `visdev status`: shows which GPUs are free, who has the others, and which of the user's programs are waiting.
 //!
 //! The states come from the same sources that `visdev run` uses: the `ledger`, `gpu_health` and `gpu_usage`. This
-//! command claims nothing. `docs/claims.md` has an example of the output.
+//! command claims nothing. `docs/shared-server.md` has an example of the output.
 
 use std::fmt;
 
@@ -88,7 +88,7 @@ impl<'a> GpuStatus<'a> {
 
         let health = GpuHealth::read(list, &[]);
         if let Some(reason) = &health.nvml_error {
-            warnings.push(Warning::ProbeFailed(format!("the GPUs' MIG modes are not known; {reason}")));
+            warnings.push(Warning::ProbeFailed(format!("cannot read the GPUs' MIG modes: {reason}")));
         }
         let mut usage = if list.files.is_recorded() { GpuUsage::default() } else { GpuUsage::read(list, root_hash) };
         if list.iter().any(|device| Key::from_device(device).collides_with_any(&usage.maybe_busy)) {
@@ -104,7 +104,7 @@ impl<'a> GpuStatus<'a> {
             let key = Key::from_device(device);
             let is_kept_for_late_rank = record.kept_devices(root_hash).any(|kept| kept.collides(&key));
             let state = if let Some(gpu) = health.unusable.iter().find(|gpu| gpu.key.collides(&key)) {
-                let message = format!("{} cannot be used, since {}", quoted(key.as_public_str()), gpu.reason);
+                let message = format!("{} cannot be used, because {}", quoted(key.as_public_str()), gpu.reason);
                 notes.push(Note::warning(Code::GPU_UNUSABLE, message));
                 State::Unusable
             } else if claims.iter().any(|claim| key.collides_with_any(&claim.keys)) {
@@ -122,7 +122,9 @@ impl<'a> GpuStatus<'a> {
         let mut queue = Vec::new();
         for waiter in &record.queue {
             let entry = &waiter.entry;
-            if entry.root_hash == root_hash && ledger.as_ref().is_some_and(|ledger| ledger.is_alive(entry.id)) {
+            if entry.root_hash == root_hash
+                && ledger.as_ref().is_some_and(|ledger| ledger.is_liveness_lock_held(entry.id))
+            {
                 queue.push(QueueRow { pid: entry.process.pid(), devices: waiter.device_count });
             }
         }
@@ -162,7 +164,7 @@ impl DeviceRow<'_> {
             items.push(format!("and {} more", self.processes.len() - MAX_SHOWN));
         }
         if self.is_kept_for_late_rank {
-            items.push("kept for a late rank".into());
+            items.push("reserved for a late rank".into());
         }
         cell((!items.is_empty()).then(|| join(items, ", ")))
     }

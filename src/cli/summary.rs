@@ -26,12 +26,12 @@ pub fn heading(list: &List) -> String {
         let examples = example_names();
         let first = &examples[0];
         let others = examples[1..].join(", ");
-        return format!("This machine has no GPU. To see an invented one: visdev list --node {first} (or {others})");
+        return format!("This machine has no GPU. To try an example node: visdev list --node {first} (or {others})");
     };
     let gpus = match (list.startup(), list.certainty()) {
         (Startup::Fails, _) => "fails at start-up".into(),
         (_, Certainty::Unknown) if list.is_empty() => "GPUs not known".into(),
-        (_, Certainty::Unknown) => format!("a guess of {}", count_of(list.len(), "GPU")),
+        (_, Certainty::Unknown) => format!("possibly {}", count_of(list.len(), "GPU")),
         _ => format!("{} visible", count_of(list.len(), "GPU")),
     };
     format!("{runtime}: {gpus} (certainty: {}, source: {})", list.certainty(), list.source())
@@ -79,9 +79,9 @@ pub fn pick_json_line<'a>(list: &List, pick: &'a Pick) -> Result<(String, Vec<&'
         }
     }
     if !fits(&line) {
-        let count = pick.devices().len();
+        let devices = count_of(pick.devices().len(), "device");
         return Err(Error::argument(format!(
-            "{count} devices are too many for a pick's line of {MAX_LINE_LENGTH} bytes"
+            "cannot print the pick as JSON: with {devices}, the line would be longer than {MAX_LINE_LENGTH} bytes"
         )));
     }
 

@@ -6,13 +6,14 @@
 use crate::model::{Code, Note};
 use crate::text::escaped;
 
-/// A warning with its complete message. The variants' names are part of the meeting's protocol.
+/// A warning with its complete message. The variants' JSON names are part of the meeting's protocol.
 #[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Warning {
     /// The meeting failed, or some ranks did not come.
     NoMeeting(String),
     /// The ledger could not be read, locked or written.
-    NoClaims(String),
+    #[serde(rename = "NoClaims")]
+    LedgerProblem(String),
     /// NVML did not answer.
     ProbeFailed(String),
     /// The rank got a GPU that somebody else is using.
@@ -23,19 +24,22 @@ pub enum Warning {
 
 impl Warning {
     pub fn no_meeting(reason: &str) -> Self {
-        Self::NoMeeting(format!("the ranks could not meet, so this one decides alone: {}", escaped(reason)))
+        Self::NoMeeting(format!(
+            "this rank chooses its GPUs alone, because the node's ranks could not meet: {}",
+            escaped(reason)
+        ))
     }
 
     pub fn no_ledger(reason: &str) -> Self {
-        Self::NoClaims(format!("devices cannot be claimed here, so another program may be on the same one: {reason}"))
+        Self::LedgerProblem(format!("cannot claim (reserve) GPUs, so another program may get the same GPU: {reason}"))
     }
 
     pub fn claims_unreadable(reason: impl std::fmt::Display) -> Self {
-        Self::NoClaims(format!("your claims cannot be read: {reason}"))
+        Self::LedgerProblem(format!("cannot read which GPUs your programs have claimed: {reason}"))
     }
 
     pub fn usage_unknown(reason: &str) -> Self {
-        Self::ProbeFailed(format!("it is not known which GPUs are in use; {reason}"))
+        Self::ProbeFailed(format!("cannot find out which GPUs are in use: {reason}"))
     }
 
     /// Adds this warning to `warnings`, unless an equal one is there already.
@@ -48,7 +52,7 @@ impl Warning {
     pub fn to_note(&self) -> Note {
         let (code, message) = match self {
             Self::NoMeeting(message) => (Code::NO_MEETING, message),
-            Self::NoClaims(message) => (Code::NO_CLAIMS, message),
+            Self::LedgerProblem(message) => (Code::NO_CLAIMS, message),
             Self::ProbeFailed(message) => (Code::PROBE_FAILED, message),
             Self::Busy(message) => (Code::GPU_BUSY, message),
             Self::Unusable(message) => (Code::GPU_UNUSABLE, message),

@@ -1,7 +1,7 @@
 //! Checks the picks of a job. The job fails if ranks share a GPU, or if some ranks' picks are missing or damaged.
 //!
-//! Two ranks share a GPU if they are on the same node and their devices' keys collide. Keys collide if they are equal, or
-//! if one is a card and the other is a part of that card.
+//! Two ranks share a GPU if they are on the same node and their devices' keys collide. Keys collide if they are equal,
+//! or if one is a card and the other is a part of that card.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -83,8 +83,8 @@ fn host_order(host: &str) -> (usize, &str) {
 
 /// Sorts the picks and returns one slice for each node, in the order of the host names.
 ///
-/// Picks with the same boot id are on one node, even if containers give them different host names. A pick with no boot id
-/// belongs to the node that has the pick's host name.
+/// Picks with the same boot id are on one node, even if containers give them different host names. A pick with no boot
+/// id belongs to the node that has the pick's host name.
 fn split_by_node<'a>(ranks: &'a mut [LoggedPick], strings: &StringTable) -> Vec<&'a [LoggedPick]> {
     let boots: HashMap<StringId, StringId> = ranks.iter().filter_map(|rank| Some((rank.host, rank.boot?))).collect();
     for rank in ranks.iter_mut().filter(|rank| rank.boot.is_none()) {
@@ -101,7 +101,8 @@ fn split_by_node<'a>(ranks: &'a mut [LoggedPick], strings: &StringTable) -> Vec<
     nodes
 }
 
-/// Groups the nodes that have the same layout, so that a thousand identical nodes take one line. The largest group is first.
+/// Groups the nodes that have the same layout, so that a thousand identical nodes take one line. The largest group is
+/// first.
 fn group_nodes(nodes: &[&[LoggedPick]], strings: &StringTable, is_complete: bool) -> Vec<NodeGroup> {
     let mut hosts_by_layout: HashMap<NodeLayout, Vec<String>> = HashMap::new();
     for node in nodes {
@@ -117,8 +118,8 @@ fn group_nodes(nodes: &[&[LoggedPick]], strings: &StringTable, is_complete: bool
     groups
 }
 
-/// Finds GPUs that ranks share although their nodes or PCI addresses seem to differ, as in virtual machines on one host.
-/// The second result is whether that sharing is even.
+/// Finds GPUs that ranks share although their nodes or PCI addresses seem to differ, as in virtual machines on one
+/// host. The second result is whether that sharing is even.
 fn find_shared_uuids(nodes: &[&[LoggedPick]], strings: &StringTable) -> (Vec<SameUuid>, bool) {
     let mut uses = Vec::new();
     for (node, ranks) in nodes.iter().enumerate() {
@@ -239,8 +240,8 @@ fn missing_from_jobs(picks: &mut [LoggedPick], sizes: &BTreeMap<Option<StringId>
 
 /// Returns how many ranks of one job have no pick, and the numbers of the first few.
 ///
-/// If the job's `size` is not known, the highest rank gives a lower bound. A pick with no rank number reduces the count by
-/// one, but then the numbers of the missing ranks are not known.
+/// If the job's `size` is not known, the highest rank gives a lower bound. A pick with no rank number reduces the count
+/// by one, but then the numbers of the missing ranks are not known.
 fn missing_from_job(picks: &[LoggedPick], size: Option<u32>) -> (usize, Vec<u32>) {
     let mut ranks: Vec<u32> = picks.iter().filter_map(|pick| pick.rank).collect();
     let unnumbered = picks.len() - ranks.len();
@@ -254,8 +255,8 @@ fn missing_from_job(picks: &[LoggedPick], size: Option<u32>) -> (usize, Vec<u32>
 
 /// Returns how many ranks of one node have no pick, according to the local sizes.
 ///
-/// Several launchers may run on a node, and each counts its local ranks from 0. For example, with a local size of 2, the
-/// local ranks 0, 0 and 1 show that there are two launchers, and therefore that one pick is missing.
+/// Several launchers may run on a node, and each counts its local ranks from 0. For example, with a local size of 2,
+/// the local ranks 0, 0 and 1 show that there are two launchers, and therefore that one pick is missing.
 fn missing_from_node(picks: &[LoggedPick]) -> usize {
     let mut numbers: Vec<(u32, u32)> =
         picks.iter().filter_map(|pick| Some((pick.local_size?, pick.local_rank))).collect();

@@ -136,14 +136,19 @@ impl PickLog {
         })
     }
 
-    /// Adds one pick. `before` is the text in front of the pick on its line. An error completes the phrase "line N ...".
+    /// Adds one pick. `before` is the text in front of the pick on its line. An error completes the phrase "line N
+    /// ...".
     fn add(&mut self, line: &Line, before: &[u8]) -> std::result::Result<(), String> {
         if line.format != 1 {
-            return Err(format!("has a pick of format {}, and this visdev reads format 1", line.format));
+            return Err(format!(
+                "has a pick in format {}, but this version of visdev reads only format 1",
+                line.format
+            ));
         }
-        let keys = line.all_keys().ok_or("has a pick of a device with no key, which cannot be told from others")?;
-        // Identical lines are one pick, as when a script both echoes and saves its pick. But ranks that do not know their
-        // numbers can print identical lines, and then only the launcher's labels tell those ranks apart.
+        let keys =
+            line.all_keys().ok_or("has a pick whose device has no key (PCI address), so sharing cannot be checked")?;
+        // Identical lines are one pick, as when a script both echoes and saves its pick. But ranks that do not know
+        // their numbers can print identical lines, and then only the launcher's labels tell those ranks apart.
         let label = if line.is_unnumbered() { rank_label(before) } else { None };
         if !self.seen.insert(self.seen.hasher().hash_one((line, label))) {
             return Ok(());
@@ -178,7 +183,8 @@ impl PickLog {
     }
 }
 
-/// Extracts the rank from a launcher's label, which is `3: ` for Slurm, `[3] ` for Hydra and `[1,3]<stdout>:` for Open MPI.
+/// Extracts the rank from a launcher's label, which is `3: ` for Slurm, `[3] ` for Hydra and `[1,3]<stdout>:` for Open
+/// MPI.
 fn rank_label(before: &[u8]) -> Option<&str> {
     let text = std::str::from_utf8(before).ok()?.trim_start();
     let rank = match text.strip_prefix('[') {

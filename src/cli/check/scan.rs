@@ -6,8 +6,8 @@
 //! 3: step 100 done{"format":1,"host":"n01",...,"node_devices":4,...}{"format":1,"ho
 //! ```
 //!
-//! The scan therefore searches for a field name that every pick has, and then parses JSON from each opening brace before
-//! that name until a pick results. For the line above, the scan reports one pick and one damaged pick.
+//! The scan therefore searches for a field name that every pick has, and then parses JSON from each opening brace
+//! before that name until a pick results. For the line above, the scan reports one pick and one damaged pick.
 //!
 //! A line is read through a window of fixed size, so a log with very long lines needs no more memory.
 
@@ -87,8 +87,8 @@ pub(super) fn scan(
         }
 
         if !ends_line {
-            // No further pick can start before `settled`. Consecutive windows overlap, so that each fragment lies wholly
-            // in some window.
+            // No further pick can start before `settled`. Consecutive windows overlap, so that each fragment lies
+            // wholly in some window.
             let settled = last_mark.saturating_sub(MAX_REACH).max(done);
             is_damaged |= has_fragment(&window[done..settled]);
             window.drain(..settled.saturating_sub(MAX_REACH).max(done));
@@ -159,14 +159,15 @@ struct PrettyPick {
 }
 
 impl PrettyPick {
-    /// Adds a line that holds no one-line pick. Calls `report` when the collected lines end in a pick or a damaged pick.
+    /// Adds a line that holds no one-line pick. Calls `report` when the collected lines end in a pick or a damaged
+    /// pick.
     fn add(&mut self, line: &[u8], report: impl FnOnce(Found) -> Result<(), String>) -> Result<(), String> {
         let content = line.trim_ascii();
         if content == b"{" && !self.has_mark {
             self.text.clear();
         } else if self.text.is_empty() {
-            // A pick's field with no opening brace before it has a launcher's label. The lines of several ranks may then be
-            // interleaved, so the pick cannot be put together.
+            // A pick's field with no opening brace before it has a launcher's label. The lines of several ranks may
+            // then be interleaved, so the pick cannot be put together.
             return if is_mark_line(content) { report(Found::Damage) } else { Ok(()) };
         }
         self.text.extend(line);
@@ -226,8 +227,8 @@ impl std::hash::Hash for DeviceFields<'_> {
 }
 
 impl Line<'_> {
-    /// Returns the sorted keys of the rank's devices, or `None` if some device has no key. To keep its line short, a pick
-    /// may give a card's key in place of the keys of all the card's parts.
+    /// Returns the sorted keys of the rank's devices, or `None` if some device has no key. To keep its line short, a
+    /// pick may give a card's key in place of the keys of all the card's parts.
     pub(super) fn all_keys(&self) -> Option<Vec<&str>> {
         let Some(device) = &self.device else { return Some(Vec::new()) };
         let own = device.key.as_deref()?;
@@ -245,7 +246,8 @@ impl Line<'_> {
         self.affinity.as_deref().zip(self.device.as_ref()?.cpus.as_deref())
     }
 
-    /// Returns whether the rank has no CPU near its device. Version 1.1 writes the field `far` only if it omits the CPUs.
+    /// Returns whether the rank has no CPU near its device. Version 1.1 writes the field `far` only if it omits the
+    /// CPUs.
     pub(super) fn is_far(&self) -> bool {
         let set = |list: &str| CpuSet::parse(list).unwrap_or_default();
         self.far.unwrap_or_else(|| self.cpus().is_some_and(|(own, near)| set(own).is_known_disjoint(&set(near))))

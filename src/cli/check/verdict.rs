@@ -9,8 +9,8 @@ use crate::text::count_of;
 /// The most missing ranks or damaged lines that a verdict names. The verdict counts all of them.
 pub(super) const MAX_NAMED: usize = 16;
 
-/// The result of the check. `Display` writes the text of `visdev check`, and the fields that serde does not skip are its
-/// JSON, which `docs/json.md` describes.
+/// The result of the check. `Display` writes the text of `visdev check`, and the fields that serde does not skip are
+/// its JSON, which `docs/json.md` describes.
 #[derive(Serialize)]
 pub struct Verdict {
     pub(super) format: u32,
@@ -40,7 +40,8 @@ pub(super) struct NodeGroup {
     pub layout: NodeLayout,
 }
 
-/// A summary of the devices that one node's ranks picked. It has no host name or UUID, so equal nodes have equal layouts.
+/// A summary of the devices that one node's ranks picked. It has no host name or UUID, so equal nodes have equal
+/// layouts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(super) struct NodeLayout {
     pub ranks: usize,
@@ -118,7 +119,7 @@ impl Display for Verdict {
             return Ok(());
         }
         let is_shared = !self.same_uuid.is_empty() || self.groups.iter().any(|group| !group.layout.shared.is_empty());
-        let unsized_job = "the launcher did not say how many there should be in all";
+        let unsized_job = "the job's total number of ranks is not known";
         match (is_shared, self.size) {
             (false, Some(_)) => writeln!(f, "ok: every rank has a device of its own"),
             (false, None) => writeln!(f, "ok: no two of these ranks share a device; {unsized_job}"),
@@ -134,7 +135,7 @@ impl Verdict {
         match self.jobs.first() {
             Some(job) => format!("job {job}:"),
             None if self.picks > 0 => "picks with no job id:".into(),
-            None => "lines of no known job:".into(),
+            None => "lines that belong to no known job:".into(),
         }
     }
 
@@ -152,24 +153,29 @@ impl Verdict {
             writeln!(f, "  {}: {layout}{differs}", host_list(hosts))?;
         }
         if self.groups.len() > MAX_SHOWN {
-            writeln!(f, "  and {} of node", count_of(self.groups.len() - MAX_SHOWN, "more kind"))?;
+            writeln!(f, "  and {}", count_of(self.groups.len() - MAX_SHOWN, "more node group"))?;
         }
         if self.jobs.len() > 1 {
             let jobs = listed(&self.jobs, self.jobs.len(), ", ");
             writeln!(
                 f,
-                "note: the jobs or steps {jobs} are assumed to have run at the same time; if they did not, pass --each-job"
+                "note: the jobs or steps {jobs} are assumed to have run at the same time; if they did not, \
+                 pass --each-job"
             )?;
         }
         if !self.details.containers.is_empty() {
-            writeln!(f, "note: {} have one boot id, and so are one node", host_list(&self.details.containers))?;
+            writeln!(
+                f,
+                "note: {} have the same boot id, so they count as one node",
+                host_list(&self.details.containers)
+            )?;
         }
         Ok(())
     }
 
     fn write_sharing(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let may_share = self.details.may_share;
-        let unevenly = if may_share { ", and the devices in use have uneven loads" } else { "" };
+        let unevenly = if may_share { ", and some devices have more ranks than others" } else { "" };
         let groups = self.groups.iter().filter(|group| !(may_share && group.layout.is_even));
         let on_one_node = groups.flat_map(|NodeGroup { hosts, layout }| {
             layout.shared.iter().map(move |shared| {
@@ -199,10 +205,10 @@ impl Verdict {
                 None => line.to_string(),
             };
             let places: Vec<String> = self.details.damaged_files.iter().zip(&self.first_damaged).map(place).collect();
-            writeln!(f, "error: a pick is cut or damaged on line {}", listed(&places, self.damaged, ", "))?;
+            writeln!(f, "error: a pick is truncated or damaged on line {}", listed(&places, self.damaged, ", "))?;
             writeln!(
                 f,
-                "note: behind a launcher's labels or among other output, a pick must be on one line, as by jq -c"
+                "note: in a log with a launcher's labels or other output, each pick must be on one line (use jq -c)"
             )?;
         }
         if self.details.lacks_ranks {
@@ -217,28 +223,33 @@ impl Verdict {
             let (missing, expected) = (layout.missing, layout.ranks + layout.missing);
             format!("on {}, picks are missing from {missing} of the node's {expected} ranks", host_list(hosts))
         });
-        write_errors(f, short, "more group")
+        write_errors(f, short, "more node group")
     }
 
     fn write_far_ranks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.far == 0 {
             return Ok(());
         }
+        let (verb, pronoun) = if self.far == 1 { (" runs", "its") } else { (" run", "their") };
         let severity = if self.details.is_strict { "error" } else { "warning" };
-        writeln!(f, "{severity}: no CPU is near the device of {}", count_of(self.far, "rank"))?;
+        writeln!(f, "{severity}: {} on CPUs that are far from {} GPU", count_of(self.far, "rank") + verb, pronoun)?;
         let shown = &self.details.far_ranks[..self.details.far_ranks.len().min(MAX_SHOWN)];
         for FarRank { host, local_rank, cpus } in shown {
             match cpus {
-                Some([own, near]) => {
-                    writeln!(f, "  {host}: local rank {local_rank} runs on CPUs {own}, and should on {near}")?
-                }
+                Some([own, near]) => writeln!(
+                    f,
+                    "  {host}: local rank {local_rank} runs on CPUs {own}, but its GPU is near CPUs {near}"
+                )?,
                 None => writeln!(f, "  {host}: local rank {local_rank}")?,
             }
         }
         if self.far > shown.len() {
             writeln!(f, "  and {} more", self.far - shown.len())?;
         }
-        writeln!(f, "  fix: `visdev run --bind-cpus` moves the ranks, or `--policy closest` gives them nearer devices")
+        writeln!(
+            f,
+            "  fix: move the ranks with `visdev run --bind-cpus`, or choose nearer GPUs with `--policy closest`"
+        )
     }
 }
 
@@ -268,12 +279,12 @@ fn write_errors(f: &mut fmt::Formatter<'_>, mut findings: impl Iterator<Item = S
     }
     match findings.count() {
         0 => Ok(()),
-        more => writeln!(f, "error: and so on, for {}", count_of(more, other)),
+        more => writeln!(f, "error: the same applies to {}", count_of(more, other)),
     }
 }
 
-/// Lists the `ranks` that share a device together with their `jobs`, as in `local rank 0 of job 11.0, local rank 0 of job
-/// 12.0`. Returns `None` if all the ranks are of one job, which then need not be named.
+/// Lists the `ranks` that share a device together with their `jobs`, as in `local rank 0 of job 11.0, local rank 0 of
+/// job 12.0`. Returns `None` if all the ranks are of one job, which then need not be named.
 fn with_jobs(ranks: impl Iterator<Item = String>, jobs: &[Option<String>]) -> Option<String> {
     if jobs.iter().all(|job| *job == jobs[0]) {
         return None;

@@ -63,7 +63,7 @@ pub(super) fn find() -> io::Result<Option<PathBuf>> {
     match fs::symlink_metadata(&path) {
         Ok(metadata) if owner(&metadata) == user() && metadata.is_dir() => Ok(Some(path)),
         Ok(metadata) if owner(&metadata) == user() => {
-            Err(error_with_path(&path, &io::Error::other("it is not a folder; remove it")))
+            Err(error_with_path(&path, &io::Error::other("this path is not a directory; remove it")))
         }
         // The search has no limit, because another user could otherwise hide the directory behind many other files.
         _ => Ok(ledger_directories(usize::MAX).filter(|&(_, owner)| owner == user()).map(|(path, _)| path).min()),
@@ -89,14 +89,17 @@ pub(super) fn find_or_create() -> io::Result<PathBuf> {
         match fs::create_dir(&path) {
             Ok(()) if is_name_taken(&path) => {
                 fs::remove_dir(&path)?;
-                return Err(error_with_path(&path, &io::Error::other("the file system gives it another owner")));
+                return Err(error_with_path(
+                    &path,
+                    &io::Error::other("the file system makes another user the owner of the new directory"),
+                ));
             }
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error_with_path(&path, &error)),
             // Either this process or another one has created the directory. The next `find` checks who owns it.
             _ => {}
         }
     }
-    Err(io::Error::other("other users have taken every name for the ledger"))
+    Err(io::Error::other("other users have taken every possible name for visdev's directory in /dev/shm"))
 }
 
 /// Returns whether `path` exists and is anything other than a directory of the current user.
@@ -108,12 +111,12 @@ fn is_name_taken(path: &Path) -> bool {
 pub(super) fn read_json<T: serde::de::DeserializeOwned>(path: &Path, limit: u64) -> io::Result<T> {
     let (file, metadata) = open_regular_file(path, File::options().read(true))?;
     if metadata.len() > limit {
-        return Err(io::Error::other(format!("it is larger than {limit} bytes")));
+        return Err(io::Error::other(format!("the file is larger than {limit} bytes")));
     }
     let mut text = Vec::with_capacity(metadata.len() as usize + 1);
     file.take(limit).read_to_end(&mut text)?;
     // The parser's own message is not shown, because it could quote the contents of the file.
-    serde_json::from_slice(&text).map_err(|_| io::Error::other("it is damaged"))
+    serde_json::from_slice(&text).map_err(|_| io::Error::other("the file is damaged"))
 }
 
 /// Returns the live claims of other users that have this `root_hash`, each with the id of its user.

@@ -2,7 +2,8 @@
 //!
 //! There is no daemon. Each `visdev run` opens the ledger, reads it, adds its own claim and then calls `exec`. This
 //! module only stores the data: `placement` decides what to claim, and `status` and `ps` display the result.
-//! `docs/placement.md` describes claims for users. Read this page first, and then `record.rs`, which has the data types.
+//! `docs/shared-server.md` describes claims for users. Read this page first, and then `record.rs`, which has the data
+//! types.
 //!
 //! # The files
 //!
@@ -25,9 +26,11 @@
 //! |---|---|---|
 //! | 0 | the process that is changing `record` | usually less than a millisecond |
 //! | 1 | the process that is asking NVML in order to fill `nvml` | up to seconds |
-//! | an entry's id | the process that the claim or the queue entry belongs to | until that process ends |
+//! | an entry's id | the visdev process that made the entry | until every copy of its descriptor is closed |
 //!
-//! The last kind is called a *liveness lock*. It excludes nobody, and only shows that its process is still alive.
+//! The last kind is called a *liveness lock*. Nobody waits for a liveness lock: other processes only test it, as a sign
+//! that the entry is still in use. The sign is not exact. The program and its children inherit the descriptor, so the
+//! lock can outlast the program, and a program that closes the descriptor loses the lock while it is still running.
 //!
 //! # The life of a claim
 //!
@@ -53,14 +56,16 @@
 //! | is in the queue | The entry is ignored, and later removed. | The entry stays, but later ones may pass it. |
 //! | holds byte 0 | The kernel releases the lock. | After [`LOCK_TIMEOUT`], others write without the lock. |
 //!
-//! [`Ledger::update`] shows why writing without the lock loses no claim. A process with `--wait` never does so, and
-//! keeps trying for the lock.
+//! [`Ledger::update`] shows why writing without the lock loses no claim. A process that is waiting in the queue never
+//! writes without the lock, and tries again at its next poll. A rank that has `--wait` and has other local ranks is not
+//! in the queue, so that rank writes without the lock as any other process does.
 //!
 //! # The order of the queue
 //!
 //! The queue is in order of arrival, and a waiter takes only GPUs that no earlier waiter could use. If A waits for all
 //! four GPUs of a node and B then waits for any one, B starts after A, even while three GPUs are idle.
-//! `placement/queue.rs` has the rule in full.
+//! Only waiters obey the queue: a `visdev run` without `--wait` may take those idle GPUs. `placement/queue.rs` has the
+//! rule in full.
 
 mod directory;
 mod record;
@@ -177,12 +182,13 @@ impl Ledger {
     /// Returns the record without the claims of processes that have ended. The queue is not filtered.
     pub fn read(&self) -> Record {
         let mut record = self.read_stored();
-        record.remove_ended_claims(|id| self.is_alive(id));
+        record.remove_ended_claims(|id| self.is_liveness_lock_held(id));
         record
     }
 
-    /// Returns whether some process holds the liveness lock of the entry `id`.
-    pub fn is_alive(&self, id: EntryId) -> bool {
+    /// Returns whether some process holds the liveness lock of the entry `id`. For a waiter, that means that the waiter
+    /// is still running. For a claim, the lock is only a fallback: see [`Record::remove_ended_claims`].
+    pub fn is_liveness_lock_held(&self, id: EntryId) -> bool {
         // The kernel does not report this process's own lock as a conflict.
         self.own_id == Some(id) || self.lock_file.is_locked(id).unwrap_or(false)
     }
@@ -203,7 +209,7 @@ impl Ledger {
             let (draft_path, draft_file) = self.create_draft(DRAFT_PREFIX)?;
             self.remove_drafts_except(&draft_path)?;
             let mut record = self.read();
-            record.queue.retain(|waiter| self.is_alive(waiter.entry.id));
+            record.queue.retain(|waiter| self.is_liveness_lock_held(waiter.entry.id));
             let result = change(&mut record);
             match self.commit_draft(&draft_path, draft_file, &record, RECORD_FILE) {
                 Ok(()) => return Ok(result),

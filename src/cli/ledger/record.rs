@@ -1,6 +1,20 @@
 //! The contents of the ledger's `record` file: the claims, the queue, and the places that are kept for late ranks.
 //!
-//! Different versions of visdev can run on one node, so the JSON names of these types' fields must not change.
+//! # These types are a file format
+//!
+//! Different versions of visdev can run on one node at the same time. They read and rewrite the same record, they read
+//! other users' records, and a rank sends its [`Entry`] to the first rank of a meeting. So never rename or remove a
+//! JSON field, and never change its type or meaning. To rename a field in Rust, keep the JSON name with
+//! `#[serde(rename)]`.
+//!
+//! To add a field, here or in a type that these types contain:
+//!
+//! 1. Give the field `#[serde(default)]`. Otherwise a record that an older version has written fails to parse, and is
+//!    replaced by an empty record, which loses every claim.
+//! 2. Make sure that the default is safe at any time. An older version ignores the unknown field when it reads the
+//!    record, and drops the field from every entry when it next writes the record.
+//!
+//! A field that only the current process needs gets `#[serde(skip)]` instead.
 //!
 //! # Nested claims
 //!
@@ -60,11 +74,13 @@ pub struct Record {
 }
 
 /// A claim, or a process's request for a claim.
+///
+/// Other processes and other versions of visdev read this type as JSON. See the top of this file before changing it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub id: EntryId,
-    /// A hash of the directory that stands for `/`, which is `/` itself unless `--root` is given. Each root has its own
-    /// devices, so entries with different hashes never compete.
+    /// A hash of the root directory, which is `/` unless `--root` is given, or of the node that `VISDEV_NODE` names.
+    /// Each root has its own devices, so entries with different hashes never compete.
     #[serde(rename = "root")]
     pub root_hash: u64,
     /// The process that holds the claim. The claim ends when this process does.

@@ -47,8 +47,10 @@ pub enum Reply {
         /// True if the options were wrong (exit status 2), and false if the devices do not suffice (exit status 1).
         is_bad_input: bool,
     },
-    /// Part of the step has been placed already. The rank places itself, in the place that was kept for it if any.
-    Late,
+    /// The first rank has made no plan, because part of the step has been placed already. The rank places itself, in
+    /// the place that was kept for it if there is one.
+    #[serde(rename = "Late")]
+    PlaceYourself,
 }
 
 /// The first rank's replies to all the ranks.

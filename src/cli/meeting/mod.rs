@@ -68,7 +68,7 @@ impl Meeting {
         let step_id = match (options.mode, rank.local_size) {
             (MeetMode::Never, _) | (MeetMode::Auto, None) => return None,
             (_, Some(size)) if size as usize > limits::RANKS_PER_NODE => return None,
-            (MeetMode::Always, None) => Err("no launcher gives the local size; pass --local-size"),
+            (MeetMode::Always, None) => Err("the number of ranks on this node is not known; pass --local-size"),
             (_, Some(_)) => Ok(step_id),
         };
         Some(Self { step_id, timeout: options.timeout })
@@ -89,7 +89,7 @@ fn exchange(name: &str, own: CheckIn, timeout: Duration, decide: impl FnOnce(&[C
 
 #[cfg(not(target_os = "linux"))]
 fn exchange(_: &str, _: CheckIn, _: Duration, _: impl FnOnce(&[CheckIn]) -> Decision) -> MeetingResult {
-    Err("ranks meet on Linux only".into())
+    Err("ranks can meet only on Linux".into())
 }
 
 /// Returns a hash that is the same for all the local ranks of this job step, and different for every other step. The

@@ -57,10 +57,10 @@ pub fn attend(
     let connect_deadline = Instant::now() + client_timeout;
     let describe_error = |error: io::Error| match error.kind() {
         ErrorKind::TimedOut | ErrorKind::WouldBlock => {
-            format!("the first rank was silent for {} s", client_timeout.as_secs_f64())
+            format!("the first rank did not answer for {} s", client_timeout.as_secs_f64())
         }
-        ErrorKind::InvalidData => "the first rank sent a garbled message".into(),
-        _ if is_disconnect(&error) => "the first rank went away".into(),
+        ErrorKind::InvalidData => "the first rank sent an invalid message".into(),
+        _ if is_disconnect(&error) => "the first rank closed the connection".into(),
         _ => error.to_string(),
     };
     loop {
@@ -108,7 +108,7 @@ fn bind_or_connect(name: &str, backlog: usize, deadline: Instant) -> io::Result<
             Ok(()) => {
                 let stream = UnixStream::from(socket);
                 if !is_peer_own_user(&stream) {
-                    return Err(io::Error::other("another user holds the meeting's name"));
+                    return Err(io::Error::other("another user is using the name of the meeting's socket"));
                 }
                 stream.set_nonblocking(false)?;
                 return Ok(Role::Client(stream));
@@ -188,11 +188,10 @@ fn collect_check_ins(listener: &UnixListener, own: &CheckIn, timeout: Duration) 
             }
             // A write fails here only if the client has gone, and `serve` drops such clients.
             let _ = match parse_check_in(&received).filter(|check_in| check_in.local_size == own.local_size) {
-                None => {
-                    stream.write_all(b".the first rank is of another version, or could not read this one's offer\n")
-                }
+                None => stream
+                    .write_all(b".the first rank has another version of visdev, or cannot read this rank's offer\n"),
                 Some(check_in) if arrived_ranks.contains(&check_in.local_rank) => stream.write_all(
-                    b".another process came with its local rank; VISDEV_MEETING can name each step's meeting\n",
+                    b".another process has the same local rank; give each job step its own VISDEV_MEETING\n",
                 ),
                 Some(check_in) => {
                     arrived_ranks.insert(check_in.local_rank);

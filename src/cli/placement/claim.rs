@@ -32,6 +32,26 @@ pub(super) enum IfLocked {
 
 /// The open ledger, and this process's claim in it, which may not have been made yet.
 ///
+/// Whether a handle can claim depends on the command and on the ledger:
+///
+/// | Case | `wants_claim` | `ledger` | [`Self::update`] changes |
+/// |---|---|---|---|
+/// | `run` or `claim` | true | `Ok(Some(_))` | the stored record |
+/// | `pick` or `run --dry-run` | false | `Ok(Some(_))` | a copy of the record |
+/// | the same, if the user has no ledger yet | false | `Ok(None)` | an empty record |
+/// | any command with `--node` | false | `Ok(None)` | an empty record |
+/// | the ledger cannot be opened, or a write has failed | either | `Err(_)` | an empty record |
+///
+/// [`Self::will_claim`] is true in the first row only. A failed write moves the handle from the first row to the last.
+///
+/// A handle goes through these steps:
+///
+/// 1. [`Self::new`] opens the ledger and finds the enclosing claim.
+/// 2. [`Self::set_request`] completes `entry`.
+/// 3. [`Self::update`] stores the claim. After a meeting, the first rank has usually stored the claim instead.
+/// 4. [`Self::mark_placed`] sets `is_recorded`, if the handle can still claim.
+/// 5. [`Self::variables`] and [`Self::keep_lock_across_exec`] pass a recorded claim on to the program.
+///
 /// Dropping the handle does not end the claim. The claim lasts until its holder exits, or [`Self::release`] is called.
 pub struct ClaimHandle {
     /// This process's entry. Its `keys` stay empty: the record gets a copy that has the devices.
@@ -153,8 +173,9 @@ impl ClaimHandle {
     /// Calls `change` on the record and stores the result, in one atomic step. `change` may be called more than once.
     /// Returns what `change` returns, or `None` if the lock could not be taken under [`IfLocked::GiveUp`].
     ///
-    /// If the command only reads, or the ledger cannot be written, `change` gets a copy that is then thrown away. The
-    /// rank is therefore placed in any case. Problems with the ledger are added to `warnings`.
+    /// If the command only reads, or the ledger cannot be written, `change` gets a copy that is then thrown away. A
+    /// result of `Some` therefore does not mean that anything was stored. Problems with the ledger are only added to
+    /// `warnings`, so a caller that needs a stored claim, as the queue does, must then check [`Self::ledger_error`].
     pub(super) fn update<T>(
         &mut self,
         if_locked: IfLocked,
@@ -178,9 +199,10 @@ impl ClaimHandle {
             _ => Some(change(&mut self.read_record())),
         };
         for reason in read_errors {
-            let message =
-                format!("the earlier claims are lost, so another program may be on the same device: {reason}");
-            Warning::NoClaims(message).add_to(warnings);
+            let message = format!(
+                "the record of your claimed GPUs is lost, so another program may be using the same GPU: {reason}"
+            );
+            Warning::LedgerProblem(message).add_to(warnings);
         }
         self.warn_if_no_ledger(warnings);
         result
@@ -234,9 +256,9 @@ fn lock_and_update<T>(
         (Some(_), _) => {}
         (None, IfLocked::GiveUp) => return Ok(None),
         (None, IfLocked::WriteAnyway) => {
-            let message =
-                "another process has kept the ledger locked for 5 s, and may be stopped; going on without the lock";
-            warnings.push(Warning::NoClaims(message.into()));
+            let message = "another visdev process has kept the ledger (the record of claimed GPUs) locked for 5 s, \
+                           and may be stopped; continuing without the lock";
+            warnings.push(Warning::LedgerProblem(message.into()));
         }
     }
     ledger.update(change).map(Some)

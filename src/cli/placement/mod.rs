@@ -4,14 +4,19 @@
 //! and records the result. The other ranks' offers come from the `meeting`, the user's other programs from the
 //! `ledger`, broken GPUs from `gpu_health`, and everybody else's programs from `gpu_usage`.
 //!
-//! **A job step is planned once, by one process, and all its devices are claimed in one atomic step.** So two jobs that
-//! start at the same moment never interleave. [`pick`] is the entry point, and takes one of three paths:
+//! **If a job step's ranks meet, one process plans for all of them and claims all their devices in one atomic step.**
+//! Two such jobs that start at the same moment therefore never interleave. Ranks that do not meet claim one at a time,
+//! so they still avoid claimed devices, but another job may claim a device between two of them.
+//!
+//! [`pick`] is the entry point. The first row that matches the process gives its path:
 //!
 //! | The process | Path | File |
 //! |---|---|---|
-//! | is one of several local ranks | The ranks meet, and the first one plans and claims for all. | `step.rs` |
-//! | is alone, late, or its meeting failed | The process plans and claims for itself. | `placer.rs` |
-//! | is alone, and has `--wait` | The process queues until enough devices are free. | `queue.rs` |
+//! | has `--wait`, and is its node's only rank | The process queues until enough devices are free. | `queue.rs` |
+//! | meets the other local ranks | The first rank to arrive plans and claims for all. | `step.rs` |
+//! | has no meeting, misses it, or sees it fail | The process plans and claims for itself. | `placer.rs` |
+//!
+//! `Placer::place_with_peers` chooses between the last two paths. Neither path waits, even if the rank has `--wait`.
 //!
 //! Each path is a method of the `Placer`, and reaches the ledger through the [`ClaimHandle`] in `claim.rs`.
 

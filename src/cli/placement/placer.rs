@@ -67,7 +67,7 @@ impl<'a> Availability<'a> {
         let mut busy_reasons: Vec<(Key, String)> =
             gpus.usage.processes.iter().map(|process| (process.key.clone(), process.describe())).collect();
         for key in record.devices_kept_for_other_steps(own) {
-            busy_reasons.push((key.clone(), "it is kept for a late rank of another job".into()));
+            busy_reasons.push((key.clone(), "it is reserved for a late rank of another job".into()));
         }
         let states = DeviceStates {
             claims,
@@ -85,7 +85,8 @@ impl<'a> Availability<'a> {
         keys.iter().find_map(|key| {
             let (_, reason) = self.busy_reasons.iter().find(|(busy, _)| busy.collides(key))?;
             Some(Warning::Busy(format!(
-                "too few GPUs are free, so {} is taken although {reason}; `visdev run --wait` waits for a free one",
+                "too few GPUs are free, so this program gets {} although {reason}; to wait for a free GPU, use \
+                 `visdev run --wait`",
                 quoted(key.as_public_str())
             )))
         })

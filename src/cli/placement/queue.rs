@@ -7,11 +7,15 @@
 //!
 //! | Waiter | Needs | Could use | What happens |
 //! |---|---|---|---|
-//! | A | 2 | GPUs 0 and 1 | A waits for GPU 0. GPU 1 stays idle, and is reserved for A. |
+//! | A | 2 | GPUs 0 and 1 | A waits for GPU 0. GPU 1 is idle, but no later waiter may take it. |
 //! | B | 1 | any GPU | B starts at once on GPU 2 or 3, because A could use neither. |
 //! | C | 1 | GPU 1 | C waits behind A, although GPU 1 is idle. |
 //!
-//! So a stream of small requests cannot starve a large one. [`reserved_for_earlier_waiters`] has the exceptions.
+//! A stream of small waiters therefore cannot starve a large waiter. [`reserved_for_earlier_waiters`] lists the earlier
+//! waiters that do not count. Two kinds of process bypass the queue, and so could take GPU 1 and delay A:
+//!
+//! - `visdev run` without `--wait` never looks at the queue.
+//! - A waiter that may share without a limit (`--share` with no number) starts at once.
 //!
 //! # Polling
 //!
@@ -30,7 +34,7 @@ use crate::cli::gpu_usage::GpuUsage;
 use crate::cli::ledger::{Entry, Ledger, Record, RecordVersion, Waiter};
 use crate::cli::print;
 use crate::model::{Error, ErrorKind, Key, Result};
-use crate::place::{Peers, Pick, place};
+use crate::place::{Peers, Pick, Request, place};
 use crate::text::count_of;
 
 const FIRST_WAITER_MIN_SLEEP: Duration = Duration::from_millis(5);
@@ -61,9 +65,43 @@ struct StartPlan {
     needs_nvml: bool,
 }
 
+/// Makes the plans with which [`Placer::try_to_start`] tests whether a waiter can start.
+struct StartPlanner<'a> {
+    request: &'a Request<'a>,
+    /// The waiter's own entry.
+    own: Entry,
+    /// The devices that the waiter must leave to earlier waiters.
+    reserved: Vec<Key>,
+    /// See [`Placer::accepts_busy`].
+    accepts_busy: bool,
+}
+
+impl StartPlanner<'_> {
+    /// Returns a plan that avoids the claims in `record`, the busy and unusable devices in `gpus`, and the reserved
+    /// devices. Returns `None` if too few devices are left.
+    fn plan(&self, record: &Record, gpus: &GpuSnapshot) -> Option<StartPlan> {
+        let mut availability = Availability::new(record, &self.own, gpus, true);
+        let states = &mut availability.states;
+        // `place` treats the devices in `awaited` as full, whereas it would take a busy device if none were free.
+        if !self.request.own_offer.may_share_without_limit() {
+            states.awaited.clone_from(&self.reserved);
+        }
+        if !self.accepts_busy {
+            states.awaited.extend_from_slice(&states.busy);
+        }
+        // Other programs from the queue may later run beside this one. `Peers::Unknown` leaves their CPUs to them.
+        let pick = place(self.request, Peers::Unknown, states).ok()?.own_pick();
+        let proposal = Proposal::for_one_process(pick, &self.own);
+        let needs_nvml = gpus.usage.can_ask_nvml && availability.any_may_be_busy(&proposal.claims[0].keys);
+        Some(StartPlan { proposal, needs_nvml })
+    }
+}
+
 pub(super) fn no_ledger_error(reason: &str) -> Error {
-    let message =
-        format!("--wait needs the ledger, which cannot be used: {reason}\nmake /dev/shm writable, or leave out --wait");
+    let message = format!(
+        "--wait needs the ledger (visdev's record of claimed GPUs), which cannot be used: {reason}\n\
+         make /dev/shm writable, or run without --wait"
+    );
     Error::new(ErrorKind::Refused, message)
 }
 
@@ -72,8 +110,8 @@ pub(super) fn no_ledger_error(reason: &str) -> Error {
 pub(super) fn explain_that_ranks_cannot_wait(error: Error) -> Error {
     match error.to_string().split_once('\n') {
         Some((cause, _)) => {
-            let advice = "only a process with no other local ranks can wait, so queue the job: visdev run --wait \
-                          --gpus N -- LAUNCHER";
+            let advice = "--wait does not work for a rank that has other ranks on its node; queue the whole job \
+                          instead: visdev run --wait --gpus N -- LAUNCHER ... visdev run -- PROGRAM";
             Error::new(error.kind(), format!("{cause}\n{advice}"))
         }
         None => error,
@@ -129,8 +167,8 @@ impl Placer<'_> {
                 let wanted = count_of(waiter.device_count, "GPU");
                 let seconds = started.elapsed().as_secs_f64();
                 let message = format!(
-                    "gave up waiting for {wanted} after {seconds:.1} s\n`visdev status` shows who has them; a higher \
-                     --wait-timeout waits longer"
+                    "gave up waiting for {wanted} after {seconds:.1} s\n`visdev status` shows who is using the GPUs; \
+                     to wait longer, increase --wait-timeout"
                 );
                 return Err(Error::new(ErrorKind::Refused, message));
             }
@@ -174,8 +212,18 @@ impl Placer<'_> {
     /// Claims devices if enough are free. Returns `None` if the process has to go on waiting. `stored` is the record as
     /// this process last read it, including claims that may have ended.
     ///
-    /// This runs at every poll, so it checks the obstacles in order of cost, and stops at the first one that leaves no
-    /// plan.
+    /// This function runs at every poll, and most polls fail. So it gathers facts in order of cost, plans again with
+    /// each new fact, and returns at the first `?` that finds no plan. For example, a waiter needs one of GPUs 0 to 2:
+    ///
+    /// | Step | New fact | Plan | If there were no plan |
+    /// |---|---|---|---|
+    /// | 1 | The user has claimed GPU 0. | GPU 1 | wait |
+    /// | 2 | GPUs 1 and 2 may be busy. | GPU 1, which needs NVML | wait |
+    /// | 3 | NVML shows a process on GPU 1 only. | GPU 2 | wait |
+    /// | 4 | All three GPUs still work. | | fail, if even an idle node would not do |
+    /// | 5 | Nobody has claimed GPU 2 since step 1. | GPU 2, which is now claimed | wait |
+    ///
+    /// Only the plan of step 5 is kept, because only that plan is made with the ledger locked.
     fn try_to_start(
         &mut self,
         gpus: &mut GpuSnapshot,
@@ -184,61 +232,49 @@ impl Placer<'_> {
         waiter: &Waiter,
     ) -> Option<Result<Pick>> {
         let ledger = self.claim.ledger()?;
-        let own = self.claim.entry.clone();
-        let request = self.request;
-        let accepts_busy = self.accepts_busy;
         let mut record = stored.clone();
-        record.remove_ended_claims(|id| ledger.is_alive(id));
-        let reserved = reserved_for_earlier_waiters(self.claim, &record, waiter);
-
-        // Returns `None` if too few devices are free.
-        let plan = |record: &Record, gpus: &GpuSnapshot| -> Option<StartPlan> {
-            let mut availability = Availability::new(record, &own, gpus, true);
-            let states = &mut availability.states;
-            if !request.own_offer.may_share_without_limit() {
-                states.awaited.clone_from(&reserved);
-            }
-            if !accepts_busy {
-                states.awaited.extend_from_slice(&states.busy);
-            }
-            // Other programs from the queue may later run beside this one. `Peers::Unknown` leaves their CPUs to them.
-            let pick = place(request, Peers::Unknown, states).ok()?.own_pick();
-            let proposal = Proposal::for_one_process(pick, &own);
-            let needs_nvml = gpus.usage.can_ask_nvml && availability.any_may_be_busy(&proposal.claims[0].keys);
-            Some(StartPlan { proposal, needs_nvml })
+        record.remove_ended_claims(|id| ledger.is_liveness_lock_held(id));
+        let planner = StartPlanner {
+            request: self.request,
+            own: self.claim.entry.clone(),
+            reserved: reserved_for_earlier_waiters(self.claim, &record, waiter),
+            accepts_busy: self.accepts_busy,
         };
 
         // 1. The user's own claims, which have been read already.
         gpus.usage = GpuUsage::default();
-        plan(&record, gpus)?;
+        planner.plan(&record, gpus)?;
 
         // 2. Other users' claims and the drivers' process lists, which cost a few files.
-        gpus.usage = self.read_usage(&[&own]);
-        let needs_nvml = plan(&record, gpus)?.needs_nvml;
+        gpus.usage = self.read_usage(&[&planner.own]);
+        let needs_nvml = planner.plan(&record, gpus)?.needs_nvml;
 
         // 3. NVML, which can take seconds. A recent answer is enough to go on waiting, but never to take a GPU.
         if needs_nvml {
             let is_recent = |answer: &&NvmlAnswer| answer.received_at.elapsed() < NVML_ANSWER_LIFETIME;
             if let Some(answer) = last_nvml_answer.as_ref().filter(is_recent) {
                 let still_busy = answer.busy.iter().filter(|key| key.collides_with_any(&gpus.usage.maybe_busy));
-                plan(&record, &GpuSnapshot { health: gpus.health.clone(), usage: GpuUsage::assume_busy(still_busy) })?;
+                planner.plan(
+                    &record,
+                    &GpuSnapshot { health: gpus.health.clone(), usage: GpuUsage::assume_busy(still_busy) },
+                )?;
             }
-            self.ask_nvml(&mut gpus.usage, &[&own]);
+            self.ask_nvml(&mut gpus.usage, &[&planner.own]);
             let busy = gpus.usage.processes.iter().map(|process| process.key.clone()).collect();
             *last_nvml_answer = Some(NvmlAnswer { received_at: Instant::now(), busy });
-            plan(&record, gpus)?;
+            planner.plan(&record, gpus)?;
         }
 
         // 4. The GPUs' health. A GPU that has broken during the wait is always free, because its programs fail at once.
         // Without this check, every waiter in turn would start on that GPU.
-        gpus.health = self.read_health(from_ref(&request.own_offer));
+        gpus.health = self.read_health(from_ref(&planner.request.own_offer));
         if let Err(error) = self.usable_devices(gpus) {
             return Some(Err(error));
         }
 
         // 5. The current record, with the ledger locked.
         let claim_devices = |record: &mut Record| {
-            let StartPlan { proposal, needs_nvml } = plan(record, gpus)?;
+            let StartPlan { proposal, needs_nvml } = planner.plan(record, gpus)?;
             if needs_nvml { None } else { Some(proposal.apply_to(record)) }
         };
         let pick = self.claim.update(IfLocked::GiveUp, &mut self.warnings, claim_devices).flatten()?;
@@ -269,7 +305,9 @@ fn reserved_for_earlier_waiters(claim: &ClaimHandle, record: &Record, waiter: &W
         if !wants_same_device || claim.ancestor_devices.iter().any(could_use) {
             continue;
         }
-        if claim.ledger().is_some_and(|ledger| ledger.is_alive(earlier.id)) && !earlier.process.is_stopped() {
+        if claim.ledger().is_some_and(|ledger| ledger.is_liveness_lock_held(earlier.id))
+            && !earlier.process.is_stopped()
+        {
             unreserved.retain(|key| !could_use(key));
             reserved.extend_from_slice(&earlier.keys);
         }

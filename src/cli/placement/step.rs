@@ -61,13 +61,13 @@ impl Placer<'_> {
                     return self.accept_assignment(&assignment, &job, ledger);
                 }
                 (Reply::Placed { .. }, _) => {
-                    self.warnings.push(Warning::no_meeting("the first rank sent a garbled message"))
+                    self.warnings.push(Warning::no_meeting("the first rank sent an invalid message"))
                 }
                 (Reply::Refused { message, is_bad_input }, _) => {
                     let kind = if is_bad_input { ErrorKind::Argument } else { ErrorKind::Refused };
                     return Err(Error::new(kind, message));
                 }
-                (Reply::Late, _) => {}
+                (Reply::PlaceYourself, _) => {}
             },
         }
         self.place_alone()
@@ -145,7 +145,7 @@ impl Placer<'_> {
                 has_chosen_reporter = true;
                 for warning in std::mem::take(&mut self.warnings) {
                     match warning {
-                        Warning::NoClaims(_) => self.warnings.push(warning),
+                        Warning::LedgerProblem(_) => self.warnings.push(warning),
                         _ => warnings.push(warning),
                     }
                 }
@@ -178,7 +178,7 @@ fn plan_step(
     let has_kept_place = |entry: &Entry| entry.step_rank.is_some_and(|rank| record.kept_place(rank).is_some());
     let has_claim = |entry: &Entry| step_claims.iter().any(|claim| claim.id == entry.id);
     if check_ins.iter().any(|check_in| has_kept_place(&check_in.entry) || has_claim(&check_in.entry)) {
-        let result = same_reply_for_all(check_ins, Reply::Late);
+        let result = same_reply_for_all(check_ins, Reply::PlaceYourself);
         return Ok(Proposal { result, claims: Vec::new(), partial_step: None });
     }
 
@@ -247,8 +247,8 @@ fn absent_ranks_warning(absent_ranks: &[usize], timeout: Duration) -> Option<War
         return None;
     }
     Some(Warning::NoMeeting(format!(
-        "local {} {} made no offer within {} s, so the others are placed without that; start ranks that need no GPU \
-         with `visdev run --devices-per-rank 0`, and pass `--meet never` where ranks work at their own pace",
+        "local {} {} did not check in within {} s, so the other ranks stopped waiting; if a rank needs no GPU, \
+         start it with `visdev run --devices-per-rank 0`; if ranks start at different times, pass `--meet never`",
         if absent_ranks.len() == 1 { "rank" } else { "ranks" },
         abbreviated_list(absent_ranks),
         timeout.as_secs_f64()

@@ -47,7 +47,7 @@ mod platform {
     pub fn open_regular_file(path: &Path, options: &mut OpenOptions) -> io::Result<(File, Metadata)> {
         let file = options.mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
         let metadata = file.metadata()?;
-        if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a plain file")) }
+        if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("this path is not a regular file")) }
     }
 
     /// A file whose single bytes are locked with open file description (OFD) locks.
@@ -62,7 +62,7 @@ mod platform {
         pub fn open(path: &Path) -> io::Result<Self> {
             let (file, metadata) = open_regular_file(path, File::options().read(true).write(true).create(true))?;
             if metadata.uid() != user() || metadata.mode() & 0o077 != 0 {
-                return Err(io::Error::other("it is not a file of this user's alone"));
+                return Err(io::Error::other("the file belongs to another user, or other users have access to it"));
             }
             Ok(Self(file))
         }
