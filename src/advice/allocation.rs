@@ -74,7 +74,7 @@ impl Allocation {
             layer: None,
             is_binding: false,
             probed: None,
-            trusts_numbers: context.node.are_gpus_known(),
+            trusts_numbers: context.node.files_show_all_gpus(),
             are_masks_stale: false,
         };
         let fix = normal_form(context, &request).ok();

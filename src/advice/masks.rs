@@ -24,7 +24,7 @@ use crate::text::{abbreviated_list, count_of, join, quoted};
 pub(super) fn check(context: Context) -> Option<Note> {
     let Context { node, prediction, .. } = context;
     // If the runtime can use no GPU anyway, as with a blocker such as a missing /dev/kfd, no mask is at fault.
-    let has_no_gpu = prediction.unmasked.is_empty() && node.are_gpus_known();
+    let has_no_gpu = prediction.unmasked.is_empty() && node.files_show_all_gpus();
     if node.blocker.is_some() || has_no_gpu {
         return None;
     }
@@ -47,12 +47,12 @@ impl<'a> MaskCheck<'a> {
         if self.stage.tokens.is_none() {
             return self.check_ignored_mask(&intent);
         }
-        if !self.context.node.are_gpus_known() {
+        if !self.context.node.files_show_all_gpus() {
             return self.check_syntax_only(&intent);
         }
         let kept = self.stage.kept();
         let items = match intent {
-            Intent::Nothing if kept.is_empty() && !self.stage.crashes() => return None,
+            Intent::Nothing if kept.is_empty() && !self.stage.prevents_startup() => return None,
             Intent::Nothing => return Some(self.bad_entry_note(None).with_fix(self.set_mask(NO_DEVICE))),
             Intent::Everything => return Some(self.bad_entry_note(None).with_fix(self.keep_everything())),
             Intent::Items(items) => items,
@@ -66,12 +66,12 @@ impl<'a> MaskCheck<'a> {
         }
 
         let intended = IntendedDevices::resolve(self.context.prediction, self.stage, &items);
-        if intended.is_well_formed() && !self.stage.crashes() && intended.targets == kept {
+        if intended.is_well_formed() && !self.stage.prevents_startup() && intended.targets == kept {
             return None;
         }
         let note = match intended.numbering {
             Numbering::BeforeLowerMask => self.double_filter_note(),
-            Numbering::Host | Numbering::SmiIndex if !self.stage.crashes() => {
+            Numbering::Host | Numbering::SmiIndex if !self.stage.prevents_startup() => {
                 self.host_numbers_note(intended.numbering)
             }
             _ => self.bad_entry_note(Some(&intended)),
@@ -109,7 +109,7 @@ impl<'a> MaskCheck<'a> {
                 return Some(self.bad_entry_note(None).with_fix(self.set_mask(&plain_spelling)));
             }
         }
-        self.stage.crashes().then(|| self.bad_entry_note(None))
+        self.stage.prevents_startup().then(|| self.bad_entry_note(None))
     }
 
     /// Returns the mask that renumbered the devices before this mask was applied, if there is one.
@@ -182,9 +182,9 @@ impl<'a> MaskCheck<'a> {
     /// runtime crashes or shows no GPU, and otherwise a warning.
     fn note(self, code: Code, cause: &str) -> Note {
         let Context { node, prediction, .. } = self.context;
-        let (severity, consequence) = if self.stage.crashes() {
+        let (severity, consequence) = if self.stage.prevents_startup() {
             (Severity::Error, "; the program will fail or crash at start-up".into())
-        } else if !node.are_gpus_known() {
+        } else if !node.files_show_all_gpus() {
             (Severity::Warning, String::new())
         } else if prediction.visible.is_empty() {
             (Severity::Error, "; no GPU is visible".into())
@@ -233,12 +233,12 @@ impl<'a> MaskCheck<'a> {
             let cause = format!("{} is not a comma-separated list of GPUs", self.stage.variable);
             return self.note(Code::MASK_SYNTAX, &cause).with_span(self.whole_span(), "");
         };
-        let crashes = token.effect == Effect::Crashes;
+        let crashes = token.effect == Effect::PreventsStartup;
         let (mut code, cause) = self.diagnose_entry(token, intended);
         if crashes && code != Code::REPEATED_DEVICE {
             code = Code::RUNTIME_CRASH;
         }
-        let label = if crashes || self.context.node.are_gpus_known() {
+        let label = if crashes || self.context.node.files_show_all_gpus() {
             tokens::describe(self.stage, token, &self.context.prediction.unmasked)
         } else {
             String::new()
@@ -258,10 +258,10 @@ impl<'a> MaskCheck<'a> {
         let tokens = self.stage.tokens();
         let is_bad = |token: &&Token| {
             // If the GPUs are not known, then neither is it known whether an entry names one.
-            let keeps_nothing = token.effect != Effect::Keeps && self.context.node.are_gpus_known();
+            let keeps_nothing = token.effect != Effect::Keeps && self.context.node.files_show_all_gpus();
             keeps_nothing || !self.is_plain_entry(self.stage.token_text(token))
         };
-        let crashing = tokens.iter().find(|token| token.effect == Effect::Crashes);
+        let crashing = tokens.iter().find(|token| token.effect == Effect::PreventsStartup);
         crashing.or_else(|| tokens.iter().find(is_bad))
     }
 
@@ -309,7 +309,7 @@ impl<'a> MaskCheck<'a> {
                 (Code::MIXED_KINDS, format!("{runtime} accepts numbers or UUIDs, but not both in one list"))
             }
             // `0,0` for CUDA, which then fails to start.
-            (Interpretation::Repeat(_), _) if token.effect == Effect::Crashes => {
+            (Interpretation::Repeat(_), _) if token.effect == Effect::PreventsStartup => {
                 (Code::REPEATED_DEVICE, format!("{runtime} reads {entry} as a GPU that was named before"))
             }
             // `0-2`.

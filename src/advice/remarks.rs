@@ -25,7 +25,7 @@ pub(super) fn node_notes(context: Context) -> Vec<Note> {
             format!("this node also has {} GPUs; to list them, choose the runtime {runtime}", other.display_name());
         notes.push(Note::info(Code::OTHER_VENDOR, message));
     }
-    if node.gpus.is_empty() && node.are_gpus_known() && node.blocker.is_none() {
+    if node.gpus.is_empty() && node.files_show_all_gpus() && node.blocker.is_none() {
         notes.push(Note::info(Code::NO_GPU, format!("this node has no {}", gpu_noun(backend.vendor))));
     }
     notes
@@ -42,7 +42,7 @@ pub(crate) fn gpu_noun(vendor: Option<Vendor>) -> String {
 /// Returns a note if this process may not open all of the vendor's GPUs.
 fn access_note(Context { node, runtime, .. }: Context) -> Option<Note> {
     let granted = node.gpus.iter().filter(|gpu| gpu.is_granted()).count();
-    if granted == node.gpus.len() || !node.are_gpus_known() {
+    if granted == node.gpus.len() || !node.files_show_all_gpus() {
         return None;
     }
     let forbidden_gpus = node.gpus.iter().filter(|gpu| gpu.access == Access::Forbidden);

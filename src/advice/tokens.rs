@@ -18,7 +18,7 @@ pub(crate) fn describe(stage: &Stage, token: &Token, unmasked: &[DeviceInfo]) ->
         (Effect::Skipped, _) => format!("{reading}: skipped"),
         (Effect::EndsList, _) => format!("{reading}: the list ends here"),
         (Effect::HidesAll, _) => format!("{reading}: every GPU is hidden"),
-        (Effect::Crashes, _) => format!("{reading}: {} fails here", stage.grammar.runtime_name()),
+        (Effect::PreventsStartup, _) => format!("{reading}: {} fails here", stage.grammar.runtime_name()),
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) fn check(context: Context) -> Vec<Note> {
         }
     }
     // OpenCL spans all vendors, so any mask may be read. That is also true of a node whose vendor is not known.
-    let is_known_to_have_no_gpu = runtime == Runtime::Auto && node.are_gpus_known();
+    let is_known_to_have_no_gpu = runtime == Runtime::Auto && node.files_show_all_gpus();
     if backend.vendor.is_none() && !is_known_to_have_no_gpu {
         return notes;
     }

@@ -216,7 +216,7 @@ pub fn plan(args: PlanArgs) -> Result<ExitStatus, Failure> {
     let list = Query { nic_filter: args.nics.nic_filter.map(pattern::validate), ..args.query.query()? }.run()?;
     if list.is_empty()
         && list.node.vendors.is_empty()
-        && list.node.are_gpus_known()
+        && list.node.files_show_all_gpus()
         && options.devices_per_rank != Some(0)
     {
         let message = "cannot make a plan, because this node has no GPU, as is usual for a login node\n\

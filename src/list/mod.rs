@@ -242,7 +242,7 @@ impl List {
         let trusts_numbers = match &probed {
             // Predict again, since `self.prediction` may have been revised to match the runtime's list.
             Some(probed) => backend::predict(&self.node, self.runtime, &self.env).is_numbering_confirmed_by(probed),
-            None => self.node.are_gpus_known(),
+            None => self.node.files_show_all_gpus(),
         };
         MaskRequest {
             runtime: self.runtime,

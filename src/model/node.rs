@@ -240,7 +240,7 @@ impl Node {
     }
 
     /// Returns whether the kernel's files are enough to tell which GPUs the runtime finds when no mask is set.
-    pub(crate) fn are_gpus_known(&self) -> bool {
+    pub(crate) fn files_show_all_gpus(&self) -> bool {
         self.doubts.iter().all(|doubt| doubt.certainty != Certainty::Unknown)
     }
 }

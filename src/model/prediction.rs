@@ -183,8 +183,7 @@ pub(crate) enum Effect {
     HidesAll,
     /// The runtime does not start. Either its start-up function returns an error, as `cuInit` does for a repeated GPU,
     /// or the runtime crashes the process, as Level Zero does for `all`. JSON output calls both cases `crashes`.
-    #[deprecated(note = "rename: PreventsStartup")]
-    Crashes,
+    PreventsStartup,
 }
 
 impl MaskTarget {
@@ -245,7 +244,7 @@ impl Prediction {
     pub(crate) fn fails_to_start(&self, node: &Node) -> bool {
         match &node.blocker {
             Some(blocker) => blocker.startup == Startup::Fails,
-            None => self.has_invalid_device_order || self.all_stages().any(Stage::crashes),
+            None => self.has_invalid_device_order || self.all_stages().any(Stage::prevents_startup),
         }
     }
 
@@ -345,9 +344,8 @@ impl Stage {
     }
 
     /// Returns whether an entry of the mask makes the runtime fail or crash at start-up.
-    #[deprecated(note = "rename: prevents_startup")]
-    pub(crate) fn crashes(&self) -> bool {
-        self.tokens().iter().any(|token| token.effect == Effect::Crashes)
+    pub(crate) fn prevents_startup(&self) -> bool {
+        self.tokens().iter().any(|token| token.effect == Effect::PreventsStartup)
     }
 
     /// Returns the targets that the mask keeps, in the order of its entries. An ignored mask keeps the whole input.
@@ -356,7 +354,7 @@ impl Stage {
         let mut kept = Vec::new();
         for token in tokens {
             match (token.effect, token.interpretation) {
-                (Effect::HidesAll | Effect::Crashes, _) => return Vec::new(),
+                (Effect::HidesAll | Effect::PreventsStartup, _) => return Vec::new(),
                 (Effect::Keeps, Interpretation::Device(target)) => kept.push(target),
                 _ => {}
             }

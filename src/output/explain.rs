@@ -120,7 +120,7 @@ impl Explanation<'_> {
                 write_gpu_table(f, node, vendor)?;
                 self.write_access(f)
             }
-            _ if node.are_gpus_known() => writeln!(f, "{label} the kernel's files show no {noun}"),
+            _ if node.files_show_all_gpus() => writeln!(f, "{label} the kernel's files show no {noun}"),
             _ => writeln!(f, "{label} the kernel's files do not show which GPUs this node has"),
         }
     }
@@ -318,7 +318,7 @@ fn summarize_stage(stage: &Stage) -> String {
     if stage.tokens.is_none() {
         return "ignores this mask".into();
     }
-    if stage.crashes() {
+    if stage.prevents_startup() {
         return "fails or crashes at start-up".into();
     }
     if stage.input.is_empty() {

@@ -245,7 +245,7 @@ impl TokenJson {
                 Effect::Skipped => "skipped",
                 Effect::EndsList => "ends-list",
                 Effect::HidesAll => "hides-all",
-                Effect::Crashes => "crashes",
+                Effect::PreventsStartup => "crashes",
             }
         };
         Self {

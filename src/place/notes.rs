@@ -110,8 +110,8 @@ pub(super) fn spanning_numa_nodes(
 }
 
 /// Warns if Slurm tells only how many GPUs the job has, not which, and the rank sees more than that.
-pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<Note> {
-    let allotted = slurm_gpu_count(context.env)?;
+pub(super) fn more_than_allocated(context: Context, listed: &[Device]) -> Option<Note> {
+    let allocated = slurm_gpu_count(context.env)?;
     let has_gpu_list = SLURM_LISTS.iter().any(|name| context.env.has(name));
     if has_gpu_list || !may_be_outside_slurms_gpus(context) {
         return None;
@@ -120,9 +120,9 @@ pub(super) fn more_than_allotted(context: Context, listed: &[Device]) -> Option<
     let message = format!(
         "Slurm gave this job {} on this node, but the process sees {cards}, so it may take another job's GPU; keep the \
          mask that Slurm sets, and do not use --gpu-bind=none",
-        count_of(allotted, "GPU")
+        count_of(allocated, "GPU")
     );
-    (cards > allotted).then(|| Note::warning(Code::NOT_ALLOTTED, message))
+    (cards > allocated).then(|| Note::warning(Code::NOT_ALLOTTED, message))
 }
 
 /// Warns if an option counts cores, but the node's files do not say which CPUs are hyperthreads of one core.

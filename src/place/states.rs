@@ -24,7 +24,7 @@ pub(crate) struct DeviceStates {
     pub claims: Vec<Claim>,
     /// Under `--wait`, the devices that the rank must go on waiting for, such as those that an earlier program in the
     /// queue could use. These devices count as full.
-    pub awaited: Vec<Key>,
+    pub must_wait_for: Vec<Key>,
     /// The devices that somebody else is using. A busy device is taken only if too few others are free.
     pub busy: Vec<Key>,
     /// The devices that somebody else may be using. These are taken after the idle devices, and before the busy ones.
@@ -54,7 +54,8 @@ impl DeviceStates {
     }
 
     pub(super) fn load(&self, key: &Key) -> Load {
-        let programs = if key.collides_with_any(&self.awaited) { Load::FULL } else { self.claims_on(key).count() };
+        let programs =
+            if key.collides_with_any(&self.must_wait_for) { Load::FULL } else { self.claims_on(key).count() };
         let outside_use = if key.collides_with_any(&self.busy) {
             OutsideUse::Busy
         } else if key.collides_with_any(&self.maybe_busy) {

@@ -72,7 +72,7 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
     }
     // A prediction with doubts may hold a GPU that ROCr drops for its architecture. ROCr's mask still counts such a
     // GPU, so the numbers of this mask stay right, as long as the node's GPUs are known.
-    let are_rocr_numbers_safe = node.are_gpus_known() && !prediction.doubts.is_empty();
+    let are_rocr_numbers_safe = node.files_show_all_gpus() && !prediction.doubts.is_empty();
     let request = &MaskRequest { trusts_numbers: request.trusts_numbers || are_rocr_numbers_safe, ..request.clone() };
     match write_mask(change, ROCR_MASK, request, &prediction.unmasked) {
         Err(_) if may_use_hip_mask => write_hip_mask(context, request, cleared),

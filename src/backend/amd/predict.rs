@@ -97,7 +97,7 @@ fn apply_rocr_mask(devices: &[DeviceInfo], mask: &[u8]) -> Stage {
         let entry = trim_spaces(entry);
         if entry.is_empty() {
             // ROCr throws an exception, so `hsa_init` fails. A build with assertions aborts.
-            return (Interpretation::Empty, Effect::Crashes);
+            return (Interpretation::Empty, Effect::PreventsStartup);
         }
         let interpretation = if matches!(entry[0], b'G' | b'g') && ROCR_UUID_LENGTHS.contains(&entry.len()) {
             let starts_with_entry =

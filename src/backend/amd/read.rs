@@ -111,7 +111,7 @@ fn add_gpu(reader: &mut Reader, node: &mut Node, kfd_node: u32, properties: &Gpu
     if access == Access::Forbidden {
         set_blocker(node, &device_node, ReadError::Forbidden);
     }
-    if render_minor > LAST_SAFE_RENDER_MINOR && access == Access::Granted && node.are_gpus_known() {
+    if render_minor > LAST_SAFE_RENDER_MINOR && access == Access::Granted && node.files_show_all_gpus() {
         let message = format!("ROCr may refuse to start, since {device_node} is numbered above 255");
         node.doubts.push(Doubt::unknown(Code::UNKNOWN_PRODUCT, message));
     }

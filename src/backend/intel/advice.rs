@@ -60,7 +60,7 @@ fn skipped_cards_note(node: &Node) -> Option<Note> {
 /// Returns the notes on a list whose order is not that of the mask, as with `ZE_AFFINITY_MASK=1,0`.
 fn order_notes(context: Context, is_mask_valid: bool) -> Vec<Note> {
     let Context { node, env, prediction, .. } = context;
-    let Some(stage) = prediction.stages.first().filter(|stage| !stage.crashes()) else { return Vec::new() };
+    let Some(stage) = prediction.stages.first().filter(|stage| !stage.prevents_startup()) else { return Vec::new() };
     let variable = stage.variable;
     let typed = typed_order(stage);
     let mut ascending = typed.clone();

@@ -149,7 +149,7 @@ pub(super) fn parse_mask(devices: &[DeviceInfo], hierarchy: Hierarchy, variable:
                 device @ Interpretation::Device(_) => (device, Effect::Keeps),
                 other => (other, Effect::Skipped),
             },
-            Err(Crash(interpretation)) => (interpretation, Effect::Crashes),
+            Err(Crash(interpretation)) => (interpretation, Effect::PreventsStartup),
         }
     };
     let tokens = if is_mask_ignored(mask) { None } else { Some(scan(mask, 0..mask.len(), interpret)) };

@@ -59,7 +59,8 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
 fn safe_numbers(Context { node, prediction, .. }: Context, request: &MaskRequest) -> Option<Vec<usize>> {
     // Under MIG, where the GPUs do not count as known, each driver numbers the devices differently. Under MPS, numbers
     // refer to the daemon's list. And a GPU that CUDA lacks shifts the numbers of the later GPUs.
-    let are_numbers_safe = node.are_gpus_known() && !node.has_mps_daemon && missing_gpu_doubt(node, false).is_none();
+    let are_numbers_safe =
+        node.files_show_all_gpus() && !node.has_mps_daemon && missing_gpu_doubt(node, false).is_none();
     let number = |device| if are_numbers_safe { request.trusted_number(device, &prediction.unmasked) } else { None };
     request.devices.iter().copied().map(number).collect()
 }

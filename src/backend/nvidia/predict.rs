@@ -57,7 +57,7 @@ pub(super) fn predict(node: &Node, env: &Env) -> Prediction {
         None => unmasked.clone(),
     };
     // With no GPU to open, `cuInit` returns "no device" before it looks at any variable.
-    let may_have_gpu = !unmasked.is_empty() || !node.are_gpus_known();
+    let may_have_gpu = !unmasked.is_empty() || !node.files_show_all_gpus();
     let has_invalid_device_order = DeviceOrder::from_env(env) == DeviceOrder::Invalid && may_have_gpu;
 
     let stages = stage.into_iter().collect();
@@ -113,7 +113,7 @@ fn apply_mask(devices: &[DeviceInfo], mask: &[u8]) -> Stage {
         let interpretation = detect_repeat(parser.parse(entry), &mut already_named);
         let effect = match interpretation {
             Interpretation::Device(_) => Effect::Keeps,
-            Interpretation::Repeat(_) => Effect::Crashes,
+            Interpretation::Repeat(_) => Effect::PreventsStartup,
             _ => Effect::EndsList,
         };
         (interpretation, effect)

@@ -23,7 +23,7 @@ const CUDA_ERROR_NO_DEVICE: i32 = 100;
 /// instances.
 pub(super) fn probe_mode(Context { node, prediction, .. }: Context) -> ProbeMode {
     let has_instances = node.cards_of(Vendor::Nvidia).iter().any(|card| !card.parts.is_empty());
-    if has_instances || !node.are_gpus_known() || prediction.may_have_hidden_mig_instances {
+    if has_instances || !node.files_show_all_gpus() || prediction.may_have_hidden_mig_instances {
         ProbeMode::DevicesWithMig
     } else {
         ProbeMode::Devices

@@ -185,7 +185,7 @@ fn check_gpu_device_nodes(reader: &mut Reader, node: &mut Node) {
     // Listing /dev is slow, and needless if the minor number of every card is known.
     let are_all_minors_known = !minors.is_empty() && minors.len() == node.gpus.len();
     let has_unlisted_gpu = !are_all_minors_known && has_unlisted_device_node(reader, &minors);
-    if node.are_gpus_known() && (has_unlisted_gpu || has_repeated_minor || node.gpus.is_empty()) {
+    if node.files_show_all_gpus() && (has_unlisted_gpu || has_repeated_minor || node.gpus.is_empty()) {
         let message = format!("{GPUS_DIR} does not match the device nodes in /dev");
         node.doubts.push(Doubt::unknown(Code::BAD_KERNEL_FILE, message));
     }

@@ -61,7 +61,7 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
             (Vec::new(), explain_repeat(stage)?)
         }
         Reply::Listed(Listing { devices, version, .. }) => {
-            if node.are_gpus_known() && DeviceInfo::are_same(devices, &prediction.visible) {
+            if node.files_show_all_gpus() && DeviceInfo::are_same(devices, &prediction.visible) {
                 return None;
             }
             (devices.clone(), Matcher { context, stage, devices, driver_version: *version }.revise_mask())
@@ -237,7 +237,7 @@ impl Matcher<'_> {
             Interpretation::Negative | Interpretation::Empty | Interpretation::MixedKinds => true,
             // `EntryParser` rejects the older way to name a MIG instance, but drivers may accept it.
             Interpretation::Invalid => !entry.starts_with(b"MIG-GPU-"),
-            Interpretation::OutOfRange(_) => self.context.node.are_gpus_known(),
+            Interpretation::OutOfRange(_) => self.context.node.files_show_all_gpus(),
             _ => false,
         }
     }
@@ -316,7 +316,7 @@ fn explain_repeat(stage: &Stage) -> Option<RevisedMask> {
             Token::new(span, Interpretation::Unread, Effect::Skipped)
         } else if is_repeat {
             first_repeat = Some(token);
-            Token::described(span, Effect::Crashes, "repeats an earlier entry")
+            Token::described(span, Effect::PreventsStartup, "repeats an earlier entry")
         } else {
             Token::described(span, Effect::Keeps, "names a device")
         };

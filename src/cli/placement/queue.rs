@@ -82,12 +82,12 @@ impl StartPlanner<'_> {
     fn plan(&self, record: &Record, gpus: &GpuSnapshot) -> Option<StartPlan> {
         let mut availability = Availability::new(record, &self.own, gpus, true);
         let states = &mut availability.states;
-        // `place` treats the devices in `awaited` as full, whereas it would take a busy device if none were free.
+        // `place` treats the devices in `must_wait_for` as full, whereas it would take a busy device if none were free.
         if !self.request.own_offer.may_share_without_limit() {
-            states.awaited.clone_from(&self.reserved);
+            states.must_wait_for.clone_from(&self.reserved);
         }
         if !self.accepts_busy {
-            states.awaited.extend_from_slice(&states.busy);
+            states.must_wait_for.extend_from_slice(&states.busy);
         }
         // Other programs from the queue may later run beside this one. `Peers::Unknown` leaves their CPUs to them.
         let pick = place(self.request, Peers::Unknown, states).ok()?.own_pick();

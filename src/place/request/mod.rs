@@ -427,7 +427,7 @@ fn request_notes(
 
     notes.extend(notes::guessed_cores(topology, options));
     if let (Ok(listed), true) = (&inputs.listed, takes_devices) {
-        notes.extend(notes::more_than_allotted(*context, listed));
+        notes.extend(notes::more_than_allocated(*context, listed));
     }
     let visible = inputs.listed.as_ref().map_or(0, |listed| listed.len());
     if identity.is_slurm_task && !is_placed_by_run && slurm::has_private_gpus(env, ranks, visible) {

@@ -90,7 +90,9 @@ fn doubts(level_zero: &Prediction, env: &Env) -> Vec<Doubt> {
             if selection.items.iter().any(|item| !item.parts.is_empty()) {
                 doubts.extend(env.first_set(&ENGINES).map(override_doubt));
             }
-            if !matches!(selection.loader, LoaderDecision::Loads) && level_zero.stages.iter().any(Stage::crashes) {
+            if !matches!(selection.loader, LoaderDecision::Loads)
+                && level_zero.stages.iter().any(Stage::prevents_startup)
+            {
                 let message = "the selector excludes Level Zero, so only an OpenCL driver may crash on the mask";
                 doubts.push(version_doubt(message));
             }
@@ -215,7 +217,7 @@ fn apply_selector(devices: &[DeviceInfo], value: &[u8], env: &Env) -> (Vec<Devic
             (visible, stage(tokens, summary))
         }
         Err(ParseError { span, message }) => {
-            let tokens = vec![Token::described(span, Effect::Crashes, message)];
+            let tokens = vec![Token::described(span, Effect::PreventsStartup, message)];
             (Vec::new(), stage(tokens, "throws an exception at start-up".into()))
         }
     }
