@@ -12,6 +12,7 @@ import pydoc
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import unittest
@@ -165,6 +166,18 @@ class Picks(OnANode):
         del os.environ["VISDEV_ROOT"]
         with visdev.claim(2, node="example:amd") as pick:
             self.assertEqual([(gpu.ordinal, gpu.vendor) for gpu in pick.devices], [(0, "amd"), (1, "amd")])
+
+    def test_the_node_variable_names_a_node_file_whose_gpus_are_claimed(self):
+        with tempfile.NamedTemporaryFile() as file:
+            subprocess.run([TOOL, "capture"], stdout=file, check=True)
+            del os.environ["VISDEV_ROOT"]
+            os.environ["VISDEV_NODE"] = file.name
+            self.assertEqual(visdev.visible().source, "file")
+            with visdev.claim(devices=[1]) as pick:
+                env = {"VISDEV_NODE": file.name}
+                answer = subprocess.run([TOOL, "status", "--json"], env=env, capture_output=True, check=True).stdout
+            states = [device["state"] for device in json.loads(answer)["devices"]]
+            self.assertEqual((pick.device.index, states[:2]), (1, ["free", "claimed"]))
 
     def test_the_tools_warnings_reach_the_caller(self):
         os.environ["CUDA_VISIBLE_DEVICES"] = "0-2"

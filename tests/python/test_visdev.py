@@ -92,7 +92,7 @@ class Lists(unittest.TestCase):
         gc.collect()
         self.assertEqual(twin.bind(pick).set["ROCR_VISIBLE_DEVICES"], "1")
         self.assertEqual((sent, sent.certainty, pickle.loads(pickle.dumps(pick))), (twin, "exact", pick))
-        self.assertRaisesRegex(visdev.Error, "not made in this process", sent.explain)
+        self.assertRaisesRegex(visdev.Error, "made in another process", sent.explain)
 
 
 class Placement(unittest.TestCase):
@@ -204,7 +204,7 @@ class Failures(unittest.TestCase):
         for kind, words, call in [
             ("argument", "`cudaa`", lambda: visdev.visible(runtime="cudaa")),
             ("argument", "in-process", lambda: visdev.visible(probe="in-process")),
-            ("argument", "zero byte", lambda: visdev.visible(env={"HIP_VISIBLE_DEVICES": "1\0,2"})),
+            ("argument", "NUL byte", lambda: visdev.visible(env={"HIP_VISIBLE_DEVICES": "1\0,2"})),
             ("input", "/no/such", lambda: visdev.visible(root="/no/such")),
             ("argument", "local-rank", lambda: gpus.pick(local_rank=-1)),
             ("argument", "no ordinal 8", lambda: gpus.narrow([8])),

@@ -71,11 +71,11 @@ fn a_program_that_may_choose_by_itself_is_not_moved() {
     let node = Node::nvidia(4);
     let _held = node.hold("", "");
     for flags in ["--bind none", "--policy kokkos"] {
-        node.run(flags, PRINT_INDEX, "").finish().fails(1, "would mislead the program");
+        node.run(flags, PRINT_INDEX, "").finish().fails(1, "cannot be moved");
     }
     // Ranks that meet agree on a mask of free devices.
     assert_eq!(joined_output(node.job("--bind rank", "echo $CUDA_VISIBLE_DEVICES", &[""; 2])), "2,1 2,1");
-    node.run("--bind rank --meet never", PRINT_INDEX, &mpich_rank(0, 2)).finish().fails(1, "would mislead the program");
+    node.run("--bind rank --meet never", PRINT_INDEX, &mpich_rank(0, 2)).finish().fails(1, "cannot be moved");
 }
 
 #[test]
@@ -130,8 +130,8 @@ fn a_limit_on_sharing_counts_ranks_and_programs() {
     let _fourth = node.hold("", by_slurm);
     node.run("", PRINT_INDEX, by_slurm).finish().fails(1, "no device is free");
     assert_eq!(node.run("--share", PRINT_INDEX, by_slurm).finish().ok(), "0\n");
-    node.visdev("plan --ranks 5 --share=2", "").finish().fails(1, "at most 2 may");
-    node.run("--share=0", PRINT_INDEX, "").finish().fails(2, "from 1 up");
+    node.visdev("plan --ranks 5 --share=2", "").finish().fails(1, "the limit is 2");
+    node.run("--share=0", PRINT_INDEX, "").finish().fails(2, "1 or more");
 }
 
 #[test]

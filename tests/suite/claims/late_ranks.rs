@@ -39,7 +39,7 @@ fn a_reserved_gpu_is_busy_until_its_rank_arrives_or_the_step_ends() {
     assert_eq!(index, "3");
     let intruder = node.run("", "true", "").finish();
     assert_eq!(intruder.status, 0, "{}", intruder.err);
-    assert_contains!(intruder.err, "kept for a late rank");
+    assert_contains!(intruder.err, "reserved for a late rank");
 
     drop(rank(&node, "", "", &mpich_rank(2, 3)));
     assert_eq!(gpu_states(&node), "claimed busy free claimed");
@@ -76,5 +76,5 @@ fn gpus_are_reserved_even_if_busy_or_if_the_first_rank_has_none() {
     std::thread::sleep(std::time::Duration::from_millis(500));
     let mut second = Holder(start(&mut node.run("--meet-timeout 3", Holder::SCRIPT, &env(0))));
     assert_eq!((first.line().unwrap(), second.line().unwrap()), (String::new(), "0".into()));
-    assert_contains!(node.visdev("status", "").finish().ok(), "kept for a late rank");
+    assert_contains!(node.visdev("status", "").finish().ok(), "reserved for a late rank");
 }

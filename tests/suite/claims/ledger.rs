@@ -69,7 +69,7 @@ fn a_bad_record_gives_a_warning_and_is_replaced() {
         (&|| fs::write(&record, b"{\"claims\":[\x1b[2J").unwrap(), "damaged"),
         (&|| fs::write(&record, "[".repeat(1 << 20)).unwrap(), "damaged"),
         (&|| File::create(&record).unwrap().set_len(1 << 40).unwrap(), "larger than"),
-        (&|| make_fifo(&record), "not a plain file"),
+        (&|| make_fifo(&record), "not a regular file"),
         (&|| symlink(&target, &record).unwrap(), "symbolic links"),
     ];
     for (damage, words) in damages {
@@ -90,12 +90,12 @@ fn with_no_usable_ledger_run_warns_and_a_wait_is_refused() {
         sandbox.run("--wait", PRINT_INDEX).finish().fails(1, "--wait needs the ledger");
     };
     command("chmod", "").arg("666").arg(&lock).finish().ok();
-    check("not a file of this user's alone");
+    check("other users have access");
     fs::remove_file(&lock).unwrap();
     make_fifo(&lock);
-    check("not a plain file");
+    check("not a regular file");
     fs::remove_dir_all(&folder).and_then(|()| symlink(sandbox.0.root(), &folder)).unwrap();
-    check("not a folder");
+    check("not a directory");
 }
 
 /// Locks the ledger as a process would that was stopped while it held the lock.

@@ -89,7 +89,7 @@ fn a_request_that_waiting_cannot_meet_is_refused_at_once() {
     let _held = node.hold("", "");
     node.run("--wait --meet never", PRINT_INDEX, &format!("{}|CUDA=0", mpich_rank(0, 2)))
         .finish()
-        .fails(1, "no other local ranks");
+        .fails(1, "has other ranks on its node");
     node.run("--wait", PRINT_INDEX, "CUDA=").finish().fails(1, "no GPU is visible");
     node.run("--wait --gpus 3", PRINT_INDEX, "").finish().fails(2, "cannot have 3 devices");
     node.knock_off_the_bus(1);

@@ -80,7 +80,8 @@ fn json(lines: &mut BTreeSet<String>) {
     node.write(&format!("{}/local_cpulist", Node::card(0)), "0").write("sys/devices/system/cpu/online", "0-599");
     let far: Vec<String> = (1..600).step_by(2).map(|cpu| cpu.to_string()).collect();
     add("pick", node.visdev(&format!("pick --json --cpus {}", far.join(",")), "").finish().out);
-    let pick = Node::nvidia(1).visdev("pick --json", "").finish().out;
+    let step = "SLURM_JOB_ID=7|SLURM_STEP_ID=0|SLURM_LOCALID=0|SLURM_PROCID=0|SLURM_GTIDS=0|SLURM_STEP_NUM_TASKS=1";
+    let pick = Node::nvidia(1).visdev("pick --json", step).finish().out;
     let twins = format!("{pick}{}", pick.replace("\"host\":\"", "\"host\":\"other"));
     add("check", visdev("check --json", "").feed(twins.as_bytes()).out);
     add(

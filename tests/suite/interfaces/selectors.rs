@@ -95,7 +95,7 @@ fn spaces_separate_entries_as_commas_do() {
 fn a_selector_is_stored_as_its_text() {
     let selectors: Vec<Selector> = serde_json::from_str(r#"["E3:00", "index: 2.1", "gpu-AB"]"#).unwrap();
     assert_eq!(serde_json::to_string(&selectors).unwrap(), r#"["e3:00","index:2.1","GPU-ab"]"#);
-    assert_contains!(serde_json::from_str::<Selector>("\"what\"").unwrap_err().to_string(), "no selector");
+    assert_contains!(serde_json::from_str::<Selector>("\"what\"").unwrap_err().to_string(), "not a valid selector");
 }
 
 #[test]

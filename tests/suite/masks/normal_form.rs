@@ -57,8 +57,8 @@ fn another_vendors_variables_are_left_alone() {
 fn env_warns_of_what_a_runtimes_mask_cannot_express() {
     let warning = |node: Node, arguments| node.visdev(arguments, "").finish().err;
     assert_contains!(warning(Node::intel(2, 1), "env --devices 1,0"), "no way to set an order");
-    assert_contains!(warning(Node::intel(2, 1), "env --uuid"), "takes no UUIDs");
-    assert_contains!(warning(Node::partitioned_amd(), "env --uuid"), "no UUID of their own");
+    assert_contains!(warning(Node::intel(2, 1), "env --uuid"), "does not accept UUIDs");
+    assert_contains!(warning(Node::partitioned_amd(), "env --uuid"), "no UUID of its own");
 }
 
 #[test]

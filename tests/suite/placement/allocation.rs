@@ -46,7 +46,7 @@ fn a_rank_that_could_only_take_other_jobs_gpus_is_refused() {
     for (flags, mask) in [("", "|CUDA=0,1"), ("--share", "|CUDA=0,1"), ("--devices 0", ""), ("--policy kokkos", "")] {
         node.run(flags, PRINT_INDEX, &format!("SLURM_STEP_GPUS=2,3{mask}"))
             .finish()
-            .fails(1, "SLURM_STEP_GPUS allots 2 GPUs");
+            .fails(1, "SLURM_STEP_GPUS allocates 2 GPUs");
     }
     assert_eq!(node.run("", PRINT_INDEX, "SLURM_STEP_GPUS=2,3|CUDA=0,3").finish().ok(), "3\n");
 }
@@ -103,7 +103,7 @@ fn a_container_keeps_to_the_gpus_that_it_was_granted_by_number() {
     assert_eq!(node.run("", PRINT_INDEX, "NVIDIA_VISIBLE_DEVICES=1").finish().ok(), "1\n");
     node.run("", PRINT_INDEX, "NVIDIA_VISIBLE_DEVICES=1|CUDA=0")
         .finish()
-        .fails(1, "NVIDIA_VISIBLE_DEVICES allots 1 GPU");
+        .fails(1, "NVIDIA_VISIBLE_DEVICES allocates 1 GPU");
     for others in ["all", "void", "4,5", "0:1", "nvidia.com/gpu=1"] {
         assert_eq!(node.run("", PRINT_INDEX, &format!("NVIDIA_VISIBLE_DEVICES={others}")).finish().ok(), "0\n");
     }

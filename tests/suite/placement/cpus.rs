@@ -143,9 +143,9 @@ fn high_bandwidth_memory_is_the_nearest_and_never_a_gpus() {
             .make("sys/devices/system/node/node3/cpu301"),
         "offline CPUs",
     );
-    refused(&Node::named("alps-gh200"), "GPUs' own");
-    refused(aurora.write("sys/devices/system/node/has_generic_initiator", "2-3"), "GPUs' own");
-    refused(aurora.remove("sys/devices/system/node/node0/distance"), "do not tell the NUMA distances");
+    refused(&Node::named("alps-gh200"), "a GPU's own memory");
+    refused(aurora.write("sys/devices/system/node/has_generic_initiator", "2-3"), "a GPU's own memory");
+    refused(aurora.remove("sys/devices/system/node/node0/distance"), "do not show the NUMA distances");
 }
 
 #[test]

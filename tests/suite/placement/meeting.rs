@@ -99,7 +99,7 @@ fn the_ranks_that_arrive_are_planned_together_and_one_of_them_warns() {
     let step = Step::new(5, "--meet-timeout 2");
     let (first, second) = (step.start(1, "ROCR=0,1"), step.start(3, "ROCR=1"));
     let first = outcome_of(first);
-    for words in ["local ranks 0, 2, 4 made no offer within 2 s", "--devices-per-rank 0", "--meet never"] {
+    for words in ["local ranks 0, 2, 4 did not check in within 2 s", "--devices-per-rank 0", "--meet never"] {
         assert_contains!(first.err, words);
     }
     assert_eq!((first.ok(), outputs_of([second])), ("0\n".into(), "1".into()));
@@ -137,7 +137,7 @@ fn a_guest_that_dies_counts_as_missing() {
     await_guests(&host, 1);
     guest.kill().and_then(|()| guest.wait()).unwrap();
     let last = step.start(2, "");
-    assert_warned(host, "0", "local rank 1 made no offer");
+    assert_warned(host, "0", "local rank 1 did not check in");
     assert_eq!(outputs_of([last]), "2");
 }
 
@@ -147,7 +147,7 @@ fn a_stopped_host_or_guest_holds_nobody_up() {
     let host = start(&mut step.node.run("--meet-timeout 3", PRINT_INDEX, &mpich_rank(0, 2)));
     address_of(&host);
     signal(&host, "STOP");
-    assert_warned(step.start(1, ""), "1", "the first rank was silent");
+    assert_warned(step.start(1, ""), "1", "the first rank did not answer");
     signal(&host, "CONT");
     assert_eq!(outcome_of(host).ok(), "0\n");
 
@@ -187,7 +187,7 @@ fn a_rank_of_another_job_is_turned_away() {
     let step = Step::new(2, "--meet-timeout 60");
     let host = step.start(0, "");
     address_of(&host);
-    assert_warned(step.start(0, "ROCR=3"), "3", "another process came with its local rank");
+    assert_warned(step.start(0, "ROCR=3"), "3", "another process has the same local rank");
     assert_eq!(outputs_of([host, step.start(1, "")]), "0 1");
 }
 
@@ -198,7 +198,9 @@ fn a_host_that_sends_garbage_or_nothing_fails_the_meeting() {
     let address = address_of(&first);
     first.kill().and_then(|()| first.wait()).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
-    for (answer, reason) in [(".verdict {\nb\n", "garbled"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "silent for 2 s")] {
+    for (answer, reason) in
+        [(".verdict {\nb\n", "invalid message"), (".\x1b[2J\n", "\\u{1b}[2J"), ("", "did not answer for 2 s")]
+    {
         let guest = step.start(1, "");
         let (mut link, _) = listener.accept().unwrap();
         BufReader::new(&link).read_line(&mut String::new()).unwrap();
@@ -211,7 +213,7 @@ fn a_host_that_sends_garbage_or_nothing_fails_the_meeting() {
 fn a_rank_that_has_failed_still_joins_the_meeting() {
     let step = Step::new(2, "--meet-timeout 600");
     let (sound, blind) = (step.start(0, ""), step.start(1, "ROCR="));
-    assert_warned(sound, "0", "local rank 1 made no offer");
+    assert_warned(sound, "0", "local rank 1 did not check in");
     outcome_of(blind).fails(1, "no GPU is visible");
 }
 

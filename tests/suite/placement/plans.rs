@@ -61,7 +61,7 @@ fn bad_input_is_named() {
         ("--ranks 3", 1, "3 ranks on 2 devices"),
         ("--ranks 1 --devices-per-rank 3", 2, "cannot have 3 devices"),
         ("--ranks 1 --cpus 120-130", 2, "names `128-130`, but this node has only `0-127`"),
-        ("--ranks 2 --policy closest --cpus 0-3;7-4", 2, "`7-4` is no list of CPUs"),
+        ("--ranks 2 --policy closest --cpus 0-3;7-4", 2, "`7-4` is not a list of CPUs"),
         ("--ranks 2 --policy closest --cpus 0;1;2", 2, "for 3 ranks"),
     ];
     let node = Node::amd(2);

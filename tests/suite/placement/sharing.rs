@@ -11,7 +11,7 @@ fn ranks_that_cannot_avoid_sharing_are_all_refused_unless_they_ask_to() {
     let node = Node::nvidia(4);
     for masks in [&["CUDA=0,1"; 4][..], &["CUDA=0"; 2], &[""; 5], &["", "CUDA=2", "CUDA=2"]] {
         for outcome in node.job("", PRINT_INDEX_OR_NONE, masks) {
-            outcome.fails(1, "run fewer, or ask to share");
+            outcome.fails(1, "start fewer ranks, or allow sharing");
         }
     }
     assert_eq!(joined_output(node.job("--share", PRINT_INDEX_OR_NONE, &["CUDA=0,1"; 4])), "0 1 0 1");
@@ -104,4 +104,18 @@ fn a_pick_without_a_meeting_is_refused_where_ranks_must_or_might_share() {
     let tiled = Node::intel(2, 2);
     assert_eq!(pick(&tiled, open_mpi_rank(3, 4) + "|HIERARCHY=COMPOSITE|ZE=1.1"), Ok(1));
     assert_eq!(pick(&tiled, open_mpi_rank(3, 4) + "|HIERARCHY=COMPOSITE"), Err(ErrorKind::Refused));
+}
+
+#[test]
+fn repeats_in_a_device_map_count_as_sharing_only_under_a_policy_that_keeps_them() {
+    let node = Node::nvidia(4);
+    let pick = |policy: &str, local_rank: usize, local_size: usize| {
+        let command = format!("pick --json --meet never --devices 0,0,1,1 --policy {policy}");
+        node.visdev(&command, &mpich_rank(local_rank, local_size)).finish()
+    };
+    for local_rank in 0..2 {
+        assert_eq!(pick("spread", local_rank, 2).json()["device"]["index"], local_rank);
+        pick("round-robin", local_rank, 2).fails(1, "local ranks 0 and 1 share");
+        pick("spread", local_rank, 4).fails(1, "only 2 distinct devices for 4 ranks");
+    }
 }

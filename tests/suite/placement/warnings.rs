@@ -14,7 +14,7 @@ fn warnings(node: &Node, flags: &str, env: &str) -> (String, String) {
 fn possible_sharing_and_dropped_gpus_get_a_warning_and_the_program_starts() {
     let (four, eight) = ("SLURM_LOCALID=1|SLURM_GTIDS=0,1,2,3", "SLURM_LOCALID=5|SLURM_GTIDS=0,1,2,3,4,5,6,7");
     let rows = [
-        ("", format!("{eight}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "may-share", "it takes only what is free"),
+        ("", format!("{eight}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "may-share", "takes only unclaimed devices"),
         ("--share", format!("{eight}|CUDA=0,1,2,3|SLURM_GPUS_ON_NODE=4"), "", ""),
         ("", format!("{eight}|CUDA=5|SLURM_GPUS_ON_NODE=8"), "", ""),
         ("--devices 0,1,2,0", four.into(), "may-share", "local ranks 0 and 3"),

@@ -119,3 +119,39 @@ fn the_locality_domains_of_one_gpu_are_its_parts() {
     let plan = node.visdev("plan --json --ranks 2", &env).finish().json();
     assert_ne!(plan["ranks"][0]["devices"][0]["uuid"], plan["ranks"][1]["devices"][0]["uuid"]);
 }
+
+/// Compiles the C code `source` into the shared library `name`, in the root directory of `node`.
+fn compile_library(node: &Node, name: &str, source: &str) {
+    node.write("library.c", source);
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "-o"]).arg(node.path(name)).arg(node.path("library.c")).finish().ok();
+}
+
+#[test]
+fn a_failure_to_count_hips_devices_names_that_function() {
+    let node = Node::amd(2);
+    let source = "int hipInit(unsigned flags) { return 0; } int hipGetDeviceCount(int *count) { return 999; }";
+    compile_library(&node, "libamdhip64.so.7", source);
+    let env = format!("LD_LIBRARY_PATH={}", node.root().display());
+    let list = node.visdev("list --json --runtime hip --probe always", &env).finish().json();
+    assert_contains!(field_values(&list["notes"], "message"), "hipGetDeviceCount returned 999");
+}
+
+#[test]
+fn nvml_is_shut_down_after_a_failure_to_count_its_devices() {
+    let node = Node::mig();
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int nvmlInit_v2(void) { return 0; }
+        int nvmlDeviceGetCount_v2(unsigned *count) { return 999; }
+        int nvmlShutdown(void) { return fclose(fopen(getenv("SHUTDOWN_FILE"), "w")); }
+    "#;
+    compile_library(&node, "libnvidia-ml.so.1", source);
+    let shutdown_file = node.path("shutdown");
+    // The result of `standin_cuda` ends with the value of LD_LIBRARY_PATH.
+    let libraries = format!("{}:{}", standin_cuda(false), node.root().display());
+    let env = format!("{libraries}|STANDIN_GPUS=a0@0000:10:00.0|SHUTDOWN_FILE={}", shutdown_file.display());
+    node.visdev("list --json", &env).finish().json();
+    assert!(shutdown_file.exists());
+}

@@ -78,7 +78,7 @@ fn a_library_is_found_by_rocm_path_and_the_loaders_reason_is_given() {
         return skip("ROCm is installed, so the loader would find its libraries first");
     }
     assert_contains!(said("--runtime rocr"), "its library has no hsa_init");
-    assert_contains!(said(""), "libamdhip64.so.6 does not load: libgone.so");
+    assert_contains!(said(""), "libamdhip64.so.6 cannot be loaded: libgone.so");
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_helpers_misbehaviour_becomes_a_note() {
         ("exit 3", "status 3"),
         ("kill -SEGV $$", "signal 11"),
         ("sleep 100", "no answer in 1 s"),
-        ("yes >&3", "without end"),
+        ("yes >&3", "too much output"),
         ("echo hello", "no reply"),
         ("printf 'visdev-probe 2\\nlisted\\n' >&3", "no reply"),
         ("printf 'visdev-probe 1\\ndevice\\n' >&3", "no reply"),
@@ -160,6 +160,6 @@ fn only_a_terminal_is_told_what_is_being_waited_for() {
     if has_tool("script") {
         let line = format!("'{PROGRAM}' {arguments} --root '{}'", node.root().display());
         let out = command("script", &env).args(["-qec", &line, "/dev/null"]).finish().out;
-        assert_contains!(out, "waiting for CUDA to answer, for 2 s at most");
+        assert_contains!(out, "waiting for CUDA to answer (timeout: 2 s)");
     }
 }

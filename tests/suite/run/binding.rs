@@ -39,8 +39,8 @@ fn an_order_that_no_mask_can_give_is_refused() {
     run(&intel, "--bind first", &mpich_rank(0, 2)).ok();
     run(&intel, "--bind first", &mpich_rank(1, 2)).fails(1, "no way to set an order");
     run(&intel, "--bind rank --devices 1,0", &mpich_rank(0, 2)).fails(1, "no way to set an order");
-    run(&amd, "--bind rank --share --policy block", &mpich_rank(0, 4)).fails(1, "round robin");
-    run(&amd, "--bind rank", &(mpich_rank(1, 2) + "|ROCR=1")).fails(1, "give all ranks one mask");
+    run(&amd, "--bind rank --share --policy block", &mpich_rank(0, 4)).fails(1, "round-robin");
+    run(&amd, "--bind rank", &(mpich_rank(1, 2) + "|ROCR=1")).fails(1, "give all ranks the same mask");
 }
 
 #[test]

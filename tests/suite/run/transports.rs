@@ -69,7 +69,7 @@ fn only_a_nic_that_can_be_opened_is_named() {
     let ucx = |env: &str| seen(&node, "UCX_NET_DEVICES", "", env);
     assert_eq!(output_without_warning(ucx("")), "mlx5_0:1");
     assert_eq!(
-        output_with_warning(ucx("REFUSE=uverbs0:1"), "is denied by a device cgroup, so it gets mlx5_1"),
+        output_with_warning(ucx("REFUSE=uverbs0:1"), "is denied by a device cgroup, so that GPU gets mlx5_1"),
         "mlx5_1:1"
     );
     assert_eq!(output_with_warning(ucx("REFUSE=uverbs0:13"), "permissions"), "mlx5_1:1");
@@ -90,7 +90,7 @@ fn with_none_to_open_the_program_starts_with_no_nic_named() {
     node.remove("dev/infiniband");
     for flags in ["", "--nic-filter mlx5_1"] {
         let outcome = node.visdev(&format!("run --nic {flags} -- env"), "").finish();
-        assert_not_contains!(output_with_warning(outcome, "can open no NIC"), "mlx5");
+        assert_not_contains!(output_with_warning(outcome, "cannot open any NIC"), "mlx5");
     }
 }
 
@@ -128,7 +128,7 @@ fn a_name_that_also_matches_another_nic_gets_a_warning() {
     let cray = Node::amd(1);
     [1, 10].into_iter().for_each(|number| cray.add(slingshot(number)));
     assert_eq!(
-        output_with_warning(seen(&cray, "FI_CXI_DEVICE_NAME", "--nic-filter 10", ""), "also admits cxi1"),
+        output_with_warning(seen(&cray, "FI_CXI_DEVICE_NAME", "--nic-filter 10", ""), "also selects cxi1"),
         "cxi10"
     );
 }

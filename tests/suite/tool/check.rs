@@ -101,7 +101,7 @@ fn an_incomplete_job_never_passes() {
     assert_finding(&[pick("n01", 0, 4_000_000_000, "0000:10:00.0")], "3999999999");
     let whole = pick("n09", 0, 2, "0000:10:00.0");
     for cut in (2..whole.len()).step_by(7) {
-        assert_finding(&[job(1), vec![whole[..cut].into()]].concat(), "cut or damaged on line 3");
+        assert_finding(&[job(1), vec![whole[..cut].into()]].concat(), "truncated or damaged on line 3");
     }
     assert_finding(&[job(1), vec![whole[20..].into()]].concat(), "line 3");
     assert_finding(&[format!("{}{}", &whole[..9], job(1).concat())], "line 1");
@@ -133,7 +133,7 @@ fn a_node_is_identified_by_its_boot_id() {
     assert_finding(&containers("ROCR=1"), "on box0, local ranks 0, 1 share index 1");
     let out = check(&containers("")).ok();
     assert_starts_with!(out, "2 ranks on 1 node");
-    assert_contains!(out, "box[0-1] have one boot id");
+    assert_contains!(out, "box[0-1] have the same boot id");
     let namesakes = ["a", "b"].map(|boot| [0, 1].map(|rank| on(rank, "localhost", Some(boot), ""))).concat();
     assert_starts_with!(check(&namesakes).ok(), "4 ranks on 2 nodes");
     assert_finding(&[on(0, "n01", Some("a"), "ROCR=1"), on(1, "n01", None, "ROCR=1")], "share index 1");
@@ -151,6 +151,32 @@ fn jobs_are_told_apart() {
     assert_finding(&[of_job(11, 0), of_job(12, 0)], "share index 0");
     assert_starts_with!(check(&[of_job(11, 0), of_job(12, 1)]).ok(), "2 ranks");
     assert_starts_with!(check(&[of_job(11, 0), of_job(11, 0)]).ok(), "1 rank ");
+}
+
+#[test]
+fn colliding_jobs_are_named_and_each_job_can_be_checked_by_itself() {
+    let of_job = |id: &str| job(1).iter().map(|line| with_fields(line, json!({"job": id}))).collect::<Vec<_>>();
+    let mut lines = [of_job("11.0"), of_job("12.0")].concat();
+    assert_finding(&lines, "local rank 0 of job 11.0, local rank 0 of job 12.0 share index 0");
+    assert_finding(&lines, "--each-job");
+    let verdict: Value = serde_json::from_str(&check_with("--json", &lines).out).unwrap();
+    assert_eq!(verdict["groups"][0]["shared"][0]["jobs"], json!(["11.0", "12.0"]));
+
+    let out = check_with("--each-job", &lines).ok();
+    assert_starts_with!(out, "job 11.0:\n2 ranks on 1 node");
+    assert_contains!(out, "\n\njob 12.0:\n2 ranks on 1 node");
+
+    // One incomplete job fails the check, and so does a damaged line, which belongs to no job.
+    let passes = |lines: &[String]| {
+        let outcome = check_with("--each-job --json", lines);
+        let verdicts = outcome.out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["ok"] == true);
+        (outcome.status, verdicts.collect::<Vec<_>>())
+    };
+    assert_eq!(passes(&lines), (0, vec![true, true]));
+    assert_eq!(passes(&lines[..3]), (1, vec![true, false]));
+    assert_eq!(passes(&[]), (1, vec![false]));
+    lines.push(job(1)[0][..40].into());
+    assert_eq!(passes(&lines), (1, vec![true, true, false]));
 }
 
 #[test]
@@ -221,11 +247,11 @@ fn ranks_far_from_their_gpus_are_reported_with_a_fix_and_fail_if_strict() {
     let in_order = job("--policy round-robin");
     assert_eq!(check_with("--json", &in_order).json()["far"], 6);
     let out = check(&in_order).ok();
-    assert_contains!(out, "local rank 0 runs on CPUs 1-7, and should on 48-63,112-127");
+    assert_contains!(out, "local rank 0 runs on CPUs 1-7, but its GPU is near CPUs 48-63,112-127");
     assert_contains!(out, "--bind-cpus");
     let strict = check_with("--strict", &in_order);
     assert_eq!(strict.status, 1, "{}", strict.out);
-    assert_contains!(strict.out, "error: no CPU is near the device of 6 ranks");
+    assert_contains!(strict.out, "error: 6 ranks run on CPUs that are far from their GPU");
     check_with("--strict", &job("--policy closest")).ok();
 }
 
@@ -239,7 +265,7 @@ fn sharing_on_purpose_must_be_even() {
     assert_contains!(check_with("--share", &job("0-2", 7)).ok(), "share their devices evenly");
     let uneven = check_with("--share", &job("0,0,0,1", 4));
     assert_eq!(uneven.status, 1, "{}", uneven.out);
-    assert_contains!(uneven.out, "uneven loads");
+    assert_contains!(uneven.out, "some devices have more ranks than others");
     assert_eq!(check_with("--share", &job("0-2", 6)[1..]).status, 1);
 }
 

@@ -68,7 +68,7 @@ fn deep_nesting_overflows_no_stack() {
     shell_with_limits(&node, "NCCL_TOPO_FILE=\"$ROOT/deep.xml\" \"$V\" topo --root \"$ROOT\"", "")
         .finish()
         .fails(2, "levels deep");
-    shell_with_limits(&node, "\"$V\" list --node \"$ROOT/deep.json\"", "").finish().fails(2, "cut short");
+    shell_with_limits(&node, "\"$V\" list --node \"$ROOT/deep.json\"", "").finish().fails(2, "truncated");
     assert_eq!(shell_with_limits(&node, "\"$V\" check < \"$ROOT/deep.json\"", "").finish().status, 1);
 }
 

@@ -4,6 +4,7 @@
 mod check;
 mod check_properties;
 mod input_limits;
+mod node_variable;
 mod options;
 mod processes;
 mod usage;

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{Finish, Node, visdev};
+use crate::support::{Finish, Node, mpich_rank, visdev};
 
 #[test]
 fn the_table_is_aligned_and_warnings_go_to_standard_error() {
@@ -29,7 +29,7 @@ fn all_runtimes_get_a_line_each() {
 fn bad_usage_is_named() {
     let rows = [
         ("list --root /no/such", "", "/no/such"),
-        ("list --root /dev/null", "", "not a folder"),
+        ("list --root /dev/null", "", "not a directory"),
         ("list --runtime vulkan", "", "vulkan"),
         ("list", "VISDEV_PROBE=maybe", "VISDEV_PROBE"),
         ("list", "VISDEV_PROBE_TIMEOUT=soon", "VISDEV_PROBE_TIMEOUT"),
@@ -69,4 +69,53 @@ fn an_option_before_the_command_is_to_be_moved() {
     ] {
         visdev(line, "").finish().fails(2, words);
     }
+}
+
+#[test]
+fn the_usual_slips_get_an_error_that_says_what_to_type() {
+    for name in ["nvidia", "NVIDIA", "example-nvidia", "examples:nvidia"] {
+        visdev(&format!("list --node {name}"), "").finish().fails(2, "example:nvidia");
+    }
+    let node = Node::nvidia(2);
+    node.visdev("run --bind-memory interleave -- true", "").finish().fails(2, "--bind-memory=interleave");
+    node.visdev("run --share 2 true", "").finish().fails(2, "--share=2");
+    Node::new().visdev("plan --ranks 8", "").finish().fails(1, "--node");
+}
+
+#[test]
+fn a_program_that_gets_only_one_of_the_named_gpus_is_warned() {
+    let node = Node::nvidia(4);
+    let run = |flags, env: &str| node.run(flags, "echo $VISDEV_INDEX", env).finish();
+    let outcome = run("--devices 2,3", "");
+    assert_starts_with!(outcome.err, "warning[one-of-several]");
+    assert_contains!(outcome.err, "--gpus 2");
+    for (flags, indices) in [
+        ("--devices 2,3 --gpus 2", "2,3\n"),
+        ("--devices 2,3 --gpus 1", "2\n"),
+        ("--devices 2,3 --wait", "2\n"),
+        ("--devices 2,2", "2\n"),
+    ] {
+        let outcome = run(flags, "");
+        assert_eq!((outcome.out.as_str(), outcome.err.as_str()), (indices, ""), "{flags}");
+    }
+    assert_not_contains!(run("--devices 2,3 --meet never", &mpich_rank(0, 2)).err, "one-of-several");
+}
+
+#[test]
+fn a_selector_that_matches_nothing_says_what_is_visible_or_why_nothing_is() {
+    let node = Node::nvidia(4);
+    let env = |node: &Node, masks| node.visdev("env --devices 5", masks).finish();
+    env(&node, "CUDA=3,1").fails(2, &Node::pci(3));
+    env(&node, "CUDA=").fails(2, "CUDA_VISIBLE_DEVICES is set but empty");
+    env(&Node::new(), "").fails(2, "this node has no GPU");
+    node.visdev("run true", "CUDA=").finish().fails(1, "CUDA_VISIBLE_DEVICES is set but empty");
+}
+
+#[test]
+fn a_range_of_indices_does_not_depend_on_the_mask() {
+    let node = Node::nvidia(4);
+    let env = |devices| node.visdev(&format!("env --devices {devices}"), "CUDA=3,2,1").finish();
+    assert_eq!(env("index:1-3").ok(), env("index:1,index:2,index:3").ok());
+    assert_eq!(env("index:3-2").ok(), env("0,1").ok());
+    env("index:0-1").fails(2, "index:0");
 }
