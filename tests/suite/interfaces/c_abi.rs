@@ -45,11 +45,12 @@ fn the_cxx_example_builds_both_strings() {
 }
 
 #[test]
-fn the_readme_example_compiles_and_runs() {
+fn the_tutorials_example_compiles_and_runs() {
     let node = Node::amd(2);
-    let source = include_str!("../../../README.md").split("```c\n").nth(1).unwrap().split("```").next().unwrap();
-    let path = node.write("readme.c", source).path("readme.c");
-    assert_contains!(run(path.to_str().unwrap(), &node, "HIP=1").finish().ok(), "GPU-a1a1a1a1a1a1a1a1");
+    let source = include_str!("../../../docs/tutorial.md").split("```c\n").nth(1).unwrap().split("```").next().unwrap();
+    let path = node.write("tutorial.c", source).path("tutorial.c");
+    let out = run(path.to_str().unwrap(), &node, "HIP=1").finish().ok();
+    assert_eq!(out, format!("device 0 is card 1 at {}\n", Node::pci(1)));
 }
 
 fn run_scenario(scenario: &str, node: &Node, env: &str) {
