@@ -66,7 +66,7 @@
 
 // The version of this header. The header of version 1.0 does not define these macros.
 #define VISDEV_VERSION_MAJOR 1
-#define VISDEV_VERSION_MINOR 2
+#define VISDEV_VERSION_MINOR 3
 #define VISDEV_VERSION_PATCH 0
 
 // The visible devices of one runtime.
@@ -412,6 +412,7 @@ visdev_options *visdev_options_copy(const visdev_options *options);
 //                     Default: the program beside the library or on PATH, or else the calling program itself if
 //                     visdev is linked into it.
 //   node              An invented node to use instead of this one: "example:nvidia", "example:amd" or "example:intel".
+//                     Default: VISDEV_NODE, unless "root" is set.
 //   root              A directory to read /sys, /proc and /dev under. Default: VISDEV_ROOT, or else /.
 //   nic-filter        A regular expression for the names of the NICs to use.
 //                     Default: the kind of NIC with the most total bandwidth.

@@ -36,7 +36,7 @@
 
 // The version of this header. The header of version 1.0 does not define these macros.
 #define VISDEV_VERSION_MAJOR 1
-#define VISDEV_VERSION_MINOR 2
+#define VISDEV_VERSION_MINOR 3
 #define VISDEV_VERSION_PATCH 0
 
 // The visible devices of one runtime.

@@ -12,6 +12,8 @@ const RELEASE_1_1_0: &str = include_str!("../../data/node-1.1.0.json");
 
 const RELEASE_1_2_0: &str = include_str!("../../data/node-1.2.0.json");
 
+const RELEASE_1_3_0: &str = include_str!("../../data/node-1.3.0.json");
+
 fn without_origin(mut answer: Value) -> Value {
     let object = answer.as_object_mut().unwrap();
     object.remove("source");
@@ -68,8 +70,8 @@ fn a_replay_says_whose_masks_it_uses() {
             .unwrap()
             .to_string()
     };
-    assert_contains!(note(""), "under the captured variables");
-    assert_contains!(note("HIP=0"), "the caller's own masks");
+    assert_contains!(note(""), "the captured GPU variables apply");
+    assert_contains!(note("HIP=0"), "your own masks apply");
 }
 
 #[test]
@@ -157,6 +159,17 @@ fn a_file_of_release_1_2_0_opens_whole() {
 }
 
 #[test]
+fn a_file_of_release_1_3_0_opens_whole() {
+    let replay = |arguments: &str| {
+        visdev(arguments, "").args(["--node", "tests/data/node-1.3.0.json"]).current_dir(CHECKOUT).finish().json()
+    };
+    // The file records that Slurm gave the job GPUs 0 and 2, and that CPUs 31 and 63 are isolated.
+    assert_eq!(field_values(&replay("plan --ranks 2 --json")["ranks"], "cpus"), "24-30,56-62 8-15,40-47");
+    assert_eq!(field_values(&replay("explain --json")["notes"], "code"), "not-allotted replay graphics-numbering");
+    assert_eq!(NodeFile::from_json(RELEASE_1_3_0.as_bytes()).unwrap().to_json(), RELEASE_1_3_0.trim_end());
+}
+
+#[test]
 fn files_open_as_editors_save_them() {
     let pretty = serde_json::to_string_pretty(&serde_json::from_str::<Value>(FORMAT_1).unwrap())
         .unwrap()
@@ -175,7 +188,7 @@ fn files_open_as_editors_save_them() {
 #[test]
 fn a_bad_file_gets_its_cause_named() {
     let rows = [
-        (FORMAT_1[..FORMAT_1.len() / 2].to_owned(), "cut short"),
+        (FORMAT_1[..FORMAT_1.len() / 2].to_owned(), "truncated"),
         (FORMAT_1.replace("\"format\":1", "\"format\":2"), "newer visdev"),
         (FORMAT_1.replace("\"files\"", "\"lost\""), "missing field `files`"),
         (r#"{"format":1,"devices":[]}"#.into(), "not a node file"),
@@ -219,5 +232,8 @@ fn a_launchers_labels_are_taken_off() {
         assert_eq!(read(labelled(label).replace("\r\n", "")).as_ref(), Ok(&json), "{label} within a line");
     }
     assert_contains!(read(labelled("0: ") + &labelled("1: ")).unwrap_err(), "labels `0: ` and `1: `");
-    assert_contains!(read(labelled("0: ")[..2000].into()).unwrap_err(), "label `0: `, the node file is cut short");
+    assert_contains!(
+        read(labelled("0: ")[..2000].into()).unwrap_err(),
+        "label `0: ` from each line: the node file is truncated"
+    );
 }

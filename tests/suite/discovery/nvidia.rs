@@ -236,3 +236,13 @@ fn the_folder_of_a_dead_mps_daemon_is_no_daemon() {
     let pick = node.visdev("pick --json --local-rank 1 --local-size 2", "CUDA=3,1").finish().json();
     assert_eq!(pick["device"]["index"], 1);
 }
+
+#[test]
+fn an_unreadable_pci_id_is_not_reported_as_a_different_model() {
+    let node = Node::nvidia(2);
+    node.write(&format!("{}/revision", Node::card(1)), "junk");
+    let list = node.visdev("list --json --probe never", "").finish().json();
+    let messages = field_values(&list["notes"], "message");
+    assert_contains!(messages, "cannot tell whether the GPUs are the same model");
+    assert_not_contains!(messages, "not all the same model");
+}

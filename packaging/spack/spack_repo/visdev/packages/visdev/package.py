@@ -12,13 +12,13 @@ class Visdev(MakefilePackage):
     Spack looks in the current folder, or in a mirror, for the tarball that visdev's `make source` writes.
     """
 
-    url = f"file://{os.getcwd()}/visdev-1.2.0-source.tar.gz"
+    url = f"file://{os.getcwd()}/visdev-1.3.0-source.tar.gz"
     manual_download = True
 
     license("MIT OR Apache-2.0")
 
     # The tarball holds this file, so its checksum cannot stand here. `make source` prints it.
-    version("1.2.0")
+    version("1.3.0")
 
     depends_on("c", type="build")
     depends_on("binutils+ld", type="build")
