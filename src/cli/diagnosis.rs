@@ -93,7 +93,7 @@ impl fmt::Display for Verification<'_> {
         let conclusion = if agree {
             "The prediction agrees with the runtime."
         } else if !self.faults.is_empty() || probed.has_runtime_failed {
-            "The runtime does not report some GPUs that the kernel shows. `visdev explain` gives the cause and a fix."
+            "The runtime does not list some GPUs that the kernel shows. `visdev explain` gives the cause and a fix."
         } else if predicted.certainty() == Certainty::Unknown {
             "The runtime differs from the prediction, which was only a guess. By default, visdev asks the runtime in \
              such a case."

@@ -83,7 +83,7 @@ fn no_free_device_error(offer: &Offer, key: &Key, states: &DeviceStates) -> Erro
     let is_only_rank = offer.min_local_size() == 1;
     let cause = match offer.settings.device_count {
         _ if offer.settings.is_pinned => {
-            format!("{holder}, and the rank cannot be moved because its program may choose the device itself")
+            format!("{holder}, and the rank cannot move, as its program may choose the device")
         }
         1 if is_only_rank => format!("no device is free: {holder}"),
         1 => format!("no device is free for local rank {}: {holder}", offer.local_rank),
@@ -263,7 +263,7 @@ fn describe_sharing(one: usize, other: usize, key: &str) -> String {
 }
 
 fn too_many_ranks_error(situation: &str) -> Error {
-    refusal(format!("{situation}; start fewer ranks, or allow sharing (--share)"))
+    refusal(format!("too few GPUs: {situation}; start fewer ranks, or allow sharing (--share)"))
 }
 
 fn refusal(message: String) -> Error {

@@ -65,7 +65,7 @@ fn env_warns_of_what_a_runtimes_mask_cannot_express() {
 fn env_fails_on_an_unknown_list_or_a_bad_selector() {
     Node::mixed_nvidia().visdev("env", "").finish().fails(1, "not known");
     Node::amd(2).visdev("env", "ROCR=,").finish().fails(1, "empty entry");
-    Node::amd(4).visdev("env --devices 2", "ROCR=0,1").finish().fails(2, "`2` matches none");
+    Node::amd(4).visdev("env --devices 2", "ROCR=0,1").finish().fails(2, "`2` matches no visible GPU");
     Node::amd(4).visdev("env --devices 1,index:1", "").finish().fails(2, "twice");
 }
 

@@ -196,6 +196,6 @@ fn a_task_keeps_all_that_slurm_was_asked_to_give_it() {
 fn a_container_that_can_open_every_gpu_keeps_to_its_own() {
     let (node, env) = (Node::nvidia(4), format!("NVIDIA_VISIBLE_DEVICES={}", Node::nvidia_uuid(2)));
     assert_eq!(node.visdev("pick --json", &env).finish().json()["device"]["index"], 2);
-    assert_explains(&node, &env, 1, "not-allotted", &["1 GPU", "3 GPUs"]);
+    assert_explains(&node, &env, 1, "not-allotted", &["1 GPU", "3 more GPUs"]);
     assert_eq!(explain_notes(&node, "NVIDIA_VISIBLE_DEVICES=all").0, 0);
 }
