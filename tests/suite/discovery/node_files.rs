@@ -165,7 +165,7 @@ fn a_file_of_release_1_3_0_opens_whole() {
     };
     // The file records that Slurm gave the job GPUs 0 and 2, and that CPUs 31 and 63 are isolated.
     assert_eq!(field_values(&replay("plan --ranks 2 --json")["ranks"], "cpus"), "24-30,56-62 8-15,40-47");
-    assert_eq!(field_values(&replay("list --json")["notes"], "code"), "not-allotted replay graphics-numbering");
+    assert_eq!(field_values(&replay("list --json")["notes"], "code"), "not-allotted replay");
     assert_eq!(NodeFile::from_json(RELEASE_1_3_0.as_bytes()).unwrap().to_json(), RELEASE_1_3_0.trim_end());
 }
 
