@@ -9,7 +9,7 @@ use crate::text::escaped;
 /// A warning with its complete message. The variants' JSON names are part of the meeting's protocol.
 #[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Warning {
-    /// The meeting failed, or some ranks did not come.
+    /// The meeting failed, or some ranks did not come or had an invalid request.
     NoMeeting(String),
     /// The ledger could not be read, locked or written.
     #[serde(rename = "NoClaims")]

@@ -132,16 +132,17 @@ impl Placer<'_> {
         });
 
         let recorded_in = if self.claim.will_claim() { self.claim.ledger().and_then(Ledger::identity) } else { None };
-        let has_failed = |rank: usize| check_ins.iter().any(|other| other.local_rank == rank && other.has_failed);
-        let absent_ranks: Vec<usize> =
-            (0..offer_lines.len()).filter(|&rank| offer_lines[rank].is_empty() || has_failed(rank)).collect();
+        let absent_ranks: Vec<usize> = (0..offer_lines.len()).filter(|&rank| offer_lines[rank].is_empty()).collect();
+        let mut failed_ranks: Vec<usize> =
+            check_ins.iter().filter(|check_in| check_in.has_failed).map(|check_in| check_in.local_rank).collect();
+        failed_ranks.sort_unstable();
         let mut has_chosen_reporter = false;
         for (&rank, reply) in &mut decision.replies {
             let Reply::Placed { ledger, warnings, .. } = reply else { continue };
             *ledger = recorded_in;
             // The lowest rank that has not failed prints the warnings about the whole step, so the user sees them once.
             // Warnings about the ledger stay with the first rank, because each rank may have a different ledger.
-            if !has_chosen_reporter && !has_failed(rank) {
+            if !has_chosen_reporter && !failed_ranks.contains(&rank) {
                 has_chosen_reporter = true;
                 for warning in std::mem::take(&mut self.warnings) {
                     match warning {
@@ -150,6 +151,7 @@ impl Placer<'_> {
                     }
                 }
                 warnings.extend(absent_ranks_warning(&absent_ranks, timeout));
+                warnings.extend(failed_ranks_warning(&failed_ranks));
             }
         }
         decision
@@ -241,16 +243,31 @@ fn add_expected_offers(
     with_expected(counts.partition_point(|&count| fits(count)))
 }
 
-/// Returns the warning about ranks that did not check in or had failed, or `None` if there are none.
+/// Returns the warning about ranks that did not check in, or `None` if there are none.
 fn absent_ranks_warning(absent_ranks: &[usize], timeout: Duration) -> Option<Warning> {
     if absent_ranks.is_empty() {
         return None;
     }
     Some(Warning::NoMeeting(format!(
-        "local {} {} did not check in within {} s, so the other ranks stopped waiting; if a rank needs no GPU, \
+        "{} did not check in within {} s, so the other ranks stopped waiting; if a rank needs no GPU, \
          start it with `visdev run --devices-per-rank 0`; if ranks start at different times, pass `--meet never`",
-        if absent_ranks.len() == 1 { "rank" } else { "ranks" },
-        abbreviated_list(absent_ranks),
+        describe_ranks(absent_ranks),
         timeout.as_secs_f64()
     )))
+}
+
+/// Returns the warning about ranks that came in time but whose own request was invalid, or `None` if there are none.
+fn failed_ranks_warning(failed_ranks: &[usize]) -> Option<Warning> {
+    if failed_ranks.is_empty() {
+        return None;
+    }
+    Some(Warning::NoMeeting(format!(
+        "{} did not check in with a valid request, and will not start; each such rank prints its own error",
+        describe_ranks(failed_ranks)
+    )))
+}
+
+/// Returns text such as "local rank 1" or "local ranks 0, 2".
+fn describe_ranks(ranks: &[usize]) -> String {
+    format!("local {} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, abbreviated_list(ranks))
 }

@@ -1,6 +1,6 @@
 //! Tests the GPUs that are reserved for ranks which miss their meeting.
 
-use crate::support::{Finish, Holder, Node, gpu_states, mpich_rank, start};
+use crate::support::{Finish, Holder, Node, PRINT_INDEX, gpu_states, mpich_rank, start};
 
 /// Starts a rank that does not wait long for the others, and returns it with what `words` give in its program.
 fn rank(node: &Node, flags: &str, words: &str, env: &str) -> (Holder, String) {
@@ -77,4 +77,11 @@ fn gpus_are_reserved_even_if_busy_or_if_the_first_rank_has_none() {
     let mut second = Holder(start(&mut node.run("--meet-timeout 3", Holder::SCRIPT, &env(0))));
     assert_eq!((first.line().unwrap(), second.line().unwrap()), (String::new(), "0".into()));
     assert_contains!(node.visdev("status", "").finish().ok(), "reserved for a late rank");
+}
+
+#[test]
+fn a_rank_with_an_invalid_request_is_not_reported_as_late() {
+    let ranks = Node::nvidia(2).job("", PRINT_INDEX, &["", "CUDA="]);
+    assert_contains!(ranks[0].err, "local rank 1 did not check in with a valid request");
+    assert_not_contains!(ranks[0].err, "within");
 }
