@@ -25,7 +25,12 @@ use crate::files::{path_under_root, pci};
 use crate::list::List;
 use crate::model::{Device, DeviceInfo, Key, Location, Severity, Vendor};
 use crate::probe::NvmlQuestion;
-use crate::text::parse_decimal;
+use crate::text::{parse_decimal, quoted};
+
+/// `NVML_ERROR_NO_PERMISSION`.
+const NVML_NO_PERMISSION: i32 = 4;
+/// `NVML_ERROR_INSUFFICIENT_SIZE`, which means that a card has more processes than the probe has room for.
+const NVML_INSUFFICIENT_SIZE: i32 = 7;
 
 /// A process that uses, or has claimed, one device.
 #[derive(Clone)]
@@ -116,7 +121,10 @@ impl GpuUsage {
     }
 
     /// Adds the compute processes that NVML reports. Does nothing if NVML has been asked before, is not installed, or
-    /// may not be asked. An error has the reason why NVML failed.
+    /// may not be asked.
+    ///
+    /// An error says why NVML has not listed the processes of some GPU that may be busy. The processes of the other
+    /// GPUs are still added.
     pub fn ask_nvml(&mut self, list: &List) -> Result<(), String> {
         if !self.can_ask_nvml {
             return Ok(());
@@ -127,16 +135,30 @@ impl GpuUsage {
             Err((Severity::Info, _)) => return Ok(()),
             Err((_, reason)) => return Err(reason),
         };
+        let mut result = Ok(());
         for gpu in unmasked_gpus(list) {
+            let key = Key::from_device(&gpu);
             for card in cards.iter().filter(|card| card.is_card_of(&gpu.info)) {
                 // Under MIG, `part` is the instance that the process is on.
                 for &(pid, part) in &card.processes {
                     let device = Device::new(0, DeviceInfo { part, ..gpu.info.clone() }, Location::UNKNOWN);
                     self.add_driver_process(list, &device, pid);
                 }
+                match card.processes_error {
+                    Some(NVML_INSUFFICIENT_SIZE) => {
+                        self.processes.push(GpuProcess { key: key.clone(), pid: None, claiming_user: None })
+                    }
+                    // Only a privileged user may list the processes of a card in MIG mode, so this error is normal.
+                    Some(NVML_NO_PERMISSION) if card.is_in_mig_mode => {}
+                    Some(status) if key.collides_with_any(&self.maybe_busy) => {
+                        let gpu = quoted(key.as_public_str());
+                        result = Err(format!("NVML did not list the processes on {gpu} (NVML error {status})"));
+                    }
+                    _ => {}
+                }
             }
         }
-        Ok(())
+        result
     }
 
     /// Removes the processes that do not make a device busy for the `ranks` of one job step. `claims` are the user's

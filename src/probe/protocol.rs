@@ -187,6 +187,8 @@ pub(crate) struct NvmlCard {
     pub switch_links: u32,
     /// The id of each compute process, with the id of the MIG GPU instance if the process runs on one.
     pub processes: Vec<(u32, Option<u32>)>,
+    /// The error status (`nvmlReturn_t`) if NVML could not list the processes. `processes` is then empty.
+    pub processes_error: Option<i32>,
 }
 
 impl NvmlCard {
@@ -200,6 +202,7 @@ impl NvmlCard {
             nvlinks: Vec::new(),
             switch_links: 0,
             processes: Vec::new(),
+            processes_error: None,
         }
     }
 
@@ -373,7 +376,7 @@ impl NvmlCard {
     /// pci=0000:07:00.0 mig=1 nvlinks= switch-links=0 exclusive=1 processes=4711.2
     /// ```
     ///
-    /// The fields `exclusive`, `processes` and `uuid` are optional.
+    /// The fields `exclusive`, `processes`, `processes-error` and `uuid` are optional.
     pub(crate) fn parse(fields: &str) -> Option<Self> {
         let value = |name| fields.split(' ').find_map(|field| field.strip_prefix(name));
         let parse_process = |text: &str| match text.split_once('.') {
@@ -389,6 +392,7 @@ impl NvmlCard {
             nvlinks: value("nvlinks=")?.split_terminator(',').map(PciAddress::parse).collect::<Option<_>>()?,
             switch_links: parse_decimal(value("switch-links=")?)?,
             processes: processes.split_terminator(',').map(parse_process).collect::<Option<_>>()?,
+            processes_error: value("processes-error=").and_then(|status| status.parse().ok()),
         })
     }
 }
@@ -404,6 +408,9 @@ impl Display for NvmlCard {
         if !self.processes.is_empty() {
             let processes = self.processes.iter().map(|&(pid, gpu_instance)| with_part(pid, gpu_instance));
             write!(f, " processes={}", join(processes, ","))?;
+        }
+        if let Some(status) = self.processes_error {
+            write!(f, " processes-error={status}")?;
         }
         if let Some(uuid) = self.uuid {
             write!(f, " uuid={uuid}")?;

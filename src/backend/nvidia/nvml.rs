@@ -17,7 +17,7 @@ use crate::files::Reader;
 use crate::model::{Code, DeviceInfo, Link, LinkKind, Note, PciAddress, Runtime, Severity, Uuid, UuidStyle, Vendor};
 use crate::probe::{
     Failure, Library, Listing, NvmlCard, NvmlQuestion, ProbeMode, ProbeRequest, ProbeResult, Prober, Reply, call,
-    check_count, string_from_buffer,
+    check_count, status, string_from_buffer,
 };
 
 // The caller's side.
@@ -170,8 +170,10 @@ fn describe_card(nvml: &Library, card: Handle, question: NvmlQuestion) -> ProbeR
     match question {
         NvmlQuestion::Modes => description.is_exclusive = is_in_exclusive_mode(nvml, card),
         NvmlQuestion::Links => add_links(nvml, card, &mut description)?,
-        // In MIG mode only a privileged user may list a card's processes, so a failure gives an empty list.
-        NvmlQuestion::Processes => description.processes = compute_processes(nvml, card).unwrap_or_default(),
+        NvmlQuestion::Processes => match compute_processes(nvml, card) {
+            Ok(processes) => description.processes = processes,
+            Err(status) => description.processes_error = Some(status),
+        },
     }
     Ok(description)
 }
@@ -226,16 +228,22 @@ struct ProcessInfo {
 }
 
 /// Returns the id of each compute process on a card, with the id of the MIG GPU instance if the process runs on one.
-fn compute_processes(nvml: &Library, card: Handle) -> ProbeResult<Vec<(u32, Option<u32>)>> {
+/// The error is NVML's status.
+fn compute_processes(nvml: &Library, card: Handle) -> Result<Vec<(u32, Option<u32>)>, i32> {
+    const FUNCTION_NOT_FOUND: i32 = 13;
     const MAX_PROCESSES: usize = 1024;
     const NO_INSTANCE: u32 = u32::MAX;
     let mut processes = vec![ProcessInfo::default(); MAX_PROCESSES];
     let mut count = MAX_PROCESSES as u32;
-    call!(nvml, nvmlDeviceGetComputeRunningProcesses_v2(
+    let status = status!(nvml, nvmlDeviceGetComputeRunningProcesses_v2(
         card => Handle,
         &mut count => *mut u32,
         processes.as_mut_ptr() => *mut ProcessInfo,
-    ))?;
+    ))
+    .unwrap_or(FUNCTION_NOT_FOUND);
+    if status != 0 {
+        return Err(status);
+    }
     processes.truncate(count as usize);
     let gpu_instance = |process: &ProcessInfo| (process.gpu_instance != NO_INSTANCE).then_some(process.gpu_instance);
     Ok(processes.iter().map(|process| (process.pid, gpu_instance(process))).collect())

@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::support::{Finish, Node, PRINT_INDEX, PROGRAM, field_values, gpu_states, intel_gpu, joined_output};
+use crate::support::{
+    Finish, Node, PRINT_INDEX, PROGRAM, field_values, gpu_states, intel_gpu, joined_output, standin_cuda,
+};
 
 /// A process id above any that the kernel assigns, so that it is never an ancestor of the tool.
 const FOREIGN_PID: u32 = 5_000_000;
@@ -80,6 +82,25 @@ fn a_uvm_folder_is_only_a_hint() {
     let second_choice = node.run("--wait", PRINT_INDEX, "CUDA=1").finish();
     assert_eq!(joined_output(vec![node.run("", PRINT_INDEX, "").finish(), second_choice]), "2 1");
     assert_eq!(gpu_states(&node), "free free free free");
+}
+
+#[test]
+fn a_gpu_whose_processes_nvml_cannot_list_is_not_taken_silently() {
+    let node = Node::nvidia(1);
+    node.make(&format!("proc/driver/nvidia-uvm/gpus/{}/0", Node::nvidia_uuid(0)));
+    let wait = |status: u32| {
+        let env = format!("{}|STANDIN_GPUS=a0@{}|STANDIN_PROCESSES={status}", standin_cuda(true), Node::pci(0));
+        node.run("--wait-timeout 0", PRINT_INDEX, &env).finish()
+    };
+    assert_eq!(joined_output(vec![wait(0)]), "0");
+    // NVML_ERROR_NOT_SUPPORTED and NVML_ERROR_NO_PERMISSION.
+    for status in [3, 4] {
+        let outcome = wait(status);
+        assert_contains!(outcome.err, "cannot find out which GPUs are in use");
+        assert_eq!(outcome.ok(), "0\n");
+    }
+    // NVML_ERROR_INSUFFICIENT_SIZE shows that there are processes.
+    wait(7).fails(1, "gave up");
 }
 
 #[test]
