@@ -288,6 +288,10 @@ fn may_name_device(node: &Node, entry: &[u8], device: &DeviceInfo) -> bool {
     let mut fields = text.trim_start_matches("mig-").trim_start_matches("gpu-").split('/');
     let without_dashes = fields.next().unwrap_or_default().replace('-', "");
     let digits: String = without_dashes.chars().take_while(char::is_ascii_hexdigit).take(UUID_DIGITS).collect();
+    // An entry such as `MIG-xyz` has no digits, and would otherwise count as the start of every UUID.
+    if digits.is_empty() && parse_uuid_digits(entry).is_none() {
+        return false;
+    }
     let matches_digits = |uuid: Uuid| uuid.bytes_in_hex().starts_with(&digits);
     if device.uuid.is_some_and(matches_digits) {
         return true;

@@ -9,7 +9,7 @@ use visdev::{Certainty, ErrorKind, NodeFile, Query, Runtime};
 use crate::builder::machine::{Device, Kind, Machine};
 use crate::support::{
     Finish, Node, apply_change, assert_explains, assert_has_note, assert_unknown, field_values, indices, parse_env,
-    problem_codes, standin_cuda_with,
+    problem_codes, standin_cuda, standin_cuda_with,
 };
 
 const ROOT: &str = "AS_USER=0|REFUSE=";
@@ -245,4 +245,11 @@ fn an_unreadable_pci_id_is_not_reported_as_a_different_model() {
     let messages = field_values(&list["notes"], "message");
     assert_contains!(messages, "cannot tell whether the GPUs are the same model");
     assert_not_contains!(messages, "not all the same model");
+}
+
+#[test]
+fn an_entry_with_no_digits_does_not_name_the_instance_that_an_old_driver_shows() {
+    let env = format!("{}|STANDIN_GPUS=b1@0000:11:00.0/1|STANDIN_VERSION=12020|CUDA=MIG-xyz", standin_cuda(true));
+    let list = Node::mig().visdev("list --json", &env).finish().json();
+    assert_contains!(field_values(&list["notes"], "code"), "mask-ignored");
 }
