@@ -35,7 +35,7 @@ use super::print;
 use super::warning::Warning;
 use crate::list::List;
 use crate::model::{Code, Note, Result};
-use crate::place::{Pick, PickOptions, Purpose, RankIdentity};
+use crate::place::{Pick, PickOptions, Purpose, RankIdentity, Request};
 
 /// What the command is going to do with its pick.
 #[derive(Clone, Copy)]
@@ -93,7 +93,7 @@ pub fn pick(
     let result = match (wait, request_error) {
         (Some(wait), None) => match placer.claim.ledger_error() {
             Some(reason) => Err(queue::no_ledger_error(reason)),
-            None if request.rank.ranks_on_node() == Some(1) => placer.wait_in_queue(wait),
+            None if can_wait(&request) => placer.wait_in_queue(wait),
             None => placer.place_with_peers(meeting, None).map_err(queue::explain_that_ranks_cannot_wait),
         },
         (_, request_error) => placer.place_with_peers(meeting, request_error),
@@ -114,4 +114,10 @@ pub fn pick(
         pick.rank = launcher_rank;
     }
     Ok((pick, claim))
+}
+
+/// Returns whether the rank may join the queue, which only the sole rank on a node may. Otherwise two jobs could each
+/// hold half of the GPUs, and wait for the rest for ever.
+fn can_wait(request: &Request) -> bool {
+    request.rank.ranks_on_node() == Some(1)
 }

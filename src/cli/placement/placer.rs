@@ -12,6 +12,7 @@
 use std::slice::from_ref;
 use std::time::{Duration, Instant};
 
+use super::can_wait;
 use super::claim::{ClaimHandle, IfLocked};
 use crate::cli::gpu_health::GpuHealth;
 use crate::cli::gpu_usage::GpuUsage;
@@ -80,13 +81,18 @@ impl<'a> Availability<'a> {
         Self { record, states, busy_reasons }
     }
 
-    /// Returns a warning about the first of `keys` that is busy, or `None` if none is.
-    pub(super) fn busy_warning(&self, keys: &[Key]) -> Option<Warning> {
+    /// Returns a warning about the first of `keys` that is busy, or `None` if none is. `can_wait` says whether
+    /// `--wait` would make the rank wait, which decides the advice.
+    pub(super) fn busy_warning(&self, keys: &[Key], can_wait: bool) -> Option<Warning> {
+        let advice = if can_wait {
+            "to wait for a free GPU, use `visdev run --wait`"
+        } else {
+            "a rank cannot wait by itself, so queue the whole job with `visdev run --wait --gpus N -- LAUNCHER`"
+        };
         keys.iter().find_map(|key| {
             let (_, reason) = self.busy_reasons.iter().find(|(busy, _)| busy.collides(key))?;
             Some(Warning::Busy(format!(
-                "too few GPUs are free, so this program gets {} although {reason}; to wait for a free GPU, use \
-                 `visdev run --wait`",
+                "too few GPUs are free, so this program gets {} although {reason}; {advice}",
                 quoted(key.as_public_str())
             )))
         })
@@ -245,7 +251,8 @@ impl Placer<'_> {
                 _ => place(request, request.assumed_peers(), states)?.own_pick(),
             };
             let Proposal { result: pick, claims, partial_step } = Proposal::for_one_process(pick, &own);
-            let warning = if accepts_busy { None } else { availability.busy_warning(&claims[0].keys) };
+            let warning =
+                if accepts_busy { None } else { availability.busy_warning(&claims[0].keys, can_wait(request)) };
             Ok(Proposal { result: (pick, warning), claims, partial_step })
         })?;
         self.warnings.extend(warning);

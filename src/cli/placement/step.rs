@@ -202,7 +202,8 @@ fn plan_step(
             continue;
         };
         let keys: Vec<_> = placement.job.keys_of(check_in.local_rank).cloned().collect();
-        let warnings = if offer.may_share() { Vec::new() } else { Vec::from_iter(availability.busy_warning(&keys)) };
+        let warnings =
+            if offer.may_share() { Vec::new() } else { Vec::from_iter(availability.busy_warning(&keys, false)) };
         replies.insert(check_in.local_rank, Reply::Placed { assignment: assignment.clone(), ledger: None, warnings });
         // A rank that does not claim is left out of a record that will be stored. If the first rank stores nothing, all
         // the ranks are listed, so that `plan_and_claim` still checks whether their devices may be busy.

@@ -41,6 +41,17 @@ fn only_the_rank_that_gets_a_busy_gpu_warns() {
 }
 
 #[test]
+fn a_rank_with_peers_that_gets_a_busy_gpu_is_told_to_queue_the_whole_job() {
+    let node = Node::amd(2);
+    node.put_process_on_amd_card(FOREIGN_PID, 0);
+    node.put_process_on_amd_card(FOREIGN_PID, 1);
+    for flags in ["--wait", "--wait --meet never"] {
+        assert_contains!(node.job(flags, PRINT_INDEX, &[""; 2])[0].err, "queue the whole job");
+    }
+    assert_contains!(node.run("", PRINT_INDEX, "").finish().err, "use `visdev run --wait`");
+}
+
+#[test]
 fn an_ancestor_does_not_make_a_gpu_busy() {
     let node = Node::amd(2);
     node.put_process_on_amd_card(std::process::id(), 0);
