@@ -105,16 +105,16 @@ pub(super) fn no_ledger_error(reason: &str) -> Error {
     Error::new(ErrorKind::Refused, message)
 }
 
-/// Replaces the advice in an error, which is everything after the first line, for a rank that has `--wait` and has
-/// peers. Such a rank never waits, because two jobs could each hold half of the GPUs and wait for the rest for ever.
+/// Corrects an error that advises `--wait`, for a rank that has `--wait` already but may not join the queue. An error's
+/// advice is everything after its first line. An error with any other advice is returned as it is.
 pub(super) fn explain_that_ranks_cannot_wait(error: Error) -> Error {
     match error.to_string().split_once('\n') {
-        Some((cause, _)) => {
+        Some((cause, advice)) if advice.contains("--wait") => {
             let advice = "--wait does not work for a rank that has other ranks on its node; queue the whole job \
                           instead: visdev run --wait --gpus N -- LAUNCHER ... visdev run -- PROGRAM";
             Error::new(error.kind(), format!("{cause}\n{advice}"))
         }
-        None => error,
+        _ => error,
     }
 }
 

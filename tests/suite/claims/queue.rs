@@ -1,5 +1,6 @@
 //! Tests `visdev run --wait`, which queues a program until its GPUs are free. properties.rs tests random queues.
 
+use crate::builder::machine::Device;
 use crate::support::{
     Finish, Node, PRINT_INDEX, PROGRAM, field_values, joined_output, mpich_rank, outcome_of, signal, start, wait_until,
 };
@@ -94,6 +95,13 @@ fn a_request_that_waiting_cannot_meet_is_refused_at_once() {
     node.run("--wait --gpus 3", PRINT_INDEX, "").finish().fails(2, "cannot have 3 devices");
     node.knock_off_the_bus(1);
     node.run("--wait --gpus 2", PRINT_INDEX, "").finish().fails(1, "does not work");
+}
+
+#[test]
+fn a_rank_that_cannot_wait_keeps_advice_that_is_not_about_waiting() {
+    let node = Node::amd(1);
+    node.add(Device { pci_device: "164e".into(), ..node.next_amd(1, 0, 100306) });
+    node.job("--wait", PRINT_INDEX, &[""; 2]).remove(0).fails(1, "ordinal 1 is an integrated GPU");
 }
 
 #[test]
