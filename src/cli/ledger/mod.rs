@@ -70,6 +70,7 @@
 mod directory;
 mod record;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
@@ -118,6 +119,22 @@ pub fn root_hash(list: &List) -> Option<u64> {
         None => list.files.canonical_root()?,
     };
     Some(fnv1a(path.as_os_str().as_encoded_bytes()))
+}
+
+/// Returns a hash of a list of strings, in which `None` stands for a missing value such as an unset variable.
+///
+/// Use this function for a hash that another process compares. That process may have been built by another release of
+/// Rust, and the results of `DefaultHasher` and of `#[derive(Hash)]` may change between releases.
+pub fn stable_hash(strings: impl IntoIterator<Item = Option<OsString>>) -> u64 {
+    let mut bytes = Vec::new();
+    for string in strings {
+        if let Some(string) = string {
+            bytes.push(b'=');
+            bytes.extend_from_slice(string.as_encoded_bytes());
+        }
+        bytes.push(0);
+    }
+    fnv1a(&bytes)
 }
 
 /// An open ledger of the current user.

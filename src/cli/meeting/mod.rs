@@ -19,7 +19,6 @@ mod protocol;
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::time::Duration;
 
@@ -113,10 +112,10 @@ pub fn step_id(mode: MeetMode, list: &List, rank: Rank) -> Option<u64> {
             None => return None,
         },
     };
-    let mut hasher = DefaultHasher::new();
+    let numbers =
+        [rank.local_size.map(u64::from), root_hash].map(|number| number.map(|number| number.to_string().into()));
     // The enclosing claim is included because two launchers inside different claims may give their steps the same name.
-    (identifiers, rank.local_size, root_hash, env::var_os(CLAIM_VARIABLE)).hash(&mut hasher);
-    Some(hasher.finish())
+    Some(ledger::stable_hash(identifiers.into_iter().map(Some).chain(numbers).chain([env::var_os(CLAIM_VARIABLE)])))
 }
 
 /// Returns strings that identify the job step: the innermost launcher's own name for the step, such as Slurm's job and

@@ -3,7 +3,6 @@
 //! The ledger may be missing, locked or not writable, and some commands only read it. [`ClaimHandle`] deals with these
 //! cases, so the rest of `placement` can always read and update a record.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 use std::{env, io};
 
@@ -266,8 +265,9 @@ fn lock_and_update<T>(
 
 /// Returns a hash of the launcher's variables. A child has its parent's hash, unless a new launcher started the child.
 fn launcher_hash(list: &List) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    RankIdentity::read(&PickOptions::new(), &list.env).ok().map(|identity| identity.rank).hash(&mut hasher);
-    STEP_VARIABLES.map(env::var_os).hash(&mut hasher);
-    hasher.finish()
+    let rank = RankIdentity::read(&PickOptions::new(), &list.env).map(|identity| identity.rank).unwrap_or_default();
+    let launcher = rank.launcher.map(|launcher| launcher.to_string().into());
+    let numbers = [rank.is_numbered.then_some(rank.local_rank), rank.local_size, rank.job_rank, rank.job_size]
+        .map(|number| number.map(|number| number.to_string().into()));
+    ledger::stable_hash([launcher].into_iter().chain(numbers).chain(STEP_VARIABLES.map(env::var_os)))
 }

@@ -148,3 +148,10 @@ fn other_users_may_read_the_record_which_has_no_command_line() {
     assert_eq!(modes, "755\n644\n600\n");
     assert_not_contains!(fs::read_to_string(sandbox.folder().join("record")).unwrap(), "secret");
 }
+
+#[test]
+fn the_stored_hash_of_the_launchers_variables_does_not_depend_on_the_compiler() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    // With no launcher, all ten hashed values are missing. This number is the FNV-1a hash of ten zero bytes.
+    assert_contains!(fs::read_to_string(sandbox.folder().join("record")).unwrap(), "7625447167376158605");
+}
