@@ -22,8 +22,8 @@ pub(super) fn normal_form(context: Context, request: &MaskRequest, cleared: Chan
     let unmasked = &context.prediction.unmasked;
     let numbers = safe_numbers(context, request);
     let uuids: Option<Vec<Uuid>> = request.devices.iter().map(|device| device.uuid).collect();
-    if numbers.is_none() && uuids.is_none() {
-        return Err(request.cannot_name_error(request.devices[0]));
+    if let (None, Some(device)) = (&numbers, request.devices.iter().find(|device| device.uuid.is_none())) {
+        return Err(request.cannot_name_error(device));
     }
 
     // From here on, `None` can also mean that the mask would be too long.

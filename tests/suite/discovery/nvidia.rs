@@ -253,3 +253,10 @@ fn an_entry_with_no_digits_does_not_name_the_instance_that_an_old_driver_shows()
     let list = Node::mig().visdev("list --json", &env).finish().json();
     assert_contains!(field_values(&list["notes"], "code"), "mask-ignored");
 }
+
+#[test]
+fn the_error_for_a_mask_that_cannot_be_written_names_the_gpu_with_no_uuid() {
+    let node = Node::nvidia(2);
+    node.edit("proc/driver/nvidia/gpus/0000:11:00.0/information", "a1", "??");
+    assert_contains!(node.list("ORDER=PCI_BUS_ID").narrow(&[0, 1]).unwrap_err().to_string(), "0000:11:00.0");
+}
