@@ -13,6 +13,7 @@
 //!     lock                       mode 600, always empty: only its byte-range locks matter
 //!     nvml                       mode 644, JSON: a one-minute cache of NVML's answers (see gpu_health.rs)
 //!     draft-3fa1...              the next version of `record`, while a process is writing it
+//!     nvml-draft-77c0...         the next version of `nvml`, while a process is writing it
 //! ```
 //!
 //! A file is always replaced by `rename`. A reader therefore needs no lock, and a writer that is killed leaves the old
@@ -224,7 +225,6 @@ impl Ledger {
     pub fn update<T>(&self, mut change: impl FnMut(&mut Record) -> T) -> io::Result<T> {
         loop {
             let (draft_path, draft_file) = self.create_draft(DRAFT_PREFIX)?;
-            self.remove_drafts_except(&draft_path)?;
             let mut record = self.read();
             record.queue.retain(|waiter| self.is_liveness_lock_held(waiter.entry.id));
             let result = change(&mut record);
@@ -239,16 +239,6 @@ impl Ledger {
         }
     }
 
-    fn remove_drafts_except(&self, own_draft: &Path) -> io::Result<()> {
-        for file in fs::read_dir(&self.directory)?.flatten() {
-            if file.path() != own_draft && file.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
-                // The draft's writer may have renamed the file in the meantime.
-                let _ = fs::remove_file(file.path());
-            }
-        }
-        Ok(())
-    }
-
     /// Parses the JSON file `name` in the ledger's directory. Returns the default value if the file does not exist.
     pub fn read_file<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> io::Result<T> {
         let path = self.directory.join(name);
@@ -260,15 +250,22 @@ impl Ledger {
 
     /// Replaces the JSON file `name` in the ledger's directory. For the record, use [`Self::update`] instead.
     pub fn write_file(&self, name: &str, value: &impl serde::Serialize) -> io::Result<()> {
-        let (draft_path, draft_file) = self.create_draft(name)?;
+        let (draft_path, draft_file) = self.create_draft(&format!("{name}-{DRAFT_PREFIX}"))?;
         self.commit_draft(&draft_path, draft_file, value, name)
     }
 
-    /// Creates an empty temporary file, whose name is `prefix` followed by a random number.
+    /// Creates an empty temporary file, whose name is `prefix` followed by a random number. Then deletes all other
+    /// files with that prefix, such as the draft of a writer that was killed.
     fn create_draft(&self, prefix: &str) -> io::Result<(PathBuf, File)> {
         let path = self.directory.join(format!("{prefix}{:x}", new_id()));
         let (file, _) = open_regular_file(&path, File::options().write(true).create_new(true))
             .map_err(|error| error_with_path(&path, &error))?;
+        for other in fs::read_dir(&self.directory)?.flatten() {
+            if other.path() != path && other.file_name().to_string_lossy().starts_with(prefix) {
+                // The draft's writer may have renamed the file in the meantime.
+                let _ = fs::remove_file(other.path());
+            }
+        }
         Ok((path, file))
     }
 

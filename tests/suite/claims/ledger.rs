@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
-use crate::support::{Finish, Holder, Node, PRINT_INDEX, PROGRAM, command, skip_outside_ci, start, wait_until};
+use crate::support::{
+    Finish, Holder, Node, PRINT_INDEX, PROGRAM, command, parse_env, skip_outside_ci, standin_cuda, start, wait_until,
+};
 
 /// A node whose programs see a private folder as `/dev/shm`, so that a test can damage its ledger without affecting
 /// other tests.
@@ -154,4 +156,15 @@ fn the_stored_hash_of_the_launchers_variables_does_not_depend_on_the_compiler() 
     let Some(sandbox) = Sandbox::new() else { return };
     // With no launcher, all ten hashed values are missing. This number is the FNV-1a hash of ten zero bytes.
     assert_contains!(fs::read_to_string(sandbox.folder().join("record")).unwrap(), "7625447167376158605");
+}
+
+#[test]
+fn the_drafts_of_killed_writers_are_deleted() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    let drafts = ["draft-1", "nvml-draft-1"].map(|name| sandbox.folder().join(name));
+    for draft in &drafts {
+        fs::write(draft, "").unwrap();
+    }
+    sandbox.run("", "true").envs(parse_env(&standin_cuda(true))).finish().ok();
+    assert_eq!(drafts.map(|draft| draft.exists()), [false, false]);
 }
