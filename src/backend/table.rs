@@ -1,7 +1,8 @@
 //! The table that every back end fills in, and the arguments and results of the table's functions.
 //!
-//! The rest of visdev reaches a vendor only through this table, as hwloc reaches its components. A back end starts from
-//! [`Backend::DEFAULT`] and overrides the entries that it needs:
+//! A query reaches a vendor through this table, as hwloc reaches its components. A feature that only one vendor has,
+//! such as NVML, is exported from `backend/mod.rs` instead. A back end starts from [`Backend::DEFAULT`] and overrides
+//! the entries that it needs:
 //!
 //! ```text
 //! pub(super) static BACKEND: Backend = Backend { vendor: Some(Vendor::Amd), read: read::read, ..Backend::DEFAULT };
@@ -72,8 +73,8 @@ pub(crate) struct Backend {
     /// Returns whether other files show a GPU of this vendor. A query calls this function only if the vendor's driver
     /// lists no card. That is the usual case for all vendors but one, so the function must be very cheap.
     pub detect: fn(&mut Reader, DriverState) -> bool,
-    /// Fills in `node.gpus`. If the files do not give some fact, the function must add a doubt to `node.doubts`
-    /// instead of guessing silently.
+    /// Fills in `node.gpus`. If the files do not give a fact that the list depends on, the function must add a doubt
+    /// to `node.doubts`. The [`Reader`] remembers I/O errors, and the query adds a doubt for any that `read` ignores.
     pub read: fn(&mut Reader, &mut Node, &Env),
     /// Returns whether the vendor may have a discrete GPU on the node, which [`Runtime::Auto`] prefers to an integrated
     /// GPU. This function is also called before `read`, when only the cards' addresses are known.

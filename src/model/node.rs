@@ -118,7 +118,7 @@ pub(crate) struct NvidiaGpu {
     pub minor: u32,
     /// The PCI device, subsystem and revision ids, each `None` if its file is missing. Read only if the order of the
     /// GPUs depends on whether they are all the same model.
-    pub model: Option<[Option<u16>; 3]>,
+    pub model_ids: Option<[Option<u16>; 3]>,
     /// Whether the driver's list of MIG instances could be read.
     pub is_mig_list_readable: bool,
     /// The number that nvidia-smi gives the GPU.

@@ -74,7 +74,8 @@ fn is_before_volta(model: &str) -> bool {
 }
 
 /// Returns whether the node has a B100 or a later GPU, by a name such as `B200` or `R100`. A board with such GPUs has
-/// ConnectX network functions that only manage its NVSwitches.
+/// ConnectX network functions that only manage its NVSwitches. `GB200` and `GB300` do not count, because their
+/// NVSwitches are in separate trays of the rack, and are not managed from the node.
 pub(super) fn may_have_management_nics(node: &Node) -> bool {
     let is_b100_or_later =
         |word: &str| word.strip_prefix(['B', 'R']).is_some_and(|number| number.len() == 3 && is_digits(number));

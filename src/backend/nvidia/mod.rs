@@ -29,6 +29,7 @@
 //!   with `MIG-`. A `DeviceInfo` has the id of the GPU instance in `part`, and that of the compute instance in
 //!   `instance`.
 //! - **MPS** (Multi-Process Service) is a daemon through which several processes run on one GPU at the same time.
+//!   MPS can split a GPU into *locality domains*, each of which CUDA shows as a device.
 //! - **NVLink** is a direct link from a GPU to another GPU, or to an **NVSwitch** that connects all the GPUs of a
 //!   board.
 //!
@@ -43,7 +44,7 @@
 //! | `normal_form.rs` | writes the mask that selects given devices |
 //! | `probe.rs` | asks libcuda for its devices |
 //! | `nvml.rs` | asks NVML for MIG instances, NVLinks and processes |
-//! | `revise.rs` | explains the mask again when libcuda's reply differs from the prediction |
+//! | `revise.rs` | explains the mask again with the help of libcuda's reply |
 
 mod advice;
 mod names;

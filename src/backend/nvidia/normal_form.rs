@@ -1,8 +1,8 @@
 //! Writes CUDA's normal form: the simplest environment under which CUDA shows exactly the requested devices.
 //!
-//! `visdev env` prints the normal form, and a binding sets it. The mask holds numbers where numbers are safe, and UUIDs
-//! otherwise. The order is always set too, so that the numbers do not depend on the speed of the GPUs. For the third
-//! and the first of four accessible GPUs, the normal form is:
+//! `visdev env` prints the normal form, and `visdev run` sets it for its program. The mask holds numbers where numbers
+//! are safe, and UUIDs otherwise. The order is always set too, so that the numbers do not depend on the speed of the
+//! GPUs. For the third and the first of four accessible GPUs, the normal form is:
 //!
 //! ```text
 //! CUDA_DEVICE_ORDER=PCI_BUS_ID
@@ -61,6 +61,7 @@ fn safe_numbers(Context { node, prediction, .. }: Context, request: &MaskRequest
     // refer to the daemon's list. And a GPU that CUDA lacks shifts the numbers of the later GPUs.
     let are_numbers_safe =
         node.files_show_all_gpus() && !node.has_mps_daemon && missing_gpu_doubt(node, false).is_none();
+    // `trusted_number` is the device's position among the unmasked GPUs, unless the request itself rules numbers out.
     let number = |device| if are_numbers_safe { request.trusted_number(device, &prediction.unmasked) } else { None };
     request.devices.iter().copied().map(number).collect()
 }

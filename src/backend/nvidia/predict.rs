@@ -176,7 +176,8 @@ pub(super) fn parse_number(entry: &[u8]) -> Option<i32> {
 /// Returns the hex digits that follow `GPU-` or `MIG-`, in lower case, or `None` if the entry is not the start of a
 /// UUID.
 ///
-/// libcuda skips dashes wherever they are, and ignores whatever follows a whole UUID.
+/// Only the 36 bytes after the prefix count, which is the length of a whole UUID. Dashes may be anywhere in those
+/// bytes, and whatever follows the 32nd digit is ignored.
 pub(super) fn parse_uuid_digits(entry: &[u8]) -> Option<Vec<u8>> {
     if !Uuid::has_prefix(entry) || entry.len() == UUID_PREFIX_LENGTH {
         return None;
@@ -217,7 +218,7 @@ fn add_order_doubt(prediction: &mut Prediction, node: &Node, env: &Env) {
 /// Returns the PCI device, subsystem and revision ids that all the accessible GPUs share. Returns `None` if the ids
 /// differ or were not read. Inside the array, `None` stands for an id that has no file.
 fn common_model_ids(node: &Node) -> Option<[Option<u16>; 3]> {
-    let mut models = accessible_gpus(node).map(|gpu| gpu.nvidia?.model);
+    let mut models = accessible_gpus(node).map(|gpu| gpu.nvidia?.model_ids);
     let first = models.next()??;
     models.all(|model| model == Some(first)).then_some(first)
 }
@@ -239,7 +240,7 @@ fn are_models_known_to_differ(node: &Node) -> bool {
     fn has_different_values<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
         values.next().is_some_and(|first| values.any(|value| value != first))
     }
-    let known_ids = |position: usize| accessible_gpus(node).filter_map(move |gpu| gpu.nvidia?.model?[position]);
+    let known_ids = |position: usize| accessible_gpus(node).filter_map(move |gpu| gpu.nvidia?.model_ids?[position]);
     has_different_values(accessible_gpus(node).filter_map(|gpu| gpu.name.as_deref()))
         || (0..3).any(|position| has_different_values(known_ids(position)))
 }

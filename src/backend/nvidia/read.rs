@@ -3,9 +3,10 @@
 //! A query calls [`detect`] to learn whether the node has an NVIDIA GPU at all, and then [`read`] to fill in the
 //! `Node`. No device node is ever opened, because the first `open` initialises the GPU.
 //!
-//! A file that cannot be read is not an error. The problem is added to `node.doubts`: as `Doubt::unknown` if only a
-//! probe can now tell the list, and as `Doubt::assumed` if a default is very likely right. A problem that keeps CUDA
-//! from using any GPU goes in `node.blocker`.
+//! A file that cannot be read is not an error. If the list depends on the file, the problem is added to `node.doubts`:
+//! as `Doubt::unknown` if only a probe can now tell the list, and as `Doubt::assumed` if a default is very likely
+//! right. A file that only serves as a cross-check gets a default. An I/O error still becomes a doubt even then,
+//! because the `Reader` remembers the error. A problem that keeps CUDA from using any GPU goes in `node.blocker`.
 
 use std::sync::Arc;
 
@@ -171,7 +172,7 @@ fn read_gpu(reader: &mut Reader, pci: PciAddress, doubts: &mut Vec<Doubt>) -> Gp
         doubts.push(Doubt::assumed(Code::UUID_UNREAD, message));
     }
     // Later steps of `read` fill in the other three fields.
-    let nvidia = Some(NvidiaGpu { minor, model: None, is_mig_list_readable: false, nvml_index: None });
+    let nvidia = Some(NvidiaGpu { minor, model_ids: None, is_mig_list_readable: false, nvml_index: None });
     Gpu { uuid, name, device_node: Some(device_node.into()), nvidia, ..Gpu::new(Some(pci), access) }
 }
 
@@ -200,7 +201,9 @@ fn has_unlisted_device_node(reader: &mut Reader, sorted_minors: &[u32]) -> bool 
 }
 
 /// Checks /dev/nvidiactl and /dev/nvidia-uvm, which CUDA needs whichever GPU it uses, and sets `node.blocker` if one of
-/// them is unusable. A missing device node that NVIDIA's libraries may still create is only a doubt.
+/// them is unusable. /dev/nvidiactl is no blocker if no GPU is accessible anyway.
+///
+/// A missing device node that NVIDIA's libraries may still create is only a doubt. That includes a GPU's /dev/nvidiaN.
 fn check_shared_device_nodes(reader: &mut Reader, node: &mut Node) {
     let control_access = reader.access(CONTROL_DEVICE).unwrap_or(Access::Granted);
     let uvm_access = reader.access(UVM_DEVICE).unwrap_or(Access::Granted);
@@ -220,7 +223,7 @@ fn check_shared_device_nodes(reader: &mut Reader, node: &mut Node) {
     };
 
     if is_unusable(control_access) {
-        // CUDA starts, and behaves as on a machine with no GPU.
+        // `Startup::Ok`, because CUDA does start, and behaves as on a machine with no GPU.
         let note = unusable_device_note(CONTROL_DEVICE, control_access, "CUDA will find no GPU");
         node.blocker = has_accessible_gpu.then_some(Blocker { note, startup: Startup::Ok });
     } else if is_unusable(uvm_access) {
@@ -355,6 +358,6 @@ fn read_model_ids(reader: &mut Reader, node: &mut Node) {
                 }
             }
         }
-        details.model = Some(ids);
+        details.model_ids = Some(ids);
     }
 }

@@ -21,6 +21,14 @@
 //! This module has a second entry point, [`spares`], which the query calls separately from [`revise`]. A *spare* is a
 //! MIG instance that CUDA does not show to this process, but would show to a process whose mask named only that
 //! instance. In the first case above, `MIG-bbbb` is a spare, so placement can still give `MIG-bbbb` to another rank.
+//!
+//! Three functions compare entries, each for a different question:
+//!
+//! | Function | Question | Used by |
+//! |---|---|---|
+//! | [`may_name_device`] | Could this entry have selected a device that CUDA showed? | [`revise`], after a list |
+//! | [`name_same_device`] | Do two entries repeat each other? | [`revise`], after a failure |
+//! | [`names_instance`] | Does this entry name exactly this unused instance? | [`spares`] |
 
 use super::names::CUDA_MASK;
 use super::predict::{EntryParser, UUID_DIGITS, is_uuid_mask, parse_number, parse_uuid_digits};

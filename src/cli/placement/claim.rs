@@ -42,6 +42,8 @@ pub(super) enum IfLocked {
 /// | the ledger cannot be opened, or a write has failed | either | `Err(_)` | an empty record |
 ///
 /// [`Self::will_claim`] is true in the first row only. A failed write moves the handle from the first row to the last.
+/// So `wants_claim` is what the command asks for, `will_claim` is what is still possible, and `is_recorded` is what has
+/// happened.
 ///
 /// A handle goes through these steps:
 ///
@@ -55,7 +57,7 @@ pub(super) enum IfLocked {
 pub struct ClaimHandle {
     /// This process's entry. Its `keys` stay empty: the record gets a copy that has the devices.
     pub(super) entry: Entry,
-    /// The ledger, or why it cannot be used. `Ok(None)` for a node file, and for a command that only reads when the
+    /// The ledger, or why it cannot be used. `Ok(None)` under `--node`, and for a command that only reads when the
     /// user has no ledger yet.
     ledger: Result<Option<Ledger>, String>,
     /// Whether the command makes a claim, rather than only reading the ledger.
@@ -76,7 +78,7 @@ impl ClaimHandle {
         let id = ledger::new_id();
         let root_hash = ledger::root_hash(list);
         let (holder_pid, ledger) = match (root_hash, holder_pid) {
-            // The GPUs of a node file are never claimed.
+            // Under `--node`, nothing is claimed. The GPUs of `VISDEV_NODE` do have a root hash, and are claimed.
             (None, _) => (None, Ok(None)),
             (Some(_), Some(pid)) => (Some(pid), Ledger::create(id).map(Some)),
             (Some(_), None) => (None, Ledger::open()),

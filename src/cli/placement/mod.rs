@@ -16,7 +16,8 @@
 //! | meets the other local ranks | The first rank to arrive plans and claims for all. | `step.rs` |
 //! | has no meeting, misses it, or sees it fail | The process plans and claims for itself. | `placer.rs` |
 //!
-//! `Placer::place_with_peers` chooses between the last two paths. Neither path waits, even if the rank has `--wait`.
+//! `Placer::place_with_peers` chooses between the last two paths. Neither path joins the queue, even if the rank has
+//! `--wait`. Both wait up to 30 s for a claim whose holder is already exiting.
 //!
 //! Each path is a method of the `Placer`, and reaches the ledger through the [`ClaimHandle`] in `claim.rs`.
 
@@ -57,6 +58,7 @@ pub fn pick(
     meeting: MeetingOptions,
     action: Action,
 ) -> Result<(Pick, ClaimHandle)> {
+    // `purpose` tells the library whether the pick is only printed, or is used to start a program.
     let (purpose, holder_pid, wait) = match action {
         Action::Pick => (Purpose::Pick, None, None),
         Action::DryRun => (Purpose::Run, None, None),
@@ -103,9 +105,9 @@ pub fn pick(
     let mut pick = result.inspect_err(|_| print::warn(&notes, &[]))?;
     // Claims keep the ranks of an unknown launcher apart, so the library's warning that they may collide does not
     // apply.
-    let uses_claims =
+    let claims_or_pretends_to =
         !matches!(action, Action::Pick) && ledger::root_hash(list).is_some() && claim.ledger_error().is_none();
-    if uses_claims {
+    if claims_or_pretends_to {
         pick.notes.retain(|note| !(note.code == Code::NO_LAUNCHER && note.is_problem()));
     }
     pick.notes.append(&mut notes);

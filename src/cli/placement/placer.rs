@@ -59,7 +59,8 @@ pub(super) struct Availability<'a> {
 }
 
 impl<'a> Availability<'a> {
-    /// Works out the states of the devices for the entry `own`. `will_claim` is passed on to [`DeviceStates`].
+    /// Works out the states of the devices for the entry `own`. `will_claim` says whether the plan's devices are going
+    /// to be claimed. If so, `place` is less strict with a rank that cannot see its peers, as claims keep them apart.
     pub(super) fn new(record: &'a Record, own: &Entry, gpus: &GpuSnapshot, will_claim: bool) -> Self {
         let mut claims = Vec::new();
         for claim in record.competing_claims(own) {

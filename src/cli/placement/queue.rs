@@ -11,8 +11,9 @@
 //! | B | 1 | any GPU | B starts at once on GPU 2 or 3, because A could use neither. |
 //! | C | 1 | GPU 1 | C waits behind A, although GPU 1 is idle. |
 //!
-//! A stream of small waiters therefore cannot starve a large waiter. [`reserved_for_earlier_waiters`] lists the earlier
-//! waiters that do not count. Two kinds of process bypass the queue, and so could take GPU 1 and delay A:
+//! A stream of small waiters therefore cannot starve a large waiter. Some earlier waiters, such as stopped ones, are
+//! passed over: see [`reserved_for_earlier_waiters`]. Two kinds of process bypass the queue, and so could take GPU 1
+//! and delay A:
 //!
 //! - `visdev run` without `--wait` never looks at the queue.
 //! - A waiter that may share without a limit (`--share` with no number) starts at once.
@@ -89,7 +90,8 @@ impl StartPlanner<'_> {
         if !self.accepts_busy {
             states.must_wait_for.extend_from_slice(&states.busy);
         }
-        // Other programs from the queue may later run beside this one. `Peers::Unknown` leaves their CPUs to them.
+        // Other programs from the queue may later run beside this one. `Peers::Unknown` tells `place` not to assume
+        // that this rank has the node to itself, so their CPUs are left to them.
         let pick = place(self.request, Peers::Unknown, states).ok()?.own_pick();
         let proposal = Proposal::for_one_process(pick, &self.own);
         let needs_nvml = gpus.usage.can_ask_nvml && availability.any_may_be_busy(&proposal.claims[0].keys);
@@ -145,7 +147,7 @@ impl Placer<'_> {
             if let Some(reason) = self.claim.ledger_error() {
                 return Err(no_ledger_error(reason));
             }
-            // A node file has no ledger, and its GPUs are always free.
+            // Under `--node` there is no ledger, and the GPUs are always free.
             let Some(ledger) = self.claim.ledger() else { return self.place_alone() };
             cache.refresh(ledger);
             let position = cache.record.queue.iter().position(|other| other.entry.id == own.id);
@@ -196,7 +198,7 @@ impl Placer<'_> {
         idle.will_claim = true;
         let pick = place(self.request, Peers::Unknown, &idle)?.own_pick();
         if offer.is_pinned() {
-            // A pinned request gets the same devices whoever is on them, so it can use no others.
+            // A pinned request, as under `--bind none`, gets the same devices whoever is on them, and no others.
             return Ok(pick.devices().iter().map(Key::from_device).collect());
         }
         Ok(offer.offered_keys().filter(|key| idle.is_allowed(key)).cloned().collect())
@@ -212,8 +214,9 @@ impl Placer<'_> {
     /// Claims devices if enough are free. Returns `None` if the process has to go on waiting. `stored` is the record as
     /// this process last read it, including claims that may have ended.
     ///
-    /// This function runs at every poll, and most polls fail. So it gathers facts in order of cost, plans again with
-    /// each new fact, and returns at the first `?` that finds no plan. For example, a waiter needs one of GPUs 0 to 2:
+    /// This function runs at each poll that passes [`Self::has_enough_unreserved`], and usually finds no free device.
+    /// So the function gathers facts in order of cost, and plans again with each new fact. **Each `?` in the body means
+    /// "go on waiting"**, and is not an error. For example, a waiter needs one of GPUs 0 to 2:
     ///
     /// | Step | New fact | Plan | If there were no plan |
     /// |---|---|---|---|
@@ -279,6 +282,7 @@ impl Placer<'_> {
         };
         let pick = self.claim.update(IfLocked::GiveUp, &mut self.warnings, claim_devices).flatten()?;
         self.claim.mark_placed();
+        // `update` also returns a pick if the write has failed, and a waiter must not start without a stored claim.
         match self.claim.ledger_error() {
             Some(reason) => Some(Err(no_ledger_error(reason))),
             None => Some(Ok(pick)),

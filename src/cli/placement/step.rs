@@ -90,8 +90,8 @@ impl Placer<'_> {
             self.claim.warn_if_no_ledger(&mut self.warnings);
             return Ok(pick);
         }
-        let is_recorded = recorded_in.is_some() && recorded_in == self.claim.ledger().and_then(Ledger::identity);
-        if !is_recorded {
+        let is_in_own_ledger = recorded_in.is_some() && recorded_in == self.claim.ledger().and_then(Ledger::identity);
+        if !is_in_own_ledger {
             let own = self.claim.entry.clone();
             let has_room = self.claim.update(IfLocked::WriteAnyway, &mut self.warnings, |record| {
                 // Only claims are checked here, because the first rank has already looked at the GPUs.
