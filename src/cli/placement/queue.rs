@@ -112,8 +112,8 @@ pub(super) fn no_ledger_error(reason: &str) -> Error {
 pub(super) fn explain_that_ranks_cannot_wait(error: Error) -> Error {
     match error.to_string().split_once('\n') {
         Some((cause, advice)) if advice.contains("--wait") => {
-            let advice = "--wait does not work for a rank that has other ranks on its node; queue the whole job \
-                          instead: visdev run --wait --gpus N -- LAUNCHER ... visdev run -- PROGRAM";
+            let advice = "a rank that has other ranks on its node cannot wait; queue the job with \
+                          `visdev run --wait --gpus N -- LAUNCHER`";
             Error::new(error.kind(), format!("{cause}\n{advice}"))
         }
         _ => error,

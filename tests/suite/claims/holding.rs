@@ -71,11 +71,11 @@ fn a_program_that_may_choose_by_itself_is_not_moved() {
     let node = Node::nvidia(4);
     let _held = node.hold("", "");
     for flags in ["--bind none", "--policy kokkos"] {
-        node.run(flags, PRINT_INDEX, "").finish().fails(1, "cannot be moved");
+        node.run(flags, PRINT_INDEX, "").finish().fails(1, "cannot move");
     }
     // Ranks that meet agree on a mask of free devices.
     assert_eq!(joined_output(node.job("--bind rank", "echo $CUDA_VISIBLE_DEVICES", &[""; 2])), "2,1 2,1");
-    node.run("--bind rank --meet never", PRINT_INDEX, &mpich_rank(0, 2)).finish().fails(1, "cannot be moved");
+    node.run("--bind rank --meet never", PRINT_INDEX, &mpich_rank(0, 2)).finish().fails(1, "cannot move");
 }
 
 #[test]
