@@ -27,7 +27,7 @@ mod queue;
 mod step;
 
 pub use claim::ClaimHandle;
-use placer::Placer;
+use placer::{Placer, can_wait};
 pub use queue::WaitOptions;
 
 use super::ledger;
@@ -36,7 +36,7 @@ use super::print;
 use super::warning::Warning;
 use crate::list::List;
 use crate::model::{Code, Note, Result};
-use crate::place::{Pick, PickOptions, Purpose, RankIdentity, Request};
+use crate::place::{Pick, PickOptions, Purpose, RankIdentity};
 
 /// What the command is going to do with its pick.
 #[derive(Clone, Copy)]
@@ -116,10 +116,4 @@ pub fn pick(
         pick.rank = launcher_rank;
     }
     Ok((pick, claim))
-}
-
-/// Returns whether the rank may join the queue, which only the sole rank on a node may. Otherwise two jobs could each
-/// hold half of the GPUs, and wait for the rest for ever.
-fn can_wait(request: &Request) -> bool {
-    request.rank.ranks_on_node() == Some(1)
 }

@@ -12,7 +12,6 @@
 use std::slice::from_ref;
 use std::time::{Duration, Instant};
 
-use super::can_wait;
 use super::claim::{ClaimHandle, IfLocked};
 use crate::cli::gpu_health::GpuHealth;
 use crate::cli::gpu_usage::GpuUsage;
@@ -40,6 +39,12 @@ pub(super) struct Placer<'a> {
     pub pretends_to_claim: bool,
     /// The warnings that this rank will print.
     pub warnings: Vec<Warning>,
+}
+
+/// Returns whether the rank may join the queue, which only the sole rank on a node may. Otherwise two jobs could each
+/// hold half of the GPUs, and wait for the rest for ever.
+pub(super) fn can_wait(request: &Request) -> bool {
+    request.rank.ranks_on_node() == Some(1)
 }
 
 /// What is known about the GPUs, apart from the user's own ledger. This is read while the ledger is not locked.
