@@ -53,8 +53,8 @@ impl<'a> MaskCheck<'a> {
         let kept = self.stage.kept();
         let items = match intent {
             Intent::Nothing if kept.is_empty() && !self.stage.prevents_startup() => return None,
-            Intent::Nothing => return Some(self.bad_entry_note(None).with_fix(self.set_mask(NO_DEVICE))),
-            Intent::Everything => return Some(self.bad_entry_note(None).with_fix(self.keep_everything())),
+            Intent::Nothing => return Some(self.bad_entry_note().with_fix(self.set_mask(NO_DEVICE))),
+            Intent::Everything => return Some(self.bad_entry_note().with_fix(self.keep_everything())),
             Intent::Items(items) => items,
         };
         // Two masks with the same items are harmless only if the upper mask changes nothing, as with `0,1` on `0,1`.
@@ -74,7 +74,7 @@ impl<'a> MaskCheck<'a> {
             Numbering::Host | Numbering::SmiIndex if !self.stage.prevents_startup() => {
                 self.host_numbers_note(intended.numbering)
             }
-            _ => self.bad_entry_note(Some(&intended)),
+            _ => self.bad_entry_note(),
         };
         Some(note.with_fix(self.corrected_mask(&items, &intended)))
     }
@@ -94,22 +94,17 @@ impl<'a> MaskCheck<'a> {
         Some(self.note(Code::MASK_IGNORED, &cause).with_span(self.whole_span(), "this hides nothing").with_fix(fix))
     }
 
-    /// Checks a mask when the node's GPUs are not known, so that there are no devices to compare. The mask has a
-    /// mistake if its text differs from the plain spelling of its items, or if it crashes the runtime.
+    /// Checks a mask when the kernel's files may not show every GPU, as under MIG or WSL. There are no devices to
+    /// compare, so this reports only what would be a mistake on any node.
     fn check_syntax_only(self, intent: &Intent) -> Option<Note> {
-        let plain_spelling = match intent {
-            Intent::Everything => return Some(self.bad_entry_note(None).with_fix(self.keep_everything())),
-            Intent::Nothing => None,
-            Intent::Items(items) => self.plain_spelling(items),
-        };
-        if let Some(plain_spelling) = plain_spelling {
-            // Spaces, case and a final comma do not count as differences.
-            let typed: Vec<u8> = self.stage.value.iter().copied().filter(|&byte| byte != b' ').collect();
-            if !typed.strip_suffix(b",").unwrap_or(&typed).eq_ignore_ascii_case(plain_spelling.as_bytes()) {
-                return Some(self.bad_entry_note(None).with_fix(self.set_mask(&plain_spelling)));
+        match intent {
+            Intent::Everything => Some(self.bad_entry_note().with_fix(self.keep_everything())),
+            Intent::Nothing => self.stage.prevents_startup().then(|| self.bad_entry_note()),
+            Intent::Items(items) => {
+                self.first_bad_token()?;
+                Some(self.bad_entry_note().with_fix(self.plain_spelling(items).map(|mask| self.set_mask(&mask))))
             }
         }
-        self.stage.prevents_startup().then(|| self.bad_entry_note(None))
     }
 
     /// Returns the mask that renumbered the devices before this mask was applied, if there is one.
@@ -179,7 +174,7 @@ impl MaskCheck<'_> {
 // Writing the note.
 impl<'a> MaskCheck<'a> {
     /// Returns a note whose message is `cause`, followed by the consequence for the list. The note is an error if the
-    /// runtime crashes or shows no GPU, and otherwise a warning.
+    /// runtime is known to crash or to show no GPU, and otherwise a warning.
     fn note(self, code: Code, cause: &str) -> Note {
         let Context { node, prediction, .. } = self.context;
         let (severity, consequence) = if self.stage.prevents_startup() {
@@ -226,15 +221,14 @@ impl<'a> MaskCheck<'a> {
         self.note(Code::HOST_NUMBERS, &cause).with_span(span, describe_valid_numbers(self.stage.input.len()))
     }
 
-    /// Returns the note for any other mistake, which explains the first bad entry and points at it. `intended` is
-    /// `None` if the mask was not resolved to devices.
-    fn bad_entry_note(self, intended: Option<&IntendedDevices>) -> Note {
+    /// Returns the note for any other mistake, which explains the first bad entry and points at it.
+    fn bad_entry_note(self) -> Note {
         let Some(token) = self.first_bad_token() else {
             let cause = format!("{} is not a comma-separated list of GPUs", self.stage.variable);
             return self.note(Code::MASK_SYNTAX, &cause).with_span(self.whole_span(), "");
         };
         let crashes = token.effect == Effect::PreventsStartup;
-        let (mut code, cause) = self.diagnose_entry(token, intended);
+        let (mut code, cause) = self.diagnose_entry(token);
         if crashes && code != Code::REPEATED_DEVICE {
             code = Code::RUNTIME_CRASH;
         }
@@ -244,7 +238,7 @@ impl<'a> MaskCheck<'a> {
             String::new()
         };
         // Point at the stray character alone, unless the mistake is in the entry as a whole.
-        let span = match StrayCharacter::find(self.stage.token_text(token)) {
+        let span = match self.stray_character(token) {
             Some(stray) if [Code::MASK_SYNTAX, Code::RUNTIME_CRASH].contains(&code) => {
                 token.span.start + stray.span.start..token.span.start + stray.span.end
             }
@@ -253,16 +247,80 @@ impl<'a> MaskCheck<'a> {
         self.note(code, &format!("{}: {cause}", self.stage.variable)).with_span(span, label)
     }
 
-    /// Returns the token that crashes the runtime, or else the first token that keeps no device or is oddly written.
+    /// Returns the token that crashes the runtime, or else the first token that does not do what the user meant.
     fn first_bad_token(self) -> Option<&'a Token> {
         let tokens = self.stage.tokens();
         let is_bad = |token: &&Token| {
-            // If the GPUs are not known, then neither is it known whether an entry names one.
-            let keeps_nothing = token.effect != Effect::Keeps && self.context.node.files_show_all_gpus();
-            keeps_nothing || !self.is_plain_entry(self.stage.token_text(token))
+            let entry = self.stage.token_text(token);
+            if is_negative_number(entry) && self.stage.grammar.is_unordered {
+                // A mask that is a set skips a negative number.
+                false
+            } else if self.context.node.files_show_all_gpus() {
+                token.effect != Effect::Keeps || !(self.is_read_as_meant(token) || self.is_plain_entry(entry))
+            } else {
+                self.is_bad_on_any_node(token)
+            }
         };
         let crashing = tokens.iter().find(|token| token.effect == Effect::PreventsStartup);
         crashing.or_else(|| tokens.iter().find(is_bad))
+    }
+
+    /// Returns whether `token` is a mistake, whichever GPUs the node has.
+    ///
+    /// The prediction stops reading at the first GPU that the kernel's files do not show, but the runtime may read on.
+    /// An unread token is therefore judged by its text.
+    fn is_bad_on_any_node(self, token: &Token) -> bool {
+        let entry = self.stage.token_text(token).trim_ascii();
+        if entry.is_empty() || is_negative_number(entry) {
+            return self.has_items_from(token);
+        }
+        // This is the older way to name a MIG instance. Only the driver knows whether it accepts such a name.
+        if entry.starts_with(b"MIG-GPU-") {
+            return StrayCharacter::find(entry).is_some();
+        }
+        if matches!(token.interpretation, Interpretation::Invalid | Interpretation::MixedKinds) {
+            return true;
+        }
+        match Intent::parse(entry).only_item() {
+            Some(Item::Identifier(_)) => {
+                !Uuid::has_prefix(&entry.to_ascii_uppercase()) || StrayCharacter::find(entry).is_some()
+            }
+            _ => !(self.is_read_as_meant(token) || self.is_plain_entry(entry)),
+        }
+    }
+
+    /// Returns whether the mask names a device in `token` or in a later entry.
+    fn has_items_from(self, token: &Token) -> bool {
+        matches!(Intent::parse(&self.stage.value[token.span.start..]), Intent::Items(_))
+    }
+
+    /// Returns whether the runtime read `token` as the number that a person sees in it. The spelling then does no harm,
+    /// however odd it is. For example, CUDA reads both `01` and ` 1` as 1.
+    fn is_read_as_meant(self, token: &Token) -> bool {
+        let entry = self.stage.token_text(token);
+        let number = match token.interpretation {
+            Interpretation::Device(target) | Interpretation::Repeat(target) if target.tile.is_none() => {
+                target.position as u64
+            }
+            Interpretation::OutOfRange(number) => number,
+            Interpretation::Negative => return is_negative_number(entry),
+            _ => return false,
+        };
+        Intent::parse(entry).only_item() == Some(&Item::Number(number))
+    }
+
+    /// Returns the first character of `token` that does not belong in an entry, unless that character did no harm.
+    fn stray_character(self, token: &Token) -> Option<StrayCharacter> {
+        if self.is_read_as_meant(token) {
+            return None;
+        }
+        let entry = self.stage.token_text(token);
+        // A leading space is not to blame if the rest of the entry makes no sense, or if the runtime never read it.
+        let skips_spaces = token.interpretation == Interpretation::Unread
+            || Intent::parse(entry).only_item() == Some(&Item::Unreadable);
+        let start = if skips_spaces { entry.len() - entry.trim_ascii_start().len() } else { 0 };
+        let stray = StrayCharacter::find(&entry[start..])?;
+        Some(StrayCharacter { span: start + stray.span.start..start + stray.span.end, ..stray })
     }
 
     /// Returns whether `entry` is written in the usual way, so that its spelling cannot be the mistake. Leading white
@@ -295,15 +353,18 @@ impl<'a> MaskCheck<'a> {
     /// Returns the note code and the sentence for one bad entry. The choice depends on how the runtime read the entry,
     /// and on how a person would read it. The first case that matches is used, so the order matters. The example
     /// above each case is for a node with four GPUs.
-    fn diagnose_entry(self, token: &Token, intended: Option<&IntendedDevices>) -> (Code, String) {
+    fn diagnose_entry(self, token: &Token) -> (Code, String) {
         let text = self.stage.token_text(token);
         let entry = quoted(text);
         let runtime = self.stage.grammar.runtime_name();
         let intent = Intent::parse(text);
-        let stray = StrayCharacter::find(text).map(|stray| stray.description);
+        let stray = self.stray_character(token).map(|stray| stray.description);
+        let are_gpus_known = self.context.node.files_show_all_gpus();
         match (token.interpretation, intent.only_item()) {
             // The second entry of `0,,1`.
-            (Interpretation::Empty, _) => (Code::MASK_SYNTAX, format!("{runtime} does not accept an empty entry")),
+            _ if token.interpretation == Interpretation::Empty || text.is_empty() => {
+                (Code::MASK_SYNTAX, format!("{runtime} does not accept an empty entry"))
+            }
             // The second entry of `0,GPU-3c6ef372`, for CUDA.
             (Interpretation::MixedKinds, _) => {
                 (Code::MIXED_KINDS, format!("{runtime} accepts numbers or UUIDs, but not both in one list"))
@@ -327,7 +388,9 @@ impl<'a> MaskCheck<'a> {
                 (Code::REPEATED_DEVICE, format!("{entry} names a GPU a second time"))
             }
             // The second entry of `0,-1,2`.
-            (Interpretation::Negative, _) if intended.is_some_and(|intended| intended.has_items_after_negative) => {
+            (Interpretation::Negative | Interpretation::Unread, _)
+                if is_negative_number(text) && self.has_items_from(token) =>
+            {
                 (Code::ENTRIES_DROPPED, format!("{runtime} drops every entry after {entry}"))
             }
             // `0.1` for Level Zero, when each tile is a device of its own.
@@ -345,8 +408,12 @@ impl<'a> MaskCheck<'a> {
             (
                 Interpretation::OutOfRange(_) | Interpretation::Unread,
                 Some(&(Item::Number(number) | Item::Dotted(number, _))),
-            ) if number >= self.stage.input.len() as u64 => {
+            ) if are_gpus_known && number >= self.stage.input.len() as u64 => {
                 (Code::OUT_OF_RANGE, format!("{entry} is beyond the last GPU"))
+            }
+            // The second entry of `0,0x1` under WSL, where the prediction knows no GPU 0 and so reads no further.
+            (Interpretation::Unread, Some(Item::Number(number))) if !are_gpus_known => {
+                (Code::MASK_SYNTAX, format!("{runtime} may not read {entry} as {number}"))
             }
             // The last entry of `0,1,2,3,0` for ROCr, which reads no more entries than there are GPUs. The earlier
             // entries have therefore named every GPU.
@@ -357,8 +424,8 @@ impl<'a> MaskCheck<'a> {
             (_, Some(Item::Number(number))) => {
                 (Code::MASK_SYNTAX, format!("{runtime} does not read {entry} as {number}"))
             }
-            // `all`.
-            _ if !matches!(intent, Intent::Items(_)) => {
+            // `all`, or the second entry of `0,none`.
+            _ if !matches!(intent, Intent::Items(_)) && !is_negative_number(text) => {
                 (Code::MASK_SYNTAX, format!("{runtime} does not know the word {entry}"))
             }
             // `foo`.
@@ -373,6 +440,10 @@ impl<'a> MaskCheck<'a> {
         let is_repeat = matches!(token.interpretation, Interpretation::Repeat(_));
         let devices = self.matching_devices(selector);
         match devices[..] {
+            // The device may exist, so only the format can be at fault.
+            [] if !self.context.node.files_show_all_gpus() => {
+                (Code::FOREIGN_IDENTIFIER, format!("{runtime} does not accept the format of {entry}"))
+            }
             [] => (Code::UNKNOWN_DEVICE, self.unknown_device_reason(selector, entry)),
             [_, _, ..] if selector.is_uuid() => {
                 (Code::AMBIGUOUS_UUID, format!("{entry} could be any of {}", abbreviated_list(&devices[..])))
@@ -404,6 +475,11 @@ impl<'a> MaskCheck<'a> {
             _ => format!("{entry} names no GPU that this process may use"),
         }
     }
+}
+
+/// Returns whether a person would read `entry` as a negative number.
+fn is_negative_number(entry: &[u8]) -> bool {
+    entry.trim_ascii_start().starts_with(b"-") && Intent::parse(entry) == Intent::Nothing
 }
 
 /// A character that does not belong in any number, UUID or PCI address.

@@ -161,6 +161,46 @@ fn spelling_is_judged_even_where_the_gpus_are_unknown() {
 }
 
 #[test]
+fn garbage_gets_a_note_even_where_the_gpus_are_unknown() {
+    for node in [Node::mig(), Node::named("wsl")] {
+        for (mask, expected) in [
+            ("foo", "mask-syntax"),
+            ("$GPU", "mask-syntax"),
+            ("0,foo", "mask-syntax"),
+            ("0,,1", "mask-syntax"),
+            ("1,0x2", "mask-syntax"),
+            ("0,-1,2", "entries-dropped"),
+            ("MIG-12345678,0-2", "mask-range"),
+            ("0000:99:00.0", "foreign-identifier"),
+            ("01", ""),
+            ("0, 7,", ""),
+            ("0,-1", ""),
+            ("MIG-12345678,MIG-87654321", ""),
+            ("MIG-GPU-a1a1a1a1/1/0", ""),
+        ] {
+            let list = node.query(&format!("CUDA={mask}")).runtime(visdev::Runtime::Cuda).run().unwrap();
+            let mut problems = list.notes().iter().filter(|note| note.severity() != visdev::Severity::Info);
+            let note = problems.find(|note| note.variable() == Some("CUDA_VISIBLE_DEVICES"));
+            assert_eq!(note.map_or("", |note| note.code()), expected, "{mask}: {:?}", list.notes());
+        }
+    }
+}
+
+#[test]
+fn an_odd_entry_that_does_no_harm_is_not_blamed() {
+    let (nvidia, intel) = (Node::nvidia(4), Node::intel(2, 2));
+    for (node, env, expected) in [
+        (&nvidia, "CUDA=0, 9", "` 9` is beyond the last GPU"),
+        (&nvidia, "CUDA=01,9", "`9` is beyond the last GPU"),
+        (&nvidia, "CUDA=0, foo", "` foo` is not a GPU number"),
+        (&nvidia, "CUDA=0, -1, 2", "drops every entry after ` -1`"),
+        (&intel, "ZE=-1,9", "`9` is beyond the last GPU"),
+    ] {
+        assert_contains!(node.list(env).notes()[0].message(), expected, "{env}");
+    }
+}
+
+#[test]
 fn a_correct_environment_gets_no_warning() {
     let slurm = "CUDA=0,1|ROCR=0,1|ZE=0,1|GPU_DEVICE_ORDINAL=0,1";
     let rows = [

@@ -51,7 +51,7 @@ fn before_r570_the_other_entries_are_unused() {
     assert_eq!(fates_and_problems(&node, &format!("{ONE}|{R550}|CUDA=0,1")), "skipped keeps: mig-enabled");
     assert_eq!(
         fates_and_problems(&node, &format!("{ONE}|{R550}|CUDA={FIRST},-1,{SECOND}")),
-        "keeps ends-list unread: "
+        "keeps ends-list unread: entries-dropped"
     );
     let notes = explain(&node, &format!("{ONE}|{R550}|CUDA={FIRST},{SECOND}"))["notes"].take();
     assert_contains!(notes[0]["message"].as_str().unwrap(), "R570");
