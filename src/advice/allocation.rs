@@ -64,9 +64,13 @@ impl Allocation {
         };
         // There is no allocation unless every entry is a known GPU. A word such as `all`, or a device name from another
         // tool, is not.
-        let mut devices: Vec<&DeviceInfo> =
-            String::from_utf8_lossy(value).split(',').map(find_device).collect::<Option<_>>()?;
-        devices.dedup();
+        let mut devices: Vec<&DeviceInfo> = Vec::new();
+        for entry in String::from_utf8_lossy(value).split(',') {
+            let device = find_device(entry)?;
+            if !devices.contains(&device) {
+                devices.push(device);
+            }
+        }
         let request = MaskRequest {
             runtime,
             devices,

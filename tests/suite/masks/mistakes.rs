@@ -265,3 +265,10 @@ fn a_renamed_mask_loses_what_could_not_be_pasted() {
     assert_eq!(fix("ROCM_VISIBLE_DEVICES=1\r").unwrap(), "export ROCR_VISIBLE_DEVICES=1; unset ROCM_VISIBLE_DEVICES");
     assert_eq!(fix("ROCM_VISIBLE_DEVICES=-1,\x7f"), None);
 }
+
+#[test]
+fn a_gpu_that_a_container_was_given_twice_counts_once() {
+    let list = Node::nvidia(4).list("NVIDIA_VISIBLE_DEVICES=0,1,0");
+    assert_contains!(list.notes()[0].message(), "gives this job 2 GPUs");
+    assert_mistakes(&Node::nvidia(4), &[("NVIDIA_VISIBLE_DEVICES=0,1,0", "not-allotted", "0 1")]);
+}
