@@ -15,6 +15,7 @@ use super::options::{Query, Settings};
 use crate::backend;
 use crate::files::{NodeFile, Process, Reader, cpus, nccl, nic, pci};
 use crate::model::{Card, Env, Result, Runtime};
+use crate::probe::Probe;
 use crate::sort::CompactSort;
 use crate::topology::transport;
 
@@ -46,6 +47,12 @@ impl Query {
         // Make the list of the query's runtime, and of every runtime whose vendor is present.
         let mut runtimes = vec![settings.runtime];
         runtimes.extend(inventory.vendors.iter().flat_map(|&vendor| backend::for_vendor(vendor).runtimes));
+        // A probe in this process cannot start a runtime afresh, so the reply of a started runtime is not recorded.
+        let mut started_runtimes = Vec::new();
+        if settings.caller.probe == Probe::InProcess {
+            let started_backends = backend::ALL.iter().filter(|backend| (backend.has_started)());
+            started_runtimes.extend(started_backends.flat_map(|backend| backend.runtimes).copied());
+        }
         let mut replies = Vec::new();
         let mut finished_runtimes = Vec::new();
         for runtime in runtimes {
@@ -54,7 +61,9 @@ impl Query {
             }
             let (list, reply) = make_list(&settings, &mut reader, &inventory, runtime);
             finished_runtimes.push(list.runtime);
-            replies.extend(reply.map(|reply| (list.runtime, reply)));
+            if !started_runtimes.contains(&list.runtime) {
+                replies.extend(reply.map(|reply| (list.runtime, reply)));
+            }
             list.record_all_links(&mut reader);
             cards.extend(list.node.cards);
         }

@@ -155,3 +155,22 @@ fn nvml_is_shut_down_after_a_failure_to_count_its_devices() {
     node.visdev("list --json", &env).finish().json();
     assert!(shutdown_file.exists());
 }
+
+#[test]
+fn a_capture_does_not_record_a_runtime_that_had_already_started() {
+    let node = Node::mixed_nvidia();
+    let source = r#"
+        #include <dlfcn.h>
+        __attribute__((constructor)) static void start_cuda(void) {
+            ((int (*)(unsigned))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0);
+        }
+    "#;
+    compile_library(&node, "start_cuda.so", source);
+    let replayed_summary = |preload: &str| {
+        let env = format!("{}|{SWAPPED}|LD_PRELOAD={preload}", standin_cuda(false));
+        node.write("node.json", node.visdev("capture --probe in-process", &env).finish().ok());
+        list_summary(&visdev("list --json --node", "").arg(node.path("node.json")).finish().json())
+    };
+    assert_eq!(replayed_summary(""), "file exact ok");
+    assert_eq!(replayed_summary(node.path("start_cuda.so").to_str().unwrap()), "file unknown ok");
+}
