@@ -108,25 +108,44 @@ fn changed_variables(current: &Env) -> Option<Vec<String>> {
 
 /// Probes each vendor's main runtime in turn, and returns the first answer that lists a GPU.
 ///
-/// This is for a node whose kernel files do not even show the vendor, as under WSL.
+/// This is for a node whose kernel files do not even show the vendor, as under WSL. If no runtime lists a GPU, a mask
+/// may be the cause. The answer is then that of the first installed runtime that has a mask, so that the mask gets
+/// checked. That is done only if nothing failed, because a runtime that failed may be the one that has the GPUs.
 fn probe_each_vendor(settings: &Settings, context: Context) -> Answer {
     // `ChildOptions` holds a deadline, so all the probes share one timeout.
     let child_options = settings.caller.prepare_launch(context.env);
     let mut failure_notes = Vec::new();
+    let mut masked_answer = None;
+    let mut has_failure = false;
     for runtime in backend::vendors().map(backend::main_runtime) {
         let context = Context::new(context.node, runtime, context.env, context.prediction);
         let answer = probe_one_runtime(settings, context, &child_options);
         match &answer.reply {
             Some(Reply::Listed(listing)) if !listing.devices.is_empty() => return answer,
+            Some(Reply::Listed(_)) => {
+                if !context.node.files_show_all_gpus()
+                    && backend::predict(context.node, runtime, context.env).is_masked()
+                {
+                    masked_answer.get_or_insert(answer);
+                }
+            }
             Some(Reply::Failed(failure) | Reply::Crashed(failure)) => {
+                has_failure = true;
                 // A runtime may fail just because its vendor has no GPU here. So a failure is reported only if one of
                 // the user's variables could be the cause.
                 if let Some(variable) = (context.backend.crashing_variable)(context.env) {
                     failure_notes.push(start_failure_note(runtime, &failure.to_string()).with_variable(variable));
                 }
             }
-            _ => failure_notes.extend(answer.failure_notes),
+            Some(Reply::Absent(_)) => failure_notes.extend(answer.failure_notes),
+            None => {
+                has_failure |= !answer.failure_notes.is_empty();
+                failure_notes.extend(answer.failure_notes);
+            }
         }
+    }
+    if let Some(answer) = masked_answer.filter(|_| !has_failure) {
+        return answer;
     }
     failure_notes.dedup();
     Answer { failure_notes, ..Answer::without_reply(Runtime::Auto) }

@@ -43,6 +43,17 @@ fn under_wsl_the_first_runtime_with_a_gpu_is_the_one() {
 }
 
 #[test]
+fn under_wsl_a_mask_that_hides_every_gpu_is_explained() {
+    let list = |env: &str| probed_list(Node::new().write("dev/dxg", ""), "", &format!("STANDIN_INIT=100|{env}"));
+    for (mask, code) in [("all", "mask-syntax"), ("7", "out-of-range")] {
+        let list = list(&format!("CUDA={mask}"));
+        assert_eq!(list["runtime"], "cuda");
+        assert_contains!(field_values(&list["notes"], "code"), code);
+    }
+    assert_eq!(list("")["certainty"], "unknown");
+}
+
+#[test]
 fn mig_instances_get_their_place_from_nvml() {
     let gpus = "STANDIN_GPUS=a0@0000:10:00.0 b1@0000:11:00.0/2 b2@0000:11:00.0/1";
     let env = format!("{}|{gpus}", standin_cuda(true));
