@@ -32,7 +32,7 @@ pub(crate) struct ProbeOptions {
 /// The calling process, with everything that it needs to run a probe.
 #[derive(Debug)]
 pub(crate) struct Caller {
-    /// When to ask the real runtime.
+    /// When to ask the real runtime. With `Never`, a query may still use a reply that a node file has recorded.
     pub probe: Probe,
     /// The calling process. Its environment starts with the variables from `Query::env`, which override the later ones.
     process: Process,

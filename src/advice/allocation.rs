@@ -1,8 +1,9 @@
 //! Finds the GPUs that Slurm or a container runtime gave to a job, where the job can also open other GPUs.
 //!
 //! Without a device cgroup, only the mask keeps a job on its own GPUs. If a script unsets or overwrites the mask, the
-//! scheduler's other variables still name the job's GPUs. For example, with `SLURM_STEP_GPUS=4,5` and no mask, the list
-//! has all eight GPUs. `place/` then uses only GPUs 4 and 5, and [`check`] offers the fix `CUDA_VISIBLE_DEVICES=4,5`.
+//! scheduler's other variables still name the job's GPUs. For example, with `SLURM_STEP_GPUS=4,5` and no mask, all
+//! eight GPUs are visible. `place/` then uses only GPUs 4 and 5, and [`check`] offers the fix
+//! `CUDA_VISIBLE_DEVICES=4,5`.
 
 use super::normal_form::normal_form;
 use crate::backend::{self, Context, sycl};
@@ -12,7 +13,7 @@ use crate::text::{count_of, parse_decimal, quoted};
 
 /// The variables in which Slurm lists the GPUs of the job step, and the GPUs of the whole job.
 pub(crate) const SLURM_LISTS: [&str; 2] = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS"];
-/// The variable in which Slurm counts the step's GPUs on this node.
+/// The variable in which Slurm counts the job step's GPUs on this node.
 pub(crate) const SLURM_GPU_COUNT: &str = "SLURM_GPUS_ON_NODE";
 /// The variable that names the node which Slurm's other variables describe. After [`forget_own_node_name`], this
 /// variable is set only if those variables describe another node.
@@ -33,13 +34,13 @@ pub(crate) struct Allocation {
     /// The variable that names the GPUs.
     pub variable: &'static str,
     pub devices: Vec<DeviceInfo>,
-    /// The step that makes the runtime show only these GPUs. `None` if no mask is sure to name them.
+    /// The change that makes the runtime show only these GPUs. `None` if no mask is sure to name them.
     fix: Option<Change>,
 }
 
 impl Allocation {
     /// Reads the container's variable, or else Slurm's variables. Returns `None` if no variable reliably names the
-    /// job's GPUs, or if Slurm's variables do and the list has no other GPUs. Fails if one of Slurm's lists cannot be
+    /// job's GPUs, or if Slurm's variables do and no other GPU is visible. Fails if one of [`SLURM_LISTS`] cannot be
     /// parsed.
     pub(crate) fn from_env(context: Context) -> Result<Option<Self>> {
         match Self::from_container(context) {
@@ -85,11 +86,11 @@ impl Allocation {
         Some(Self { variable, devices: request.devices.into_iter().cloned().collect(), fix })
     }
 
-    /// Reads Slurm's lists. Returns the step's GPUs, or else the job's, but only if the list has a GPU that is outside
-    /// every one of Slurm's lists that is set.
+    /// Returns the GPUs in `SLURM_STEP_GPUS`, or else those in `SLURM_JOB_GPUS`. Returns `None` if either variable
+    /// includes all the visible GPUs, or does not match the node.
     ///
-    /// Slurm's numbers mean what they would mean in the mask that Slurm sets. So this function puts each of Slurm's
-    /// lists in the vendor's main mask, and predicts which GPUs that mask would show.
+    /// Slurm's numbers mean what they would mean in the mask that Slurm sets. So this function puts each variable's
+    /// value in the vendor's main mask, and predicts which GPUs that mask would show.
     fn from_slurm(context: Context) -> Result<Option<Self>> {
         let Context { env, prediction, node, runtime, .. } = context;
         let Some(main_mask) = context.backend.main_mask else { return Ok(None) };
@@ -100,7 +101,7 @@ impl Allocation {
         for variable in SLURM_LISTS {
             let Some(entries) = parse_slurm_list(env, variable)? else { continue };
             // With `--ntasks-per-gpu`, Slurm gives every task the list of the first task. So a list that is shorter
-            // than the step's count says nothing against a mask that stays within that count.
+            // than Slurm's count says nothing against a mask that stays within that count.
             let may_be_first_tasks_list = |count| entries.len() < count && prediction.visible.len() <= count;
             if slurm_gpu_count(env).is_some_and(may_be_first_tasks_list) {
                 return Ok(None);
@@ -144,7 +145,7 @@ pub(crate) fn may_be_outside_slurms_gpus(Context { env, node, .. }: Context) -> 
     !env.has(SLURM_OTHER_NODE) && node.gpus.iter().all(|gpu| matches!(gpu.access, Access::Granted | Access::Excluded))
 }
 
-/// Returns the number of GPUs that the step has on this node, or `None` if Slurm's count is unset, invalid or 0.
+/// Returns the number of GPUs that the job step has on this node, or `None` if Slurm's count is unset, invalid or 0.
 pub(crate) fn slurm_gpu_count(env: &Env) -> Option<usize> {
     parse_decimal(String::from_utf8_lossy(env.get(SLURM_GPU_COUNT)?).trim()).filter(|&gpus| gpus > 0)
 }
@@ -162,7 +163,7 @@ fn parse_slurm_list(env: &Env, variable: &str) -> Result<Option<Vec<String>>> {
     Err(Error::input(format!("{variable} is {}, but must be a list of GPUs such as 0,1", quoted(value))))
 }
 
-/// Returns a warning if the list has GPUs that do not belong to the job, or if one of Slurm's lists cannot be parsed.
+/// Returns a warning if a visible GPU does not belong to the job, or if one of [`SLURM_LISTS`] cannot be parsed.
 pub(super) fn check(context: Context) -> Option<Note> {
     let allocation = match Allocation::from_env(context) {
         Ok(allocation) => allocation?,

@@ -60,7 +60,7 @@
 //!
 //! - `variables.rs` checks for variables that are misspelt, or that the runtime does not read.
 //! - `allocation.rs` checks the list against the GPUs that Slurm or a container runtime gave to the job.
-//! - `sycl/` does for SYCL's selector what `intent.rs` and `masks.rs` do for a mask.
+//! - `sycl/` does for SYCL's selector, `ONEAPI_DEVICE_SELECTOR`, what `intent.rs` and `masks.rs` do for a mask.
 //! - `tokens.rs` describes a token in words.
 //! - `remarks.rs` has the notes that never have a fix, such as those about the node.
 
@@ -119,7 +119,8 @@ fn check_variables(context: Context) -> Vec<Note> {
 /// Applies one step after another until no warning or error is left, and returns the sum of the steps. `notes` is the
 /// result of [`check_variables`] for `context`.
 ///
-/// Returns `None` if a mistake has no step, or if the steps do not come to an end.
+/// Returns `None` if a mistake has no step, if the steps do not come to an end, or if the corrected environment still
+/// has a variable whose effect visdev cannot predict.
 fn complete_fix(context: Context, notes: &[Note]) -> Option<Change> {
     const MAX_STEPS: usize = 24;
     let mut env = context.env.clone();

@@ -19,12 +19,13 @@ pub(crate) struct MaskRequest<'a> {
     /// The runtime whose mask to write, if the caller has chosen one of AMD's two: ROCr, or HIP, which runs on top
     /// of ROCr. The other vendors' back ends ignore this field.
     pub layer: Option<Runtime>,
-    /// Whether the mask binds a program that is about to start. Such a program may need the variable that its user has
-    /// set, as Ray needs `HIP_VISIBLE_DEVICES`.
+    /// Whether the mask is for a rank's binding, and not for `visdev env` or a fix. A binding keeps
+    /// `HIP_VISIBLE_DEVICES` if the user has set it, because a program such as Ray needs that variable.
     pub is_binding: bool,
-    /// The whole current list, if the list came from the real runtime.
+    /// All the devices that the real runtime listed under the current masks. `None` if the list is only predicted.
     pub probed: Option<Vec<DeviceInfo>>,
-    /// Whether the runtime is known to number the devices as visdev does from the kernel's files.
+    /// Whether the runtime is known to number the devices as visdev does from the kernel's files. If not, as under MIG,
+    /// a number in the mask could select another device than the requested one.
     pub trusts_numbers: bool,
     /// Whether the masks that are set now do not give the current list, as when they were changed after the runtime had
     /// started. The normal form must then keep none of those masks.

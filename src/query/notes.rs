@@ -21,9 +21,13 @@
 //! 3. An `Assumed` doubt if an I/O error hid one of the kernel's files.
 //! 4. The prediction's doubts about SYCL.
 //!
-//! Doubts about SYCL have the flag `survives_probe`. visdev probes only Level Zero, and always predicts what SYCL's
-//! selector does to Level Zero's list, so no reply can resolve such a doubt. With a revision, these doubts come back
-//! through (2), because the revision applies the selector again. `StaleMasks` has no revision, and so needs (4).
+//! visdev probes only Level Zero, and always predicts what `ONEAPI_DEVICE_SELECTOR`, SYCL's selector, does to Level
+//! Zero's list. A list of SYCL's devices therefore keeps its doubts about SYCL, which have the flag `survives_probe`.
+//! With a revision, these doubts come back through (2), because the revision applies the selector again. `StaleMasks`
+//! has no revision, and so needs (4). After a failure with no revision, they are treated like any other doubt.
+//!
+//! The doubt `order-unknown` lowers the certainty like any other, but its note is always dropped. The user gets the
+//! note of the same code from advice/.
 
 use std::cmp::Reverse;
 

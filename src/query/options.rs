@@ -176,6 +176,9 @@ struct ChosenNode<'a> {
 /// | `visdev explain`                             | `Auto`         | `prefers_runtime`  | also if the node has a GPU |
 /// | any other                                    | `Auto`         |                    | if the list is a guess     |
 ///
+/// `Never` means that no runtime is started or called. It does not rule out a reply that a node file has recorded.
+/// `VISDEV_PROBE=in-process` counts as `Auto` for another environment or process, and as no choice for a node file.
+///
 /// With `asks_started_runtime`, a runtime that has already started in this process is asked before any of the above.
 pub(super) struct Settings<'a> {
     /// Where to read the kernel's files: under a directory, which is normally `/`, or from a recording.
@@ -184,7 +187,8 @@ pub(super) struct Settings<'a> {
     pub runtime: Runtime,
     /// The calling process, with the probe mode and everything else that is needed to run a probe.
     pub caller: Arc<Caller>,
-    /// Whether to probe on any node that has GPUs, even if the prediction is certain.
+    /// Whether to double-check even a certain prediction with a probe, on any node that has GPUs. Set for
+    /// `visdev explain`, unless the user has chosen a probe mode.
     pub prefers_runtime: bool,
     /// Whether to ask a runtime that has already started in this process. True if the query is about this process
     /// as it is, and the probe mode is not `Never`.
@@ -356,6 +360,9 @@ fn has_callers_access(other: &Process) -> bool {
 }
 
 /// Returns the probe mode that the user chose, with an option or with `VISDEV_PROBE`. `None` means the default.
+///
+/// `in-process` can answer only for this process. For any other query, the option is an error, and the variable gives
+/// `Auto`, or `None` for a node file.
 fn chosen_probe_mode(query: &Query, node: Option<&NodeFile>, caller: &Caller) -> Result<Option<Probe>> {
     let chosen = caller.option(query.probe, "VISDEV_PROBE", str::parse)?;
     if chosen != Some(Probe::InProcess) || is_about_this_process(query, node) {

@@ -154,6 +154,8 @@ pub(super) fn reconcile(
         // A runtime that had already started may have read a mask that has been unset since.
         let may_be_masked = prediction.is_masked() || answer.was_already_started;
         // A blocker, such as a missing /dev/kfd, keeps the runtime from using any GPU, so no single GPU is at fault.
+        // An empty reply does mark every GPU, although `FoundNoGpu` does not trust it. The marks make `visdev explain`
+        // look for the cause, such as MIG mode with no instance on the node's only GPU.
         if !may_be_masked && node.blocker.is_none() && !prediction.fails_to_start(node) {
             mark_left_out_gpus(node, &listing.devices);
         }
