@@ -143,6 +143,10 @@ impl PickOptions {
 
     /// Sets this rank's number on its node, in place of the launcher's. The launcher's local size is then not used
     /// either.
+    ///
+    /// The process then counts as a worker that a task has started, so the scheduler's requests for each task, such as
+    /// `--gpus-per-task`, do not apply. They do apply to the rank of a communicator, which also sets
+    /// [`local_size`](Self::local_size) and [`comm_rank`](Self::comm_rank).
     #[must_use]
     pub fn local_rank(self, rank: u32) -> Self {
         Self { local_rank: Some(rank), ..self }

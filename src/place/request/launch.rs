@@ -94,7 +94,7 @@ impl<'a> Launch<'a> {
         let env = context.env;
         let policy = options.policy.unwrap_or_default();
         // A rank that `run` has placed has passed run's check for sharing already.
-        let share_limit = if is_placed_by_run { None } else { share_limit(options, env, identity.rank, purpose) };
+        let share_limit = if is_placed_by_run { None } else { share_limit(options, env, identity.task, purpose) };
         // Slurm's variables do not reduce the CPUs that the user or an enclosing `run` has named.
         let follows_slurm = options.cpus.is_none() && !is_placed_by_run;
         // Groups that pick separately stay apart only as long as each rank takes its round-robin device.
@@ -108,7 +108,8 @@ impl<'a> Launch<'a> {
             share_limit,
             prefers_near: !is_partial_group && may_leave_round_robin(options, share_limit != Some(1), context),
             is_pinned: options.bind == Some(Bind::None) || policy == Policy::Kokkos,
-            keeps_own_mask: !is_placed_by_run && identity.may_have_own_mask(options, env),
+            // A partial group's offers cannot show that no other task has the same mask.
+            keeps_own_mask: !is_placed_by_run && !is_partial_group && identity.may_have_own_mask(options, env),
             binds_cpus: options.binds_cpus,
             no_smt: options.no_smt || (follows_slurm && slurm::wants_no_smt(env)),
             hbm: options.hbm,

@@ -430,7 +430,8 @@ fn request_notes(
         notes.extend(notes::more_than_allocated(*context, listed));
     }
     let visible = inputs.listed.as_ref().map_or(0, |listed| listed.len());
-    if identity.is_slurm_task && !is_placed_by_run && slurm::has_private_gpus(env, ranks, visible) {
+    let tasks = identity.task.min_local_size();
+    if identity.is_slurm_task && !is_placed_by_run && slurm::has_private_gpus(env, tasks, visible) {
         notes.extend(notes::dropped_devices(options, settings.device_count, visible));
     }
     notes

@@ -51,6 +51,9 @@ pub(crate) struct RankIdentity {
     pub rank: Rank,
     /// The launcher's own numbers, whatever the options say.
     pub(super) by_launcher: Rank,
+    /// The launcher's task that the process is, which decides what the scheduler's per-task requests give it. Has no
+    /// launcher if the process may be one of several workers that a task has started and numbered.
+    pub(super) task: Rank,
     /// Whether the process is a task of a Slurm step, and not a batch script or a rank of an MPI launcher.
     pub(super) is_slurm_task: bool,
     /// Notes on the launcher's variables, such as that two launchers disagree.
@@ -84,13 +87,21 @@ impl RankIdentity {
             let message = format!("the local rank is {}, but the local size is only {size}", rank.local_rank);
             return Err(Error::argument(message));
         }
-        Ok(Self { rank, by_launcher, is_slurm_task: rank.is_slurm_task(env), notes })
+        let task = match communicator_size(options, by_launcher) {
+            // If the launcher gives no local size, the communicator's size is the best lower bound.
+            Some(size) => {
+                let local_size = by_launcher.local_size.unwrap_or(size.max(by_launcher.local_rank + 1));
+                Rank { local_size: Some(local_size), ..by_launcher }
+            }
+            None => rank,
+        };
+        Ok(Self { rank, by_launcher, task, is_slurm_task: task.is_slurm_task(env), notes })
     }
 
     /// Returns the identity of local rank 0 in a preview for `ranks` ranks.
     pub(super) fn for_preview(ranks: u32) -> Self {
         let rank = Rank { is_numbered: true, local_size: Some(ranks), ..Rank::default() };
-        Self { rank, ..Self::default() }
+        Self { rank, task: rank, ..Self::default() }
     }
 
     /// Returns the launcher's numbers if the caller's group of `group_size` ranks may be only some of the node's ranks.
@@ -112,11 +123,11 @@ impl RankIdentity {
         if implies_one_device(options) {
             return 1;
         }
-        let ranks = self.rank.min_local_size();
+        let ranks = self.task.min_local_size();
         if self.is_slurm_task {
             return slurm::gpus_per_task(env, ranks).unwrap_or(1).min(visible);
         }
-        match self.rank.launcher {
+        match self.task.launcher {
             // An MPI launcher in a batch script starts the tasks in srun's place, and they see all of the job's GPUs.
             // Slurm's count of GPUs is then that of the launcher's own step. Passing 0 tasks ignores that count.
             Some(Launcher::OpenMpi | Launcher::Hydra | Launcher::Mvapich | Launcher::Mvapich2) => {
@@ -135,7 +146,7 @@ impl RankIdentity {
     /// Returns whether the rank is a task of Flux that should keep all the GPUs in its mask, if they are its alone.
     pub(super) fn may_have_own_mask(&self, options: &PickOptions, env: &Env) -> bool {
         let has_mask = variables::mask_names().iter().any(|name| env.has(name));
-        self.rank.launcher == Some(Launcher::Flux)
+        self.task.launcher == Some(Launcher::Flux)
             && has_mask
             && options.devices_per_rank.is_none()
             && !implies_one_device(options)
@@ -171,6 +182,17 @@ impl RankIdentity {
         };
         Some(escaped(name).chars().take(MAX_CHARS).collect())
     }
+}
+
+/// Returns the local size in the options if they number the launcher's own ranks anew, as visdev_mpi.h does with the
+/// numbers of a communicator. Returns `None` if the options may number workers that one task has started.
+///
+/// Only a communicator's ranks have a `comm_rank`, and a communicator has no more ranks than the launcher has started.
+fn communicator_size(options: &PickOptions, by_launcher: Rank) -> Option<u32> {
+    let is_renumbered = by_launcher.is_numbered && options.local_rank.is_some() && options.comm_rank.is_some();
+    let fits =
+        |&size: &u32| size <= 1 || (by_launcher.has_peers() && by_launcher.local_size.is_none_or(|all| size <= all));
+    options.local_size.filter(|size| is_renumbered && fits(size))
 }
 
 /// Returns whether an option makes the default one device, whatever the scheduler gives each task.

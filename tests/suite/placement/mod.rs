@@ -1,6 +1,7 @@
 //! Tests of placement: which GPUs, CPUs and memory each rank of a job gets.
 
 mod allocation;
+mod communicators;
 mod cpus;
 mod launchers;
 mod meeting;
