@@ -78,7 +78,7 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
     let is_exchanged = matches!(peers, Peers::Exchanged(_));
 
     // 2. Refuse what cannot work, whatever the assignments are.
-    if !is_exchanged || request.is_partial_group {
+    if !is_exchanged || request.node_position.is_some() {
         sharing::check_devices_from_run(request)?;
     }
     let mut peer_notes = Vec::new();
@@ -102,8 +102,8 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
     for rank in checked.map(OfferIndex::new) {
         assignments[rank].check_cores_and_memory(request.topology, &offers, rank)?;
     }
-    if is_exchanged && request.is_partial_group {
-        peer_notes.extend(sharing::partial_group_warning(&offers, own));
+    if let (true, Some(position)) = (is_exchanged, request.node_position) {
+        peer_notes.extend(sharing::partial_group_warning(&offers, own, position));
     }
 
     let job = JobDevices::new(&offers, &assignments, states, is_exchanged);

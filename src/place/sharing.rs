@@ -11,7 +11,7 @@ use super::index::OfferIndex;
 use super::node_devices::count_node_devices;
 use super::offer::{self, Offer};
 use super::options::Policy;
-use super::request::Request;
+use super::request::{NodePosition, Request};
 use super::slurm;
 use super::states::DeviceStates;
 use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result, group_colliding_keys};
@@ -126,21 +126,33 @@ pub(super) fn check_devices_from_run(request: &Request) -> Result<()> {
 /// Returns a warning if only some of the node's ranks have exchanged offers, and another group may pick the same
 /// device.
 ///
-/// Every rank prefers the device of its number on the node, which keeps the groups apart if there are enough devices
-/// for all.
-pub(super) fn partial_group_warning(offers: &[Offer], own: OfferIndex) -> Option<Note> {
+/// The groups stay apart if there are enough devices for all, and the policy gives each of the launcher's local ranks a
+/// different device.
+pub(super) fn partial_group_warning(offers: &[Offer], own: OfferIndex, position: NodePosition) -> Option<Note> {
     let Offer { local_size, settings, candidates, .. } = &offers[own];
     let size = local_size.filter(|&size| size > offers.len())?;
     let devices = offer::primary_count(candidates);
-    let has_choice = devices > settings.device_count;
-    if settings.may_share() || !has_choice || size * settings.device_count <= devices {
+    if settings.may_share() || devices <= settings.device_count {
         return None;
     }
+    let keeps_groups_apart = match settings.policy {
+        Policy::RoundRobin | Policy::Block | Policy::Kokkos => true,
+        Policy::Spread => position.is_size_known,
+        Policy::Closest => false,
+    };
+    let (cause, fix) = if size * settings.device_count > devices {
+        (format!("this rank sees only {}", count_of(devices, "device")), "")
+    } else if keeps_groups_apart {
+        return None;
+    } else {
+        let cause = format!("the {} policy does not know the other ranks", settings.policy);
+        (cause, "; use the round-robin policy, or let all the node's ranks pick together")
+    };
+    let or_more = if position.is_size_known { "" } else { " or more" };
     let message = format!(
-        "this group has only {} of the node's {size} ranks, and this rank sees only {}, so another group may pick the \
-         same device",
-        offers.len(),
-        count_of(devices, "device")
+        "this group has only {} of the node's {size}{or_more} ranks, and {cause}, so another group may pick the same \
+         device{fix}",
+        offers.len()
     );
     Some(Note::warning(Code::MAY_SHARE, message))
 }

@@ -14,6 +14,7 @@ use self::eligible::EligibleDevices;
 pub(crate) use self::eligible::UnlistedDevices;
 pub(crate) use self::launch::Purpose;
 use self::launch::{Launch, has_device_map};
+pub(super) use self::process::NodePosition;
 pub(crate) use self::process::{ProcessResources, RankIdentity};
 use super::bind::EnclosingRun;
 use super::index::Position;
@@ -67,8 +68,8 @@ pub(crate) struct Request<'a> {
     /// Whether an enclosing `visdev run` has placed this rank's launcher, so that all the node's ranks divide run's
     /// devices.
     pub(super) is_launcher_placed_by_run: bool,
-    /// Whether the group that exchanges offers may be only some of the node's ranks.
-    pub(super) is_partial_group: bool,
+    /// `Some` if the group that exchanges offers may be only some of the node's ranks.
+    pub(super) node_position: Option<NodePosition>,
     /// The list's notes and the notes on the request itself, which every pick repeats.
     pub(super) notes: Vec<Note>,
     pub own_offer: Offer,
@@ -121,7 +122,7 @@ impl<'a> Request<'a> {
             kokkos_slot,
             is_placed_by_run,
             is_launcher_placed_by_run: launch.is_launcher_placed_by_run(),
-            is_partial_group: launch.node_position.is_some(),
+            node_position: launch.node_position,
             notes: request_notes(&inputs, options, &launch.identity, settings, is_placed_by_run),
             own_offer,
             resources: inputs.resources,

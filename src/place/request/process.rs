@@ -62,9 +62,11 @@ pub(crate) struct RankIdentity {
 
 /// A rank's position among all the ranks that its launcher has started on the node.
 #[derive(Clone, Copy)]
-pub(super) struct NodePosition {
+pub(in crate::place) struct NodePosition {
     pub local_rank: usize,
+    /// Only a lower bound unless `is_size_known`, and may then differ from rank to rank.
     pub local_size: usize,
+    pub is_size_known: bool,
 }
 
 impl RankIdentity {
@@ -114,6 +116,7 @@ impl RankIdentity {
         (by_launcher.has_peers() && may_have_more_ranks).then(|| NodePosition {
             local_rank: by_launcher.local_rank(),
             local_size: by_launcher.min_local_size().max(group_size as usize),
+            is_size_known: by_launcher.local_size.is_some(),
         })
     }
 

@@ -1,6 +1,6 @@
 //! Tests ranks that pick as visdev_mpi.h makes them: with their communicator's numbers in place of the launcher's.
 
-use visdev::{List, Pick, PickOptions};
+use visdev::{List, Pick, PickOptions, Policy};
 
 use crate::support::{Node, cpu_set, mpich_rank, picks_after_exchange};
 
@@ -72,5 +72,29 @@ fn a_task_of_flux_keeps_its_mask_only_if_no_other_task_can_have_it() {
     // The node's other task is in another communicator, and has the same mask.
     for nodes in [1, 2] {
         assert_eq!(default_indices(&node, &[task(0, nodes, "0,1")]), "0");
+    }
+}
+
+fn warns_of_sharing(pick: &Pick) -> bool {
+    pick.notes().iter().any(|note| note.code() == "may-share" && note.severity() == visdev::Severity::Warning)
+}
+
+#[test]
+fn a_part_of_the_nodes_ranks_is_warned_under_closest() {
+    let node = Node::named("polaris-a100");
+    let ranks = [0, 1].map(|rank| mpich_rank(rank, 2));
+    let closest = |_| PickOptions::new().policy(Policy::Closest).cpus("0-7");
+    let apart = [&ranks[..1], &ranks[1..]].map(|group| picks(&node, group, closest).remove(0));
+    assert_eq!(apart.each_ref().map(|pick| (pick.ordinal(), warns_of_sharing(pick))), [(Some(3), true); 2]);
+    assert!(!picks(&node, &ranks, closest).iter().any(warns_of_sharing));
+}
+
+#[test]
+fn without_a_local_size_only_a_group_that_lacks_a_lower_rank_is_warned() {
+    let node = Node::named("dgx1-v100");
+    let tasks = [0, 1, 2, 3].map(|task| format!("FLUX_JOB_SIZE=8|FLUX_JOB_NNODES=2|FLUX_TASK_LOCAL_ID={task}"));
+    for (policy, is_risky) in [(Policy::Closest, true), (Policy::Spread, true), (Policy::RoundRobin, false)] {
+        let is_warned = |group| picks(&node, group, |_| PickOptions::new().policy(policy)).iter().any(warns_of_sharing);
+        assert_eq!([is_warned(&tasks), is_warned(&tasks[2..])], [false, is_risky], "{policy}");
     }
 }
