@@ -247,7 +247,7 @@ impl List {
             boot: cpus::boot_id(&mut reader),
             affinity: CpuSet::default(),
             is_bound: false,
-            cpus: cgroup_cpus.unwrap_or_else(|| topology.online.clone()),
+            cpuset: cgroup_cpus.unwrap_or_else(|| topology.online.clone()),
             memory: cgroup_memory.unwrap_or_else(|| topology.memory.clone()),
             notes: Vec::from_iter(reader.take_io_error_note()),
         }
@@ -270,7 +270,7 @@ impl List {
         }
         let unbound_affinity = if self.files.is_own_node() {
             // Under `isolcpus`, no process starts with the isolated CPUs in its affinity.
-            resources.cpus.difference(&self.topology().isolated)
+            resources.cpuset.difference(&self.topology().isolated)
         } else {
             // The list is about another node, but the affinity is real, so compare it with the real cgroup.
             let own_files = FileSource::Live(PathBuf::new());

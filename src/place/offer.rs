@@ -123,14 +123,8 @@ pub(super) struct RankSettings {
     pub share_limit: Option<usize>,
     /// Whether to switch to the policy `closest` if round robin would leave the rank far from its devices.
     ///
-    /// This is true only if all three of these conditions hold. Each step can only clear the flag:
-    ///
-    /// 1. The options leave the choice to visdev (`Launch::settings`). `Request::settings` has the flag at this stage.
-    /// 2. The rank is bound, by `--cpus` (`OfferTemplate::offer`) or by an affinity that it will keep (`add_affinity`).
-    ///    `Request::own_offer` has the flag at this stage.
-    /// 3. The rank knows its peers' CPUs, from an exchange or from `--cpus` (`offers_without_exchange`).
-    ///
-    /// `gpus::assign_gpus` acts on the flag.
+    /// `Launch::prefers_near` decides this, and `gpus::assign_gpus` acts on it. The flag is cleared wherever a rank has
+    /// to guess its peers' CPUs, as when no offers are exchanged.
     pub prefers_near: bool,
     /// Whether the program may choose its device by itself, so that a claim must not move the rank to another device.
     /// If any offer has this flag, all the ranks are placed as on an idle node.

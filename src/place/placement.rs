@@ -29,7 +29,7 @@ use super::node_devices::count_node_devices;
 use super::offer::{self, Candidate, Offer, RankSettings};
 use super::options::{Bind, Policy};
 use super::pick::Pick;
-use super::request::Request;
+use super::request::{Request, RunTarget};
 use super::states::DeviceStates;
 use super::{gpus, notes, sharing};
 use crate::model::{CpuSet, Device, DeviceInfo, Error, Key, Note, Result};
@@ -127,7 +127,7 @@ impl Request<'_> {
             Policy::Closest => self.knows_all_affinities(),
             Policy::Kokkos => self.kokkos_slot.is_none(),
         };
-        let can_assume = (sees_enough || sees_whole_node) && is_predictable && !self.is_placed_by_run;
+        let can_assume = (sees_enough || sees_whole_node) && is_predictable && self.run_target != RunTarget::ThisRank;
         if ranks == 1 || can_assume { Peers::Assumed(ranks) } else { Peers::Unknown }
     }
 

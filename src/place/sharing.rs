@@ -11,7 +11,7 @@ use super::index::OfferIndex;
 use super::node_devices::count_node_devices;
 use super::offer::{self, Offer};
 use super::options::Policy;
-use super::request::{NodePosition, Request};
+use super::request::{NodePosition, Request, RunTarget};
 use super::slurm;
 use super::states::DeviceStates;
 use crate::model::{Code, Device, Error, ErrorKind, Key, Note, Result, group_colliding_keys};
@@ -115,7 +115,7 @@ pub(super) fn check_devices_from_run(request: &Request) -> Result<()> {
     let settings = request.settings;
     let devices = request.eligible.count_by_tiles();
     let ranks = request.own_offer.local_size.unwrap_or(request.rank.min_local_size());
-    if !request.is_launcher_placed_by_run || settings.may_share() || ranks * settings.device_count <= devices {
+    if request.run_target != RunTarget::Launcher || settings.may_share() || ranks * settings.device_count <= devices {
         return Ok(());
     }
     let ranks = describe_ranks(ranks, settings.device_count);

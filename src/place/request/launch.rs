@@ -3,18 +3,21 @@
 //! `Request::resolve` reads a [`Launch`] first. The launch combines the launcher's numbers (`process.rs`) with what an
 //! enclosing `visdev run` has chosen (`bind.rs`). For a pick with default options, there are three cases:
 //!
-//! | Command | `Launch::run` | `run_that_placed_rank` | A rank of `./app` |
-//! |---|---|---|---|
-//! | `mpirun -n 4 ./app` | `None` | `None` | chooses among the visible GPUs |
-//! | `visdev run --gpus 4 -- mpirun -n 4 ./app` | `Some` | `None` | chooses among run's four GPUs |
-//! | `mpirun -n 4 visdev run -- ./app` | `Some` | `Some` | gets exactly the GPU and CPUs that `run` gave it |
+//! | Command | [`RunTarget`] | A rank of `./app` |
+//! |---|---|---|
+//! | `mpirun -n 4 ./app` | `Other` | chooses among the visible GPUs |
+//! | `visdev run --gpus 4 -- mpirun -n 4 ./app` | `Launcher` | chooses among run's four GPUs |
+//! | `mpirun -n 4 visdev run -- ./app` | `ThisRank` | gets exactly the GPU and CPUs that `run` gave it |
+//!
+//! Two questions tell the cases apart. `is_limited_to_devices_of` asks whether the run counts at all, and `run_target`
+//! asks whom it has placed. Both use `EnclosingRun::has_placed`, which compares a rank's numbers with run's.
 
 use super::process::{NodePosition, RankIdentity};
 use crate::backend::Context;
 use crate::model::{Device, Env, Result};
 use crate::place::bind::EnclosingRun;
 use crate::place::launcher::Rank;
-use crate::place::offer::RankSettings;
+use crate::place::offer::{PoolKind, RankSettings};
 use crate::place::options::{Bind, PickOptions, Policy};
 use crate::place::slurm;
 
@@ -32,6 +35,17 @@ pub(crate) enum Purpose {
     Preview(u32),
 }
 
+/// Whom an enclosing `visdev run` has placed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::place) enum RunTarget {
+    /// This very rank, whose pick then repeats run's result.
+    ThisRank,
+    /// This rank's launcher, so that all the node's ranks divide run's devices.
+    Launcher,
+    /// No run counts, or it has placed a program that now starts another `run` or numbers its own workers.
+    Other,
+}
+
 /// Which rank a process is, and what has been decided for it already.
 pub(super) struct Launch<'a> {
     pub purpose: Purpose,
@@ -41,8 +55,7 @@ pub(super) struct Launch<'a> {
     pub node_position: Option<NodePosition>,
     /// The enclosing `visdev run`, if the rank chooses only among that run's devices.
     pub run: Option<EnclosingRun<'a>>,
-    /// Whether `run` has placed this very rank, and not its launcher.
-    is_placed_by_run: bool,
+    pub run_target: RunTarget,
 }
 
 impl<'a> Launch<'a> {
@@ -57,19 +70,13 @@ impl<'a> Launch<'a> {
             _ => None,
         };
         let run = EnclosingRun::read(env, listed).filter(|run| is_limited_to_devices_of(run, options, &identity));
-        let is_placed_by_run = run.as_ref().is_some_and(|run| repeats_result_of(run, &identity, purpose));
-        Ok(Self { purpose, identity, node_position, run, is_placed_by_run })
+        let run_target = run.as_ref().map_or(RunTarget::Other, |run| run_target(run, &identity, purpose));
+        Ok(Self { purpose, identity, node_position, run, run_target })
     }
 
     /// Returns the enclosing `visdev run` if it has placed this very rank. The rank's pick then repeats run's result.
     pub(super) fn run_that_placed_rank(&self) -> Option<&EnclosingRun<'a>> {
-        self.run.as_ref().filter(|_| self.is_placed_by_run)
-    }
-
-    /// Returns whether the enclosing `visdev run` has placed this rank's launcher.
-    pub(super) fn is_launcher_placed_by_run(&self) -> bool {
-        let by_launcher = self.identity.by_launcher;
-        by_launcher.has_peers() && self.run.as_ref().is_some_and(|run| !run.has_placed(by_launcher))
+        self.run.as_ref().filter(|_| self.run_target == RunTarget::ThisRank)
     }
 
     /// Returns how many devices the rank takes, if it sees `visible` devices.
@@ -85,19 +92,26 @@ impl<'a> Launch<'a> {
     pub(super) fn may_use_tiles(&self, device_count: usize) -> bool {
         // Without a local size, the lower ranks will have taken whole cards, so this rank cannot take a tile.
         let will_know_size = self.identity.rank.ranks_on_node().is_some() || self.purpose == Purpose::GroupPick;
-        device_count == 1 && !self.is_placed_by_run && will_know_size
+        device_count == 1 && self.run_target != RunTarget::ThisRank && will_know_size
     }
 
-    /// Returns the options with all their defaults filled in.
-    pub(super) fn settings(&self, options: &PickOptions, device_count: usize, context: Context) -> RankSettings {
-        let Self { purpose, ref identity, is_placed_by_run, .. } = *self;
+    /// Returns the options with all their defaults filled in. `binding` is the kind of pool that goes with the
+    /// process's CPU affinity, or `None` if the process is not bound.
+    pub(super) fn settings(
+        &self,
+        options: &PickOptions,
+        device_count: usize,
+        binding: Option<PoolKind>,
+        context: Context,
+    ) -> RankSettings {
+        let Self { purpose, ref identity, .. } = *self;
+        let is_placed_by_run = self.run_target == RunTarget::ThisRank;
         let env = context.env;
         let policy = options.policy.unwrap_or_default();
         // A rank that `run` has placed has passed run's check for sharing already.
         let share_limit = if is_placed_by_run { None } else { share_limit(options, env, identity.task, purpose) };
         // Slurm's variables do not reduce the CPUs that the user or an enclosing `run` has named.
         let follows_slurm = options.cpus.is_none() && !is_placed_by_run;
-        // Groups that pick separately stay apart only as long as each rank takes its round-robin device.
         let is_partial_group = self.node_position.is_some();
         RankSettings {
             policy,
@@ -106,7 +120,7 @@ impl<'a> Launch<'a> {
             slurm_cpus: if follows_slurm && identity.is_slurm_task { slurm::cpus_per_task(env) } else { None },
             has_device_map: has_device_map(options),
             share_limit,
-            prefers_near: !is_partial_group && may_leave_round_robin(options, share_limit != Some(1), context),
+            prefers_near: self.prefers_near(options, share_limit != Some(1), binding, context),
             is_pinned: options.bind == Some(Bind::None) || policy == Policy::Kokkos,
             // A partial group's offers cannot show that no other task has the same mask.
             keeps_own_mask: !is_placed_by_run && !is_partial_group && identity.may_have_own_mask(options, env),
@@ -114,6 +128,32 @@ impl<'a> Launch<'a> {
             no_smt: options.no_smt || (follows_slurm && slurm::wants_no_smt(env)),
             hbm: options.hbm,
         }
+    }
+
+    /// Returns whether the rank may get a GPU near its CPUs in place of its round-robin GPU.
+    fn prefers_near(
+        &self,
+        options: &PickOptions,
+        may_share: bool,
+        binding: Option<PoolKind>,
+        context: Context,
+    ) -> bool {
+        let is_choice_open = options.policy.is_none() && options.devices.is_none();
+        // Groups that pick separately stay apart only as long as each rank takes its round-robin device.
+        let is_whole_node = self.node_position.is_none();
+        // A rank that is not bound is equally near to every GPU. `--bind-cpus` replaces an affinity, which then still
+        // says where the rank will run only if the new CPUs are taken from that affinity.
+        let knows_own_cpus =
+            options.cpus.is_some() || binding.is_some_and(|pool| pool.is_affinity() || !options.binds_cpus);
+        let can_bind_any_gpu = match options.bind {
+            // With no binding, the program takes the ordinal from its pick.
+            None | Some(Bind::Only) => true,
+            Some(Bind::First) => context.backend.keeps_order,
+            // A mask cannot repeat a device, so ranks that share under `rank` must go round robin.
+            Some(Bind::Rank) => context.backend.keeps_order && !may_share,
+            Some(Bind::None) => false,
+        };
+        is_choice_open && is_whole_node && knows_own_cpus && can_bind_any_gpu
     }
 }
 
@@ -125,13 +165,22 @@ fn is_limited_to_devices_of(run: &EnclosingRun, options: &PickOptions, identity:
     options.devices.is_none() && options.policy.is_none() && !is_worker_of_program
 }
 
-/// Returns whether the request is a pick by the very rank that `run` has placed.
-fn repeats_result_of(run: &EnclosingRun, identity: &RankIdentity, purpose: Purpose) -> bool {
-    match purpose {
+/// Returns whom `run` has placed, as seen from this rank.
+fn run_target(run: &EnclosingRun, identity: &RankIdentity, purpose: Purpose) -> RunTarget {
+    let by_launcher = identity.by_launcher;
+    let is_this_rank = match purpose {
         // A group numbers its own ranks, so only the launcher's numbers can be compared with run's.
-        Purpose::GroupPick if identity.by_launcher.has_peers() => run.has_placed(identity.by_launcher),
+        Purpose::GroupPick if by_launcher.has_peers() => run.has_placed(by_launcher),
         Purpose::GroupPick | Purpose::Pick => run.has_placed(identity.rank),
+        // These place new programs.
         Purpose::Run | Purpose::Preview(_) => false,
+    };
+    if is_this_rank {
+        RunTarget::ThisRank
+    } else if by_launcher.has_peers() && !run.has_placed(by_launcher) {
+        RunTarget::Launcher
+    } else {
+        RunTarget::Other
     }
 }
 
@@ -153,18 +202,4 @@ fn share_limit(options: &PickOptions, env: &Env, rank: Rank, purpose: Purpose) -
     } else {
         None
     }
-}
-
-/// Returns whether a rank may get a near GPU in place of its round-robin GPU. The user must not have chosen a policy or
-/// a device map, and the binding must be able to lead the program to the other GPU.
-fn may_leave_round_robin(options: &PickOptions, may_share: bool, context: Context) -> bool {
-    let can_bind_any_gpu = match options.bind {
-        // With no binding, the program takes the ordinal from its pick.
-        None | Some(Bind::Only) => true,
-        Some(Bind::First) => context.backend.keeps_order,
-        // A mask cannot repeat a device, so ranks that share under `rank` must go round robin.
-        Some(Bind::Rank) => context.backend.keeps_order && !may_share,
-        Some(Bind::None) => false,
-    };
-    can_bind_any_gpu && options.policy.is_none() && options.devices.is_none()
 }

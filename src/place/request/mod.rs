@@ -13,6 +13,7 @@ mod process;
 use self::eligible::EligibleDevices;
 pub(crate) use self::eligible::UnlistedDevices;
 pub(crate) use self::launch::Purpose;
+pub(super) use self::launch::RunTarget;
 use self::launch::{Launch, has_device_map};
 pub(super) use self::process::NodePosition;
 pub(crate) use self::process::{ProcessResources, RankIdentity};
@@ -55,7 +56,6 @@ pub(crate) struct Request<'a> {
     pub rank: Rank,
     /// The scheduler's name for the job.
     pub(super) job: Option<String>,
-    /// The settings as the options give them. In `own_offer`, `prefers_near` also depends on the rank's CPU binding.
     pub(super) settings: RankSettings,
     /// How the pick will be bound. `None` if the program passes the pick's ordinal to the runtime itself.
     pub(super) bind: Option<Bind>,
@@ -63,11 +63,7 @@ pub(crate) struct Request<'a> {
     pub(super) cpu_lists: Vec<CpuSet>,
     /// The position in `eligible.device_map` that Kokkos's variables select, if they do not use the local rank.
     pub(super) kokkos_slot: Option<usize>,
-    /// Whether an enclosing `visdev run` has placed this very rank.
-    pub(super) is_placed_by_run: bool,
-    /// Whether an enclosing `visdev run` has placed this rank's launcher, so that all the node's ranks divide run's
-    /// devices.
-    pub(super) is_launcher_placed_by_run: bool,
+    pub(super) run_target: RunTarget,
     /// `Some` if the group that exchanges offers may be only some of the node's ranks.
     pub(super) node_position: Option<NodePosition>,
     /// The list's notes and the notes on the request itself, which every pick repeats.
@@ -95,7 +91,9 @@ impl<'a> Request<'a> {
         check_options(options, rank, device_count, &eligible, &cpu_lists)?;
 
         // 3. With which settings?
-        let settings = launch.settings(options, device_count, context);
+        let binding =
+            resources.is_bound_in_cpuset().then(|| launch.identity.pool_kind(env, topology, &resources.cpuset));
+        let settings = launch.settings(options, device_count, binding, context);
         let kokkos_slot = match purpose {
             _ if settings.policy != Policy::Kokkos || device_count == 0 => None,
             Purpose::Preview(_) => kokkos::fixed_slot_in_preview(env, eligible.device_map.len())?,
@@ -106,7 +104,7 @@ impl<'a> Request<'a> {
         let job_gpus = job_gpus(topology, listed, allocation.as_ref());
         let template =
             OfferTemplate { eligible: &eligible, settings, kokkos_slot, cpu_lists: &cpu_lists, resources, job_gpus };
-        let own_offer = template.own_offer(&inputs, options, &launch, allocation.as_ref())?;
+        let own_offer = template.own_offer(&inputs, options, &launch, binding, allocation.as_ref())?;
 
         let is_placed_by_run = launch.run_that_placed_rank().is_some();
         Ok(Self {
@@ -120,8 +118,7 @@ impl<'a> Request<'a> {
             bind: options.bind,
             cpu_lists,
             kokkos_slot,
-            is_placed_by_run,
-            is_launcher_placed_by_run: launch.is_launcher_placed_by_run(),
+            run_target: launch.run_target,
             node_position: launch.node_position,
             notes: request_notes(&inputs, options, &launch.identity, settings, is_placed_by_run),
             own_offer,
@@ -146,6 +143,8 @@ impl<'a> Request<'a> {
         };
         let numbers = OfferNumbers { local_rank, policy_rank: local_rank, local_size, is_size_from_offers: false };
         let mut offer = template.offer(numbers)?;
+        // The other rank counts as unbound unless `--cpus` has a list for it.
+        offer.settings.prefers_near &= self.cpu_list(local_rank).is_some();
         offer.links = self.own_offer.links.clone();
         if self.cpu_lists.is_empty() {
             offer.pool = self.own_offer.pool.clone();
@@ -265,9 +264,10 @@ impl OfferTemplate<'_> {
         inputs: &RequestInputs,
         options: &PickOptions,
         launch: &Launch,
+        binding: Option<PoolKind>,
         allocation: Option<&Allocation>,
     ) -> Result<Offer> {
-        let RequestInputs { context, topology, resources, .. } = inputs;
+        let RequestInputs { topology, resources, .. } = inputs;
         let rank = launch.identity.rank;
         let mut offer = self.offer(OfferNumbers {
             local_rank: rank.local_rank(),
@@ -287,8 +287,9 @@ impl OfferTemplate<'_> {
         if offer.pool_kind.is_explicit() {
             resources.check_cpu_list(&offer.pool, topology)?;
         } else {
-            let pool_kind = launch.identity.pool_kind(context.env, topology, &resources.cpus);
-            add_affinity(&mut offer, self.settings, resources, pool_kind);
+            if let Some(pool_kind) = binding {
+                add_affinity(&mut offer, resources, pool_kind);
+            }
             if let Some(run) = launch.run_that_placed_rank() {
                 keep_cpus_of_run(&mut offer, run);
             }
@@ -332,15 +333,14 @@ impl OfferTemplate<'_> {
         }
 
         let cpu_list = cpu_list_for(self.cpu_lists, local_rank);
-        let cpus = cpu_list.unwrap_or(&self.resources.cpus);
+        let cpus = cpu_list.unwrap_or(&self.resources.cpuset);
         Ok(Offer {
             local_rank,
             policy_rank,
             local_size,
             job_rank: None,
             comm_rank: local_rank as u32,
-            // A rank that is not bound is equally near to every GPU.
-            settings: RankSettings { prefers_near: self.settings.prefers_near && cpu_list.is_some(), ..self.settings },
+            settings: self.settings,
             candidates,
             preferred,
             links: Vec::new(),
@@ -367,19 +367,13 @@ fn check_within_allocation(offer: &Offer, allocation: &Allocation) -> Result<()>
     }
 }
 
-/// If the process is bound, puts its affinity into its offer. `kind` says whether the affinity is also the pool.
-fn add_affinity(offer: &mut Offer, settings: RankSettings, resources: &ProcessResources, kind: PoolKind) {
-    let ProcessResources { affinity, is_bound, cpus: cpuset, .. } = resources;
-    if !is_bound || !affinity.intersects(cpuset) {
-        return;
-    }
-    offer.affinity = affinity.clone();
+/// Puts the affinity of a bound process into its offer. `kind` says whether the affinity is also the pool.
+fn add_affinity(offer: &mut Offer, resources: &ProcessResources, kind: PoolKind) {
+    offer.affinity = resources.affinity.clone();
     offer.pool_kind = kind;
     if kind.is_affinity() {
-        offer.pool = affinity.intersection(cpuset);
+        offer.pool = resources.affinity.intersection(&resources.cpuset);
     }
-    // A launcher's binding says nothing about where the rank will run once `--bind-cpus` has replaced it.
-    offer.settings.prefers_near = settings.prefers_near && (kind.is_affinity() || !settings.binds_cpus);
 }
 
 /// Makes the offer of a rank that `run` has placed ask for exactly the CPUs and memory that `run` gave it.

@@ -23,8 +23,8 @@ pub(crate) struct ProcessResources {
     pub affinity: CpuSet,
     /// Whether the affinity leaves out some CPU that the cgroup allows.
     pub is_bound: bool,
-    /// The CPUs that the process may be bound to, which are those of its cpuset.
-    pub cpus: CpuSet,
+    /// The CPUs that the process may be bound to, which are those that its cgroup allows.
+    pub cpuset: CpuSet,
     /// The NUMA nodes whose memory the process may use.
     pub memory: NodeSet,
     /// Warnings about what could not be read.
@@ -32,14 +32,19 @@ pub(crate) struct ProcessResources {
 }
 
 impl ProcessResources {
+    /// Returns whether the process is bound to some of the CPUs of its cpuset.
+    pub(super) fn is_bound_in_cpuset(&self) -> bool {
+        self.is_bound && self.affinity.intersects(&self.cpuset)
+    }
+
     /// Returns an error if a `--cpus` list names a CPU that the process may not be bound to.
     pub(super) fn check_cpu_list(&self, list: &CpuSet, topology: &Topology) -> Result<()> {
-        let forbidden = list.difference(&self.cpus);
-        if forbidden.is_empty() || self.cpus.is_empty() {
+        let forbidden = list.difference(&self.cpuset);
+        if forbidden.is_empty() || self.cpuset.is_empty() {
             return Ok(());
         }
         let owner = if forbidden.intersects(&topology.online) { "this process's cgroup" } else { "this node" };
-        let (forbidden, allowed) = (quoted(forbidden.to_string()), quoted(self.cpus.to_string()));
+        let (forbidden, allowed) = (quoted(forbidden.to_string()), quoted(self.cpuset.to_string()));
         Err(Error::argument(format!("the list of CPUs names {forbidden}, but {owner} has only {allowed}")))
     }
 }
