@@ -5,7 +5,7 @@
 //!
 //! | Number | Counts | For rank 2 and GPU C |
 //! |---|---|---|
-//! | local rank (`usize`) | the node's ranks, including those with no offer | 2 |
+//! | local rank (`usize`) | the ranks that place themselves together, even those with no offer | 2 |
 //! | [`OfferIndex`] | the offers that are being placed | 1 |
 //! | [`CandidateIndex`] | the devices in one offer | 1 |
 //! | [`DeviceId`] | the different devices in all the offers together | 2 |
@@ -14,12 +14,14 @@
 //!
 //! Local ranks and ordinals are public, and so stay plain integers. Variables that hold them say so in their names.
 //!
-//! A rank has three more numbers, which [`Offer`](super::offer::Offer) describes. Take the sixth rank on the second of
-//! two nodes with 8 ranks each, which exchanges offers only with the three other odd ranks of its node. Its
-//! `local_rank` is 2, its `policy_rank` is 5, and its `job_rank` is 13. Its `comm_rank` is whatever the caller chooses.
+//! The ranks that place themselves together are normally all the node's ranks. If they are only some, the `local_rank`
+//! of an [`Offer`](super::offer::Offer) counts only those, and its `policy_rank` is the glossary's local rank. Take the
+//! sixth rank on the second of two nodes with 8 ranks each, which exchanges offers only with the three other odd ranks
+//! of its node. Its `local_rank` is 2, its `policy_rank` is 5, and its `job_rank` is 13. Its `comm_rank` is whatever
+//! the caller chooses.
 //!
-//! A variable that is simply called `rank` is never one of these numbers. It identifies a process: by an [`OfferIndex`]
-//! while ranks are being placed, and elsewhere by a [`Rank`](super::launcher::Rank), which has the launcher's numbers.
+//! A variable that is simply called `rank` usually identifies a process: by an [`OfferIndex`] while ranks are being
+//! placed, and elsewhere by a [`Rank`](super::launcher::Rank), which has the launcher's numbers.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, Index, IndexMut};

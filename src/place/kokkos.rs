@@ -3,8 +3,8 @@
 //!
 //! Kokkos chooses from a list of ordinals: those in `KOKKOS_VISIBLE_DEVICES`, or else all. It takes the entry that
 //! `KOKKOS_DEVICE_ID` names, or else a random entry under `KOKKOS_MAP_DEVICE_ID_BY=random`, or else the local rank
-//! modulo the length of the list. A position in that list is called a slot here. With `KOKKOS_VISIBLE_DEVICES=3,1`,
-//! local rank 2 has slot 0, and so gets ordinal 3.
+//! modulo the length of the list. Kokkos gives a rank one device, so each entry of that list is one slot. With
+//! `KOKKOS_VISIBLE_DEVICES=3,1`, local rank 2 has slot 0, and so gets ordinal 3.
 
 use super::launcher::{self, Launcher, Rank};
 use crate::mask::stream_integers;

@@ -44,7 +44,12 @@
 //!   of its tiles, but two tiles do not collide.
 //! - A rank's **peers** are the other ranks on its node.
 //! - An **offer** is what one rank tells the others: the devices and CPUs that it may take, and its settings.
-//! - A **candidate** is a device in an offer.
+//! - A **candidate** is a device in an offer. A **primary** candidate is one that is not a fallback tile (see below).
+//! - Three filters narrow a rank's devices, in this order. The **eligible** devices are those that its options and its
+//!   job's allocation leave, and become its candidates. The **allowed** devices are the candidates that work and lie
+//!   within any enclosing claim. The **usable** devices are the allowed ones that one attempt in `gpus/` considers.
+//! - A **slot** is what a policy chooses for one rank from an ordered list of devices: one device, or N consecutive
+//!   devices if each rank takes N.
 //! - An **assignment** is what one rank gets, in a compact form that can be sent to another process. A **placement**
 //!   holds the assignments of all known ranks. The public `Pick` and `Plan` are made from those two.
 //! - A **pool** is a set of CPUs that is divided among some ranks. Most jobs have one pool, which is their cpuset.

@@ -1,4 +1,4 @@
-//! The remarks and warnings on a request and on a placement. None of them changes what a rank gets.
+//! The notes on a request and on a placement. None of them changes what a rank gets.
 //!
 //! `request/` and `placement.rs` call these functions. A function that returns an `Option` returns `None` if its note
 //! does not apply. docs/notes.md describes each code. The notes on the risk of sharing are in `sharing.rs`, with the
@@ -145,7 +145,7 @@ pub(super) fn dropped_devices(options: &PickOptions, kept: usize, given: usize) 
     (is_by_default && kept < given).then(|| Note::warning(Code::DEVICES_DROPPED, message))
 }
 
-/// Returns the remark that the rank cannot see its peers' GPUs, which direct transfers between the GPUs may need.
+/// Returns the note that the rank cannot see its peers' GPUs, which direct transfers between the GPUs may need.
 pub(super) fn hidden_peers(context: Context) -> Note {
     let binding = if context.backend.keeps_order {
         "`visdev run --bind first`"
@@ -169,7 +169,7 @@ pub(super) fn guess_hidden_peers(context: Context, visible: &[Device], rank: Ran
     (ranks > 1 && (1..in_use).contains(&visible.len())).then(|| hidden_peers(context))
 }
 
-/// Returns the remark on hidden peers for `explain`, which has a list but no pick.
+/// Returns the note on hidden peers for `explain`, which has a list but no pick.
 pub(crate) fn hidden_peers_of_list(context: Context, visible: &[Device]) -> Option<Note> {
     guess_hidden_peers(context, visible, launcher::detect(context.env, &mut Vec::new()).ok()?)
 }

@@ -53,11 +53,13 @@ pub(crate) struct Offer {
     /// The devices that the rank may take, each once and in the rank's own order. Ranks with the same devices share the
     /// slice.
     pub(super) candidates: Rc<[Candidate]>,
-    /// The devices that a `--devices` map with repeats names for this rank. Empty if the policy decides.
+    /// The devices that the policy has chosen for this rank from a `--devices` map with repeats, since `candidates`
+    /// cannot show repeats. Empty without such a map, and if the rank may share: it then offers only those devices.
     pub(super) preferred: Vec<CandidateIndex>,
     /// The XGMI links among the candidates. Empty unless the rank takes several devices and has a choice.
     pub(super) links: Vec<LinkWidth>,
-    /// The CPUs that the rank runs on now.
+    /// The CPUs from which the distance to a device is measured: the rank's `--cpus` list, or else its CPU affinity, or
+    /// the whole cpuset if the rank is not bound.
     pub(super) affinity: CpuSet,
     /// The CPUs that the rank's own CPUs may be taken from.
     pub(super) pool: CpuSet,

@@ -26,7 +26,11 @@ named_enum! {
 }
 
 // Each `match` on a policy lists every variant, here and elsewhere, so that the compiler shows what a new policy must
-// decide.
+// decide. The compiler does not show two assumptions, which both hold if rank r prefers slot r when there are enough:
+//
+// - For ranks that take several devices, `DeviceLayout::split_into_sets` puts the best sets in the first slots. A
+//   policy that prefers later slots, as `spread` does, may get worse sets.
+// - If the policy `keeps_repeats`, `sharing::check_device_counts` looks for repeats only in the map's first slots.
 impl Policy {
     /// Returns which of `slots` slots this policy prefers for a local rank, ignoring locality. A slot is one device, or
     /// one set of devices if each rank takes several.

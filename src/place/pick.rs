@@ -116,7 +116,9 @@ impl Pick {
         self.job.as_ref().map(NulString::as_str)
     }
 
-    /// Returns whether none of the CPUs that the rank will run on is near any of its devices.
+    /// Returns whether none of the rank's CPUs is near any of its devices. The CPUs that count are those in
+    /// [`affinity`](Self::affinity), or all that the cgroup allows if the rank is not bound. Only under the tool's
+    /// `--bind-cpus` do those in [`cpus`](Self::cpus) count instead.
     pub fn is_far(&self) -> bool {
         self.is_far
     }

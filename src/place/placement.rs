@@ -14,8 +14,9 @@
 //! - The rank's mask shows only GPU 3, so its peers probably have other masks ([`Peers::Unknown`]). The rank places
 //!   only its own offer, and gets GPU 3.
 //!
-//! Either guess may be wrong, so `sharing::check_without_exchange` also compares the numbers of ranks and devices. It
-//! would refuse this rank if the mask showed two GPUs, since the rank could not tell which of them is its own.
+//! Either guess may be wrong, so `sharing::check_without_exchange` also compares the numbers of ranks and devices. If
+//! the mask showed two GPUs, the rank could not tell which of them is its own. The rank would be refused, unless
+//! Slurm's counts show that both GPUs are its own, or it is going to claim its GPU.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,6 +58,7 @@ pub(crate) struct Placement<'a> {
     assignments: ByOffer<Assignment>,
     /// The requesting rank.
     own: OfferIndex,
+    /// Which devices the job's ranks on this node use.
     pub job: JobDevices,
     /// Notes for the requesting rank, on the risks of what it does not know about its peers.
     peer_notes: Vec<Note>,
@@ -395,7 +397,7 @@ impl<'a> PickBuilder<'a> {
             affinity: None,
             host: NulString::new(escaped(&request.resources.host)),
             boot: request.resources.boot.as_ref().map(NulString::new),
-            job: request.job.as_ref().map(NulString::new),
+            job: request.job_name.as_ref().map(NulString::new),
             rank: request.rank,
             node_devices: count_node_devices(request.context, request.listed, has_unlisted_tiles),
             policy: offer.settings.policy,

@@ -181,7 +181,7 @@ pub(super) fn check_without_exchange(request: &Request, offers: &[Offer], will_c
 /// |---|---|
 /// | 4 GPUs or more | accepted, since round robin keeps the ranks apart |
 /// | 2 or 3 GPUs | refused, since it cannot know which are its own; only a warning if it `will_claim` |
-/// | 1 GPU | accepted with a remark, since each rank has probably been given its own; no remark if it `will_claim` |
+/// | 1 GPU | accepted, since each rank has probably been given its own; an info note unless it `will_claim` |
 ///
 /// With 9 ranks, the rank is refused whatever it sees.
 fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Note>> {
@@ -203,6 +203,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
 
     let visible = eligible.primary_count();
     let situation = format!("this node has {all_ranks} and this rank sees {}", count_of(visible, "device"));
+    // Every policy that keeps repeats gives the ranks the map's first entries, in order, if the map is long enough.
     let mapped = &eligible.device_map[..needed.min(eligible.device_map.len())];
     let first_repeat = (0..mapped.len()).find_map(|later| {
         let earlier = mapped[..later].iter().position(|&device| device == mapped[later])?;
@@ -237,7 +238,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     )))
 }
 
-/// Returns a remark if the rank's policy ignores the local rank, so that a peer could make the same choice.
+/// Returns an info note if the rank's policy ignores the local rank, so that a peer could make the same choice.
 fn unpredictable_choice_note(offer: &Offer) -> Option<Note> {
     let basis = match offer.settings.policy {
         Policy::Closest if offer.candidates.len() > offer.settings.device_count => "its own CPUs",

@@ -22,7 +22,8 @@ use crate::topology::Topology;
 /// How close a core is to a group of GPUs, closest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Closeness {
-    /// The core is on the GPUs' NUMA node. If the pool has no core near the GPUs, its nearest cores count as local.
+    /// The core is in the group's `local_cpus`: normally the GPUs' NUMA node, or the pool's nearest cores if the pool
+    /// has no core near the GPUs.
     Local,
     /// The core is on the GPUs' socket, on a NUMA node that has no GPU.
     SameSocket,

@@ -1,7 +1,7 @@
 //! Turns a rank's policy into a cost for each device. The solver then minimises the sum of all the ranks' costs.
 //!
-//! Under `round-robin`, `block` and `spread`, the devices that the policy names for the rank cost 0, and all others
-//! cost 1. So as many ranks as possible get their preferred devices.
+//! Under every policy but `closest`, the devices that the policy names for the rank cost 0, and all others cost 1. So
+//! as many ranks as possible get their preferred devices.
 //!
 //! Under `closest`, a cost has three parts, in strict priority: the NUMA distance, then whether the rank runs on the
 //! device's share of the CPUs, and then round-robin order. Take a rank that is bound to cores 56-63 of a Frontier node:
@@ -87,7 +87,7 @@ impl<'a> CostModel<'a> {
         }
     }
 
-    /// Returns whether none of the CPUs that the rank runs on now is near the device.
+    /// Returns whether none of the CPUs in `offer.affinity` is near the device.
     pub(super) fn is_far(&self, offer: &Offer, device: DeviceId) -> bool {
         offer.affinity.is_known_disjoint(&self.near_cpus[device])
     }

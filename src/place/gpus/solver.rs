@@ -290,6 +290,14 @@ impl Network {
     /// `unfixed_ranks` counts this rank and the later ones. Unlike `fix_unit`, this function takes the flow as it is.
     ///
     /// A choice that carries one unit for each unfixed rank must be taken now, or else a later rank would get it twice.
+    ///
+    /// On each of the source's edges, the flow and the unused capacity add up to `unfixed_ranks`, since each rank may
+    /// take the device once. Take two ranks that need two of the GPUs A, B and C, and write (flow, unused capacity):
+    ///
+    /// ```text
+    /// before:   A (2, 0)   B (1, 1)   C (1, 1)      this rank must take A, and takes B by the tie break
+    /// after:    A (1, 0)   B (0, 1)   C (1, 0)      the other rank is left with A and C
+    /// ```
     fn fix_distinct_units(
         &mut self,
         source: Node,

@@ -55,7 +55,7 @@ pub(crate) struct Request<'a> {
     pub(super) resources: ProcessResources,
     pub rank: Rank,
     /// The scheduler's name for the job.
-    pub(super) job: Option<String>,
+    pub(super) job_name: Option<String>,
     pub(super) settings: RankSettings,
     /// How the pick will be bound. `None` if the program passes the pick's ordinal to the runtime itself.
     pub(super) bind: Option<Bind>,
@@ -113,7 +113,7 @@ impl<'a> Request<'a> {
             listed,
             eligible,
             rank,
-            job: launch.identity.job(env),
+            job_name: launch.identity.job(env),
             settings,
             bind: options.bind,
             cpu_lists,
@@ -412,8 +412,8 @@ fn request_notes(
     }
     notes.extend_from_slice(&resources.notes);
 
-    // If SYCL or Kokkos filters the runtime's list again, the picked ordinal means another device there. For a list
-    // that is only a remark, but for a pick it is a warning.
+    // If SYCL or Kokkos filters the runtime's list again, the picked ordinal means another device there. That note has
+    // the severity info for a list, but is a warning for a pick.
     notes.retain(|note| note.code != Code::FILTERS_AGAIN);
     notes.extend(sycl::filter_note(context.runtime, env).map(|note| Note { severity: Severity::Warning, ..note }));
     if settings.policy != Policy::Kokkos {
