@@ -323,7 +323,7 @@ Examples:
   visdev plan --ranks 8 --share           # more ranks than GPUs")]
 pub struct PlanArgs {
     /// The number of ranks on one node
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, short = 'n', value_name = "N", value_parser = parse_count)]
     pub ranks: u32,
     #[command(flatten)]
     pub placement: PlacementArgs,

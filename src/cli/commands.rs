@@ -21,13 +21,14 @@ use super::gpu_health::GpuHealth;
 use super::options::parse_grid;
 use super::picture;
 use super::placement::{self, Action};
-use super::print::{ExitStatus, Failure, print, print_json, warn};
+use super::print::{ExitStatus, Failure, notes_with_fixes, print, print_json, warn};
 use super::process_view::query_for_pid;
 use super::ps::ProcessTable;
 use super::status::GpuStatus;
 use super::summary::{heading, pick_json_line, pick_summary};
 use super::sys::process::parent_id;
 use super::warning::Warning;
+use crate::files::NODE_VARIABLE;
 use crate::list::List;
 use crate::model::{Change, Code, Device, Note, Selector, Severity, pattern};
 use crate::output::json::FORMAT_VERSION;
@@ -117,6 +118,11 @@ pub fn ps(args: PsArgs) -> Result<ExitStatus, Failure> {
         print_json(&table)?;
     } else {
         print(table)?;
+    }
+    if std::env::var_os(NODE_VARIABLE).is_some_and(|value| !value.is_empty()) {
+        let message =
+            "`ps` ignores VISDEV_NODE and shows only real GPUs; `visdev status` shows the claims on that node";
+        warn([&Note::info(Code::REPLAY, message)], &[Code::REPLAY]);
     }
     Ok(ExitStatus::Success)
 }
@@ -231,7 +237,7 @@ pub fn plan(args: PlanArgs) -> Result<ExitStatus, Failure> {
         health_notes = health.warnings(offers).iter().map(Warning::to_note).collect();
         health.idle_states()
     });
-    let mut plan = result.inspect_err(|_| warn(&health_notes, &[]))?;
+    let mut plan = result.inspect_err(|_| warn(notes_with_fixes(&list).chain(&health_notes), &[]))?;
     plan.notes.extend(health_notes);
     if args.json {
         print_json(&plan)?;
@@ -245,7 +251,8 @@ pub fn plan(args: PlanArgs) -> Result<ExitStatus, Failure> {
 pub fn pick(args: PickArgs) -> Result<ExitStatus, Failure> {
     let options = args.rank.pick_options()?;
     let list = args.query.query()?.run()?;
-    let (pick, _) = placement::pick(&list, &options, args.rank.meeting_options(), Action::Pick)?;
+    let (pick, _) = placement::pick(&list, &options, args.rank.meeting_options(), Action::Pick)
+        .inspect_err(|_| warn(notes_with_fixes(&list), &[]))?;
     if args.json {
         let (line, notes_left_out) = pick_json_line(&list, &pick)?;
         print(line)?;

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use super::sys::process::with_sigpipe_ignored;
 use crate::files::NODE_VARIABLE;
+use crate::list::List;
 use crate::model::{Code, ErrorKind, Note};
 use crate::text::escaped_keeping_letters;
 
@@ -79,6 +80,12 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
 pub fn to_stderr(text: &str) {
     let lines: Vec<String> = text.split('\n').map(escaped_keeping_letters).collect();
     let _ = with_sigpipe_ignored(|| io::stderr().write_all(lines.join("\n").as_bytes()));
+}
+
+/// Returns the list's notes that have a fix. They are printed before a refusal, because a wrong mask is a common reason
+/// for having too few GPUs.
+pub fn notes_with_fixes(list: &List) -> impl Iterator<Item = &Note> {
+    list.notes().iter().filter(|note| note.fix().is_some())
 }
 
 /// Prints the warnings and errors among `notes` to standard error, each with its fix. A note that is only informational

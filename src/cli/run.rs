@@ -51,7 +51,8 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     };
     let claim_action = Action::Claim { holder_pid: std::process::id(), wait: args.wait.wait_options(&sleep) };
     let action = if args.dry_run { Action::DryRun } else { claim_action };
-    let (pick, claim) = placement::pick(&list, &options, args.rank.meeting_options(), action)?;
+    let (pick, claim) = placement::pick(&list, &options, args.rank.meeting_options(), action)
+        .inspect_err(|_| print::warn(print::notes_with_fixes(&list), &[]))?;
 
     // Collect the changes to the environment, and bind the CPUs and the memory.
     let mut change = list.bind(&pick, options.bind.unwrap_or_default())?;
@@ -98,7 +99,13 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     let error = sys::process::exec(&args.command, &change);
     let status =
         if error.kind() == std::io::ErrorKind::NotFound { ExitStatus::NotFound } else { ExitStatus::CannotRun };
-    Err(Failure { status, message: format!("cannot run {}: {error}", quote(&args.command[0])) })
+    let program = quote(&args.command[0]);
+    let mut message = format!("cannot run {program}: {error}");
+    let is_bare_name = !args.command[0].as_encoded_bytes().contains(&b'/');
+    if status == ExitStatus::NotFound && is_bare_name && Path::new(&args.command[0]).is_file() {
+        message += &format!("; the current directory is not on PATH, so write ./{program}");
+    }
+    Err(Failure { status, message })
 }
 
 /// Returns the line of `--verbose` and `--dry-run`: the pick, the CPUs and the memory, and the NICs that `change`

@@ -4,6 +4,7 @@
 //! command claims nothing. `docs/shared-server.md` has an example of the output.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -68,6 +69,8 @@ struct QueueRow {
     pid: Option<u32>,
     /// How many devices the process is waiting for.
     devices: usize,
+    /// The process's command line, or `None` for a process in another PID namespace.
+    command: Option<String>,
 }
 
 impl<'a> GpuStatus<'a> {
@@ -125,7 +128,10 @@ impl<'a> GpuStatus<'a> {
             if entry.root_hash == root_hash
                 && ledger.as_ref().is_some_and(|ledger| ledger.is_liveness_lock_held(entry.id))
             {
-                queue.push(QueueRow { pid: entry.process.pid(), devices: waiter.device_count });
+                let pid = entry.process.pid();
+                // A waiter is a process of this machine, even if the GPUs are those of `--root` or `VISDEV_NODE`.
+                let command = pid.map(|pid| ProcDir::new(Path::new("/"), pid).command());
+                queue.push(QueueRow { pid, devices: waiter.device_count, command });
             }
         }
         Self { format: FORMAT_VERSION, devices, queue, notes }
@@ -187,9 +193,10 @@ impl fmt::Display for GpuStatus<'_> {
             f.write_str(&format_table(&table))?;
         }
         if !self.queue.is_empty() {
-            let mut table = vec![["POSITION", "PID", "WAITS FOR"].map(String::from).to_vec()];
+            let mut table = vec![["POSITION", "PID", "WAITS FOR", "COMMAND"].map(String::from).to_vec()];
             for (position, row) in (1..).zip(&self.queue) {
-                table.push(vec![position.to_string(), cell(row.pid), count_of(row.devices, "GPU")]);
+                let gpus = count_of(row.devices, "GPU");
+                table.push(vec![position.to_string(), cell(row.pid), gpus, cell(row.command.as_ref())]);
             }
             write!(f, "\nYour queue:\n{}", format_table(&table))?;
         }

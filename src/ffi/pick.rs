@@ -55,7 +55,7 @@ pub extern "C" fn visdev_pick_count(pick: Option<&Pick>) -> c_int {
 }
 
 fn with_picked<T: ReturnValue>(pick: Option<&Pick>, position: c_int, getter: impl FnOnce(&Device) -> T) -> T {
-    with_handle(pick, "pick", |pick| item_at(pick.devices(), position, "device").map(getter))
+    with_handle(pick, "pick", |pick| item_at(pick.devices(), position, "device of this pick at position").map(getter))
 }
 
 /// Like visdev_pick_ordinal(), but for the pick's device at `position`. If the option "bind" is "only", that device may

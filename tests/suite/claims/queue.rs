@@ -32,6 +32,7 @@ fn a_large_job_is_not_passed_but_a_run_that_does_not_wait_ignores_the_queue() {
     let mut small = node.enqueue("", "CUDA=0,1");
     assert_eq!(node.enqueue("", "").line().unwrap(), "2");
     assert_eq!(field_values(&node.status("")["queue"], "devices"), "2 1");
+    assert_contains!(field_values(&node.status("")["queue"], "command"), "--gpus 2");
     assert_eq!(node.run("", PRINT_INDEX, "").finish().ok(), "1\n");
     drop(first);
     assert_eq!(large.line().unwrap(), "0,1");

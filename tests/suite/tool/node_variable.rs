@@ -47,6 +47,13 @@ fn every_command_says_that_the_variable_is_set() {
 }
 
 #[test]
+fn ps_says_that_it_ignores_the_variable() {
+    let outcome = visdev("ps", "VISDEV_NODE=example:nvidia").finish();
+    assert_contains!(outcome.err, "`ps` ignores VISDEV_NODE");
+    assert_not_contains!(outcome.ok(), "A100-SXM4-80GB");
+}
+
+#[test]
 fn an_option_overrides_the_variable_and_an_empty_value_is_unset() {
     let node = Node::intel(1, 2);
     let runtime = |command: &mut Command| command.finish().json()["runtime"].clone();

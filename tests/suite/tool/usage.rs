@@ -119,3 +119,18 @@ fn a_range_of_indices_does_not_depend_on_the_mask() {
     assert_eq!(env("index:3-2").ok(), env("0,1").ok());
     env("index:0-1").fails(2, "index:0");
 }
+
+#[test]
+fn a_refusal_comes_with_the_fix_for_a_wrong_mask() {
+    for arguments in ["run --gpus 2 true", "run --wait --gpus 2 true", "pick --gpus 2", "plan -n 2"] {
+        Node::nvidia(4).visdev(arguments, "CUDA=0 1").finish().fails(1, "fix: export CUDA_VISIBLE_DEVICES=0,1");
+    }
+}
+
+#[test]
+fn a_program_in_the_current_directory_needs_its_path() {
+    let node = Node::nvidia(1);
+    node.write("app", "");
+    node.visdev("run app", "").current_dir(node.root()).finish().fails(127, "write ./app");
+    assert_not_contains!(node.visdev("run other", "").current_dir(node.root()).finish().err, "./other");
+}
