@@ -122,8 +122,9 @@ fn a_range_of_indices_does_not_depend_on_the_mask() {
 
 #[test]
 fn a_refusal_comes_with_the_fix_for_a_wrong_mask() {
-    for arguments in ["run --gpus 2 true", "run --wait --gpus 2 true", "pick --gpus 2", "plan -n 2"] {
-        Node::nvidia(4).visdev(arguments, "CUDA=0 1").finish().fails(1, "fix: export CUDA_VISIBLE_DEVICES=0,1");
+    let commands = [("run --gpus 2 true", 2), ("run --wait --gpus 2 true", 2), ("pick --gpus 2", 2), ("plan -n 2", 1)];
+    for (arguments, status) in commands {
+        Node::nvidia(4).visdev(arguments, "CUDA=0 1").finish().fails(status, "fix: export CUDA_VISIBLE_DEVICES=0,1");
     }
 }
 

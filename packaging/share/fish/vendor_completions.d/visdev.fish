@@ -208,7 +208,7 @@ complete -c visdev -n "__fish_visdev_using_subcommand topo" -l nic-filter -d 'Us
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l svg -d 'Print a picture of the node, in SVG format'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -l json -d 'Print the result as one line of JSON'
 complete -c visdev -n "__fish_visdev_using_subcommand topo" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c visdev -n "__fish_visdev_using_subcommand plan" -l ranks -d 'The number of ranks on one node' -r
+complete -c visdev -n "__fish_visdev_using_subcommand plan" -s n -l ranks -d 'The number of ranks on one node' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices-per-rank -l gpus -d 'Give each rank or program N GPUs [default: 1]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l devices -d 'Choose only among these GPUs, as in 0,2 [default: all visible GPUs]' -r
 complete -c visdev -n "__fish_visdev_using_subcommand plan" -l bind -d 'Which GPUs the program can see [default: only]' -r -f -a "only\t'only its own GPUs, numbered from 0'
