@@ -7,7 +7,7 @@
 
 use crate::backend::{self, Context};
 use crate::files::pci::BusGpu;
-use crate::model::{Access, Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity, Vendor};
+use crate::model::{Access, Certainty, Code, Device, Env, Gpu, Note, Runtime, Severity, Stage, Vendor};
 use crate::text::{abbreviated_list, escaped, quoted};
 
 /// Returns the notes on GPUs that this process cannot use, on other vendors' GPUs, and on a node without a GPU.
@@ -183,11 +183,18 @@ fn shared_mask_note(Context { node, env, .. }: Context) -> Option<Note> {
 
 /// Returns a note if a mask hides every discrete GPU, and keeps only an integrated GPU.
 fn integrated_only_note(Context { prediction, .. }: Context, devices: &[Device]) -> Option<Note> {
-    let stage = prediction.stages.iter().rfind(|stage| stage.tokens.is_some())?;
-    let hidden = abbreviated_list(prediction.unmasked.iter().filter(|device| !device.is_integrated));
-    if hidden.is_empty() || devices.is_empty() || !devices.iter().all(Device::is_integrated) {
+    if devices.is_empty() || !devices.iter().all(Device::is_integrated) {
         return None;
     }
+    let hidden = abbreviated_list(prediction.unmasked.iter().filter(|device| !device.is_integrated));
+    if hidden.is_empty() {
+        return None;
+    }
+    // With several masks, the note is about the first mask that leaves no discrete GPU.
+    let keeps_only_integrated = |stage: &&Stage| {
+        stage.kept().iter().all(|target| prediction.unmasked[stage.input[target.position]].is_integrated)
+    };
+    let stage = prediction.stages.iter().filter(|stage| stage.tokens.is_some()).find(keeps_only_integrated)?;
     let message = format!("{} keeps only the processor's integrated GPU, and hides {hidden}", stage.variable);
     Some(Note::info(Code::INTEGRATED_ONLY, message).with_variable(stage.variable))
 }

@@ -82,6 +82,9 @@ impl Terms {
     ///
     /// `items` is the text after the colon of Level Zero's term, or `None` to keep every device. That term takes the
     /// place of the first positive term for Level Zero. The negative terms come last, as SYCL requires.
+    ///
+    /// A term for the back end `*` counts as Level Zero's, so it is replaced too. Only `!*:cpu` is kept, because that
+    /// term is not about GPUs.
     pub(super) fn write(&self, items: Option<String>, mask_state: MaskState) -> String {
         // This becomes `None` once the term has been written.
         let mut level_zero_term = Some(match items {
@@ -95,6 +98,9 @@ impl Terms {
         written.extend(level_zero_term);
         for term in self.0.iter().filter(|term| term.is_negative && !term.is_for_level_zero()) {
             written.extend(term.write(mask_state));
+        }
+        if self.0.iter().any(Term::excludes_all_cpus) {
+            written.push(format!("!{ANY}:cpu"));
         }
         written.join(";")
     }
@@ -111,6 +117,10 @@ impl Terms {
 impl Term {
     fn is_for_level_zero(&self) -> bool {
         matches!(self.backend, Some(LEVEL_ZERO | ANY))
+    }
+
+    fn excludes_all_cpus(&self) -> bool {
+        self.is_negative && self.backend == Some(ANY) && self.words.iter().any(|word| word == "cpu")
     }
 
     /// Writes a term for another back end than Level Zero, with only the words that SYCL is sure to accept. Returns
@@ -297,8 +307,8 @@ impl Resolver<'_> {
             let mut first_position = 0;
             for (card, tiles) in self.devices.chunk_by(|a, b| a.pci == b.pci).enumerate() {
                 if numbers.as_ref().is_none_or(|numbers| numbers.contains(&card)) {
-                    for tile in 0..tiles.len() {
-                        match_tile(tile, MaskTarget::whole(first_position + tile));
+                    for (offset, tile) in tiles.iter().enumerate() {
+                        match_tile(tile.part.unwrap_or(0) as usize, MaskTarget::whole(first_position + offset));
                     }
                 }
                 first_position += tiles.len();

@@ -83,6 +83,7 @@ fn explain_remarks_on_masks_that_are_valid_but_may_surprise() {
     let desktop = Node::amd(1);
     desktop.add_amd(1, 0, 100306);
     assert_explains(&desktop, "HIP=1", 0, "integrated-only", &["index 0"]);
+    assert_explains(&desktop, "ROCR=1|HIP=0", 0, "integrated-only", &["ROCR_VISIBLE_DEVICES keeps"]);
     assert!(desktop.list("HIP=1")[0].is_integrated(), "{:?}", desktop.list("HIP=1")[0]);
     assert!(!desktop.list("HIP=0")[0].is_integrated(), "{:?}", desktop.list("HIP=0")[0]);
 }

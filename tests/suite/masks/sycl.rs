@@ -101,6 +101,7 @@ fn a_selector_that_works_is_no_warning_under_auto() {
 fn sycls_list_has_a_note_for_every_mistake_in_the_selector() {
     let rows = [
         ("SELECTOR=level_zero:0-1", "mask-range", "level_zero:0,1"),
+        ("SELECTOR=level_zero:0-1;opencl:*;!*:cpu", "mask-range", "level_zero:0,1;opencl:*;!*:cpu"),
         ("SELECTOR=level_zero:0 2", "mask-syntax", "level_zero:0,2"),
         ("SELECTOR=level_zero:1,9", "out-of-range", "level_zero:1"),
         ("SELECTOR=level_zero:1,2|ZE=1,2", "double-filter", "level_zero:*"),
@@ -116,6 +117,13 @@ fn sycls_list_has_a_note_for_every_mistake_in_the_selector() {
         let list = sycl_list(&node, parse_env(&format!("HIERARCHY=COMPOSITE|{env}")));
         assert_eq!((problem_codes(&list), list.notes()[0].fix().map_or("-", selector)), (vec![code], meant), "{env}");
     }
+}
+
+#[test]
+fn a_tile_keeps_its_number_when_the_mask_hides_the_tile_before_it() {
+    // The mask leaves tile 1 of card 0 as device 0, and the tiles of card 1 as devices 1 and 2.
+    let list = sycl_list(&Node::intel(2, 2), parse_env("ZE=1,2,3|SELECTOR=level_zero:0.1"));
+    assert_eq!(list.notes()[0].fix().map(selector), Some("level_zero:0"), "{:#?}", list.notes());
 }
 
 #[test]
