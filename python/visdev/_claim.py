@@ -101,7 +101,7 @@ def claim(
     placement: dict[str, Any] = {
         "devices_per_rank": _at_least(0, "gpus", gpus),
         "policy": policy,
-        # These two may be iterators, which can be read only once, so they are converted to text now.
+        # Both arguments may be iterators, which can be read only once, so they are converted to text now.
         "devices": None if devices is None else os.fsdecode(convert.option("devices", devices)),
         "cpus": None if cpus is None else os.fsdecode(convert.option("cpus", cpus)),
         "bind": bind,

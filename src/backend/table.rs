@@ -100,7 +100,8 @@ pub(crate) struct Backend {
     pub advise: fn(Context, are_masks_valid: bool) -> Vec<Note>,
     /// Returns a warning if `ranks` ranks are too many to share one card of the given model.
     pub check_sharing: fn(model: &str, ranks: usize) -> Option<Note>,
-    /// Returns the change that gives the stage's variable a new mask. With `None`, the stage must hide no device.
+    /// Returns the change that gives the stage's variable a new mask. With `None`, returns a change after which the
+    /// stage hides no device.
     pub set_mask: fn(Context, &Stage, mask: Option<&str>) -> Change,
     /// Writes the normal form: the mask that shows the requested devices, and the variables that fix what the mask's
     /// numbers mean. The result extends `cleared`, which unsets the masks that are set now.
@@ -115,7 +116,7 @@ pub(crate) struct Backend {
     /// Asks a vendor's library for the direct links among the devices. `None` if `read_links` finds them in the files.
     pub probe_links: Option<ProbeLinks>,
     /// Returns whether the runtime has already started in this process, and has therefore read its variables. Every
-    /// query calls this function, which must load and start nothing.
+    /// query about the calling process calls this function, which must load and start nothing.
     pub has_started: fn() -> bool,
     /// Lists the devices of a runtime that has already started in this process. `changed` names the GPU variables that
     /// have changed since the process began, if that is known. Returns `None` if the prediction is still right and

@@ -239,7 +239,8 @@ impl Node {
         self.cards.iter().filter_map(|card| card.location.as_ref())
     }
 
-    /// Returns whether the kernel's files are enough to tell which GPUs the runtime finds when no mask is set.
+    /// Returns whether the kernel's files are enough to tell which GPUs the runtime finds when no mask is set. They
+    /// are not enough under MIG or WSL, for example.
     pub(crate) fn files_show_all_gpus(&self) -> bool {
         self.doubts.iter().all(|doubt| doubt.certainty != Certainty::Unknown)
     }

@@ -61,7 +61,8 @@ pub(crate) struct Offer {
     /// The CPUs from which the distance to a device is measured: the rank's `--cpus` list, or else its CPU affinity, or
     /// the whole cpuset if the rank is not bound.
     pub(super) affinity: CpuSet,
-    /// The CPUs that the rank's own CPUs may be taken from.
+    /// The CPUs that this rank contributes to its pool. If these are an affinity, `find_pools` joins them with the
+    /// other ranks' affinities, so the rank may get CPUs that are not listed here.
     pub(super) pool: CpuSet,
     pub(super) pool_kind: PoolKind,
     /// The NUMA nodes whose memory the rank may use.
@@ -81,9 +82,9 @@ pub(super) enum PoolKind {
     FromRun,
     /// The user has given the pool with `--cpus`.
     UserList,
-    /// The pool is the affinity of a process that no launcher has started, as under `taskset`.
+    /// The rank contributes its affinity, because no launcher has started it, as under `taskset`.
     OwnAffinity,
-    /// The pool is the rank's affinity, because nothing else shows which CPUs its job has.
+    /// The rank contributes its affinity, because nothing else shows which CPUs its job has.
     JobAffinity,
     /// `SLURM_CPUS_ON_NODE` equals the number of cores in the cpuset. Either Slurm counts cores and the job has the
     /// whole cpuset, or Slurm counts threads and the job has half of it. Only all the offers together tell which.

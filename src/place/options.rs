@@ -26,7 +26,8 @@ named_enum! {
 }
 
 // Each `match` on a policy lists every variant, here and elsewhere, so that the compiler shows what a new policy must
-// decide. The compiler does not show two assumptions, which both hold if rank r prefers slot r when there are enough:
+// decide. Also review the comparisons such as `== Policy::Kokkos`. Finally, there are two assumptions, which both hold
+// if rank r prefers slot r when there are enough:
 //
 // - For ranks that take several devices, `DeviceLayout::split_into_sets` puts the best sets in the first slots. A
 //   policy that prefers later slots, as `spread` does, may get worse sets.

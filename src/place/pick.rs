@@ -161,6 +161,8 @@ impl Pick {
     }
 
     /// Returns the notes on the list, followed by the notes on the pick itself.
+    ///
+    /// In a plan, another rank's pick and a previewed pick have only the notes about that rank. The plan has the rest.
     pub fn notes(&self) -> &[Note] {
         &self.notes
     }

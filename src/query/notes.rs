@@ -27,7 +27,7 @@
 //! has no revision, and so needs (4). After a failure with no revision, they are treated like any other doubt.
 //!
 //! The doubt `order-unknown` lowers the certainty like any other, but its note is always dropped. The user gets the
-//! note of the same code from advice/.
+//! note of the same code, with a fix, from `backend/nvidia/advice.rs`.
 
 use std::cmp::Reverse;
 

@@ -56,8 +56,8 @@ pub struct Query {
     pub(crate) probe: Option<Probe>,
     pub(crate) probe_options: ProbeOptions,
     pub(crate) env: Option<RawEnvironment>,
-    /// The pattern, or the error that `run` will return for it. The setter checks the pattern, so that a program that
-    /// sets no filter is not linked to the regex crate.
+    /// The pattern, or the error that `run` will return for it. The setter checks the pattern so that `run` does not
+    /// refer to the regex crate. The linker can then leave that crate out of a program that only lists GPUs.
     pub(crate) nic_filter: Option<Result<String>>,
     /// On AMD, the runtime whose mask to write: ROCr, or HIP, which runs on top of ROCr.
     pub(crate) layer: Option<Runtime>,

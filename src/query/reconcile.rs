@@ -20,8 +20,9 @@
 //! 3. Start-up is ok for SYCL, if SYCL survives this failure of Level Zero.
 //!
 //! A back end may also predict a second time with the help of the reply, which gives a [`Revision`]. NVIDIA's back end
-//! does so to explain a mask under MIG, and Intel's to apply SYCL's selector to the devices that Level Zero listed. The
-//! devices of a `Listed` verdict are then the revision's.
+//! does so if the files cannot tell which device a mask's entry names, as under MIG, with mixed models or under WSL.
+//! Intel's back end does so to apply SYCL's selector to the devices that Level Zero listed. The devices
+//! of a `Listed` verdict are then the revision's.
 
 use std::mem;
 

@@ -310,8 +310,7 @@ fn mps_doubt(has_uuid_mask: bool) -> Doubt {
 /// Returns a doubt if CUDA may lack a GPU that the kernel's files show, which would shift the numbers of the later
 /// GPUs.
 ///
-/// A shift does not affect a mask of UUIDs. With `has_uuid_mask`, the only doubt is therefore that a named GPU is
-/// missing.
+/// A shift does not affect a mask of UUIDs. With `has_uuid_mask`, only mixed coherency therefore gives a doubt.
 pub(super) fn missing_gpu_doubt(node: &Node, has_uuid_mask: bool) -> Option<Doubt> {
     if has_mixed_coherency(node) {
         let message = format!(

@@ -119,6 +119,7 @@ impl Matcher<'_> {
         };
         let entries = self.classify_entries(&entry_by_ordinal);
         let tokens = entries.iter().map(|&(token, result)| self.revised_token(token, result)).collect();
+        // `explain` prints the summary after the runtime's name, as in "CUDA itself shows 1 device".
         let summary = format!("itself shows {}", count_of_or_no(self.devices.len(), "device"));
         let stage = Stage { tokens: Some(tokens), summary: Some(summary), ..self.stage.clone() };
         RevisedMask { stage, note: self.note_for_entries(&entries) }

@@ -17,15 +17,16 @@ use crate::text::{join, parse_decimal};
 const STEP_VARIABLES: [&str; 5] =
     ["SLURM_STEP_ID", "PMIX_NAMESPACE", "PALS_APID", "FLUX_JOB_ID", launcher::TORCHRUN_ID];
 
-/// How long a waiter tries for the record's lock. A waiter tries again later anyway, and must watch its own timeout.
+/// How long a waiter lets a single other process hold the record's lock before it gives up. A waiter tries again later
+/// anyway, and must watch its own timeout.
 const WAITER_LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What [`ClaimHandle::update`] does if another process does not release the record's lock.
 #[derive(Clone, Copy)]
 pub(super) enum IfLocked {
-    /// After 5 s, give a warning and write without the lock.
+    /// Once a single holder has kept the lock for 5 s, give a warning and write without the lock.
     WriteAnyway,
-    /// After 0.2 s, change nothing and return `None`.
+    /// Once a single holder has kept the lock for 0.2 s, change nothing and return `None`.
     GiveUp,
 }
 
@@ -259,7 +260,7 @@ fn lock_and_update<T>(
         (None, IfLocked::WriteAnyway) => {
             let message = "another visdev process has kept the ledger (the record of claimed GPUs) locked for 5 s, \
                            and may be stopped; continuing without the lock";
-            warnings.push(Warning::LedgerProblem(message.into()));
+            Warning::LedgerProblem(message.into()).add_to(warnings);
         }
     }
     ledger.update(change).map(Some)

@@ -12,11 +12,12 @@
 //! | C | 1 | GPU 1 | C waits behind A, although GPU 1 is idle. |
 //!
 //! A stream of small waiters therefore cannot starve a large waiter. Some earlier waiters, such as stopped ones, are
-//! passed over: see [`reserved_for_earlier_waiters`]. Two kinds of process bypass the queue, and so could take GPU 1
+//! passed over: see [`reserved_for_earlier_waiters`]. Three kinds of process bypass the queue, and so could take GPU 1
 //! and delay A:
 //!
 //! - `visdev run` without `--wait` never looks at the queue.
 //! - A waiter that may share without a limit (`--share` with no number) starts at once.
+//! - A rank that has other ranks on its node never queues, even with `--wait`.
 //!
 //! # Polling
 //!

@@ -172,7 +172,7 @@ fn run_target(run: &EnclosingRun, identity: &RankIdentity, purpose: Purpose) -> 
         // A group numbers its own ranks, so only the launcher's numbers can be compared with run's.
         Purpose::GroupPick if by_launcher.has_peers() => run.has_placed(by_launcher),
         Purpose::GroupPick | Purpose::Pick => run.has_placed(identity.rank),
-        // These place new programs.
+        // A `run` or a preview places new programs.
         Purpose::Run | Purpose::Preview(_) => false,
     };
     if is_this_rank {

@@ -66,7 +66,7 @@ pub(crate) struct Request<'a> {
     pub(super) run_target: RunTarget,
     /// `Some` if the group that exchanges offers may be only some of the node's ranks.
     pub(super) node_position: Option<NodePosition>,
-    /// The list's notes and the notes on the request itself, which every pick repeats.
+    /// The list's notes and the notes on the request itself, which the rank's own pick and the plan both repeat.
     pub(super) notes: Vec<Note>,
     pub own_offer: Offer,
 }

@@ -163,8 +163,9 @@ impl RankIdentity {
     /// Decides whether the affinity or the `cpuset` shows the job's CPUs, for a process that is bound to part of its
     /// cpuset.
     ///
-    /// An MPI launcher's binding shows only one rank's CPUs, so the cpuset counts. The same goes for Slurm's binding,
-    /// unless Slurm makes no cpuset for the job. That shows in a `SLURM_CPUS_ON_NODE` that is smaller than the cpuset.
+    /// The affinity counts with no launcher, and under Flux, torchrun or DeepSpeed. It also counts under any launcher
+    /// if Slurm has made no cpuset for the job, which shows in a `SLURM_CPUS_ON_NODE` that is smaller than the cpuset.
+    /// Otherwise the cpuset counts, because the binding by an MPI launcher or by srun shows only one rank's CPUs.
     pub(super) fn pool_kind(&self, env: &Env, topology: &Topology, cpuset: &CpuSet) -> PoolKind {
         let fewer_slurm_cpus = slurm::cpus_on_node(env).filter(|&cpus| cpus < cpuset.len());
         let may_count_cores = fewer_slurm_cpus.is_some_and(|cpus| cpus == topology.cores_of(cpuset).len());
