@@ -9,7 +9,7 @@ use super::boundary::{
 use super::notes::note_at;
 use super::options::Options;
 use crate::list::List;
-use crate::model::{Device, Note};
+use crate::model::{Device, Error, Note};
 use crate::place::{Launcher, Pick};
 
 /// Chooses this rank's devices from the list, using the local rank that the launcher has set in the environment, and
@@ -55,7 +55,10 @@ pub extern "C" fn visdev_pick_count(pick: Option<&Pick>) -> c_int {
 }
 
 fn with_picked<T: ReturnValue>(pick: Option<&Pick>, position: c_int, getter: impl FnOnce(&Device) -> T) -> T {
-    with_handle(pick, "pick", |pick| item_at(pick.devices(), position, "device of this pick at position").map(getter))
+    with_handle(pick, "pick", |pick| match item_at(pick.devices(), position, "device") {
+        Ok(device) => Ok(getter(device)),
+        Err(error) => Err(Error::argument(format!("{error}; pass a position within the pick, and not an ordinal"))),
+    })
 }
 
 /// Like visdev_pick_ordinal(), but for the pick's device at `position`. If the option "bind" is "only", that device may

@@ -11,7 +11,7 @@ use visdev::{NodeFile, Query};
 
 /// A node with all three vendors, and the JSON pointer of each text in it.
 static NODE: LazyLock<(Value, Vec<String>)> = LazyLock::new(|| {
-    let mut node: Value = serde_json::from_str(include_str!("../../tests/data/node-format-1.json")).unwrap();
+    let mut node: Value = serde_json::from_str(include_str!("../../data/node-format-1.json")).unwrap();
     let xml = r#"<system><cpu numaid="0"><pci busid="ffff:ff:01.0"><pci busid="0000:10:00.0"/></pci></cpu></system>"#;
     node["files"]["/var/run/nvidia-topologyd/virtualTopology.xml"] = json!({ "data": xml });
     // With no NIC behind a switch, the topology file is read.

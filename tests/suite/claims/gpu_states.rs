@@ -171,7 +171,7 @@ fn status_has_a_row_for_each_gpu_and_then_the_queue() {
     let (holder_id, waiter_id) = (holder.0.id().to_string(), waiter.0.id().to_string());
     assert!(words[2].windows(2).any(|pair| pair == ["claimed", holder_id.as_str()]), "{text}");
     assert_ends_with!(words[3], &["free", "-"], "{text}");
-    assert_eq!(words.last().unwrap(), &["1", waiter_id.as_str(), "2", "GPUs"]);
+    assert_starts_with!(words.last().unwrap(), &["1", waiter_id.as_str(), "2", "GPUs", PROGRAM, "run"], "{text}");
 
     assert_eq!(field_values(&node.status("CUDA=1")["devices"], "state"), "free");
     let inside = node.run("", &format!("{PROGRAM} status --json"), "").finish().json();
