@@ -239,7 +239,8 @@ fn fix_moves_note(Context { runtime, node, env, .. }: Context, devices: &[Device
         return None;
     }
     let message = format!(
-        "the fix moves ordinal 0 from {old} to {new}; to keep the current GPUs, run eval \"$(visdev env)\" instead"
+        "the suggested fix moves ordinal 0 from {old} to {new}; only if you want the current GPUs, run \
+         eval \"$(visdev env)\" instead"
     );
     Some(Note::info(Code::FIX_MOVES, message))
 }

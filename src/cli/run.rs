@@ -5,7 +5,8 @@
 //! container runtimes, and workers of torchrun.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::Path;
 
 use super::args::RunArgs;
@@ -43,12 +44,17 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
         }
     }
 
-    // Meet the other ranks, plan with them, and claim the devices. Only a signal or the timeout ends a wait in the
-    // queue.
+    // Only a signal or the timeout ends a wait in the queue.
     let sleep = |time| {
         std::thread::sleep(time);
         true
     };
+    let waits = args.wait.wait_options(&sleep).is_some();
+    if waits && !args.dry_run {
+        check_program_before_waiting(&args.command[0])?;
+    }
+
+    // Meet the other ranks, plan with them, and claim the devices.
     let claim_action = Action::Claim { holder_pid: std::process::id(), wait: args.wait.wait_options(&sleep) };
     let action = if args.dry_run { Action::DryRun } else { claim_action };
     let (pick, claim) = placement::pick(&list, &options, args.rank.meeting_options(), action)
@@ -65,7 +71,7 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     if !args.rank.has_bind_option() {
         change.notes.extend(torchrun_warning(&list, &pick));
     }
-    if !has_device_count && args.wait.wait_options(&sleep).is_none() {
+    if !has_device_count && !waits {
         change.notes.extend(one_of_several_warning(&list, &options, &pick));
     }
     // The CPUs and the NUMA nodes of the node that `VISDEV_NODE` names do not exist on this machine.
@@ -96,16 +102,42 @@ pub fn run(args: RunArgs) -> Result<ExitStatus, Failure> {
     }
 
     claim.keep_lock_across_exec();
-    let error = sys::process::exec(&args.command, &change);
-    let status =
-        if error.kind() == std::io::ErrorKind::NotFound { ExitStatus::NotFound } else { ExitStatus::CannotRun };
-    let program = quote(&args.command[0]);
-    let mut message = format!("cannot run {program}: {error}");
-    let is_bare_name = !args.command[0].as_encoded_bytes().contains(&b'/');
-    if status == ExitStatus::NotFound && is_bare_name && Path::new(&args.command[0]).is_file() {
-        message += &format!("; the current directory is not on PATH, so write ./{program}");
+    Err(cannot_run_error(&args.command[0], &sys::process::exec(&args.command, &change)))
+}
+
+/// Fails if `program` does not exist, so that a mistyped name is reported at once, and not after hours in the queue.
+fn check_program_before_waiting(program: &OsStr) -> Result<(), Failure> {
+    let exists = match std::env::var_os("PATH") {
+        _ if !is_bare_name(program) => Path::new(program).try_exists().unwrap_or(true),
+        Some(path) => std::env::split_paths(&path).any(|directory| directory.join(program).exists()),
+        // The C library then has a search path of its own.
+        None => true,
+    };
+    if exists {
+        return Ok(());
     }
-    Err(Failure { status, message })
+    let mut failure = cannot_run_error(program, &io::ErrorKind::NotFound.into());
+    if let Some(seconds) = program.to_str().filter(|word| is_digits(word)) {
+        failure.message += &format!("; to limit the wait, write --wait-timeout {seconds}");
+    }
+    Err(failure)
+}
+
+fn cannot_run_error(program: &OsStr, error: &io::Error) -> Failure {
+    let name = Shell::Sh.quote(program.as_encoded_bytes());
+    if error.kind() != io::ErrorKind::NotFound {
+        return Failure { status: ExitStatus::CannotRun, message: format!("cannot run {name}: {error}") };
+    }
+    let mut message = format!("cannot run {name}: No such file or directory");
+    if is_bare_name(program) && Path::new(program).is_file() {
+        message += &format!("; the current directory is not on PATH, so write ./{name}");
+    }
+    Failure { status: ExitStatus::NotFound, message }
+}
+
+/// Returns whether `program` has no slash, and is therefore looked up on `PATH`.
+fn is_bare_name(program: &OsStr) -> bool {
+    !program.as_encoded_bytes().contains(&b'/')
 }
 
 /// Returns the line of `--verbose` and `--dry-run`: the pick, the CPUs and the memory, and the NICs that `change`

@@ -61,10 +61,23 @@ impl List {
     pub fn pick(&self, options: &PickOptions) -> Result<Pick> {
         let Some(offer_lines) = &options.offers else {
             let request = self.request(options, Purpose::Pick)?;
-            return Ok(place(&request, request.assumed_peers(), &DeviceStates::default())?.own_pick());
+            let placement = place(&request, request.assumed_peers(), &DeviceStates::default());
+            return Ok(placement.map_err(|error| self.with_mask_mistake(error))?.own_pick());
         };
         let (request, offers) = self.request_and_offers(options, offer_lines)?;
-        Ok(place(&request, Peers::Exchanged(&offers), &DeviceStates::default())?.own_pick())
+        let placement = place(&request, Peers::Exchanged(&offers), &DeviceStates::default());
+        Ok(placement.map_err(|error| self.with_mask_mistake(error))?.own_pick())
+    }
+
+    /// Adds the list's first mistake in a mask to a refusal. Such a mistake often explains why there are too few GPUs,
+    /// and a program may print nothing but the error.
+    fn with_mask_mistake(&self, error: Error) -> Error {
+        match self.notes().iter().find(|note| note.is_problem() && note.fix().is_some()) {
+            Some(note) if error.kind() == ErrorKind::Refused => {
+                Error::new(error.kind(), format!("{error}; but first check this warning: {}", note.message()))
+            }
+            _ => error,
+        }
     }
 
     /// Returns this rank's *offer*: one line of text that describes the devices and the CPUs that the rank can use.
@@ -118,7 +131,8 @@ impl List {
             return Err(Error::argument(format!("the plan is for {ranks}, but the options have {offers}")));
         }
         let (request, offers) = self.request_and_offers(options, offer_lines)?;
-        let placement = place(&request, Peers::Exchanged(&offers), &DeviceStates::default())?;
+        let placement = place(&request, Peers::Exchanged(&offers), &DeviceStates::default())
+            .map_err(|error| self.with_mask_mistake(error))?;
         Ok(Plan::new(self, placement.picks_of_running_ranks(), placement.notes()))
     }
 

@@ -67,7 +67,7 @@ pub(super) fn check_assignments(offers: &[Offer], assignments: &[Assignment], st
             )));
         }
         let sharing = describe_sharing(offers[ranks[0]].local_rank, offers[ranks[1]].local_rank, key.as_public_str());
-        return Err(too_many_ranks_error(&format!("{situation}, {sharing}")));
+        return Err(too_many_ranks_error(&format!("{situation}, visdev would have to let {sharing}")));
     }
     Ok(())
 }

@@ -220,7 +220,7 @@ fn check_options(
         "a rank needs at least one core".into()
     } else if device_count > eligible.primary_count() {
         let available = count_of(eligible.primary_count(), "device");
-        format!("a rank cannot have {device_count} devices: it has only {available} to choose from")
+        format!("a rank or program cannot have {device_count} devices: it has only {available} to choose from")
     } else {
         return Ok(());
     };

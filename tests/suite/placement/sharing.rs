@@ -119,3 +119,18 @@ fn repeats_in_a_device_map_count_as_sharing_only_under_a_policy_that_keeps_them(
         pick("spread", local_rank, 4).fails(1, "only 2 distinct devices for 4 ranks");
     }
 }
+
+#[test]
+fn the_librarys_refusal_names_a_mistake_in_the_mask() {
+    let node = Node::nvidia(4);
+    let refusal = |mask| {
+        let list = node.list(mask);
+        let options = |rank| visdev::PickOptions::new().local_rank(rank).local_size(2);
+        let offers = [0, 1].map(|rank| list.offer(&options(rank)).unwrap());
+        let errors =
+            [list.pick(&options(0).offers(offers.clone())).err(), list.plan(2, &options(0).offers(offers)).err()];
+        errors.map(|error| error.unwrap().to_string().contains("CUDA has no ranges"))
+    };
+    assert_eq!(refusal("CUDA=1-3"), [true, true]);
+    assert_eq!(refusal("CUDA=1"), [false, false]);
+}

@@ -135,3 +135,15 @@ fn a_program_in_the_current_directory_needs_its_path() {
     node.visdev("run app", "").current_dir(node.root()).finish().fails(127, "write ./app");
     assert_not_contains!(node.visdev("run other", "").current_dir(node.root()).finish().err, "./other");
 }
+
+#[test]
+fn a_mistyped_program_does_not_wait_in_the_queue() {
+    let node = Node::nvidia(1);
+    let _held = node.hold("", "");
+    let run = |arguments| node.visdev(&format!("run --wait-timeout 0 {arguments}"), "").finish();
+    run("./no-such-program").fails(127, "cannot run ./no-such-program");
+    run("no-such-program").fails(127, "cannot run no-such-program");
+    run("--wait 5 -- true").fails(127, "--wait-timeout 5");
+    // A program that exists gets as far as the queue.
+    assert_eq!((run("true").status, run("/bin/true").status), (1, 1));
+}
