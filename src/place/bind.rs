@@ -168,7 +168,7 @@ impl<'a> EnclosingRun<'a> {
         // An inner launcher can repeat the outer numbers by chance, as in `mpirun -n 2 visdev run -- torchrun
         // --nproc-per-node 2`. But job scripts also copy the outer numbers into another launcher's variables. The two
         // cases look the same, so the devices are divided wherever there are enough of them, which is safe in both.
-        let has_other_launcher = self.launcher.is_some() && self.launcher != rank.launcher;
+        let has_other_launcher = self.launcher != rank.launcher;
         let can_be_divided = self.devices.len() >= rank.min_local_size().max(2);
         self.local_rank == Some(rank.local_rank) && has_same_size && !(has_other_launcher && can_be_divided)
     }

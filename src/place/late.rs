@@ -45,6 +45,9 @@ impl KeptPlace {
 
 /// Returns a hash of an offer's devices and settings. The hash leaves out the rank's CPU binding, which nobody can
 /// predict, and `prefers_near`, which depends on that binding.
+///
+/// A visdev built by another release of Rust may compute another hash. That is safe: the late rank then ignores its
+/// kept place, and is placed by itself.
 fn fingerprint(offer: &Offer) -> u64 {
     let mut hasher = DefaultHasher::new();
     (Vec::from_iter(offer.offered_keys()), RankSettings { prefers_near: false, ..offer.settings }).hash(&mut hasher);
@@ -113,6 +116,6 @@ impl Request<'_> {
 
     /// Returns whether the claims leave room for this rank on the devices of its assignment.
     pub(crate) fn has_room(&self, assignment: &Assignment, states: &DeviceStates) -> bool {
-        sharing::check_assignments(from_ref(&self.own_offer), from_ref(assignment), states).is_ok()
+        sharing::check_against_programs(from_ref(&self.own_offer), from_ref(assignment), states).is_ok()
     }
 }

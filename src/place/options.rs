@@ -115,8 +115,8 @@ pub struct PickOptions {
 }
 
 impl PickOptions {
-    /// Returns the default options. Ranks take the visible devices round robin by the launcher's local rank, ranks that
-    /// are bound to CPUs get near GPUs, and no device is shared.
+    /// Returns the default options. Ranks take the visible devices round robin by the launcher's local rank, and no
+    /// device is shared. Ranks that are bound to CPUs get near GPUs if they have exchanged offers, as over MPI.
     ///
     /// `visdev run` has the same defaults, except for [`bind`](Self::bind): `run` uses [`Bind::Only`], but here no
     /// binding is set, so a pick has only devices that are visible already.

@@ -42,7 +42,8 @@ pub struct Pick {
     pub(crate) node_devices: usize,
     /// The policy in the rank's options, or the default.
     pub(crate) policy: Policy,
-    /// Whether the options, or Slurm's, allow the rank to share a device.
+    /// Whether the options, or Slurm's, allow the rank to share a device. Also true for a rank that an enclosing `run`
+    /// has placed, because that `run` has already checked for sharing.
     pub(crate) may_share: bool,
     pub(crate) sharers: Option<usize>,
     /// The number under which a plan finds this rank.

@@ -10,7 +10,8 @@
 //!
 //! - The rank sees all four GPUs, so its peers probably do too ([`Peers::Assumed`]). The rank makes up three more
 //!   offers from its own, places all four, and keeps its own result, which is GPU 2. Each peer does the same. They all
-//!   compute the same assignments, so no two ranks take the same GPU.
+//!   compute the same assignments, so no two ranks take the same GPU. Only a rank whose GPU another program has claimed
+//!   computes different assignments (see [`without_claims_of_peers`]). That rank moves to a spare GPU, or is refused.
 //! - The rank's mask shows only GPU 3, so its peers probably have other masks ([`Peers::Unknown`]). The rank places
 //!   only its own offer, and gets GPU 3.
 //!
@@ -99,13 +100,18 @@ pub(crate) fn place<'a>(request: &'a Request<'a>, peers: Peers<'a>, states: &Dev
 
     // 4. Check the result. Without an exchange the peers' offers are only guesses, so they are not checked.
     let checked = if is_exchanged { 0..offers.len() } else { own.get()..own.get() + 1 };
-    sharing::check_assignments(&offers[checked.clone()], &assignments.as_slice()[checked.clone()], states)
-        .map_err(|refusal| sharing::mention_integrated_gpu(refusal, request))?;
+    let explain = |refusal| sharing::mention_integrated_gpu(refusal, request);
+    sharing::check_against_programs(&offers[checked.clone()], &assignments.as_slice()[checked.clone()], states)
+        .map_err(explain)?;
+    // A rank that claims may take the device of an assumed peer, since the peer will see the claim.
+    if is_exchanged || !states.will_claim {
+        sharing::check_against_peers(&offers, assignments.as_slice(), &checked, states).map_err(explain)?;
+    }
     for rank in checked.map(OfferIndex::new) {
         assignments[rank].check_cores_and_memory(request.topology, &offers, rank)?;
     }
     if let (true, Some(position)) = (is_exchanged, request.node_position) {
-        peer_notes.extend(sharing::partial_group_warning(&offers, own, position));
+        peer_notes.extend(sharing::partial_group_warning(request, &offers, own, position));
     }
 
     let job = JobDevices::new(&offers, &assignments, states, is_exchanged);

@@ -1,13 +1,15 @@
 //! The checks that refuse a rank, so that no device is shared unless the user has asked for that.
 //!
-//! The solver always produces a result, and shares devices if it must. `place` then calls [`check_assignments`] on the
-//! result. That is enough for ranks that have exchanged offers. A rank that has not cannot see the whole result, so
-//! [`check_without_exchange`] judges from the numbers of ranks and devices. "Who is refused" in docs/placement.md has
-//! the rules.
+//! The solver always produces a result, and shares devices if it must. `place` then checks the result with
+//! [`check_against_programs`] and [`check_against_peers`]. That is enough for ranks that have exchanged offers. A rank
+//! that has not cannot see the whole result, so [`check_without_exchange`] also judges from the numbers of ranks and
+//! devices. "Who is refused" in docs/placement.md has the rules.
+
+use std::ops::Range;
 
 use super::assignment::Assignment;
 use super::gpus::{self, SharedDevice};
-use super::index::OfferIndex;
+use super::index::{OfferIndex, Position};
 use super::node_devices::count_node_devices;
 use super::offer::{self, Offer};
 use super::options::Policy;
@@ -36,26 +38,38 @@ pub(super) fn check_allowed_devices(offer: &Offer, states: &DeviceStates) -> Res
     )))
 }
 
-/// Refuses all the given ranks if some rank's device would have more ranks and programs on it than that rank allows.
-pub(super) fn check_assignments(offers: &[Offer], assignments: &[Assignment], states: &DeviceStates) -> Result<()> {
-    // Check each rank against the programs that are running.
+/// Refuses all the given ranks if the running programs leave no room on some rank's device.
+pub(super) fn check_against_programs(
+    offers: &[Offer],
+    assignments: &[Assignment],
+    states: &DeviceStates,
+) -> Result<()> {
     for (offer, assignment) in offers.iter().zip(assignments) {
         let has_room = |key: &Key| offer.settings.allows(states.load(key).programs + 1);
         if let Some(key) = offer.keys(&assignment.devices).find(|key| !has_room(key)) {
             return Err(no_free_device_error(offer, key, states));
         }
     }
-    // Check the ranks against each other.
+    Ok(())
+}
+
+/// Refuses if one of the `checked` ranks has a device with more ranks and programs on it than that rank allows.
+/// `checked` is a range of positions in `offers`.
+pub(super) fn check_against_peers(
+    offers: &[Offer],
+    assignments: &[Assignment],
+    checked: &Range<usize>,
+    states: &DeviceStates,
+) -> Result<()> {
     for SharedDevice { key, ranks } in gpus::shared_devices(offers, assignments.iter().map(|each| &each.devices)) {
         let users = ranks.len() + states.load(key).programs;
-        let Some(over_limit) = ranks.iter().map(|&rank| &offers[rank]).find(|offer| !offer.settings.allows(users))
-        else {
-            continue;
-        };
+        let mut checked_offers = ranks.iter().filter(|rank| checked.contains(&rank.get())).map(|&rank| &offers[rank]);
+        let Some(over_limit) = checked_offers.find(|offer| !offer.settings.allows(users)) else { continue };
         // If a program holds one of the rank's devices, that is the likely cause, so the message names the program.
         if let Some(claimed) = over_limit.primary_keys().find(|key| states.load(key).programs > 0) {
             return Err(no_free_device_error(over_limit, claimed, states));
         }
+        // A device is not "usable" if it does not work, or lies outside an enclosing claim.
         let allowed = over_limit.primary_keys().filter(|key| states.is_allowed(key)).count();
         let noun = if allowed < over_limit.primary_keys().count() { "usable device" } else { "device" };
         let situation = format!("with {} on {}", count_of(offers.len(), "rank"), count_of(allowed, noun));
@@ -127,12 +141,20 @@ pub(super) fn check_devices_from_run(request: &Request) -> Result<()> {
 /// device.
 ///
 /// The groups stay apart if there are enough devices for all, and the policy gives each of the launcher's local ranks a
-/// different device.
-pub(super) fn partial_group_warning(offers: &[Offer], own: OfferIndex, position: NodePosition) -> Option<Note> {
+/// different device. A rank that sees only as many devices as it needs has probably been given its own, unless the node
+/// has too few devices for that.
+pub(super) fn partial_group_warning(
+    request: &Request,
+    offers: &[Offer],
+    own: OfferIndex,
+    position: NodePosition,
+) -> Option<Note> {
     let Offer { local_size, settings, candidates, .. } = &offers[own];
     let size = local_size.filter(|&size| size > offers.len())?;
     let devices = offer::primary_count(candidates);
-    if settings.may_share() || devices <= settings.device_count {
+    let needed = size * settings.device_count;
+    let may_have_own_devices = devices <= settings.device_count && needed <= devices_on_node(request);
+    if settings.may_share() || may_have_own_devices {
         return None;
     }
     let keeps_groups_apart = match settings.policy {
@@ -140,7 +162,7 @@ pub(super) fn partial_group_warning(offers: &[Offer], own: OfferIndex, position:
         Policy::Spread => position.is_size_known,
         Policy::Closest => false,
     };
-    let (cause, fix) = if size * settings.device_count > devices {
+    let (cause, fix) = if needed > devices {
         (format!("this rank sees only {}", count_of(devices, "device")), "")
     } else if keeps_groups_apart {
         return None;
@@ -192,8 +214,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     let at_least = if rank.ranks_on_node().is_some() { "" } else { "at least " };
     let all_ranks = format!("{at_least}{}", describe_ranks(ranks, per_rank));
 
-    let has_tiles = eligible.devices.iter().any(|device| !request.is_listed(device));
-    let on_node = count_node_devices(*context, request.listed, has_tiles).max(eligible.count_by_tiles());
+    let on_node = devices_on_node(request);
     if needed > on_node {
         return Err(too_many_ranks_error(&format!(
             "{all_ranks} would share this node's {}",
@@ -218,7 +239,7 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     } else if first_repeat.is_some() && needed > eligible.count_by_tiles() {
         // The policy ignores the repeats, but they show that all the ranks were given this one list.
         format!("the list of devices has only {} for {all_ranks}", count_of(visible, "distinct device"))
-    } else if needed <= eligible.count_by_tiles() || slurm::has_private_gpus(context.env, ranks, visible) {
+    } else if needed <= eligible.count_by_tiles() || slurm::has_private_gpus(context.env, ranks, request.listed.len()) {
         return Ok(None);
     } else if visible > per_rank {
         format!("{situation}, so the rank cannot know which are its own")
@@ -236,6 +257,12 @@ fn check_device_counts(request: &Request, will_claim: bool) -> Result<Option<Not
     Err(refusal(format!(
         "{risk}; place the ranks together with visdev_mpi.h or a meeting (--meet), or allow sharing (--share)"
     )))
+}
+
+/// Returns how many ranks the node has devices for, if each rank takes one. Counts tiles if the rank may take a tile.
+fn devices_on_node(request: &Request) -> usize {
+    let has_tiles = request.eligible.devices.iter().any(|device| !request.is_listed(device));
+    count_node_devices(request.context, request.listed, has_tiles).max(request.eligible.count_by_tiles())
 }
 
 /// Returns an info note if the rank's policy ignores the local rank, so that a peer could make the same choice.

@@ -291,7 +291,7 @@ impl OfferTemplate<'_> {
                 add_affinity(&mut offer, resources, pool_kind);
             }
             if let Some(run) = launch.run_that_placed_rank() {
-                keep_cpus_of_run(&mut offer, run);
+                keep_cpus_of_run(&mut offer, run, &resources.cpuset);
             }
         }
         Ok(offer)
@@ -377,8 +377,10 @@ fn add_affinity(offer: &mut Offer, resources: &ProcessResources, kind: PoolKind)
 }
 
 /// Makes the offer of a rank that `run` has placed ask for exactly the CPUs and memory that `run` gave it.
-fn keep_cpus_of_run(offer: &mut Offer, run: &EnclosingRun) {
-    let Some(cpus) = &run.cpus else { return };
+///
+/// Does nothing if some of those CPUs lie outside `cpuset`, as when the program has entered a container since.
+fn keep_cpus_of_run(offer: &mut Offer, run: &EnclosingRun, cpuset: &CpuSet) {
+    let Some(cpus) = run.cpus.as_ref().filter(|cpus| cpus.difference(cpuset).is_empty()) else { return };
     offer.pool = cpus.clone();
     offer.pool_kind = PoolKind::FromRun;
     // High-bandwidth memory may lie outside the nodes that `run` has chosen.

@@ -166,6 +166,8 @@ impl RankIdentity {
     /// The affinity counts with no launcher, and under Flux, torchrun or DeepSpeed. It also counts under any launcher
     /// if Slurm has made no cpuset for the job, which shows in a `SLURM_CPUS_ON_NODE` that is smaller than the cpuset.
     /// Otherwise the cpuset counts, because the binding by an MPI launcher or by srun shows only one rank's CPUs.
+    /// If `SLURM_CPUS_ON_NODE` may count either cores or threads, the result is [`PoolKind::CpusetOrHalf`], which
+    /// leaves the decision until all the offers are known.
     pub(super) fn pool_kind(&self, env: &Env, topology: &Topology, cpuset: &CpuSet) -> PoolKind {
         let fewer_slurm_cpus = slurm::cpus_on_node(env).filter(|&cpus| cpus < cpuset.len());
         let may_count_cores = fewer_slurm_cpus.is_some_and(|cpus| cpus == topology.cores_of(cpuset).len());

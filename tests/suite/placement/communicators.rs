@@ -98,3 +98,14 @@ fn without_a_local_size_only_a_group_that_lacks_a_lower_rank_is_warned() {
         assert_eq!([is_warned(&tasks), is_warned(&tasks[2..])], [false, is_risky], "{policy}");
     }
 }
+
+#[test]
+fn a_group_with_no_choice_is_warned_if_the_node_has_too_few_gpus() {
+    let is_warned = |gpus: u32, env: &str, options: PickOptions| {
+        let env = format!("{}|{env}", mpich_rank(1, 4));
+        warns_of_sharing(&picks(&Node::nvidia(gpus), &[env], |_| options.clone())[0])
+    };
+    assert!(is_warned(1, "", PickOptions::new()));
+    assert!(is_warned(2, "", PickOptions::new().policy(Policy::Kokkos)));
+    assert!(!is_warned(4, "CUDA=1", PickOptions::new()));
+}

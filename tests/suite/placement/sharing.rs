@@ -134,3 +134,27 @@ fn the_librarys_refusal_names_a_mistake_in_the_mask() {
     assert_eq!(refusal("CUDA=1-3"), [true, true]);
     assert_eq!(refusal("CUDA=1"), [false, false]);
 }
+
+#[test]
+fn a_rank_that_neither_meets_nor_claims_does_not_move_onto_the_gpu_of_a_peer() {
+    for (gpus, claimed, expected) in [(4, "1", "0 - 2 3"), (4, "3", "0 1 2 -"), (5, "1", "0 4 2 3")] {
+        let node = Node::nvidia(gpus);
+        let _held = node.hold("", &format!("CUDA={claimed}"));
+        let index = |rank: usize| {
+            let outcome = node.visdev("pick --json --meet never", &mpich_rank(rank, 4)).finish();
+            if outcome.status == 0 { outcome.json()["device"]["index"].to_string() } else { "-".into() }
+        };
+        assert_eq!([0, 1, 2, 3].map(index).join(" "), expected, "GPU {claimed} of {gpus} is claimed");
+    }
+}
+
+#[test]
+fn slurms_count_does_not_make_a_short_list_of_devices_private() {
+    let node = Node::nvidia(8);
+    let task = "SLURM_JOB_ID=1|SLURM_STEP_ID=0|SLURM_GTIDS=0,1,2,3|SLURM_LOCALID=2|SLURM_GPUS_ON_NODE=8";
+    node.visdev("pick --meet never --devices 0,1", task).finish().fails(1, "cannot know which are its own");
+    assert_eq!(
+        node.visdev("pick --json --meet never", &format!("{task}|CUDA=4,5")).finish().json()["device"]["index"],
+        4
+    );
+}

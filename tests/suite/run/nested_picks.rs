@@ -146,3 +146,23 @@ fn a_program_that_numbers_its_own_workers_does_not_put_them_all_on_its_one_devic
     let picks = [0, 1, 2, 3].map(|worker| indices(&list.pick(&PickOptions::new().local_rank(worker)).unwrap()));
     assert_eq!(picks, ["0", "1", "2", "3"]);
 }
+
+#[test]
+fn an_inner_launcher_divides_the_devices_of_a_rank_that_options_have_numbered() {
+    let node = Node::nvidia(4);
+    let outer = environment(node.run("--local-rank 1 --local-size 2 --gpus 2", "env", "").finish());
+    let by_torchrun =
+        |rank: u32| node.list(&format!("{outer}|LOCAL_RANK={rank}|LOCAL_WORLD_SIZE=2")).pick(&PickOptions::new());
+    assert_eq!([0, 1].map(|rank| indices(&by_torchrun(rank).unwrap())), ["2", "3"]);
+}
+
+#[test]
+fn runs_cpus_are_ignored_if_the_program_may_not_use_them() {
+    let node = Node::nvidia(2);
+    let cpus = |env: &str| {
+        let list = node.list(&format!("VISDEV_KEY={}|{env}", Node::pci(0)));
+        list.pick(&PickOptions::new()).unwrap().cpus().unwrap().to_owned()
+    };
+    assert_eq!(cpus("VISDEV_CPUS=2-3"), "2-3");
+    assert_eq!(cpus("VISDEV_CPUS=900-903"), cpus(""));
+}
