@@ -16,7 +16,8 @@ use crate::text::{escaped_path, parse_decimal};
 const SHARED_MEMORY: &str = "/dev/shm";
 const DIRECTORY_PREFIX: &str = "visdev-ledger-";
 pub(super) const RECORD_FILE: &str = "record";
-/// The largest ledger file that is read, in bytes. A record with the most ranks that a node may have is about 1 MB.
+/// The largest ledger file that is read, in bytes. The claims of the most ranks that a node may have take about 1 MB,
+/// and `Record::enqueue` keeps the queue within the rest.
 pub(super) const MAX_FILE_SIZE: u64 = 4 << 20;
 /// The most bytes that are read from the records of all other users together.
 const MAX_OTHER_RECORDS_SIZE: u64 = 8 << 20;

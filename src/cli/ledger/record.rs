@@ -45,6 +45,10 @@ use crate::text::fnv1a;
 /// The most claims with [`Entry::is_presumed_ended`] that stay in the record. The oldest are removed first.
 const MAX_PRESUMED_ENDED: usize = 256;
 
+/// The size of the queue, in bytes of JSON, at which it takes no more waiters. That is several thousand waiters. The
+/// limit leaves room for the claims in a record of 4 MiB, and a larger record could not be read.
+const MAX_QUEUE_SIZE: usize = 3 << 20;
+
 /// The random id of a claim or a queue entry. The id is also the offset of the entry's liveness lock in the lock file.
 pub type EntryId = u64;
 
@@ -186,16 +190,26 @@ impl Record {
         self.claims.iter().filter(move |claim| claim.root_hash == root_hash && !claim.is_presumed_ended)
     }
 
+    /// Returns the live claims that `entry` is nested in, outermost first.
+    pub fn enclosing_claims<'a>(&'a self, entry: &Entry) -> impl DoubleEndedIterator<Item = &'a Entry> {
+        entry.enclosing_ids.iter().filter_map(|&id| self.live_claims(entry.root_hash).find(|claim| claim.id == id))
+    }
+
     /// Returns the innermost live claim that `entry` is nested in, if there is one.
     pub fn enclosing_claim(&self, entry: &Entry) -> Option<&Entry> {
-        entry.enclosing_ids.iter().rev().find_map(|&id| self.live_claims(entry.root_hash).find(|claim| claim.id == id))
+        self.enclosing_claims(entry).next_back()
+    }
+
+    /// Returns whether two entries have the same innermost live enclosing claim, or both have none.
+    pub fn are_nested_alike(&self, one: &Entry, other: &Entry) -> bool {
+        let enclosing_id = |entry| self.enclosing_claim(entry).map(|claim| claim.id);
+        enclosing_id(one) == enclosing_id(other)
     }
 
     /// Returns whether two entries compete for devices, as the example at the top of this file explains. Which devices
     /// the entries name makes no difference here.
     pub fn compete(&self, one: &Entry, other: &Entry) -> bool {
-        let enclosing_id = |entry| self.enclosing_claim(entry).map(|claim| claim.id);
-        one.id != other.id && one.root_hash == other.root_hash && enclosing_id(one) == enclosing_id(other)
+        one.id != other.id && one.root_hash == other.root_hash && self.are_nested_alike(one, other)
     }
 
     /// Returns the live claims that compete with `entry`.
@@ -235,6 +249,20 @@ impl Record {
             }
         }
         self.claims.push(claim);
+    }
+
+    /// Adds `waiter` to the end of the queue, or updates it in place if it is in the queue already. Returns false if
+    /// the queue is full.
+    pub fn enqueue(&mut self, waiter: &Waiter) -> bool {
+        if let Some(existing) = self.queue.iter_mut().find(|other| other.entry.id == waiter.entry.id) {
+            existing.clone_from(waiter);
+            return true;
+        }
+        let has_room = serde_json::to_vec(&self.queue).is_ok_and(|json| json.len() < MAX_QUEUE_SIZE);
+        if has_room {
+            self.queue.push(waiter.clone());
+        }
+        has_room
     }
 
     /// Removes the claim or the waiter with this id, if there is one.

@@ -48,7 +48,7 @@ pub(super) enum IfLocked {
 ///
 /// A handle goes through these steps:
 ///
-/// 1. [`Self::new`] opens the ledger and finds the enclosing claim.
+/// 1. [`Self::new`] opens the ledger and finds the inherited claims.
 /// 2. [`Self::set_request`] completes `entry`.
 /// 3. [`Self::update`] stores the claim. After a meeting, the first rank has usually stored the claim instead.
 /// 4. [`Self::mark_placed`] sets `is_recorded`, if the handle can still claim.
@@ -63,10 +63,10 @@ pub struct ClaimHandle {
     ledger: Result<Option<Ledger>, String>,
     /// Whether the command makes a claim, rather than only reading the ledger.
     wants_claim: bool,
-    /// The innermost live claim that `VISDEV_CLAIM` names, unless the request is for devices outside that claim.
-    enclosing_claim: Option<Entry>,
-    /// If the request is for devices outside the inherited claim, the devices of that claim. Otherwise empty. The
-    /// ancestor that holds these devices is probably waiting for this process to end.
+    /// The claims that `VISDEV_CLAIM` names and that were live when the handle was made, outermost first.
+    inherited_claims: Vec<Entry>,
+    /// The devices of the inherited claims that the request lies outside of. The ancestors that hold these devices are
+    /// probably waiting for this process to end.
     pub(super) ancestor_devices: Vec<Key>,
     /// Whether this process's claim has been written to the ledger.
     is_recorded: bool,
@@ -98,12 +98,12 @@ impl ClaimHandle {
             entry,
             ledger: ledger.map_err(|error| error.to_string()),
             wants_claim: holder_pid.is_some(),
-            enclosing_claim: None,
+            inherited_claims: Vec::new(),
             ancestor_devices: Vec::new(),
             is_recorded: false,
         };
         if !handle.entry.enclosing_ids.is_empty() {
-            handle.enclosing_claim = handle.read_record().enclosing_claim(&handle.entry).cloned();
+            handle.inherited_claims = handle.read_record().enclosing_claims(&handle.entry).cloned().collect();
         }
         handle
     }
@@ -111,27 +111,31 @@ impl ClaimHandle {
     /// Returns whether this process runs inside a claim, and has the same launcher variables as that claim's holder.
     /// The variables then describe the holder, and not this process.
     pub(super) fn has_inherited_launcher_variables(&self) -> bool {
-        self.enclosing_claim.as_ref().is_some_and(|claim| claim.launcher_hash == self.entry.launcher_hash)
+        self.inherited_claims.last().is_some_and(|claim| claim.launcher_hash == self.entry.launcher_hash)
     }
 
     /// Completes the entry once the request is known, with the claims that it is nested in and with its job step.
     ///
     /// Suppose that a script holds GPUs 0 and 1, and runs visdev with a mask that shows only GPU 3. That request is not
-    /// nested in the script's claim, and competes with the user's other jobs.
+    /// nested in the script's claim, and competes with the user's other jobs. But if the script itself runs inside a
+    /// claim of GPUs 0 to 3, the request is nested in that claim.
     pub(super) fn set_request(&mut self, request: &Request, step_id: Option<u64>) {
         let offer = &request.own_offer;
         let is_offered = |key: &Key| offer.offered_keys().any(|offered| offered.collides(key));
-        let unrelated =
-            self.enclosing_claim.take_if(|claim| offer.device_count() > 0 && !claim.keys.iter().any(is_offered));
-        self.ancestor_devices = unrelated.map(|claim| claim.keys).unwrap_or_default();
-        if self.enclosing_claim.is_none() {
+        let is_outside = |claim: &&Entry| offer.device_count() > 0 && !claim.keys.iter().any(is_offered);
+        for claim in self.inherited_claims.iter().rev().take_while(is_outside) {
+            self.ancestor_devices.extend_from_slice(&claim.keys);
+            self.entry.enclosing_ids.retain(|&id| id != claim.id);
+        }
+        if !self.inherited_claims.iter().any(|claim| self.entry.enclosing_ids.contains(&claim.id)) {
             self.entry.enclosing_ids.clear();
         }
         self.entry.step_rank = step_id.map(|step_id| StepRank { step_id, local_rank: request.rank.local_rank() });
     }
 
+    /// Returns whether the entry is nested in a claim that is still live. A waiter may outlive the claim around it.
     pub(super) fn is_nested(&self) -> bool {
-        self.enclosing_claim.is_some()
+        !self.entry.enclosing_ids.is_empty() && self.read_record().enclosing_claim(&self.entry).is_some()
     }
 
     pub(super) fn ledger(&self) -> Option<&Ledger> {

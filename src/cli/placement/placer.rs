@@ -33,7 +33,8 @@ pub(super) struct Placer<'a> {
     pub list: &'a List,
     pub request: &'a Request<'a>,
     pub claim: &'a mut ClaimHandle,
-    /// Whether the user has allowed sharing. A busy device is then no reason to wait or to warn.
+    /// Whether the rank may share, or has `--share=1`, which allows no second claim on a device but does accept other
+    /// programs on it. A busy device is then no reason to wait or to warn.
     pub accepts_busy: bool,
     /// Whether to plan as a process that claims would, although nothing is recorded. Set for `--dry-run`.
     pub pretends_to_claim: bool,

@@ -123,7 +123,7 @@ pub(super) fn explain_that_ranks_cannot_wait(error: Error) -> Error {
 
 impl Placer<'_> {
     /// Joins the queue, waits until enough devices are free, and claims them. Fails if even an idle node could not meet
-    /// the request, if the ledger cannot be used, or if the wait times out or is cancelled.
+    /// the request, if the ledger cannot be used, if the queue is full, or if the wait times out or is cancelled.
     pub(super) fn wait_in_queue(&mut self, options: WaitOptions) -> Result<Pick> {
         let offer = &self.request.own_offer;
         let own = self.claim.entry.clone();
@@ -132,12 +132,12 @@ impl Placer<'_> {
         // Join the queue before reading the GPUs' health, which can take seconds, so that no later process gets ahead.
         let entry = Entry { keys: offer.offered_keys().cloned().collect(), ..own.clone() };
         let mut waiter = Waiter { entry, device_count: offer.device_count() };
-        self.enqueue(&waiter);
+        self.enqueue(&waiter)?;
         let mut gpus = self.read_gpus(from_ref(offer), &[&own]);
         let usable = self.usable_devices(&gpus)?;
         if usable != waiter.entry.keys {
             waiter.entry.keys = usable;
-            self.enqueue(&waiter);
+            self.enqueue(&waiter)?;
         }
 
         let mut cache = RecordCache::new();
@@ -154,7 +154,7 @@ impl Placer<'_> {
             let position = cache.record.queue.iter().position(|other| other.entry.id == own.id);
             if position.is_none() {
                 // The ledger was locked at the last try, or has been deleted or damaged since.
-                self.enqueue(&waiter);
+                self.enqueue(&waiter)?;
             } else if self.has_enough_unreserved(&cache.record, &waiter) {
                 if let Some(result) = self.try_to_start(&mut gpus, &mut last_nvml_answer, &cache.record, &waiter) {
                     return result;
@@ -178,15 +178,14 @@ impl Placer<'_> {
         }
     }
 
-    /// Adds `waiter` to the end of the queue, or updates it in place if it is in the queue already. Does nothing if the
-    /// ledger stays locked.
-    fn enqueue(&mut self, waiter: &Waiter) {
-        self.claim.update(IfLocked::GiveUp, &mut self.warnings, |record| {
-            match record.queue.iter_mut().find(|other| other.entry.id == waiter.entry.id) {
-                Some(existing) => existing.clone_from(waiter),
-                None => record.queue.push(waiter.clone()),
-            }
-        });
+    /// Stores `waiter` in the queue, and fails if the queue is full. Does nothing if the ledger stays locked.
+    fn enqueue(&mut self, waiter: &Waiter) -> Result<()> {
+        if self.claim.update(IfLocked::GiveUp, &mut self.warnings, |record| record.enqueue(waiter)) == Some(false) {
+            let message = "the queue is full, because thousands of your programs are waiting\n\
+                           start fewer at a time, for example with `xargs -P 100`";
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        Ok(())
     }
 
     /// Returns the devices that this process could get if the node were idle. Fails if those are not enough, since
@@ -296,21 +295,27 @@ impl Placer<'_> {
 ///
 /// An earlier waiter does not count if it has ended or is stopped, or if it is nested in a different claim. Nor does it
 /// count if it could use a device that an ancestor of `waiter` holds. The earlier waiter may be waiting for that
-/// ancestor, and the ancestor for `waiter`, which would be a deadlock.
+/// ancestor, and the ancestor for `waiter`, which would be a deadlock. The same goes for a waiter that is queued behind
+/// such an earlier waiter.
 fn reserved_for_earlier_waiters(claim: &ClaimHandle, record: &Record, waiter: &Waiter) -> Vec<Key> {
     let own = &waiter.entry;
     let mut reserved = Vec::new();
     let mut unreserved = own.keys.clone();
+    // The devices that may not become available to others until `waiter` has ended.
+    let mut blocked = claim.ancestor_devices.clone();
     for Waiter { entry: earlier, .. } in &record.queue {
         if earlier.id == own.id || unreserved.is_empty() {
             break;
         }
         let could_use = |key: &Key| key.collides_with_any(&earlier.keys);
-        let wants_same_device = unreserved.iter().any(could_use) && record.compete(earlier, own);
-        if !wants_same_device || claim.ancestor_devices.iter().any(could_use) {
+        if blocked.iter().any(could_use) {
+            blocked.retain(|key| !earlier.keys.contains(key));
+            blocked.extend_from_slice(&earlier.keys);
             continue;
         }
-        if claim.ledger().is_some_and(|ledger| ledger.is_liveness_lock_held(earlier.id))
+        let wants_same_device = unreserved.iter().any(could_use) && record.compete(earlier, own);
+        if wants_same_device
+            && claim.ledger().is_some_and(|ledger| ledger.is_liveness_lock_held(earlier.id))
             && !earlier.process.is_stopped()
         {
             unreserved.retain(|key| !could_use(key));

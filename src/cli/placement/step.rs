@@ -57,7 +57,9 @@ impl Placer<'_> {
                 (Reply::Placed { assignment, ledger, warnings }, Some(job))
                     if request.is_valid_assignment(&assignment, &job) =>
                 {
-                    self.warnings.extend(warnings);
+                    // The first rank does not know whether this rank accepts a busy device.
+                    let is_wanted = |warning: &Warning| !(self.accepts_busy && matches!(warning, Warning::Busy(_)));
+                    self.warnings.extend(warnings.into_iter().filter(is_wanted));
                     return self.accept_assignment(&assignment, &job, ledger);
                 }
                 (Reply::Placed { .. }, _) => {
@@ -179,7 +181,10 @@ fn plan_step(
     // meeting and placed itself. In either case a new plan could contradict the ledger, so every rank places itself.
     let has_kept_place = |entry: &Entry| entry.step_rank.is_some_and(|rank| record.kept_place(rank).is_some());
     let has_claim = |entry: &Entry| step_claims.iter().any(|claim| claim.id == entry.id);
-    if check_ins.iter().any(|check_in| has_kept_place(&check_in.entry) || has_claim(&check_in.entry)) {
+    // `availability` has only the claims that compete with the first rank, so it is wrong for a rank in another claim.
+    let is_in_other_claim = |entry: &Entry| !record.are_nested_alike(entry, &first_rank.entry);
+    let mut entries = check_ins.iter().map(|check_in| &check_in.entry);
+    if entries.any(|entry| has_kept_place(entry) || has_claim(entry) || is_in_other_claim(entry)) {
         let result = same_reply_for_all(check_ins, Reply::PlaceYourself);
         return Ok(Proposal { result, claims: Vec::new(), partial_step: None });
     }
@@ -202,8 +207,7 @@ fn plan_step(
             continue;
         };
         let keys: Vec<_> = placement.job.keys_of(check_in.local_rank).cloned().collect();
-        let warnings =
-            if offer.may_share() { Vec::new() } else { Vec::from_iter(availability.busy_warning(&keys, false)) };
+        let warnings = Vec::from_iter(availability.busy_warning(&keys, false));
         replies.insert(check_in.local_rank, Reply::Placed { assignment: assignment.clone(), ledger: None, warnings });
         // A rank that does not claim is left out of a record that will be stored. If the first rank stores nothing, all
         // the ranks are listed, so that `plan_and_claim` still checks whether their devices may be busy.

@@ -178,3 +178,28 @@ fn status_has_a_row_for_each_gpu_and_then_the_queue() {
     assert_eq!(field_values(&inside["devices"], "state"), "claimed");
     assert_eq!(Node::new().status("")["devices"].as_array().unwrap().len(), 0);
 }
+
+#[test]
+fn a_limit_of_one_takes_a_busy_gpu_without_a_warning_in_a_meeting_too() {
+    let node = Node::amd(2);
+    node.put_process_on_amd_card(FOREIGN_PID, 1);
+    for flags in ["--share=1", "--share=1 --meet never"] {
+        assert_eq!(node.job(flags, PRINT_INDEX, &[""; 2])[1].err, "", "{flags}");
+    }
+}
+
+#[test]
+fn a_waiter_that_outlives_the_claim_around_it_waits_for_a_busy_gpu() {
+    let node = Node::amd(1);
+    let (outer, claim) = node.hold_and_name_claim("");
+    let (inner, _) = node.hold("", &claim);
+    let mut waiter = node.enqueue("", &claim);
+    drop(outer);
+    node.put_process_on_amd_card(FOREIGN_PID, 0);
+    drop(inner);
+    // A waiter polls at least once a second.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    assert_eq!(field_values(&node.status("")["queue"], "devices"), "1");
+    node.remove(&format!("sys/class/kfd/kfd/proc/{FOREIGN_PID}"));
+    assert_eq!(waiter.line().unwrap(), "0");
+}

@@ -220,3 +220,20 @@ fn run_in_front_of_a_launcher_needs_a_number_of_gpus() {
         run("", program, "").ok();
     }
 }
+
+#[test]
+fn ranks_that_meet_from_inside_and_outside_a_claim_keep_to_their_own_side() {
+    let node = Node::nvidia(4);
+    let (_outer, claim) = node.hold_and_name_claim("");
+    for delays in [[0, 300], [300, 0]] {
+        // Rank 0 sees no GPU of the claim, so only rank 1 is inside the claim.
+        let rank = |(rank, mask): (usize, &str)| {
+            std::thread::sleep(std::time::Duration::from_millis(delays[rank]));
+            node.hold("--meet-timeout 60", &format!("{claim}|{}|CUDA={mask}", mpich_rank(rank, 2)))
+        };
+        let ranks = std::thread::scope(|scope| {
+            [(0, "3"), (1, "0,2")].map(|each| scope.spawn(move || rank(each))).map(|thread| thread.join().unwrap())
+        });
+        assert_eq!([&ranks[0].1, &ranks[1].1], ["3", "0"], "{delays:?}");
+    }
+}

@@ -168,3 +168,23 @@ fn the_drafts_of_killed_writers_are_deleted() {
     sandbox.run("", "true").envs(parse_env(&standin_cuda(true))).finish().ok();
     assert_eq!(drafts.map(|draft| draft.exists()), [false, false]);
 }
+
+#[test]
+fn a_full_queue_refuses_a_waiter_and_loses_no_claim() {
+    let Some(sandbox) = Sandbox::new() else { return };
+    let mut holder = sandbox.hold("");
+    assert_eq!(holder.line().unwrap(), "0");
+    let _waiter = sandbox.hold("--wait --gpus 2");
+    wait_until(|| (sandbox.waiters() == 1).then_some(()));
+    // Copies of a live waiter stand for thousands of processes, and fill the record almost to its limit of 4 MiB.
+    let path = sandbox.folder().join("record");
+    let mut record: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let waiter = record["queue"][0].clone();
+    let copies = ((4 << 20) - record.to_string().len()) / (waiter.to_string().len() + 1);
+    record["queue"] = vec![waiter; copies + 1].into();
+    fs::write(path.with_extension("new"), record.to_string()).unwrap();
+    fs::rename(path.with_extension("new"), &path).unwrap();
+
+    sandbox.run("--wait-timeout 10", PRINT_INDEX).finish().fails(1, "the queue is full");
+    sandbox.run("--devices 0", PRINT_INDEX).finish().fails(1, "no device is free");
+}

@@ -138,3 +138,22 @@ fn a_waiter_does_not_queue_behind_one_that_waits_for_its_parent() {
     assert_eq!(joined_output(vec![outcome_of(parent)]), "1");
     assert_eq!(large.line().unwrap(), "0,1");
 }
+
+#[test]
+fn a_waiter_does_not_queue_behind_a_chain_of_waiters_that_ends_at_its_parent() {
+    let node = Node::nvidia(3);
+    let script = format!("read go; CUDA_VISIBLE_DEVICES=2 {PROGRAM} run --wait-timeout 5 -- printenv VISDEV_INDEX");
+    let mut parent = start(&mut node.run("", &script, ""));
+    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    let (mut first, _second) = (node.enqueue("--gpus 2", "CUDA=0,1"), node.enqueue("--gpus 2", "CUDA=1,2"));
+    drop(parent.stdin.take());
+    assert_eq!(joined_output(vec![outcome_of(parent)]), "2");
+    assert_eq!(first.line().unwrap(), "0,1");
+}
+
+#[test]
+fn a_waiter_may_take_an_idle_gpu_of_its_grandparents_claim() {
+    let inner = format!("env CUDA_VISIBLE_DEVICES=1 {PROGRAM} run --wait-timeout 5 -- printenv VISDEV_INDEX");
+    let outcome = Node::nvidia(2).run("--gpus 2", &format!("{PROGRAM} run -- {inner}"), "").finish();
+    assert_eq!(outcome.ok(), "1\n");
+}

@@ -93,6 +93,14 @@ impl Node {
         (holder, indices)
     }
 
+    /// Starts a program that holds its GPUs, and returns the program with its `VISDEV_CLAIM=...`. A command with that
+    /// variable runs inside the program's claim.
+    pub fn hold_and_name_claim(&self, flags: &str) -> (Holder, String) {
+        let mut holder = Holder(start(&mut self.run(flags, "echo VISDEV_CLAIM=$VISDEV_CLAIM; exec cat", "")));
+        let claim = holder.line().expect("the program is refused");
+        (holder, claim)
+    }
+
     /// Returns the output of `visdev status --json`.
     pub fn status(&self, env: &str) -> Value {
         self.visdev("status --json", env).finish().json()
