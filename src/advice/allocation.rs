@@ -52,7 +52,7 @@ impl Allocation {
     /// Reads the container runtime's variable, such as `NVIDIA_VISIBLE_DEVICES`. The variable matters in a privileged
     /// container, which can open every GPU, whichever GPUs it was given.
     fn from_container(context: Context) -> Option<Self> {
-        let Context { env, prediction, runtime, .. } = context;
+        let Context { env, prediction, .. } = context;
         let variable = context.backend.container_variable?;
         let value = env.get(variable)?;
         let find_device = |entry: &str| {
@@ -72,18 +72,8 @@ impl Allocation {
                 devices.push(device);
             }
         }
-        let request = MaskRequest {
-            runtime,
-            devices,
-            prefers_uuids: true,
-            layer: None,
-            is_binding: false,
-            probed: None,
-            trusts_numbers: context.node.files_show_all_gpus(),
-            are_masks_stale: false,
-        };
-        let fix = normal_form(context, &request).ok();
-        Some(Self { variable, devices: request.devices.into_iter().cloned().collect(), fix })
+        let devices: Vec<DeviceInfo> = devices.into_iter().cloned().collect();
+        Some(Self { variable, fix: show_only(context, &devices), devices })
     }
 
     /// Returns the GPUs in `SLURM_STEP_GPUS`, or else those in `SLURM_JOB_GPUS`. Returns `None` if either variable
@@ -97,6 +87,8 @@ impl Allocation {
         if !may_be_outside_slurms_gpus(context) {
             return Ok(None);
         }
+        let masks = || context.backend.masks.iter().map(|mask| mask.name);
+        let other_masks = || masks().filter(|&name| name != main_mask && env.has(name));
         let mut first_allocation = None;
         for variable in SLURM_LISTS {
             let Some(entries) = parse_slurm_list(env, variable)? else { continue };
@@ -106,16 +98,16 @@ impl Allocation {
             if slurm_gpu_count(env).is_some_and(may_be_first_tasks_list) {
                 return Ok(None);
             }
-            let masks = context.backend.masks.iter().map(|mask| mask.name);
-            let fix = Change::default()
-                .with_unset(masks.filter(|&name| name != main_mask && env.has(name)))
-                .with_set(main_mask, entries.join(","));
-            let mut fixed_env = env.with_change(&fix);
+            let slurms_mask = Change::default().with_unset(other_masks()).with_set(main_mask, entries.join(","));
+            let mut fixed_env = env.with_change(&slurms_mask);
             // SYCL's selector chooses among the job's GPUs, and has no say in which GPUs belong to the job.
             fixed_env.retain(|name| name != sycl::SYCL_SELECTOR);
             let fixed = backend::predict(node, runtime, &fixed_env);
             let names_known_gpus = fixed.certainty(node) != Certainty::Unknown && fixed.visible.len() == entries.len();
-            let allocation = Self { variable, devices: fixed.visible, fix: Some(fix) };
+            // The fix must not unset a mask that another vendor's GPUs on this node depend on.
+            let must_keep_mask = other_masks().any(|name| context.other_vendor_using(name).is_some());
+            let fix = if must_keep_mask { show_only(context, &fixed.visible) } else { Some(slurms_mask) };
+            let allocation = Self { variable, devices: fixed.visible, fix };
             // Either variable may be inherited from another job, or may name one task's GPUs for a whole launcher. So
             // one variable that does not match the node, or that agrees with the mask, is enough to report nothing.
             if !names_known_gpus || prediction.visible.iter().all(|device| allocation.contains(device)) {
@@ -137,6 +129,22 @@ impl Allocation {
             }
         })
     }
+}
+
+/// Returns the change that makes the runtime show only `devices`, by UUID where possible. Returns `None` if no mask is
+/// sure to name them.
+fn show_only(context: Context, devices: &[DeviceInfo]) -> Option<Change> {
+    let request = MaskRequest {
+        runtime: context.runtime,
+        devices: devices.iter().collect(),
+        prefers_uuids: true,
+        layer: None,
+        is_binding: false,
+        probed: None,
+        trusts_numbers: context.node.files_show_all_gpus(),
+        are_masks_stale: false,
+    };
+    normal_form(context, &request).ok()
 }
 
 /// Returns whether Slurm's variables describe this node, and the process can open all the node's GPUs. That is not the

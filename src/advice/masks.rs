@@ -125,24 +125,30 @@ impl MaskCheck<'_> {
         (self.context.backend.set_mask)(self.context, self.stage, None)
     }
 
-    /// Writes `items` as a list of numbers and UUIDs, without looking at any device. For example, `0-2` gives `0,1,2`.
-    /// Returns `None` if an item cannot be written so.
+    /// Writes `items` as a list of numbers and UUIDs, without looking at any device. For example, `0-2,1` gives
+    /// `0,1,2`. Returns `None` if an item cannot be written so, or if the list would be longer than any node has
+    /// devices.
     fn plain_spelling(self, items: &[Item]) -> Option<String> {
-        const MAX_DEVICES: u64 = 1024;
-        if items.len() as u64 > MAX_DEVICES {
-            return None;
-        }
-        let spell = |item: &Item| match *item {
-            Item::Number(number) => Some(number.to_string()),
-            Item::Range(first, last) if first <= last && last < MAX_DEVICES => Some(join(first..=last, ",")),
-            Item::Identifier(ref selector) if self.stage.grammar.takes_uuids != TakesUuids::Never => {
-                let text = selector.to_string();
-                Uuid::has_prefix(text.as_bytes()).then_some(text)
+        const MAX_DEVICES: usize = 1024;
+        let mut entries: Vec<String> = Vec::new();
+        for item in items {
+            match *item {
+                Item::Number(number) => entries.push(number.to_string()),
+                Item::Range(first, last) if first <= last && last < MAX_DEVICES as u64 => {
+                    entries.extend((first..=last).map(|number| number.to_string()));
+                }
+                Item::Identifier(ref selector) if self.stage.grammar.takes_uuids != TakesUuids::Never => {
+                    entries.push(Some(selector.to_string()).filter(|text| Uuid::has_prefix(text.as_bytes()))?);
+                }
+                _ => return None,
             }
-            _ => None,
-        };
-        let entries: Vec<String> = items.iter().map(spell).collect::<Option<_>>()?;
-        Some(entries.join(","))
+            if entries.len() > MAX_DEVICES {
+                return None;
+            }
+        }
+        // CUDA does not start if its mask names a GPU twice.
+        let first_uses = entries.iter().enumerate().filter(|&(position, entry)| !entries[..position].contains(entry));
+        Some(join(first_uses.map(|(_, entry)| entry), ","))
     }
 
     /// Returns the step that makes this mask keep the `intended` devices, which were resolved from `items`. Returns
@@ -250,7 +256,9 @@ impl<'a> MaskCheck<'a> {
     /// Returns the token that crashes the runtime, or else the first token that does not do what the user meant.
     fn first_bad_token(self) -> Option<&'a Token> {
         let tokens = self.stage.tokens();
-        let is_bad = |token: &&Token| {
+        // The tokens from this position on name no device. A binary search keeps a mask of many commas fast.
+        let items_end = tokens.partition_point(|token| self.has_items_from(token));
+        let is_bad = |&(position, token): &(usize, &Token)| {
             let entry = self.stage.token_text(token);
             if is_negative_number(entry) && self.stage.grammar.is_unordered {
                 // A mask that is a set skips a negative number.
@@ -258,21 +266,22 @@ impl<'a> MaskCheck<'a> {
             } else if self.context.node.files_show_all_gpus() {
                 token.effect != Effect::Keeps || !(self.is_read_as_meant(token) || self.is_plain_entry(entry))
             } else {
-                self.is_bad_on_any_node(token)
+                self.is_bad_on_any_node(token, position < items_end)
             }
         };
         let crashing = tokens.iter().find(|token| token.effect == Effect::PreventsStartup);
-        crashing.or_else(|| tokens.iter().find(is_bad))
+        crashing.or_else(|| tokens.iter().enumerate().find(is_bad).map(|(_, token)| token))
     }
 
-    /// Returns whether `token` is a mistake, whichever GPUs the node has.
+    /// Returns whether `token` is a mistake, whichever GPUs the node has. `has_later_items` says whether a later entry
+    /// names a device.
     ///
     /// The prediction stops reading at the first GPU that the kernel's files do not show, but the runtime may read on.
     /// An unread token is therefore judged by its text.
-    fn is_bad_on_any_node(self, token: &Token) -> bool {
+    fn is_bad_on_any_node(self, token: &Token, has_later_items: bool) -> bool {
         let entry = self.stage.token_text(token).trim_ascii();
         if entry.is_empty() || is_negative_number(entry) {
-            return self.has_items_from(token);
+            return has_later_items;
         }
         // This is the older way to name a MIG instance. Only the driver knows whether it accepts such a name.
         if entry.starts_with(b"MIG-GPU-") {

@@ -164,10 +164,12 @@ fn no_dev_files_note(Context { prediction, .. }: Context) -> Option<Note> {
 /// Returns a note if one mask filters the GPUs of two vendors on this node. That happens with `CUDA_VISIBLE_DEVICES`,
 /// which HIP also reads unless HIP's own mask is set.
 fn shared_mask_note(Context { node, env, .. }: Context) -> Option<Note> {
+    if node.vendors.len() < 2 {
+        return None;
+    }
     let backends = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor)));
     backends().find_map(|(reader, reader_backend)| {
-        let is_set = |name: &str| env.get(name).is_some_and(|value| !value.is_empty());
-        let name = reader_backend.masks.iter().find(|mask| is_set(mask.name))?.name;
+        let name = backend::predict(node, backend::main_runtime(reader), env).stages.last()?.variable;
         let (owner, _) = backends().find(|&(vendor, backend)| vendor != reader && backend.main_mask == Some(name))?;
         let runtime = backend::main_runtime(reader).display_name();
         let own_mask = reader_backend.masks[0].name;

@@ -229,6 +229,9 @@ pub(crate) enum DriverState {
 pub(crate) struct Revision {
     /// The new prediction. Its visible devices become the list, and its doubts are the ones that no probe can remove.
     pub prediction: Prediction,
+    /// Whether the back end has matched the mask's entries with the reply. NVIDIA's does. Intel's only applies SYCL's
+    /// selector to the reply.
+    pub has_checked_mask: bool,
     /// The mistake in the mask that the reply has revealed, if there is one.
     pub note: Option<Note>,
 }

@@ -142,9 +142,14 @@ fn apply_code_rules(note: Note, origin: Origin, context: Context, verdict: &Verd
         // The kernel's files showed no GPU, but the runtime has found one.
         Origin::Advice if note.code == Code::NO_GPU && !verdict.devices(context.prediction).is_empty() => None,
 
-        // The kernel's files may not know a UUID that the runtime does, such as that of a MIG instance. A revision has
-        // checked the mask against the reply, and has a note of its own if an entry really names no device.
-        Origin::Advice if note.code == Code::UNKNOWN_DEVICE && verdict.revision().is_some() => None,
+        // The kernel's files may not know a UUID that the runtime does, such as that of a MIG instance. A revision that
+        // has checked the mask against the reply has a note of its own if an entry really names no device.
+        Origin::Advice
+            if note.code == Code::UNKNOWN_DEVICE
+                && verdict.revision().is_some_and(|revision| revision.has_checked_mask) =>
+        {
+            None
+        }
 
         // The order could not be predicted, but the reply shows that it did no harm. There is nothing to fix.
         Origin::Advice if note.code == Code::ORDER_UNKNOWN && is_order_harmless(context, verdict) => {

@@ -169,10 +169,10 @@ struct ChosenNode<'a> {
 ///
 /// | Query                                        | `caller.probe` | Also set           | The runtime is asked       |
 /// |----------------------------------------------|----------------|--------------------|----------------------------|
+/// | a process that may have other access to GPUs | `Never`        |                    | never                      |
 /// | the user chose a mode                        | that mode      |                    | as that mode says          |
 /// | a node file, with its recorded GPU variables | `Never`        | `recorded_replies` | never: its reply is reused |
 /// | any other node file, or a root               | `Never`        |                    | never                      |
-/// | a process that may have other access to GPUs | `Never`        |                    | never                      |
 /// | `visdev explain`                             | `Auto`         | `prefers_runtime`  | also if the node has a GPU |
 /// | any other                                    | `Auto`         |                    | if the list is a guess     |
 ///
@@ -223,10 +223,14 @@ impl<'a> Settings<'a> {
             env.retain(|name| !allocation::SLURM_LISTS.contains(&name));
         }
 
-        // By default, probe only if a child of this process would see the GPUs that the query is about.
-        let is_probe_meaningful = files.is_own_node() && other_process.is_none_or(has_callers_access);
         let chosen_probe = chosen_probe_mode(query, node, &caller)?;
-        caller.probe = chosen_probe.unwrap_or(if is_probe_meaningful { Probe::Auto } else { Probe::Never });
+        caller.probe = match chosen_probe {
+            // A probe runs in a child of this process, so it would list the caller's GPUs as the other process's.
+            _ if other_process.is_some_and(|other| !has_callers_access(other)) => Probe::Never,
+            Some(mode) => mode,
+            None if files.is_own_node() => Probe::Auto,
+            None => Probe::Never,
+        };
 
         let node_file_note = chosen_node.as_ref().map(|chosen| merge_recorded_variables(chosen, &mut env));
         if query.ignores_masks {

@@ -9,7 +9,7 @@
 //! | had already started, under other masks          | `StaleMasks`        | its own   | resolved  | ok        |
 //! | listed no GPU, although some were predicted (2) | `FoundNoGpu`        | none      | unknown   | predicted |
 //! | failed, and the masks or the files explain why  | `FailedAsPredicted` | none      | resolved  | fails (3) |
-//! | failed, and a variable is set that can crash it | `FailedOnVariable`  | none      | resolved  | fails     |
+//! | failed, under a variable that can crash it (4)  | `FailedOnVariable`  | none      | resolved  | fails     |
 //! | failed for no visible reason                    | `FailedUnexplained` | none      | unknown   | fails     |
 //!
 //! "Resolved" means that the reply removes the prediction's doubts, so the list is normally exact. The table in
@@ -18,6 +18,7 @@
 //! 1. Start-up fails if the runtime listed nothing and was predicted to fail, or if the revised prediction fails.
 //! 2. This row is not for a runtime that had already started. Such a runtime's list counts even if it is empty.
 //! 3. Start-up is ok for SYCL, if SYCL survives this failure of Level Zero.
+//! 4. This row is only for a prediction that is a guess, and so could not tell whether the variable does harm.
 //!
 //! A back end may also predict a second time with the help of the reply, which gives a [`Revision`]. NVIDIA's back end
 //! does so if the files cannot tell which device a mask's entry names, as under MIG, with mixed models or under WSL.
@@ -30,7 +31,7 @@ use super::ask::Answer;
 use crate::backend;
 use crate::backend::{Context, Revision};
 use crate::files::Reader;
-use crate::model::{Certainty, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Startup, Vendor};
+use crate::model::{Certainty, Code, DeviceInfo, Env, Node, Note, PciAddress, Prediction, Startup, Vendor};
 use crate::probe::{Listing, Reply};
 
 /// The address that a runtime reports for a GPU that is not on PCI. On a real bus, this is the host bridge's address.
@@ -189,7 +190,14 @@ fn judge_listing(context: Context, answer: &Answer, reply: &Reply, listing: &Lis
         Some(revision) => revision.prediction.visible.clone(),
         None => listing.devices.clone(),
     };
-    let assumptions = listing.assumptions.clone();
+    let mut assumptions = listing.assumptions.clone();
+    // `identify_devices` has taken such partitions from the prediction, so they cannot confirm the prediction.
+    let has_predicted_parts = listing.hides_partitions && devices.iter().any(|device| device.part.is_some());
+    if has_predicted_parts && answer.was_already_started && answer.changed_since_start {
+        let message = "this version of HIP does not say which partition a device is, so HIP is assumed to have read \
+                       the current masks";
+        assumptions.push(Note::info(Code::RUNTIME_STARTED, message));
+    }
     if answer.was_already_started && !do_masks_describe(context, answer, &devices, revision.as_ref()) {
         return Verdict::StaleMasks { devices, assumptions };
     }
@@ -234,7 +242,8 @@ fn judge_failure(context: Context, reply: &Reply, reason: String) -> Verdict {
         let startup = fails_if(revision.prediction.fails_to_start(node));
         return Verdict::FailedAsPredicted { reason, startup, revision: Some(revision) };
     }
-    match (backend.crashing_variable)(env) {
+    // A confident prediction has already found that the variable does no harm on this node.
+    match (backend.crashing_variable)(env).filter(|_| prediction.certainty(node) == Certainty::Unknown) {
         Some(variable) => Verdict::FailedOnVariable { reason, variable },
         None => Verdict::FailedUnexplained { reason },
     }

@@ -54,7 +54,8 @@ impl Architecture {
         self.0 != 0
     }
 
-    /// Returns the major and the minor version as one number. The GPUs of one family can run each other's code.
+    /// Returns the major and the minor version as one number. An override within one family often works, whereas
+    /// an override to another family does not.
     fn family(self) -> u32 {
         self.0 / 100
     }

@@ -172,11 +172,10 @@ pub(super) fn apply_hip_masks(prediction: &mut Prediction, mut kept: Vec<usize>,
 
 /// Applies `mask`, the value of `variable`, by HIP's rules. `input` is ROCr's list, as positions in `unmasked`.
 fn apply_hip_mask(unmasked: &[DeviceInfo], input: Vec<usize>, variable: &'static str, mask: &[u8]) -> Stage {
-    let unquoted = span_inside_quotes(mask);
     // The UUIDs are formatted only if an entry needs them.
     let mut uuids = None;
     let mut already_named = TargetSet::new(input.len());
-    let tokens = scan(mask, unquoted.clone(), |entry| {
+    let tokens = scan(mask, span_inside_quotes(mask), |entry| {
         let interpretation = if entry.starts_with(b"GPU-") {
             let uuids = uuids.get_or_insert_with(|| uuid_texts(input.iter().map(|&position| &unmasked[position])));
             parse_hip_uuid(entry, uuids)
@@ -191,8 +190,12 @@ fn apply_hip_mask(unmasked: &[DeviceInfo], input: Vec<usize>, variable: &'static
         }
     });
     // An empty value hides every GPU, but the value `""` counts as unset. A stage with no tokens stands for that.
-    let is_empty_quotes = unquoted.is_empty() && !mask.is_empty();
-    Stage::new(&HIP_GRAMMAR, variable, mask, input, if is_empty_quotes { None } else { Some(tokens) })
+    Stage::new(&HIP_GRAMMAR, variable, mask, input, if is_empty_quotes(mask) { None } else { Some(tokens) })
+}
+
+/// Returns whether `mask` is a pair of double quotes with nothing between them.
+pub(super) fn is_empty_quotes(mask: &[u8]) -> bool {
+    !mask.is_empty() && span_inside_quotes(mask).is_empty()
 }
 
 /// Returns the span between the double quotes that surround `mask`, or the whole mask if there are none. Spaces outside
@@ -249,7 +252,7 @@ fn override_doubt(env: &Env) -> Option<Doubt> {
 }
 
 /// Returns a doubt if an accessible GPU is older than Vega. One such GPU keeps ROCm 7.2 from starting at all, even if
-/// the mask hides that GPU.
+/// the mask hides that GPU. A GPU whose architecture the kernel does not report counts as old.
 fn old_gpu_doubt(node: &Node) -> Option<Doubt> {
     let mut architectures = node.gpus.iter().filter(|gpu| gpu.is_granted()).filter_map(Architecture::from_gpu);
     let old = architectures.find(|&architecture| architecture < Architecture::OLDEST_SAFE)?;

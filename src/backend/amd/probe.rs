@@ -11,7 +11,7 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 
 use super::names::{CUDA_MASK, HIP_MASK};
-use super::predict::apply_hip_masks;
+use super::predict::{apply_hip_masks, is_empty_quotes};
 use super::read::unpack_location;
 use crate::backend::Context;
 use crate::model::{Code, DeviceInfo, Env, Note, PciAddress, Prediction, Runtime, Uuid, UuidStyle, Vendor};
@@ -84,7 +84,7 @@ pub(super) fn ask_started(Context { runtime, env, .. }: Context, changed: Option
 /// Returns whether one of the `changed` variables is a mask that HIP reads under `env`.
 fn has_hip_mask_changed(changed: &[String], env: &Env) -> bool {
     // HIP ignores CUDA's mask while its own mask has a value.
-    let may_read_cuda_mask = env.get(HIP_MASK).is_none_or(<[u8]>::is_empty);
+    let may_read_cuda_mask = env.get(HIP_MASK).is_none_or(|mask| mask.is_empty() || is_empty_quotes(mask));
     changed.iter().any(|name| name == HIP_MASK || (name == CUDA_MASK && may_read_cuda_mask))
 }
 

@@ -1,12 +1,12 @@
 //! Reads AMD's GPUs, and the XGMI links between them, from the KFD nodes in sysfs.
 //!
-//! A query calls [`detect`] to learn whether the node has an AMD GPU at all, and then [`read`] to fill in the `Node`.
+//! A query calls [`read`] to fill in the `Node` if amdgpu lists a card, or else if [`detect`] finds a sign of a GPU.
 //! The GPUs are added in the order of their KFD nodes' numbers, which is the order that ROCr uses (in its library
 //! libhsakmt). Neither the PCI address nor the number of the render node affects that order.
 //!
 //! A file that cannot be read is not an error. The problem is added to `node.doubts`: as `Doubt::unknown` if only a
 //! probe can now tell the list, and as `Doubt::assumed` if a default is very likely right. A problem that keeps ROCr
-//! from using any GPU goes in `node.blocker`.
+//! from using any GPU goes in `node.blocker`. The `Reader` itself reports system errors, such as `EMFILE`.
 
 use super::architecture::Architecture;
 use super::names::{DRIVER, KFD_DEVICE, KFD_NODES};

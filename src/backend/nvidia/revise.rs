@@ -78,7 +78,7 @@ pub(super) fn revise(context: Context, reply: &Reply) -> Option<Revision> {
     };
     let prediction =
         Prediction { unmasked: prediction.unmasked.clone(), stages: vec![stage], visible, ..Prediction::default() };
-    Some(Revision { prediction, note })
+    Some(Revision { prediction, has_checked_mask: true, note })
 }
 
 /// Matches the entries of a mask with the devices that CUDA showed under that mask.

@@ -115,8 +115,10 @@ fn explain_finds_the_causes_of_errors_that_people_search_for() {
             &["AMD", "HIP_VISIBLE_DEVICES"],
         );
     }
-    let notes = explain_notes(&laptop, "CUDA=-1|HIP=0").1;
-    assert!(notes.iter().all(|note| note["code"] != "shared-mask"), "{notes:#?}");
+    for (env, is_shared) in [("CUDA=-1|HIP=0", false), ("CUDA=0|HIP=", false), ("CUDA=", true)] {
+        let notes = explain_notes(&laptop, env).1;
+        assert_eq!(notes.iter().any(|note| note["code"] == "shared-mask"), is_shared, "{env}: {notes:#?}");
+    }
 }
 
 #[test]

@@ -272,3 +272,10 @@ fn a_gpu_that_a_container_was_given_twice_counts_once() {
     assert_contains!(list.notes()[0].message(), "gives this job 2 GPUs");
     assert_mistakes(&Node::nvidia(4), &[("NVIDIA_VISIBLE_DEVICES=0,1,0", "not-allotted", "0 1")]);
 }
+
+#[test]
+fn a_fix_names_no_gpu_twice_where_the_gpus_are_unknown() {
+    let list = Node::named("wsl").query("CUDA=0-1,1").runtime(visdev::Runtime::Cuda).run().unwrap();
+    let fix = list.notes().iter().find_map(|note| note.fix()).unwrap();
+    assert_eq!(fix.to_string(), "export CUDA_VISIBLE_DEVICES=0,1");
+}

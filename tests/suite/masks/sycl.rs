@@ -196,3 +196,16 @@ fn a_probe_asks_level_zero_and_cannot_settle_an_allowlist() {
     assert_eq!(ask(""), json!(["runtime", "exact", "2"]));
     assert_eq!(ask("SYCL_DEVICE_ALLOWLIST=BackendName:opencl"), json!(["runtime", "unknown", "2"]));
 }
+
+#[test]
+fn a_probe_keeps_the_warning_about_a_card_that_does_not_exist() {
+    let node = Node::intel(2, 1);
+    let reply = format!(r"visdev-probe 1\ndevice\tvendor=intel\tpci={}\nothers\t0\nlisted\n", Node::pci(0));
+    let helper = fake_probe_child(&node, &format!("printf '{reply}' >&3"));
+    for probe in ["never", "always"] {
+        let env = format!("VISDEV_HELPER={}|ZE=0,0000:99:00.0", helper.display());
+        let list = node.visdev(&format!("list --json --runtime sycl --probe {probe}"), &env).finish().json();
+        assert_eq!(list["source"], if probe == "never" { "kernel" } else { "runtime" }, "{list}");
+        assert_contains!(field_values(&list["notes"], "code"), "unknown-device", "{probe}");
+    }
+}

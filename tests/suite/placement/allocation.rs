@@ -1,8 +1,11 @@
 //! Tests that a job uses only the GPUs and CPUs that its scheduler or container gave it. cpus.rs tests how those CPUs
 //! are divided.
 
+use visdev::Runtime;
+
 use crate::support::{
-    Finish, Node, PRINT_INDEX, assert_explains, cpu_set, explain_notes, field_values, joined_output, outcome_of, start,
+    Finish, Node, PRINT_INDEX, apply_change, assert_explains, cpu_set, explain_notes, field_values, indices,
+    joined_output, outcome_of, parse_env, start,
 };
 
 /// What the tasks of a Slurm step print. `env` gives each task's own variables.
@@ -198,4 +201,19 @@ fn a_container_that_can_open_every_gpu_keeps_to_its_own() {
     assert_eq!(node.visdev("pick --json", &env).finish().json()["device"]["index"], 2);
     assert_explains(&node, &env, 1, "not-allotted", &["1 GPU", "3 more GPUs"]);
     assert_eq!(explain_notes(&node, "NVIDIA_VISIBLE_DEVICES=all").0, 0);
+}
+
+#[test]
+fn the_fix_for_slurms_gpus_keeps_the_mask_of_another_vendor() {
+    let node = Node::amd(4);
+    for card in 4..6 {
+        node.add_nvidia(card, "NVIDIA A100-SXM4-40GB", 0x20b0);
+    }
+    let env = parse_env("SLURM_STEP_GPUS=2,3|CUDA=0");
+    let list = |runtime, env| node.query("").runtime(runtime).env(env).run().unwrap();
+    let before = list(Runtime::Hip, env.clone());
+    let note = before.notes().iter().find(|note| note.code() == "not-allotted").unwrap();
+    let fixed = apply_change(&env, note.fix().unwrap());
+    assert_eq!(indices(&list(Runtime::Hip, fixed.clone())), "2 3");
+    assert_eq!(indices(&list(Runtime::Cuda, fixed)), "0");
 }

@@ -1,7 +1,7 @@
 //! Tests when visdev asks the runtime, and how visdev combines the runtime's answer with the kernel's files.
 
 use super::{SWAPPED, list_summary, probed_list};
-use crate::support::{Finish, Node, build_library, field_values, standin_cuda, visdev};
+use crate::support::{Finish, Node, build_library, build_program, command, field_values, standin_cuda, visdev};
 
 #[test]
 fn the_runtime_gives_the_order_that_the_files_cannot() {
@@ -184,4 +184,42 @@ fn a_capture_does_not_record_a_runtime_that_had_already_started() {
     };
     assert_eq!(replayed_summary(""), "file exact ok");
     assert_eq!(replayed_summary(node.path("start_cuda.so").to_str().unwrap()), "file unknown ok");
+}
+
+#[test]
+fn a_failure_is_not_blamed_on_a_mask_that_is_known_to_be_harmless() {
+    let node = Node::amd(2);
+    compile_library(&node, "libamdhip64.so.7", "int hipInit(unsigned flags) { return 999; }");
+    // ROCr stops reading once it has both GPUs, so the empty entry does no harm.
+    let env = format!("LD_LIBRARY_PATH={}|ROCR=0,1,,", node.root().display());
+    let list = node.visdev("list --json --runtime hip --probe always", &env).finish().json();
+    assert_eq!(list_summary(&list), "runtime unknown fails");
+}
+
+#[test]
+fn an_old_hip_cannot_confirm_a_partition_after_its_mask_has_changed() {
+    let node = Node::partitioned_amd();
+    let (uuid, pci) = (format!("{:016x}", Node::unique_id(0)), Node::pci(0));
+    let source = format!(
+        r#"
+        #include <string.h>
+        int hsa_system_get_info(int attribute, void *value) {{ return 0; }}
+        int hipInit(unsigned flags) {{ return 0; }}
+        int hipRuntimeGetVersion(int *version) {{ *version = 60100000; return 0; }}
+        int hipGetDeviceCount(int *count) {{ *count = 1; return 0; }}
+        int hipDeviceGetUuid(char *uuid, int device) {{ memcpy(uuid, "{uuid}", 16); return 0; }}
+        int hipDeviceGetPCIBusId(char *text, int size, int device) {{ strcpy(text, "{pci}"); return 0; }}
+        int hipDeviceGetName(char *text, int size, int device) {{ strcpy(text, "MI300X"); return 0; }}
+        "#
+    );
+    compile_library(&node, "libamdhip64.so.6", &source);
+    compile_library(&node, "libhsa-runtime64.so.1", &source);
+    let mut program = command(build_program("tests/c/late_mask.c"), "HIP=0");
+    program
+        .env("VISDEV_PROBE", "auto")
+        .env("VISDEV_ROOT", node.root())
+        .env("LD_PRELOAD", node.path("libhsa-runtime64.so.1"));
+    program.arg(node.path("libamdhip64.so.6")).args(["hipInit", "HIP_VISIBLE_DEVICES=1"]);
+    // The certainty 1 is `assumed`.
+    assert_starts_with!(program.finish().ok(), "runtime 1 ");
 }

@@ -144,3 +144,10 @@ fn a_long_map_with_the_most_ranks_needs_less_than_a_gigabyte() {
         command("sh", "").args(["-c", &script, PROGRAM, &map]).env("VISDEV_ROOT", node.root()).finish().json();
     }
 }
+
+#[test]
+fn a_mask_with_many_empty_entries_is_checked_quickly_where_the_gpus_are_unknown() {
+    let env = format!("HIP=0{}", ",".repeat(130_000));
+    let outcome = shell_with_limits(&Node::named("wsl"), "$V list --root $ROOT --runtime hip --json", &env).finish();
+    assert_contains!(outcome.out, "unknown", "{}", outcome.err);
+}

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finish, Node, PROGRAM, field_values, parse_env, visdev};
+use crate::support::{Finish, Node, PROGRAM, field_values, parse_env, standin_cuda_with, visdev};
 
 const SLURM: &str = "0::/system.slice/slurmstepd.scope/job_4242/step_1/user/task_0";
 
@@ -259,4 +259,15 @@ fn ps_reads_the_drivers_files_once() {
     let survey: Value = serde_json::from_str(&traced.out).unwrap();
     assert_eq!(survey["processes"][1]["sees"], json!([Node::pci(1)]));
     assert_eq!(traced.err.matches("/information").count(), 2);
+}
+
+#[test]
+fn the_callers_runtime_does_not_answer_for_a_process_with_other_access() {
+    let node = Node::nvidia(4);
+    add_process(&node, 7, "train", "CUDA=0", &[]);
+    node.write("proc/7/cgroup", "5:devices:/slurm/job_1")
+        .write("sys/fs/cgroup/devices/slurm/job_1/devices.list", "c 195:255 rwm\nc 195:12 rwm");
+    let env = format!("{}|VISDEV_PROBE=always", standin_cuda_with(&[0]));
+    let list = node.visdev("list --json --pid 7", &env).finish().json();
+    assert_eq!((field_values(&list["devices"], "index"), &list["source"]), ("3".into(), &json!("kernel")));
 }

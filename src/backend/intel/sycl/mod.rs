@@ -64,7 +64,11 @@ pub(super) fn revise(node: &Node, env: &Env, reply: &Reply) -> Option<Revision> 
         _ if has_invalid_entry => Vec::new(),
         _ => return None,
     };
-    Some(Revision { prediction: predict(Prediction { visible, ..level_zero }, env), note: None })
+    Some(Revision {
+        prediction: predict(Prediction { visible, ..level_zero }, env),
+        has_checked_mask: false,
+        note: None,
+    })
 }
 
 /// Returns the reasons why the real SYCL may differ from the prediction, apart from Level Zero's own reasons.
