@@ -106,7 +106,7 @@ pub(crate) fn add_rank_variables(pick: &Pick, bind: Bind, visible: &[usize], mas
         .with_list("VISDEV_ORDINAL", new_ordinals)
         .with_set(LOCAL_RANK, pick.local_rank())
         .with_list(LOCAL_SIZE, pick.rank.ranks_on_node())
-        .with_list(LAUNCHER, pick.launcher())
+        .with_list(LAUNCHER, pick.detected_launcher)
         .with_list(KEY, for_all_devices(|device| device.key().map(str::to_owned)))
         .with_list("VISDEV_INDEX", for_all_devices(|device| Some(device.index()?.to_string())))
         .with_list("VISDEV_UUID", for_all_devices(|device| device.uuid().map(str::to_owned)))
@@ -121,7 +121,7 @@ pub(crate) struct EnclosingRun<'a> {
     pub devices: Vec<&'a Device>,
     pub(super) cpus: Option<CpuSet>,
     pub(super) memory: Option<NodeSet>,
-    /// The numbers with which `run` placed its program, and the launcher that gave those numbers.
+    /// The numbers with which `run` placed its program, and the launcher that started `run`.
     local_rank: Option<u32>,
     local_size: Option<u32>,
     launcher: Option<Launcher>,

@@ -39,6 +39,8 @@ pub struct Pick {
     pub(crate) job: Option<NulString>,
     /// All of the rank's numbers, and its launcher.
     pub(crate) rank: Rank,
+    /// The launcher whose variables the process has, even if options have numbered the rank.
+    pub(crate) detected_launcher: Option<Launcher>,
     pub(crate) node_devices: usize,
     /// The policy in the rank's options, or the default.
     pub(crate) policy: Policy,

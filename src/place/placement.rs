@@ -11,7 +11,8 @@
 //! - The rank sees all four GPUs, so its peers probably do too ([`Peers::Assumed`]). The rank makes up three more
 //!   offers from its own, places all four, and keeps its own result, which is GPU 2. Each peer does the same. They all
 //!   compute the same assignments, so no two ranks take the same GPU. Only a rank whose GPU another program has claimed
-//!   computes different assignments (see [`without_claims_of_peers`]). That rank moves to a spare GPU, or is refused.
+//!   computes different assignments (see [`without_claims_of_peers`]). That rank moves to a spare GPU. If there is
+//!   none, it is refused, unless it is going to claim: it may then take the GPU of a peer that has not started.
 //! - The rank's mask shows only GPU 3, so its peers probably have other masks ([`Peers::Unknown`]). The rank places
 //!   only its own offer, and gets GPU 3.
 //!
@@ -405,6 +406,7 @@ impl<'a> PickBuilder<'a> {
             boot: request.resources.boot.as_ref().map(NulString::new),
             job: request.job_name.as_ref().map(NulString::new),
             rank: request.rank,
+            detected_launcher: request.detected_launcher,
             node_devices: count_node_devices(request.context, request.listed, has_unlisted_tiles),
             policy: offer.settings.policy,
             may_share: offer.settings.may_share(),

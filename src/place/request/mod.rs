@@ -19,7 +19,7 @@ pub(super) use self::process::NodePosition;
 pub(crate) use self::process::{ProcessResources, RankIdentity};
 use super::bind::EnclosingRun;
 use super::index::Position;
-use super::launcher::Rank;
+use super::launcher::{Launcher, Rank};
 use super::offer::{self, Offer, PoolKind, RankSettings};
 use super::options::{Bind, PickOptions, Policy};
 use super::states::LinkWidth;
@@ -54,6 +54,8 @@ pub(crate) struct Request<'a> {
     pub(super) eligible: EligibleDevices,
     pub(super) resources: ProcessResources,
     pub rank: Rank,
+    /// The launcher whose variables the process has, even if options have numbered the rank.
+    pub(super) detected_launcher: Option<Launcher>,
     /// The scheduler's name for the job.
     pub(super) job_name: Option<String>,
     pub(super) settings: RankSettings,
@@ -113,6 +115,7 @@ impl<'a> Request<'a> {
             listed,
             eligible,
             rank,
+            detected_launcher: rank.launcher.or(launch.identity.by_launcher.launcher),
             job_name: launch.identity.job(env),
             settings,
             bind: options.bind,

@@ -157,6 +157,14 @@ fn an_inner_launcher_divides_the_devices_of_a_rank_that_options_have_numbered() 
 }
 
 #[test]
+fn a_rank_keeps_runs_devices_if_options_have_repeated_its_launchers_numbers() {
+    let node = Node::nvidia(4);
+    let rank = "MPI_LOCALRANKID=1|MPI_LOCALNRANKS=2";
+    let inside = environment(node.run("--local-rank 1 --local-size 2 --meet never --gpus 2", "env", rank).finish());
+    assert_eq!(indices(&node.list(&inside).pick(&PickOptions::new()).unwrap()), "2,3");
+}
+
+#[test]
 fn runs_cpus_are_ignored_if_the_program_may_not_use_them() {
     let node = Node::nvidia(2);
     let cpus = |env: &str| {
