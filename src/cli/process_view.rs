@@ -113,7 +113,9 @@ impl Inspector {
     pub fn inspect(&self, proc_dir: &ProcDir, open: &[OpenDevice], runtime: Option<Runtime>) -> Result<ProcessView> {
         let environ = self.read_environ(proc_dir)?;
         let is_environ_wiped = environ.is_none();
-        let allowed = proc_dir.cgroups().allowed_device_nodes(&self.root);
+        // In the caller's own cgroup, the caller's access to a device is the process's too.
+        let other_cgroups = Some(proc_dir.cgroups()).filter(|other| other.has_other_device_group(&self.own_cgroups));
+        let allowed = other_cgroups.and_then(|cgroups| cgroups.allowed_device_nodes(&self.root));
         let files = proc_dir.separate_files();
         let mut process = Process {
             environ: environ.unwrap_or_default(),
@@ -256,8 +258,7 @@ impl Evidence<'_> {
     /// GPUs that the process has open, this also restricts `process` to those GPUs.
     fn check(&self, process: &mut Process) -> Option<Caveat> {
         let cgroups = self.proc_dir.cgroups();
-        let is_in_other_cgroup =
-            cgroups.device_group().is_some_and(|group| Some(group) != self.own_cgroups.device_group());
+        let is_in_other_cgroup = cgroups.has_other_device_group(self.own_cgroups);
         let may_be_allowed = |device_node: Option<&str>| match (&process.allowed_device_nodes, device_node) {
             (Some(allowed), Some(device_node)) => allowed.iter().any(|path| path == device_node),
             _ => true,

@@ -176,8 +176,13 @@ impl Cgroups {
     }
 
     /// Returns the path of the group that controls the process's access to devices, in cgroup v1 or v2.
-    pub fn device_group(&self) -> Option<&str> {
+    fn device_group(&self) -> Option<&str> {
         self.v1_device_group().or(find_cgroup(&self.0, ""))
+    }
+
+    /// Returns whether the process is known to be in another [device group](Self::device_group) than `own`.
+    pub fn has_other_device_group(&self, own: &Self) -> bool {
+        self.device_group().is_some_and(|group| Some(group) != own.device_group())
     }
 
     /// Returns the components of all the groups' paths.

@@ -242,7 +242,7 @@ fn judge_failure(context: Context, reply: &Reply, reason: String) -> Verdict {
         let startup = fails_if(revision.prediction.fails_to_start(node));
         return Verdict::FailedAsPredicted { reason, startup, revision: Some(revision) };
     }
-    // A confident prediction has already found that the variable does no harm on this node.
+    // A prediction that is not a guess has already found that the variable does no harm on this node.
     match (backend.crashing_variable)(env).filter(|_| prediction.certainty(node) == Certainty::Unknown) {
         Some(variable) => Verdict::FailedOnVariable { reason, variable },
         None => Verdict::FailedUnexplained { reason },

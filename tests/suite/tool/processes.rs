@@ -270,4 +270,7 @@ fn the_callers_runtime_does_not_answer_for_a_process_with_other_access() {
     let env = format!("{}|VISDEV_PROBE=always", standin_cuda_with(&[0]));
     let list = node.visdev("list --json --pid 7", &env).finish().json();
     assert_eq!((field_values(&list["devices"], "index"), &list["source"]), ("3".into(), &json!("kernel")));
+
+    node.write("proc/self/cgroup", "5:devices:/slurm/job_1");
+    assert_eq!(node.visdev("list --json --pid 7", &env).finish().json()["source"], "runtime");
 }
