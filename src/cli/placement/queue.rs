@@ -295,8 +295,8 @@ impl Placer<'_> {
 ///
 /// An earlier waiter does not count if it has ended or is stopped, or if it is nested in a different claim. Nor does it
 /// count if it could use a device that an ancestor of `waiter` holds. The earlier waiter may be waiting for that
-/// ancestor, and the ancestor for `waiter`, which would be a deadlock. The same goes for a waiter that is queued behind
-/// such an earlier waiter.
+/// ancestor, and the ancestor for `waiter`, which would be a deadlock. The same goes for an earlier waiter that could
+/// use one of the devices of such a blocked waiter, and so has to wait for that one.
 fn reserved_for_earlier_waiters(claim: &ClaimHandle, record: &Record, waiter: &Waiter) -> Vec<Key> {
     let own = &waiter.entry;
     let mut reserved = Vec::new();
@@ -308,16 +308,15 @@ fn reserved_for_earlier_waiters(claim: &ClaimHandle, record: &Record, waiter: &W
             break;
         }
         let could_use = |key: &Key| key.collides_with_any(&earlier.keys);
-        if blocked.iter().any(could_use) {
+        let is_blocked = blocked.iter().any(could_use);
+        let counts = (is_blocked || unreserved.iter().any(could_use))
+            && record.compete(earlier, own)
+            && claim.ledger().is_some_and(|ledger| ledger.is_liveness_lock_held(earlier.id))
+            && !earlier.process.is_stopped();
+        if counts && is_blocked {
             blocked.retain(|key| !earlier.keys.contains(key));
             blocked.extend_from_slice(&earlier.keys);
-            continue;
-        }
-        let wants_same_device = unreserved.iter().any(could_use) && record.compete(earlier, own);
-        if wants_same_device
-            && claim.ledger().is_some_and(|ledger| ledger.is_liveness_lock_held(earlier.id))
-            && !earlier.process.is_stopped()
-        {
+        } else if counts {
             unreserved.retain(|key| !could_use(key));
             reserved.extend_from_slice(&earlier.keys);
         }

@@ -181,10 +181,12 @@ fn plan_step(
     // meeting and placed itself. In either case a new plan could contradict the ledger, so every rank places itself.
     let has_kept_place = |entry: &Entry| entry.step_rank.is_some_and(|rank| record.kept_place(rank).is_some());
     let has_claim = |entry: &Entry| step_claims.iter().any(|claim| claim.id == entry.id);
-    // `availability` has only the claims that compete with the first rank, so it is wrong for a rank in another claim.
-    let is_in_other_claim = |entry: &Entry| !record.are_nested_alike(entry, &first_rank.entry);
-    let mut entries = check_ins.iter().map(|check_in| &check_in.entry);
-    if entries.any(|entry| has_kept_place(entry) || has_claim(entry) || is_in_other_claim(entry)) {
+    let is_placed = |check_in: &CheckIn| has_kept_place(&check_in.entry) || has_claim(&check_in.entry);
+    // `availability` has only the claims that compete with the first rank, so a rank inside another enclosing claim
+    // must make its own claim. Ranks that do not claim stay in one plan, since nothing else would keep them apart.
+    let claims_elsewhere =
+        |check_in: &CheckIn| check_in.will_claim && !record.are_nested_alike(&check_in.entry, &first_rank.entry);
+    if check_ins.iter().any(|check_in| is_placed(check_in) || claims_elsewhere(check_in)) {
         let result = same_reply_for_all(check_ins, Reply::PlaceYourself);
         return Ok(Proposal { result, claims: Vec::new(), partial_step: None });
     }

@@ -1,7 +1,7 @@
 //! Tests which GPUs a program claims, how long its claim lasts, and how other programs avoid claimed GPUs.
 
 use crate::support::{
-    Finish, Holder, Node, PRINT_INDEX, PROGRAM, joined_output, mpich_rank, start, visdev, wait_until,
+    Finish, Holder, Node, PRINT_INDEX, PROGRAM, joined_output, mpich_rank, outcome_of, start, visdev, wait_until,
 };
 
 #[test]
@@ -219,6 +219,17 @@ fn run_in_front_of_a_launcher_needs_a_number_of_gpus() {
     for program in ["mpirunner", "flux version", "python3 -m json.tool", "echo mpirun"] {
         run("", program, "").ok();
     }
+}
+
+#[test]
+fn picks_that_meet_from_inside_and_outside_a_claim_are_refused_if_they_would_share() {
+    let node = Node::nvidia(4);
+    let (_outer, claim) = node.hold_and_name_claim("");
+    let pick = |(rank, mask)| {
+        start(&mut node.visdev("pick --meet-timeout 60", &format!("{claim}|{}|CUDA={mask}", mpich_rank(rank, 3))))
+    };
+    let ranks = [(0, "0"), (1, "3"), (2, "3")].map(pick);
+    assert_eq!(ranks.map(|rank| outcome_of(rank).status), [1, 1, 1]);
 }
 
 #[test]

@@ -152,6 +152,16 @@ fn a_waiter_does_not_queue_behind_a_chain_of_waiters_that_ends_at_its_parent() {
 }
 
 #[test]
+fn a_stopped_waiter_does_not_let_the_child_of_a_claim_overtake_others() {
+    let node = Node::nvidia(3);
+    let (_parent, claim) = node.hold_and_name_claim("");
+    let _other = node.hold("", "CUDA=1");
+    let (stopped, _second) = (node.enqueue("--gpus 2", "CUDA=0,1"), node.enqueue("--gpus 2", "CUDA=1,2"));
+    signal(&stopped.0, "STOP");
+    node.run("--wait-timeout 0.5", PRINT_INDEX, &format!("{claim}|CUDA=2")).finish().fails(1, "gave up waiting");
+}
+
+#[test]
 fn a_waiter_may_take_an_idle_gpu_of_its_grandparents_claim() {
     let inner = format!("env CUDA_VISIBLE_DEVICES=1 {PROGRAM} run --wait-timeout 5 -- printenv VISDEV_INDEX");
     let outcome = Node::nvidia(2).run("--gpus 2", &format!("{PROGRAM} run -- {inner}"), "").finish();
