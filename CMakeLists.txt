@@ -22,7 +22,7 @@ endif()
 set(work "${PROJECT_BINARY_DIR}/work")
 file(MAKE_DIRECTORY "${work}")
 foreach(name CHANGELOG.md CONTRIBUTING.md Cargo.lock Cargo.toml LICENSE-APACHE LICENSE-MIT Makefile README.md build.rs
-             docs include packaging src tests)
+             c_examples docs include packaging python src tests)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${name}" "${work}/${name}" SYMBOLIC)
 endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/* include/* packaging/*)

@@ -75,6 +75,7 @@ $(BUILD)/$(SHARED): $(BUILD)/visdev.o packaging/exports.map
 ROOT = $(DESTDIR)$(PREFIX)
 LIB = $(ROOT)/$(LIBDIR)
 HEADERS := $(wildcard include/*)
+EXAMPLES := $(wildcard $(addprefix c_examples/*.,c cpp f90 txt) python/examples/*.py)
 SHARE := $(shell cd packaging/share 2>/dev/null && find . -type f | sed 's|^\./||')
 
 install: all
@@ -92,6 +93,9 @@ install: all
 	@for file in $(SHARE); do install -D -m 644 packaging/share/$$file "$(ROOT)/share/$$file" || exit; done
 	install -m 644 README.md CHANGELOG.md CONTRIBUTING.md LICENSE-APACHE LICENSE-MIT "$(ROOT)/share/doc/visdev/"
 	install -m 644 docs/*.md docs/*.svg "$(ROOT)/share/doc/visdev/docs/"
+# The manual links to the examples and to the headers.
+	@for file in $(EXAMPLES); do install -D -m 644 $$file "$(ROOT)/share/doc/visdev/$$file" || exit; done
+	ln -sfn ../../../include "$(ROOT)/share/doc/visdev/include"
 
 uninstall:
 	rm -f "$(ROOT)/bin/visdev" "$(ROOT)/bin/visdev-mps" $(HEADERS:%="$(ROOT)/%") "$(LIB)/pkgconfig/visdev.pc"

@@ -414,8 +414,13 @@ impl fmt::Display for ProcessTable {
         }
         match self.unreadable {
             0 => Ok(()),
-            1 => writeln!(f, "1 process could not be read; only root can read other users' processes."),
-            count => writeln!(f, "{count} processes could not be read; only root can read other users' processes."),
+            1 => {
+                writeln!(f, "1 process could not be read; reading another user's process needs root's full privileges.")
+            }
+            count => writeln!(
+                f,
+                "{count} processes could not be read; reading another user's process needs root's full privileges."
+            ),
         }
     }
 }
