@@ -87,8 +87,10 @@ impl Allocation {
         if !may_be_outside_slurms_gpus(context) {
             return Ok(None);
         }
-        let masks = || context.backend.masks.iter().map(|mask| mask.name);
-        let other_masks = || masks().filter(|&name| name != main_mask && env.has(name));
+        let masks = context.backend.masks.iter().map(|mask| mask.name);
+        let other_masks: Vec<&str> = masks.filter(|&name| name != main_mask && env.has(name)).collect();
+        // The fix must not unset a mask that another vendor's GPUs on this node depend on.
+        let must_keep_mask = other_masks.iter().any(|name| context.other_vendor_using(name).is_some());
         let mut first_allocation = None;
         for variable in SLURM_LISTS {
             let Some(entries) = parse_slurm_list(env, variable)? else { continue };
@@ -98,14 +100,13 @@ impl Allocation {
             if slurm_gpu_count(env).is_some_and(may_be_first_tasks_list) {
                 return Ok(None);
             }
-            let slurms_mask = Change::default().with_unset(other_masks()).with_set(main_mask, entries.join(","));
+            let slurms_mask =
+                Change::default().with_unset(other_masks.iter().copied()).with_set(main_mask, entries.join(","));
             let mut fixed_env = env.with_change(&slurms_mask);
             // SYCL's selector chooses among the job's GPUs, and has no say in which GPUs belong to the job.
             fixed_env.retain(|name| name != sycl::SYCL_SELECTOR);
             let fixed = backend::predict(node, runtime, &fixed_env);
             let names_known_gpus = fixed.certainty(node) != Certainty::Unknown && fixed.visible.len() == entries.len();
-            // The fix must not unset a mask that another vendor's GPUs on this node depend on.
-            let must_keep_mask = other_masks().any(|name| context.other_vendor_using(name).is_some());
             let fix = if must_keep_mask { show_only(context, &fixed.visible) } else { Some(slurms_mask) };
             let allocation = Self { variable, devices: fixed.visible, fix };
             // Either variable may be inherited from another job, or may name one task's GPUs for a whole launcher. So

@@ -4,6 +4,7 @@
 //! the mask. The three `impl` blocks find the mistake, write the corrected mask, and write the note. To give a kind of
 //! mistake a message of its own, add a case to [`MaskCheck::diagnose_entry`].
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::intent::{IntendedDevices, Intent, Item, Numbering, input_devices};
@@ -257,7 +258,7 @@ impl<'a> MaskCheck<'a> {
     fn first_bad_token(self) -> Option<&'a Token> {
         let tokens = self.stage.tokens();
         // The tokens from this position on name no device. A binary search keeps a mask of many commas fast.
-        let items_end = tokens.partition_point(|token| self.has_items_from(token));
+        let items_end = LazyCell::new(|| tokens.partition_point(|token| self.has_items_from(token)));
         let is_bad = |&(position, token): &(usize, &Token)| {
             let entry = self.stage.token_text(token);
             if is_negative_number(entry) && self.stage.grammar.is_unordered {
@@ -266,7 +267,7 @@ impl<'a> MaskCheck<'a> {
             } else if self.context.node.files_show_all_gpus() {
                 token.effect != Effect::Keeps || !(self.is_read_as_meant(token) || self.is_plain_entry(entry))
             } else {
-                self.is_bad_on_any_node(token, position < items_end)
+                self.is_bad_on_any_node(token, position < *items_end)
             }
         };
         let crashing = tokens.iter().find(|token| token.effect == Effect::PreventsStartup);

@@ -164,13 +164,15 @@ fn no_dev_files_note(Context { prediction, .. }: Context) -> Option<Note> {
 /// Returns a note if one mask filters the GPUs of two vendors on this node. That happens with `CUDA_VISIBLE_DEVICES`,
 /// which HIP also reads unless HIP's own mask is set.
 fn shared_mask_note(Context { node, env, .. }: Context) -> Option<Note> {
-    if node.vendors.len() < 2 {
-        return None;
-    }
     let backends = || node.vendors.iter().map(|&vendor| (vendor, backend::for_vendor(vendor)));
     backends().find_map(|(reader, reader_backend)| {
-        let name = backend::predict(node, backend::main_runtime(reader), env).stages.last()?.variable;
-        let (owner, _) = backends().find(|&(vendor, backend)| vendor != reader && backend.main_mask == Some(name))?;
+        let other_vendors = backends().filter(|&(vendor, _)| vendor != reader);
+        let mut other_masks = other_vendors.filter_map(|(vendor, backend)| Some((vendor, backend.main_mask?)));
+        let (owner, name) = other_masks.find(|&(_, name)| env.has(name) && reader_backend.mask(name).is_some())?;
+        // Only a prediction tells whether the reader's own mask takes precedence.
+        if backend::predict(node, backend::main_runtime(reader), env).stages.last()?.variable != name {
+            return None;
+        }
         let runtime = backend::main_runtime(reader).display_name();
         let own_mask = reader_backend.masks[0].name;
         let message = format!(
