@@ -1,5 +1,7 @@
 //! Tests `visdev run --wait`, which queues a program until its GPUs are free. properties.rs tests random queues.
 
+use std::process::Child;
+
 use crate::builder::machine::Device;
 use crate::support::{
     Finish, Node, PRINT_INDEX, PROGRAM, field_values, joined_output, mpich_rank, outcome_of, signal, start, wait_until,
@@ -105,15 +107,25 @@ fn a_rank_that_cannot_wait_keeps_advice_that_is_not_about_waiting() {
     node.job("--wait", PRINT_INDEX, &[""; 2]).remove(0).fails(1, "ordinal 1 is an integrated GPU");
 }
 
+/// Starts a program that claims GPU 0, and that runs `script` only once it is passed to [`resume`].
+fn claim_and_pause(node: &Node, script: &str) -> Child {
+    let program = start(&mut node.run("", &format!("read go; {script}"), ""));
+    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    program
+}
+
+/// Lets a program from [`claim_and_pause`] run its script, and returns the script's output.
+fn resume(mut program: Child) -> String {
+    drop(program.stdin.take());
+    joined_output(vec![outcome_of(program)])
+}
+
 #[test]
 fn a_queue_inside_a_claim_is_not_held_up_by_the_queue_outside() {
     let node = Node::nvidia(1);
-    let script = format!("read go; {PROGRAM} run --wait -- echo done");
-    let mut outer = start(&mut node.run("", &script, ""));
-    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    let outer = claim_and_pause(&node, &format!("{PROGRAM} run --wait -- echo done"));
     let mut next = node.enqueue("", "");
-    drop(outer.stdin.take());
-    assert_eq!(joined_output(vec![outcome_of(outer)]), "done");
+    assert_eq!(resume(outer), "done");
     assert_eq!(next.line().unwrap(), "0");
 }
 
@@ -130,24 +142,24 @@ fn a_gpu_that_dies_during_the_wait_is_not_handed_out() {
 #[test]
 fn a_waiter_does_not_queue_behind_one_that_waits_for_its_parent() {
     let node = Node::nvidia(2);
-    let script = format!("read go; CUDA_VISIBLE_DEVICES=1 {PROGRAM} run --wait-timeout 20 -- printenv VISDEV_INDEX");
-    let mut parent = start(&mut node.run("", &script, ""));
-    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    let parent = claim_and_pause(
+        &node,
+        &format!("CUDA_VISIBLE_DEVICES=1 {PROGRAM} run --wait-timeout 20 -- printenv VISDEV_INDEX"),
+    );
     let mut large = node.enqueue("--gpus 2", "");
-    drop(parent.stdin.take());
-    assert_eq!(joined_output(vec![outcome_of(parent)]), "1");
+    assert_eq!(resume(parent), "1");
     assert_eq!(large.line().unwrap(), "0,1");
 }
 
 #[test]
 fn a_waiter_does_not_queue_behind_a_chain_of_waiters_that_ends_at_its_parent() {
     let node = Node::nvidia(3);
-    let script = format!("read go; CUDA_VISIBLE_DEVICES=2 {PROGRAM} run --wait-timeout 5 -- printenv VISDEV_INDEX");
-    let mut parent = start(&mut node.run("", &script, ""));
-    wait_until(|| (node.status("")["devices"][0]["state"] == "claimed").then_some(()));
+    let parent = claim_and_pause(
+        &node,
+        &format!("CUDA_VISIBLE_DEVICES=2 {PROGRAM} run --wait-timeout 5 -- printenv VISDEV_INDEX"),
+    );
     let (mut first, _second) = (node.enqueue("--gpus 2", "CUDA=0,1"), node.enqueue("--gpus 2", "CUDA=1,2"));
-    drop(parent.stdin.take());
-    assert_eq!(joined_output(vec![outcome_of(parent)]), "2");
+    assert_eq!(resume(parent), "2");
     assert_eq!(first.line().unwrap(), "0,1");
 }
 
