@@ -412,15 +412,11 @@ impl fmt::Display for ProcessTable {
                 "Other users' processes are hidden, because /proc is mounted with hidepid; root can see them."
             )?;
         }
-        match self.unreadable {
-            0 => Ok(()),
-            1 => {
-                writeln!(f, "1 process could not be read; reading another user's process needs root's full privileges.")
-            }
-            count => writeln!(
-                f,
-                "{count} processes could not be read; reading another user's process needs root's full privileges."
-            ),
-        }
+        let processes = match self.unreadable {
+            0 => return Ok(()),
+            1 => "1 process".into(),
+            count => format!("{count} processes"),
+        };
+        writeln!(f, "{processes} could not be read; reading another user's process needs root's full privileges.")
     }
 }

@@ -293,8 +293,7 @@ impl List {
             resources.notes.extend(reader.take_io_error_note());
             allowed.unwrap_or_default()
         };
-        resources.is_bound =
-            !resources.affinity.is_empty() && !unbound_affinity.difference(&resources.affinity).is_empty();
+        resources.is_bound = !resources.affinity.is_empty() && !unbound_affinity.is_subset(&resources.affinity);
         resources
     }
 

@@ -135,6 +135,10 @@ impl<Kind> IdSet<Kind> {
         !self.is_empty() && !other.is_empty() && !self.intersects(other)
     }
 
+    pub(crate) fn is_subset(&self, other: &Self) -> bool {
+        self.intersection_len(other) == self.len()
+    }
+
     pub(crate) fn intersects(&self, other: &Self) -> bool {
         self.0
             .iter()

@@ -101,7 +101,7 @@ impl Request<'_> {
             (offer.settings.prefers_near || offer.settings.policy == Policy::Closest) && self.bind != Some(Bind::Rank);
         place.offer_fingerprint == fingerprint(offer)
             && self.is_valid_assignment(assignment, job)
-            && (!offer.settings.binds_cpus || assignment.cpus.difference(&offer.pool).is_empty())
+            && (!offer.settings.binds_cpus || assignment.cpus.is_subset(&offer.pool))
             && !(wants_near && assignment.is_far(self.topology, offer))
     }
 

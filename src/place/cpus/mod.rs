@@ -406,8 +406,7 @@ impl<'a> PoolDivider<'a> {
     /// all the threads that the pool has of it. Threads of such whole cores come before other threads.
     fn units(&self, request: CpuRequest, cpus: &CpuSet) -> Vec<CpuSet> {
         let cores = self.topology.cores_of(self.pool).into_iter().filter(|core| core.intersects(cpus));
-        let (whole, partial): (Vec<CpuSet>, Vec<CpuSet>) =
-            cores.partition(|core| core.intersection_len(cpus) == core.len());
+        let (whole, partial): (Vec<CpuSet>, Vec<CpuSet>) = cores.partition(|core| core.is_subset(cpus));
         match request {
             CpuRequest::Cores(_) => whole,
             CpuRequest::Threads(_) => {

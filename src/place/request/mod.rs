@@ -383,7 +383,7 @@ fn add_affinity(offer: &mut Offer, resources: &ProcessResources, kind: PoolKind)
 ///
 /// Does nothing if some of those CPUs lie outside `cpuset`, as when the program has entered a container since.
 fn keep_cpus_of_run(offer: &mut Offer, run: &EnclosingRun, cpuset: &CpuSet) {
-    let Some(cpus) = run.cpus.as_ref().filter(|cpus| cpus.difference(cpuset).is_empty()) else { return };
+    let Some(cpus) = run.cpus.as_ref().filter(|cpus| cpus.is_subset(cpuset)) else { return };
     offer.pool = cpus.clone();
     offer.pool_kind = PoolKind::FromRun;
     // High-bandwidth memory may lie outside the nodes that `run` has chosen.
